@@ -55,6 +55,15 @@ def validate(model: type[M], node: Node, label: str, problems: Problems) -> M | 
     return None
 
 
+def validated(model: type[M], node: Node, label: str) -> M:
+    """As `validate`, but raises `JobErrors`."""
+    problems = Problems()
+    declared = validate(model, node, label, problems)
+    problems.raise_any()
+    assert declared
+    return declared
+
+
 def describe(node: Node) -> str:
     """Say what was found, for a message."""
     if node.secret:

@@ -13,24 +13,19 @@ from brewery.errors import BreweryError, JobError
 from brewery.job import Job
 from brewery.manifest import load_job
 from brewery.manifest.document import Node
-from brewery.manifest.problems import Problems
 from brewery.manifest.scope import credentials_in
-from brewery.manifest.validation import validate
+from brewery.manifest.validation import validated
 from brewery.workflow.actions import ACTIONS
 from brewery.workflow.checks import job_folder
 from brewery.workflow.history.recorder import Recorder, secret_params
 from brewery.workflow.history.records import TOP, StepRecord
 from brewery.workflow.inputs import Inputs
-from brewery.workflow.jobs import Cancelled, explain, run_as_step, state_after
+from brewery.workflow.jobs import Cancelled, PartlyDone, explain, run_as_step, state_after
 from brewery.workflow.logs import Log
 from brewery.workflow.model import Step, Workflow
 
 if TYPE_CHECKING:
     from brewery.coordinator.executor import Executor
-
-
-class _PartlyAppended(BreweryError):
-    pass
 
 
 class Attempts:
@@ -68,7 +63,7 @@ class Attempts:
                 return self._action(body, record, inputs, log)._replace(state="succeeded")
             except Exception as error:
                 failure = self.failure(record, error, log)
-                if isinstance(error, _PartlyAppended):
+                if isinstance(error, PartlyDone):
                     return failure
             if failure.state != "failed" or not step.retry or record.attempts > step.retry.max:
                 return failure
@@ -96,10 +91,7 @@ class Attempts:
     def _action(self, body: Node, record: StepRecord, inputs: Inputs, log: Log) -> StepRecord:
         from brewery.workflow.actions.base import Context
 
-        problems = Problems()
-        action = validate(ACTIONS[record.kind], body, record.kind, problems)
-        problems.raise_any()
-        assert action
+        action = validated(ACTIONS[record.kind], body, record.kind)
         self._recorder.save(record)
         context = Context(
             step=record.name,
@@ -128,7 +120,7 @@ class Attempts:
             # A note tells what readers can see of a failed job.
             appends = job.destination and job.destination.load.mode == "append"
             if step.retry and appends and hasattr(error, "__notes__") and state_after(error) == "failed":
-                raise _PartlyAppended(explain(error), hint="It is not retried, as rows would be repeated.") from None
+                raise PartlyDone(explain(error), hint="It is not retried, as rows would be repeated.") from None
             raise
         return done._replace(result={**done.result, "replaced": replaced}) if replaced else done
 

@@ -31,6 +31,10 @@ class Cancelled(BreweryError):
         super().__init__("the run was cancelled")
 
 
+class PartlyDone(BreweryError):
+    """A step failed after an effect that another attempt would repeat, so it is not retried."""
+
+
 def state_after(error: BaseException) -> State:
     if isinstance(error, Cancelled | PipeClosed):
         return "cancelled"

@@ -14,7 +14,7 @@ from brewery.manifest.options import DEFAULTS, LoadOptions
 from brewery.manifest.problems import Problems
 from brewery.manifest.project import shown_name
 from brewery.manifest.scope import Scope
-from brewery.manifest.validation import REPORTED, describe, validate
+from brewery.manifest.validation import REPORTED, describe, validate, validated
 from brewery.workflow.actions import ACTIONS
 from brewery.workflow.checks import Checks
 from brewery.workflow.model import DeclaredStep, DeclaredWorkflow, Step, Trigger, Workflow, WorkflowFile
@@ -40,11 +40,9 @@ def load_workflow(file: Path, options: LoadOptions = DEFAULTS) -> Workflow:
     """Read a workflow and check its steps and jobs, or raise `JobErrors`."""
     file = file.parent.resolve() / file.name
     problems = Problems()
-    root = read_document(file, shown_name(file), problems)
+    root = read_document(file, shown_name(file), problems) or Node({}, Place(shown_name(file)))
     problems.raise_any()
-    validate(WorkflowFile, root or Node({}, Place(shown_name(file))), "the file", problems)
-    problems.raise_any()
-    assert root
+    validated(WorkflowFile, root, "the file")
 
     options = replace(options, in_workflow=True)
     scope = Scope(file.parent, options, problems)

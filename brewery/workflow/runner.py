@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from brewery.coordinator.report import Settings, Watcher
 from brewery.errors import OutsideError
 from brewery.manifest.problems import Problems
-from brewery.manifest.validation import validate
+from brewery.manifest.validation import validated
 from brewery.workflow.actions import SETTERS
 from brewery.workflow.attempts import Attempts
 from brewery.workflow.dag import Dag, overall
@@ -222,10 +222,7 @@ class WorkflowRun:
         from brewery.workflow.items import list_items
 
         assert step.for_each
-        problems = Problems()
-        for_each = validate(ForEach, self._attempts.fill(step.for_each, inputs), "for_each", problems)
-        problems.raise_any()
-        assert for_each
+        for_each = validated(ForEach, self._attempts.fill(step.for_each, inputs), "for_each")
         items = list_items(for_each, step.for_each.place, self._workflow.folders, self._recorder.masked)
         records = [
             self._announce(StepRecord(f"{mapped.key}/{key}", step.name, step.kind, mapped.key, position, item=label))

@@ -31,6 +31,13 @@ def test_values_are_bound_and_rows_are_results(flow):
     assert flow.log()[-1] == "3"
 
 
+@pytest.mark.parametrize(("count", "state"), [(100_000, "succeeded"), (100_001, "failed")])
+def test_a_result_has_a_limit(flow, count, state):
+    numbers = "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers) SELECT n FROM numbers"
+    step = flow.act("sql", {**SQLITE, "statement": f"{numbers} LIMIT {count}"})
+    assert (step.state, "more than 100,000 rows" in (step.error or "")) == (state, state == "failed")
+
+
 @pytest.mark.parametrize(
     ("params", "error"),
     [

@@ -31,6 +31,7 @@ MISTAKES = [
     ("{a: {for_each: {items: [1]}, steps: {b: {job: nowhere}}}}", "there is no job folder"),
     ("{a: {email: {to: a@b.c, username: u, password: p4ss}}}", "only over TLS"),
     ("{a: {email: {to: 'a@b.c, d@e.f'}}}", "not one email address"),
+    ("{a: {email: {to: '=?utf-8?q?a=0ABcc:?= <a@b.c>'}}}", "not one email address"),
     ("{a: {webhook: {url: 'file:///tmp/x'}}}", "must start with http"),
     ("{a: {sql: {type: sqlite, connection: {pth: x}, statement: x}}}", "Did you mean 'path'"),
     ("{a: {sql_check: {type: sqlite, connection: {path: x}, table: t, rules: {mn: {a: 0}}}}}", "Did you mean 'min'"),

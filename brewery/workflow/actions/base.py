@@ -13,12 +13,14 @@ from pydantic import Field
 
 from brewery.connectors.base import Folders
 from brewery.coordinator.report import Settings
-from brewery.errors import JobError
+from brewery.errors import JobError, OutsideError
 from brewery.manifest.document import Node
 from brewery.model import Model
 from brewery.workflow.model import Seconds
 
 if TYPE_CHECKING:
+    from ssl import SSLCertVerificationError
+
     from brewery.coordinator.executor import Executor
 
 Result = dict[str, Any]
@@ -62,3 +64,12 @@ class Action(Model):
 
     @abstractmethod
     def run(self, context: Context) -> Result: ...
+
+
+def timed_out(seconds: float) -> OutsideError:
+    return OutsideError(f"timed out after {seconds:g} s", hint="To allow more, raise `timeout`.")
+
+
+def untrusted(server: str, error: SSLCertVerificationError, setting: str) -> OutsideError:
+    hint = f"If it comes from your own authority, name that one's certificate in {setting}."
+    return OutsideError(f"the certificate of {server} is not trusted: {error.verify_message}", hint=hint)

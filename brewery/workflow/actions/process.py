@@ -13,7 +13,7 @@ from time import monotonic, sleep
 from typing import IO, Any
 
 from brewery.errors import JobError, OutsideError
-from brewery.workflow.actions.base import Action, Context, Result, Timeout
+from brewery.workflow.actions.base import Action, Context, Result, Timeout, timed_out
 from brewery.workflow.actions.output import Lines
 from brewery.workflow.jobs import Cancelled
 
@@ -93,11 +93,7 @@ class Program(Action):
                     raise timed_out(self.timeout)
 
 
-def timed_out(seconds: float) -> OutsideError:
-    return OutsideError(f"timed out after {seconds:g} s", hint="To allow more, raise `timeout`.")
-
-
-def as_text(value: Any) -> str:
+def _as_text(value: Any) -> str:
     if value is None or isinstance(value, str | float):
         return "" if value is None else str(value)
     return json.dumps(value, ensure_ascii=False, default=str)
@@ -105,7 +101,7 @@ def as_text(value: Any) -> str:
 
 def _as_variables(params: Mapping[str, Any]) -> dict[str, str]:
     """Those that an environment can hold. A long list for `for_each` must not keep every program from starting."""
-    texts = {name: as_text(value) for name, value in params.items() if "=" not in name}
+    texts = {name: _as_text(value) for name, value in params.items() if "=" not in name}
     return {
         name: text
         for name, text in texts.items()

@@ -10,10 +10,9 @@ from typing import Any
 
 from brewery.errors import OutsideError
 from brewery.model import Code
-from brewery.workflow.actions.base import Action, Context, Port, Result, Timeout
+from brewery.workflow.actions.base import Action, Context, Port, Result, Timeout, timed_out
 from brewery.workflow.actions.bash import bind_values
 from brewery.workflow.actions.output import Lines
-from brewery.workflow.actions.process import timed_out
 from brewery.workflow.jobs import Cancelled
 
 _TICK_S = 0.1
@@ -103,7 +102,20 @@ class Ssh(Action):
             "config": None,  # The same workflow then reaches the same host for every user.
         }
         if self.key_path:
-            options |= {"client_keys": [str(context.find(self.key_path))], "passphrase": self.password}
+            key = str(context.find(self.key_path))
+            options["client_keys"] = [key]
+            if _is_locked(key):  # The password is then its passphrase, which the server must never see.
+                options |= {"passphrase": self.password, "password": None}
         elif self.password:
             options["client_keys"] = None
         return options | ({"agent_path": None} if self.key_path or self.password else {})
+
+
+def _is_locked(key: str) -> bool:
+    import asyncssh
+
+    try:
+        asyncssh.read_private_key(key)
+    except asyncssh.KeyImportError:
+        return True
+    return False

@@ -4,22 +4,27 @@ from __future__ import annotations
 
 import json
 import re
+import ssl
+from base64 import b64encode
+from collections.abc import Sequence
+from contextlib import suppress
 from http.client import HTTPException
 from typing import Annotated, Any
 from urllib import request
-from urllib.error import HTTPError
-from urllib.parse import quote, quote_plus
+from urllib.error import HTTPError, URLError
+from urllib.parse import quote, quote_plus, unquote_to_bytes, urlsplit
 
 from pydantic import Field
 
 from brewery.connectors.files.paths import is_url
 from brewery.errors import JobError, OutsideError, shorten
 from brewery.model import Code
-from brewery.template import parts_of
-from brewery.workflow.actions.base import Action, Context, Result, Timeout
+from brewery.template import Pasted, parts_of
+from brewery.workflow.actions.base import Action, Context, Result, Timeout, untrusted
 from brewery.workflow.actions.output import MAX_OUTPUT_BYTES, Lines
 
 _JSON_STRING = r'(?s)"(?:[^"\\]|\\.)*"'
+_BEFORE_PATH = r"\w+://[^/?#]*"
 _LEGAL_IN_URL = "%/:=&?~#+!$,;'@()*[]"
 
 
@@ -38,7 +43,7 @@ class Webhook(Action):
     def run(self, context: Context) -> Result:
         prepared = self._request()
         # A path is often the secret, as in a chat's incoming webhook.
-        target = f"{prepared.get_method()} to {prepared.host.rpartition('@')[2]}"
+        target = f"{prepared.get_method()} to {prepared.host}"
         answer = Lines(lambda _: None)
         try:
             with request.build_opener(_NoRedirects).open(prepared, timeout=self.timeout) as response:
@@ -48,23 +53,26 @@ class Webhook(Action):
             hint = "Redirects are not followed. Give the final address." if error.code < 400 else None
             raise OutsideError(f"{target} was answered with {error.code} {error.reason}", hint=hint) from None
         except (OSError, HTTPException, ValueError) as error:
-            raise OutsideError(f"{target} failed: {getattr(error, 'reason', error)}") from None
+            cause = error.reason if isinstance(error, URLError) else error
+            if isinstance(cause, ssl.SSLCertVerificationError):
+                raise untrusted(prepared.host, cause, "the variable SSL_CERT_FILE") from None
+            raise OutsideError(f"{target} failed: {cause}") from None
+        result = answer.result()
+        if result and response.length:  # A read of a given size takes an early end quietly.
+            raise OutsideError(f"{target} failed: the connection ended before the whole answer had come")
         context.log(f"{target}: {response.status} {response.reason}")
-        return {"status": response.status, **answer.result()}
+        return {"status": response.status, **result}
 
     def _request(self) -> request.Request:
         if not is_url(self.url):
             raise JobError("url must start with http:// or https://")
-        headers = {"Content-Type": "application/json", "User-Agent": "Brewery"} | self._headers()
+        url, login = _without_login(_url(self.url))
+        headers = {"Content-Type": "application/json", "User-Agent": "Brewery"} | login | self._headers()
         for name, value in headers.items():
             if not (name + value).isprintable():
                 raise JobError(f"the header {shorten(name)} holds a line break or a control character")
-        try:
-            return request.Request(
-                _url(self.url), self._body(headers["Content-Type"]), headers, method=self.method.upper()
-            )
-        except ValueError:
-            raise JobError("url is not a valid address") from None
+        sent = {name: value.encode().decode("latin-1") for name, value in headers.items()}  # urllib writes Latin-1.
+        return request.Request(url, self._body(headers["Content-Type"]), sent, method=self.method.upper())
 
     def _headers(self) -> dict[str, str]:
         try:
@@ -95,10 +103,12 @@ class _NoRedirects(request.HTTPRedirectHandler):
 
 def _url(template: str) -> str:
     """A value at the start may be a whole address. Any other stays within its host name, path or query value."""
-    url = ""
-    for part in parts_of(template):
+    url, parts = "", parts_of(template)
+    for at, part in enumerate(parts):
         if isinstance(part, str) or not url:
             url += quote(part if isinstance(part, str) else part.text, _LEGAL_IN_URL, errors="surrogateescape")
+        elif re.fullmatch(_BEFORE_PATH, _written(parts[:at])) and re.match("[^/?#]", _written(parts[at:])):
+            url += quote(part.text, ":", errors="surrogateescape")  # A slash would end the host's name early.
         elif "?" in url:
             url += quote(part.text, "", errors="surrogateescape")
         elif ".." in part.text.split("/"):
@@ -106,6 +116,21 @@ def _url(template: str) -> str:
         else:
             url += quote(part.text, "/:", errors="surrogateescape")
     return url
+
+
+def _written(parts: Sequence[str | Pasted]) -> str:
+    return "".join(part for part in parts if isinstance(part, str))
+
+
+def _without_login(url: str) -> tuple[str, dict[str, str]]:
+    """The address, and the header for its `user:password@`, which urllib would take for a part of the host's name."""
+    with suppress(ValueError):  # For a port past 65535, too, which a socket would wrap around.
+        parts = urlsplit(url)
+        login, _, host = parts.netloc.rpartition("@")
+        if parts.hostname and parts.port != 0 and "%2F" not in host:
+            token = b64encode(unquote_to_bytes(login if ":" in login else f"{login}:")).decode()
+            return parts._replace(netloc=host).geturl(), {"Authorization": f"Basic {token}"} if login else {}
+    raise JobError("url is not a valid address")
 
 
 def _json(template: str) -> str:
