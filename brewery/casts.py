@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from itertools import islice
 from typing import Any
 
 from brewery import native
@@ -15,7 +16,6 @@ Converted = tuple["pl.Series", "pl.Series | None"]
 """The new values, null where the old ones were bad; and which rows those are, if any."""
 
 _NUMERIC = {"int", "float", "bool"}
-_TEMPORAL = {"date", "datetime"}
 
 
 def notation_of(target: Type) -> Notation:
@@ -31,7 +31,7 @@ def can_convert(source: Type, target: Type) -> bool:
         return target in (STR, in_microseconds(source)) or (target.is_number and source.foreign.is_numeric())
     if kinds == {"datetime"}:
         return (source.offset_min is None) == (target.offset_min is None)
-    return "str" in kinds or kinds <= _NUMERIC or kinds <= _TEMPORAL
+    return "str" in kinds or kinds <= _NUMERIC or (source.is_time and target.is_time)
 
 
 def convert(values: pl.Series, source: Type, target: Type, notation: Notation | None = None) -> Converted:
@@ -39,9 +39,7 @@ def convert(values: pl.Series, source: Type, target: Type, notation: Notation | 
     if source == target:
         return values, None
     if target == in_microseconds(source):
-        bad = (values.to_physical() % 1000 != 0).fill_null(False)
-        converted = from_polars(values.dt.cast_time_unit("us"))
-        return (converted.set(bad, None), bad) if bad.any() else (converted, None)
+        return _flag(from_polars(values.dt.cast_time_unit("us")), (values.to_physical() % 1000 != 0).fill_null(False))
     if target == STR or source.kind == "other":
         return convert(to_text(values, source), STR, target)
     if source == STR:
@@ -53,7 +51,10 @@ def convert(values: pl.Series, source: Type, target: Type, notation: Notation | 
     converted = values.cast(target.dtype, strict=False)
     if target == FLOAT:  # As from text, the nearest float is what is asked for.
         return converted, None
-    bad = converted.cast(source.dtype, strict=False).ne_missing(values)
+    return _flag(converted, converted.cast(source.dtype, strict=False).ne_missing(values))
+
+
+def _flag(converted: pl.Series, bad: pl.Series) -> Converted:
     return (converted.set(bad, None), bad) if bad.any() else (converted, None)
 
 
@@ -76,12 +77,35 @@ def to_text(values: pl.Series, source: Type) -> pl.Series:
     if values.dtype == pl.Binary:
         return values.bin.encode("hex")
     if values.dtype.is_nested():
-        return pl.Series([_to_json(value) for value in values.to_list()], dtype=pl.String)
+        encode = json.JSONEncoder(ensure_ascii=False).encode
+        return pl.Series([None if value is None else encode(value) for value in _for_json(values)], dtype=pl.String)
     if values.dtype == pl.Duration:
         return values.dt.to_string("iso")
     if values.dtype == pl.Time:
         return values.dt.to_string("%T%.f")
     return values.cast(pl.String)
+
+
+def _for_json(values: pl.Series) -> list[Any]:
+    """Python's lists and dicts, in which a value that JSON lacks is the text that it would be in a column."""
+    values = values.alias("")
+    if values.dtype == pl.Map:
+        maps = _for_json(values.map.entries())
+        return [None if pairs is None else {_key(pair["key"]): pair["value"] for pair in pairs} for pairs in maps]
+    if values.dtype == pl.Struct:
+        fields = {field.name: _for_json(field) for field in values.struct.unnest()}
+        missing = enumerate(values.is_null())
+        return [None if absent else {name: field[row] for name, field in fields.items()} for row, absent in missing]
+    if values.dtype in (pl.List, pl.Array):
+        lists = values.arr.to_list() if values.dtype == pl.Array else values
+        items = iter(_for_json(lists.explode(empty_as_null=False, keep_nulls=False)))
+        return [None if length is None else list(islice(items, length)) for length in lists.list.len()]
+    type, values = type_of(values.dtype), from_polars(values)
+    return (values if values.dtype.is_integer() or type in (FLOAT, BOOL) else to_text(values, type)).to_list()
+
+
+def _key(key: Any) -> str:
+    return key if isinstance(key, str) else json.dumps(key, ensure_ascii=False)
 
 
 def type_of(dtype: pl.DataType) -> Type:
@@ -120,10 +144,6 @@ def to_polars(values: pl.Series, source: Type) -> pl.Series:
 
 def _shift(values: pl.Series, minutes: int) -> pl.Series:
     return (values.to_physical() + minutes * 60_000_000).cast(values.dtype)
-
-
-def _to_json(value: Any) -> str | None:
-    return None if value is None else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def fits(text: str, target: Type) -> bool:

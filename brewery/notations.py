@@ -165,8 +165,8 @@ def _count_moments(values: Sequence[str], layout: str) -> int:
     return count if count == len(values) else count + _count(values, _moment(layout, 0))
 
 
-def _readable(values: Sequence[str], *notations: Notation) -> set[str]:
-    parsers = [notation.native() for notation in notations]
+def _readable(values: Sequence[str], layout: str, offsets: Sequence[int | None] = (None, 0)) -> set[str]:
+    parsers = [_moment(layout, offset_min).native() for offset_min in offsets]
     return {value for value in values for parser in parsers if native.parse_strings([value], parser).bad is None}
 
 
@@ -179,7 +179,7 @@ def _find_layout(name: str, kind: str, values: list[str]) -> str:
     if rivals:
         _require_one_order(name, kind, values, layout, rivals)
     if "%y" in layout:
-        for value in sorted(_readable(values, _moment(layout), _moment(layout, 0))):
+        for value in sorted(_readable(values, layout)):
             if (year := _SHORT_YEAR.match(value)) and int(year[1]) in _UNCLEAR_YEARS:
                 hint = f"Write the years in full or, if 00 to 68 mean 2000 to 2068, cast with `format`: '{layout}'."
                 raise JobError(f"in column {name!r}, the century of {shorten(value)} is unclear", hint=hint)
@@ -187,7 +187,7 @@ def _find_layout(name: str, kind: str, values: list[str]) -> str:
 
 
 def _require_one_order(name: str, kind: str, values: list[str], best: str, rivals: Sequence[str]) -> None:
-    fits = {layout: _readable(values, _moment(layout), _moment(layout, 0)) for layout in rivals}
+    fits = {layout: _readable(values, layout) for layout in rivals}
 
     def is_beaten(rival: str) -> bool:
         return len(fits[best] - fits[rival]) >= max(_MAJORITY * len(fits[rival] - fits[best]), 1)
@@ -209,7 +209,7 @@ def _find_offsets(values: list[str], layout: str) -> set[int] | None:
     if "%z" in layout[:-3]:
         return {0}
     offsets = set()
-    for value in _readable(values, _moment(layout, 0)):
+    for value in _readable(values, layout, [0]):
         match = _OFFSET.search(value.removesuffix("]"))
         offsets.add(int(f"{match[1]}1") * (60 * int(match[2]) + int(match[3] or 0)) if match else 0)
     return offsets

@@ -36,6 +36,10 @@ class Type(NamedTuple):
         return self.kind in ("int", "float")
 
     @property
+    def is_time(self) -> bool:
+        return self.kind in ("date", "datetime")
+
+    @property
     def dtype(self) -> pl.DataType:
         """The Polars type that holds such values."""
         if self.kind == "datetime":
@@ -90,9 +94,13 @@ def blend(columns: Sequence[Column]) -> Column:
     return Column(type, Sample(values, decimal, samples[0].thousands), from_cells)
 
 
+def _sampled(column: Column) -> Sequence[str]:
+    return column.sample.values() if column.sample else ()
+
+
 def looks_numeric(column: Column) -> bool:
     """Whether an uncast text column has only numbers in its sample."""
-    values = column.sample.values() if column.sample else ()
+    values = _sampled(column)
     return bool(values) and all(map(_NUMBER.fullmatch, values))
 
 
@@ -106,15 +114,15 @@ def require_groupable(name: str, column: Column) -> None:
 def require_orderable(name: str, column: Column) -> None:
     """Refuse to order text that the user probably takes for numbers, where `10` would come before `9`."""
     require_groupable(name, column)
-    if column.sample and looks_numeric(column):
-        values = column.sample.values()
+    if looks_numeric(column):
+        values = _sampled(column)
         if len(set(map(len, values))) > 1 or not all(map(str.isdigit, values)):
             raise text_used_as_number(name, column, or_text=True)
 
 
 def text_used_as_number(name: str, column: Column, *, or_text: bool = False) -> JobError:
     """The error for a text column where a number is wanted; it names the cast to add."""
-    values = column.sample.values() if column.sample else ()
+    values = _sampled(column)
     kind = "int" if values and all(value.strip().lstrip("+-").isdigit() for value in values) else "float"
     hint = f"Add a step before this one: cast: {{mapping: {{{name}: {kind}}}}}."
     if or_text:

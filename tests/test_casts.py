@@ -94,6 +94,42 @@ def test_prints_foreign_values(value, text):
 
 
 @pytest.mark.parametrize(
+    ("leaves", "text"),
+    [
+        (pl.Series([b"\x00\xff"]), '"00ff"'),
+        (pl.Series([math.nan]), "null"),
+        (pl.Series([2**64 - 1], dtype=pl.UInt64), "18446744073709551615"),
+        (pl.Series([True]), "true"),
+        (pl.Series([Decimal("0.00000001")]), '"0.00000001"'),
+        (pl.Series([timedelta(days=1)]), '"P1D"'),
+        (pl.Series([1001]).cast(pl.Time), '"00:00:00.000001001"'),
+        (pl.Series([1001]).cast(pl.Datetime("ns")), '"1970-01-01 00:00:00.000001001"'),
+        (pl.Series([0]).cast(pl.Datetime("us", "Europe/Paris")), '"1970-01-01 00:00:00+00:00"'),
+    ],
+)
+def test_a_value_in_a_list_or_an_object_prints_as_it_does_in_a_column(leaves, text):
+    values = pl.DataFrame({"^a$": leaves}).to_struct().reshape((1, 1)).implode()
+    assert to_text(values, type_of(values.dtype)).to_list() == [f'[[{{"^a$": {text}}}]]']
+
+
+@pytest.mark.parametrize(
+    ("dtype", "cases"),
+    [
+        (pl.List(pl.List(pl.Int8)), [([[1], [], None, [2]], "[[1], [], null, [2]]"), ([], "[]"), ([[3]], "[[3]]")]),
+        (pl.Array(pl.Int8, 2), [([1, None], "[1, null]"), ([3, 4], "[3, 4]")]),
+        (pl.Struct({"a": pl.Int8}), [({"a": None}, '{"a": null}'), ({"a": 1}, '{"a": 1}')]),
+        (pl.Map(pl.Binary, pl.Int8), [({b"a": 1}, '{"61": 1}'), ({}, "{}")]),
+        (pl.Map(pl.Int8, pl.Date), [({1: DAY}, '{"1": "2024-01-02"}')]),
+    ],
+)
+def test_prints_empty_and_missing_containers(dtype, cases):
+    given, expected = zip((None, None), *cases, (None, None), *cases, strict=True)
+    values = pl.Series(given, dtype=dtype)
+    for start in (0, 2, len(given)):
+        assert to_text(values[start:], type_of(dtype)).to_list() == list(expected[start:])
+
+
+@pytest.mark.parametrize(
     ("dtype", "given", "expected_type", "expected"),
     [
         (pl.UInt32, 2**32 - 1, INT, 2**32 - 1),

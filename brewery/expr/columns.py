@@ -54,7 +54,7 @@ def _total(func: str, result: Type | None, x: Node) -> Spanning:
 
 def _extreme(func: str, x: Node) -> Spanning:
     ordered(x)
-    return Spanning(func, _plain(x), _plain(x).type)
+    return Spanning(func, _plain(x), x.type)
 
 
 def _tally(func: str, x: Node) -> Spanning:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+from datetime import time, timedelta, timezone
 from functools import partial
 
 from brewery.errors import JobError
 from brewery.expr.node import OPERATIONS, Node, apply, operation
-from brewery.expr.operands import TIMES, common, setting, widen, wrong_type
+from brewery.expr.operands import common, moment, setting, widen
 from brewery.lazy import pl
 from brewery.schema import DATE, DATETIME, INT, STR
 
@@ -17,9 +18,7 @@ _DIRECTIVES = "aAbBCdDeFGHIjmMpRSTuUVwWyY%"
 
 
 def _time(x: Node) -> Node:
-    if x.type.kind not in TIMES:
-        raise wrong_type(x, "a date or a datetime")
-    return widen(x, DATETIME) if x.type == DATE else x
+    return widen(x, DATETIME) if x.type == DATE else moment(x)
 
 
 def _part(method: str, less: int, x: Node) -> Node:
@@ -60,9 +59,7 @@ def _format(layout: str, x: Node) -> Node:
         if code == "f":
             return "%6f"
         if code == "z":
-            return (
-                "" if offset_min is None else "{}{:02}{:02}".format("+-"[offset_min < 0], *divmod(abs(offset_min), 60))
-            )
+            return "" if offset_min is None else f"{time(tzinfo=timezone(timedelta(minutes=offset_min))):%z}"
         if code not in (*_DIRECTIVES, "-d", "-m", "-H", "-I", "-j"):
             raise JobError(f"unknown code {match[0]!r} in the format", hint=f"After %, use one of fz{_DIRECTIVES}.")
         return match[0]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from brewery.errors import JobError
@@ -124,16 +124,13 @@ def is_in(x: Node, values: Node) -> Node:
     if x.type == STR:
         x, *items = map(text, [x, *items])
     takes_missing = any(item.is_literal and item.value is None for item in items)
-    listed: list[pl.Series] = []
 
-    def run(batch: Batch) -> pl.Series:
-        if not listed:
-            listed.append(
-                pl.concat([pl.Series(dtype=x.type.dtype), *(item.run(batch) for item in items)], rechunk=True)
-            )
-        return x.run(batch).is_in(listed[0].implode(), nulls_equal=takes_missing)
+    @cache
+    def listed() -> pl.Series:
+        constants = [item.run(Batch({}, 1)) for item in items]
+        return pl.concat([pl.Series(dtype=x.type.dtype), *constants], rechunk=True).implode()
 
-    return Node(BOOL, run, x.columns)
+    return apply(BOOL, lambda values: values.is_in(listed(), nulls_equal=takes_missing), x)
 
 
 def _exactly_as(x: Node, items: list[Node]) -> list[Node]:

@@ -7,6 +7,7 @@ once however often a check reads it, and no optimiser rewrites the arithmetic. A
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 from brewery.errors import JobError
@@ -127,14 +128,8 @@ def shared(node: Node) -> Node:
 
 
 def constant(value: Any, of: Type) -> Node:
-    made: list[pl.Series] = []
-
-    def run(_: Batch) -> pl.Series:
-        if not made:
-            made.append(pl.Series([value], dtype=of.dtype))
-        return made[0]
-
-    return Node(of, run, is_literal=True, value=value)
+    series = cache(lambda: pl.Series([value], dtype=of.dtype))  # Checking types must not load Polars.
+    return Node(of, lambda _: series(), is_literal=True, value=value)
 
 
 def literal(value: Any, *, in_list: bool = False) -> Node:

@@ -12,8 +12,6 @@ from brewery.expr.node import NONE, Node, apply, constant
 from brewery.lazy import pl
 from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Type, require_orderable, text_used_as_number
 
-TIMES = ("date", "datetime")
-
 
 def wrong_type(node: Node, wanted: str, hint: str | None = None) -> JobError:
     return JobError(f"expected {wanted}, but found {node}", hint=hint or "Convert it with a cast step or .astype().")
@@ -29,9 +27,7 @@ def number(node: Node) -> Node:
         raise text_used_as_number(node.columns[0], node.column)
     if node.type == STR:
         raise wrong_type(node, "a number", "Write a number without quotes, or use str(x) to make both sides text.")
-    raise wrong_type(
-        node, "a number", "For days between dates, write (a - b).dt.days." if node.type.kind in TIMES else None
-    )
+    raise wrong_type(node, "a number", "For days between dates, write (a - b).dt.days." if node.type.is_time else None)
 
 
 def real(node: Node) -> Node:
@@ -63,6 +59,12 @@ def condition(node: Node) -> Node:
     if node.type not in (BOOL, NONE):
         raise wrong_type(node, "a condition", "Compare it with something, or cast it to bool.")
     return widen(node, BOOL)
+
+
+def moment(node: Node) -> Node:
+    if not node.type.is_time:
+        raise wrong_type(node, "a date or a datetime")
+    return node
 
 
 def ordered(*nodes: Node) -> None:
@@ -98,7 +100,7 @@ def common(nodes: Sequence[Node]) -> list[Node]:
     for node in known:
         if node.type.kind == "other":
             raise wrong_type(node, "a number, text, a bool or a date")
-    if kinds.intersection(TIMES):
+    if any(node.type.is_time for node in known):
         return _common_time(nodes)
     if kinds == {"bool", "str"}:
         raise wrong_type(next(node for node in known if node.type == STR), "a bool", "Cast it to bool, or quote both.")
@@ -111,12 +113,10 @@ def common(nodes: Sequence[Node]) -> list[Node]:
 
 
 def _common_time(nodes: Sequence[Node]) -> list[Node]:
-    offset_min = next(node.type.offset_min for node in nodes if node.type.kind in TIMES)
+    offset_min = next(node.type.offset_min for node in nodes if node.type.is_time)
     nodes = [_quoted_time(node.value, offset_min) if node.is_literal and node.type == STR else node for node in nodes]
-    known = [node for node in nodes if node.type != NONE]
+    known = [moment(node) for node in nodes if node.type != NONE]
     for node in known:
-        if node.type.kind not in TIMES:
-            raise wrong_type(node, "a date or a datetime")
         if (node.type.offset_min is None) != (offset_min is None):
             raise JobError(
                 "a time with a UTC offset is mixed with one without", hint="Give both an offset, or neither."
@@ -130,13 +130,13 @@ def _quoted_time(quoted: str, offset_min: int | None) -> Node:
     try:
         if not re.fullmatch(r"\d{4}-\d\d-\d\d([T ].+)?", quoted):
             raise ValueError
-        moment = datetime.fromisoformat(quoted)
+        when = datetime.fromisoformat(quoted)
     except ValueError:
         raise JobError(
             f"{shorten(quoted)} is not a date", hint="Write '2024-01-31' or '2024-01-31 08:30:00'."
         ) from None
-    if (own := moment.utcoffset()) is not None:
+    if (own := when.utcoffset()) is not None:
         offset_min = own // timedelta(minutes=1)
     if offset_min is None and len(quoted) == len("2024-01-31"):
-        return constant(moment.date(), DATE)
-    return constant(moment.replace(tzinfo=None), DATETIME._replace(offset_min=offset_min))
+        return constant(when.date(), DATE)
+    return constant(when.replace(tzinfo=None), DATETIME._replace(offset_min=offset_min))
