@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -93,6 +93,12 @@ class Piece(ABC):
 
 def size_of(part: Part) -> int:
     return part.size if isinstance(part, Extent) else len(part)
+
+
+def total_size(sizes: Iterable[int | None]) -> int | None:
+    """None if any is unknown."""
+    listed = list(sizes)
+    return None if None in listed else sum(filter(None, listed))
 
 
 def cut(part: Part, start: int, stop: int) -> Part:

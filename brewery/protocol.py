@@ -10,6 +10,7 @@ brewer trusts its coordinator. Nothing that a brewer sends is ever unpickled by 
                                            ←   {task: id, of: id, slot, proof}, task
       {done: id, result, sizes}, outputs   →                                    outputs may be in the slot instead
       or {blind: id}                       →                                    it cannot see the task's files
+                                           ←   {task: id, of: id, slot}, grant  if it kept its result; answered alike
                                            ←   {forget: id}
                                            ←   {ping}                           needs no answer
 
@@ -20,9 +21,9 @@ brewer trusts its coordinator. Nothing that a brewer sends is ever unpickled by 
 from __future__ import annotations
 
 import pickle
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgpack
 
@@ -31,6 +32,9 @@ from brewery.errors import BreweryError, Place
 from brewery.ops.base import Op
 from brewery.ops.work import Failure, Fault, Output
 from brewery.piece import Piece, Reach
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 VERSION = 1
 
@@ -41,11 +45,20 @@ class Instruction(NamedTuple):
     """The step that it serves, for messages and timings."""
 
 
+class Outlet(NamedTuple):
+    """The output file, for brewers to write to. Its name is random, so only one that shares the folder can open it."""
+
+    channel: int
+    path: str
+    inode: int
+
+
 class Program(NamedTuple):
     """What every task of a stage does to its piece."""
 
     instructions: Sequence[Instruction]
     keeps_rejects: bool = False
+    outlet: Outlet | None = None
 
 
 class Task(NamedTuple):
@@ -55,6 +68,15 @@ class Task(NamedTuple):
     position: int = 0
     serial: int = 0
     fraction: float = 0.0
+    keep_from: int | None = None
+    """If set, the brewer may keep the result for a grant. No grant will come for a position before this one."""
+
+
+class Grant(NamedTuple):
+    """Where the result that a brewer kept for an earlier task belongs in the outlet."""
+
+    task_id: int
+    offset: int
 
 
 @dataclass
@@ -68,13 +90,20 @@ class Result:
     """Their data may lie in shared memory, which is used again once this result is dropped."""
     error: Exception | None = None
     """Like all else here, it counts only once the piece's guess is proved."""
+    kept_bytes: int = 0
+    """If not 0, the brewer has kept all but the reach, and has this much for the outlet."""
+    claim: Callable[[int], Future[Result]] | None = None
+    """The executor's way to grant the offset, and to get the rest."""
+
+    def bytes_for(self, channel: int) -> int:
+        return sum(output.size_bytes for output in self.outputs if output.channel == channel)
 
 
 class BrewerBug(Exception):
     """An exception that Brewery did not expect, raised in a brewer. Its message is the traceback."""
 
 
-def dump(value: Program | Task) -> bytes:
+def dump(value: Program | Task | Grant) -> bytes:
     return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
 
 
@@ -96,11 +125,20 @@ def pack_result(result: Result) -> list[Any]:
     elif error is not None:
         error = str(error)
     outputs = [(output.channel, output.rows, output.detail) for output in result.outputs]
-    return [result.reach, result.counts, result.seconds, result.faults, result.failures, outputs, error]
+    return [
+        result.reach,
+        result.counts,
+        result.seconds,
+        result.faults,
+        result.failures,
+        outputs,
+        error,
+        result.kept_bytes,
+    ]
 
 
 def unpack_result(packed: Sequence[Any], data: Sequence[memoryview]) -> Result:
-    reach, counts, seconds, faults, failures, outputs, error = packed
+    reach, counts, seconds, faults, failures, outputs, error, kept_bytes = packed
     if isinstance(error, str):
         error = BrewerBug(error)
     elif error is not None:
@@ -114,6 +152,7 @@ def unpack_result(packed: Sequence[Any], data: Sequence[memoryview]) -> Result:
         list(map(Failure._make, failures)),
         [Output(channel, view, rows, detail) for (channel, rows, detail), view in zip(outputs, data, strict=True)],
         error,
+        kept_bytes,
     )
 
 
@@ -121,10 +160,15 @@ def is_well_formed(result: Result, program: Program) -> bool:
     """Whether a result from another host has the types and ranges that the coordinator relies on."""
     reach, error = result.reach, result.error
     numbers = [
-        *(*reach.lines, reach.begin, reach.end, *result.counts.values()),
+        *(*reach.lines, reach.begin, reach.end, result.kept_bytes, *result.counts.values()),
         *(fault.origin for fault in result.faults),
         *(number for failure in result.failures for number in (failure.rows, *failure.first_origins)),
         *(number for output in result.outputs for number in (output.channel, output.rows)),
+        *(
+            output.detail or 0
+            for output in result.outputs
+            if program.outlet and output.channel == program.outlet.channel
+        ),
     ]
     texts = [
         *(*result.counts, *result.seconds),
@@ -137,6 +181,7 @@ def is_well_formed(result: Result, program: Program) -> bool:
         and all(text is None or isinstance(text, str) for text in texts)
         and all(isinstance(seconds, float) for seconds in result.seconds.values())
         and all(output.channel < len(program.instructions) for output in result.outputs)
+        and (program.outlet is not None or not result.kept_bytes)
     )
 
 

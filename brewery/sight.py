@@ -12,7 +12,7 @@ import stat
 from collections.abc import Mapping
 
 from brewery.piece import Extent, File, Piece
-from brewery.protocol import Task, dump
+from brewery.protocol import Grant, Task, dump
 
 _SAMPLES = 16
 _SAMPLE_BYTES = 1024
@@ -41,8 +41,10 @@ class Prover:
         return proof
 
 
-def pack_task(task: Task, prover: Prover | None) -> tuple[bytes, Proof | None]:
+def pack_task(task: Task | Grant, prover: Prover | None) -> tuple[bytes, Proof | None]:
     """Pickle a task for another host: with a proof to check where there can be one, and otherwise with its bytes."""
+    if isinstance(task, Grant):
+        return dump(task), None
     proof = prover.proof(task.piece) if prover else None
     return dump(task._replace(piece=task.piece.shipped()) if proof is None else task), proof
 

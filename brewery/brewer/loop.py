@@ -16,11 +16,11 @@ Message = Sequence[bytes | memoryview]
 
 def serve(messages: Iterable[Message], send: Callable[[Message], object], arena: Arena | None = None) -> None:
     """Do tasks until the messages end."""
-    programs = Programs()
+    programs = Programs(is_remote=arena is None)
     for head, *frames in messages:
         header = unpack_header(head)
         if "task" in header:
-            send(_reply(header, programs.brew(header["of"], frames[0], header.get("proof")), arena))
+            send(_reply(header, programs.brew(header["of"], frames[0], header.get("proof"), header["task"]), arena))
         elif "program" in header:
             programs.add(header["program"], bytes(frames[0]))
             sys.path[:0] = [folder for folder in header.get("path", ()) if folder not in sys.path]

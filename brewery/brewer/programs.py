@@ -6,36 +6,47 @@ import os
 import pickle
 
 from brewery.brewer.brew import brew
+from brewery.brewer.kept import Kept
 from brewery.errors import BreweryError, OutsideError
-from brewery.protocol import Program, Result
+from brewery.protocol import Grant, Program, Result
 
 
 class Programs:
     """Each is unpickled by its first task, so that a failure has a result to travel in."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_remote: bool = True) -> None:
+        self._is_remote = is_remote
         self._programs: dict[object, Program | bytes] = {}
+        self._kept: dict[object, Kept] = {}
 
     def add(self, key: object, pickled: bytes) -> None:
         self._programs[key] = pickled
 
     def forget(self, key: object) -> None:
         self._programs.pop(key, None)
+        self._kept.pop(key, None)
 
-    def brew(self, key: object, task: bytes | memoryview, proof: dict[str, bytes] | None) -> Result | None:
+    def brew(
+        self, key: object, task: bytes | memoryview, proof: dict[str, bytes] | None, task_id: int = 0
+    ) -> Result | None:
         """None if the files in `proof` are not the coordinator's."""
         if not proof:
-            return self._brew(key, task)
+            return self._brew(key, task, task_id)
         from brewery.sight import sees
 
-        result = self._brew(key, task) if sees(proof) else None
+        result = self._brew(key, task, task_id) if sees(proof) else None
         return result if result and sees(proof) else None  # One may have been replaced while it was read.
 
-    def _brew(self, key: object, task: bytes | memoryview) -> Result:
+    def _brew(self, key: object, pickled: bytes | memoryview, task_id: int) -> Result:
         try:
             if isinstance(program := self._programs[key], bytes):
                 program = self._programs[key] = pickle.loads(program)
-            return brew(program, pickle.loads(task))
+                if program.outlet:
+                    self._kept[key] = Kept(program.outlet, is_remote=self._is_remote)
+            if isinstance(task := pickle.loads(pickled), Grant):
+                return self._kept[key].place(task)
+            result = brew(program, task)
+            return self._kept[key].offer(task_id, task, result) if program.outlet else result
         except BreweryError as error:
             return Result(error=error)
         except Exception as error:  # `brew` raises nothing, so this is from importing what a pickle names.

@@ -62,6 +62,7 @@ class _Connection:
         self._monitor = dealer.get_monitor_socket(
             zmq.EVENT_HANDSHAKE_SUCCEEDED | _ENDINGS, f"inproc://monitor-{time.monotonic_ns()}"
         )
+        self._monitor.hwm = 0  # Nothing reads it during a task, and a full one would block ZeroMQ's thread for good.
         dealer.connect(str(address))
 
     def is_secured(self) -> bool:

@@ -72,8 +72,8 @@ class Writer(ABC):
 
     encoder: Encoder
     notes: Sequence[str] = ()
-    resumable: Output | None = None
-    """Its file, if it can carry on after any batch that is there already. `--resume` needs that."""
+    file: Output | None = None
+    """Set if batches go into a file as they are, with nothing after them. `--resume` and grants to brewers need it."""
 
     @abstractmethod
     def write(self, data: memoryview, rows: int) -> None:

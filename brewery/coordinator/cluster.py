@@ -21,7 +21,7 @@ from brewery.coordinator.link import Link, Peer, Stage
 from brewery.coordinator.local import LocalLink
 from brewery.coordinator.pool import Pool, usable_cores
 from brewery.errors import OutsideError
-from brewery.protocol import Program, Result, Task, dump
+from brewery.protocol import Grant, Program, Result, Task, dump
 
 if TYPE_CHECKING:
     from brewery.keys import Keys
@@ -114,13 +114,17 @@ class Cluster:
                 self._calls.append(function)
                 os.eventfd_write(self._wake, 1)
 
-    def _submit(self, stage: Stage, task: Task) -> Future[Result]:
+    def _submit(self, stage: Stage, task: Task, granted: tuple[Peer, Grant] | None = None) -> Future[Result]:
         pending = _Pending(stage, task, Future())
         with self._calling:
             if self._closing:
                 raise _shut_down()
-            self.call(partial(self._enqueue, pending))
+            self.call(partial(self._enqueue, pending, granted))
         return pending.future
+
+    def _claim(self, stage: Stage, task: Task, peer: Peer, task_id: int, offset: int) -> Future[Result]:
+        """To the dispatcher this is the same task again, which any other brewer would do afresh."""
+        return self._submit(stage, task._replace(keep_from=None), (peer, Grant(task_id, offset)))
 
     # All that follows runs in the cluster's thread. First come the `Events` of its links.
 
@@ -131,6 +135,8 @@ class Cluster:
         self._obey(self._dispatcher.left(peer, death, monotonic()))
 
     def answered(self, peer: Peer, task_id: int, result: Result) -> None:
+        if result.kept_bytes and (pending := self._pending.get(task_id)):
+            result.claim = partial(self._claim, pending.stage, pending.task, peer, task_id)
         self._obey(self._dispatcher.answered(peer, task_id, monotonic()), result)
 
     def nursery_died(self) -> None:
@@ -182,13 +188,17 @@ class Cluster:
         while self._calls:
             self._calls.popleft()()
 
-    def _enqueue(self, pending: _Pending) -> None:
+    def _enqueue(self, pending: _Pending, granted: tuple[Peer, Grant] | None) -> None:
         if self._broken:
             pending.future.set_exception(self._broken)
             return
         task = next(self._ids)
         self._pending[task] = pending
-        self._obey(self._dispatcher.submitted(task, monotonic()))
+        if granted and self._dispatcher.handed(task, granted[0], monotonic()):
+            peer, grant = granted
+            peer.link.send(peer, task, pending.stage, grant)
+        else:
+            self._obey(self._dispatcher.submitted(task, monotonic()))
 
     def _forget(self, stage: Stage) -> None:
         for task in [task for task, pending in self._pending.items() if pending.stage is stage]:

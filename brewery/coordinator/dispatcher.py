@@ -91,6 +91,15 @@ class Dispatcher:
         heapq.heappush(self._queue, task)
         return self._assign(now)
 
+    def handed(self, task: int, brewer: Brewer, now: float) -> bool:
+        """Lease a new task to this brewer, however many it holds. False if it is lost or overdue: submit it then."""
+        load = self._loads.get(brewer)
+        if not load or load.overdue:
+            return False
+        self._tasks[task] = _Task()
+        self._lease(task, brewer, now)
+        return True
+
     def cancelled(self, task: int) -> None:
         self._tasks.pop(task, None)
 
@@ -176,12 +185,16 @@ class Dispatcher:
             task = heapq.heappop(self._queue)
             if state := self._tasks.get(task):
                 brewer = next(iter(level))
-                load = self._loads[brewer]
-                state.queued = False
-                if task in load.tasks:  # It was overdue, but has come back and still holds this one.
-                    continue
-                load.since = load.since if load.tasks else now
-                load.tasks.append(task)
-                self._file(brewer)
-                instructions.append(Send(task, brewer))
+                if task in self._loads[brewer].tasks:  # It was overdue, but has come back and still holds this one.
+                    state.queued = False
+                else:
+                    self._lease(task, brewer, now)
+                    instructions.append(Send(task, brewer))
         return instructions
+
+    def _lease(self, task: int, brewer: Brewer, now: float) -> None:
+        load = self._loads[brewer]
+        self._tasks[task].queued = False
+        load.since = load.since if load.tasks else now
+        load.tasks.append(task)
+        self._file(brewer)

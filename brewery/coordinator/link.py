@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from brewery.protocol import Program, Result, Task
+from brewery.protocol import Grant, Program, Result, Task
 
 
 @dataclass(eq=False)
@@ -32,7 +32,7 @@ class Link(Protocol):
     def sources(self) -> Mapping[Any, Callable[[], None]]:
         """Sockets and descriptors to watch, and what to call when each has something."""
 
-    def send(self, peer: Peer, task_id: int, stage: Stage, task: Task) -> None:
+    def send(self, peer: Peer, task_id: int, stage: Stage, task: Task | Grant) -> None:
         """Never blocks, and never calls the cluster back before it returns."""
 
     def forget(self, stage: Stage) -> None: ...

@@ -17,7 +17,7 @@ from brewery.arena import Arena, affordable_slots
 from brewery.coordinator.dispatcher import DEPTH
 from brewery.coordinator.link import Events, Peer, Stage
 from brewery.coordinator.pool import Pool
-from brewery.protocol import Task, dump, pack_header, unpack_header, unpack_result
+from brewery.protocol import Grant, Task, dump, pack_header, unpack_header, unpack_result
 
 
 class LocalLink:
@@ -48,7 +48,7 @@ class LocalLink:
         pool.start(msgpack.packb({"socket": self._path, "brewers": workers, "slots": slots}))
         self.sources: dict[Any, Callable[[], None]] = {self._socket: self._receive, pool.reports_fd: self._bury}
 
-    def send(self, peer: Peer, task_id: int, stage: Stage, task: Task) -> None:
+    def send(self, peer: Peer, task_id: int, stage: Stage, task: Task | Grant) -> None:
         if stage.id not in peer.stages:
             peer.stages.add(stage.id)
             # The owner's import path and working folder may have changed since the nursery started.

@@ -80,7 +80,7 @@ class DaskExecutor:
     def stage(self, program: Program) -> Iterator[Submit]:
         name = f"brewery-{uuid4().hex}"
         # Unlike scattered data, the result of a task can be made again if its worker dies.
-        stage = _Stage(name, self._start(bytes, dump(program), key=name))
+        stage = _Stage(name, self._start(bytes, dump(program), key=f"{name}-program"))
 
         def submit(task: Task) -> Future[Result]:
             return self._waiters.submit(self._brew, stage, task, next(self._ids))
@@ -116,11 +116,12 @@ class DaskExecutor:
             raise self._lost(error) from None
 
     def _wait(self, stage: _Stage, task: Task, future: Any) -> Any:
-        staffed_at = monotonic()
+        staffed_at, wait_s = monotonic(), _POLL_S
         while not stage.is_over:
             try:
-                return future.result(_POLL_S)
+                return future.result(wait_s)
             except TimeoutError:
+                wait_s = 2 * wait_s if future.done() else _POLL_S  # The download counts too, and starts afresh.
                 if not (wanted := self.waiting_for):
                     staffed_at = monotonic()
                 elif monotonic() - staffed_at > self._patience_s:

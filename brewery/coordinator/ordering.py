@@ -13,6 +13,12 @@ from brewery.protocol import Result, Task
 _POLL_S = 0.1
 
 
+def result_of(future: Future[Result], while_waiting: Callable[[], None]) -> Result:
+    while not future.done() and not wait([future], _POLL_S).done:
+        while_waiting()
+    return future.result()
+
+
 def in_order(
     tasks: Iterator[Task],
     submit: Submit,
@@ -28,11 +34,6 @@ def in_order(
     previous = after or Reach()
     unreadable: Exception | None = None
 
-    def result_of(future: Future[Result]) -> Result:
-        while not future.done() and not wait([future], _POLL_S).done:
-            while_waiting()
-        return future.result()
-
     while True:
         try:
             while not unreadable and len(ahead) < credits() and (task := next(tasks, None)):
@@ -42,11 +43,11 @@ def in_order(
         if not ahead:
             break
         task, future = ahead.popleft()
-        result = result_of(future)
+        result = result_of(future, while_waiting)
         # Without a reach the piece was never read, and so there is no guess to mend.
         while result.reach.lines and (mended := task.piece.mend(previous, result.reach)):
             task = task._replace(piece=mended)
-            result = result_of(submit(task))
+            result = result_of(submit(task), while_waiting)
         previous = result.reach
         yield task, result
         del future, result  # Frees its slot before the next task needs one.

@@ -19,7 +19,7 @@ from brewery.coordinator.link import Events, Peer, Stage
 from brewery.coordinator.pool import usable_cores
 from brewery.errors import OutsideError
 from brewery.keys import Keys
-from brewery.protocol import Result, Task, is_well_formed, pack_header, unpack_header, unpack_result
+from brewery.protocol import Grant, Result, Task, is_well_formed, pack_header, unpack_header, unpack_result
 from brewery.sight import Proof, Prover, pack_task
 from brewery.versions import mismatch, versions
 
@@ -30,7 +30,7 @@ _MALFORMED = "it sent a malformed message"
 
 class _Held(NamedTuple):
     stage: Stage
-    task: Task
+    task: Task | Grant
 
 
 @dataclass(eq=False)
@@ -76,7 +76,7 @@ class RemoteLink:
             raise OutsideError(f"cannot listen on {address}: {reason}", hint=hint) from None
         self.address = address._replace(port=int(self._socket.get_string(zmq.LAST_ENDPOINT).rpartition(":")[2]))
 
-    def send(self, peer: Peer, task_id: int, stage: Stage, task: Task) -> None:
+    def send(self, peer: Peer, task_id: int, stage: Stage, task: Task | Grant) -> None:
         assert isinstance(peer, _Remote)
         peer.held[task_id] = _Held(stage, task)
         prover = None if stage.id in peer.blind else self._provers.setdefault(stage.id, Prover())

@@ -8,6 +8,7 @@ from time import perf_counter
 
 from brewery.connectors.base import Destination, Reader, Source, Writer
 from brewery.coordinator.checkpoints import Checkpoints, afresh
+from brewery.coordinator.delivery import Delivery
 from brewery.coordinator.executor import Executor, NoBrewers
 from brewery.coordinator.ledger import Ledger
 from brewery.coordinator.report import Report, Settings, Watcher
@@ -15,7 +16,6 @@ from brewery.coordinator.stages import Stages
 from brewery.job import Job
 from brewery.masking import mask, masking_errors
 from brewery.ops.emit import Encoder
-from brewery.ops.work import Output
 from brewery.plan.engine import ColumnsUnknown, Leg, Receiver
 from brewery.plan.shelf import Budget
 from brewery.planner import plan_job
@@ -84,7 +84,7 @@ class _Run:
         self._stages = Stages(executor, settings, self._ledger, watcher)
         self._sources: list[Source] = []
         self._readers: list[Reader] = []
-        self._receivers: list[Receiver] = []
+        self._deliveries: list[Delivery] = []
         self._has_run = self._has_written = False
         self._reads = 0
         self._notes: list[str] = []
@@ -149,8 +149,12 @@ class _Run:
     def _checkpoints_for(self, legs: Sequence[Leg]) -> Checkpoints | None:
         """For the first stage that writes, if those before it only tried out functions, and it can be done in parts."""
         receivers = {planned.receiver for leg in legs for planned in leg.ops if planned.receiver}
-        output = self.writers[0].resumable if len(self.writers) == 1 else None
-        if self._ledger.counts["read"] or receivers != set(self._receivers) or any(leg.log is not None for leg in legs):
+        output = self.writers[0].file if len(self.writers) == 1 else None
+        if (
+            self._ledger.counts["read"]
+            or receivers != set(self._deliveries)
+            or any(leg.log is not None for leg in legs)
+        ):
             note = afresh("the job is not row-wise from a source to a destination")
         elif not output or not output.journal:
             note = afresh("the output is not a single CSV or JSON Lines file that is written atomically")
@@ -194,17 +198,11 @@ class _Run:
         writer = destination.open(schema, self._job.folders)
         self._cleanup.callback(writer.close)
         self.writers.append(writer)
-        counts = self._ledger.counts
-        counts["written"] = 0
-
-        def receive(output: Output) -> None:
-            if not self._ledger.is_doomed:
-                writer.write(output.data, output.rows)
-                counts["bytes written"] += output.data.nbytes
-                counts["written"] += output.rows if writer is self.writers[-1] else 0
-
-        self._receivers.append(receive)
-        return writer.encoder, receive
+        self._ledger.counts["written"] = 0
+        for earlier in self._deliveries:
+            earlier.counts_rows = False
+        self._deliveries.append(Delivery(writer, self._ledger))
+        return writer.encoder, self._deliveries[-1]
 
     def run(self, legs: Sequence[Leg], label: str, *, counts: bool = True) -> None:
         if not self.rehearsing:

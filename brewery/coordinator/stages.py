@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import count, islice
 
 from brewery.coordinator.checkpoints import Checkpoints
+from brewery.coordinator.delivery import Delivery
 from brewery.coordinator.dispatcher import DEPTH
 from brewery.coordinator.executor import Executor
+from brewery.coordinator.grants import Grants, Proved
 from brewery.coordinator.ledger import Ledger
-from brewery.coordinator.ordering import in_order
+from brewery.coordinator.ordering import in_order, result_of
 from brewery.coordinator.report import Progress, Settings, Watcher
-from brewery.piece import BATCH_BYTES, Piece, Reach
+from brewery.piece import BATCH_BYTES, Piece, Reach, total_size
 from brewery.plan.engine import Leg
-from brewery.protocol import Instruction, Program, Result, Task
+from brewery.protocol import Instruction, Outlet, Program, Result, Task
 
 _MIN_CHUNK_BYTES = 256 << 10
 _MIN_TASKS = 16
 _BYTES_PER_CREDIT = 4 * BATCH_BYTES
+MIN_SHARED_BYTES = 16 << 20
+"""From a smaller input, the coordinator writes all the output itself."""
 
 
 class Stages:
@@ -43,16 +48,17 @@ class Stages:
     def run(self, legs: Sequence[Leg], label: str, counts: bool, checkpoints: Checkpoints | None = None) -> None:
         if checkpoints:
             self._settings = self._settings._replace(chunk_bytes=checkpoints.chunk_bytes)
-        sizes = [leg.feed.size_bytes for leg in legs]
         self._label, self._done_bytes = label, 0
-        self._total_bytes = None if None in sizes else sum(filter(None, sizes))
+        self._total_bytes = total_size(leg.feed.size_bytes for leg in legs)
         positions = count()
         for leg in legs:
-            program = Program([Instruction(op, step) for op, step, _ in leg.ops], self._ledger.rejects is not None)
+            outlet, grants = self._share(leg) or (None, None)
+            instructions = [Instruction(op, step) for op, step, _ in leg.ops]
+            program = Program(instructions, self._ledger.rejects is not None, outlet)
             pieces = leg.feed.pieces(self.chunk_bytes(leg.feed.size_bytes, leg.chunk_scale))
             tasks = self._tasks(pieces, positions)
             after = self._replay(tasks, checkpoints) if checkpoints else None
-            for task, result in self._results(program, tasks, after):
+            for task, result in self._results(program, tasks, after, grants):
                 if counts:
                     self._accept(leg, task, result)
                 for output in result.outputs:
@@ -90,15 +96,28 @@ class Stages:
             reach = result.reach
         return reach
 
+    def _share(self, leg: Leg) -> tuple[Outlet, Grants] | None:
+        """Open a destination to brewers, if a task that must be done again is sure to fill the same place."""
+        is_small = leg.feed.size_bytes is not None and leg.feed.size_bytes < MIN_SHARED_BYTES
+        if is_small or any(planned.op.runs_user_code for planned in leg.ops):
+            return None
+        for channel, (_, _, receiver) in enumerate(leg.ops):
+            if isinstance(receiver, Delivery) and (outlet := receiver.outlet(channel)):
+                return outlet, Grants(channel, receiver.written)
+        return None
+
     def _results(
-        self, program: Program, tasks: Iterator[Task], after: Reach | None = None
-    ) -> Iterator[tuple[Task, Result]]:
+        self, program: Program, tasks: Iterator[Task], after: Reach | None = None, grants: Grants | None = None
+    ) -> Proved:
         def credits() -> int:
             affordable = self._settings.memory_bytes // 2 // _BYTES_PER_CREDIT
             return max(min(DEPTH * self._executor.brewers + 1, affordable), 2)
 
         with self._executor.stage(program) as submit:
-            yield from in_order(tasks, submit, credits, self._show, after)
+            proved = in_order(grants.offer(tasks) if grants else tasks, submit, credits, self._show, after)
+            yield from (
+                grants.settle(proved, credits, partial(result_of, while_waiting=self._show)) if grants else proved
+            )
 
     def _accept(self, leg: Leg, task: Task, result: Result) -> None:
         self._ledger.enter(task, result)

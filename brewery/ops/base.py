@@ -14,6 +14,8 @@ class Op(ABC):
 
     replays: ClassVar[bool] = False
     """It is cheap and always gives the same rows, so doing it again beats storing its result."""
+    runs_user_code: ClassVar[bool] = False
+    """It may give other rows each time."""
 
     @abstractmethod
     def apply(self, batch: Batch, work: Work) -> Batch | None:

@@ -78,6 +78,7 @@ class Function:
 
 @dataclass(frozen=True)
 class Transform(Op):
+    runs_user_code = True
     function: Function
     types: Types | None = None
     """All columns of the result. None until a trial has shown them."""
@@ -207,6 +208,7 @@ class OnRows(Transform):
 
 @dataclass(frozen=True)
 class KeepRows(Op):
+    runs_user_code = True
     function: Function
     inputs: Sequence[str]
     wanted: bool

@@ -36,6 +36,7 @@ class _Unassigned(Exception):
 
 @dataclass(frozen=True)
 class _Script(Op):
+    runs_user_code = True
     code: str
     inputs: Sequence[str]
     outputs: Mapping[str, Type | None]

@@ -51,6 +51,11 @@ class Output(NamedTuple):
     rows: int
     detail: Any = None
 
+    @property
+    def size_bytes(self) -> int:
+        """Of an output for a destination, with the bytes that `brewer.kept` has written and noted in `detail`."""
+        return memoryview(self.data).nbytes + (self.detail or 0)
+
 
 class Work:
     def __init__(self, index: int = 0, serial: int = 0, fraction: float = 0.0, keeps_rejects: bool = False) -> None:

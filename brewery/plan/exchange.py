@@ -18,7 +18,7 @@ from brewery.ops.exchange import HOME, ROW, Address, Attach, ByColumn, ByHash, R
 from brewery.ops.flow import Quietly, Renumber
 from brewery.ops.sort import ByRange, Order, PickSplitters, Sort
 from brewery.ops.work import Output
-from brewery.piece import BATCH_BYTES, Segment
+from brewery.piece import BATCH_BYTES, Segment, total_size
 from brewery.plan.engine import Engine, Feed, Leg, Planned
 from brewery.plan.feeds import Answered, InOrder, Only, Paired, Partitions, Replay
 from brewery.plan.shelf import Shelf
@@ -156,10 +156,9 @@ def ask(
 
 
 def partition_count(table: Table, other: Table | None = None) -> int:
-    sizes = [table.size_bytes, other.size_bytes if other else 0]
-    if None in sizes:
+    size = total_size([table.size_bytes, other.size_bytes if other else 0])
+    if size is None:
         return _USUAL_MAX_PARTITIONS
-    size = sum(filter(None, sizes))
     count = min(size // table.engine.chunk_bytes(size), _USUAL_MAX_PARTITIONS)
     return max(count, size // max(_largest_partition(table.engine), BATCH_BYTES), 1)
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import IO
 
+from brewery.connectors.files.streams import write_all
 from brewery.errors import OutsideError
 from brewery.ops.blocks import Block, Format, StoredRows
 from brewery.ops.work import Output
@@ -85,9 +86,7 @@ class _Files:
             self._open[in_memory] = open(os.memfd_create("brewery-shelf"), "wb") if in_memory else disk_file()  # noqa: SIM115
         file, start = self._open[in_memory], self._sizes[in_memory]
         try:
-            rest = data
-            while rest:
-                rest = rest[os.write(file.fileno(), rest) :]
+            write_all(file.fileno(), data)
         except OSError as error:
             raise scratch_failed(error) from None
         self._sizes[in_memory] += data.nbytes

@@ -12,6 +12,7 @@ from brewery.native import Notation
 from brewery.ops.base import Op
 from brewery.ops.columns import Constant, Convert, Project
 from brewery.ops.emit import Emit
+from brewery.piece import total_size
 from brewery.plan.engine import Engine, Leg, Planned, Receiver
 from brewery.schema import HIDDEN_MARK, STR, Column, Schema, Type, require_column
 
@@ -45,8 +46,7 @@ class Table:
     @property
     def size_bytes(self) -> int | None:
         """The size of the input, which is all that is known of the size of the rows."""
-        sizes = [leg.feed.size_bytes for leg in self.legs]
-        return None if None in sizes else sum(filter(None, sizes))
+        return total_size(leg.feed.size_bytes for leg in self.legs)
 
     def then(self, op: Op, schema: Schema | None = None, receiver: Receiver | None = None) -> Table:
         """Add a row-wise op. `schema` gives the columns after it, if it changes them."""

@@ -1,5 +1,6 @@
 """Jobs on a real Dask cluster, on loopback."""
 
+import asyncio
 import os
 import signal
 from contextlib import closing
@@ -63,6 +64,20 @@ def test_another_version_is_refused(executor, monkeypatch):
     monkeypatch.setitem(versions(), "Polars", "0.0")
     with pytest.raises(OutsideError, match=r"cannot serve as a brewer: the brewer has Polars .* coordinator '0\.0'"):
         perform(executor)
+
+
+def test_a_result_may_take_longer_to_arrive_than_a_poll(executor, monkeypatch):
+    gather, tries = distributed.Client._gather, []
+
+    async def over_a_slow_link(*arguments):
+        tries.append(arguments)
+        assert len(tries) < 20
+        await asyncio.sleep(0.1)
+        return await gather(*arguments)
+
+    monkeypatch.setattr("brewery.coordinator.on_dask._POLL_S", 0.02)
+    monkeypatch.setattr(distributed.Client, "_gather", over_a_slow_link)
+    perform(executor, count=1)
 
 
 def test_a_killed_worker_changes_no_byte(job, dask, executor):

@@ -10,8 +10,10 @@ from contextlib import ExitStack, closing, suppress
 
 import psutil
 import pytest
+import zmq
 
 from brewery import tcp
+from brewery.brewer.remote import _Connection
 from brewery.coordinator.cluster import Cluster
 from brewery.coordinator.dispatcher import Dispatcher
 from brewery.coordinator.executors import open_executor
@@ -175,6 +177,20 @@ def test_with_no_brewer_the_run_gives_up(job, key):
     ):
         job.write(rows(10)).run(cluster)
     assert not job.output.parent.exists()
+
+
+def test_a_tunnel_may_hang_up_all_through_a_long_task(key):
+    context = zmq.Context()
+    with socket.create_server(("127.0.0.1", 0)) as tunnel:
+        tunnel.settimeout(10)
+        dealer = context.socket(zmq.DEALER)
+        dealer.reconnect_ivl = 1
+        connection = _Connection(dealer, tcp.Address(*tunnel.getsockname()), read_key_file(key))
+        for _ in range(1100):  # Each makes two events, and by default 2,000 may wait.
+            tunnel.accept()[0].close()
+    assert not connection.is_secured()
+    connection.close()
+    context.destroy()
 
 
 def test_a_tunnel_may_start_first_and_carries_nothing_legible(job, listener, key, monkeypatch):

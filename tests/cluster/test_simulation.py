@@ -5,23 +5,29 @@ import os
 from collections import Counter
 from concurrent.futures import Future
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
+from functools import cache, partial
 from itertools import count
 from random import Random
 
+from brewery.brewer import kept
 from brewery.brewer.brew import brew
+from brewery.coordinator import stages
 from brewery.coordinator.dispatcher import MAX_DEATHS, Deliver, Dispatcher, Send
 from brewery.coordinator.report import Settings
 from brewery.coordinator.run import run_job
 from brewery.manifest import load_job
+from brewery.protocol import Grant
 from tests.cluster.hosts import ROW_WISE, rows
 
 SCHEDULES = int(os.environ.get("BREWERY_SCHEDULES", 300))
 MISHAPS = ("kill", "stall", "silence", "duplicate", "reorder", "greet again", "wrong guess", "ignored answer")
+MISHAPS += ("grant done again", "late write")
 
 
 class Simulation:
-    """An executor whose time passes only while the run waits for a result."""
+    """An executor whose time passes only while the run waits for a result. Two brewers in three see the output."""
 
     waiting_for = None
 
@@ -32,27 +38,45 @@ class Simulation:
         self._dispatcher = Dispatcher()
         self._now, self._events, self._ids = 0.0, [], count()
         self._tasks, self._kills, self._busy_until, self._positions = {}, Counter(), {}, set()
-        self._held = {}
+        self._held, self._kept = {}, {}
         for _ in range(self.brewers):
             self._after(rng.random() * 5, self._join)
         self._after(5, self._tick)
 
     @contextmanager
     def stage(self, program):
-        def submit(task):
-            self._seen["wrong guess"] += task.position in self._positions
-            self._positions.add(task.position)
-            key = (task.piece.start, task.piece.stop, *task.piece.parts, task.position)
-            if key not in self._results:
-                self._results[key] = brew(program, task)
-                self._results[key].outputs = [o._replace(data=memoryview(o.data)) for o in self._results[key].outputs]
-            future, number = Future(), next(self._ids)
-            self._tasks[number] = future, self._results[key]
-            self._obey(self._dispatcher.submitted(number, self._now))
-            future.done = lambda: self._run_until(lambda: number not in self._tasks)
-            return future
+        self._program = program
+        yield self._submit
 
-        yield submit
+    def _submit(self, task, keeper=None, kept_id=None, offset=None):
+        self._seen["wrong guess"] += keeper is None and task.position in self._positions
+        self._positions.add(task.position)
+        future, number = Future(), next(self._ids)
+        self._tasks[number] = future, task
+        brewer, store = keeper or (None, None)
+        if keeper and self._kept[brewer] is store and self._dispatcher.handed(number, brewer, self._now):
+            # A real brewer takes messages in order, so later tasks cannot make it drop this result first.
+            self._work(number, brewer, partial(copy(store).place, Grant(kept_id, offset)))
+        else:
+            self._obey(self._dispatcher.submitted(number, self._now))
+        polls = count(self._rng.randint(0, 1) if keeper else 1)  # So that several grants are out at once.
+        future.done = lambda: next(polls) and self._run_until(lambda: number not in self._tasks)
+        return future
+
+    def _brew(self, number, brewer):
+        _, task = self._tasks[number]
+        self._seen["grant done again"] += task.keep_from is None
+        key = (task.piece.start, task.piece.stop, *task.piece.parts, task.position)
+        if key not in self._results:
+            self._results[key] = brew(self._program, task)
+            self._results[key].outputs = [o._replace(data=memoryview(o.data)) for o in self._results[key].outputs]
+        if not self._kept[brewer]:
+            outlet = self._program.outlet
+            self._kept[brewer] = kept.Kept(outlet if brewer % 3 else outlet._replace(inode=0), is_remote=False)
+        result = self._kept[brewer].offer(number, task, self._results[key])
+        if result.kept_bytes:
+            result.claim = partial(self._submit, task._replace(keep_from=None), (brewer, self._kept[brewer]), number)
+        return lambda: result
 
     def _run_until(self, condition):
         while not condition():
@@ -69,16 +93,18 @@ class Simulation:
         self._seen[mishap] += happens
         return happens
 
-    def _obey(self, instructions):
+    def _obey(self, instructions, result=None):
         for instruction in instructions:
             if isinstance(instruction, Send):
-                self._work(*instruction)
+                self._work(*instruction, self._brew(*instruction))
             else:
                 assert isinstance(instruction, Deliver)
-                future, result = self._tasks.pop(instruction.task)
+                future, _ = self._tasks.pop(instruction.task)
                 future.set_result(result)
 
-    def _work(self, task, brewer):
+    def _work(self, task, brewer, do):
+        """A grant is carried out when its answer is due, even by a brewer that has been given up by then."""
+        do = cache(do)
         self._held[brewer].append(task)
         took = self._rng.expovariate(1) + (self._rng.uniform(20, 200) if self._happens("stall") else 0)
         self._busy_until[brewer] = max(self._busy_until[brewer], self._now) + took
@@ -91,19 +117,21 @@ class Simulation:
         if self._happens("greet again"):
             self._after(wait * self._rng.random(), self._greet_again, brewer)
         if self._happens("duplicate"):
-            self._after(wait + self._rng.random() * 50, self._answer, brewer, task)
-        self._after(wait + (self._rng.random() * 10 if self._happens("reorder") else 0), self._answer, brewer, task)
+            self._after(wait + self._rng.random() * 50, self._answer, brewer, task, do)
+        self._after(wait + (self._rng.random() * 10 if self._happens("reorder") else 0), self._answer, brewer, task, do)
 
-    def _answer(self, brewer, task):
+    def _answer(self, brewer, task, do):
+        self._seen["late write"] += isinstance(do.__wrapped__, partial) and task not in self._tasks
+        result = do()
         if task in self._held.get(brewer, ()):
             self._held[brewer].remove(task)
         instructions = self._dispatcher.answered(brewer, task, self._now)
         self._seen["ignored answer"] += not any(isinstance(each, Deliver) for each in instructions)
-        self._obey(instructions)
+        self._obey(instructions, result)
 
     def _join(self, brewer=None):
         brewer = next(self._ids) if brewer is None else brewer
-        self._held[brewer], self._busy_until[brewer] = [], self._now
+        self._held[brewer], self._kept[brewer], self._busy_until[brewer] = [], None, self._now
         self._obey(self._dispatcher.joined(brewer, self._now))
 
     def _greet_again(self, brewer):
@@ -123,7 +151,7 @@ class Simulation:
         self._after(5, self._tick)
 
 
-def test_every_schedule_gives_the_same_output(job):
+def test_every_schedule_gives_the_same_output(job, monkeypatch):
     job.write(rows(60, bad_every=17), ROW_WISE, rejects={"table": "rejects.csv"})
 
     def outcome(report):
@@ -132,6 +160,8 @@ def test_every_schedule_gives_the_same_output(job):
 
     expected = outcome(job.run())
     assert expected[2].rows_rejected == 4
+    monkeypatch.setattr(stages, "MIN_SHARED_BYTES", 0)
+    monkeypatch.setattr(kept, "BLOCK_BYTES", 8)
     loaded, results, seen = load_job(job.path), {}, Counter()
     for seed in range(SCHEDULES):
         rng = Random(seed)

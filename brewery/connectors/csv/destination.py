@@ -111,7 +111,7 @@ class CsvWriter(FileWriter):
         super().__init__(output)
         self.encoder = start.encoder
         self.notes = start.notes
-        self.resumable = output
+        self.file = output
         self._opening = _opening(schema, start)
 
     def _begin(self) -> None:

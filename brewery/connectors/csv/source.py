@@ -16,7 +16,7 @@ from brewery.connectors.csv.options import CsvConnection
 from brewery.connectors.csv.pieces import CsvRecords
 from brewery.connectors.files.inputs import Input
 from brewery.connectors.files.source import FileReader, FileSource
-from brewery.piece import BATCH_BYTES, Piece, Segment
+from brewery.piece import BATCH_BYTES, Piece, Segment, total_size
 from brewery.schema import STR, Column, Sample
 
 
@@ -44,8 +44,7 @@ class CsvReader(FileReader):
             name: Column(STR, Sample(cache(partial(_values, sampled, name)), decimal, options.thousands), True)
             for name in self._files[0].columns
         }
-        sizes = [each.size_bytes for each in inputs]
-        self.size_bytes = None if None in sizes else sum(filter(None, sizes))
+        self.size_bytes = total_size(each.size_bytes for each in inputs)
         self.rereadable = all(file.body for file in self._files)
         self.notes = _notes(self._files)
 

@@ -137,6 +137,23 @@ class Output:
             return f"part of the output had already gone to {self.label}"
         return f"part of the output was appended to {self.label}, after its first {self.existing.kept_bytes:,} bytes"
 
+    # What brewers need, to write their own parts.
+
+    def share(self) -> tuple[str, int] | None:
+        """A path that leads to the staging file for this run only, and its inode number."""
+        # Hosts need not compress alike, so a part that is done again might not fit.
+        if not self._staging or self._direct_fd is not None or self.compress:
+            return None
+        if self._staging.is_kept:  # Whether to carry on has been decided by now.
+            with trying_to("write", self.label):
+                self._drop_inherited()
+        return self._staging.share()
+
+    def skip(self, size: int) -> None:
+        """Pass over bytes that a brewer has written."""
+        with trying_to("write", self.label):
+            self._size = os.lseek(self._ready_fd(), size, os.SEEK_CUR)
+
     # What checkpoints need. Only an output that has a journal offers the rest.
 
     @property
@@ -181,9 +198,13 @@ class Output:
         return self._staging.is_kept
 
     def _drop_inherited(self) -> None:
-        if self._staging and self._staging.is_kept:
-            self._staging.journal.remove()
-            self.carry_on(0)
+        """Start on a new file, since a late brewer of the interrupted run may still write to the old one."""
+        while self._staging and self._staging.is_kept:
+            self._staging.is_kept = False
+            self._staging.release()
+            self._staging.acquire()
+            if self.existing.status:
+                self._staging.take_permissions(self.existing.status)
 
     def _open_file(self, path: Path | None, atomic: bool) -> None:
         self._staging = Staging(self.existing.target, self.label)

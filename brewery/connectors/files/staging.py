@@ -5,6 +5,8 @@ bears that name. Publishing renames the file and giving up removes it, so no loc
 drops the locks of a killed run, so a staging file that can be locked and still bears the name is left over, and
 whoever locked it removes it. The exception is one with a journal, from which `--resume` can carry on: the next run
 for the same destination inherits that.
+
+Brewers that write their own parts open the file by a second, random name, which lasts only as long as the run.
 """
 
 from __future__ import annotations
@@ -41,6 +43,7 @@ class Staging:
         """Whether the file and its journal are to outlive this run."""
         self.published = False
         self._label = label
+        self._alias: Path | None = None
         self._renaming = False
         self._vanishings = 0
 
@@ -76,10 +79,23 @@ class Staging:
         with suppress(PermissionError):  # Some file systems have no modes to set.
             os.fchmod(self.fd, mode)
 
+    def share(self) -> tuple[str, int] | None:
+        """The second name and the inode number. None without hard links, as on object stores that pose as folders."""
+        if not self._alias:
+            self._alias = self.path.with_name(f".{os.urandom(16).hex()}{STAGING_SUFFIX}")
+            try:
+                os.link(self.path, self._alias)
+                os.posix_fadvise(self.fd, 0, 0, os.POSIX_FADV_RANDOM)  # Reading ahead would cache others' gaps.
+            except OSError:
+                self._unshare()
+                return None
+        return os.path.abspath(self._alias), os.fstat(self.fd).st_ino
+
     def publish(self) -> None:
         """Put the file, already synced, in the target's place."""
         if not _bears_name(self.fd, self.path):
             raise FileNotFoundError(errno.ENOENT, f"{self.path.name} was removed during the run")
+        self._unshare()
         self.journal.remove()
         self._renaming = True
         os.replace(self.path, self.target)
@@ -92,6 +108,7 @@ class Staging:
 
     def release(self) -> None:
         """Let go of the target. Unless it was published or is kept, remove the file and the folders made for it."""
+        self._unshare()
         if self.fd >= 0:
             # An interrupt can fall between the rename and the note of it.
             self.published |= self._renaming and _bears_name(self.fd, self.target)
@@ -108,6 +125,12 @@ class Staging:
                 with suppress(OSError):
                     folder.rmdir()
                     _made_folders.discard(folder)
+
+    def _unshare(self) -> None:
+        if self._alias:
+            with suppress(OSError):
+                self._alias.unlink()
+            self._alias = None
 
     def _try_to_create(self) -> bool:
         mode = 0o600 if self.target.exists() else 0o666
@@ -140,8 +163,12 @@ class Staging:
         with suppress(OSError):
             for name in os.listdir(self.path.parent):
                 if name.endswith(STAGING_SUFFIX) and name.startswith(".") and name != self.path.name:
+                    path = self.path.with_name(name)
                     with suppress(OSError):
-                        _clear(self.path.with_name(name))
+                        if _bears_name(self.fd, path):  # The interrupted run's second name for it.
+                            path.unlink()
+                        else:
+                            _clear(path)
 
 
 def shared_by_two(label: str) -> JobError:

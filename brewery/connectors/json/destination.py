@@ -62,7 +62,7 @@ class JsonDestination(Destination):
 class _LinesWriter(FileWriter):
     def __init__(self, load: FileLoad, folders: Folders, base_path: str | None) -> None:
         super().__init__(output_for(load, folders, base_path))
-        self.resumable = self._output
+        self.file = self._output
 
     def start(self, schema: Schema) -> None:
         self.encoder = JsonEncoder(json_columns(schema), self._output.compress)

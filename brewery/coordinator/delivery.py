@@ -1,0 +1,38 @@
+"""The coordinator's end of one destination: it hands results to the writer, and counts them."""
+
+from __future__ import annotations
+
+from brewery.connectors.base import Writer
+from brewery.coordinator.ledger import Ledger
+from brewery.ops.work import Output
+from brewery.protocol import Outlet
+
+
+class Delivery:
+    """A `Receiver`. An output's `detail` counts the bytes after its data that its brewer has written already."""
+
+    def __init__(self, writer: Writer, ledger: Ledger) -> None:
+        self.counts_rows = True
+        """Only a job's last destination does."""
+        self._writer = writer
+        self._ledger = ledger
+
+    def __call__(self, output: Output) -> None:
+        if self._ledger.is_doomed:
+            return
+        self._writer.write(output.data, output.rows)
+        if output.detail:
+            assert self._writer.file
+            self._writer.file.skip(output.detail)
+        self._ledger.counts["bytes written"] += output.size_bytes
+        self._ledger.counts["written"] += output.rows if self.counts_rows else 0
+
+    def outlet(self, channel: int) -> Outlet | None:
+        """None if brewers cannot write for themselves."""
+        shared = self._writer.file and self._writer.file.share()
+        return Outlet(channel, *shared) if shared else None
+
+    def written(self) -> int:
+        assert self._writer.file
+        self._writer.write(memoryview(b""), 0)  # The header waits for the first batch.
+        return self._writer.file.size()

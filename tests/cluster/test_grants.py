@@ -1,0 +1,184 @@
+"""Brewers that write their own results, at offsets that the coordinator grants."""
+
+import os
+import resource
+import signal
+from contextlib import closing
+from dataclasses import replace
+
+import psutil
+import pytest
+
+from brewery.brewer.kept import BLOCK_BYTES, Kept
+from brewery.connectors.files.outputs import Output
+from brewery.coordinator import checkpoints, stages
+from brewery.coordinator.executors import open_executor
+from brewery.coordinator.report import Settings
+from brewery.coordinator.run import run_job
+from brewery.errors import DataError
+from brewery.manifest import load_job
+from brewery.ops import work
+from brewery.protocol import Grant, Outlet, Result, Task
+from tests.cluster.hosts import ROW_WISE, SHUFFLING, UNSEEN, brewers, rows, until
+from tests.cluster.mischief import Act
+from tests.cluster.test_resume import counts, files, to
+
+TEXT = rows(200_000)
+CHUNK_BYTES = 400_000
+
+
+@pytest.fixture(scope="module")
+def host(key):
+    with closing(open_executor(0, listen="127.0.0.1:0", key_file=key)) as cluster, brewers(cluster.address, key) as up:
+        until(lambda: cluster.brewers == 2)
+        yield cluster, psutil.Process(up.pid)
+
+
+@pytest.fixture
+def remote(host):
+    return host[0]
+
+
+@pytest.fixture
+def share(monkeypatch):
+    """Call it to have even small jobs shared. It returns the sizes that brewers write, as they come."""
+
+    def share():
+        sizes, skip = [], Output.skip
+        monkeypatch.setattr(stages, "MIN_SHARED_BYTES", 0)
+        monkeypatch.setattr(Output, "skip", lambda output, size: sizes.append(size) or skip(output, size))
+        return sizes
+
+    return share
+
+
+SCRIPT = "[script: {inputs: [k], outputs: {big: str}, mode: row, code: 'big = k.upper()'}]"
+JOBS = {
+    "plain": (True, {}),
+    "rejects": (True, {"data": rows(200_000, bad_every=4000), "rejects": {"table": "out/rejects.csv"}}),
+    "append": (True, to("result.csv", "append")),
+    "a byte order mark": (True, to("result.csv", encoding="utf-16")),
+    "JSON Lines": (True, to("result.jsonl", type="json")),
+    "a union": (True, {"other": TEXT, "steps": "[union: {right: other}]"}),
+    "a sort": (True, {"steps": SHUFFLING.replace("k, note", "n")}),
+    "an unseen input": (True, {"source": UNSEEN}),
+    "a JSON array": (False, to("result.json", type="json")),
+    "compressed": (False, to("result.csv.gz")),
+    "the user's code": (False, {"steps": SCRIPT}),
+}
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_the_bytes_and_counts_are_the_same(job, remote, share, monkeypatch, name):
+    is_shared, changes = JOBS[name]
+    monkeypatch.chdir(job.path)
+    job.write(**{"data": TEXT, "steps": ROW_WISE, **changes})
+
+    def outcome():
+        job.output.parent.mkdir(exist_ok=True)
+        job.output.write_text("n,k,note,twice\n1,old,row,2")
+        return counts(job.run(remote, chunk_bytes=CHUNK_BYTES)), files(job)
+
+    expected, sizes = outcome(), share()
+    assert outcome() == expected
+    assert sum(sizes) > expected[0].bytes_written / 2 if is_shared else not sizes
+
+
+def test_a_brewer_that_cannot_open_the_file_sends_its_bytes(job, remote, share, monkeypatch):
+    expected, sizes, real = job.write(TEXT, ROW_WISE).result(), share(), Output.share
+    monkeypatch.setattr(Output, "share", lambda output: ("/nowhere", real(output)[1]))
+    assert job.result(executor=remote, chunk_bytes=CHUNK_BYTES) == expected
+    assert not sizes
+
+
+def test_brewers_that_die_with_kept_results(job, host, share):
+    remote, process = host
+    expected, sizes, killed = job.write(TEXT, ROW_WISE).result(), share(), []
+
+    def watch(_):
+        if sizes and not killed:
+            killed.extend(process.children()[0].children())
+            for brewer in killed:
+                brewer.send_signal(signal.SIGKILL)
+
+    run_job(load_job(job.path), remote, Settings(CHUNK_BYTES), watch)
+    assert len(killed) == 2
+    assert files(job) == {"result.csv": expected.encode()}
+
+
+def test_a_late_fault_leaves_the_old_output_and_nothing_else(job, remote, share):
+    job.write(TEXT, ROW_WISE).run()
+    old, sizes = files(job), share()
+    with pytest.raises(DataError, match=r"in\.csv, line 300002, column 'n'"):
+        job.write(TEXT + "oops,k,note\n", ROW_WISE).run(remote, chunk_bytes=CHUNK_BYTES)
+    assert sizes
+    assert files(job) == old
+
+
+@pytest.mark.parametrize("resume", [True, False])
+def test_after_an_interrupt(job, remote, share, monkeypatch, resume):
+    expected, sizes = job.write(TEXT, ROW_WISE).result(), share()
+    monkeypatch.setattr(checkpoints, "INTERVAL_S", 0)
+
+    def watch(_):
+        if len(sizes) > 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run_job(load_job(job.path), remote, Settings(CHUNK_BYTES), watch)
+    with open(job.output.with_name(".result.csv.brewery-staging"), "r+b", buffering=0) as late:
+        report = job.run(remote, chunk_bytes=CHUNK_BYTES, resume=resume)
+        if not resume:  # It may be another job by now, whose output the old one's brewers must not reach.
+            late.write(b"late")
+    assert files(job) == {"result.csv": expected.encode()}
+    assert any("resumed after" in note for note in report.notes) == resume
+
+
+@pytest.fixture
+def kept(tmp_path):
+    """A brewer that has kept a result, the result, and the file."""
+    (path := tmp_path / "file").touch()
+    result = Result(outputs=[work.Output(0, os.urandom(size), 1) for size in (5 * BLOCK_BYTES + 7, 9, 2 * BLOCK_BYTES)])
+    brewer = Kept(Outlet(0, str(path), path.stat().st_ino), is_remote=True)
+    assert brewer.offer(1, Task(Act(number=0), keep_from=0), replace(result)).kept_bytes == result.bytes_for(0)
+    return brewer, result, path
+
+
+@pytest.mark.parametrize("offset", [0, 1, BLOCK_BYTES - 7, BLOCK_BYTES])
+def test_a_brewer_writes_whole_blocks_only(kept, offset):
+    brewer, result, path = kept
+    rest = brewer.place(Grant(1, offset))
+    with path.open("r+b") as file:
+        file.seek(offset)
+        for output in rest.outputs:
+            file.write(output.data)
+            assert not output.detail or file.tell() % BLOCK_BYTES == output.detail % BLOCK_BYTES == 0
+            file.seek(output.detail or 0, os.SEEK_CUR)
+    assert path.read_bytes()[offset:] == b"".join(output.data for output in result.outputs)
+    assert sum(output.detail or 0 for output in rest.outputs) >= 5 * BLOCK_BYTES
+
+
+def test_a_brewer_that_is_late_writes_nothing(kept):
+    brewer, result, path = kept
+    published = path.rename(path.with_name("published"))
+    path.touch()
+    assert brewer.place(Grant(1, 0)) == result
+    assert path.read_bytes() == published.read_bytes() == b""
+
+
+def test_a_brewer_that_runs_out_of_room_sends_its_bytes(kept):
+    brewer, result, _ = kept
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2 * BLOCK_BYTES, limits[1]))
+    try:
+        rest = brewer.place(Grant(1, 0))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert rest == result
+
+
+def test_results_that_will_never_be_claimed_are_dropped(kept):
+    brewer, _, _ = kept
+    brewer.offer(2, Task(Act(number=0), position=1, keep_from=1), Result())
+    with pytest.raises(KeyError):
+        brewer.place(Grant(1, 0))
