@@ -6,6 +6,8 @@ import os
 import signal
 import sys
 
+from brewery.memory_file import memory_file
+
 _BREWER_ENVIRONMENT = {
     "POLARS_MAX_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -35,7 +37,7 @@ class Pool:
     def __init__(self) -> None:
         orders, self._orders = os.pipe()
         self.reports_fd, reports = os.pipe()
-        self.arena_fd = os.memfd_create("brewery-results")
+        self.arena_fd = memory_file("brewery-results")
         command = [sys.executable, "-P", "-m", "brewery.brewer.nursery", str(reports), str(self.arena_fd)]
         environment = {**os.environ, **_BREWER_ENVIRONMENT, "PYTHONPATH": os.pathsep.join(sys.path)}
         # Standard output may carry the job's data, so whatever a user's function prints goes to standard error.

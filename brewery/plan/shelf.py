@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import weakref
 from array import array
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from typing import IO
 
 from brewery.connectors.files.streams import write_all
 from brewery.errors import OutsideError
+from brewery.memory_file import memory_file
 from brewery.ops.blocks import Block, Format, StoredRows
 from brewery.ops.work import Output
 from brewery.piece import Extent, File, Piece, Segment, read
@@ -83,7 +83,7 @@ class _Files:
     def append(self, data: memoryview) -> tuple[File, int]:
         in_memory = data.nbytes <= self._budget.free_bytes
         if in_memory not in self._open:
-            self._open[in_memory] = open(os.memfd_create("brewery-shelf"), "wb") if in_memory else disk_file()  # noqa: SIM115
+            self._open[in_memory] = open(memory_file("brewery-shelf"), "wb") if in_memory else disk_file()  # noqa: SIM115
         file, start = self._open[in_memory], self._sizes[in_memory]
         try:
             write_all(file.fileno(), data)
