@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from brewery.errors import JobError, Place, UnfitValue
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from brewery.ops.batch import Batch
 
 ID = "_id"
+SAMPLE_SIZE = 100
+"""How many of a destination's documents show what form its fields have."""
 FieldPath = tuple[str, ...]
 """The names that lead to a value through nested objects. Lists add nothing to it."""
 
@@ -42,6 +44,23 @@ def value_at(document: Any, name: str) -> Any:
         return document.get(name)
     parent, _, rest = name.partition(".")
     return value_at(document.get(parent), rest)
+
+
+def parent_among(name: str, names: Container[str]) -> str | None:
+    """The one of `names` that a name with dots leads through."""
+    return next((name[:at] for at, letter in enumerate(name) if letter == "." and name[:at] in names), None)
+
+
+def nested(row: Mapping[str, Any]) -> dict[str, Any]:
+    """A document in which each name with dots has become a path."""
+    document: dict[str, Any] = {}
+    for name, value in row.items():
+        *parents, last = name.split(".")
+        within = document
+        for parent in parents:
+            within = within.setdefault(parent, {})
+        within[last] = value
+    return document
 
 
 def map_leaves(values: pl.Series, change: Callable[[FieldPath, pl.Series], pl.Series], path: FieldPath) -> pl.Series:

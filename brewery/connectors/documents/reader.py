@@ -18,6 +18,8 @@ from brewery.piece import Piece, Reach
 from brewery.schema import Column, Type
 
 UTC_DATETIME = Type("datetime", 0)
+EXAMPLES = 1000
+"""How many documents give the columns, if none matches."""
 
 
 class Documents(ABC):

@@ -6,11 +6,13 @@ from collections.abc import Collection, Sequence
 
 from brewery.connectors.documents.loading import Outcome
 from brewery.connectors.elasticsearch.client import OVERLOADED, Client, RequestFailed, attempts, path_of, reason_of
+from brewery.connectors.elasticsearch.mapping import Json
 from brewery.errors import BreweryError, DataError, OutsideError, Place
 
 CONFLICT = 409
 _PASSING = (OVERLOADED, 503)
-_BULK = "/_bulk?filter_path=items.*.status,items.*.error"
+_BULK = "/_bulk?filter_path=items.*.status,items.*.error,items.*.failure_store"
+_DIVERTED = {"status": 400, "error": "it went to the data stream's failure store, which has the reason"}
 
 
 def send_bulk(
@@ -46,10 +48,12 @@ def send_bulk(
             error = OutsideError(f"{len(waiting):,} rows were sent, but {len(items):,} answered", Place(client.label))
             break
 
-        failed = {}
+        failed: dict[int, Json] = {}
         for position, item in zip(waiting, items, strict=True):
             (result,) = item.values()
-            if result["status"] < 300 or result["status"] in harmless:
+            if result.get("failure_store") == "used":  # Its status is that of a success.
+                failed[position] = _DIVERTED
+            elif result["status"] < 300 or result["status"] in harmless:
                 written.add(position)
             else:
                 failed[position] = result

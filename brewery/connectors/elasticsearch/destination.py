@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from pydantic import AliasChoices, Field, field_validator
 
 from brewery.connectors.base import Destination, Folders, Load, Writer
-from brewery.connectors.documents.columns import ID, key_columns
+from brewery.connectors.documents.columns import ID, SAMPLE_SIZE, key_columns, parent_among
 from brewery.connectors.documents.loading import DocumentWriter, Outcome, Target
 from brewery.connectors.elasticsearch.bulk import CONFLICT, send_bulk
 from brewery.connectors.elasticsearch.client import Client, ElasticConnection, RequestFailed, path_of
@@ -86,7 +86,9 @@ class _Index(Target):
         self._require_names()
         fields = fields_of(self._definition["mappings"])
         types = {name: type for name, field in fields.items() if (type := PLAIN_TYPES.get(field.get("type", "")))}
-        self.encoder = BulkEncoder(label=self.label, key=self._key, field_types=types, as_json=json_columns(schema))
+        self.encoder = BulkEncoder(
+            label=self.label, key=self._key, field_types=types, as_json=json_columns(schema), paths=self._paths()
+        )
         if self._needs_finder() and fields.keys() >= set(self._key):
             KeyFinder(client, self._key, self._indexes)
 
@@ -98,6 +100,17 @@ class _Index(Target):
         if self._key and ID in self._schema and self._key != (ID,):
             message = "a column named _id says which document a row is, so it must be the whole key"
             raise JobError(message, Place(self.label), "Set `key: _id`, or rename or drop that column.")
+
+    def _paths(self) -> frozenset[str]:
+        """A document can hold `a.b` both as one name and as a path, so an upsert must spell it as the index does."""
+        paths = {name for name in self._schema if "." in name and not parent_among(name, self._schema)}
+        if self._definition["mappings"].get("subobjects") in (False, "false"):
+            return frozenset()
+        if paths and self._key and self._indexes:
+            answer = self._client.call("POST", path_of(self.label, "/_search"), {"size": SAMPLE_SIZE}, absent=403)
+            hits = answer["hits"]["hits"] if answer else []
+            paths -= {name for hit in hits for name in hit.get("_source", ())}
+        return frozenset(paths)
 
     def _needs_finder(self) -> bool:
         return bool(self._indexes and self._key and ID not in self._key)
@@ -111,7 +124,7 @@ class _Index(Target):
         elif not self._indexes:
             self._indexes = describe_indexes(self._client, self.label)  # Another run may have made it meanwhile.
             if not self._indexes:
-                self._client.call("PUT", path_of(self.label), repeatable=False)
+                self._create()
                 self.was_created = True
 
         # The mapping is read back, since the server's templates may have added to it.
@@ -121,6 +134,14 @@ class _Index(Target):
         if self._needs_finder():
             require_whole(self._client.call("POST", path_of(self.label, "/_refresh")), self.label)
             self._finder = KeyFinder(self._client, self._key, describe_indexes(self._client, self.label))
+
+    def _create(self) -> None:
+        try:
+            self._client.call("PUT", path_of(self.label), repeatable=False)
+        except RequestFailed as error:
+            if self._mode != "append" or "creates data streams only" not in str(error):
+                raise
+            self._client.call("PUT", "/_data_stream" + path_of(self.label), repeatable=False)
 
     def split(self, data: bytes) -> list[bytes]:
         return data.split(ROW_END)

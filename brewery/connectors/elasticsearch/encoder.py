@@ -8,10 +8,10 @@ from base64 import urlsafe_b64encode
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from brewery import casts
-from brewery.connectors.documents.columns import ID, FieldPath, map_leaves, require_values
+from brewery.connectors.documents.columns import ID, FieldPath, map_leaves, nested, require_values
 from brewery.connectors.json.encoder import json_lines
 from brewery.errors import Place, UnfitValue, shorten
 from brewery.lazy import pl
@@ -26,6 +26,7 @@ ROW_END = b"\0"
 _CREATE = b'{"create":{"_id":%b}}\n%b\n'
 _UPDATE = b'{"update":{"_id":%b,"retry_on_conflict":3}}\n{"doc":%b,"doc_as_upsert":true}\n'
 _MAX_ID_BYTES = 512
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,15 +38,30 @@ class BulkEncoder(Encoder):
     field_types: Mapping[str, Type]
     """What the index already takes some fields for."""
     as_json: frozenset[str]
+    paths: frozenset[str]
+    """The columns whose dots lead into objects."""
 
     def encode(self, batch: Batch) -> bytes:
         require_values(batch, self.key, self.label)
         for name in batch.slots:
             batch = self._fitted(batch, name)
-        names = [name for name in batch.slots if name != ID]
-        documents = json_lines(batch.select(names), self.as_json).splitlines() if names else [b"{}"] * batch.height
         form = _UPDATE if self.key else _CREATE
-        return ROW_END.join(map(form.__mod__, zip(self._ids(batch), documents, strict=True)))
+        return ROW_END.join(map(form.__mod__, zip(self._ids(batch), self._documents(batch), strict=True)))
+
+    def _documents(self, batch: Batch) -> list[bytes]:
+        names = [name for name in batch.slots if name != ID]
+        if not self.paths:
+            return json_lines(batch.select(names), self.as_json).splitlines() if names else [b"{}"] * batch.height
+        shape: dict[str, Any] = {name: name for name in names if name not in self.paths}
+        return self._json(batch, shape | nested({name: name for name in names if name in self.paths}))
+
+    def _json(self, batch: Batch, shape: dict[str, Any] | str) -> list[bytes]:
+        """Each row's value of a column, or of an object whose members are shapes in turn."""
+        if isinstance(shape, str):
+            start = len(b"{%b:" % _quoted(shape))
+            return [line[start:-1] for line in json_lines(batch.select([shape]), self.as_json).splitlines()]
+        form = b"{%b}" % b",".join(_quoted(key).replace(b"%", b"%%") + b":%b" for key in shape)
+        return list(map(form.__mod__, zip(*(self._json(batch, member) for member in shape.values()), strict=True)))
 
     def _ids(self, batch: Batch) -> Iterable[bytes]:
         """As JSON strings."""
@@ -54,7 +70,7 @@ class BulkEncoder(Encoder):
             if len(unfit := texts.filter(~texts.str.len_bytes().is_between(1, _MAX_ID_BYTES))):
                 message = f"an id must have 1 to {_MAX_ID_BYTES} bytes, unlike {shorten(unfit[0])}"
                 raise UnfitValue(message, Place(self.label, column=ID))
-            return (json.dumps(text).encode() for text in texts.to_list())
+            return map(_quoted, texts.to_list())
         if self.key:
             keys = json_lines(batch.select(sorted(self.key))).splitlines()
             return (b'"%b"' % urlsafe_b64encode(blake2b(key, digest_size=18).digest()) for key in keys)
@@ -91,3 +107,7 @@ class BulkEncoder(Encoder):
         if len(values):
             message = f"the index maps this field as {target}, which cannot hold {shorten(str(values[0]))}"
             raise UnfitValue(message, Place(self.label, column=name), "Change the value in a step, or the mapping.")
+
+
+def _quoted(text: str) -> bytes:
+    return _encode(text).encode()

@@ -19,6 +19,8 @@ from brewery.errors import DataError, JobError, Place
 
 Key = tuple[Any, ...]
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MAX_DATES = 250
+"""Each date in a search becomes clauses of its own, of which a server may allow only 1,024."""
 
 
 class KeyFinder:
@@ -55,19 +57,22 @@ class KeyFinder:
 
     def _find(self, wanted: list[tuple[Key, Json]]) -> dict[Key, bytes]:
         """The search matches any mix of the keys' parts, so it may have to be narrowed."""
-        filters = []
+        filters, dates = [], 0
         for name, (field, longest) in zip(self._types, self._searched, strict=True):
             values = list({value_at(document, name) for _, document in wanted})
             if longest and max(len(str(value)) for value in values) > longest:
                 message = f"the index cannot find a key of more than {longest} characters (ignore_above)"
                 raise DataError(message, Place(self._client.label, column=name))
             filters.append({"terms": {field: values}})
+            dates += len(values) if self._types[name] in DATES else 0
+        if dates > _MAX_DATES and len(wanted) > 1:
+            return self._find_halves(wanted)
         body = {"query": {"bool": {"filter": filters}}, "_source": list(self._types), "size": self._most}
         hits = search(self._client, self._client.label, body | {"track_total_hits": self._most + 1})["hits"]
         if hits["total"]["value"] > len(hits["hits"]):
             if len(wanted) == 1:
                 raise self._not_unique(wanted[0][0])
-            return self._find(wanted[: len(wanted) // 2]) | self._find(wanted[len(wanted) // 2 :])
+            return self._find_halves(wanted)
         keys = {key for key, _ in wanted}
         found: dict[Key, bytes] = {}
         for hit in hits["hits"]:
@@ -77,6 +82,9 @@ class KeyFinder:
                 routing = {"routing": hit["_routing"]} if "_routing" in hit else {}
                 found[key] = json.dumps({"update": {"_id": hit["_id"], "retry_on_conflict": 3, **routing}}).encode()
         return found
+
+    def _find_halves(self, wanted: list[tuple[Key, Json]]) -> dict[Key, bytes]:
+        return self._find(wanted[: len(wanted) // 2]) | self._find(wanted[len(wanted) // 2 :])
 
     def _not_unique(self, key: Key) -> DataError:
         values = ", ".join(f"{name} = {value}" for name, value in zip(self._types, key, strict=True))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 from brewery.connectors.elasticsearch.client import Client, RequestFailed, path_of, reason_of
 from brewery.connectors.elasticsearch.mapping import Json, fields_of
@@ -50,13 +49,15 @@ def search(client: Client, index: str, body: Json) -> Json:
 
 
 def require_whole(answer: Json, label: str) -> None:
-    """A server that lacks time or a shard still answers 200."""
-    shards = answer.get("_shards", {})
+    """A server that lacks time, a shard or a remote cluster still answers 200."""
+    shards, clusters = answer.get("_shards", {}), answer.get("_clusters", {})
     if answer.get("timed_out"):
         cause = "the search timed out"
     elif shards.get("failed"):
         failures = shards.get("failures") or [{}]
         cause = f"{shards['failed']} of {shards['total']} shards failed: {reason_of(failures[0].get('reason', '?'))}"
+    elif clusters.get("successful") != clusters.get("total"):
+        cause = f"only {clusters['successful']} of {clusters['total']} clusters answered in full"
     else:
         return
     raise OutsideError(f"the answer is incomplete: {cause}", Place(label))
@@ -73,7 +74,7 @@ def all_hits(client: Client, index: str, request: Json, most: int, limit: int | 
     pit = {"id": opened[id_key], "keep_alive": _KEEP_ALIVE}
     try:
         require_whole(opened, client.label)
-        body: dict[str, Any] = {**request, "pit": pit, "sort": sort, "track_total_hits": True}
+        body: Json = {**request, "pit": pit, "sort": sort, "track_total_hits": True}
         size, count, total = _FIRST_HITS, 0, None
         while total is None or count < total:
             answer = client.call("POST", _SEARCH, body | {"size": min(size, most, limit - count if limit else most)})
@@ -96,7 +97,8 @@ def all_hits(client: Client, index: str, request: Json, most: int, limit: int | 
 
 
 def _opensearch_sort(client: Client) -> list[str]:
-    """Before OpenSearch had `_shard_doc`, ids must break the ties between shards."""
-    about = client.call("GET", "/", absent=403)
-    version = tuple(map(int, about["version"]["number"].split(".")[:2])) if about else ()
-    return ["_shard_doc"] if version >= _SHARD_DOC_SINCE else ["_doc", "_id"]
+    """A page may not end in a tie. OpenSearch's `_shard_doc` is unique only within an index, and older ones lack it."""
+    about = (client.call("GET", "/", absent=403) or {}).get("version", {})
+    # Without `distribution`, it is posing as Elasticsearch 7.10.
+    version = tuple(map(int, about["number"].split(".")[:2])) if "distribution" in about else ()
+    return ["_shard_doc", "_index"] if version >= _SHARD_DOC_SINCE else ["_doc", "_id", "_index"]

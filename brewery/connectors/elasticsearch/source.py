@@ -13,7 +13,7 @@ from pydantic import AliasChoices, Field, field_validator
 from brewery.connectors.base import Extract, Folders, Reader, Source
 from brewery.connectors.documents.columns import ID, FieldPath, value_at
 from brewery.connectors.documents.filters import as_filter, pasted_value
-from brewery.connectors.documents.reader import UTC_DATETIME, DocumentReader, Documents
+from brewery.connectors.documents.reader import EXAMPLES, UTC_DATETIME, DocumentReader, Documents
 from brewery.connectors.elasticsearch.client import Client, ElasticConnection
 from brewery.connectors.elasticsearch.mapping import DATES, PLAIN_TYPES, Json, fields_of
 from brewery.connectors.elasticsearch.search import all_hits, describe_indexes, most_hits, whole_documents
@@ -26,7 +26,6 @@ from brewery.template import Template
 
 _LANGUAGES = {"script", "query_string", "simple_query_string", "regexp", "wildcard", "wrapper", "kql"}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?)?", re.ASCII)
-_EXAMPLES = 1000
 
 
 def _paste(path: FieldPath, template: Template) -> Any:
@@ -103,7 +102,7 @@ class _Hits(Documents):
         return self._search(self._extract.query, self._extract.limit)
 
     def examples(self) -> Iterator[bytes]:
-        if blocks := list(self._search({}, _EXAMPLES)):
+        if blocks := list(self._search({}, EXAMPLES)):
             yield from blocks
             return
         names = [name for name, types in self._mapped.items() if not types & {"object", "nested", "alias"}]

@@ -80,10 +80,8 @@ class Staging:
     def finish(self, rows: int) -> None:
         call, place = self._client.call, Place(self._client.label)
         # Had another run deleted the copy, the next bulk would have made a plain index of the same name.
-        if (
-            written_index(describe_indexes(self._client, self.name), self._client.label)["settings"].get("index.hidden")
-            != "true"
-        ):
+        copy = written_index(describe_indexes(self._client, self.name), self._client.label)
+        if copy["settings"].get("index.hidden") != "true":
             raise OutsideError("another run replaced the index meanwhile", place)
         require_whole(call("POST", path_of(self.name, "/_refresh")), self._client.label)
         count = call("GET", path_of(self.name, "/_count"))["count"]

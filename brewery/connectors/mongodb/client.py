@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
     Db = Database[Any]
 
-_CONNECT_MS = 5000
+_CONNECT_S = 5.0
+_ELECTION_S = 30.0
+"""The wait for a replica set to choose a new primary, which takes about 12 seconds."""
 _WRONG_LOGIN = 18
 
 
@@ -54,14 +56,17 @@ class MongoConnection(Model):
             raise OutsideError("MongoDB needs pymongo", hint="Run: pip install 'brewery-etl[mongodb]'") from None
 
         in_uri = {name.lower() for name in parse_qs((self.uri or "").partition("?")[2])}
-        wait_ms = min(_CONNECT_MS, int(self.timeout * 1000))
-        waits = {
-            "serverSelectionTimeoutMS": wait_ms,
-            "connectTimeoutMS": wait_ms,
-            "socketTimeoutMS": int(self.timeout * 1000),
+        waits_s = {
+            "serverSelectionTimeoutMS": min(_ELECTION_S, self.timeout),
+            "connectTimeoutMS": min(_CONNECT_S, self.timeout),
+            "socketTimeoutMS": self.timeout,
         }
+        # A wrong address is told sooner than an election could end, unless `uri` asks for waits of its own.
+        first_wait_s = None if any(name.endswith("timeoutms") for name in in_uri) else min(_CONNECT_S, self.timeout)
         options: dict[str, Any] = {
-            **{name: value for name, value in waits.items() if name.lower() not in in_uri},
+            **{name: int(wait_s * 1000) for name, wait_s in waits_s.items() if name.lower() not in in_uri},
+            "tz_aware": False,  # These two override `uri`, which must not change what is read.
+            "uuidRepresentation": "unspecified",
             "datetime_conversion": "DATETIME_AUTO",  # Or one date outside Python's years would end a read.
             "port": None if self.uri else self.port,
             "username": self.username,
@@ -84,7 +89,8 @@ class MongoConnection(Model):
                 database = client[self.database] if self.database else client.get_default_database()
                 if not database.write_concern.acknowledged:
                     raise JobError("with w=0 the server reports no failed write", Place(label), "Remove it from `uri`.")
-                database.command("ping")
+                with pymongo.timeout(first_wait_s):
+                    database.command("ping")
         except BaseException:
             client.close()
             raise

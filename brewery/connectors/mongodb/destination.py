@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from brewery.connectors.base import Destination, Folders, Load, Writer
-from brewery.connectors.documents.columns import ID, key_columns, value_at
+from brewery.connectors.documents.columns import ID, SAMPLE_SIZE, key_columns, parent_among, value_at
 from brewery.connectors.documents.loading import DocumentWriter, Outcome, Target, is_staging, staging_name
 from brewery.connectors.files.writer import require_distinct_names
 from brewery.connectors.json.encoder import json_columns
@@ -23,7 +23,6 @@ from brewery.schema import STR, Schema, require_column
 if TYPE_CHECKING:
     from brewery.connectors.mongodb.client import Db
 
-_SAMPLE_SIZE = 100
 _UNAUTHORIZED = 13
 # MongoDB compares values only within one of these families. A bool is an int to Python, so it goes first.
 _FAMILIES: dict[type, tuple[str, ...]] = {
@@ -64,8 +63,13 @@ class _Collection(Target):
     """Making one changes nothing, and raises whatever can be known beforehand."""
 
     def __init__(self, database: Db, load: MongoLoad, schema: Schema | None) -> None:
+        from pymongo import ReadPreference
+        from pymongo.read_concern import ReadConcern
+
         self.label = load.table
         self.notes = []
+        # Whatever `uri` prefers, a count must see the latest writes.
+        database = database.with_options(read_preference=ReadPreference.PRIMARY, read_concern=ReadConcern("local"))
         self._database = database
         self._mode = load.mode
         self._staging: str | None = None
@@ -98,7 +102,7 @@ class _Collection(Target):
 
         self._require_paths(schema)
         self._key = key_columns(schema, load.key if self._mode == "upsert" else (), self.label)
-        sample = list(self._real.find(limit=_SAMPLE_SIZE))
+        sample = list(self._real.find(limit=SAMPLE_SIZE))
         held = {name: [value for each in sample if (value := value_at(each, name)) is not None] for name in schema}
         object_ids = {require_column(name, schema) for name in load.object_ids}
         for name, column in schema.items():
@@ -121,10 +125,9 @@ class _Collection(Target):
         require_distinct_names(schema, self.label)
         for name in schema:
             parts = name.split(".")
-            parents = [".".join(parts[:count]) for count in range(1, len(parts))]
             if "" in parts or "\0" in name:
                 reason = "a name cannot be empty, hold NUL, or have a dot that is not between two names"
-            elif parent := next(filter(schema.__contains__, parents), None):
+            elif parent := parent_among(name, schema):
                 reason = f"a dot makes this a field within {parent!r}, which is a column too"
             elif self._mode == "upsert" and any(part.startswith("$") for part in parts):
                 reason = "an upsert would take a name that starts with $ for an operator"
@@ -181,6 +184,14 @@ class _Collection(Target):
         return rows
 
     def send(self, rows: Sequence[bytes], first: int) -> Outcome:
+        outcome = self._send_once(rows, first)
+        # The driver repeats inserts after an election, but never an update of many. Ours are safe to repeat.
+        if self._key and outcome.in_doubt:
+            again = self._send_once(rows, first)
+            return again._replace(in_doubt=outcome.in_doubt[len(again.written) :])
+        return outcome
+
+    def _send_once(self, rows: Sequence[bytes], first: int) -> Outcome:
         from bson.raw_bson import RawBSONDocument
         from pymongo import InsertOne, UpdateMany, errors
 

@@ -11,7 +11,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from brewery import casts
-from brewery.connectors.documents.columns import ID, FieldPath, map_leaves, require_values
+from brewery.connectors.documents.columns import ID, FieldPath, map_leaves, nested, require_values
 from brewery.errors import OutsideError, Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.emit import Encoder
@@ -57,7 +57,7 @@ class BsonEncoder(Encoder):
         if self.key:
             documents = map(partial(self._update, list(filter(is_identity, names))), documents)
         elif any("." in name for name in names):
-            documents = map(_nested, documents)
+            documents = map(nested, documents)
         try:
             encoded = list(map(bson.encode, documents))
         except (bson.errors.BSONError, OverflowError) as error:
@@ -67,7 +67,7 @@ class BsonEncoder(Encoder):
         return b"".join(encoded)
 
     def _update(self, identity: list[str], row: Document) -> Document:
-        match = {name: row[name] for name in self.key}
+        match = {name: {"$eq": row[name]} for name in self.key}  # A bare object could be taken for an operator.
         kept = {name: row.pop(name) for name in identity}  # A document that exists keeps its own.
         return {"q": match, "u": {"$set": row, "$setOnInsert": kept} if kept else {"$set": row}}
 
@@ -101,18 +101,6 @@ class BsonEncoder(Encoder):
                     "Set load.truncate_datetimes: true, or cast the column to str.",
                 )
         return values.cast(pl.Datetime("ms"))
-
-
-def _nested(row: Document) -> Document:
-    """A name with dots is a path, as it is in filters and updates."""
-    document: Document = {}
-    for name, value in row.items():
-        *parents, last = name.split(".")
-        within = document
-        for parent in parents:
-            within = within.setdefault(parent, {})
-        within[last] = value
-    return document
 
 
 @cache

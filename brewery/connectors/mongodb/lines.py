@@ -47,7 +47,7 @@ class Lines:
             return UTC_DATETIME
         if classes == {bytes}:
             return Type("other", foreign=pl.Binary())
-        if classes == {float} or (_Infinity in classes and classes <= {_Infinity, float, int}):
+        if classes == {float} or (_Infinity in classes and classes <= {_Infinity, float, int, Int64}):
             return FLOAT
         if Decimal128 in classes and classes <= {Decimal128, int, Int64}:
             whole, scale = self._digits.get(name, (0, 0))

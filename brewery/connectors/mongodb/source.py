@@ -12,7 +12,7 @@ from pydantic import AliasChoices, Field
 from brewery.connectors.base import Extract, Folders, Reader, Source
 from brewery.connectors.documents.columns import ID, FieldPath
 from brewery.connectors.documents.filters import as_filter, pasted_value
-from brewery.connectors.documents.reader import DocumentReader, Documents
+from brewery.connectors.documents.reader import EXAMPLES, DocumentReader, Documents
 from brewery.connectors.mongodb.client import MongoConnection, reporting
 from brewery.errors import JobError, Place, did_you_mean
 from brewery.model import KEEPS_TEMPLATE
@@ -22,7 +22,6 @@ from brewery.template import Template
 if TYPE_CHECKING:
     from brewery.connectors.mongodb.client import Db
 
-_EXAMPLES = 1000
 _BLOCK_CHARACTERS = 1 << 20
 _TYPE_MARKS = {"$oid", "$date", "$numberDecimal", "$numberLong", "$numberInt", "$numberDouble", "$uuid", "$binary"}
 
@@ -86,7 +85,7 @@ class _Found(Documents):
 
     def examples(self) -> Iterator[bytes]:
         yield b'{"_id":null}\n'
-        yield from self._find({}, _EXAMPLES)
+        yield from self._find({}, EXAMPLES)
 
     def type_of(self, name: str, found: Column) -> Type:
         return self._lines.type_of(name, found.type)

@@ -36,6 +36,17 @@ def only(given, *known):
     require(set(given) <= set(known), f"unknown keys {sorted(set(given) - set(known))}")
 
 
+def merged(old, new):
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return old | {key: merged(old.get(key), value) for key, value in new.items()}
+
+
+def at(document, name):
+    parent, _, rest = name.partition(".")
+    return at(document[parent], rest) if rest and parent in document else document.get(name)
+
+
 @dataclass
 class Index:
     settings: dict
@@ -96,7 +107,7 @@ class Index:
         if kind == "range":
             return lambda document: all(RANGES[sign](document[name], bound) for sign, bound in wanted.items())
         texts = set(map(str, wanted if kind == "terms" else [wanted]))
-        return lambda document: str(document.get(name)) in texts
+        return lambda document: str(at(document, name)) in texts
 
 
 class FakeElasticsearch:
@@ -249,7 +260,7 @@ class FakeElasticsearch:
         if verb == "update":
             only(document, "doc", "doc_as_upsert")
             require(exists or document.get("doc_as_upsert"), f"[{id}]: document missing", 404)
-            document = index.stored.get(id, {}) | document["doc"]
+            document = merged(index.stored.get(id), document["doc"])
         index.check(document)
         index.stored[id] = document
         return 200 if exists else 201
@@ -302,6 +313,7 @@ class FakeElasticsearch:
         if isinstance(kept, dict):
             only(kept, *["exclude_vectors"] * hides)
             kept, hides = None, kept["exclude_vectors"]
+        kept = kept and {*kept, *(name.partition(".")[0] for name in kept)}
         for index, documents in views:
             require(size <= int(index.settings.get("index.max_result_window", 10_000)), "Result window is too large")
             matches = index.matcher(body.get("query", {"match_all": {}}))

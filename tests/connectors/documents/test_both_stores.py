@@ -88,6 +88,24 @@ def test_upsert_changes_documents_from_elsewhere_and_the_last_row_wins(store, mo
     ]
 
 
+def test_dots_lead_into_objects(store):
+    store.seed([{"n": 1, "home": {"city": "old", "zip": 1}}])
+    odd = '%b":\t\x7fé'
+    store.load({"n": [1, 2], "home.city": ["a", None], f"home.at.{odd}": [[1], []]}, "upsert", key="n")
+    store.load({"home.city": ["c"], "n": [3]}, "append")
+    assert store.rows() == [
+        {"n": 1, "home": {"city": "a", "zip": 1, "at": {odd: [1]}}},
+        {"n": 2, "home": {"city": None, "at": {odd: []}}},
+        {"n": 3, "home": {"city": "c"}},
+    ]
+
+
+def test_a_key_may_lie_within_an_object(store):
+    store.seed([{"n": 0, "home": {"zip": 1}}])
+    store.load({"home.zip": [1, 2], "n": [1, 2]}, "upsert", key="home.zip")
+    assert store.rows() == [{"n": n, "home": {"zip": n}} for n in (1, 2)]
+
+
 def test_upsert_by_id(store):
     for value in ("a", "b"):
         store.load({"_id": ["x", "y"], "n": [1, 2], "v": [value, "same"]}, "upsert", key="_id")

@@ -3,8 +3,9 @@
 import ssl
 import subprocess
 from contextlib import closing
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -134,6 +135,32 @@ def test_upsert_matches_a_date_however_it_was_written(opensearch_index):
     assert [row["n"] for row in opensearch_index.rows()] == [1, 2]
 
 
+@pytest.mark.parametrize("key", ["day", "day,at"])
+def test_upsert_finds_more_dates_than_a_search_may_have_clauses(opensearch_index, key):
+    days = [date(2000, 1, 1) + timedelta(n) for n in range(1100)]
+    opensearch_index.load({"day": days, "at": days}, "append")
+    opensearch_index.load({"day": days, "at": days, "n": range(1100)}, "upsert", key=key)
+    assert [row["n"] for row in opensearch_index.rows()] == list(range(1100))
+
+
+def test_upsert_keeps_a_dot_that_the_documents_have_in_a_name(index):
+    index.seed([{"n": 1, "log.level": "old", "home": {"city": "old"}}])
+    index.load({"n": [1], "log.level": ["a"], "home.city": ["b"]}, "upsert", key="n")
+    assert index.rows() == [{"n": 1, "log.level": "a", "home": {"city": "b"}}]
+
+
+def test_append_makes_the_data_stream_that_a_template_asks_for(opensearch_index):
+    index = opensearch_index
+    index.http("PUT", f"_index_template/{index.table}", {"index_patterns": [index.table], "data_stream": {}})
+    index.cleanup.callback(index.http, "DELETE", f"_index_template/{index.table}")
+    index.cleanup.callback(index.http, "DELETE", f"_data_stream/{index.table}*")
+    for n in (1, 2):
+        index.load({"@timestamp": [date(2020, 1, n)], "n": [n]}, "append")
+    assert sorted(index.read()["n"]) == [1, 2]
+    with pytest.raises(JobError, match="it is a data stream"):
+        index.load(THREE, "replace")
+
+
 def test_upsert_narrows_a_search_that_finds_too_much(index):
     index.create(settings={"index.max_result_window": 5})
     index.seed([{"n": n, "k": k, "v": 0} for n in range(4) for k in range(4)])
@@ -187,6 +214,28 @@ def test_the_sort_for_older_opensearch_misses_nothing_across_shards(opensearch_i
     assert sorted(opensearch_index.read()["n"]) == list(range(400))
 
 
+@pytest.mark.parametrize("since", [search._SHARD_DOC_SINCE, (99, 0)])
+def test_pages_miss_nothing_across_indexes(opensearch_index, monkeypatch, since):
+    monkeypatch.setattr(search, "_SHARD_DOC_SINCE", since)
+    alike = "".join(f'{{"index":{{"_id":"{n}"}}}}\n{{"n":{n}}}\n' for n in range(10))
+    for name in (f"{opensearch_index.table}-a", f"{opensearch_index.table}-b"):
+        opensearch_index.http("PUT", name, {"settings": {"index.max_result_window": 3}})
+        opensearch_index.http("POST", f"{name}/_bulk?refresh", alike)
+    assert sorted(opensearch_index.read(table=f"{opensearch_index.table}-*")["n"]) == sorted([*range(10)] * 2)
+
+
+@pytest.mark.parametrize(
+    ("version", "first"),
+    [
+        ({"distribution": "opensearch", "number": "3.10.0"}, "_shard_doc"),
+        ({"distribution": "opensearch", "number": "2.19.1"}, "_doc"),
+        ({"number": "7.10.2"}, "_doc"),
+    ],
+)
+def test_the_sort_follows_the_true_version(version, first):
+    assert search._opensearch_sort(SimpleNamespace(call=lambda *_, **__: {"version": version}))[0] == first
+
+
 @pytest.mark.parametrize("mode", ["replace", "append", "upsert"])
 @pytest.mark.parametrize("fault", [lambda *_: (429, REJECTED), lose_the_answer, put_off_the_first_row])
 def test_passing_faults_neither_lose_nor_repeat_rows(fake, faked, mode, fault):
@@ -202,6 +251,12 @@ def test_a_request_that_is_too_large_names_the_limit(fake, faked):
     with pytest.raises(OutsideError, match="max_content_length"):
         faked.load(THREE, "replace")
     assert len(bodies) == 1
+
+
+def test_a_row_in_the_failure_store_is_not_written(fake, faked):
+    once(fake, "_bulk", lambda *_: (200, {"items": [{"create": {"status": 201, "failure_store": "used"}}]}))
+    with pytest.raises(DataError, match=r"output row 1: .* failure store"):
+        faked.load(THREE[:1], "append")
 
 
 def test_a_row_that_was_put_off_does_not_overtake_a_later_one(fake, faked):
@@ -253,6 +308,7 @@ def test_a_swap_whose_answer_is_lost_deletes_nothing(fake, faked):
     ("change", "message"),
     [
         ({"timed_out": True}, "timed out"),
+        ({"_clusters": {"total": 2, "successful": 1, "skipped": 1}}, "1 of 2 clusters"),
         ({"_shards": {"total": 2, "failed": 1, "failures": [{"reason": {"reason": "gone"}}]}}, "1 of 2 shards.*gone"),
         ({"hits": {"total": {"value": 9}, "hits": [{"_source": {"n": 1}, "sort": [0]}]}}, "9 documents match.*gave 3"),
     ],

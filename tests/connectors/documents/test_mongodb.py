@@ -1,18 +1,28 @@
 """These need a real MongoDB."""
 
 import uuid
+from contextlib import closing
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import polars as pl
 import pytest
 from bson import Binary, Decimal128, ObjectId, Regex
+from pymongo import ReadPreference
+from pymongo.collection import Collection
+from pymongo.errors import AutoReconnect, ServerSelectionTimeoutError
 
 from brewery.errors import DataError, JobError, OutsideError
+from brewery.manifest import load_job
 
 WHEN = datetime(2020, 1, 2, 3, 4, 5, 6000)
 OID = ObjectId("0123456789abcdef01234567")
 INFINITY = float("inf")
+
+
+def with_options(mongo, options):
+    uri = mongo.connection["uri"]
+    return f"{uri}&{options}" if "?" in uri else f"{uri.rstrip('/')}/?{options}"
 
 
 @pytest.mark.parametrize(
@@ -25,6 +35,7 @@ INFINITY = float("inf")
         ([Decimal128("1E+30"), Decimal128("1E-30")], ["1" + "0" * 30, "0." + "0" * 29 + "1"]),
         ([Decimal128("1E+100")], ["1E+100"]),
         ([1.5, -INFINITY, float("nan"), 2], [1.5, -INFINITY, None, 2.0]),
+        ([2**40, INFINITY], [2.0**40, INFINITY]),
         ([Binary.from_uuid(uuid.UUID(int=1))], [str(uuid.UUID(int=1))]),
         ([Regex("a")], ['{"$regularExpression": {"pattern": "a", "options": ""}}']),
         ([[OID, INFINITY]], [f'[{{"$oid":"{OID}"}},{{"$numberDouble":"Infinity"}}]']),
@@ -33,6 +44,12 @@ INFINITY = float("inf")
 def test_types_that_json_lacks(mongo, stored, expected):
     mongo.seed({"v": value} for value in stored)
     assert mongo.read()["v"].to_list() == expected
+
+
+def test_options_in_the_address_change_no_value(mongo):
+    mongo.seed([{"id": Binary.from_uuid(uuid.UUID(int=1)), "at": WHEN}])
+    mongo.connection["uri"] = with_options(mongo, "tz_aware=true&uuidRepresentation=standard")
+    assert mongo.read().select("id", "at").rows() == [(str(uuid.UUID(int=1)), WHEN.replace(tzinfo=UTC))]
 
 
 def test_a_copy_is_the_same_documents(mongo):
@@ -131,6 +148,52 @@ def test_upserts_that_would_go_astray(mongo, rows, message):
     mongo.seed([{"n": 1}])
     with pytest.raises(JobError, match=message):
         mongo.load(rows, "upsert", key="n")
+
+
+def test_a_key_that_looks_like_an_operator_stays_a_value(mongo):
+    mongo.seed([{"n": 1, "k": {"a": "x"}}])
+    (mongo.job.path / "in.jsonl").write_text('{"n": 2, "k": {"a": {"$ne": 1}}}\n')
+    source = {"type": "json", "extract": {"table": "in.jsonl"}}
+    mongo.job.write(None, source=source, destination=mongo.destination(mode="upsert", key="k.a")).run()
+    assert mongo.rows() == [{"n": 1, "k": {"a": "x"}}, {"n": 2, "k": {"a": {"$ne": 1}}}]
+
+
+@pytest.mark.parametrize("comes_back", [True, False])
+def test_an_upsert_whose_answer_is_lost_is_sent_again(mongo, monkeypatch, comes_back):
+    """The driver's errors are faked."""
+    write, calls = Collection.bulk_write, []
+
+    def interrupted(*arguments):
+        calls.append(arguments)
+        if len(calls) == 1:
+            write(*arguments)
+            raise AutoReconnect("connection closed")
+        if not comes_back:
+            raise ServerSelectionTimeoutError("no primary")
+        return write(*arguments)
+
+    monkeypatch.setattr(Collection, "bulk_write", interrupted)
+    if comes_back:
+        mongo.load({"n": [1, 2]}, "upsert", key="n")
+    else:
+        with pytest.raises(OutsideError, match="no primary") as failure:
+            mongo.load({"n": [1, 2]}, "upsert", key="n")
+        assert "perhaps written: 2 rows" in failure.value.__notes__[0]
+    assert mongo.rows() == [{"n": 1}, {"n": 2}]
+
+
+def test_the_driver_may_wait_out_an_election(mongo):
+    job = load_job(mongo.declare_load({"n": [1]}, "append").path)
+    with closing(job.destination.connection.connect(job.folders, "t").client) as client:
+        assert client.options.server_selection_timeout > 12
+
+
+def test_a_replace_counts_on_the_primary(mongo, monkeypatch):
+    count, asked = Collection.count_documents, []
+    monkeypatch.setattr(Collection, "count_documents", lambda *call: asked.append(call[0]) or count(*call))
+    mongo.connection["uri"] = with_options(mongo, "readPreference=secondaryPreferred")
+    mongo.load({"n": [1]}, "replace")
+    assert [collection.read_preference for collection in asked] == [ReadPreference.PRIMARY]
 
 
 def test_filters_take_extended_json(mongo):
