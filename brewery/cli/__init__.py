@@ -7,10 +7,11 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import click
 
+from brewery.cli.declaring import Commands
 from brewery.errors import BreweryError, PipeClosed
 
 if TYPE_CHECKING:
@@ -33,8 +34,18 @@ _COMMANDS = {
 }
 
 
-class _Commands(click.Group):
+class _Commands(Commands):
     """Imports only the command that is used."""
+
+    not_supported: ClassVar = {
+        **dict.fromkeys(
+            ("watch", "trigger"), "`brewery serve` runs the schedule or webhook in a workflow's `trigger`."
+        ),
+        "job": "`brewery list` lists jobs. To add or attach one, edit the files.",
+        "env": "Edit .env, or the files in environments/.",
+        "param": "Edit parameters.yaml.",
+        "secret": "Edit .hydra/secrets.",
+    }
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -43,8 +54,18 @@ class _Commands(click.Group):
         return pkgutil.resolve_name(_COMMANDS[cmd_name]) if cmd_name in _COMMANDS else None
 
 
+def _show_version(context: click.Context, _option: click.Parameter, is_asked: bool) -> None:
+    if is_asked:  # Click's own option fails in a source tree that is not installed.
+        from brewery.versions import versions
+
+        click.echo(f"brewery {versions()['Brewery']}")
+        context.exit()
+
+
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.version_option(package_name="brewery-etl", prog_name="brewery")
+@click.option(
+    "--version", is_flag=True, is_eager=True, expose_value=False, callback=_show_version, help="Show the version."
+)
 @click.option("--lang", type=click.Choice(["en"]), expose_value=False, hidden=True)
 def brewery() -> None:
     """Clean and load big files, fast and exactly."""

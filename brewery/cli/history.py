@@ -15,19 +15,17 @@ from brewery.errors import JobError
 from brewery.manifest.project import is_job
 from brewery.sizes import show_size
 from brewery.workflow.history.reader import History
-from brewery.workflow.history.records import TOP, RunRecord, StepRecord, history_root
-
-_MAX_ID = 2**63 - 1
+from brewery.workflow.history.records import MAX_ID, TOP, RunRecord, StepRecord, history_root
 
 
 @click.command()
 @click.argument("words", nargs=-1, metavar="[PATH] [RUN]")
-@click.option("-n", "--limit", type=click.IntRange(1, _MAX_ID), default=20, help="How many runs to list. [20]")
+@click.option("-n", "--limit", type=click.IntRange(1, MAX_ID), default=20, help="How many runs to list. [20]")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def history(words: Sequence[str], limit: int, as_json: bool) -> None:
     """List the runs of the project, job or workflow at PATH. Given a RUN's number, show its steps and logs."""
     words = list(words)
-    run_id = min(int(words.pop()[:20]), _MAX_ID) if words and words[-1].isdecimal() else None
+    run_id = min(int(words.pop()[:20]), MAX_ID) if words and words[-1].isdecimal() else None
     if len(words) > 1:
         raise click.UsageError("give at most a path and the number of a run")
     path = Path(*words)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable
 from typing import Any
 
 import click
+
+from brewery.cli.declaring import Command, with_parameters
 
 _PARAMETERS = (
     click.option("--on-success", metavar="COMMAND", help="Run this shell command if the run succeeds."),
@@ -16,7 +17,7 @@ _PARAMETERS = (
 )
 
 
-def hook_options(command: Callable[..., None]) -> Callable[..., None]:
+def hook_options(command: Command) -> Command:
     """Add the flags to a command that has `--dry-run`. A hook never changes the exit code."""
 
     @functools.wraps(command)
@@ -34,10 +35,7 @@ def hook_options(command: Callable[..., None]) -> Callable[..., None]:
                 if hook := hooks[name]:
                     _run_hook(name, hook, status)
 
-    decorated: Callable[..., None] = with_hooks
-    for parameter in reversed(_PARAMETERS):
-        decorated = parameter(decorated)
-    return decorated
+    return with_parameters(with_hooks, _PARAMETERS)
 
 
 def _run_hook(name: str, hook: str, status: str) -> None:

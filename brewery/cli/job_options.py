@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
+from brewery.cli.declaring import Command, with_parameters
 from brewery.manifest.options import LoadOptions, Untyped
 
 _MANIFESTS = ("sources", "destinations", "pipeline", "transformations")
+_VALUES = ("params", "env", "env_file", "secrets_file")
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 
 
@@ -37,27 +38,22 @@ _VALUE_PARAMETERS = (
         "-P", "--param", "params", multiple=True, metavar="NAME=VALUE", callback=_parse_params, help="Set a parameter."
     ),
     click.option("--env", metavar="NAME", help="Take parameters from environments/NAME.yaml."),
+    click.option("--env-file", type=_FILE, help="Read variables from this file, over those of the .env files."),
     click.option("--secrets-file", type=_FILE, help="Read secrets from this file in place of .hydra/secrets."),
 )
 
 
-def job_options(command: Callable[..., None]) -> Callable[..., None]:
+def job_options(command: Command) -> Command:
     """Add PATH and the flags to a command, which receives them as `path: Path` and `options: LoadOptions`."""
-    decorated = value_options(command)
-    for parameter in reversed(_JOB_PARAMETERS):
-        decorated = parameter(decorated)
-    return decorated
+    return with_parameters(value_options(command), _JOB_PARAMETERS)
 
 
-def value_options(command: Callable[..., None]) -> Callable[..., None]:
+def value_options(command: Command) -> Command:
     """Add only the flags that give placeholders their values. The command receives `options: LoadOptions`."""
 
     @functools.wraps(command)
     def with_options(*arguments: Any, **flags: Any) -> None:
-        chosen = {name: flags.pop(name) for name in (*_MANIFESTS, "params", "env", "secrets_file") if name in flags}
+        chosen = {name: flags.pop(name) for name in (*_MANIFESTS, *_VALUES) if name in flags}
         command(*arguments, options=LoadOptions(**chosen), **flags)
 
-    decorated: Callable[..., None] = with_options
-    for parameter in reversed(_VALUE_PARAMETERS):
-        decorated = parameter(decorated)
-    return decorated
+    return with_parameters(with_options, _VALUE_PARAMETERS)

@@ -18,9 +18,8 @@ def list_(path: Path) -> None:
     jobs = list(job_folders(path))
     for folder in jobs:
         click.echo(printable(f"job       {folder}"))
-    if jobs and not workflow_files(path):
-        return
-    show_workflows(path)
+    if workflow_files(path) or not jobs:
+        show_workflows(path)
 
 
 def show_workflows(folder: Path) -> None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import click
 
+from brewery.cli.declaring import Command, with_parameters
 from brewery.cli.hooks import hook_options
 from brewery.errors import BreweryError
 
@@ -32,27 +32,26 @@ class Reporting:
         if self.as_json:
             click.echo(json.dumps({"status": status, **details}, default=str), err=self.data_on_stdout)
 
-    @contextmanager
-    def errors(self) -> Iterator[None]:
-        try:
-            yield
-        except BreweryError as error:
-            self.show_json("failed", {"error": {"message": error.message, **error.place._asdict(), "hint": error.hint}})
-            raise
 
-
-def outcome_options(command: Callable[..., None]) -> Callable[..., None]:
+def outcome_options(command: Command) -> Command:
     """Add these flags and the hooks to a command, which receives `reporting: Reporting`."""
 
     @functools.wraps(command)
     def with_options(*arguments: Any, dry_run: bool, as_json: bool, profile: bool, verbose: int, **flags: Any) -> None:
         reporting = Reporting(dry_run=dry_run, as_json=as_json, timings=profile or verbose > 0)
-        command(*arguments, reporting=reporting, **flags)
+        try:
+            command(*arguments, reporting=reporting, **flags)
+        except (BreweryError, click.UsageError, KeyboardInterrupt) as error:
+            reporting.show_json("failed" if isinstance(error, Exception) else "interrupted", {"error": _as_json(error)})
+            raise
 
-    decorated = hook_options(with_options)
-    for parameter in reversed(_PARAMETERS):
-        decorated = parameter(decorated)
-    return decorated
+    return with_parameters(hook_options(with_options), _PARAMETERS)
+
+
+def _as_json(error: BaseException) -> dict[str, Any]:
+    """Notes tell what readers can see of a run that did not end."""
+    own = error if isinstance(error, BreweryError) else BreweryError(str(error) or "interrupted")
+    return {"message": own.message, **own.place._asdict(), "hint": own.hint, "notes": getattr(error, "__notes__", [])}
 
 
 def note_unrecorded(problem: object) -> None:

@@ -49,16 +49,15 @@ def run(
         return
     if only:
         raise click.UsageError("-w chooses among the workflows of a project, and this is not one")
-    with reporting.errors():
-        if not is_job(path) and not options.pipeline and (path.is_file() or (path / "workflow.yaml").is_file()):
-            hint = f"For a workflow: brewery workflow run {path}"
-            if path.is_file() and path.stem in KEYS:
-                hint = f"Name the folder: brewery run {path.parent}"
-            raise JobError(f"{path} is not a job's folder", hint=hint)
-        if reporting.dry_run:
-            _rehearse(path, options, reporting, executor)
-        else:
-            _run_job(path, options, reporting, executor, settings)
+    if not is_job(path) and not options.pipeline and (path.is_file() or (path / "workflow.yaml").is_file()):
+        hint = f"For a workflow: brewery workflow run {path}"
+        if path.is_file() and path.stem in KEYS:
+            hint = f"Name the folder: brewery run {path.parent}"
+        raise JobError(f"{path} is not a job's folder", hint=hint)
+    if reporting.dry_run:
+        _rehearse(path, options, reporting, executor)
+    else:
+        _run_job(path, options, reporting, executor, settings)
 
 
 def _run_job(path: Path, options: LoadOptions, reporting: Reporting, executor: Executor, settings: Settings) -> None:

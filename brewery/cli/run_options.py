@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
 import click
 
+from brewery.cli.declaring import Command, with_parameters
 from brewery.coordinator.report import Settings
 from brewery.errors import JobError
 from brewery.sizes import parse_size
@@ -21,7 +21,7 @@ def _size(_context: click.Context, _option: click.Parameter, text: str | None) -
         raise click.BadParameter(str(error)) from None
 
 
-def size_options(command: Callable[..., None]) -> Callable[..., None]:
+def size_options(command: Command) -> Command:
     """Add the two flags that a command receives as `chunk_size` and `memory`."""
     chunk_size = click.option(
         "--chunk-size", metavar="SIZE", callback=_size, help="The input for one task. [up to 4MB]"
@@ -44,7 +44,7 @@ _PARAMETERS = (
 )
 
 
-def run_options(command: Callable[..., None]) -> Callable[..., None]:
+def run_options(command: Command) -> Command:
     """Add the flags to a command, which receives them as `executor: Executor` and `settings: Settings`."""
 
     @functools.wraps(command)
@@ -60,7 +60,4 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
         with closing(executor):
             command(*arguments, executor=executor, settings=settings, **flags)
 
-    decorated: Callable[..., None] = with_options
-    for parameter in reversed(_PARAMETERS):
-        decorated = parameter(decorated)
-    return decorated
+    return with_parameters(with_options, _PARAMETERS)

@@ -66,7 +66,7 @@ def serve(
         raise JobError("BREWERY_TOKEN must be printable ASCII, as it travels in a header")
     token = given or secrets.token_urlsafe(32)
 
-    options = replace(options, secrets_file=options.secrets_file and options.secrets_file.expanduser().absolute())
+    options = replace(options, env_file=_absolute(options.env_file), secrets_file=_absolute(options.secrets_file))
     workspace = Workspace(folder or history_root(Path.cwd()), options)
     os.chdir(workspace.root)  # Messages then name files from there.
     _log_to_terminal()
@@ -87,6 +87,10 @@ def serve(
         if opens:
             stack.enter_context(_opened(address, token))
         server.run([listener])
+
+
+def _absolute(path: Path | None) -> Path | None:
+    return path and path.expanduser().absolute()
 
 
 def _log_to_terminal() -> None:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import click
 
+from brewery.cli.declaring import Commands
 from brewery.cli.job_options import value_options
 from brewery.cli.outcome import Reporting, outcome_options
 from brewery.cli.run_options import run_options
@@ -27,17 +28,13 @@ _TARGET = click.argument("target", required=False, metavar="[FILE or NAME]")
 _PROJECT = click.option(
     "--project", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Look for the workflow here."
 )
-_NOT_SUPPORTED = {
-    "undo": "There is no rollback. After a failure, finish the run with `brewery workflow run --resume`.",
-    **dict.fromkeys(("add", "remove"), "Edit the files in workflows/."),
-}
 
 
-class _Commands(click.Group):
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in _NOT_SUPPORTED:
-            raise JobError(f"Brewery does not support Hydra's `workflow {cmd_name}`", hint=_NOT_SUPPORTED[cmd_name])
-        return super().get_command(ctx, cmd_name)
+class _Commands(Commands):
+    not_supported: ClassVar = {
+        "undo": "There is no rollback. After a failure, finish the run with `brewery workflow run --resume`.",
+        **dict.fromkeys(("add", "remove"), "Edit the files in workflows/."),
+    }
 
 
 @click.group(cls=_Commands)
@@ -88,19 +85,18 @@ def run(
     from brewery.workflow.loader import load_workflow
     from brewery.workflow.project import find_workflow
 
-    with reporting.errors():
-        file, earlier = find_workflow(target, project), None
-        if settings.resume:
-            from brewery.workflow.resume import find_earlier
+    file, earlier = find_workflow(target, project), None
+    if settings.resume:
+        from brewery.workflow.resume import find_earlier
 
-            earlier = find_earlier(file, options)
-        if reporting.dry_run:
-            _show_dry_run([load_workflow(file, earlier.options if earlier else options)], reporting)
-            return
-        with recording_refusal("workflow", file):
-            loaded = load_workflow(file, earlier.options if earlier else options)
-        display = Display(timings=reporting.timings, prefixed=False)
-        outcome = _begin(executor, settings, display, loaded, earlier).run()
+        earlier = find_earlier(file, options)
+    if reporting.dry_run:
+        _show_dry_run([load_workflow(file, earlier.options if earlier else options)], reporting)
+        return
+    with recording_refusal("workflow", file):
+        loaded = load_workflow(file, earlier.options if earlier else options)
+    display = Display(timings=reporting.timings, prefixed=False)
+    outcome = _begin(executor, settings, display, loaded, earlier).run()
     display.end(outcome)
     _conclude([outcome], outcome_json(outcome), reporting)
 
@@ -114,23 +110,27 @@ def run_project(
     reporting: Reporting,
 ) -> None:
     from brewery.workflow import stages
+    from brewery.workflow.project import refuse_triggers
 
     if options.sources or options.destinations or options.pipeline or options.transformations:
         raise click.UsageError("-s, -d, -p and -t replace the files of one job, and this is a project")
-    with reporting.errors():
-        project = stages.load_project(folder, options, only, resume=settings.resume)
-        if reporting.dry_run:
-            _show_dry_run([loaded for loaded, _ in project.workflows.values()], reporting)
-            return
-        is_parallel = any(stage.mode == "parallel" for stage in project.stages)
-        display = Display(timings=reporting.timings, prefixed=is_parallel)
-        outcomes: list[Outcome] = []
+    try:
+        refuse_triggers(folder)
+    except JobError as error:  # Triggers have no bearing on a run by hand.
+        click.echo(f"  note  {error}", err=True)
+    project = stages.load_project(folder, options, only, resume=settings.resume)
+    if reporting.dry_run:
+        _show_dry_run([loaded for loaded, _ in project.workflows.values()], reporting)
+        return
+    is_parallel = any(stage.mode == "parallel" for stage in project.stages)
+    display = Display(timings=reporting.timings, prefixed=is_parallel)
+    outcomes: list[Outcome] = []
 
-        def ended(outcome: Outcome) -> None:
-            outcomes.append(outcome)
-            display.end(outcome)
+    def ended(outcome: Outcome) -> None:
+        outcomes.append(outcome)
+        display.end(outcome)
 
-        stages.run_project(project, partial(_begin, executor, settings, display), ended)
+    stages.run_project(project, partial(_begin, executor, settings, display), ended)
     succeeded = sum(outcome.run.state == "succeeded" for outcome in outcomes)
     click.secho(f"Project: {succeeded}/{len(project.workflows)} workflows OK", bold=True, err=True)
     details = [{"status": outcome.run.state, **outcome_json(outcome)} for outcome in outcomes]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from pydantic import BaseModel
@@ -16,6 +16,7 @@ from brewery.steps import STEPS
 
 Json = dict[str, Any]
 
+VERSION = {"type": ["string", "number"]}
 _PLACEHOLDER = {"type": "string", "pattern": r"\{\{.+\}\}|\$\{.+\}"}
 
 
@@ -24,16 +25,39 @@ class _AsWritten(GenerateJsonSchema):
 
     def generate_inner(self, schema: Any) -> Json:
         described = super().generate_inner(schema)
-        if schema["type"] in ("int", "float", "bool", "literal", "list"):
+        if schema["type"] in ("int", "float", "bool", "literal", "list", "dict"):
             return {"anyOf": [described, _PLACEHOLDER]}
         return described
 
+    def model_fields_schema(self, schema: Any) -> Json:
+        """Pydantic names only the first of a field's aliases."""
+        described = super().model_fields_schema(schema)
+        properties = described["properties"]
+        for field in schema["fields"].values():
+            if isinstance(aliases := field.get("validation_alias"), list):
+                properties |= {name: properties[aliases[0][0]] for name, *_ in aliases}
+        return described
+
+
+def describe_models(models: Iterable[type[BaseModel]]) -> tuple[dict[Any, Json], Json]:
+    """A reference for each model, and the definitions that they point to."""
+    found, shared = models_json_schema([(model, "validation") for model in models], schema_generator=_AsWritten)
+    return {model: reference for (model, _), reference in found.items()}, shared["$defs"]
+
+
+def file_schema(title: str, keys: Json, required: Sequence[str], definitions: Json) -> Json:
+    return {
+        "$schema": GenerateJsonSchema.schema_dialect,
+        "title": f"Brewery {title}",
+        **_object({"version": VERSION} | keys),
+        "required": list(required),
+        "$defs": definitions,
+    }
+
 
 def json_schema(manifest: str | None = None) -> Json:
-    """The schema of one manifest, or with None one that fits any of them."""
-    models: list[type[BaseModel]] = [Pipeline, *SOURCES.values(), *DESTINATIONS.values(), *STEPS.values()]
-    found, shared = models_json_schema([(model, "validation") for model in models], schema_generator=_AsWritten)
-    refs = {model: ref for (model, _), ref in found.items()}
+    """The schema of one of a job's manifests, or with None one that fits any of them."""
+    refs, definitions = describe_models([Pipeline, *SOURCES.values(), *DESTINATIONS.values(), *STEPS.values()])
 
     operations = {op: refs[model] for op, model in STEPS.items()}
     steps = {"type": ["array", "null"], "items": _object(operations) | {"minProperties": 1, "maxProperties": 1}}
@@ -48,13 +72,9 @@ def json_schema(manifest: str | None = None) -> Json:
     }
     right = {"description": "A source's id, or a source.", "anyOf": [{"type": "string"}, _ref("any-source")]}
     keys = KEYS[manifest] if manifest else sections
-    return {
-        "$schema": GenerateJsonSchema.schema_dialect,
-        "title": f"Brewery {manifest or 'manifest'}",
-        **_object({"version": {"type": ["string", "number"]}} | {key: sections[key] for key in keys}),
-        **({"required": [manifest]} if manifest and manifest != "transformations" else {}),
-        "$defs": shared["$defs"] | {"any-source": _connector(SOURCES, refs), Source.__name__: right},
-    }
+    required = [manifest] if manifest and manifest != "transformations" else []
+    definitions |= {"any-source": _connector(SOURCES, refs), Source.__name__: right}
+    return file_schema(manifest or "manifest", {key: sections[key] for key in keys}, required, definitions)
 
 
 def _ref(name: str) -> Json:

@@ -24,10 +24,8 @@ from brewery.steps import STEPS
 
 C = TypeVar("C", Source, Destination)
 
-_HYDRA_CONNECTORS = {
-    *("json", "parquet", "sqlite", "postgresql", "postgres", "mysql", "mariadb", "mongodb"),
-    *("sqlserver", "mssql", "web_api", "snowflake", "postgresql_cdc"),
-}
+_HYDRA_CONNECTORS = ("sqlserver", "mssql", "web_api", "snowflake", "postgresql_cdc")
+"""Those that Brewery lacks."""
 
 
 class Pipeline(Model):

@@ -16,6 +16,7 @@ class Untyped(str):
 class LoadOptions:
     params: Mapping[str, Any] = field(default_factory=dict)
     env: str | None = None
+    env_file: Path | None = None
     secrets_file: Path | None = None
     sources: Path | None = None
     """This and the next three replace the usual file, and are relative to the job folder."""

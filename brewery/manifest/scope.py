@@ -44,7 +44,8 @@ class Scope:
         self._settings = (self.project or folder) / ".hydra"
 
         above = self.project if options.in_workflow and self.project else folder.parent
-        local = _read_variables([above / ".env", folder / ".env"], problems)
+        env_file = _named_file(options.env_file, "file of variables", problems)
+        local = _read_variables(filter(None, [above / ".env", folder / ".env", env_file]), problems)
         personal = Path(os.path.expanduser("~/.hydra/env"))
         self.variables = {**os.environ, **_read_variables([personal], problems), **local}
         self.env = options.env or self.variables.get("HYDRA_ENV") or None
@@ -54,9 +55,7 @@ class Scope:
             self._check_env(self.env, folders, personal.parent, problems)
 
         named = options.secrets_file or self.variables.get("HYDRA_SECRETS_FILE")
-        self._secrets_file = Path(os.path.expanduser(named)) if named else None
-        if self._secrets_file and not os.path.exists(self._secrets_file):
-            problems.add("no such secrets file", Place(str(self._secrets_file)))
+        self._secrets_file = _named_file(named, "secrets file", problems)
         self._params = read_parameters(folders, self.env, options.params, problems, required=not options.provisional)
 
     @property
@@ -185,6 +184,14 @@ def _pasted_whole(node: Node, place: Place) -> Node:
     elif isinstance(value, list):
         value = [_pasted_whole(child, place) for child in value]
     return node._replace(value=value, place=place, template=Template([Pasted(node.plain(), node.as_text())]))
+
+
+def _named_file(name: Path | str | None, kind: str, problems: Problems) -> Path | None:
+    """Unlike the usual ones, a file that the user names must exist."""
+    path = Path(os.path.expanduser(name)) if name else None
+    if path and not os.path.exists(path):
+        problems.add(f"no such {kind}", Place(str(path)))
+    return path
 
 
 def _read_variables(paths: Iterable[Path], problems: Problems) -> dict[str, str]:

@@ -24,7 +24,7 @@ from brewery.workflow.history.records import history_root
 from brewery.workflow.jobs import explain
 from brewery.workflow.loader import load_workflow, read_trigger
 from brewery.workflow.model import Trigger
-from brewery.workflow.project import job_folders, workflow_files
+from brewery.workflow.project import job_folders, refuse_triggers, workflow_files
 
 
 @dataclass
@@ -52,6 +52,7 @@ class Workspace:
         self._described: dict[Path, Description] = {}
         if (whole := history_root(self.root)) != self.root:
             raise JobError(f"the workspace is only a part of {whole}", Place(str(root)), "Serve that folder.")
+        refuse_triggers(self.root)
 
     def files(self) -> dict[str, Path]:
         """The workflows by name, but for those that a link leads out of the workspace."""

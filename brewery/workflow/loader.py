@@ -23,7 +23,7 @@ MAX_STEPS = 1000
 """In one list."""
 
 _RUN_TIME_KEYS = ("job", "params", "when", "for_each", "steps")
-_KEYS_OF_TYPE = {
+KEYS_OF_TYPE = {
     "job": (("job",), ("action", "params", "steps")),
     "action": (("action",), ("job", "steps")),
     "group": (("steps", "for_each"), ("job", "action", "params", "retry")),
@@ -135,7 +135,7 @@ def _step(node: Node, scope: Scope, problems: Problems) -> Step | None:
         refuse("rollback (`undo`)", undo, problems, _NO_ROLLBACK)
 
     errors_before = len(problems.errors)
-    needed, barred = _KEYS_OF_TYPE[declared.type]
+    needed, barred = KEYS_OF_TYPE[declared.type]
     for key in needed:
         if key not in given:
             problems.add(f"the {declared.type} step {declared.name!r} needs the key {key!r}", node.place)

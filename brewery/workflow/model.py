@@ -29,7 +29,9 @@ def _as_seconds(value: Any) -> Any:
         raise ValueError("write a number of seconds, or a time such as 500ms, 30s, 5m or 1h") from None
 
 
-Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS), BeforeValidator(_as_seconds)]
+Seconds = Annotated[
+    float, Field(ge=0, le=MAX_SECONDS), BeforeValidator(_as_seconds, json_schema_input_type=float | str)
+]
 Name = Annotated[str, Field(min_length=1)]
 OnFailure = Literal["fail", "skip", "continue"]
 
@@ -75,6 +77,8 @@ class Trigger(Model):
     def _schedule_has_cron(self) -> Self:
         if self.type == "schedule" and not self.cron:
             raise ValueError("a schedule needs the key 'cron'")
+        if self.cron and "type" not in self.model_fields_set:
+            raise ValueError("a cron line fires only with `type: schedule`")
         return self
 
 

@@ -29,10 +29,14 @@ class Entry(Model):
     fallback: Any = None
 
 
+def _as_entry(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
 class Stage(Model):
     mode: Literal["sequential", "parallel"] = "sequential"
     delay_after: Seconds = 0
-    workflows: list[Annotated[Entry, BeforeValidator(lambda each: {"name": each} if isinstance(each, str) else each)]]
+    workflows: list[Annotated[Entry, BeforeValidator(_as_entry, json_schema_input_type=Entry | str)]]
 
 
 class _ThreadFile(Model):
@@ -43,10 +47,11 @@ class _ThreadFile(Model):
 
 def workflow_files(folder: Path, find: Callable[[Path, str], Path | None] = find_yaml) -> dict[str, Path]:
     """By name, in order: those in `workflows/`, and the folder's own `workflow.yaml`."""
-    stems = sorted({path.stem for path in (folder / "workflows").glob("[!.]*.y*ml")} - {"thread"})
-    found = {"workflow": find(folder, "workflow")}
-    found |= {stem: find(folder / "workflows", stem) for stem in stems}
-    return {name: file for name, file in found.items() if file}
+    stems = {path.stem for path in (folder / "workflows").glob("[!.]*.y*ml")} - {"thread"}
+    found = {stem: file for stem in stems if (file := find(folder / "workflows", stem))}
+    if (own := find(folder, "workflow")) and (other := found.setdefault("workflow", own)) != own:
+        raise JobError(f"{shown_name(other)} has the same name", Place(shown_name(own)), "Rename one of the two.")
+    return dict(sorted(found.items()))
 
 
 def find_workflow(target: str | None, project: Path | None = None) -> Path:
@@ -60,9 +65,15 @@ def find_workflow(target: str | None, project: Path | None = None) -> Path:
     if os.path.isdir(folder := start / (target or ".")):
         files = workflow_files(folder)
         if "workflow" in files or len(files) == 1:
-            return next(iter(files.values()))
+            return files.get("workflow") or next(iter(files.values()))
     message = f"there is no workflow {target!r}" if target else "there is no workflow.yaml here"
     raise JobError(message, hint=did_you_mean(target or "", files) if files else "Give the path of a workflow's file.")
+
+
+def refuse_triggers(project: Path) -> None:
+    if file := find_yaml(project, "triggers"):
+        hint = "Put each schedule or webhook in a workflow's `trigger`, for `brewery serve`, and remove this file."
+        raise JobError("Brewery does not support Hydra's project triggers", Place(shown_name(file)), hint)
 
 
 def job_folders(folder: Path, depth: int = 0) -> Iterator[Path]:

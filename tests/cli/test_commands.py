@@ -42,6 +42,46 @@ def test_json(job):
     assert summary["error"].items() >= {"file": "in.csv", "line": 6, "column": "kegs"}.items()
 
 
+@pytest.mark.parametrize(
+    ("arguments", "code", "words"),
+    [
+        ("run --listen 127.0.0.1:0 --key-file absent", 1, "cannot read the key file"),
+        ("run --listen 7878 --key-file absent", 2, "not an address"),
+        ("run --workers 0", 2, "needs --listen"),
+        ("run -w nightly", 2, "this is not one"),
+        ("workflow run --listen 127.0.0.1:0 --key-file in.csv", 1, "not a Brewery key file"),
+        ("workflow run", 1, "no workflow.yaml"),
+    ],
+)
+def test_an_error_before_the_run_is_json_too(job, arguments, code, words):
+    done = job.write(DATA).command(*arguments.split(), "--json")
+    summary = json.loads(done.stdout)
+    assert (done.returncode, summary["status"]) == (code, "failed")
+    assert words in summary["error"]["message"]
+
+
+def test_an_interrupt_is_json_too(job):
+    step = {"name": "a", "type": "action", "action": "bash", "params": {"command": "kill -TERM $PPID; sleep 50"}}
+    (job.path / "workflow.yaml").write_text(yaml.safe_dump({"workflow": {"name": "flow", "steps": [step]}}))
+    done = job.command("workflow", "run", "--json")
+    assert (done.returncode, json.loads(done.stdout)["status"]) == (130, "interrupted")
+
+
+@pytest.mark.parametrize("installed", ["1.2.3", None])
+def test_version(installed):
+    """The packages' metadata is faked."""
+    script = f"""
+import importlib.metadata as metadata, sys
+def version(name):
+    return {installed!r} or metadata.distribution("not installed").version
+metadata.version = version
+from brewery.cli import invoke
+sys.exit(invoke(["--version"]))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout) == (0, f"brewery {installed or 'from source'}\n")
+
+
 def test_json_keeps_out_of_the_data(job):
     done = job.write(DATA, STEPS_YAML, destination={"load": {"table": "-"}}).command("run", "--json")
     assert (done.stdout, json.loads(done.stderr)["rows_written"]) == ("lot,kegs\nA,3\nC,12\n", 2)
@@ -52,6 +92,8 @@ def test_json_keeps_out_of_the_data(job):
     [
         ("run --help", 0, "--chunk-size"),
         ("brew", 2, "No such command"),
+        ("watch .", 1, "does not support Hydra's `watch`"),
+        ("validate --env-file absent", 1, "absent: no such file of variables"),
         ("run --chunk-size lots", 2, "lots"),
         ("run -P novalue", 2, "NAME=VALUE"),
         ("run nowhere", 1, "no such folder"),

@@ -139,6 +139,11 @@ def test_priorities(load, monkeypatch):
     assert (job.secrets, job.folders.project) == ({"s3cret"}, Path.cwd().parent)
 
 
+def test_a_named_file_of_variables_beats_the_usual_ones(load):
+    files = {".env": "A_=job\nB_=job", "more.env": "A_=named", **step("value: ${ENV:A_} ${ENV:B_}")}
+    assert load(files, env_file=Path("more.env")).steps[0].step.value == "named job"
+
+
 @pytest.mark.parametrize("right", ["other", "{type: Fake, table: b}"])
 def test_right_becomes_a_source(load, right):
     placed = load(step(f"right: {right}")).steps[0]

@@ -1,7 +1,11 @@
 """Cron triggers, with the time given by the test."""
 
+import os
+import subprocess
+import sys
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
+from itertools import takewhile
 
 import pytest
 
@@ -60,6 +64,28 @@ def test_daylight_saving(cron, zone, day, expected):
     ticks = [at("00:00", day) + 60 * minute + 0.2 for minute in range(24 * 60)]
     fired = [now for now in ticks if next(due_times(trigger, now - 60)) <= now]
     assert [f"{datetime.fromtimestamp(now, UTC):%H:%M}" for now in fired] == expected
+
+
+@pytest.mark.parametrize(
+    ("cron", "days"),
+    [
+        ("0 12 * * 0", [6, 13, 20, 27]),
+        ("0 12 * * 7", [6, 13, 20, 27]),
+        ("0 12 1 * sun", [1, 6, 13, 20, 27]),
+        ("0 12 */2 * sun", [13, 27]),
+        ("0 12 L * *", [31]),
+    ],
+)
+def test_days_are_counted_as_cron_does(cron, days):
+    """January 2030 starts on a Tuesday."""
+    times = due_times(Trigger(type="schedule", cron=cron), at("00:00"))
+    january = takewhile(lambda time: time < at("00:00", "2030-02-01"), times)
+    assert [datetime.fromtimestamp(time, UTC).day for time in january] == days
+
+
+def test_time_zones_need_no_database_on_the_system():
+    script = "from brewery.workflow.model import Trigger; Trigger(timezone='Europe/Paris')"
+    subprocess.run([sys.executable, "-c", script], env={**os.environ, "PYTHONTZPATH": ""}, check=True)
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,22 @@ def test_the_first_failure_stops_a_project_and_resume_carries_on(project):
     assert "".join(project.read("trace").split()) == "abc" + "ab" + "bc" + "c"
 
 
+def test_a_workflow_named_workflow_keeps_its_place_and_hides_no_other(project):
+    project.write("{step: {bash: echo w >>trace}}").put("workflows/workflow.yaml", project.read("workflow.yaml"))
+    assert "has the same name" in project.command("workflow", "run").stderr
+    project.file.unlink()
+    project.command("run")
+    assert project.read("trace").split() == ["a", "b", "c", "w"]
+
+
+@pytest.mark.parametrize(("arguments", "code"), [("serve --port 0", 1), ("run --dry-run", 0)])
+def test_project_triggers_are_never_passed_over(project, arguments, code):
+    project.put("triggers.yaml", "triggers: [{name: nightly, type: cron, cron: 0 2 * * *}]")
+    done = project.command(*arguments.split())
+    assert done.returncode == code
+    assert "triggers.yaml: Brewery does not support Hydra's project triggers" in done.stderr
+
+
 def test_stages(project):
     project.put(
         "workflows/b.yaml", project.read("workflows/b.yaml").replace("echo", "until grep -q a trace; do :; done; echo")

@@ -59,6 +59,7 @@ def test_a_mistake_is_named_and_placed(flow, steps, message):
     ("keys", "message"),
     [
         ({"trigger": {"type": "schedule"}}, "needs the key 'cron'"),
+        ({"trigger": {"cron": "0 * * * *"}}, "only with `type: schedule`"),
         ({"trigger": {"cron": "61 * * * *"}}, "bad minute"),
         ({"trigger": {"cron": "* * * *"}}, "five fields"),
         ({"trigger": {"cron": "0 0 31 2 *"}}, "not a valid cron line"),

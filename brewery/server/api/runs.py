@@ -11,15 +11,14 @@ from brewery.masking import MASK
 from brewery.server.refusals import Conflict, NotFound
 from brewery.server.schemas import Accepted, LogLine, Run, RunDetail, Snapshot, Step, StepDetail, WithParams
 from brewery.server.services import Served, Services
-from brewery.workflow.history.records import TOP, RunRecord, State, StepRecord
+from brewery.workflow.history.records import MAX_ID, TOP, RunRecord, State, StepRecord
 
-_MAX_ID = 2**63 - 1
 _RESUMABLE = ("failed", "cancelled", "interrupted")
 
-Id = Annotated[int, Path(ge=1, le=_MAX_ID)]
-Before = Annotated[int | None, Query(ge=1, le=_MAX_ID, description="The last id of the page before.")]
+Id = Annotated[int, Path(ge=1, le=MAX_ID)]
+Before = Annotated[int | None, Query(ge=1, le=MAX_ID, description="The last id of the page before.")]
 Limit = Annotated[int, Query(ge=1, le=1000)]
-Skip = Annotated[int, Query(ge=0, le=_MAX_ID)]
+Skip = Annotated[int, Query(ge=0, le=MAX_ID)]
 Key = Annotated[str, Query(description="The step's key.")]
 
 router = APIRouter(prefix="/api/runs", tags=["Runs"])

@@ -20,6 +20,8 @@ State = Literal[
     "interrupted",  # By a signal, or because the process died.
     "invalid",  # A run whose manifests did not load.
 ]
+MAX_ID = 2**63 - 1
+"""The largest number that SQLite takes."""
 TOP = ""
 """The parent of the steps that a workflow lists itself."""
 
