@@ -38,13 +38,18 @@ class Pool:
         orders, self._orders = os.pipe()
         self.reports_fd, reports = os.pipe()
         self.arena_fd = memory_file("brewery-results")
-        command = [sys.executable, "-P", "-m", "brewery.brewer.nursery", str(reports), str(self.arena_fd)]
+        # Before glibc 2.29, a descriptor that is copied onto its own number is still closed by exec.
+        spare = max(reports, self.arena_fd) + 1
+        command = [sys.executable, "-P", "-m", "brewery.brewer.nursery", str(spare), str(spare + 1)]
         environment = {**os.environ, **_BREWER_ENVIRONMENT, "PYTHONPATH": os.pathsep.join(sys.path)}
         # Standard output may carry the job's data, so whatever a user's function prints goes to standard error.
-        copies = ((orders, 0), (2, 1), (reports, reports), (self.arena_fd, self.arena_fd))
+        copies = ((orders, 0), (2, 1), (reports, spare), (self.arena_fd, spare + 1))
         actions = [(os.POSIX_SPAWN_DUP2, *copy) for copy in copies]
         # In a session of its own, a Ctrl-C reaches only the owner, which then ends the run in good order.
-        self._pid = os.posix_spawn(sys.executable, command, environment, file_actions=actions, setsid=True)
+        try:
+            self._pid = os.posix_spawn(sys.executable, command, environment, file_actions=actions, setsid=True)
+        except NotImplementedError:  # In a Python that was built for old systems. A process group serves as well.
+            self._pid = os.posix_spawn(sys.executable, command, environment, file_actions=actions, setpgroup=0)
         os.close(orders)
         os.close(reports)
         self._ordered = self._closed = False
