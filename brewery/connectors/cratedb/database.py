@@ -10,7 +10,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from brewery.connectors.cratedb.pieces import JsonRows
-from brewery.connectors.sql.database import Answer, Database, Definition, Selection, split_table
+from brewery.connectors.sql.database import (
+    MAX_ANSWER_BYTES,
+    Answer,
+    AnswerTooLarge,
+    Database,
+    Definition,
+    Selection,
+    gather,
+    split_table,
+)
 from brewery.connectors.sql.fitting import Target, decimal_size, holds_of, target_of
 from brewery.connectors.sql.pieces import INSTANT, SqlPiece
 from brewery.connectors.sql.server import Login
@@ -54,12 +63,14 @@ class Refusal(Exception):
 class Cratedb(Database):
     lexicon = Lexicon(opaque=POSTGRESQL_STRINGS)
     begin = None
+    max_columns = 1000
     driver_errors = (Refusal, OSError, http.client.HTTPException, UnicodeError, json.JSONDecodeError)
 
     def __init__(self, login: Login) -> None:
         self.label = f"CrateDB at {login.address}"
         self._login = login
         self._schema = login.database or "doc"
+        self._was_reached = False
         self._row_bytes = 256.0
         """The size of a row in the last answer to a FETCH."""
         self._headers = {"Content-Type": "application/json", "Default-Schema": self._schema}
@@ -77,6 +88,7 @@ class Cratedb(Database):
                 else http.client.HTTPConnection(login.host, login.port, timeout=login.connect_s)
             )
             self._post(b'{"stmt":"SELECT 1"}', login.connect_s)
+        self._was_reached = True
 
     @property
     def in_transaction(self) -> bool:
@@ -87,7 +99,10 @@ class Cratedb(Database):
         self._http.close()
 
     def path(self, table: str) -> Sequence[str]:
-        return split_table(table, self._schema)
+        schema, name = split_table(table, self._schema)
+        if found := re.search(r'[\\/*?"<>|\s,#.]', name):
+            raise JobError(f"CrateDB does not allow {found[0]!r} in the name of a table")
+        return schema, name
 
     def check_name(self, name: str) -> None:
         if re.search(r"[.\[]|^_[a-z]+(_[a-z]+)*$", name):
@@ -103,14 +118,13 @@ class Cratedb(Database):
                 for name, type_id in zip(map(self.quote, names), type_ids, strict=True)
             )
             query = query.within(f"SELECT {', '.join(columns)} FROM (", ") AS query")
-        self._ask(
-            query.within("DECLARE brewery NO SCROLL CURSOR WITH HOLD FOR ")
-        )  # It lasts as long as the connection.
+        # It lasts as long as the connection.
+        self._ask(query.within("DECLARE brewery NO SCROLL CURSOR WITH HOLD FOR "))
         types = [STR if isinstance(type_id, list) else _READ_AS.get(type_id, STR) for type_id in type_ids]
         return Selection(names, types, self._fetch)
 
     def definition(self, table: str) -> Definition | None:
-        names = dict(zip(("schema", "name"), self.path(table), strict=True))
+        names = self.catalog_names(table)
         columns = f"""SELECT column_name, data_type, character_maximum_length, numeric_precision, numeric_scale
             FROM information_schema.columns WHERE {_HERE} ORDER BY ordinal_position"""
         types = {
@@ -146,13 +160,13 @@ class Cratedb(Database):
     def _execute(self, statement: Statement) -> Answer:
         answer = self._ask(statement)
         if answer["cols"]:
-            return Answer(answer["cols"], list(map(tuple, answer["rows"])), 0)
+            return Answer(answer["cols"], gather(map(tuple, answer["rows"])), 0)
         changes_rows = re.match(r"(?i)INSERT|UPDATE|DELETE|COPY|WITH", statement.fragments[0])
         return Answer([], [], max(answer["rowcount"], 0) if changes_rows else 0)
 
     def _ask(self, statement: Statement) -> Any:
         body = {"stmt": statement.text("?"), "args": list(statement.values)}
-        return json.loads(self._post(json.dumps(body, default=str).encode()))
+        return json.loads(self._post(json.dumps(body, default=str).encode(), max_bytes=MAX_ANSWER_BYTES))
 
     def _fetch(self, size_bytes: int) -> SqlPiece | None:
         wanted = min(int(size_bytes / self._row_bytes) + 1, _MAX_FETCH_ROWS)
@@ -165,14 +179,18 @@ class Cratedb(Database):
         self._row_bytes = len(answer) / rows
         return JsonRows(parts=[answer])
 
-    def _post(self, body: bytes, timeout_s: float | None = None) -> bytes:
+    def _post(self, body: bytes, timeout_s: float | None = None, max_bytes: int | None = None) -> bytes:
         try:
             if not self._http.sock:
                 self._http.connect()
             self._http.sock.settimeout(timeout_s or self._login.timeout_s)
             self._http.request("POST", "/_sql?types", body, self._headers)
             response = self._http.getresponse()
-            answer = response.read()
+            answer = response.read(max_bytes)
+            if response.read(1):
+                raise AnswerTooLarge
+            if response.length:  # Only a read without a size notices that by itself.
+                raise http.client.IncompleteRead(answer)
         except BaseException:
             self.close()  # It is in the middle of an exchange.
             raise
@@ -187,6 +205,8 @@ class Cratedb(Database):
         if isinstance(error, TimeoutError):
             return "no answer in time", "connection.timeout sets the wait."
         cause = getattr(error, "strerror", None) or "the connection was closed, or does not speak HTTP"
+        if self._was_reached:
+            return f"the request failed: {cause}", None
         return f"cannot connect: {cause}", self._login.tls_hint(cause)
 
 
@@ -196,4 +216,6 @@ def _refusal(status: int, answer: dict[str, Any]) -> Refusal:
         return Refusal(error["message"])
     if status == http.HTTPStatus.UNAUTHORIZED:
         return Refusal("cannot connect: the user or password was refused")
+    if status == http.HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+        return Refusal("the request is too large for the server's http.max_content_length, or for a proxy")
     return Refusal(f"the answer, with HTTP status {status}, is not CrateDB's")

@@ -60,11 +60,13 @@ _TARGETS = {
     "binary": Target("bytes"),
     **dict.fromkeys(("tinyblob", "blob", "mediumblob", "longblob"), Target("bytes")),
 }
+LARGEST = 2**64 - 1
 _HERE = "table_schema = :schema AND table_name = :name"
 
 
 class Mysql(Database):
     name_quote = "`"
+    max_columns = 1017
     driver_errors = (pymysql.Error, OSError, UnicodeError, RuntimeError)
     """The last is for a way to log in that needs another package."""
 
@@ -92,9 +94,12 @@ class Mysql(Database):
         self.driver._read_timeout = login.timeout_s + 1  # type: ignore[attr-defined]
         try:
             waits = ("innodb_lock_wait_timeout", "lock_wait_timeout", "net_write_timeout")
-            self.execute("SET " + ", ".join(f"{name} = {max(login.timeout_s, 1):.0f}" for name in waits))
+            settings = ", ".join(f"{name} = {max(login.timeout_s, 1):.0f}" for name in waits)
+            # A server's own defaults may cut answers short, or hide the note that a value was changed.
+            self.execute(f"SET {settings}, sql_select_limit = {LARGEST}, sql_notes = 1")
             zone = "IF(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone)"
-            ((mode, version, zone),) = self.execute(f"SELECT @@sql_mode, version(), {zone}").rows
+            facts = f"SELECT @@sql_mode, version(), {zone}, @@max_allowed_packet"
+            ((mode, version, zone, self.max_packet_bytes),) = self.execute(facts).rows
         except BaseException:
             self.close()
             raise
@@ -114,12 +119,14 @@ class Mysql(Database):
             self.driver.close()
 
     def path(self, table: str) -> Sequence[str]:
-        return split_table(table, self.login.database or "")
+        schema, name = split_table(table, self.login.database or "")
+        self.check_name(name)
+        return schema, name
 
     def check_name(self, name: str) -> None:
         if name != name.strip(" ") or len(name) > 64 or max(name) > "\uffff":
             hint = "A name has at most 64 characters, no emoji, and no space at either end."
-            raise JobError(f"MySQL cannot name a column {shorten(name)}", hint=hint)
+            raise JobError(f"MySQL does not allow the name {shorten(name)}", hint=hint)
 
     def check_access(self, table: str, mode: str) -> None:
         """Preparing a statement checks its privileges."""
@@ -161,7 +168,7 @@ class Mysql(Database):
         cursor._result.unbuffered_active = False
 
     def definition(self, table: str) -> Definition | None:
-        names = dict(zip(("schema", "name"), self.path(table), strict=True))
+        names = self.catalog_names(table)
         columns = f"SELECT column_name, column_type, column_comment FROM information_schema.columns WHERE {_HERE}"
         types = {
             name: type + (_IN_UTC if comment == "UTC" and type.startswith("datetime") else "")
@@ -182,8 +189,8 @@ class Mysql(Database):
 
     def has_transactions(self, table: str) -> bool:
         engines = "information_schema.tables JOIN information_schema.engines USING (engine)"
-        names = dict(zip(("schema", "name"), self.path(table), strict=True))
-        return ("NO",) not in self.run(f"SELECT transactions FROM {engines} WHERE {_HERE}", names).rows
+        query = f"SELECT transactions FROM {engines} WHERE {_HERE}"
+        return ("NO",) not in self.run(query, self.catalog_names(table)).rows
 
     def column_type(self, type: Type, key_size: int) -> str:
         holds = holds_of(type)
@@ -214,9 +221,15 @@ class Mysql(Database):
         return target._replace(holds="instant") if in_utc else target
 
     def _execute(self, statement: Statement) -> Answer:
-        with self.driver.cursor() as cursor:
-            cursor.execute(statement.text("%s"), statement.values or None)
-            return answer_of(cursor)
+        cursor = self.driver.cursor(pymysql.cursors.SSCursor)
+        cursor.execute(statement.text("%s"), statement.values or None)
+        try:
+            answer = answer_of(cursor)
+        except BaseException:
+            self.close()  # It is in the middle of an answer.
+            raise
+        cursor.close()  # A procedure may fail after its first result.
+        return answer
 
     def _explain(self, error: Exception) -> tuple[str, str | None]:
         message = str(error.args[-1]) if isinstance(error, pymysql.Error) and error.args else str(error)

@@ -10,7 +10,7 @@ import msgpack
 import pymysql
 
 from brewery.connectors.base import Load
-from brewery.connectors.mysql.database import Mysql
+from brewery.connectors.mysql.database import LARGEST, Mysql
 from brewery.connectors.sql.encoders import ValueLists
 from brewery.connectors.sql.writer import SpoolingWriter
 from brewery.errors import BreweryError, DataError, OutsideError
@@ -18,7 +18,6 @@ from brewery.schema import Schema
 
 _SESSION = "SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION'"
 _HARMLESS_WARNINGS = (1287, 1592)  # Deprecated syntax, and advice on replication.
-_LARGEST = 2**64 - 1
 _OVERFLOW = 1690
 
 
@@ -84,16 +83,20 @@ class MysqlWriter(SpoolingWriter[Mysql]):
         if not key:
             return ""
         same = " AND ".join(f"CAST({name} AS BINARY) <=> CAST(VALUES({name}) AS BINARY)" for name in key)
-        guard = f"{key[0]} = IF({_LARGEST} + (NOT ({same})), {key[0]}, NULL)"
+        guard = f"{key[0]} = IF({LARGEST} + (NOT ({same})), {key[0]}, NULL)"
         return " ON DUPLICATE KEY UPDATE " + ", ".join([guard, *(f"{name} = VALUES({name})" for name in others)])
 
     def _insert(self, statement: bytes, rows: int, before: int) -> None:
         where = f"among rows {before + 1:,} to {before + rows:,} of the load"
+        # The server would hang up, often without a word. A packet also holds the byte of its command.
+        if len(statement) + 1 >= (limit := self._database.max_packet_bytes):
+            message = f"a statement of {len(statement):,} bytes is needed {where}, but the server's limit is {limit:,}"
+            raise OutsideError(message, self._place, "Raise the server's max_allowed_packet.")
         with self._database.driver.cursor() as cursor:
             try:
                 cursor.execute(statement)  # type: ignore[call-overload]
             except pymysql.DatabaseError as error:
-                if error.args[0] != _OVERFLOW or str(_LARGEST) not in error.args[1]:
+                if error.args[0] != _OVERFLOW or str(LARGEST) not in error.args[1]:
                     raise OutsideError(f"{error.args[1]} ({where})", self._place) from None
                 hint = "The keys may differ only in case, accents or spaces, or another unique index may match."
                 raise DataError(f"a row {where} would overwrite one with another key", self._place, hint) from None

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import re
 import select
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import psycopg
-from psycopg import pq
+from psycopg import generators, pq
 
 from brewery.connectors.postgresql.pieces import ROW_LEAD, CopyText
-from brewery.connectors.sql.database import Answer, Database, Definition, Selection, answer_of, split_table
+from brewery.connectors.sql.database import Answer, Database, Definition, Selection, gather, split_table
 from brewery.connectors.sql.fitting import Target, decimal_size, holds_of, target_of
 from brewery.connectors.sql.pieces import INSTANT, SqlPiece, decimal_type
 from brewery.connectors.sql.server import Login
@@ -83,6 +83,7 @@ _DEPENDANTS = """
 
 class Postgresql(Database):
     lexicon = Lexicon(comment=r"--[^\n\r]*|/\*(?:/\*.*?\*/|.)*?\*/", opaque=POSTGRESQL_STRINGS)
+    max_columns = 1600
     driver_errors = (psycopg.Error, OSError, UnicodeError)
 
     def __init__(self, login: Login, schema: str | None) -> None:
@@ -123,7 +124,7 @@ class Postgresql(Database):
             raise JobError(f"PostgreSQL would cut the name {shorten(name)} to {_MAX_NAME_BYTES} bytes")
 
     def check_access(self, table: str, mode: str) -> None:
-        names = {"table": self.quote_table(table), "schema": [None, *self.path(table)][-2]}
+        names = {"table": self.quote_table(table), **self.catalog_names(table)}
         ((exists,),) = self.run("SELECT to_regclass(:table) IS NOT NULL", names).rows
         checks = {
             "INSERT": "has_any_column_privilege(:table, 'INSERT')",
@@ -137,14 +138,17 @@ class Postgresql(Database):
 
     def select(self, query: Statement) -> Selection:
         self.execute("BEGIN READ ONLY")
-        self._set(datestyle="ISO", extra_float_digits="3", bytea_output="hex")
-        self._set(synchronize_seqscans="off")  # Or a large table is read from wherever the last scan stopped.
-        sql = psycopg.ClientCursor(self.driver).mogrify(query.text("%s"), query.values or None)
+        # With synchronized scans, a large table is read from wherever the last scan stopped.
+        self._set(datestyle="ISO", extra_float_digits="3", bytea_output="hex", synchronize_seqscans="off")
+        sql = self._bound(query)
         columns = self.driver.execute(f"SELECT * FROM ({sql}) AS query LIMIT 0").description
         if not columns:
             raise JobError("the query has no columns")
+        types = list(map(_type, columns))
+        if INSTANT in types and self.driver.info.parameter_status("TimeZone") not in ("UTC", "Etc/UTC"):
+            sql = _in_utc(sql, types)
         self._copy_out = f"COPY ({sql}) TO STDOUT"
-        return Selection([column.name for column in columns], list(map(_type, columns)), self._fetch)
+        return Selection([column.name for column in columns], types, self._fetch)
 
     def definition(self, table: str) -> Definition | None:
         names = {"table": self.quote_table(table)}
@@ -163,8 +167,37 @@ class Postgresql(Database):
         calls = ", ".join(f"set_config('{name}', :{name}, false)" for name in settings)
         self.run(f"SELECT {calls}", settings)
 
+    def _bound(self, statement: Statement) -> str:
+        return psycopg.ClientCursor(self.driver).mogrify(statement.text("%s"), statement.values or None)
+
     def _execute(self, statement: Statement) -> Answer:
-        return answer_of(self.driver.execute(statement.text("%s"), statement.values or None))
+        """Row by row. psycopg's `execute` holds an answer of any size, and its `stream` takes only queries."""
+        connection, loader = self.driver.pgconn, psycopg.adapt.Transformer(self.driver)
+        connection.send_query(self._bound(statement).encode())
+        connection.set_single_row_mode()
+        self.driver.wait(generators.send(connection))
+        ends: list[pq.abc.PGresult] = []
+
+        def rows() -> Iterator[tuple[Any, ...]]:
+            while result := self.driver.wait(generators.fetch(connection)):
+                if result.status == pq.ExecStatus.SINGLE_TUPLE:
+                    loader.set_pgresult(result)
+                    yield from loader.load_rows(0, 1, tuple)
+                elif result.status in (pq.ExecStatus.COPY_IN, pq.ExecStatus.COPY_OUT):
+                    raise JobError("SQL cannot COPY from STDIN or to STDOUT", hint="Move the rows with a job.")
+                else:
+                    ends.append(result)
+
+        try:
+            kept = gather(rows())
+        except BaseException:
+            self.close()  # It is in the middle of an answer.
+            raise
+        end = ends[-1]
+        if end.status == pq.ExecStatus.FATAL_ERROR:
+            raise psycopg.errors.error_from_result(end)
+        names = [(end.fname(index) or b"").decode() for index in range(end.nfields)]
+        return Answer(names, kept, 0 if names else end.command_tuples or 0)
 
     @cached_property
     def _copying(self) -> pq.abc.PGconn:
@@ -236,6 +269,16 @@ def _conninfo(login: Login) -> str:
         # The libpq that comes with psycopg does not know where this system keeps its certificates.
         settings["sslrootcert"] = ssl.get_default_verify_paths().cafile or "system"
     return psycopg.conninfo.make_conninfo(**settings)
+
+
+def _in_utc(sql: str, types: Sequence[Type]) -> str:
+    """Old times have offsets such as +00:19:32. The session keeps its zone, on which the query itself may depend."""
+    names = [f"c{index}" for index in range(len(types))]
+    columns = (
+        f"({name} AT TIME ZONE 'UTC') || '+00'" if type == INSTANT else name
+        for name, type in zip(names, types, strict=True)
+    )
+    return f"SELECT {', '.join(columns)} FROM ({sql}) AS query ({', '.join(names)})"
 
 
 def _type(column: psycopg.Column) -> Type:

@@ -62,9 +62,8 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
 
     def _lock(self) -> None:
         """Jobs take turns wherever they could clash. Appends to an existing table need not."""
-        *_, schema, name = None, *self._database.path(self._load.table)
         lock = "SELECT pg_advisory_xact_lock(hashtext(coalesce(:schema, current_schema())), hashtext(:name))"
-        self._database.run(lock, {"schema": schema, "name": name})
+        self._database.run(lock, self._database.catalog_names(self._load.table))
 
     def _merge(self) -> None:
         self._lock()

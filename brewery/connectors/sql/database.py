@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
@@ -18,6 +18,11 @@ if TYPE_CHECKING:
     from brewery.connectors.sql.pieces import SqlPiece
     from brewery.schema import Type
 
+MAX_ANSWER_ROWS = 100_000
+MAX_ANSWER_BYTES = 16 << 20
+"""An `Answer` is held in memory, unlike a `Selection`."""
+_RETURNS_CHANGES = r"(?is)(INSERT|REPLACE|UPDATE|DELETE|MERGE|WITH)\b.*\bRETURNING\b"
+
 
 class Answer(NamedTuple):
     columns: list[str]
@@ -25,6 +30,12 @@ class Answer(NamedTuple):
     """With `columns`, from the last statement that gave a result."""
     rowcount: int
     """The rows that statements without a result inserted, updated or deleted."""
+
+
+class AnswerTooLarge(JobError):
+    def __init__(self) -> None:
+        message = f"the SQL gives more than {MAX_ANSWER_ROWS:,} rows or {MAX_ANSWER_BYTES >> 20} MB"
+        super().__init__(message, hint="Ask for less, or move the rows with a job, which streams them.")
 
 
 class Selection(NamedTuple):
@@ -54,6 +65,7 @@ class Database(ABC):
     begin: ClassVar[str | None] = "BEGIN"
     """None if there are no transactions."""
     name_quote: ClassVar[str] = '"'
+    max_columns: ClassVar[int]
     driver_errors: tuple[type[Exception], ...]
     label: str
     """Which database this is, for messages; never a secret."""
@@ -67,8 +79,10 @@ class Database(ABC):
         if not statements:
             raise JobError("the SQL holds no statement")
         # One statement is a transaction by itself, and some, such as VACUUM, refuse to run inside another.
+        # But one that returns the rows that it changed must not commit before they are known to fit.
+        needs_transaction = len(statements) > 1 or re.match(_RETURNS_CHANGES, statements[0].text("?"))
         own_transaction = any(re.match(r"(?i)BEGIN\b|START\s+TRANS", each.fragments[0]) for each in statements)
-        begin = self.begin if len(statements) > 1 and not own_transaction else None
+        begin = self.begin if needs_transaction and not own_transaction else None
         answer = Answer([], [], 0)
         try:
             if begin:
@@ -111,6 +125,11 @@ class Database(ABC):
         """The schema, if any, and the name of a table as a manifest gives it."""
         return [table]
 
+    def catalog_names(self, table: str) -> Mapping[str, str | None]:
+        """The parameters `:schema` and `:name`."""
+        *_, schema, name = None, *self.path(table)
+        return {"schema": schema, "name": name}
+
     def quote_table(self, table: str) -> str:
         return ".".join(map(self.quote, self.path(table)))
 
@@ -151,7 +170,8 @@ class Database(ABC):
         """What a column of this type holds unchanged."""
 
     @abstractmethod
-    def _execute(self, statement: Statement) -> Answer: ...
+    def _execute(self, statement: Statement) -> Answer:
+        """It may close the connection, to be rid of an answer that is too large."""
 
     def _explain(self, error: Exception) -> tuple[str, str | None]:
         """A message and a hint."""
@@ -162,7 +182,18 @@ def answer_of(cursor: Any) -> Answer:
     """The outcome of the statement that a DB-API cursor has just run."""
     if not cursor.description:
         return Answer([], [], max(cursor.rowcount, 0))
-    return Answer([column[0] for column in cursor.description], list(cursor.fetchall()), 0)
+    return Answer([column[0] for column in cursor.description], gather(cursor), 0)
+
+
+def gather(rows: Iterable[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """The rows of an answer. None is read past the limit."""
+    kept, size_bytes = [], 0
+    for row in rows:
+        kept.append(row)
+        size_bytes += len(repr(row))
+        if len(kept) > MAX_ANSWER_ROWS or size_bytes > MAX_ANSWER_BYTES:
+            raise AnswerTooLarge
+    return kept
 
 
 def split_table(table: str, default_schema: str) -> tuple[str, str]:

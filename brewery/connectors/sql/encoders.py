@@ -101,7 +101,9 @@ class BulkArguments(SqlEncoder):
 
 def _in_runs(rows: pl.Series, size_bytes: int) -> Any:
     """A msgpack list of runs of about this size, each as its number of rows and those rows with commas between."""
-    run_ids = (rows.str.len_bytes().cast(pl.Int64) + 1).cum_sum() // size_bytes
+    sizes = rows.str.len_bytes().cast(pl.Int64) + 1
+    # A long row goes alone, since it may only just fit in a request.
+    run_ids = sizes.cum_sum() // size_bytes * 2 + (sizes > size_bytes)
     runs, start = [], 0
     for count in run_ids.rle().struct.field("len"):
         runs.append((count, rows.slice(start, count).str.join(",").cast(pl.Binary).item()))

@@ -72,6 +72,9 @@ def _plan(database: Database, load: Load, schema: Schema) -> LoadPlan:
 
 
 def _design(database: Database, schema: Schema, key: Sequence[str]) -> Mapping[str, str]:
+    if len(schema) > database.max_columns:
+        message = f"there are {len(schema):,} columns, but a table can have only {database.max_columns:,}"
+        raise JobError(message, hint="Select some of them in a step.")
     for position, name in enumerate(map(title, schema), 1):
         if not name or "\0" in name:
             raise JobError(f"column {position} needs a name, and one without NUL", hint="Rename or drop it in a step.")

@@ -51,6 +51,8 @@ class Login(NamedTuple):
 
     def tls_hint(self, message: str) -> str | None:
         """What to try, if the message is about TLS."""
+        if re.search(r"not valid for|does not match host name", message):
+            return "Connect by a name that the certificate holds."
         if "certificate" in message.lower():
             return "If its authority is your own, name that in connection.ca_file."
         about_tls = self.tls and ("SSL" in message or "TLS" in message)
@@ -108,15 +110,16 @@ class ServerConnection(Connection):
         if self.url_options is not None and options.keys() - set(self.url_options):
             raise ValueError("`url` has options after its `?` that are not supported; see `tls` and `timeout`")
 
-        def either(key: str, in_url: str | int | None) -> str | None:
-            own, other = str(getattr(self, key) or ""), unquote(str(in_url or ""))
-            if own and other and own != other:
+        def settle(key: str, in_url: str | int | None) -> str | None:
+            given = {str(getattr(self, key) or ""), unquote(str(in_url or "")), options.pop(key, "")} - {""}
+            if len(given) > 1:
                 raise ValueError(f"`{key}` and `url` disagree")
-            if "\0" in own + other:
+            if "\0" in "".join(given):
                 raise ValueError(f"`{key}` holds a NUL character")
-            return own or other or None
+            return next(iter(given), None)
 
-        host = either("host", url.hostname or options.pop("host", None)) or "127.0.0.1"
+        address = options.get("hostaddr")  # libpq connects there, and only checks the certificate against the host.
+        host = settle("host", url.hostname) or address or "127.0.0.1"
         if not host.startswith("/") and (host.count(":") == 1 or re.search(r"[\s/@]", host)):
             raise ValueError("`host` must be a name or an address alone; see `port` and `url`")
         tls = {"http": False, "https": True}.get(url.scheme, self.tls)
@@ -124,11 +127,11 @@ class ServerConnection(Connection):
             raise ValueError("`tls` and `url` disagree")
         return Login(
             host=host,
-            port=int(either("port", port or options.pop("port", None)) or self.default_port),
-            user=either("user", url.username),
-            password=either("password", url.password),
-            database=either("database", url.path.lstrip("/")),
-            tls=bool(self.ca_file or not _is_local(host)) if tls is None else tls,
+            port=int(settle("port", port) or self.default_port),
+            user=settle("user", url.username),
+            password=settle("password", url.password),
+            database=settle("database", url.path.lstrip("/")),
+            tls=bool(self.ca_file or not _is_local(address or host)) if tls is None else tls,
             ca_file=None,
             options=options,
             timeout_s=self.timeout,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Sequence
+from contextlib import closing
 from enum import IntFlag, auto
 from pathlib import Path
 from time import monotonic
@@ -13,6 +14,7 @@ from brewery.connectors.sql.database import Answer, Database, Definition, Select
 from brewery.connectors.sql.fitting import Target, holds_of
 from brewery.connectors.sql.pieces import INSTANT, packing
 from brewery.connectors.sql.statements import Lexicon, Statement
+from brewery.errors import OutsideError, Place
 from brewery.lazy import pl
 from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Type
 
@@ -48,6 +50,7 @@ class _Seen(IntFlag):
 class Sqlite(Database):
     lexicon = Lexicon(name=r'"(?:[^"]|"")*+"|`(?:[^`]|``)*+`|\[[^\]]*\]', comment=r"--[^\n]*|/\*.*?(?:\*/|\Z)")
     begin = "BEGIN IMMEDIATE"
+    max_columns = 2000
     driver_errors = (sqlite3.Error, OSError, OverflowError, UnicodeError)
 
     def __init__(self, file: Path | None, label: str, timeout_s: float) -> None:
@@ -116,17 +119,23 @@ class Sqlite(Database):
         return Target("bool") if "BOOL" in name else Target("any", changes=_RESPELLED_NUMBER)
 
     def _execute(self, statement: Statement) -> Answer:
-        return answer_of(self._cursor(statement))
+        with closing(self._cursor(statement)) as cursor:
+            return answer_of(cursor)
 
     def _cursor(self, statement: Statement) -> sqlite3.Cursor:
         values = [_bindable(value) for value in statement.values]
         deadline = monotonic() + self.timeout_s
         while True:
+            started = monotonic()
             try:
                 return self.driver.execute(statement.text("?"), values)
             except sqlite3.OperationalError as error:
                 if not _is_busy(error) or monotonic() > deadline:
                     raise
+                # SQLite does not wait for a writer that may itself be waiting for this transaction's read lock.
+                if self.in_transaction and monotonic() - started < _NAP_S / 2:
+                    hint = "Start a transaction that reads and then writes with BEGIN IMMEDIATE."
+                    raise OutsideError("another connection is writing", Place(self.label), hint) from None
 
     def _explain(self, error: Exception) -> tuple[str, str | None]:
         if _is_busy(error):

@@ -23,6 +23,7 @@ from brewery.workflow.actions.base import Action, Context, Result
 from brewery.workflow.jobs import Cancelled
 
 _LOGGED_ROWS = 15
+_MAX_PADDING = 60
 
 
 class _OnDatabase(Action):
@@ -127,6 +128,6 @@ def _plain(value: Any) -> Any:
 
 def _table(columns: list[str], rows: list[list[Any]]) -> str:
     cells = [["" if value is None else str(value) for value in row] for row in (columns, *rows[:_LOGGED_ROWS])]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    widths = [min(max(map(len, column)), _MAX_PADDING) for column in zip(*cells, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
     return "\n".join([*lines, f"… of {len(rows):,} rows"] if len(rows) > _LOGGED_ROWS else lines)

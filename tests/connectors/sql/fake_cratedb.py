@@ -114,6 +114,7 @@ class FakeCratedb:
     def __init__(self, login=None, tls_context=None):
         self.login = login
         self.tables = {}
+        self.max_request_bytes = 100 << 20
         self.before = lambda statement: None
         self._ids = count()
         self._lock = threading.RLock()
@@ -349,8 +350,8 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(size)
         if fake.login and self.headers["Authorization"] != "Basic " + base64.b64encode(fake.login.encode()).decode():
             return self._send(401, "password authentication failed", "text/plain")
-        if self.path != "/_sql?types" or size > 100 << 20:
-            return self._send(413 if size > 100 << 20 else 404, "", "text/plain")
+        if self.path != "/_sql?types" or size > fake.max_request_bytes:
+            return self._send(413 if size > fake.max_request_bytes else 404, "", "text/plain")
         try:
             request = json.loads(body, parse_constant=lambda word: require(False, 4000, f"Non-standard token {word}"))
             return self._send(200, json.dumps(fake.answer(request, self.cursors) | {"duration": 0.1}))

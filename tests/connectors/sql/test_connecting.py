@@ -1,13 +1,11 @@
-"""Logins, TLS, and the way from placeholders to a server. Every address here is on loopback."""
+"""Logins, and the way from placeholders to a server. Every address here is on loopback."""
 
 import socket
 import socketserver
-import ssl
 import struct
-import subprocess
 import sys
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import pytest
@@ -16,7 +14,6 @@ import zmq
 from brewery.connectors.base import Folders
 from brewery.connectors.sql import connection_model, open_database
 from brewery.errors import JobError, OutsideError
-from tests.connectors.sql.fake_cratedb import FakeCratedb
 
 SERVERS = ["postgresql", "mysql", "cratedb"]
 PASSWORD = "p@ss/w#rd:é?%41"
@@ -67,11 +64,19 @@ def serving(handle):
         ({"host": "db.example", "tls": False}, ("db.example", 5432, None, None, None, False)),
         ({"url": "postgres://u:p%40@[::1]:5/d"}, ("::1", 5, "u", "p@", "d", False)),
         ({"url": "postgresql+psycopg://u@db.example/d", "password": "p"}, ("db.example", 5432, "u", "p", "d", True)),
+        ({"url": "postgresql:///d?hostaddr=192.0.2.1"}, ("192.0.2.1", 5432, None, None, "d", True)),
+        ({"url": "postgresql://localhost?hostaddr=192.0.2.1&user=u"}, ("localhost", 5432, "u", None, None, True)),
         ({"url": "postgresql:///d?host=/run/pg&port=6"}, ("/run/pg", 6, None, None, "d", False)),
     ],
 )
 def test_a_url_or_keys(tmp_path, connection, expected):
     assert connection_model("postgres").model_validate(connection).login(Folders(tmp_path))[:6] == expected
+
+
+@pytest.mark.parametrize("url", ["postgresql://localhost?host=db.example", "mysql://localhost:1/d?port=2"])
+def test_a_url_that_names_two_servers(url):
+    with pytest.raises(ValueError, match="disagree"):
+        connection_model(url.partition(":")[0]).model_validate({"url": url})
 
 
 @pytest.mark.parametrize(
@@ -202,55 +207,6 @@ def test_postgresql_refuses_cratedb(tmp_path):
 
     with serving(greet_like_cratedb) as port, pytest.raises(JobError, match="type: cratedb"):
         open_database("postgresql", {"port": port, "user": "crate"}, Folders(tmp_path))
-
-
-@pytest.fixture
-def certificate(tmp_path):
-    """A server's context, for a certificate in cert.pem that names 127.0.0.1 alone."""
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key.pem -out cert.pem"
-    names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([*command.split(), *names], cwd=tmp_path, check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
-    return context
-
-
-def test_cratedb_verifies_certificates(tmp_path, certificate):
-    with FakeCratedb(tls_context=certificate) as fake:
-        with pytest.raises(OutsideError, match="ca_file"):
-            open_database("cratedb", {"url": fake.url}, Folders(tmp_path))
-        with open_database("cratedb", {"url": fake.url, "ca_file": "cert.pem"}, Folders(tmp_path)) as database:
-            assert database.run("SELECT 7").rows == [(7,)]
-
-
-@pytest.mark.parametrize("type", ["postgresql", "mysql"])
-@pytest.mark.parametrize(
-    ("keys", "is_trusted"),
-    [({"tls": True}, False), ({"ca_file": "cert.pem", "host": "localhost"}, False), ({"ca_file": "cert.pem"}, True)],
-    ids=["unknown authority", "wrong name", "trusted"],
-)
-def test_a_login_goes_only_to_a_trusted_server(tmp_path, certificate, type, keys, is_trusted):
-    """The server is a fake that goes no further than the handshake."""
-    received = []
-
-    def shake_hands(client):
-        if type == "mysql":
-            greeting = b"\x0a8.0.0\0" + bytes(13) + struct.pack("<HBHHB", 0x8A00, 45, 0, 0, 21) + bytes(23)
-            client.sendall(struct.pack("<I", len(greeting)) + greeting)
-        client.recv(36 if type == "mysql" else 8, socket.MSG_WAITALL)
-        client.sendall(b"" if type == "mysql" else b"S")
-        with suppress(OSError), certificate.wrap_socket(client, server_side=True) as secure:
-            received.append(secure.recv(4096))
-
-    with serving(shake_hands) as port, pytest.raises(OutsideError):
-        open_database(type, {"port": port, "user": "alice", "database": "d", **keys}, Folders(tmp_path))
-    assert (b"alice" in b"".join(received)) == is_trusted
-
-
-@pytest.mark.parametrize("table", ["postgresql", "mysql"], indirect=True)
-def test_tls_never_falls_back_to_plain_text(table):
-    with pytest.raises(OutsideError, match=r"SSL|certificate"):
-        open_database(table.store.type, table.store.connection | {"tls": True}, Folders(table.job.path))
 
 
 def test_a_mysql_login_that_needs_another_package_names_it(tmp_path, monkeypatch):

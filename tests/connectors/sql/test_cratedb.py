@@ -63,9 +63,15 @@ def test_without_atomic_a_failure_says_which_rows_were_written(table, fake):
 @pytest.mark.parametrize("error", [ConnectionError(), Refusal(5002, "UnavailableShardsException")])
 def test_a_failed_request_is_not_sent_again(table, fake, error):
     seen = fail_at(fake, "INSERT", error)
-    with pytest.raises(OutsideError) as failure:
+    with pytest.raises(OutsideError, match=r"the request failed|Unavailable") as failure:
         table.load("id,name\n2,new\n")
     assert (len(seen), hasattr(failure.value, "__notes__"), table.rows()) == (1, False, [(1, "old")])
+
+
+def test_a_request_that_is_too_large(table, fake):
+    fake.max_request_bytes = 5000
+    with pytest.raises(OutsideError, match="max_content_length"):
+        table.load(f"id,name\n2,{'x' * 5000}\n")
 
 
 def test_a_failure_while_publishing_is_owned_up_to(table, fake):

@@ -167,6 +167,27 @@ def test_a_name_that_would_be_changed_is_refused(table, name):
         table.load(f"{name}\n1\n")
 
 
+@pytest.mark.parametrize(
+    ("table", "name"), [("postgresql", "é" * 32), ("mysql", "x" * 65), ("cratedb", "a b")], indirect=["table"]
+)
+def test_an_impossible_table_name_is_refused_before_the_load(table, name):
+    with pytest.raises(JobError, match="name"):
+        table.load("a\n1\n", table=name)
+
+
+@pytest.mark.parametrize(
+    ("table", "most"), [("sqlite", 2000), ("postgresql", 1600), ("mysql", 1017), ("cratedb", 1000)], indirect=["table"]
+)
+def test_too_many_columns_are_found_by_the_test_command(table, cluster, most):
+    def rehearse(count):
+        table.job.write(",".join(f"c{n}" for n in range(count)) + "\n", destination=table.store.destination())
+        return rehearse_job(load_job(table.job.path), cluster)
+
+    assert len(rehearse(most)) == most
+    with pytest.raises(JobError, match=f"only {most:,}"):
+        rehearse(most + 1)
+
+
 @only("sqlite", "postgresql", "mysql")
 def test_an_awkward_table_name(table):
     name = f"{table.store.table} \"x\" `y` 100% 'z'; :a"

@@ -53,6 +53,18 @@ def test_postgresql_reads_a_table_from_its_start(table):
     assert table.read("SELECT current_setting('synchronize_seqscans') AS v") == "v\noff\n"
 
 
+@pytest.mark.parametrize("table", ["postgresql"], indirect=True)
+def test_postgresql_instants_in_a_session_with_another_zone(table):
+    table.store.connection["url"] += "?options=-ctimezone%3DAmerica/New_York"
+    times = "(VALUES ('2024-01-01 00:00:00.5Z'::timestamptz), ('0001-01-01 12:00Z'), (NULL)) AS times (v)"
+    assert table.read(f"SELECT v, v::date AS v FROM {times} ORDER BY 1").splitlines() == [
+        "v,v",
+        "0001-01-01 12:00:00+00:00,0001-01-01",
+        "2024-01-01 00:00:00.500000+00:00,2023-12-31",
+        '"",',
+    ]
+
+
 def test_an_error_names_its_row(table):
     table.load(MANY, AS_INT)
     with pytest.raises(DataError, match="the query, row 19001"):

@@ -1,7 +1,12 @@
 """Scripts are cut at the right semicolons, and values stay values."""
 
+import sqlite3
+import threading
+from contextlib import closing
+
 import pytest
 
+from brewery.connectors.sql.database import MAX_ANSWER_ROWS
 from brewery.connectors.sql.statements import POSTGRESQL_STRINGS, Lexicon, parse
 from brewery.errors import JobError, OutsideError
 from brewery.template import Pasted, Template
@@ -83,6 +88,70 @@ def test_a_script_is_all_or_nothing(table):
         database.run(f"BEGIN; {insert} (5); COMMIT")
     assert "\n" not in str(failure.value)
     assert table.rows() == [(1,), (2,), (3,), (5,)]
+
+
+@transactional
+@pytest.mark.parametrize("width", [1, 100_000], ids=["rows", "bytes"])
+def test_an_answer_is_not_read_past_its_limit(table, width):
+    """The query has a million million rows."""
+    table.load("a\n" + "x\n" * 100)
+    with pytest.raises(JobError, match="more than 100,000 rows or 16 MB"):
+        table.sql("SELECT :text AS v FROM $t a, $t b, $t c, $t d, $t e, $t f", text="x" * width)
+
+
+@transactional
+def test_a_change_whose_answer_is_too_large_is_undone(table):
+    table.load("a\n" + "x\n" * (MAX_ANSWER_ROWS + 1))
+    if table.store.type == "mysql" and "MariaDB" not in table.sql("SELECT version()")[0][0]:
+        pytest.skip("MySQL has no RETURNING")
+    with pytest.raises(JobError, match="more than"):
+        table.sql("DELETE FROM $t RETURNING a")
+    assert table.rows("count(*)") == [(MAX_ANSWER_ROWS + 1,)]
+
+
+@pytest.mark.parametrize("table", ["cratedb"], indirect=True)
+@pytest.mark.parametrize(("rows", "width"), [(317, 1), (30, 20_000)])
+def test_cratedb_answers_have_the_same_limits(table, rows, width):
+    table.load("a\n" + f"{'x' * width}\n" * rows)
+    with pytest.raises(JobError, match="more than"):
+        table.sql("SELECT a.a FROM $t a, $t b")
+
+
+def test_an_empty_answer_has_its_columns(table):
+    with table.store.open() as database:
+        assert database.run("SELECT 1 AS a WHERE 1 = 0") == (["a"], [], 0)
+
+
+@pytest.mark.parametrize(
+    ("table", "sql", "message"),
+    [
+        ("postgresql", "SELECT 1 / (n - 3) FROM generate_series(1, 5) n", "division by zero"),
+        ("postgresql", "SELECT 'infinity'::date", "too large"),
+        ("postgresql", "COPY (SELECT 1) TO STDOUT", "with a job"),
+        ("postgresql", "SELECT pg_terminate_backend(pg_backend_pid())", "terminating|closed"),
+        ("mysql", "SELECT (SELECT 1 UNION SELECT n) FROM (SELECT 1 AS n UNION SELECT 2) AS two", "more than 1 row"),
+    ],
+    indirect=["table"],
+)
+def test_a_statement_that_fails_while_it_answers(table, sql, message):
+    with pytest.raises((JobError, OutsideError), match=message):
+        table.sql(sql)
+
+
+@pytest.mark.parametrize("table", ["sqlite"], indirect=True)
+def test_sqlite_waits_for_a_lock_unless_that_is_a_deadlock(table):
+    table.create("id int")
+    table.store.connection["timeout"] = 20
+    path = table.store.connection["path"]
+    with closing(sqlite3.connect(path, isolation_level=None, check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(OutsideError, match="BEGIN IMMEDIATE"):
+            table.sql("BEGIN; SELECT * FROM $t; INSERT INTO $t VALUES (1); COMMIT")
+        other.rollback()
+        other.executescript("BEGIN; SELECT * FROM sqlite_master")  # A reader holds up only the commit.
+        threading.Timer(0.6, other.rollback).start()
+        assert table.sql("INSERT INTO $t VALUES (2) RETURNING id") == [(2,)]
+    assert table.rows() == [(2,)]
 
 
 @pytest.mark.parametrize("table", ["sqlite", "postgresql"], indirect=True)
