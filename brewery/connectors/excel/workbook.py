@@ -22,6 +22,8 @@ MAX_CELLS = 10_000_000
 _MAX_ROWS = 1 << 20
 _OLD_OR_LOCKED = b"\xd0\xcf\x11\xe0"
 _CONTROL = re.compile("_x(00[01][0-9A-Fa-f])_")
+_EAST_ASIAN_DATES = {*range(27, 37), *range(50, 59)}
+"""Built-in formats of dates and times that openpyxl does not know, so it would give their day numbers."""
 _AS_CSV = "Save the sheet as CSV, which has no limit."
 
 
@@ -81,7 +83,11 @@ def _open(data: bytes, cleanup: ExitStack, *, results: bool) -> Any:
         from openpyxl import load_workbook
     except ImportError:
         raise OutsideError("reading Excel files needs openpyxl", hint="pip install 'brewery-etl[excel]'") from None
-    book = load_workbook(io.BytesIO(data), read_only=True, data_only=results, keep_links=False)
+    book: Any = load_workbook(io.BytesIO(data), read_only=True, data_only=results, keep_links=False)
+    book._date_formats = {
+        *book._date_formats,
+        *(index for index, style in enumerate(book._cell_styles) if style.numFmtId in _EAST_ASIAN_DATES),
+    }
     return cleanup.enter_context(closing(book))
 
 
@@ -93,6 +99,9 @@ def _cells(sheet: Any) -> Iterator[Any]:
 
 def _choose(book: Any, label: str, wanted: str | None) -> str:
     names: list[str] = [sheet.title for sheet in book.worksheets]
+    if not names:
+        hint = "If it is a Strict Open XML Spreadsheet, save it as an Excel Workbook."
+        raise DataError("the workbook has no sheet that can be read", Place(label), hint)
     if wanted is not None:
         if found := [name for name in names if name.casefold() == wanted.casefold()]:
             return found[0]

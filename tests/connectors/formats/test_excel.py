@@ -1,4 +1,5 @@
 import sys
+import zipfile
 from datetime import date, datetime, time, timedelta
 
 import openpyxl
@@ -7,6 +8,8 @@ import pytest
 import xlsxwriter
 
 from brewery.connectors.excel import workbook
+
+STRICT = b"purl.oclc.org/ooxml/officeDocument"
 
 
 @pytest.fixture
@@ -102,6 +105,26 @@ def test_formulas_give_their_saved_results(convert):
         book.add_worksheet().write("A1", "hidden")
         book.worksheets()[1].hide()
     assert job.text() == "n,day\n1,2031-01-02\n2,\n3,\n4,\n"
+
+
+@pytest.mark.parametrize(
+    ("built_in", "number", "text"), [(31, 45000, "2023-03-15"), (57, 45000, "2023-03-15"), (32, 0.5, "12:00:00")]
+)
+def test_east_asian_dates(convert, built_in, number, text):
+    job = convert("in.xlsx")
+    with xlsxwriter.Workbook(job.path / "in.xlsx") as book:
+        book.add_worksheet().write_column("A1", ["at", number], book.add_format({"num_format": built_in}))
+    assert job.text() == f"at\n{text}\n"
+
+
+def test_the_strict_format_is_named(sheet):
+    job = sheet([["a"]])
+    with zipfile.ZipFile(job.path / "in.xlsx") as usual:
+        parts = {name: usual.read(name) for name in usual.namelist()}
+    with zipfile.ZipFile(job.path / "in.xlsx", "w") as strict:
+        for name, data in parts.items():
+            strict.writestr(name, data.replace(b"schemas.openxmlformats.org/officeDocument/2006", STRICT))
+    assert "Strict Open XML" in job.error()
 
 
 @pytest.mark.parametrize(("data", "message"), [(b"a,b\n", "not an .xlsx"), (b"\xd0\xcf\x11\xe0", ".xls file")])
