@@ -15,6 +15,7 @@ import errno
 import fcntl
 import os
 import stat
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -27,8 +28,8 @@ _MAX_NAME_BYTES = 255
 _MAX_VANISHINGS = 1000
 _ACL = "system.posix_acl_access"
 
-_held: set[tuple[int, int]] = set()
-"""The staging files of this process, by device and inode. To wait for one of them could be to wait for ever."""
+_holders: dict[tuple[int, int], int] = {}
+"""The thread that holds each staging file here, by device and inode. To wait for its own would be to wait for ever."""
 _made_folders: set[Path] = set()
 """Folders made for outputs not yet published. Outputs may share one, and the last to give up removes it."""
 
@@ -57,7 +58,7 @@ class Staging:
                     _remove(self.path)
         if not self.is_kept:
             self.journal.remove()
-        _held.add(_identity(self.fd))
+        _holders[_identity(self.fd)] = threading.get_ident()
         self._sweep()
 
     def take_permissions(self, old: os.stat_result) -> None:
@@ -115,7 +116,7 @@ class Staging:
             with suppress(OSError):
                 if not self.is_kept and _bears_name(self.fd, self.path):
                     _remove(self.path)
-            _held.discard(_identity(self.fd))
+            _holders.pop(_identity(self.fd), None)
             self._close()
         elif not self.published:
             with suppress(OSError):  # Likewise between creating the file and the note of that.
@@ -203,7 +204,7 @@ def _lock(fd: int, waiter: str | None) -> bool:
     except BlockingIOError:
         if waiter is None:
             return False
-        if _identity(fd) in _held:
+        if _holders.get(_identity(fd)) == threading.get_ident():
             raise shared_by_two(waiter) from None
         import logging
 
