@@ -1,1 +1,1 @@
-"""Brewery's benchmarks: `python -m benchmarks` for speed and `python -m benchmarks.memory` for memory."""
+"""Brewery's benchmarks: `python -m benchmarks` for speed, and `benchmarks.growth` for how time and memory grow."""

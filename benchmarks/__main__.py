@@ -1,11 +1,13 @@
 """The command line of the speed benchmarks."""
 
+import signal
 from pathlib import Path
 
 import click
 
 from benchmarks import options, report
-from benchmarks.cases import groups
+from benchmarks.cases import groups, named
+from benchmarks.interfaces import CONTENDER_NAMES, through
 from benchmarks.race import compile_bytecode, race
 from benchmarks.workspace import lay_out
 
@@ -16,6 +18,7 @@ from benchmarks.workspace import lay_out
 @options.scale
 @options.root
 @click.option("--disk-dir", default="/var/tmp/brewery-bench", type=options.FOLDER, help="For the cases on disk.")
+@click.option("--via", default="job", metavar="NAME,NAME", help=f"Interfaces to time: {', '.join(CONTENDER_NAMES)}.")
 @click.option("--only", default="", metavar="NAME,NAME", help="Run only these contenders.")
 @click.option("--json", "json_file", type=click.Path(dir_okay=False, path_type=Path), help="Save every time here.")
 @options.delete_inputs
@@ -26,6 +29,7 @@ def main(
     scale: float,
     root: Path,
     disk_dir: Path,
+    via: str,
     only: str,
     json_file: Path | None,
     delete_inputs: bool,
@@ -33,27 +37,28 @@ def main(
 ) -> None:
     """Time Brewery against its peers, on every case unless some are named.
 
+    Remote brewers stay up between jobs by design, so `--via remote` starts them once, before the clock.
+
     Exits with 1 if a contender fails or the outputs differ. A missed target only shows in the table.
     """
-    known = groups()
     if list_only:
-        for group, members in known.items():
+        for group, members in groups().items():
             click.echo(f"{group}: {' '.join(case.name for case in members)}")
         return
-    choices = {case.name: [case] for members in known.values() for case in members} | known
-    if unknown := set(names) - set(choices):
-        raise click.UsageError(f"No case or group is named {', '.join(sorted(unknown))}. See --list.")
-    cases = {case.name: case for name in names or known for case in choices[name]}.values()
+    interfaces = set(via.split(","))
+    if unknown := interfaces - set(CONTENDER_NAMES):
+        raise click.UsageError(f"No interface is named {', '.join(map(repr, sorted(unknown)))}.")
+    cases = [through(case, interfaces) for case in named(names or groups())]
     contenders = set(filter(None, only.split(",")))
     if unknown := contenders - {name for case in cases for name in case.contenders}:
         raise click.UsageError(f"These cases have no contender named {', '.join(sorted(unknown))}.")
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # An orderly exit ends the remote brewers.
     compile_bytecode()
     results = []
     placed = [(case, disk_dir if case.on_disk else root) for case in cases]
     for job in lay_out(placed, scale, delete_inputs=delete_inputs):
         result = race(job, runs, contenders)
-        result.rows = job.case.inputs["main"].row_count(scale)
         results.append(result)
         times = ", ".join(f"{name} {seconds:.2f} s" for name, seconds in result.medians.items())
         click.echo(f"{job.folder}: {result.error or times}", err=True)

@@ -11,6 +11,7 @@ import yaml
 from benchmarks.formats import Input, Output, Types
 
 Step = Mapping[str, Mapping[str, Any]]
+Manifests = dict[str, Any]  # By the name of the file, which is also its one key.
 
 
 class Contender(Protocol):
@@ -30,10 +31,11 @@ class Case:
     name: str
     inputs: Mapping[str, Input]  # By source id. The pipeline starts from `main`.
     steps: Sequence[Step]
-    contenders: Mapping[str, Contender | Cannot]  # `brewery`, and its peers.
+    contenders: Mapping[str, Contender | Cannot]  # Brewery first, and then its peers.
     target: float | None  # The least ratio of the fastest peer's time to Brewery's.
     output: Output = field(default_factory=Output)
-    pipeline: Mapping[str, Any] = field(default_factory=dict)  # More keys for pipeline.yaml.
+    max_rejects: str | None = None  # The share of bad rows that may be set aside.
+    modules: Mapping[str, str] = field(default_factory=dict)  # Python source to put beside the job, by module name.
     float_sums: Sequence[str] = ()  # Columns whose last digits depend, in the peers, on the order of additions.
     on_disk: bool = False  # Runs on a disk, where every contender syncs its output.
 
@@ -50,22 +52,39 @@ class Job:
     case: Case
     folder: Path
     input_folders: Mapping[str, Path]
+    rows: int  # In the main input.
 
     @classmethod
     def create(cls, case: Case, root: Path, scale: float) -> "Job":
         folders = {name: source.generate(root, scale) for name, source in case.inputs.items()}
-        job = cls(case, root / "jobs" / case.name, folders)
+        job = cls(case, root / "jobs" / case.name, folders, case.inputs["main"].row_count(scale))
         job.clear()
-        manifests = {
-            "sources": {name: source.source(folders[name]) for name, source in case.inputs.items()},
+        job.write(job.manifests(job.output("brewery")), job.output("brewery"))
+        return job
+
+    def manifests(self, output: Path) -> Manifests:
+        case = self.case
+        rejects = {"rejects": {"table": f"{output}-rejects.csv", "max": case.max_rejects}} if case.max_rejects else {}
+        return {
+            "sources": {name: source.source(self.input_folders[name]) for name, source in case.inputs.items()},
             "transformations": {"steps": list(case.steps)},
-            "destinations": {"result": case.output.destination(job.output("brewery"))},
-            "pipeline": {"from": "main", "to": "result", **case.pipeline},
+            "destinations": {"result": case.output.destination(output)},
+            "pipeline": {"from": "main", "to": "result", **rejects},
         }
+
+    def write(self, manifests: Manifests, output: Path) -> Path:
+        """Return the folder that holds them: the job's own for `brewery`, and one inside it for any other contender."""
+        folder = self.folder if output == self.output("brewery") else self.folder / contender_of(output)
+        folder.mkdir(exist_ok=True)
         for name, content in manifests.items():
             text = yaml.safe_dump({name: content}, sort_keys=False, allow_unicode=True)
-            (job.folder / f"{name}.yaml").write_text(text, encoding="utf-8")
-        return job
+            (folder / f"{name}.yaml").write_text(text, encoding="utf-8")
+        for name, code in self.case.modules.items():
+            (folder / f"{name}.py").write_text(code, encoding="utf-8")
+        return folder
+
+    def table(self, source: str) -> str:
+        return self.case.inputs[source].table(self.input_folders[source])
 
     def output(self, contender: str) -> Path:
         return self.folder / "out" / f"{contender}{self.case.output.suffix}"
@@ -76,3 +95,7 @@ class Job:
             self.case.output.clear(self.output(contender))
         shutil.rmtree(self.folder / "out", ignore_errors=True)
         (self.folder / "out").mkdir(parents=True)
+
+
+def contender_of(output: Path) -> str:
+    return output.name.partition(".")[0]

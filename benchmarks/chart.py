@@ -1,10 +1,11 @@
 """Draws the results that `python -m benchmarks --json` saved, as an SVG bar chart."""
 
-import json
 from html import escape
 from pathlib import Path
 
 import click
+
+from benchmarks import options, report
 
 WIDTH, LABEL, BAR, GAP = 720, 190, 13, 14
 COLOURS = {"brewery": "#d9822b", "polars": "#7d8fa3", "duckdb": "#b5bfca"}
@@ -13,12 +14,12 @@ NAMES = {"brewery": "Brewery", "polars": "Polars", "duckdb": "DuckDB"}
 
 @click.command()
 @click.argument("output", type=click.Path(path_type=Path))
-@click.argument("files", nargs=-1, type=click.Path(exists=True, path_type=Path))
+@options.saved_results
 @click.option("--cases", required=True, metavar="NAME=LABEL,…", help="The cases to draw, in order.")
 def main(output: Path, files: tuple[Path, ...], cases: str) -> None:
-    medians = {case["case"]: case["medians"] for file in files for case in json.loads(file.read_text())["cases"]}
+    medians = {name: result.medians for name, result in report.load(files).items()}
     labels = dict(pair.split("=") for pair in cases.split(","))
-    scale = (WIDTH - LABEL - 120) / max(max(medians[name].values()) for name in labels)
+    scale = (WIDTH - LABEL - 120) / max(medians[name][contender] for name in labels for contender in COLOURS)
     shapes, top = [], GAP
     for name, label in labels.items():
         shapes.append(f'<text x="{LABEL - 10}" y="{top + 1.9 * BAR}" text-anchor="end">{escape(label)}</text>')

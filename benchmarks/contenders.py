@@ -1,27 +1,17 @@
-"""The programs that race: the `brewery` command, and small generated scripts that import only their own library."""
+"""Brewery's peers: small generated scripts that import only their own library."""
 
 import py_compile
 import sys
-import sysconfig
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 from textwrap import dedent
 
-from benchmarks.case import Job
+from benchmarks.case import Job, contender_of
 from benchmarks.formats import Types
 
 # What Brewery does before it reports success: the file's bytes and its name both reach the disk.
 SYNC = "import os\nfor path in {paths!r}:\n    os.fsync(os.open(path, os.O_RDONLY))"
-
-
-@dataclass(frozen=True)
-class Brewery:
-    flags: Sequence[str] = ()
-
-    def command(self, job: Job, output: Path) -> list[str]:
-        return [str(Path(sysconfig.get_path("scripts"), "brewery")), "run", str(job.folder), *self.flags]
 
 
 @dataclass(frozen=True)
@@ -31,8 +21,8 @@ class Program:
     code: str
 
     def command(self, job: Job, output: Path) -> list[str]:
-        tables = {name: source.table(job.input_folders[name]) for name, source in job.case.inputs.items()}
-        return _script(job, output, [Template(dedent(self.code)).safe_substitute(tables, output=output)])
+        tables = {name: job.table(name) for name in job.case.inputs}
+        return script(job, output, [Template(dedent(self.code)).safe_substitute(tables, output=output)])
 
 
 @dataclass(frozen=True)
@@ -42,18 +32,19 @@ class Polars:
     query: str
     beside: str = ""  # A second query for the same pass: another sink, or a search for faults that must find no row.
     types: Types | None = None  # In place of the case's.
+    setup: str = ""  # Python to run first.
 
     def command(self, job: Job, output: Path) -> list[str]:
         types = job.case.types if self.types is None else self.types
-        lines = ["import polars as pl", "from polars import col"]
+        lines = ["import polars as pl", "from polars import col", self.setup]
         for name, source in job.case.inputs.items():
             lines.append(f"{name} = {source.polars_scan(job.input_folders[name], types)}")
-        lines.append(f"sink = ({self.query}).{job.case.output.polars_sink(output)}")
+        sink = f"({self.query}).{job.case.output.polars_sink(output)}"
         if self.beside:
-            lines.append(f"assert pl.collect_all([sink, {self.beside}], engine='streaming')[1].is_empty()")
+            lines.append(f"assert pl.collect_all([{sink}, {self.beside}], engine='streaming')[1].is_empty()")
         else:
-            lines.append("sink.collect(engine='streaming')")
-        return _script(job, output, lines)
+            lines.append(f"{sink}.collect(engine='streaming')" if job.case.output.streams else sink)
+        return script(job, output, lines)
 
 
 @dataclass(frozen=True)
@@ -63,6 +54,7 @@ class DuckDB:
     query: str
     after: str = ""  # Statements to run once the result is written.
     scan_options: str = ""
+    setup: str = ""  # Python to run first.
 
     def command(self, job: Job, output: Path) -> list[str]:
         scans = {
@@ -71,14 +63,15 @@ class DuckDB:
         }
         statements = filter(None, [job.case.output.duckdb_sink(output, self.query), self.after])
         calls = [f"duckdb.execute({Template(sql).safe_substitute(scans)!r}).fetchall()" for sql in statements]
-        return _script(job, output, ["import duckdb", *calls])
+        return script(job, output, ["import duckdb", self.setup, *calls])
 
 
-def _script(job: Job, output: Path, lines: list[str]) -> list[str]:
+def script(job: Job, output: Path, lines: list[str]) -> list[str]:
+    """Save a contender's program, and return the command that runs it."""
     if job.case.on_disk:
         lines = [*lines, SYNC.format(paths=[str(output), str(output.parent)])]
     # The prefix keeps a script from shadowing the library that it imports.
-    script = job.folder / f"run_{output.name.partition('.')[0]}.py"
-    script.write_text("\n".join(lines) + "\n", encoding="utf-8")
-    py_compile.compile(str(script), doraise=True)  # A slip in a declaration shows before anything is timed.
-    return [sys.executable, str(script)]
+    path = job.folder / f"run_{contender_of(output)}.py"
+    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    py_compile.compile(str(path), doraise=True)  # A slip in a declaration shows before anything is timed.
+    return [sys.executable, str(path)]

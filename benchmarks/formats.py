@@ -5,16 +5,23 @@ CSV is the default. For another format or store, subclass `Input` or `Output` in
 
 import gzip
 import shutil
+import sys
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from io import BufferedIOBase
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 Ids = NDArray[np.int64]
 Shape = Callable[[np.random.Generator, Ids], pl.DataFrame]  # Makes one row for each id; ids count from 1.
@@ -76,7 +83,7 @@ class Input:
             yield self.shape(rng, np.arange(first, min(first + size, stop)) + 1)
 
     def write(self, path: Path, batches: Iterator[pl.DataFrame]) -> None:
-        with gzip.open(path, "wb", compresslevel=1) if path.suffix == ".gz" else path.open("wb") as file:
+        with _create(path) as file:
             for index, batch in enumerate(batches):
                 text = batch.write_csv(
                     include_header=index == 0,
@@ -93,10 +100,10 @@ class Input:
         return {"type": "csv", "extract": {"table": self.table(folder)}}
 
     def polars_scan(self, folder: Path, types: Types) -> str:
-        schema = ", ".join(f"{name!r}: pl.{POLARS_TYPES[types.get(name, 'str')]}" for name in self.columns)
+        schema = polars_schema({name: types.get(name, "str") for name in self.columns})
         return (
             f"pl.scan_csv({self.table(folder)!r}, separator={self.separator!r}, "
-            f"decimal_comma={self.decimal_comma}, schema={{{schema}}})"
+            f"decimal_comma={self.decimal_comma}, schema={schema})"
         )
 
     def duckdb_scan(self, folder: Path, types: Types, options: str = "") -> str:
@@ -111,13 +118,16 @@ class Input:
 class Output:
     """A CSV destination. Each contender writes its own, at the `path` that these methods take."""
 
+    streams: ClassVar[bool] = True  # Whether Polars has a lazy sink for it.
+    fixed_bytes: ClassVar[bool] = True  # Whether Brewery promises the same bytes, however it is run.
+
     suffix: str = ".csv"
 
     def destination(self, path: Path) -> dict[str, Any]:
         return {"type": "csv", "load": {"table": str(path), "mode": "replace"}}
 
     def polars_sink(self, path: Path) -> str:
-        """The method call that makes a lazy frame write here once it is collected."""
+        """The method call that makes a lazy frame write here: once it is collected, if this format `streams`."""
         return f"sink_csv({str(path)!r}, datetime_format='%Y-%m-%d %H:%M:%S', lazy=True)"
 
     def duckdb_sink(self, path: Path, query: str) -> str:
@@ -129,3 +139,13 @@ class Output:
     def scan(self, path: Path) -> pl.LazyFrame:
         """What was written, for comparison."""
         return pl.scan_csv(path, infer_schema=False)
+
+
+def polars_schema(types: Types) -> str:
+    return "{" + ", ".join(f"{name!r}: pl.{POLARS_TYPES[kind]}" for name, kind in types.items()) + "}"
+
+
+def _create(path: Path) -> BufferedIOBase:
+    if path.suffix == ".zst":
+        return zstd.ZstdFile(path, "wb")
+    return gzip.open(path, "wb", compresslevel=1) if path.suffix == ".gz" else path.open("wb")

@@ -1,4 +1,4 @@
-"""The command-line options that the speed and memory benchmarks share."""
+"""The command-line options that the benchmarks share."""
 
 from pathlib import Path
 
@@ -12,3 +12,6 @@ scale = click.option(
 )
 root = click.option("--dir", "root", default="/dev/shm/brewery-bench", type=FOLDER, help="For inputs and jobs.")
 delete_inputs = click.option("--delete-inputs", is_flag=True, help="Delete each input once no later case needs it.")
+saved_results = click.argument(
+    "files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path)
+)

@@ -4,7 +4,6 @@ A page's time is that of all the API requests which it makes, one after the othe
 The history is one real run of the possums example, copied; half of the copies belong to one workflow.
 """
 
-import argparse
 import shutil
 import statistics
 import subprocess
@@ -14,8 +13,11 @@ from contextlib import closing
 from pathlib import Path
 from time import perf_counter
 
+import click
 import httpx
 
+from benchmarks import options
+from benchmarks.report import table
 from brewery.workflow.history.database import Database
 
 TARGET_MS = 200
@@ -69,36 +71,34 @@ def time_ms(client: httpx.Client, paths: list[str]) -> float:
     return (perf_counter() - start) * 1000
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--recorded", type=int, default=10_000, help="runs in the history")
-    parser.add_argument("--workflows", type=int, default=20)
-    parser.add_argument("--runs", type=int, default=20, help="how often each page is asked for")
-    parser.add_argument("--dir", type=Path, help="where to put the workspace")
-    arguments = parser.parse_args()
-
-    with tempfile.TemporaryDirectory(dir=arguments.dir) as folder:
+@click.command(help=__doc__, context_settings=options.SETTINGS)
+@click.option("--recorded", default=10_000, type=click.IntRange(1), help="Runs in the history.")
+@click.option("--workflows", default=20, type=click.IntRange(1), help="Workflows in the workspace.")
+@click.option("--runs", default=20, type=click.IntRange(1), help="How often each page is asked for.")
+@click.option("--dir", "parent", type=options.FOLDER, help="Where to put the workspace.")
+def main(recorded: int, workflows: int, runs: int, parent: Path | None) -> None:
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
         root = Path(folder) / "workspace"
-        make_workspace(root, arguments.recorded, arguments.workflows)
-        command = ["env", "BREWERY_TOKEN=", *BREWERY, "serve", "--workspace", root, "--port", "0"]
+        make_workspace(root, recorded, workflows)
+        command = ["env", "BREWERY_TOKEN=", *BREWERY, "serve", "--workspace", str(root), "--port", "0"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
             try:
+                assert server.stdout
                 address, token = server.stdout.readline().strip().split("#token=")
                 headers = {"Authorization": f"Bearer {token}"}
                 with httpx.Client(base_url=f"{address}api/", headers=headers, trust_env=False) as client:
                     times = {
-                        page: [time_ms(client, paths) for _ in range(arguments.runs)]
-                        for page, paths in pages(arguments.recorded).items()
+                        page: [time_ms(client, paths) for _ in range(runs)] for page, paths in pages(recorded).items()
                     }
             finally:
                 server.terminate()
 
-    print(f"{arguments.recorded:,} runs of {arguments.workflows} workflows. The target is {TARGET_MS} ms.\n")
-    print("| Page | Median, ms | Slowest, ms |\n|---|---|---|")
-    for page, each in times.items():
-        print(f"| {page} | {statistics.median(each):.0f} | {max(each):.0f} |")
-    return int(max(map(max, times.values())) > TARGET_MS)
+    rows = [[page, f"{statistics.median(each):.0f}", f"{max(each):.0f}"] for page, each in times.items()]
+    click.echo(f"{recorded:,} runs of {workflows} workflows. The target is {TARGET_MS} ms.\n")
+    click.echo(table([["Page", "Median, ms", "Slowest, ms"], *rows]))
+    if max(map(max, times.values())) > TARGET_MS:
+        raise SystemExit(1)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

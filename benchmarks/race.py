@@ -2,45 +2,53 @@
 
 import compileall
 import subprocess
+import sysconfig
 import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from statistics import median
 
 from polars.exceptions import PolarsError
 
+import brewery
 from benchmarks.case import Cannot, Job
 from benchmarks.compare import MismatchError, compare
-
-# Some installers leave a package uncompiled, and it stays so where Python may not write bytecode.
-PACKAGES = ("brewery", "click", "duckdb", "msgpack", "numpy", "polars", "pydantic", "pydantic_core", "yaml", "zmq")
-PACKAGES += ("annotated_types", "cloudpickle", "isal", "psycopg", "typing_extensions", "typing_inspection")
+from benchmarks.interfaces import CONTENDER_NAMES
 
 OUTRUN = 1.5
 """A peer that takes this many times as long as another cannot be the faster one, and sits out the later rounds."""
+
+_OURS = frozenset(CONTENDER_NAMES.values())
 
 
 @dataclass
 class Result:
     case: str
     target: float | None
+    rows: int  # In the main input.
     seconds: dict[str, list[float]] = field(default_factory=dict)
     cannot: dict[str, str] = field(default_factory=dict)  # Peer to the reason that it sits out.
     agreement: dict[str, str] = field(default_factory=dict)  # How each output matched the first contender's.
     error: str | None = None
-    rows: int | None = None  # In the main input.
 
     @property
     def medians(self) -> dict[str, float]:
         return {name: median(times) for name, times in self.seconds.items()}
 
     @property
-    def ratio(self) -> float | None:
-        """How many times faster Brewery is than the fastest peer."""
-        peers = self.medians
-        ours = peers.pop("brewery", None)
-        return min(peers.values()) / ours if ours and peers else None
+    def by_interface(self) -> dict[str, float]:
+        """Brewery's medians."""
+        return {interface: self.medians[name] for interface, name in CONTENDER_NAMES.items() if name in self.seconds}
+
+    @property
+    def fastest_peer(self) -> str | None:
+        return min(self.seconds.keys() - _OURS, key=self.medians.__getitem__, default=None)
+
+    @property
+    def ratios(self) -> dict[str, float]:
+        """How many times faster each interface is than the fastest peer."""
+        peer = self.fastest_peer
+        return {name: self.medians[peer] / seconds for name, seconds in self.by_interface.items()} if peer else {}
 
 
 class ContenderError(Exception):
@@ -48,16 +56,14 @@ class ContenderError(Exception):
 
 
 def compile_bytecode() -> None:
-    for spec in filter(None, map(find_spec, PACKAGES)):
-        if spec.origin:
-            compileall.compile_file(spec.origin, quiet=2)
-        for folder in spec.submodule_search_locations or ():
-            compileall.compile_dir(folder, quiet=2)
+    """Some installers leave packages uncompiled, and they stay so where Python may not write bytecode."""
+    for folder in {*brewery.__path__, sysconfig.get_path("purelib"), sysconfig.get_path("platlib")}:
+        compileall.compile_dir(folder, quiet=2)
 
 
 def race(job: Job, runs: int, only: Collection[str] = ()) -> Result:
     """After a failure the result has no times, and the outputs stay in the job folder to be looked at."""
-    result = Result(job.case.name, job.case.target)
+    result = Result(job.case.name, job.case.target, job.rows)
     commands = {}
     for name, contender in job.case.contenders.items():
         if isinstance(contender, Cannot):
@@ -74,10 +80,10 @@ def race(job: Job, runs: int, only: Collection[str] = ()) -> Result:
             for name in names:
                 result.seconds.setdefault(name, []).append(seconds[name])
             job.clear()
-            fastest_peer = min((seconds[name] for name in names if name != "brewery"), default=0)
-            names = [name for name in names if name == "brewery" or seconds[name] < OUTRUN * fastest_peer]
+            fastest_peer = min((seconds[name] for name in names if name not in _OURS), default=0)
+            names = [name for name in names if name in _OURS or seconds[name] < OUTRUN * fastest_peer]
     except ContenderError as error:
-        return Result(result.case, result.target, cannot=result.cannot, error=str(error))
+        return Result(result.case, result.target, result.rows, cannot=result.cannot, error=str(error))
     return result
 
 
@@ -95,6 +101,9 @@ def _time(job: Job, name: str, command: list[str]) -> float:
 
 def _agreement(job: Job, first: str, second: str) -> str:
     try:
-        return compare(job.case, job.output(first), job.output(second))
+        agreement = compare(job.case, job.output(first), job.output(second))
     except (MismatchError, OSError, PolarsError) as error:
         raise ContenderError(f"{first} and {second} disagree: {error}") from error
+    if agreement != "bytes" and job.case.output.fixed_bytes and {first, second} <= _OURS:
+        raise ContenderError(f"{first} and {second} wrote the same values in different bytes")
+    return agreement

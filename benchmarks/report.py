@@ -1,15 +1,20 @@
-"""Results as a Markdown table and as JSON."""
+"""Results as Markdown tables and as JSON. `python -m benchmarks.report` sums up saved results in one table."""
 
 import json
 import os
 import platform
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, fields
 from importlib.metadata import version
+from pathlib import Path
 
+import click
+
+from benchmarks import options
+from benchmarks.interfaces import CONTENDER_NAMES
 from benchmarks.race import Result
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
@@ -22,19 +27,31 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 def as_markdown(results: Sequence[Result]) -> str:
     names = list(dict.fromkeys(name for result in results for name in [*result.seconds, *result.cannot]))
-    rows = [["Case", *names, "Brewery rows/s", "Ratio", "Target", "Same output"]]
+    interfaces = _interfaces(results)
+    rows = [["Case", *names, "Brewery rows/s", *(f"Ratio: {name}" for name in interfaces), "Target", "Same output"]]
     for result in results:
         times = {name: f"{seconds:.2f} s" for name, seconds in result.medians.items()}
         times |= {name: f"cannot: {reason}" for name, reason in result.cannot.items()}
-        seconds = result.medians.get("brewery")
-        speed = f"{result.rows / seconds:,.0f}" if result.rows and seconds else "-"
-        ratio = f"{result.ratio:.2f}x" if result.ratio else "-"
-        target = f"{result.target:g}x" if result.target else "-"
-        if result.ratio and result.target:
-            target += " met" if result.ratio >= result.target else " MISSED"
+        seconds = next(iter(result.by_interface.values()), None)
+        speed = f"{result.rows / seconds:,.0f}" if seconds else "-"
+        ratios = [f"{result.ratios[name]:.2f}x" if name in result.ratios else "-" for name in interfaces]
         # The weakest agreement speaks for the case.
         agreement = "FAILED" if result.error else max(result.agreement.values(), default="not compared")
-        rows.append([result.case, *(times.get(name, "-") for name in names), speed, ratio, target, agreement])
+        rows.append(
+            [result.case, *(times.get(name, "-") for name in names), speed, *ratios, _target(result), agreement]
+        )
+    return table(rows)
+
+
+def as_summary(results: Sequence[Result]) -> str:
+    interfaces = _interfaces(results)
+    rows = [["Case", "Rows", "Fastest peer", *interfaces]]
+    for result in results:
+        cells = {name: f"{seconds:.2f} s" for name, seconds in result.by_interface.items()}
+        cells |= {name: f"{ratio:.2f}x" for name, ratio in result.ratios.items()}
+        peer = f"{name}, {result.medians[name]:.2f} s" if (name := result.fastest_peer) else "-"
+        absent = "FAILED" if result.error else "-"
+        rows.append([f"`{result.case}`", f"{result.rows:,}", peer, *(cells.get(name, absent) for name in interfaces)])
     return table(rows)
 
 
@@ -44,6 +61,40 @@ def as_json(results: Sequence[Result], scale: float) -> str:
         "scale": scale,
         "machine": {"platform": platform.platform(), "cores": os.cpu_count(), "python": platform.python_version()},
         "peers": {name: version(name) for name in ("polars", "duckdb")},
-        "cases": [{**asdict(result), "medians": result.medians, "ratio": result.ratio} for result in results],
+        "cases": [{**asdict(result), "medians": result.medians, "ratios": result.ratios} for result in results],
     }
     return json.dumps(report, indent=2) + "\n"
+
+
+def load(files: Iterable[Path]) -> dict[str, Result]:
+    """By case. Where files hold the same one, the last counts."""
+    return {
+        saved["case"]: Result(**{field.name: saved[field.name] for field in fields(Result)})
+        for file in files
+        for saved in json.loads(file.read_text())["cases"]
+    }
+
+
+def _interfaces(results: Sequence[Result]) -> list[str]:
+    return [name for name in CONTENDER_NAMES if any(name in result.by_interface for result in results)] or ["job"]
+
+
+def _target(result: Result) -> str:
+    if not result.target:
+        return "-"
+    missed = ", ".join(name for name, ratio in result.ratios.items() if ratio < result.target)
+    return f"{result.target:g}x" + (f" MISSED by {missed}" if missed else " met" if result.ratios else "")
+
+
+@click.command(context_settings=options.SETTINGS)
+@options.saved_results
+def main(files: tuple[Path, ...]) -> None:
+    """Print a row for each case that `python -m benchmarks --json` saved, with a column for each interface.
+
+    A cell is the ratio to the fastest peer, or the time if there is no peer.
+    """
+    click.echo(as_summary(list(load(files).values())))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,37 +1,41 @@
 """The orders job into each SQL database, and plain copies out of them.
 
 The servers are those of the tests: `.ci/servers start; eval "$(.ci/servers env)"`. Without one, its cases sit out.
+DuckDB has no part here, since its wheel lacks the extensions for these databases.
 """
 
 import os
 import shutil
-import subprocess
-from contextlib import closing
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from benchmarks.case import Cannot, Case, Contender, Job
+from benchmarks.cases import needing
 from benchmarks.cases.core import ORDERS_JOB
-from benchmarks.contenders import Brewery, Program
+from benchmarks.contenders import Polars, Program
 from benchmarks.data import ORDERS_10M, orders
-from benchmarks.formats import Input, Output
-from brewery import casts
-from brewery.connectors import DESTINATIONS
+from benchmarks.formats import Input, Output, Types
+from benchmarks.interfaces import Brewery
+from brewery import Fill, Pot, Pour
 from brewery.connectors.base import Folders
 from brewery.connectors.sql import Database, open_database
-from brewery.ops.batch import Batch
 
 VARIABLES = {"postgresql": "BREWERY_TEST_POSTGRESQL", "mysql": "BREWERY_TEST_MYSQL", "cratedb": "BREWERY_TEST_CRATEDB"}
 COLUMNS = "id bigint, customer_id bigint, country text, price double precision, qty bigint, total double precision"
 ORDERS_2M = replace(ORDERS_10M, rows=2_000_000)
 
 
-def connection(type: str, folder: Path) -> dict[str, str]:
+def connection(type: str, folder: Path) -> dict[str, Any]:
     return {"path": str(folder / "orders.db")} if type == "sqlite" else {"url": os.environ.get(VARIABLES[type], "")}
+
+
+def url(type: str, folder: Path) -> str:
+    """The same connection, as the peers' drivers take it."""
+    given = connection(type, folder)
+    return given.get("url") or f"sqlite:///{given['path']}"
 
 
 def absence(type: str) -> Cannot | None:
@@ -41,6 +45,9 @@ def absence(type: str) -> Cannot | None:
 @dataclass(frozen=True)
 class Table(Output):
     """Each contender creates its own table. In PostgreSQL it has a schema to itself, since dlt adds more tables."""
+
+    streams = False
+    fixed_bytes = False
 
     suffix: str = ""
     type: str = "sqlite"
@@ -58,6 +65,10 @@ class Table(Output):
             "load": {"table": self.table(path)},
         }
 
+    def polars_sink(self, path: Path) -> str:
+        arguments = f"{self.table(path)!r}, {url(self.type, path.parent)!r}, engine='adbc'"
+        return f"collect(engine='streaming').write_database({arguments})"
+
     def clear(self, path: Path) -> None:
         if absence(self.type):
             return
@@ -68,10 +79,11 @@ class Table(Output):
                 database.run(f"DROP TABLE IF EXISTS {self.table(path)}")
 
     def scan(self, path: Path) -> pl.LazyFrame:
-        """Only PostgreSQL has peers to compare with."""
-        copy, file = f"COPY (SELECT * FROM {self.table(path)} ORDER BY id) TO STDOUT CSV HEADER", f"{path}.csv"
-        subprocess.run([*psql(), "--output", file, "--command", copy], check=True)
-        return pl.scan_csv(file, infer_schema=False)
+        """Brewery reads every contender's table back. The cases that read check that against a peer."""
+        options = connection(self.type, path.parent)
+        source = Fill(self.type, query=f"SELECT * FROM {self.table(path)} ORDER BY id", **options)
+        Pot().add_source(source).add_ingredient(Pour.csv(f"{path}.csv")).brew()
+        return super().scan(Path(f"{path}.csv"))
 
 
 def psql() -> list[str]:
@@ -83,7 +95,7 @@ class PsqlCopy:
 
     def command(self, job: Job, output: Path) -> list[str]:
         finished, table = job.folder / "finished.csv", Table(type="postgresql").table(output)
-        rows = pl.scan_csv(job.case.inputs["main"].table(job.input_folders["main"])).filter(pl.col("price") > 0)
+        rows = pl.scan_csv(job.table("main")).filter(pl.col("price") > 0)
         rows.with_columns(total=pl.col("price") * pl.col("qty")).sink_csv(finished)
         create, copy = f"CREATE TABLE {table} ({COLUMNS})", rf"\copy {table} FROM '{finished}' CSV HEADER"
         return [*psql(), "--single-transaction", "--command", create, "--command", copy]
@@ -108,6 +120,26 @@ DLT = Program(
 )
 
 
+# Polars writes to MySQL only by way of pandas and SQLAlchemy. This is the driver's own bulk insert, with neither.
+PYMYSQL = Program(
+    f"""
+    import os
+    from urllib.parse import urlsplit
+    import polars as pl
+    import pymysql
+
+    rows = pl.scan_csv("$main").filter(pl.col("price") > 0).with_columns(total=pl.col("price") * pl.col("qty"))
+    url = urlsplit(os.environ["BREWERY_TEST_MYSQL"])
+    login = dict(user=url.username, password=url.password or "", database=url.path[1:])
+    with pymysql.connect(host=url.hostname, port=url.port, **login) as server, server.cursor() as cursor:
+        cursor.execute("CREATE TABLE bench_script ({COLUMNS})")
+        for batch in rows.collect_batches():
+            cursor.executemany("INSERT INTO bench_script VALUES (%s, %s, %s, %s, %s, %s)", batch.rows())
+        server.commit()
+    """
+)
+
+
 @dataclass(frozen=True)
 class Stored(Input):
     """Seeded rows in the table `bench_source`, which is filled afresh before each case."""
@@ -119,39 +151,50 @@ class Stored(Input):
         folder.mkdir(parents=True, exist_ok=True)
         if absence(self.type):
             return folder
-        with open_database(self.type, connection(self.type, folder), Folders(folder)) as database:
+        options = connection(self.type, folder)
+        with open_database(self.type, options, Folders(folder)) as database:
             database.run("DROP TABLE IF EXISTS bench_source")
-        declared = {"type": self.type, "connection": connection(self.type, folder), "load": {"table": "bench_source"}}
-        schema = casts.schema_of(next(self.batches(0, 1)).schema)
-        with closing(DESTINATIONS[self.type].model_validate(declared).open(schema, Folders(folder))) as writer:
-            for frame in self.batches(0, self.row_count(scale)):
-                writer.write(memoryview(writer.encoder.encode(Batch.of(frame.to_dict()))), frame.height)
-            writer.prepare()
-            writer.commit()
+        rows = Fill.frame(pl.concat(self.batches(0, self.row_count(scale))))
+        Pot().add_source(rows).add_ingredient(Pour(self.type, table="bench_source", **options)).brew()
         return folder
 
     def source(self, folder: Path) -> dict[str, Any]:
         return {"type": self.type, "connection": connection(self.type, folder), "extract": {"table": "bench_source"}}
 
+    def polars_scan(self, folder: Path, types: Types) -> str:
+        return f"pl.read_database_uri('SELECT * FROM bench_source', {url(self.type, folder)!r}).lazy()"
+
+
+def _case(type: str, verb: str, main: Input, **peers: Contender | Cannot) -> Case:
+    contenders = {name: absence(type) or each for name, each in {"brewery": Brewery(), **peers}.items()}
+    return Case(f"{type}-{verb}", {"main": main}, [], contenders, None)
+
 
 def load(type: str, main: Input, target: float | None = None, **peers: Contender | Cannot) -> Case:
-    contenders = {name: absence(type) or each for name, each in {"brewery": Brewery(), **peers}.items()}
-    return Case(f"{type}-load", {"main": main}, ORDERS_JOB.steps, contenders, target, Table(type=type))
+    return replace(_case(type, "load", main, **peers), steps=ORDERS_JOB.steps, target=target, output=Table(type=type))
 
 
-def read(type: str, rows: int) -> Case:
-    main = Stored(orders, rows, type=type)
-    return Case(f"{type}-read", {"main": main}, [], {"brewery": absence(type) or Brewery()}, None)
+def read(type: str, rows: int, **peers: Contender | Cannot) -> Case:
+    return _case(type, "read", Stored(orders, rows, type=type), **peers)
 
+
+POLARS_LOAD = ORDERS_JOB.contenders["polars"]
+POLARS_READ = needing("connectorx", Polars("main"))
 
 CASES = [
     load(
         "postgresql",
         ORDERS_10M,
-        0.834,  # At most 1.2 times as long as psql.
+        0.834,  # At most 1.2 times as long as the fastest peer.
         psql=PsqlCopy() if shutil.which("psql") else Cannot("psql is not installed"),
-        dlt=DLT if find_spec("dlt") else Cannot("the extra `bench` is not installed"),
+        polars=needing("adbc_driver_postgresql", POLARS_LOAD),
+        dlt=needing("dlt", DLT),
     ),
-    read("postgresql", ORDERS_10M.rows),
-    *(case for type in ("sqlite", "mysql", "cratedb") for case in (load(type, ORDERS_2M), read(type, ORDERS_2M.rows))),
+    read("postgresql", ORDERS_10M.rows, polars=POLARS_READ),
+    load("sqlite", ORDERS_2M, polars=needing("adbc_driver_sqlite", POLARS_LOAD)),
+    read("sqlite", ORDERS_2M.rows, polars=POLARS_READ),
+    load("mysql", ORDERS_2M, script=PYMYSQL),
+    read("mysql", ORDERS_2M.rows, polars=POLARS_READ),
+    load("cratedb", ORDERS_2M),
+    read("cratedb", ORDERS_2M.rows),
 ]

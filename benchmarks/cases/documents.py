@@ -13,11 +13,12 @@ from typing import Any
 
 import polars as pl
 
-from benchmarks.case import Cannot, Case
+from benchmarks.case import Cannot, Case, Step
 from benchmarks.cases import cast
-from benchmarks.contenders import Brewery, Program
+from benchmarks.contenders import Program
 from benchmarks.data import orders
 from benchmarks.formats import Input, Output
+from benchmarks.interfaces import Brewery
 
 ROWS = 1_000_000
 URLS = {type: os.environ.get(f"BREWERY_TEST_{type.upper()}") for type in ("opensearch", "mongodb")}
@@ -44,6 +45,8 @@ def _declaration(type: str) -> dict[str, Any]:
 
 @dataclass(frozen=True, kw_only=True)
 class StoreOutput(Output):
+    fixed_bytes = False
+
     type: str
     mode: str
 
@@ -87,7 +90,7 @@ def _cases(type: str) -> list[Case]:
         }
 
     from_csv, from_store = {"main": Input(orders, ROWS)}, {"main": StoreInput(orders, ROWS, type=type)}
-    in_order = [{"select": {"columns": COLUMNS}}, {"sort": {"by": "id"}}]  # A store promises no order.
+    in_order: list[Step] = [{"select": {"columns": COLUMNS}}, {"sort": {"by": "id"}}]  # A store promises no order.
     return [
         *(
             Case(f"{type}-{mode}", from_csv, [CAST], contenders(LOAD), None, StoreOutput(type=type, mode=mode))

@@ -1,17 +1,18 @@
-"""Formats other than CSV: the orders job to Parquet, and from JSON Lines, Parquet and an Apache log."""
+"""Formats other than plain CSV, read and written. The job is mostly that of the orders."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import polars as pl
 from numpy.random import Generator
 
-from benchmarks.cases import calculate, cast, keep, versus
+from benchmarks.case import Cannot, Case
+from benchmarks.cases import calculate, cast, keep, needing, on, versus
 from benchmarks.cases.core import ORDERS_JOB, TEXT_JOB
-from benchmarks.data import WORDS, articles, orders, phrases, pick
-from benchmarks.formats import DUCKDB_TYPES, POLARS_TYPES, Ids, Input, Output, Types
+from benchmarks.data import ORDERS_10M, WORDS, articles, orders, phrases, pick
+from benchmarks.formats import DUCKDB_TYPES, Ids, Input, Output, Types, polars_schema
 from brewery.connectors.log.presets import forms_of
 
 AGENTS = ["Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0", "curl/8.5.0", "Wget/1.21"]
@@ -21,7 +22,53 @@ LOG_PATTERN = f"^{forms_of('apache')[0]}$"  # The peers get the quicker of Brewe
 
 
 @dataclass(frozen=True)
+class CompressedOutput(Output):
+    """Polars is given the level that is nearest to Brewery's. DuckDB has no choice."""
+
+    fixed_bytes = False
+
+    def polars_sink(self, path: Path) -> str:
+        codec, level = {".gz": ("gzip", 1), ".zst": ("zstd", 3)}[path.suffix]
+        return f"sink_csv({str(path)!r}, compression={codec!r}, compression_level={level}, lazy=True)"
+
+
+@dataclass(frozen=True)
+class JsonLinesOutput(Output):
+    suffix: str = ".jsonl"
+
+    def destination(self, path: Path) -> dict[str, Any]:
+        return {**super().destination(path), "type": "json"}
+
+    def polars_sink(self, path: Path) -> str:
+        return f"sink_ndjson({str(path)!r}, lazy=True)"
+
+    def duckdb_sink(self, path: Path, query: str) -> str:
+        return f"COPY ({query}) TO '{path}' (FORMAT json)"
+
+    def scan(self, path: Path) -> pl.LazyFrame:
+        return pl.scan_ndjson(path)
+
+
+@dataclass(frozen=True)
+class JsonArrayOutput(JsonLinesOutput):
+    streams = False
+
+    suffix: str = ".json"
+
+    def polars_sink(self, path: Path) -> str:
+        return f"collect(engine='streaming').write_json({str(path)!r})"
+
+    def duckdb_sink(self, path: Path, query: str) -> str:
+        return f"COPY ({query}) TO '{path}' (FORMAT json, ARRAY)"
+
+    def scan(self, path: Path) -> pl.LazyFrame:
+        return pl.read_json(path).lazy()
+
+
+@dataclass(frozen=True)
 class ParquetOutput(Output):
+    fixed_bytes = False
+
     suffix: str = ".parquet"
 
     def destination(self, path: Path) -> dict[str, Any]:
@@ -58,6 +105,8 @@ class ParquetInput(Input):
 class JsonLinesInput(Input):
     """The peers are given the schema, for which Brewery makes a pass of its own."""
 
+    duckdb_format: ClassVar[str] = "newline_delimited"
+
     suffix: str = ".jsonl"
 
     def write(self, path: Path, batches: Iterator[pl.DataFrame]) -> None:
@@ -69,16 +118,42 @@ class JsonLinesInput(Input):
         return {**super().source(folder), "type": "json"}
 
     def polars_scan(self, folder: Path, types: Types) -> str:
-        schema = ", ".join(f"{name!r}: pl.{POLARS_TYPES[kind]}" for name, kind in self._kinds().items())
-        return f"pl.scan_ndjson({self.table(folder)!r}, schema={{{schema}}})"
+        return f"pl.scan_ndjson({self.table(folder)!r}, schema={polars_schema(self._kinds())})"
 
     def duckdb_scan(self, folder: Path, types: Types, options: str = "") -> str:
         schema = {name: DUCKDB_TYPES[kind] for name, kind in self._kinds().items()}
-        return f"read_json('{self.table(folder)}', format='newline_delimited', columns={schema})"
+        return f"read_json('{self.table(folder)}', format='{self.duckdb_format}', columns={schema})"
 
     def _kinds(self) -> Types:
         dtypes = next(self.batches(0, 1)).schema.items()
         return {name: "int" if dtype.is_integer() else "float" if dtype.is_float() else "str" for name, dtype in dtypes}
+
+
+@dataclass(frozen=True)
+class JsonArrayInput(JsonLinesInput):
+    duckdb_format = "array"
+
+    suffix: str = ".json"
+
+    def write(self, path: Path, batches: Iterator[pl.DataFrame]) -> None:
+        pl.concat(batches).write_json(path)
+
+    def polars_scan(self, folder: Path, types: Types) -> str:
+        return f"pl.read_json({self.table(folder)!r}, schema={polars_schema(self._kinds())}).lazy()"
+
+
+@dataclass(frozen=True)
+class ExcelInput(Input):
+    suffix: str = ".xlsx"
+
+    def write(self, path: Path, batches: Iterator[pl.DataFrame]) -> None:
+        pl.concat(batches).write_excel(path)
+
+    def source(self, folder: Path) -> dict[str, Any]:
+        return {**super().source(folder), "type": "excel"}
+
+    def polars_scan(self, folder: Path, types: Types) -> str:
+        return f"pl.read_excel({self.table(folder)!r}, schema_overrides={polars_schema(types)}).lazy()"
 
 
 @dataclass(frozen=True)
@@ -97,10 +172,9 @@ class LogInput(Input):
         return {**super().source(folder), "type": "log", "connection": {"preset": "apache"}}
 
     def polars_scan(self, folder: Path, types: Types) -> str:
-        casts = ", ".join(f"{name!r}: pl.{POLARS_TYPES[kind]}" for name, kind in types.items())
         return (
             f"pl.scan_lines({self.table(folder)!r}).select(col('line').str.extract_groups({LOG_PATTERN!r}))"
-            f".unnest('line').select(pl.when(pl.all() != '-').then(pl.all())).cast({{{casts}}})"
+            f".unnest('line').select(pl.when(pl.all() != '-').then(pl.all())).cast({polars_schema(types)})"
         )
 
     def duckdb_scan(self, folder: Path, types: Types, options: str = "") -> str:
@@ -133,11 +207,27 @@ def requests(rng: Generator, ids: Ids) -> pl.DataFrame:
     )
 
 
+def _to(name: str, output: Output) -> Case:
+    return replace(on(ORDERS_JOB, name, ORDERS_10M), output=output)
+
+
 CASES = [
     replace(ORDERS_JOB, name="to-parquet", output=ParquetOutput(), target=1.25),
-    replace(ORDERS_JOB, name="from-parquet", inputs={"main": ParquetInput(orders, 40_000_000)}, target=1),
-    replace(ORDERS_JOB, name="from-jsonl", inputs={"main": JsonLinesInput(orders, 14_000_000)}, target=1),
-    replace(TEXT_JOB, name="from-jsonl-text", inputs={"main": JsonLinesInput(articles, 2_200_000)}, target=1),
+    _to("to-jsonl", JsonLinesOutput()),
+    _to("to-json", JsonArrayOutput()),
+    _to("to-gzip", CompressedOutput(".csv.gz")),
+    _to("to-zstd", CompressedOutput(".csv.zst")),
+    on(ORDERS_JOB, "from-parquet", ParquetInput(orders, 40_000_000), 1),
+    on(ORDERS_JOB, "from-jsonl", JsonLinesInput(orders, 14_000_000), 1),
+    on(TEXT_JOB, "from-jsonl-text", JsonLinesInput(articles, 2_200_000), 1),
+    on(ORDERS_JOB, "from-json", JsonArrayInput(orders, 2_000_000)),
+    on(
+        ORDERS_JOB,
+        "from-excel",
+        ExcelInput(orders, 200_000),
+        polars=needing("fastexcel", ORDERS_JOB.contenders["polars"]),
+        duckdb=Cannot("needs an extension that its wheel lacks"),
+    ),
     versus(
         "from-log",
         LogInput(requests, 6_500_000),

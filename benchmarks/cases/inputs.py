@@ -5,11 +5,10 @@ from dataclasses import replace
 import polars as pl
 from numpy.random import Generator
 
-from benchmarks.case import Case
-from benchmarks.cases import calculate, cast, keep, versus
+from benchmarks.cases import calculate, cast, keep, on, versus
 from benchmarks.cases.core import ORDERS_JOB, TEXT_JOB
 from benchmarks.contenders import DuckDB, Polars
-from benchmarks.data import ARTICLES, ORDERS_40M, articles_in, blank, orders
+from benchmarks.data import ARTICLES, ORDERS_10M, ORDERS_40M, articles_in, blank, orders
 from benchmarks.formats import Ids, Input
 
 WORLD_WORDS = ["Пиво", "солод", "Ζύθος", "βύνη", "啤酒", "麦芽", "ビール", "맥주", "شعير", "Žatec", "Øl", "🍺"]
@@ -41,17 +40,13 @@ def deliveries(rng: Generator, ids: Ids) -> pl.DataFrame:
     )
 
 
-def _on(job: Case, name: str, main: Input, target: float = 1.5) -> Case:
-    return replace(job, name=name, inputs={"main": main}, target=target)
-
-
 CASES = [
-    _on(ORDERS_JOB, "semicolon", replace(ORDERS_40M, separator=";")),
-    _on(ORDERS_JOB, "decimal-comma", replace(ORDERS_40M, separator=";", decimal_comma=True)),
-    _on(ORDERS_JOB, "all-quoted", replace(ORDERS_40M, rows=28_000_000, quoting="always")),
-    _on(TEXT_JOB, "all-quoted-text", replace(ARTICLES, quoting="always")),
-    _on(TEXT_JOB, "non-ascii", Input(world_articles, 3_500_000)),
-    _on(ORDERS_JOB, "long-floats", Input(precise_orders, 26_000_000)),
+    on(ORDERS_JOB, "semicolon", replace(ORDERS_40M, separator=";"), 1.5),
+    on(ORDERS_JOB, "decimal-comma", replace(ORDERS_40M, separator=";", decimal_comma=True), 1.5),
+    on(ORDERS_JOB, "all-quoted", replace(ORDERS_40M, rows=28_000_000, quoting="always"), 1.5),
+    on(TEXT_JOB, "all-quoted-text", replace(ARTICLES, quoting="always"), 1.5),
+    on(TEXT_JOB, "non-ascii", Input(world_articles, 3_500_000), 1.5),
+    on(ORDERS_JOB, "long-floats", Input(precise_orders, 26_000_000), 1.5),
     versus(
         "dates",
         Input(deliveries, 20_000_000),
@@ -82,8 +77,9 @@ CASES = [
             after="COPY (FROM reject_errors ORDER BY line) TO 'out/duckdb-rejects.csv'",
         ),
         1.5,
-        pipeline={"rejects": {"table": "out/brewery-rejects.csv", "max": "5%"}},
+        max_rejects="5%",
     ),
-    _on(ORDERS_JOB, "small-files", replace(ORDERS_40M, rows=10_000_000, files=2000)),
-    _on(ORDERS_JOB, "gzip", replace(ORDERS_40M, suffix=".csv.gz"), target=1),
+    on(ORDERS_JOB, "small-files", replace(ORDERS_40M, rows=10_000_000, files=2000), 1.5),
+    on(ORDERS_JOB, "gzip", replace(ORDERS_40M, suffix=".csv.gz"), 1),
+    on(ORDERS_JOB, "zstd", replace(ORDERS_10M, suffix=".csv.zst")),
 ]

@@ -1,14 +1,11 @@
-"""The orders job through the Python API."""
+"""The orders job with a function of the user's, through the Python API. `--via api` times declared steps."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 from textwrap import dedent
 
-import yaml
-
-from benchmarks.case import Contender, Job
+from benchmarks.case import Cannot, Case, Contender
 from benchmarks.cases.core import ORDERS_JOB
-from benchmarks.contenders import Brewery, Program
+from benchmarks.contenders import Program
 from benchmarks.data import ORDERS_40M
 
 WARM_REPEATS = 60
@@ -60,13 +57,10 @@ WARM_POLARS = f"""
 """
 
 
-def pot(function: str = "", repeats: int = 1) -> Program:
-    steep = (
-        'Steep(add_total, args={"rate": 1})' if function else 'Steep("calculate", column="total", expr="price * qty")'
-    )
+def pot(function: str, repeats: int = 1) -> Program:
     brew = f"""
         pot = Pot().add_source(Fill.csv("$main", tea=Order)).add_ingredient(Skim.unless("price > 0"))
-        pot.add_ingredient({steep}).add_ingredient(Pour.csv("$output"))
+        pot.add_ingredient(Steep(add_total, args=dict(rate=1))).add_ingredient(Pour.csv("$output"))
         with Brewery() as brewery:
             for _ in range({repeats}):
                 pot.brew(brewery)
@@ -74,24 +68,13 @@ def pot(function: str = "", repeats: int = 1) -> Program:
     return Program("".join(map(dedent, (ORDER, function, brew))))
 
 
-@dataclass(frozen=True)
-class CommandLine:
-    """`brewery run` as a peer, which has an output of its own."""
-
-    def command(self, job: Job, output: Path) -> list[str]:
-        manifest = job.folder / "peer.yaml"
-        manifest.write_text(yaml.safe_dump({"destinations": {"result": job.case.output.destination(output)}}))
-        return Brewery(["--destinations", manifest.name]).command(job, output)
-
-
-def case(name: str, target: float, rows: int = ORDERS_40M.rows, **contenders: Contender):
+def case(name: str, target: float, rows: int = ORDERS_40M.rows, **contenders: Contender | Cannot) -> Case:
     inputs = {"main": replace(ORDERS_40M, rows=rows)}
     return replace(ORDERS_JOB, name=name, inputs=inputs, contenders=contenders, target=target)
 
 
 CASES = [
-    case("api-declared", 0.95, brewery=pot(), command=CommandLine()),
-    case("api-warm", 2, 1_000_000, brewery=pot(BATCH_FUNCTION, WARM_REPEATS), polars=Program(WARM_POLARS)),
-    case("api-batch", 1.25, brewery=pot(BATCH_FUNCTION), polars=ORDERS_JOB.contenders["polars"]),
-    case("api-rows", 1.5, brewery=pot(ROW_FUNCTION), csv_loop=Program(CSV_LOOP)),
+    case("api-warm", 2, 1_000_000, api=pot(BATCH_FUNCTION, WARM_REPEATS), polars=Program(WARM_POLARS)),
+    case("api-batch", 1.25, api=pot(BATCH_FUNCTION), polars=ORDERS_JOB.contenders["polars"]),
+    case("api-rows", 1.5, api=pot(ROW_FUNCTION), csv_loop=Program(CSV_LOOP)),
 ]

@@ -1,4 +1,4 @@
-"""One case for each step but `script`, on 10 million rows unless the input says otherwise."""
+"""A case for each step but those in `functions`, on 10 million rows unless the input says otherwise."""
 
 from dataclasses import replace
 
@@ -82,16 +82,38 @@ LARGE_JOIN = versus(
     other=replace(data.SHIPMENTS_40M, rows=10_000_000),
 )
 
+JOIN = versus(
+    "join",
+    ORDERS_40M,
+    _join("customer_id", "inner"),
+    "main.join(other, on='customer_id', maintain_order='left')",
+    "FROM $main a JOIN $other b USING (customer_id) ORDER BY id::BIGINT",
+    2,
+    other=CUSTOMERS,
+)
+
+WINDOW = versus(
+    "window",
+    ORDERS_10M,
+    [
+        cast(id="int", customer_id="int", qty="int"),
+        {
+            "window": {
+                "partition_by": "customer_id",
+                "order_by": "id",
+                "columns": {"n": {"func": "row_number"}, "running": {"func": "cumsum", "col": "qty"}},
+            }
+        },
+    ],
+    """main.with_columns(n=col('id').cum_count().over('customer_id', order_by='id'),
+    running=col('qty').cum_sum().over('customer_id', order_by='id'))""",
+    """SELECT *, row_number() OVER w AS n, sum(qty) OVER w AS running FROM $main
+    WINDOW w AS (PARTITION BY customer_id ORDER BY id ROWS UNBOUNDED PRECEDING) ORDER BY id""",
+    1,
+)
+
 CASES = [
-    versus(
-        "join",
-        ORDERS_40M,
-        _join("customer_id", "inner"),
-        "main.join(other, on='customer_id', maintain_order='left')",
-        "FROM $main a JOIN $other b USING (customer_id) ORDER BY id::BIGINT",
-        2,
-        other=CUSTOMERS,
-    ),
+    JOIN,
     _sum_and_count("aggregate-5", "country", 1.5),
     _sum_and_count("aggregate-50k", "customer_id", 1.25, customer_id="int"),
     SORT,
@@ -237,25 +259,7 @@ CASES = [
         "SELECT id, 'price' AS variable, price AS value FROM $main UNION ALL SELECT id, 'qty', qty FROM $main",
         1,
     ),
-    versus(
-        "window",
-        ORDERS_10M,
-        [
-            cast(id="int", customer_id="int", qty="int"),
-            {
-                "window": {
-                    "partition_by": "customer_id",
-                    "order_by": "id",
-                    "columns": {"n": {"func": "row_number"}, "running": {"func": "cumsum", "col": "qty"}},
-                }
-            },
-        ],
-        """main.with_columns(n=col('id').cum_count().over('customer_id', order_by='id'),
-        running=col('qty').cum_sum().over('customer_id', order_by='id'))""",
-        """SELECT *, row_number() OVER w AS n, sum(qty) OVER w AS running FROM $main
-        WINDOW w AS (PARTITION BY customer_id ORDER BY id ROWS UNBOUNDED PRECEDING) ORDER BY id""",
-        1,
-    ),
+    WINDOW,
     versus(
         "share-of-total",
         ORDERS_10M,

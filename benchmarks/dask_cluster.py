@@ -1,30 +1,13 @@
-"""Starts a cluster on loopback, runs the orders job on it, and ends it. It is timed, so it imports little.
+"""Starts a Dask cluster on loopback, runs the orders job on it, and ends it. It is timed, so it imports little.
 
-loopback.py tcp BREWERY run JOB...     on encrypted brewers
-loopback.py dask BREWERY run JOB...    on Dask's workers
-loopback.py dataframe INPUT OUTPUT     the same job in dask.dataframe
+dask_cluster.py brewery COMMAND...        `brewery run` on Dask's workers
+dask_cluster.py dataframe INPUT OUTPUT    the same job in dask.dataframe
 """
 
 import os
-import socket
 import subprocess
 import sys
-import tempfile
 from typing import Any
-
-
-def over_tcp(brewery: str, *arguments: str) -> int:
-    from brewery.keys import create_key_file
-
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"tcp://127.0.0.1:{free.getsockname()[1]}"
-    with tempfile.TemporaryDirectory() as folder:
-        create_key_file(key := f"{folder}/key")
-        with subprocess.Popen([brewery, "brewer", "--connect", address, "--key-file", key], cwd=folder) as brewers:
-            try:
-                return subprocess.call([brewery, *arguments, "--workers", "0", "--listen", address, "--key-file", key])
-            finally:
-                brewers.terminate()
 
 
 def on_dask(*command: str) -> int:
@@ -47,7 +30,7 @@ def in_dataframe(source: str, output: str) -> int:
 def _dask_cluster() -> Any:
     from distributed import LocalCluster
 
-    return LocalCluster(
+    return LocalCluster(  # type: ignore[no-untyped-call]
         n_workers=len(os.sched_getaffinity(0)),
         threads_per_worker=1,
         host="127.0.0.1",
@@ -57,5 +40,5 @@ def _dask_cluster() -> Any:
 
 
 if __name__ == "__main__":
-    modes: dict[str, Any] = {"tcp": over_tcp, "dask": on_dask, "dataframe": in_dataframe}
+    modes: dict[str, Any] = {"brewery": on_dask, "dataframe": in_dataframe}
     sys.exit(modes[sys.argv[1]](*sys.argv[2:]))
