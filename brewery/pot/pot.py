@@ -45,6 +45,8 @@ class Pot(Declared):
         params: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__("Pot")
+        if not isinstance(params, Mapping | None):
+            raise JobError(f"params must be a dict, not a value of type {type(params).__name__}", self.place)
         self.name = name
         self.rejects = rejects
         self.max_rejects = max_rejects

@@ -49,6 +49,7 @@ class _Recipe(Checker):
         super().__init__()
         self.folders = pot.loaded.folders if pot.loaded else Folders(Path.cwd())
         self._open_pots: list[Pot] = []
+        """The pot that is brewed, and then each second source that is being read within the one before."""
         self._targets: list[object] = []
 
     def read(self, pot: Pot) -> tuple[Source | None, list[PlacedStep]]:
@@ -75,6 +76,7 @@ class _Recipe(Checker):
         with self.problems.caught(fill.place):
             shape = [] if fill.tea is None else [PlacedStep(steps.Shape(tea=_tea(fill.tea, "tea")), fill.place)]
             if isinstance(fill.connector, Source):
+                _require_none(fill.options, fill)
                 return fill.connector, shape
             return self.connector(SOURCES, fill.connector, fill.options, fill.label, fill.place), shape
         return None, []
@@ -82,6 +84,7 @@ class _Recipe(Checker):
     def _steps(self, ingredient: Ingredient, main: Fill, waiting: list[Fill]) -> list[Step | None]:
         match ingredient:
             case Steep(step=Step() as step):
+                _require_none(ingredient.parameters, ingredient)
                 return [step]
             case Steep(step=str(name), parameters={"right": right, **parameters}):
                 return [self._combined(name, parameters, right, ingredient)]
@@ -145,30 +148,54 @@ class _Recipe(Checker):
     def _combined(self, name: str, parameters: Mapping[str, Any], right: object, part: Declared) -> Step | None:
         if not isinstance(right, Fill | Pot):
             raise JobError(f"the second source must be a Fill or a Pot, not a value of type {type(right).__name__}")
-        if right in self._open_pots:
-            raise JobError("a pot cannot be its own second source")
-        if isinstance(right, Pot) and right.loaded and right.loaded.folders != self.folders:
-            raise JobError("a pot from manifests has a folder of its own, and so cannot be a second source")
+        if isinstance(right, Pot):
+            self._require_fit_as_second(right)
         source, right_steps = self._fill(right) if isinstance(right, Fill) else self.read(right)
         step = self._declared(name, {**parameters, "right": source}, part) if source else None
         return steps.Combine(step=step, right_steps=right_steps) if step and right_steps else step
 
+    def _require_fit_as_second(self, pot: Pot) -> None:
+        if pot in self._open_pots:
+            raise JobError("a pot cannot be its own second source")
+        if pot.loaded and pot.loaded.folders != self.folders:
+            raise JobError("a pot from manifests has a folder of its own, and so cannot be a second source")
+        brewed = self._open_pots[0]
+        own = [name for name in ("rejects", "max_rejects") if getattr(pot, name) not in (None, getattr(brewed, name))]
+        if not pot.params.items() <= brewed.params.items():
+            own.append("params")
+        if own:
+            hint = "A brew has one set of these. Give them to the pot that you brew."
+            raise JobError(f"a second source cannot have {' or '.join(own)} of its own", hint=hint)
+
     def _pour(self, pour: Pour) -> Step | None:
         destination = pour.connector
-        if not isinstance(destination, Destination):
-            if not (checked := self.connector(DESTINATIONS, destination, pour.options, pour.label, pour.place)):
-                return None
+        if isinstance(destination, Destination):
+            _require_none(pour.options, pour)
+        elif checked := self.connector(DESTINATIONS, destination, pour.options, pour.label, pour.place):
             destination = checked
+        else:
+            return None
         if destination.type not in ("frame", "callback"):
             # Two writers would each stage a whole new version, and the last to commit would win.
-            connection = getattr(destination, "connection", None)
-            target: object = connection, destination.load.table
-            if connection and hasattr(connection, "base_path"):
-                target = self.folders.resolve(destination.load.table, connection.base_path).resolve()
-            if target in self._targets:
+            if (target := _target(destination, self.folders)) in self._targets:
                 raise JobError(f"the recipe pours into {destination.describe()} twice")
             self._targets.append(target)
         return steps.Write(destination=destination)
+
+
+def _require_none(options: Mapping[str, Any], part: Declared) -> None:
+    if options:
+        raise JobError(f"{part.label} was given a whole declaration, and so cannot take {', '.join(options)}")
+
+
+def _target(destination: Destination, folders: Folders) -> object:
+    """What it writes, however its path is spelt."""
+    connection: Any = getattr(destination, "connection", None)
+    if destination.type == "sqlite":
+        return connection.file(folders), destination.load.table.lower()
+    if hasattr(connection, "base_path"):
+        return folders.resolve(destination.load.table, connection.base_path).resolve()
+    return connection, destination.load.table
 
 
 def _take(transfuse: Transfuse, waiting: list[Fill]) -> list[Fill]:

@@ -118,6 +118,24 @@ def test_second_sources(brew):
     assert brew("id,name\n1,x\n", Steep("merge", right=names, key="id")) == "id,name\n1,x\n02,Owl\n"
 
 
+def test_a_second_source_shares_the_params(brew):
+    script = Steep("script", mode="row", outputs={"n": "int"}, code="n = params['n']")
+    side = Pot(params={"n": 2}).add_source(Fill.rows([{"id": "1"}])).add_ingredient(script)
+    assert brew("id\n1\n", Transfuse.join(side, key="id"), params={"n": 2, "other": [0]}) == "id,n\n1,2\n"
+
+
+@pytest.mark.parametrize(
+    "pours",
+    [
+        (Pour.csv("b"), Pour.csv("./b")),
+        (Pour.sqlite("b.db", "kegs", mode="replace"), Pour.sqlite("./b.db", "Kegs", mode="replace")),
+    ],
+)
+def test_one_output_takes_one_pour(brew, pours):
+    with pytest.raises(JobError, match="twice"):
+        brew("id\n1\n", *pours)
+
+
 def test_from_job(job, warm):
     job.write(
         "a\n1\nx\n7\n", "[cast: {mapping: {a: int}}, filter: {expr: 'a > {{ param:n }}'}]", rejects={"table": "bad.csv"}
@@ -145,6 +163,11 @@ def test_from_job(job, warm):
         (Transfuse.join("b.csv", key="a"), "must be a Fill or a Pot"),
         (Transfuse.join(Fill.csv("b.csv")), "a join needs either `key`"),
         (Transfuse.union(Fill.csv("b.csv", delimeter=";")), "unknown option 'delimeter' in Fill.csv\n.*'delimiter'"),
+        (Transfuse.union(Pot(params={"n": 2}).add_source(Fill.csv("b"))), "cannot have params of its own"),
+        (Transfuse.union(Pot(rejects="bad.csv").add_source(Fill.csv("b"))), "cannot have rejects of its own"),
+        (Steep(Sort(by=["a"]), ascending=False), "cannot take ascending"),
+        (Transfuse.union(Fill(Fill.rows([]).connector, limit=1)), "cannot take limit"),
+        (Pour(Pour.frame().connector, mode="append"), "cannot take mode"),
         (Transfuse.union(Fill("cvs")), "unknown connector type 'cvs'"),
         (Pour.csv("b.csv", mode="overwrite"), "Pour.csv.mode must be 'append' or 'replace', not 'overwrite'"),
     ],
@@ -163,12 +186,7 @@ def test_mistakes_name_the_line_of_the_program(part, message):
         (lambda: Pot().add_source("a.csv"), "takes a Fill"),
         (lambda: Pot().add_ingredient(len), "takes a Steep"),
         (lambda: Pot().add_source(Fill.csv("a")).to_job(), "would go nowhere"),
-        (
-            lambda: (
-                Pot().add_source(Fill.csv("a")).add_ingredient(Pour.csv("b")).add_ingredient(Pour.csv("./b")).to_job()
-            ),
-            "twice",
-        ),
+        (lambda: Pot(params=3), "params must be a dict"),
         (lambda: Brewery("2"), "brewers must be a whole number"),
         (lambda: Brewery(0), "brewers 0 .* needs listen"),
         (lambda: Brewery(memory="lots"), "memory: 'lots' is not a size"),
