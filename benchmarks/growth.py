@@ -19,6 +19,7 @@ from brewery.sizes import parse_size
 NEAR_EMPTY_SCALE = 1e-5
 MOST_TIME_GROWTH = 13  # Ten, with room for noise and for a sort's logarithm.
 MOST_MEMORY_GROWTH = 1.25
+BUFFER_BYTES = 100_000_000  # An input of a few chunks does not fill the buffers that any longer run settles at.
 LEAST_NET_S = 0.03  # Anything shorter is lost in the jitter of start-up.
 HOLDING_STEPS = {"aggregate", "check", "deduplicate", "join", "merge", "pivot", "sort", "transpose", "window"}
 """These keep rows or keys, and may take more memory for as long as the run stays within `--memory`."""
@@ -60,6 +61,8 @@ class Growth:
             return "OVER THE LIMIT"
         if self.large.peak_bytes <= MOST_MEMORY_GROWTH * self.small.peak_bytes:
             return "flat"
+        if self.large.peak_bytes <= self.small.peak_bytes + BUFFER_BYTES:
+            return f"up by under {BUFFER_BYTES / 1e6:.0f} MB"
         return "within the limit" if any(HOLDING_STEPS & step.keys() for step in self.case.steps) else "GROWING"
 
     @property

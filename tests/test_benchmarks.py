@@ -67,12 +67,13 @@ def test_saved_results_make_one_table(tmp_path):
         ("orders", (1.1, 3.0), 110, ("STEEPER", "flat"), True),
         ("orders", (0.99, 1.2), 110, ("too short to tell", "flat"), False),
         ("orders", (0.99, 3.0), 110, ("STEEPER", "flat"), True),
+        ("orders", (1.1, 2.0), 170, ("linear or better", "up by under 100 MB"), False),
         ("orders", (1.1, 2.0), 300, ("linear or better", "GROWING"), True),
         ("sort", (1.1, 2.0), 300, ("linear or better", "within the limit"), False),
         ("sort", (1.1, 2.0), 600, ("linear or better", "OVER THE LIMIT"), True),
     ],
 )
 def test_verdicts_on_growth(name, seconds, peak, verdicts, fails):
-    measures = Measure(1, 1.0, 90), Measure(100, seconds[0], 100), Measure(1000, seconds[1], peak)
-    growth = Growth(*named([name]), *measures, limit_bytes=500)
+    measures = Measure(1, 1.0, 90e6), Measure(100, seconds[0], 100e6), Measure(1000, seconds[1], peak * 1e6)
+    growth = Growth(*named([name]), *measures, limit_bytes=500e6)
     assert ((growth.time_verdict, growth.memory_verdict), growth.fails) == (verdicts, fails)
