@@ -3,7 +3,7 @@ FROM python:3.11-slim AS build
 RUN apt-get update && apt-get install -y --no-install-recommends g++
 # For example "[all]".
 ARG EXTRAS=""
-COPY pyproject.toml CMakeLists.txt README.md /source/
+COPY pyproject.toml CMakeLists.txt README.md LICENSE /source/
 COPY brewery /source/brewery
 RUN python -m venv /opt/brewery && /opt/brewery/bin/pip install --no-cache-dir "/source${EXTRAS}"
 

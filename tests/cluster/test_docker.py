@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sysconfig
+import tomllib
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -48,3 +50,10 @@ def test_its_commands_run_a_job(job, tmp_path):
             start("brewer")
         assert start("coordinator").wait(120) == 0
     assert job.output.read_text() == expected
+
+
+def test_the_image_gets_every_file_that_the_package_names():
+    project = tomllib.loads((DOCKER.parent / "pyproject.toml").read_text())["project"]
+    copied = re.search("^COPY (.*) /source/$", (DOCKER / "Dockerfile").read_text(), re.MULTILINE)[1].split()
+    assert {project["readme"], *project["license-files"]} <= set(copied)
+    assert {f"!{name}" for name in copied} <= set((DOCKER / "Dockerfile.dockerignore").read_text().split())

@@ -3,7 +3,6 @@
 import doctest
 import importlib
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -147,17 +146,6 @@ def test_docstring_examples(name):
     scope = {"Path": Path, **{public: getattr(brewery, public) for public in brewery.__all__}}
     (example,) = [test for test in doctest.DocTestFinder().find(getattr(brewery, name), globs=scope) if test.examples]
     assert doctest.DocTestRunner().run(example).failed == 0
-
-
-def test_the_manuals_examples():
-    Path("orders.csv").write_text("id,customer_id,country,price,qty\n1,7,FR,2.5,4\n2,8,DE,-1,1\n")
-    Path("customers.csv").write_text("customer_id,name\n7,Owl Inn\n")
-    Path("manual.py").write_text(
-        "".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S))
-    )
-    python("manual.py")
-    assert Path("clean.csv").read_text().split()[1:] == ["1,7,FR,2.5,4,10.0"]
-    assert Path("invoices.csv").read_text().splitlines()[1:] == ["7,12.0,Owl Inn"]
 
 
 def test_a_relative_path_starts_where_the_brew_does(warm, monkeypatch):

@@ -12,6 +12,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from datetime import datetime, time
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -21,7 +22,8 @@ MAX_UNPACKED_BYTES = 512 << 20
 MAX_CELLS = 10_000_000
 _MAX_ROWS = 1 << 20
 _OLD_OR_LOCKED = b"\xd0\xcf\x11\xe0"
-_CONTROL = re.compile("_x(00[01][0-9A-Fa-f])_")
+_ESCAPE = re.compile("_x(00[01][0-9A-Fa-f]|005[Ff])_")
+"""A control character, or an underscore that would otherwise start such an escape."""
 _EAST_ASIAN_DATES = {*range(27, 37), *range(50, 59)}
 """Built-in formats of dates and times that openpyxl does not know, so it would give their day numbers."""
 _AS_CSV = "Save the sheet as CSV, which has no limit."
@@ -80,15 +82,33 @@ def too_many_cells(label: str) -> DataError:
 
 def _open(data: bytes, cleanup: ExitStack, *, results: bool) -> Any:
     try:
-        from openpyxl import load_workbook
+        from openpyxl.reader.excel import ExcelReader
     except ImportError:
         raise OutsideError("reading Excel files needs openpyxl", hint="pip install 'brewery-etl[excel]'") from None
-    book: Any = load_workbook(io.BytesIO(data), read_only=True, data_only=results, keep_links=False)
+    reader: Any = ExcelReader(io.BytesIO(data), read_only=True, data_only=results, keep_links=False)
+    reader.read_strings = partial(_read_strings, reader)
+    reader.read()
+    book = reader.wb
     book._date_formats = {
         *book._date_formats,
         *(index for index, style in enumerate(book._cell_styles) if style.numFmtId in _EAST_ASIAN_DATES),
     }
     return cleanup.enter_context(closing(book))
+
+
+def _read_strings(reader: Any) -> None:
+    """In place of openpyxl's own, which deletes `x005F_` wherever it stands."""
+    from openpyxl.cell.text import Text
+    from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
+    from openpyxl.xml.functions import iterparse
+
+    if part := reader.package.find(SHARED_STRINGS):
+        with reader.archive.open(part.PartName[1:]) as source:
+            for _, node in iterparse(source):
+                if node.tag == f"{{{SHEET_MAIN_NS}}}si":
+                    text: Any = Text.from_tree(node)
+                    reader.shared_strings.append(text.content)
+                    node.clear()
 
 
 def _cells(sheet: Any) -> Iterator[Any]:
@@ -129,7 +149,7 @@ def _value(written: Any, cell: Any) -> Any:
         hint = "Open the workbook in a spreadsheet program, and save it."
         return Flawed("=", f"the formula in cell {cell.coordinate} was never calculated", hint)
     if isinstance(value, str):
-        return _CONTROL.sub(lambda code: chr(int(code[1], 16)), value) or None
+        return _ESCAPE.sub(lambda code: chr(int(code[1], 16)), value) or None
     if isinstance(value, datetime) and value.time() == time() and _shows_date_alone(cell.number_format):
         return value.date()
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 else value

@@ -36,6 +36,7 @@ def sheet(convert, job):
         ([datetime(2031, 1, 2)], pl.Datetime, None),
         ([date(2031, 1, 2), datetime(2031, 1, 2, 3)], pl.Datetime, [datetime(2031, 1, 2), datetime(2031, 1, 2, 3)]),
         (["007", "a_x000D_\nb"], pl.String, ["007", "a\r\nb"]),
+        (["_x005F_x000D_", "ax005F_b"], pl.String, ["_x000D_", "ax005F_b"]),
         ([7.0, "n/a", date(2031, 1, 2), True], pl.String, ["7", "n/a", "2031-01-02", "True"]),
         ([time(1, 2), timedelta(hours=26, seconds=3)], pl.String, ["01:02:00", "26:00:03"]),
     ],
@@ -140,5 +141,5 @@ def test_limits(sheet, monkeypatch, limit, value):
 
 def test_a_missing_library_names_the_extra(sheet, monkeypatch):
     job = sheet([["a"]])
-    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    monkeypatch.setitem(sys.modules, "openpyxl.reader.excel", None)
     assert "brewery-etl[excel]" in job.error()
