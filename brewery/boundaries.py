@@ -21,17 +21,23 @@ _GLIMPSE_BYTES = 2048
 
 
 def guess_start(data: native.Bytes, dialect: native.Dialect, final: bool) -> int:
-    """Return the first line start after byte 0 from which the next few records read cleanly."""
+    """Return the likeliest place after byte 0 for a record to start."""
+    if (start := _clean_start(data, dialect, final)) is not None:
+        return start
+    line_break = _LINE_BREAK.search(memoryview(data))
+    return line_break.end() if line_break else len(data)
+
+
+def _clean_start(data: native.Bytes, dialect: native.Dialect, final: bool) -> int | None:
+    """The first line start from which the next few records read cleanly."""
     settings, size = dialect.native(), len(data)
-    first = None
     for line_break in islice(_LINE_BREAK.finditer(memoryview(data)), _CANDIDATES):
         start = line_break.end()
-        first = first or start
         limit = min(size, start + _PROBE_LIMIT_BYTES)
         probe = native.Cells(data, settings, start, start + _PROBE_BYTES, limit, final and limit == size)
         if not probe.bad_records and (probe.complete or probe.height):
             return start
-    return first or size
+    return None
 
 
 def glimpse(extents: Sequence[Extent], dialect: native.Dialect, count: int) -> bytes:
@@ -52,8 +58,11 @@ def _records_near(extent: Extent, at: int, dialect: native.Dialect) -> bytes:
     size = _GLIMPSE_BYTES
     while True:
         window = read([cut(extent, at, at + size)])
-        begin = guess_start(window, dialect, False) if at else 0
-        cells = native.Cells(window, dialect.native(), begin, len(window), len(window), False)
-        if cells.height or len(window) < size or size > BATCH_BYTES:
-            return bytes(memoryview(window)[begin : cells.end])
+        begin = _clean_start(window, dialect, False) if at else 0
+        if begin is not None:
+            cells = native.Cells(window, dialect.native(), begin, len(window), len(window), False)
+            if cells.height:
+                return bytes(memoryview(window)[begin : cells.end])
+        if len(window) < size or size > BATCH_BYTES:
+            return b""
         size *= 4

@@ -16,6 +16,26 @@ Dialect simplified(Dialect dialect) {
   return dialect;
 }
 
+// Copies padded text without each quote or escape that has a byte after it. That byte is taken as it is.
+std::string_view unescape(std::string_view text, char quote, char escape, char* const out) {
+  char* at = out;
+  for (size_t i = 0; i < text.size();) {
+    const Bytes16 bytes = load<Bytes16>(text.data() + i);
+    store(at, bytes);
+    const uint32_t prefixes = bits_of((bytes == repeat(quote)) | (bytes == repeat(escape)));
+    if (!prefixes && i + 16 <= text.size()) {
+      at += 16, i += 16;
+      continue;
+    }
+    const size_t plain = std::min<size_t>(__builtin_ctz(prefixes | 1 << 16), text.size() - i);
+    at += plain, i += plain;
+    if (i == text.size()) break;
+    i += i + 1 < text.size();
+    *at++ = text[i++];
+  }
+  return {out, static_cast<size_t>(at - out)};
+}
+
 }  // namespace
 
 Cells::Cells(std::shared_ptr<Buffer> buffer_, Dialect dialect_, size_t begin_, size_t stop, size_t limit, bool final)
@@ -184,16 +204,11 @@ std::string_view Cells::clean(std::string_view cell, Buffer& scratch) const {
   const bool quoted = cell.size() >= 2 && cell[0] == dialect.quote;
   if (quoted) cell = cell.substr(1, cell.size() - 2);
 
-  auto is_prefix = [&](char byte) { return byte == dialect.escape || (quoted && byte == dialect.quote); };
   auto holds = [&](char byte) { return cell.find(byte) != cell.npos; };
   if ((quoted && holds(*dialect.quote)) || (dialect.escape && holds(*dialect.escape))) {
     scratch.resize(cell.size());
-    size_t length = 0;
-    for (size_t i = 0; i < cell.size(); ++i) {
-      if (is_prefix(cell[i]) && i + 1 < cell.size()) ++i;
-      scratch[length++] = cell[i];
-    }
-    cell = {scratch.data(), length};
+    const char escape = dialect.escape ? *dialect.escape : *dialect.quote;
+    cell = unescape(cell, quoted ? *dialect.quote : escape, escape, scratch.data());
   }
   for (const std::string& marker : dialect.null_values) {
     if (cell == marker) return cell.substr(0, 0);

@@ -153,6 +153,19 @@ Cast read_column(const Cells& cells, uint32_t column, Rows rows, const Notation&
                [=, &cells, &scratch](size_t i) { return cells.value(grid.cell(rows[i], column), scratch); });
 }
 
+Column read_stacked(const Cells& cells, const std::vector<uint32_t>& columns, Rows rows, bool by_row) {
+  for (const uint32_t column : columns) {
+    if (column >= cells.dialect.width) throw std::out_of_range("no such column");
+  }
+  const Cells::Grid grid = cells.grid();
+  Buffer scratch;
+  const size_t run = by_row ? columns.size() : rows.size();
+  return build_text(columns.size() * rows.size(), cells.buffer, [&](size_t i) {
+    const size_t slow = i / run, fast = i % run;
+    return cells.value(grid.cell(rows[by_row ? slow : fast], columns[by_row ? fast : slow]), scratch);
+  });
+}
+
 Column read_records(const Cells& cells) {
   return build_text(cells.height(), cells.buffer, [&](size_t row) { return cells.record(row); });
 }

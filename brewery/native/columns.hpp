@@ -31,6 +31,8 @@ struct Cast {
 };
 
 Cast read_column(const Cells& cells, uint32_t column, Rows rows, const Notation& notation);
+// As text, one column after another or one row after another.
+Column read_stacked(const Cells& cells, const std::vector<uint32_t>& columns, Rows rows, bool by_row);
 Column read_records(const Cells& cells);  // Each row as it was written.
 Cast parse_column(const Lent& texts, const Notation& notation);
 Cast parse_strings(const std::vector<std::string>& texts, const Notation& notation);

@@ -107,7 +107,11 @@ class Quoter {
   char* put_quoted(char* out, std::string_view text) const {
     const char quote = style_.quote, escape = style_.escape.value_or(quote);
     *out++ = quote;
-    if (escape == quote && text.find(quote) == text.npos) {
+    if (escape == quote) {
+      for (size_t at; (at = text.find(quote)) != text.npos; text.remove_prefix(at + 1)) {
+        out = std::copy_n(text.data(), at + 1, out);
+        *out++ = quote;
+      }
       out = std::copy(text.begin(), text.end(), out);
     } else {
       for (const char byte : text) {
@@ -302,7 +306,7 @@ void encode(const Cells* cells, Rows rows, const std::vector<Field>& fields, con
   }
   std::vector<Part> parts = plan_parts(cells, rows.size(), fields, style);
   Spanner spanner(cells, rows, style);
-  const size_t width = parts.size(), block = std::clamp<size_t>(1024 / width, 8, MAX_BLOCK_ROWS);
+  const size_t width = parts.size(), block = std::clamp<size_t>(1024 / width, 32, MAX_BLOCK_ROWS);
   std::vector<Span> spans(block * width);
 
   vectorised([&] {

@@ -145,7 +145,14 @@ void bind_reading(nb::module_& module) {
             Loans loans;
             return read_column(cells, column, loans.rows(&cells, rows), notation);
           },
-          "column"_a, "rows"_a.none(), "notation"_a);
+          "column"_a, "rows"_a.none(), "notation"_a)
+      .def(
+          "stacked",
+          [](const Cells& cells, const std::vector<uint32_t>& columns, nb::handle rows, bool by_row) {
+            Loans loans;
+            return read_stacked(cells, columns, loans.rows(&cells, rows), by_row);
+          },
+          "columns"_a, "rows"_a.none(), "by_row"_a);
 }
 
 void bind_columns(nb::module_& module) {

@@ -12,7 +12,7 @@ from functools import partial
 from brewery import casts, native
 from brewery.lazy import pl
 from brewery.ops.series import as_rows, pick, positions, repeated, true_rows
-from brewery.schema import HIDDEN_MARK, INT, Type, title
+from brewery.schema import HIDDEN_MARK, INT, STR, Type, title
 
 _PROBE_ROWS = 256
 
@@ -114,6 +114,18 @@ class Batch:
     def parse(self, cell: int, notation: native.Notation) -> native.Cast:
         assert self.cells is not None
         return self.cells.read(cell, self.rows, notation.native())
+
+    def stacked(self, names: Sequence[str], *, by_row: bool = False) -> pl.Series:
+        """The values of columns of one type: one column after another, or one row after another."""
+        slots = [self.slots[name] for name in names]
+        cells = [slot.cell for slot in slots if slot.cell is not None and slot.type == STR]
+        if self.cells and len(cells) == len(slots):
+            return pl.Series(self.cells.stacked(cells, self.rows, by_row))
+        stack = pl.concat([self[name].alias("") for name in names])
+        if not by_row:
+            return stack
+        places = positions(len(stack))
+        return pick(stack, places % len(names) * self.height + places // len(names)).rechunk()
 
     def with_slots(self, slots: Mapping[str, Slot]) -> Batch:
         """The same rows, with these columns and no others."""

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from brewery import casts
 from brewery.errors import DataError, shorten
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch, Slot
-from brewery.ops.blocks import Format
 from brewery.ops.evaluate import show_values
 from brewery.ops.series import as_rows, inverse, pick, positions
 from brewery.ops.sort import Order, run_ids
 from brewery.ops.work import Work
-from brewery.schema import HIDDEN_MARK, INT, STR, Column
+from brewery.schema import HIDDEN_MARK, INT, STR
 
 MELTED = f"{HIDDEN_MARK}melted"
 """The position, among the melted columns, of the one that a row came from."""
@@ -37,7 +35,7 @@ class Melt(Op):
             batch.select(self.ids)
             .take(as_rows(cells - columns * height))
             .with_values(self.title_name, pick(pl.Series(self.titles, dtype=pl.String), columns), STR)
-            .with_values(self.value_name, _stack(batch, self.names), batch.slots[self.names[0]].type)
+            .with_values(self.value_name, batch.stacked(self.names), batch.slots[self.names[0]].type)
             .with_values(MELTED, columns, INT)
         )
 
@@ -95,17 +93,9 @@ class Flip(Op):
     new_names: Sequence[str]
 
     def apply(self, batch: Batch, work: Work) -> Batch:
-        # A stack of text refers to a buffer for each column, and so would every part of it. A block has just one.
-        type = batch.slots[self.names[0]].type
-        single = Format.of({"": Column(type)})
-        stack = Batch({"": Slot(type, _stack(batch, self.names))}, batch.height * len(self.names))
-        stacked = single.decode([bytes(single.encode(stack)[0])])[""]
-        starts = positions(len(self.names)) * batch.height
+        type, width = batch.slots[self.names[0]].type, len(self.names)
+        by_row = batch.stacked(self.names, by_row=True)
         slots = {self.title_name: Slot(STR, pl.Series(self.titles, dtype=pl.String))}
         for row, name in enumerate(self.new_names):
-            slots[name] = Slot(type, partial(pick, stacked, starts + row))
-        return Batch(slots, len(self.names))
-
-
-def _stack(batch: Batch, names: Sequence[str]) -> pl.Series:
-    return pl.concat([batch[name].alias("") for name in names])
+            slots[name] = Slot(type, by_row.slice(row * width, width))
+        return Batch(slots, width)

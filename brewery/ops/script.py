@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import builtins
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta, timezone
 from functools import cached_property
 from importlib import import_module
-from types import CodeType, MappingProxyType
-from typing import Any
+from itertools import repeat, starmap
+from types import MappingProxyType
+from typing import Any, NoReturn
 
 from brewery import casts
 from brewery.errors import DataError
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
-from brewery.ops.script_code import BUILT_INS, FILE, MODULES, compile_script
+from brewery.ops.script_code import BUILT_INS, FILE, FUNCTION, MODULES, UNASSIGNED, compile_script
 from brewery.ops.values import column_of, conform, each_row, texts_of, to_python, type_of_value
 from brewery.ops.work import Work
 from brewery.schema import FLOAT, HIDDEN_MARK, STR, Type
@@ -34,6 +35,10 @@ class _Unassigned(Exception):
     pass
 
 
+def _unassigned(output: str) -> NoReturn:
+    raise _Unassigned(f"the code did not assign the output {output!r}")
+
+
 @dataclass(frozen=True)
 class _Script(Op):
     runs_user_code = True
@@ -44,21 +49,16 @@ class _Script(Op):
     params: Mapping[str, Any]
 
     @cached_property
-    def _compiled(self) -> tuple[CodeType, dict[str, Any]]:
+    def _run(self) -> Callable[..., tuple[Any, ...]]:
         code, reads, pasted = compile_script(self.code, self.inputs, self.outputs)
         # The code cannot name `__import__`, but methods such as `strftime` look for it in their caller's scope.
-        scope = {name: getattr(builtins, name) for name in (*BUILT_INS, "__import__")}
-        scope |= {name: import_module(module) for name, module in MODULES.items() if name in reads}
-        return code, {**scope, **pasted, "params": MappingProxyType(self.params)}
-
-    def _run(self, *values: Any) -> list[Any]:
-        code, scope = self._compiled
-        variables = dict(zip(self.inputs, values, strict=False), __builtins__=scope)
-        exec(code, variables)
-        try:
-            return [variables[name] for name in self.outputs]
-        except KeyError as error:
-            raise _Unassigned(f"the code did not assign the output {error}") from None
+        given = {name: getattr(builtins, name) for name in (*BUILT_INS, "__import__")}
+        given |= {name: import_module(module) for name, module in MODULES.items() if name in reads}
+        given |= {**pasted, "params": MappingProxyType(self.params), UNASSIGNED: _unassigned}
+        scope: dict[str, Any] = {"__builtins__": given}
+        exec(code, scope)
+        function: Callable[..., tuple[Any, ...]] = scope[FUNCTION]
+        return function
 
     def _with_any(self, batch: Batch, name: str, values: Sequence[Any]) -> Batch:
         types = [type and f"{type.kind} {type.offset_min}" for type in map(type_of_value, values)]
@@ -68,8 +68,9 @@ class _Script(Op):
 
 class RowScript(_Script):
     def apply(self, batch: Batch, work: Work) -> Batch:
-        columns = [to_python(batch, name) for name in self.inputs] or [[None] * batch.height]
-        batch, rows = each_row(batch, map(self._run, *columns), work, lambda error: (_explain(error), None))
+        columns = [to_python(batch, name) for name in self.inputs]
+        calls = map(self._run, *columns) if columns else starmap(self._run, repeat((), batch.height))
+        batch, rows = each_row(batch, calls, work, lambda error: (_explain(error), None))
         for index, (name, target) in enumerate(self.outputs.items()):
             values = [row[index] for row in rows]
             if target is None:

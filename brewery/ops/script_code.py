@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import ast
 import builtins
+import keyword
 import re
 import symtable
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -27,12 +28,15 @@ BUILT_INS = (
     *("round", "set", "sorted", "str", "sum", "tuple", "zip"),
     *(name for name in dir(builtins) if name.endswith(("Error", "Exception"))),
 )
+FUNCTION, UNASSIGNED = "__run", "__unassigned"
+_GIVEN = (*MODULES, "params", *BUILT_INS)
 _STAND_IN = "PaStEd{}VaLuE"
 _ANY_STAND_IN = re.compile(_STAND_IN.format(r"(\d+)"))
 
 
 class Compiled(NamedTuple):
     code: CodeType
+    """Defines `FUNCTION`, from the inputs to a tuple of the outputs. It calls `UNASSIGNED` with any that it lacks."""
     reads: frozenset[str]
     """The global names that it reads."""
     pasted: dict[str, Any]
@@ -53,18 +57,19 @@ def compile_script(text: str, inputs: Collection[str], outputs: Collection[str])
                 _refuse(node)
                 if pasted:
                     _paste(node, pasted)
-            code = compile(tree, FILE, "exec", dont_inherit=True)
-            top = symtable.symtable(source, FILE, "exec")
+            compile(tree, FILE, "exec", dont_inherit=True)  # Outside a function, `return` and `yield` are refused.
+            symbols = list(_globals(symtable.symtable(source, FILE, "exec")))
+            assigned = {symbol.get_name() for symbol in symbols if symbol.is_assigned()}
+            reads = frozenset(symbol.get_name() for symbol in symbols if symbol.is_referenced())
+            shadowed = [name for name in _GIVEN if name in assigned and name in reads and name not in inputs]
+            code = compile(_as_function(tree, inputs, outputs, shadowed), FILE, "exec", dont_inherit=True)
     except SyntaxError as error:
         raise _wrong(error.msg, error.lineno) from None
     except (RecursionError, MemoryError):
         raise JobError("the code is nested too deeply") from None
 
-    symbols = list(_globals(top))
-    assigned = {symbol.get_name() for symbol in symbols if symbol.is_assigned()}
-    reads = frozenset(symbol.get_name() for symbol in symbols if symbol.is_referenced())
     values = {_STAND_IN.format(index): rewrite(Template([part]))[1]["_0"][0] for index, part in enumerate(pasted)}
-    known = [*inputs, *assigned, *MODULES, "params", *BUILT_INS]
+    known = [*inputs, *assigned, *_GIVEN]
     unknown = reads - {*known, *values}
     for node in ast.walk(tree):
         if isinstance(node, ast.Name) and node.id in unknown:
@@ -78,7 +83,30 @@ def compile_script(text: str, inputs: Collection[str], outputs: Collection[str])
     return Compiled(code, reads, values)
 
 
+def _as_function(tree: ast.Module, inputs: Iterable[str], outputs: Iterable[str], shadowed: list[str]) -> ast.Module:
+    """A call for each row is several times as quick as an `exec`. `shadowed` is for code such as `max = max(a, b)`."""
+
+    def variable(name: str) -> str:
+        is_usable = name.isidentifier() and not keyword.iskeyword(name) and not name.startswith("__")
+        return name if is_usable else f"__{name.encode().hex()}"
+
+    parameters = [*map(variable, dict.fromkeys(inputs)), *(f"{name}={name}" for name in shadowed)]
+    lines = [f"def {FUNCTION}({', '.join(parameters)}):"]
+    for name in outputs:
+        if name in shadowed:
+            lines.append(f" if {name} is __builtins__[{name!r}]: {UNASSIGNED}({name!r})")
+        lines += [f" try: {variable(name)}", f" except: {UNASSIGNED}({name!r})"]
+    lines.append(f" return ({''.join(f'{variable(name)},' for name in outputs)})")
+    module = ast.parse("\n".join(lines))
+    (function,) = module.body
+    assert isinstance(function, ast.FunctionDef)
+    function.body[:0] = tree.body
+    return module
+
+
 def _refuse(node: ast.AST) -> None:
+    if isinstance(node, ast.Global):
+        raise _wrong("a script cannot use `global`", node.lineno, "Pass the value in, and return the new one.")
     if isinstance(node, ast.Import | ast.ImportFrom):
         hint = "pd, np, math and re are there already. For more, use the `call` step."
         raise _wrong("a script cannot import", node.lineno, hint)

@@ -28,6 +28,8 @@ from brewery.schema import INT, Column, Schema
 _USUAL_MAX_PARTITIONS = 512
 """Every chunk has a block for every partition, so there are more only where memory demands it."""
 _GLIMPSES_PER_PARTITION = 4
+_WORKING_BYTES_PER_BYTE = 10
+"""About how much memory a brewer needs to work on a partition, for each byte of its text."""
 ADDRESS = {HOME: Column(INT), ROW: Column(INT)}
 
 
@@ -145,7 +147,7 @@ def ask(
     shelf = shelve(narrow.then(before) if before else narrow, ByHash(keys), count)
     feed: Feed = Paired(shelf, shelve(partner[0], ByHash(partner[1]), count)) if partner else Partitions(shelf)
 
-    if if_too_large and max(shelf.sizes()) > 2 * _largest_partition(table.engine):
+    if if_too_large and not _fit_in_memory(shelf.sizes(), table.engine):
         asking = if_too_large(fed_by(narrow, InOrder(shelf)))
     else:
         asking = reduce(Table.then, question, fed_by(narrow, feed))
@@ -164,8 +166,14 @@ def partition_count(table: Table, other: Table | None = None) -> int:
 
 
 def _largest_partition(engine: Engine) -> int:
-    """In bytes of text. A brewer needs about ten times as much to work on it."""
+    """In bytes of text."""
     return engine.budget.total_bytes // 128
+
+
+def _fit_in_memory(sizes: Sequence[int], engine: Engine) -> bool:
+    """Whether the brewers' half of the memory holds all partitions that common keys have swollen, even at once."""
+    swollen = sum(size for size in sizes if size > 2 * _largest_partition(engine))
+    return swollen * _WORKING_BYTES_PER_BYTE <= engine.budget.total_bytes // 2
 
 
 def _glimpse(table: Table, count: int) -> Table | None:

@@ -70,6 +70,8 @@ class Table:
             found = require_column(name, self.schema)
             if spellings.setdefault(found, name) != name:
                 raise JobError(f"{spellings[found]!r} and {name!r} are the same column", hint="Spell it one way.")
+        if all(found == name for found, name in spellings.items()):
+            return self
         return self.project({spellings.get(name, name): name for name in self.schema})
 
     def project(self, sources: Mapping[str, str]) -> Table:

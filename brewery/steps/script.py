@@ -72,7 +72,12 @@ class Script(Step):
         }
         typed = {name: type for name, type in outputs.items() if type}
         untyped = [name for name in outputs if name not in typed]
-        settings = self.code, self.inputs, outputs, dict(table.engine.params) if "params" in reads else {}
+        settings = (
+            self.code,
+            list(dict.fromkeys(self.inputs)),
+            outputs,
+            dict(table.engine.params) if "params" in reads else {},
+        )
 
         texts: dict[str, Column] = {}
         for name in outputs:

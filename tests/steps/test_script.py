@@ -32,6 +32,7 @@ def column(text, name="x"):
         ("row", "x = at and at.date()", "date", ["2031-01-02", "", "2031-05-06"]),
         ("row", "max = max(kegs or 0, 2)\nx = [max * n for n in range(2)]", "str", ["[0, 2]", "[0, 2]", "[0, 3]"]),
         ("row", "try:\n  x = int(lot)\nexcept ValueError:\n  x = -1", "int", ["-1", "-1", "-1"]),
+        ("row", "def twice():\n  return 2 * n\nn = len(lot)\nx = twice()", "int", ["2", "2", "2"]),
         ("row", "x = kegs or lot", "any", ["1", "B", "3"]),
         ("row", "x = kegs or 0.5", "any", ["1.0", "0.5", "3.0"]),
         ("vectorized", "x = kegs / kegs.sum()", "float", ["0.25", "", "0.75"]),
@@ -76,6 +77,13 @@ def test_failures(job, mode, code, message):
     assert not job.output.exists()
 
 
+def test_columns_with_awkward_names(job):
+    steps = [script("max = max(1, 2)", inputs=["a b", "if", "if"], **{"a b": "int", "max": "int"})]
+    assert job.write("a b,if\n07,x\n", steps).result() == "a b,if,max\n7,x,2\n"
+    with pytest.raises(DataError, match="did not assign the output 'max'"):
+        job.write(None, [script("if max(0, 0): max = 'x'", inputs=[], max="str")]).run()
+
+
 def test_bad_rows_can_be_set_aside(job):
     job.write("n\n2\n0\n4\n1\n", [script("x = 2 / int(n)", inputs="n")], rejects={"table": "bad.csv"})
     assert job.result() == "n,x\n2,1\n1,2\n"
@@ -87,6 +95,7 @@ def test_bad_rows_can_be_set_aside(job):
     [
         ("x = 1\nx = (", "never closed, in line 2"),
         ("return 1", "outside function"),
+        ("x = 1\ndef f():\n  global x", "cannot use `global`, in line 3"),
         ("import os", "cannot import"),
         ("x = open('f')", "'open' is not available"),
         ("x = [eval(n) for n in lot]", "'eval' is not available"),
