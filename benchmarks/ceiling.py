@@ -12,9 +12,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from itertools import repeat
 from pathlib import Path
 
 import click
@@ -25,11 +24,12 @@ from benchmarks.report import table
 from brewery.connectors.files.outputs import Output
 from brewery.coordinator.cluster import Cluster
 from brewery.coordinator.dispatcher import DEPTH, Dispatcher, Send
+from brewery.coordinator.grants import Grants
 from brewery.coordinator.ordering import in_order
 from brewery.keys import create_key_file, read_key_file
 from brewery.ops.flow import Renumber
 from brewery.piece import BATCH_BYTES
-from brewery.protocol import Instruction, Program, Task
+from brewery.protocol import Instruction, Outlet, Program, Task
 from brewery.tcp import Address
 
 DISPATCHER_TARGET = 10_000
@@ -49,26 +49,30 @@ def dispatch(brewers: int, chunks: int) -> None:
                 dispatcher.answered(oldest.brewer, oldest.task, 0)
 
 
-def pour(cluster: Cluster, chunks: int, size: int, path: Path | None = None) -> None:
-    """Take results in order, and write them to `path` if there is one."""
-    tasks = repeat(Task(Idle(result_bytes=size)), chunks)
-    output = path and Output(path, append=False, label=path.name)
-    try:
-        with cluster.stage(Program([Instruction(Renumber(), None)])) as submit:
-            for _, result in in_order(tasks, submit, lambda: DEPTH * cluster.brewers + 1, lambda: None):
-                if result.error:
-                    raise result.error
-                if output:
-                    output.write(result.outputs[0].data)
+def pour(cluster: Cluster, chunks: int, size: int, path: Path | None = None, *, granted: bool = False) -> None:
+    """Take results in order, and write them to `path` if there is one, or have the brewers do that."""
+
+    def credits() -> int:
+        return DEPTH * cluster.brewers + 1
+
+    with ExitStack() as cleanup:
+        output = path and cleanup.enter_context(closing(Output(path, append=False, label=path.name)))
+        outlet = Outlet(0, *output.share()) if granted else None
+        submit = cleanup.enter_context(cluster.stage(Program([Instruction(Renumber(), None)], outlet=outlet)))
+        tasks = (Task(Idle(result_bytes=size), position) for position in range(chunks))
+        grants = Grants(0, output.size) if granted else None
+        for _, result in (grants.in_order if grants else in_order)(tasks, submit, credits, lambda: None):
+            if result.error:
+                raise result.error
+            for part in result.outputs if output else ():
+                output.write(part.data)
+                output.skip(part.detail or 0)
         if output:
             output.prepare()
-    finally:
-        if output:
-            output.close()
 
 
 def write_at_offsets(folder: Path, chunks: int, writers: int) -> None:
-    """What brewers could gain by writing their own parts of one file."""
+    """What the file system allows, whoever writes."""
     data = b"x" * BATCH_BYTES
     with tempfile.TemporaryFile(dir=folder) as file, ThreadPoolExecutor(writers) as threads:
         list(threads.map(lambda chunk: os.pwrite(file.fileno(), data, chunk * len(data)), range(chunks)))
@@ -101,10 +105,12 @@ def _through(link: str, cluster: Cluster, brewers: int, small: int, large: int, 
             raise click.ClickException(f"only {cluster.brewers_ready} brewers came")
         time.sleep(0.05)
     pour(cluster, min(large, 2 * DEPTH * brewers), BATCH_BYTES)  # Warms the brewers and the shared memory.
+    written = partial(pour, cluster, large, BATCH_BYTES, path)
     return [
         _timed(f"{link}, empty results", small, 0, lambda: pour(cluster, small, 0)),
         _timed(f"{link}, 4 MiB results, dropped", large, BATCH_BYTES, lambda: pour(cluster, large, BATCH_BYTES)),
-        _timed(f"{link}, 4 MiB results, written", large, BATCH_BYTES, lambda: pour(cluster, large, BATCH_BYTES, path)),
+        _timed(f"{link}, 4 MiB results, written by the coordinator", large, BATCH_BYTES, written),
+        _timed(f"{link}, 4 MiB results, written by brewers", large, BATCH_BYTES, partial(written, granted=True)),
     ]
 
 

@@ -12,10 +12,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import NamedTuple
 
+from brewery.coordinator.executor import Submit
+from brewery.coordinator.ordering import in_order, result_of
 from brewery.errors import OutsideError
+from brewery.piece import Reach
 from brewery.protocol import Result, Task
-
-Proved = Iterator[tuple[Task, Result]]
 
 
 class _Placed(NamedTuple):
@@ -25,7 +26,7 @@ class _Placed(NamedTuple):
 
 
 class Grants:
-    """For one stage. `written` gives the size of the file, with every result that `settle` has yielded."""
+    """For one stage. `written` gives the size of the file, with every result that `in_order` has yielded."""
 
     def __init__(self, channel: int, written: Callable[[], int]) -> None:
         self._channel = channel
@@ -34,25 +35,28 @@ class Grants:
         self._offset = self._position = 0
         """Of the next result."""
 
-    def offer(self, tasks: Iterator[Task]) -> Iterator[Task]:
-        return (task._replace(keep_from=self._position) for task in tasks)
-
-    def settle(
-        self, proved: Proved, credits: Callable[[], int], wait_for: Callable[[Future[Result]], Result]
-    ) -> Proved:
-        """Yield the results in order, each once its brewer has written what it kept."""
+    def in_order(
+        self,
+        tasks: Iterator[Task],
+        submit: Submit,
+        credits: Callable[[], int],
+        while_waiting: Callable[[], None],
+        after: Reach | None = None,
+    ) -> Iterator[tuple[Task, Result]]:
+        """As `ordering.in_order`, but each result comes only once its brewer has written what it kept."""
+        offers = (task._replace(keep_from=self._position) for task in tasks)
         try:
-            for task, result in proved:
+            for task, result in in_order(offers, submit, credits, while_waiting, after):
                 self._grant(task, result)
                 del result
                 while self._placed and (len(self._placed) > credits() or self._placed[0].result.done()):
-                    yield self._take(wait_for)
+                    yield self._take(while_waiting)
         except Exception:  # Its turn comes after the rows before it.
             while self._placed:
-                yield self._take(wait_for)
+                yield self._take(while_waiting)
             raise
         while self._placed:
-            yield self._take(wait_for)
+            yield self._take(while_waiting)
 
     def _grant(self, task: Task, result: Result) -> None:
         future: Future[Result] = Future()
@@ -67,10 +71,10 @@ class Grants:
         self._offset += size
         self._position = task.position + 1
 
-    def _take(self, wait_for: Callable[[Future[Result]], Result]) -> tuple[Task, Result]:
+    def _take(self, while_waiting: Callable[[], None]) -> tuple[Task, Result]:
         placed, self._placed = self._placed, deque()  # After an exception here, no later result may be yielded.
         task, size, future = placed.popleft()
-        result = wait_for(future)
+        result = result_of(future, while_waiting)
         if not result.error and result.bytes_for(self._channel) != size:
             raise OutsideError(f"{task.piece.describe()} had to be done again, and gave other bytes the second time")
         self._placed = placed

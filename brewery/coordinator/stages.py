@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from itertools import count, islice
 
 from brewery.coordinator.checkpoints import Checkpoints
 from brewery.coordinator.delivery import Delivery
 from brewery.coordinator.dispatcher import DEPTH
 from brewery.coordinator.executor import Executor
-from brewery.coordinator.grants import Grants, Proved
+from brewery.coordinator.grants import Grants
 from brewery.coordinator.ledger import Ledger
-from brewery.coordinator.ordering import in_order, result_of
+from brewery.coordinator.ordering import in_order
 from brewery.coordinator.report import Progress, Settings, Watcher
 from brewery.piece import BATCH_BYTES, Piece, Reach, total_size
 from brewery.plan.engine import Leg
@@ -108,16 +107,13 @@ class Stages:
 
     def _results(
         self, program: Program, tasks: Iterator[Task], after: Reach | None = None, grants: Grants | None = None
-    ) -> Proved:
+    ) -> Iterator[tuple[Task, Result]]:
         def credits() -> int:
             affordable = self._settings.memory_bytes // 2 // _BYTES_PER_CREDIT
             return max(min(DEPTH * self._executor.brewers + 1, affordable), 2)
 
         with self._executor.stage(program) as submit:
-            proved = in_order(grants.offer(tasks) if grants else tasks, submit, credits, self._show, after)
-            yield from (
-                grants.settle(proved, credits, partial(result_of, while_waiting=self._show)) if grants else proved
-            )
+            yield from (grants.in_order if grants else in_order)(tasks, submit, credits, self._show, after)
 
     def _accept(self, leg: Leg, task: Task, result: Result) -> None:
         self._ledger.enter(task, result)

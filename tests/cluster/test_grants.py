@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import replace
 
@@ -13,9 +14,10 @@ from brewery.brewer.kept import BLOCK_BYTES, Kept
 from brewery.connectors.files.outputs import Output
 from brewery.coordinator import checkpoints, stages
 from brewery.coordinator.executors import open_executor
+from brewery.coordinator.grants import Grants
 from brewery.coordinator.report import Settings
 from brewery.coordinator.run import run_job
-from brewery.errors import DataError
+from brewery.errors import DataError, OutsideError
 from brewery.manifest import load_job
 from brewery.ops import work
 from brewery.protocol import Grant, Outlet, Result, Task
@@ -132,6 +134,19 @@ def test_after_an_interrupt(job, remote, share, monkeypatch, resume):
             late.write(b"late")
     assert files(job) == {"result.csv": expected.encode()}
     assert any("resumed after" in note for note in report.notes) == resume
+
+
+def test_a_result_that_no_longer_fits_its_place_fails_the_run():
+    """A fake executor, whose second answer is a byte short."""
+
+    def answer(result):
+        (future := Future()).set_result(result)
+        return future
+
+    first = Result(kept_bytes=3, claim=lambda _: answer(Result(outputs=[work.Output(0, b"ab", 1)])))
+    tasks = (Task(Act(number=number), number) for number in range(3))
+    with pytest.raises(OutsideError, match="gave other bytes the second time"):
+        next(Grants(0, lambda: 0).in_order(tasks, lambda _: answer(first), lambda: 2, lambda: None))
 
 
 @pytest.fixture

@@ -8,9 +8,11 @@ from random import Random
 
 import pytest
 
+from brewery.boundaries import glimpse
 from brewery.connectors.csv.pieces import SLACK_BYTES
 from brewery.errors import DataError
-from brewery.piece import BATCH_BYTES
+from brewery.native import Dialect
+from brewery.piece import BATCH_BYTES, Extent, File
 from tests.steps.oracle import line
 
 SEEDS = range(*map(int, os.environ.get("BREWERY_TEST_SEEDS", "24").split(":")))
@@ -125,3 +127,12 @@ def test_records_longer_than_a_chunk(job, length, sizes, tail):
         assert_reads_like_python(job.write(text), {"in.csv": text}, sizes)
     finally:
         csv.field_size_limit(limit)
+
+
+def test_a_glimpse_finds_whole_records_that_are_longer_than_its_window(tmp_path):
+    body = '"' + 'some words, and ""more""\n' * 400 + '"'
+    (path := tmp_path / "in.csv").write_text("".join(f"{number},{body},end\n" for number in range(100)))
+    file = File(str(path), path.stat().st_size, 0)
+    rows = list(csv.reader(io.StringIO(glimpse([Extent(file, 0, file.size)], Dialect(3), 10).decode())))
+    assert {(row[1].count("\n"), row[2]) for row in rows} == {(400, "end")}
+    assert {int(row[0]) // 10 for row in rows} == set(range(10))

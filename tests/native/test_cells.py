@@ -238,3 +238,11 @@ def test_odd_lines_whose_marks_add_up_to_whole_records(odd, end):
         for shift in range(len(regular) if before * len(regular) in range(8100, 8193) else 1):
             data = b"x" * shift + regular * (before - 1) + odd.replace(b"|", end) + regular * 5
             check(scan(data, Dialect(3)), expected_records(data, Dialect(3)), Dialect(3))
+
+
+@pytest.mark.parametrize(("by_row", "expected"), [(False, [None, 'a"b', "3", "1"]), (True, [None, "3", 'a"b', "1"])])
+def test_stacks_columns(by_row, expected):
+    cells = scan(b'1,x,"a""b"\n2,y,c\n3,z,\n', Dialect(3))
+    assert pl.Series(cells.stacked([2, 0], pl.Series([2, 0], dtype=pl.UInt32), by_row)).to_list() == expected
+    with pytest.raises(IndexError):
+        cells.stacked([3], None, by_row)
