@@ -79,6 +79,7 @@ class DaskExecutor:
     @contextmanager
     def stage(self, program: Program) -> Iterator[Submit]:
         name = f"brewery-{uuid4().hex}"
+        program = program._replace(outlet=None)  # Dask picks the worker, so no grant could reach a kept result.
         # Unlike scattered data, the result of a task can be made again if its worker dies.
         stage = _Stage(name, self._start(bytes, dump(program), key=f"{name}-program"))
 

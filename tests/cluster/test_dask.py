@@ -55,6 +55,12 @@ def test_the_command_gives_the_local_bytes_without_a_shared_disk(job, dask, step
     assert job.output.read_text() == expected
 
 
+def test_a_job_large_enough_for_brewers_to_write_themselves(job, executor, monkeypatch):
+    expected = job.write(rows(60_000), ROW_WISE).result()
+    monkeypatch.setattr("brewery.coordinator.stages.MIN_SHARED_BYTES", 0)
+    assert job.result(executor=executor, chunk_bytes=400_000) == expected
+
+
 def test_errors_name_the_same_line(job, executor):
     with pytest.raises(DataError, match=r"in\.csv, line 4502, column 'n'"):
         job.write(rows(3000) + "oops,k,note\n", ROW_WISE).run(executor, chunk_bytes=9999)
