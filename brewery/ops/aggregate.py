@@ -6,7 +6,7 @@ Every state merges exactly, so the result cannot depend on how the rows were sha
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -46,20 +46,34 @@ class State(NamedTuple):
     type: Type
 
     @property
-    def name(self) -> str:
-        return f"{HIDDEN_MARK}{self.kind} {self.column}"
-
-    @property
     def is_sum(self) -> bool:
         """A sum is held in two columns; see `sums`."""
         return self.kind in ("sum", "shifted", "squares")
 
     @property
+    def merger(self) -> str:
+        """The function that makes one of a group's partial states. Of a middle there is only ever one."""
+        return "sum" if self.is_sum or self.kind in _COUNTS else "first" if self.kind in _MIDDLES else self.kind
+
+    @property
     def columns(self) -> dict[str, Type]:
+        # The column's name comes last, so that no two states' names can be the same whatever columns are called.
+        name, rest = f"{HIDDEN_MARK}{self.kind} {self.column}", f"{HIDDEN_MARK}rest of {self.kind} {self.column}"
         if self.is_sum:
-            is_whole = self.kind == "sum" and self.type != FLOAT
-            return dict.fromkeys([self.name, f"{self.name} rest"], INT if is_whole else FLOAT)
-        return {self.name: INT if self.kind in _COUNTS else FLOAT if self.kind in _MIDDLES else self.type}
+            return dict.fromkeys([name, rest], INT if self.kind == "sum" and self.type != FLOAT else FLOAT)
+        return {name: INT if self.kind in _COUNTS else FLOAT if self.kind in _MIDDLES else self.type}
+
+
+class _Part(NamedTuple):
+    """A column that is boiled down to one value for each group. A sum may need several."""
+
+    name: str
+    func: str
+    values: pl.Series | None
+    """None where rows are only counted."""
+
+
+_Parts = Mapping[State, Sequence[_Part]]
 
 
 _STATES = {"mean": ["sum", "count"], "median": ["lower", "higher"], "std": ["shifted", "squares", "count"]}
@@ -76,11 +90,12 @@ class _Aggregation(Op):
     def states(self) -> list[State]:
         return list(dict.fromkeys(state for measure in self.measures for state in measure.states))
 
-    def _group(
-        self, keys: pl.DataFrame, inputs: dict[str, pl.Series], results: list[pl.Expr], rows: pl.Series | None = None
-    ) -> pl.DataFrame:
-        frame = pl.DataFrame([*keys, *(values.alias(name) for name, values in inputs.items())])
+    def _group(self, keys: pl.DataFrame, parts: _Parts, rows: pl.Series | None = None) -> pl.DataFrame:
+        """The keys, and a column for each part."""
+        every = [part for own in parts.values() for part in own]
+        frame = pl.DataFrame([*keys, *(part.values.alias(part.name) for part in every if part.values is not None)])
         frame = frame if rows is None else frame.filter(rows)
+        results = [_reduction(part.name, part.func) for part in every]
         if not self.keys:
             return frame.select(results)
         return frame.lazy().group_by(keys.columns).agg(results).collect()
@@ -92,49 +107,32 @@ class Reduce(_Aggregation):
         return {key: rows[key] for key in self.keys} | states
 
     def apply(self, batch: Batch, work: Work) -> Batch:
-        inputs: dict[str, pl.Series] = {}
-        results: list[pl.Expr] = []
-        for index, state in enumerate(self.states):
-            for part, (values, result) in enumerate(self._reductions(batch, state, f"s{index}")):
-                if values is not None:
-                    inputs[f"s{index}_{part}"] = values
-                results.append(result)
+        parts = {
+            state: _parts(index, "sum" if state.is_sum else state.kind, self._inputs(batch, state))
+            for index, state in enumerate(self.states)
+        }
         keys = key_frame(batch, self.keys)
-        only_adds = all(state.is_sum or state.kind in ("count", "size") for state in self.states)
+        only_adds = all(state.is_sum or state.kind in ("count", "size") for state in parts)
         if only_adds and (buckets := Buckets.of(keys, work.held.setdefault(work.channel, {}))):
-            grouped = self._add_up(buckets, inputs)
+            grouped = _add_up(buckets, parts)
             if buckets.left_out is not None:
-                grouped = pl.concat(
-                    [grouped, self._group(keys, inputs, results, buckets.left_out)], how="vertical_relaxed"
-                )
+                grouped = pl.concat([grouped, self._group(keys, parts, buckets.left_out)], how="vertical_relaxed")
         else:
-            grouped = self._group(keys, inputs, results)
+            grouped = self._group(keys, parts)
 
         slots = _key_slots(self.keys, batch, grouped)
         layers: list[dict[str, Slot]] = [{}]
-        for index, state in enumerate(self.states):
-            parts = _parts(grouped, f"s{index}")
+        for state, own in parts.items():
+            results = [grouped[part.name] for part in own]
             (name, type), *others = state.columns.items()
             if not state.is_sum:
-                layers[0][name] = Slot(type, parts[0].cast(type.dtype))
+                layers[0][name] = Slot(type, results[0].cast(type.dtype))
                 continue
-            for layer, pair in enumerate(sums.pairs(parts)):
+            for layer, pair in enumerate(sums.pairs(results)):
                 if layer == len(layers):
                     layers.append({})
                 layers[layer] |= {name: Slot(type, pair[0]), others[0][0]: Slot(type, pair[1])}
         return Batch.concat([self._layer(slots | layer, grouped.height) for layer in layers])
-
-    def _add_up(self, buckets: Buckets, inputs: dict[str, pl.Series]) -> pl.DataFrame:
-        """What `_group` would give."""
-        columns = {str(index): values for index, values in enumerate(buckets.keys())}
-        for index, state in enumerate(self.states):
-            own = {name: values for name, values in inputs.items() if name.startswith(f"s{index}_")}
-            if state.is_sum:
-                columns |= {name: buckets.sums(addends) for name, addends in own.items()}
-            else:
-                gappy = next((values for values in own.values() if values.has_nulls()), None)
-                columns[f"s{index}_0"] = buckets.sizes if gappy is None else buckets.sums(gappy.is_not_null())
-        return pl.DataFrame(columns)
 
     def _layer(self, slots: dict[str, Slot], height: int) -> Batch:
         """A sum that two floats cannot hold goes on in further rows, whose other states are missing."""
@@ -144,22 +142,14 @@ class Reduce(_Aggregation):
                 batch = batch if name in slots else batch.with_missing(name, type)
         return batch
 
-    def _reductions(self, batch: Batch, state: State, prefix: str) -> Iterator[tuple[pl.Series | None, pl.Expr]]:
-        column = pl.col(f"{prefix}_0")
+    def _inputs(self, batch: Batch, state: State) -> Sequence[pl.Series | None]:
         if state.column is None:
-            yield None if self.keys else repeated(True, batch.height), pl.len().alias(f"{prefix}_0")
-        elif state.is_sum:
-            for part, values in enumerate(sums.addends(self._summed(batch, state), state.column)):
-                yield values, pl.col(f"{prefix}_{part}").sum()
-        elif state.kind == "count":
-            values = batch[state.column]
-            yield values, column.count()
-        elif state.kind == "nunique":
-            yield key_values(batch, state.column), column.drop_nulls().n_unique()
-        elif state.kind in _MIDDLES:
-            yield batch[state.column].cast(pl.Float64), _middle(column, state.kind)
-        else:
-            yield batch[state.column], _pick(column, state.kind)
+            return [None if self.keys else repeated(True, batch.height)]
+        if state.is_sum:
+            return sums.addends(self._summed(batch, state), state.column)
+        if state.kind == "nunique":
+            return [key_values(batch, state.column)]
+        return [batch[state.column].cast(pl.Float64) if state.kind in _MIDDLES else batch[state.column]]
 
     def _summed(self, batch: Batch, state: State) -> pl.Series:
         assert state.column is not None
@@ -168,7 +158,7 @@ class Reduce(_Aggregation):
             return values if state.type == FLOAT else values.cast(pl.Int64)
         # Measured from the median, the sum of squares cannot cancel badly against the square of the sum.
         keys = key_frame(batch, self.keys)
-        middle = _middle(pl.col("x"), "lower")
+        middle = _reduction("x", "lower")
         frame = pl.DataFrame([*keys, values.cast(pl.Float64).alias("x")])
         shifted = frame.select(pl.col("x") - (middle.over(keys.columns) if self.keys else middle)).to_series()
         return shifted if state.kind == "shifted" else shifted * shifted
@@ -178,20 +168,16 @@ class Finish(_Aggregation):
     """One row for each group, sorted by key. A sum too large for an int comes out as text, for a cast to refuse."""
 
     def apply(self, batch: Batch, work: Work) -> Batch:
-        inputs: dict[str, pl.Series] = {}
-        results: list[pl.Expr] = []
+        parts = {}
         for index, state in enumerate(self.states):
             columns = [batch[name] for name in state.columns]
-            for part, values in enumerate(sums.addends_of_pair(*columns) if state.is_sum else columns):
-                column = pl.col(name := f"s{index}_{part}")
-                inputs[name] = values
-                results.append(column.sum() if state.is_sum or state.kind in _COUNTS else _pick(column, state.kind))
-        grouped = self._group(key_frame(batch, self.keys), inputs, results)
+            parts[state] = _parts(index, state.merger, sums.addends_of_pair(*columns) if state.is_sum else columns)
+        grouped = self._group(key_frame(batch, self.keys), parts)
 
         merged = {}
-        for index, state in enumerate(self.states):
-            parts = _parts(grouped, f"s{index}")
-            merged[state] = sums.total(parts) if state.is_sum else parts[0]
+        for state, own in parts.items():
+            results = [grouped[part.name] for part in own]
+            merged[state] = sums.total(results) if state.is_sum else results[0]
         slots = _key_slots(self.keys, batch, grouped)
         for measure in self.measures:
             slots[measure.name] = _result(measure, [merged[state] for state in measure.states])
@@ -227,15 +213,37 @@ def _key_slots(keys: Sequence[str], batch: Batch, grouped: pl.DataFrame) -> dict
     return {key: Slot(batch.slots[key].type, grouped[str(index)]) for index, key in enumerate(keys)}
 
 
-def _parts(grouped: pl.DataFrame, prefix: str) -> list[pl.Series]:
-    return [values for values in grouped if values.name.startswith(f"{prefix}_")]
+def _parts(state_index: int, func: str, inputs: Sequence[pl.Series | None]) -> list[_Part]:
+    return [_Part(f"s{state_index}_{index}", func, values) for index, values in enumerate(inputs)]
 
 
-def _middle(column: pl.Expr, which: str) -> pl.Expr:
-    return column.quantile(0.5, "lower" if which == "lower" else "higher")
+def _add_up(buckets: Buckets, parts: _Parts) -> pl.DataFrame:
+    """What `_group` would give for sums and counts."""
+    columns = {str(index): values for index, values in enumerate(buckets.keys())}
+    for own in parts.values():
+        for name, func, values in own:
+            if values is None or (func == "count" and not values.has_nulls()):
+                columns[name] = buckets.sizes
+            else:
+                columns[name] = buckets.sums(values if func == "sum" else values.is_not_null())
+    return pl.DataFrame(columns)
 
 
-def _pick(column: pl.Expr, kind: str) -> pl.Expr:
-    if kind in ("min", "max"):
-        return column.min() if kind == "min" else column.max()
-    return column.last(ignore_nulls=True) if kind == "last" else column.first(ignore_nulls=True)
+def _reduction(name: str, func: str) -> pl.Expr:
+    column = pl.col(name)
+    match func:
+        case "size":
+            return pl.len().alias(name)
+        case "sum":
+            return column.sum()
+        case "count":
+            return column.count()
+        case "nunique":
+            return column.drop_nulls().n_unique()
+        case "lower" | "higher":
+            return column.quantile(0.5, func)
+        case "min":
+            return column.min()
+        case "max":
+            return column.max()
+    return column.last(ignore_nulls=True) if func == "last" else column.first(ignore_nulls=True)

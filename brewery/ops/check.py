@@ -73,7 +73,8 @@ class Matches(Rule):
     def broken(self, batch: Batch) -> pl.Series:
         name = self.columns[0]
         texts = casts.to_text(batch[name], batch.slots[name].type)
-        return ~matching(self.pattern, lambda texts: texts.str.contains(rf"\A(?:{self.pattern})\z"), texts)
+        whole = f"\\A(?:{self.pattern}(?x)\n)\\z"  # The line break ends a comment that the pattern may end in.
+        return ~matching(self.pattern, lambda texts: texts.str.contains(whole), texts)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,9 @@ EDGES = [
     ("a,b / 1,2", None, "- select: {columns: 'b, a, b'}", "b,a / 2,1"),
     ("A,b / 1,2", None, "- select: {columns: a}", "a / 1"),
     ("*,^a$ / x,y / x,z", None, "- aggregate: {by: ['*'], agg: {'^a$': max}}", "*,^a$ / x,z"),
+    ("a,a rest / 1,10 / 2,20", None, cast(**{"a": "int", "a rest": "int"})
+     + "- aggregate: {agg: {a: sum, a rest: sum}}", "a,a rest / 3,30"),
+    ("a / x", None, "- check: {pattern: {a: '(?x) x # a letter'}}", "a / x"),
     ("a,b / 1,2", None, "- rename: {mapping: {a: b, b: a}}", "b,a / 1,2"),
     ("a,b / 1,2", None, "- rename: {mapping: '{\"a\": \"B\"}'}", "B,b / 1,2"),
     ("a / 007 /  3  / 2.0 / 1e3", None, cast(a="INT"), "a / 7 / 3 / 2 / 1000"),
