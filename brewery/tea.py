@@ -22,6 +22,8 @@ KINDS: dict[type, Kind] = {bool: "bool", int: "int", float: "float", str: "str",
 """A subclass comes before its base."""
 
 REQUIRED: Any = dataclasses.MISSING
+_FROM_FACTORY = object()
+"""A default that only making the row can give, since it may differ for each."""
 
 
 class Field(NamedTuple):
@@ -71,7 +73,9 @@ def is_tea(cls: Any) -> bool:
 
 
 def has_rules(tea: Any) -> bool:
-    """Whether it is a pydantic model that asks more of a row than its types."""
+    """Whether each row must be made: for a column's default factory, or since a model asks more than its types."""
+    if any(field.kind and field.default is _FROM_FACTORY for field in fields_of(tea).values()):
+        return True
     if not is_model(tea):
         return False
     declared = tea.__pydantic_decorators__
@@ -86,7 +90,7 @@ def has_rules(tea: Any) -> bool:
 def fields_of(tea: Any) -> dict[str, Field]:
     if is_model(tea):
         return {
-            name: Field(field.annotation, _model_default(field), field.alias)
+            name: Field(field.annotation, _model_default(field), _model_alias(field))
             for name, field in tea.model_fields.items()
         }
     hints = {
@@ -99,7 +103,7 @@ def fields_of(tea: Any) -> dict[str, Field]:
     return {
         field.name: Field(
             hints[field.name],
-            field.default_factory() if callable(field.default_factory) else field.default,
+            _FROM_FACTORY if callable(field.default_factory) else field.default,
             None,
             field.init,
         )
@@ -185,7 +189,12 @@ def _are_alike(rows: Sequence[Any]) -> bool:
 
 
 def _model_default(field: Any) -> Any:
-    return REQUIRED if field.is_required() else field.get_default(call_default_factory=True, validated_data={})
+    return REQUIRED if field.is_required() else _FROM_FACTORY if field.default_factory else field.default
+
+
+def _model_alias(field: Any) -> str | None:
+    """Pydantic copies a plain `alias` to `validation_alias`, which is the one for input."""
+    return field.validation_alias if isinstance(field.validation_alias, str) else None
 
 
 def _is_bare(annotation: Any) -> bool:

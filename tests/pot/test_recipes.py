@@ -1,10 +1,11 @@
 """Sources, destinations, second sources and mistakes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
+from uuid import uuid4
 
 import pandas as pd
 import polars as pl
@@ -27,6 +28,17 @@ class Checked(pydantic.BaseModel):
     cost: Decimal
 
 
+class Labelled(pydantic.BaseModel):
+    id: int = pydantic.Field(0, validation_alias="Lot ID")
+    label: str = pydantic.Field(default_factory=lambda row: f"L{row['id']}")
+
+
+@dataclass
+class Tagged:
+    id: int
+    tag: str = field(default_factory=lambda: uuid4().hex)
+
+
 class Key(NamedTuple):
     id: int
 
@@ -40,6 +52,7 @@ class Key(NamedTuple):
         (Fill.rows([{"ID": 1, "other": 2}], tea=Lot), "id,day,size 1,,1.0"),
         (Fill.rows([], tea=Lot), "id,day,size"),
         (Fill.rows([{"Lot ID": "3", "cost": "1.10"}], tea=Checked), "id,cost 3,1.10"),
+        (Fill.rows([{"Lot ID": 3}, {"Lot ID": 4}], tea=Labelled), "id,label 3,L3 4,L4"),
         (Fill.frame({"a": [1, None], "b": [float("nan"), 0.5]}), "a,b 1, ,0.5"),
         (Fill.frame(pl.LazyFrame({"id": ["1"], "x": [0]}), tea=Key), "id 1"),
         (Fill.frame(pd.DataFrame({"a": [1], "b": [2]}).set_index("b")), "b,a 2,1"),
@@ -66,6 +79,11 @@ def test_sources_in_memory(brew, warm, fine, fill, expected):
 def test_bad_rows_in_memory(brew, fill, message):
     with pytest.raises(DataError, match=message):
         brew(fill)
+
+
+def test_a_default_factory_is_called_for_each_row(brew):
+    header, *rows = brew(Fill.rows([{"id": 1}] * 3, tea=Tagged)).split()
+    assert (header, len(set(rows))) == ("id,tag", 3)
 
 
 def test_a_spent_iterator_does_not_empty_the_output(brew):
