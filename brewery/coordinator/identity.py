@@ -22,7 +22,7 @@ def identity(
 ) -> dict[str, bytes]:
     """Digests, each under the words that tell a user what has changed."""
     ops = [[(planned.op, planned.step) for planned in leg.ops] for leg in legs]
-    modules = [(path.name, path.read_bytes()) for path in sorted(job.folders.job.glob("*.py"))]
+    modules = [(path.name, path.read_bytes()) for path in sorted(job.folders.job.glob("*.py")) if path.is_file()]
     old = output.existing.status if output.existing.kept_bytes else None
     return {
         "the version of Brewery, Python or Polars": _digest(versions()),

@@ -95,6 +95,7 @@ def test_json_keeps_out_of_the_data(job):
         ("watch .", 1, "does not support Hydra's `watch`"),
         ("validate --env-file absent", 1, "absent: no such file of variables"),
         ("run --chunk-size lots", 2, "lots"),
+        pytest.param(f"run --memory {'9' * 400}", 2, "is not a size", id="endless size"),
         ("run -P novalue", 2, "NAME=VALUE"),
         ("run nowhere", 1, "no such folder"),
         ("run", 1, "in.csv: there is no such file"),

@@ -168,6 +168,12 @@ def test_a_users_function_is_part_of_the_job(job, interrupt):
     assert "the job has changed" in job.run(resume=True, chunk_bytes=CHUNK_BYTES).notes[-1]
 
 
+def test_an_editors_lock_link_is_no_module(job, interrupt):
+    (job.write(TEXT, ROW_WISE).path / ".#mine.py").symlink_to("nowhere")
+    interrupt()
+    assert "resumed after" in job.run(resume=True).notes[-1]
+
+
 def test_a_change_to_the_file_to_append_to(job, interrupt):
     once = job.write(TEXT, **to("result.csv", "append")).result()
     interrupt()
