@@ -14,9 +14,9 @@ from brewery.connectors.csv.damage import explain
 from brewery.connectors.csv.head import MAX_HEADER_BYTES, Head, NeedMore, Record
 from brewery.errors import DataError, Place
 from brewery.native import Damage, Dialect
-from brewery.schema import MAX_COLUMNS, distinct_names
+from brewery.schema import distinct_names
 
-__all__ = ["MAX_COLUMNS", "MAX_HEADER_BYTES", "Layout", "NeedMore", "ReadOptions", "detect_layout"]
+__all__ = ["MAX_HEADER_BYTES", "Layout", "NeedMore", "ReadOptions", "detect_layout"]
 
 _GLANCE_BYTES = 4 << 10
 """If the rows in this span all fit a plain header, no more are looked at."""

@@ -75,17 +75,26 @@ def _fetch(url: str, scratch: Scratch) -> tuple[File, bool]:
         return file, response.headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip")
 
 
-def _request(url: str) -> urllib.request.Request:
+def split_login(url: str) -> tuple[str, str | None]:
+    """The address, and the `Authorization` for its `user:password@`, which urllib would take for a part of the host.
+
+    Raises ValueError for a bad host or port, such as one past 65535, which a socket would wrap around.
+    """
     parts = urlsplit(url)
-    if not parts.hostname or parts.port == 0:
+    login, _, host = parts.netloc.rpartition("@")
+    if not parts.hostname or parts.port == 0 or "%2F" in host:
         raise ValueError
-    credentials, _, host = parts.netloc.rpartition("@")
-    sent = parts._replace(netloc=host, path=quote(parts.path, _URL_MARKS), query=quote(parts.query, _URL_MARKS))
+    token = base64.b64encode(unquote_to_bytes(login if ":" in login else f"{login}:")).decode()
+    return parts._replace(netloc=host).geturl(), f"Basic {token}" if login else None
+
+
+def _request(url: str) -> urllib.request.Request:
+    address, authorization = split_login(url)
+    parts = urlsplit(address)
+    sent = parts._replace(path=quote(parts.path, _URL_MARKS), query=quote(parts.query, _URL_MARKS))
     request = urllib.request.Request(sent.geturl(), headers={"User-Agent": "brewery"})
-    if credentials:
-        user, _, password = credentials.partition(":")
-        token = base64.b64encode(unquote_to_bytes(f"{user}:{password}")).decode()
-        request.add_unredirected_header("Authorization", f"Basic {token}")
+    if authorization:
+        request.add_unredirected_header("Authorization", authorization)
     return request
 
 

@@ -15,8 +15,7 @@ from brewery.connectors.sql.declarations import Connection
 from brewery.errors import NOWHERE, DataError, JobError, Place
 from brewery.job import Job, PlacedStep
 from brewery.manifest.document import Node, node_of, read_bytes
-from brewery.manifest.problems import Problems
-from brewery.manifest.validation import validate
+from brewery.manifest.validation import validated
 from brewery.model import Code
 from brewery.steps.check import Check
 from brewery.workflow.actions.base import Action, Context, Result
@@ -34,11 +33,7 @@ class _OnDatabase(Action):
         self._connection()
 
     def _connection(self) -> Connection:
-        problems = Problems()
-        connection = validate(connection_model(self.type), node_of(self.connection, NOWHERE), "connection", problems)
-        problems.raise_any()
-        assert connection
-        return connection
+        return validated(connection_model(self.type), node_of(self.connection, NOWHERE), "connection")
 
 
 class Sql(_OnDatabase):

@@ -5,17 +5,16 @@ from __future__ import annotations
 import json
 import re
 import ssl
-from base64 import b64encode
 from collections.abc import Sequence
-from contextlib import suppress
 from http.client import HTTPException
 from typing import Annotated, Any
 from urllib import request
 from urllib.error import HTTPError, URLError
-from urllib.parse import quote, quote_plus, unquote_to_bytes, urlsplit
+from urllib.parse import quote, quote_plus
 
 from pydantic import Field
 
+from brewery.connectors.files.download import split_login
 from brewery.connectors.files.paths import is_url
 from brewery.errors import JobError, OutsideError, shorten
 from brewery.model import Code
@@ -66,7 +65,11 @@ class Webhook(Action):
     def _request(self) -> request.Request:
         if not is_url(self.url):
             raise JobError("url must start with http:// or https://")
-        url, login = _without_login(_url(self.url))
+        try:
+            url, authorization = split_login(_url(self.url))
+        except ValueError:
+            raise JobError("url is not a valid address") from None
+        login = {"Authorization": authorization} if authorization else {}
         headers = {"Content-Type": "application/json", "User-Agent": "Brewery"} | login | self._headers()
         for name, value in headers.items():
             if not (name + value).isprintable():
@@ -120,17 +123,6 @@ def _url(template: str) -> str:
 
 def _written(parts: Sequence[str | Pasted]) -> str:
     return "".join(part for part in parts if isinstance(part, str))
-
-
-def _without_login(url: str) -> tuple[str, dict[str, str]]:
-    """The address, and the header for its `user:password@`, which urllib would take for a part of the host's name."""
-    with suppress(ValueError):  # For a port past 65535, too, which a socket would wrap around.
-        parts = urlsplit(url)
-        login, _, host = parts.netloc.rpartition("@")
-        if parts.hostname and parts.port != 0 and "%2F" not in host:
-            token = b64encode(unquote_to_bytes(login if ":" in login else f"{login}:")).decode()
-            return parts._replace(netloc=host).geturl(), {"Authorization": f"Basic {token}"} if login else {}
-    raise JobError("url is not a valid address")
 
 
 def _json(template: str) -> str:

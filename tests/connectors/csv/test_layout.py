@@ -5,9 +5,9 @@ import random
 import pytest
 
 from brewery import native
-from brewery.connectors.csv.layout import MAX_COLUMNS, MAX_HEADER_BYTES, NeedMore, ReadOptions, detect_layout
+from brewery.connectors.csv.layout import MAX_HEADER_BYTES, NeedMore, ReadOptions, detect_layout
 from brewery.errors import DataError
-from brewery.schema import title
+from brewery.schema import MAX_COLUMNS, title
 
 CLEAN = [["a", "b"], ["1", "x"], ["2", "y"]]
 
