@@ -11,6 +11,7 @@ import builtins
 import keyword
 import re
 import symtable
+import unicodedata
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from types import CodeType
@@ -88,6 +89,7 @@ def _as_function(tree: ast.Module, inputs: Iterable[str], outputs: Iterable[str]
 
     def variable(name: str) -> str:
         is_usable = name.isidentifier() and not keyword.iskeyword(name) and not name.startswith("__")
+        is_usable &= unicodedata.is_normalized("NFKC", name)  # Python reads `nº` as `no`.
         return name if is_usable else f"__{name.encode().hex()}"
 
     parameters = [*map(variable, dict.fromkeys(inputs)), *(f"{name}={name}" for name in shadowed)]

@@ -84,6 +84,11 @@ def test_columns_with_awkward_names(job):
         job.write(None, [script("if max(0, 0): max = 'x'", inputs=[], max="str")]).run()
 
 
+def test_columns_that_python_would_take_for_one_name(job):
+    steps = [script("no = int(no) + 1", inputs=["nº", "no"], **{"nº": "int", "no": "int"})]
+    assert job.write("nº,no\n1,5\n", steps).result() == "nº,no\n1,6\n"
+
+
 def test_bad_rows_can_be_set_aside(job):
     job.write("n\n2\n0\n4\n1\n", [script("x = 2 / int(n)", inputs="n")], rejects={"table": "bad.csv"})
     assert job.result() == "n,x\n2,1\n1,2\n"
