@@ -16,6 +16,7 @@ from operator import attrgetter, itemgetter
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
+from brewery.errors import JobError
 from brewery.schema import Kind
 
 KINDS: dict[type, Kind] = {bool: "bool", int: "int", float: "float", str: "str", datetime: "datetime", date: "date"}
@@ -194,7 +195,10 @@ def _model_default(field: Any) -> Any:
 
 def _model_alias(field: Any) -> str | None:
     """Pydantic copies a plain `alias` to `validation_alias`, which is the one for input."""
-    return field.validation_alias if isinstance(field.validation_alias, str) else None
+    alias: object = field.validation_alias
+    if alias is None or isinstance(alias, str):
+        return alias
+    raise JobError(f"a Tea cannot use {type(alias).__name__}", hint="Give the field one alias, or rename the column.")
 
 
 def _is_bare(annotation: Any) -> bool:

@@ -9,6 +9,6 @@ Text is parsed and never run as Python. Types are checked without loading Polars
 
 from brewery.expr.expression import Across, Expression, check_syntax, columns_in
 from brewery.expr.node import Trouble
-from brewery.expr.strings import check_pattern, matching
+from brewery.expr.strings import check_pattern, grouped, matching
 
-__all__ = ["Across", "Expression", "Trouble", "check_pattern", "check_syntax", "columns_in", "matching"]
+__all__ = ["Across", "Expression", "Trouble", "check_pattern", "check_syntax", "columns_in", "grouped", "matching"]

@@ -131,7 +131,12 @@ def _pattern(pat: Node, case: Node, regex: Node = TRUE, frame: str = "{}") -> tu
     if not setting(regex, BOOL, "regex"):
         pattern = re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", pattern)
     groups = check_pattern(pattern)
-    return ("" if setting(case, BOOL, "case") else "(?i)") + frame.format(pattern), groups
+    return ("" if setting(case, BOOL, "case") else "(?i)") + frame.format(grouped(pattern)), groups
+
+
+def grouped(pattern: str) -> str:
+    """In verbose mode a pattern may end in a comment, which only a line break closes; elsewhere that is ignored."""
+    return f"(?:{pattern}(?x)\n)"
 
 
 def check_pattern(pattern: str) -> int:
@@ -169,8 +174,8 @@ def _search(frame: str, x: Node, pat: Node, case: Node = TRUE, *, na: Node = NUL
 
 OPERATIONS |= {
     ".str.contains()": partial(_search, "{}"),
-    ".str.match()": partial(_search, r"\A(?:{})"),
-    ".str.fullmatch()": partial(_search, r"\A(?:{})\z"),
+    ".str.match()": partial(_search, r"\A{}"),
+    ".str.fullmatch()": partial(_search, r"\A{}\z"),
 }
 
 
@@ -197,5 +202,5 @@ def replace(x: Node, pat: Node, repl: Node, *, case: Node = TRUE, regex: Node = 
         new = re.sub(r"\\(?:(\d\d?)|g<(\w{1,99})>|\\)", reference, new)
     elif case.value:
         return _plain(lambda s: s.str.replace_all(pat.value, repl.value, literal=True), x)
-    # The group keeps Polars from taking a plain pattern, and so the replacement too, as literal.
-    return _plain(partial(matching, pattern, lambda s: s.str.replace_all(f"(?:{pattern})", new)), x)
+    # The group also keeps Polars from taking a plain pattern, and so the replacement too, as literal.
+    return _plain(partial(matching, pattern, lambda s: s.str.replace_all(pattern, new)), x)

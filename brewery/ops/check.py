@@ -9,7 +9,7 @@ from functools import partial
 from typing import Literal
 
 from brewery import casts
-from brewery.expr import Expression, matching
+from brewery.expr import Expression, grouped, matching
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
@@ -73,7 +73,7 @@ class Matches(Rule):
     def broken(self, batch: Batch) -> pl.Series:
         name = self.columns[0]
         texts = casts.to_text(batch[name], batch.slots[name].type)
-        whole = f"\\A(?:{self.pattern}(?x)\n)\\z"  # The line break ends a comment that the pattern may end in.
+        whole = rf"\A{grouped(self.pattern)}\z"
         return ~matching(self.pattern, lambda texts: texts.str.contains(whole), texts)
 
 

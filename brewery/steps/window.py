@@ -32,9 +32,11 @@ class WindowColumn(Model):
     default: Value | None = Field(None, description="What they give where there is no such row.")
 
     @model_validator(mode="after")
-    def _has_column(self) -> Self:
+    def _fits_func(self) -> Self:
         if self.col is None and self.func not in (*RANKS, "count", "cumcount"):
             raise ValueError(f"{self.func} needs `col`")
+        if self.func not in SHIFTS and (self.offset != 1 or self.default is not None):
+            raise ValueError(f"`offset` and `default` are for lag and lead, and not for {self.func}")
         return self
 
 

@@ -114,6 +114,7 @@ def run(text):
         ("s.str.contains('ab|É', case=False)", [T, T, F]),
         ("s.str.contains('.', regex=False, na=False)", [F, F, F]),
         (r"s.str.fullmatch('\p{L},\d')", [F, T, F]),
+        (r"s.str.fullmatch('(?x) \p{L} , \d  # a letter and a digit')", [F, T, F]),
         (r"s.str.extract(',(\d)')", [N, "1", N]),
         ("s.str.startswith(('é', 'x'))", [F, T, F]),
         ("s.str.removesuffix(',1')", [" Ab c", "é", N]),

@@ -213,3 +213,11 @@ def test_mistakes_name_the_line_of_the_program(part, message):
 def test_other_mistakes(mistake, message):
     with pytest.raises(JobError, match=message):
         mistake()
+
+
+def test_aliases_that_are_not_followed_are_refused(brew):
+    class Either(pydantic.BaseModel):
+        id: int = pydantic.Field(0, validation_alias=pydantic.AliasChoices("Lot ID", "lot"))
+
+    with pytest.raises(JobError, match="cannot use AliasChoices"):
+        brew(Fill.rows([{"lot": 3}], tea=Either))

@@ -117,6 +117,7 @@ REFUSALS = [
     (INT + f"- calculate: {{column: n, expr: {BIG} - n}}\n- aggregate: {{by: k, agg: {{n: sum}}}}", "overflow"),
     (INT + "- calculate: {column: n, expr: n * 1e300}\n- aggregate: {agg: {n: sum}}", "overflow"),
     ("- window: {columns: {r: {func: rank}}}", "needs `order_by`"),
+    ("- window: {columns: {r: {func: count, offset: 2}}}", "are for lag and lead"),
     ("- window: {order_by: k, columns: {r: {func: lag}}}", "needs `col`"),
     ("- window: {order_by: n, columns: {r: {func: rank}}}", "used as a number"),
     (INT + "- window: {order_by: k, columns: {r: {func: lag, col: n, default: x}}}", "does not fit"),

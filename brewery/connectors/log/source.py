@@ -19,6 +19,7 @@ from brewery.connectors.files.spool import Spool
 from brewery.connectors.log.pieces import LogRows, LogSample
 from brewery.connectors.log.presets import PATTERNS, Preset, forms_of
 from brewery.errors import DataError, JobError, Place
+from brewery.expr import grouped
 from brewery.model import Names
 from brewery.piece import Extent, Piece, Reach, cut, read
 from brewery.schema import STR, Column, Sample
@@ -40,11 +41,6 @@ def _matcher(pattern: str) -> Callable[[str], bool]:
 def _checked(pattern: str) -> str:
     _matcher(pattern)
     return pattern
-
-
-def _group(pattern: str) -> str:
-    """In verbose mode a pattern may end in a comment, which only a line break closes; elsewhere that is ignored."""
-    return f"(?:{pattern}(?x)\n)"
 
 
 Regex = Annotated[str, AfterValidator(_checked)]
@@ -69,10 +65,10 @@ class LogConnection(FileConnection):
         return self
 
     def blank_piece(self) -> LogRows:
-        forms = list(map(_group, forms_of(self.preset) if self.preset else [self.pattern or ""]))
+        forms = list(map(grouped, forms_of(self.preset) if self.preset else [self.pattern or ""]))
         entry_start = rf"\A{forms[-1]}\z" if self.multiline else None
         if self.entry_start is not None:
-            entry_start = rf"\A{_group(self.entry_start)}"
+            entry_start = rf"\A{grouped(self.entry_start)}"
         hint = "Choose another `connection.preset`, or give a `pattern`."
         if not self.preset:
             hint = "The pattern must match all of an entry; end it in `.*` to ignore the rest."
