@@ -14,30 +14,25 @@ from brewery import native
 from brewery.piece import BATCH_BYTES, Extent, cut, read
 
 _LINE_BREAK = re.compile(rb"\r\n?|\n")
-_CANDIDATES = 64
+_CANDIDATES = 2048
+"""The line breaks to try, which is how many a quoted cell may hold before guesses start to fail."""
 _PROBE_BYTES = 512
 _PROBE_LIMIT_BYTES = 64 << 10
 _GLIMPSE_BYTES = 2048
 
 
 def guess_start(data: native.Bytes, dialect: native.Dialect, final: bool) -> int:
-    """Return the likeliest place after byte 0 for a record to start."""
-    if (start := _clean_start(data, dialect, final)) is not None:
-        return start
-    line_break = _LINE_BREAK.search(memoryview(data))
-    return line_break.end() if line_break else len(data)
-
-
-def _clean_start(data: native.Bytes, dialect: native.Dialect, final: bool) -> int | None:
-    """The first line start from which the next few records read cleanly."""
+    """Return the first line start after byte 0 from which the next few records read cleanly, or else the very first."""
     settings, size = dialect.native(), len(data)
+    first = None
     for line_break in islice(_LINE_BREAK.finditer(memoryview(data)), _CANDIDATES):
         start = line_break.end()
+        first = first or start
         limit = min(size, start + _PROBE_LIMIT_BYTES)
         probe = native.Cells(data, settings, start, start + _PROBE_BYTES, limit, final and limit == size)
         if not probe.bad_records and (probe.complete or probe.height):
             return start
-    return None
+    return first or size
 
 
 def glimpse(extents: Sequence[Extent], dialect: native.Dialect, count: int) -> bytes:
@@ -58,11 +53,10 @@ def _records_near(extent: Extent, at: int, dialect: native.Dialect) -> bytes:
     size = _GLIMPSE_BYTES
     while True:
         window = read([cut(extent, at, at + size)])
-        begin = _clean_start(window, dialect, False) if at else 0
-        if begin is not None:
-            cells = native.Cells(window, dialect.native(), begin, len(window), len(window), False)
-            if cells.height:
-                return bytes(memoryview(window)[begin : cells.end])
+        begin = guess_start(window, dialect, False) if at else 0
+        cells = native.Cells(window, dialect.native(), begin, len(window), len(window), False)
+        if cells.height > len(cells.bad_records):  # Otherwise it most likely began inside a long quoted cell.
+            return bytes(memoryview(window)[begin : cells.end])
         if len(window) < size or size > BATCH_BYTES:
             return b""
         size *= 4

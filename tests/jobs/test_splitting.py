@@ -136,3 +136,11 @@ def test_a_glimpse_finds_whole_records_that_are_longer_than_its_window(tmp_path)
     rows = list(csv.reader(io.StringIO(glimpse([Extent(file, 0, file.size)], Dialect(3), 10).decode())))
     assert {(row[1].count("\n"), row[2]) for row in rows} == {(400, "end")}
     assert {int(row[0]) // 10 for row in rows} == set(range(10))
+
+
+def test_a_glimpse_finds_records_where_no_stretch_is_free_of_bad_ones(tmp_path):
+    (path := tmp_path / "in.csv").write_text("".join(f"{n},a,b{',c' * (n % 4 == 3)}\n" for n in range(100_000)))
+    file = File(str(path), path.stat().st_size, 0)
+    found = glimpse([Extent(file, 0, file.size)], Dialect(3), 10)
+    assert {int(line.split(b",")[0]) // 10_000 for line in found.splitlines()} == set(range(10))
+    assert len(found) < file.size // 10

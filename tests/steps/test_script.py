@@ -85,7 +85,8 @@ def test_columns_with_awkward_names(job):
 
 
 def test_columns_that_python_would_take_for_one_name(job):
-    steps = [script("no = int(no) + 1", inputs=["nº", "no"], **{"nº": "int", "no": "int"})]
+    names = ["nº", "no"]
+    steps = [script("no = int(no) + 1", inputs=names, **dict.fromkeys(names, "int"))]
     assert job.write("nº,no\n1,5\n", steps).result() == "nº,no\n1,6\n"
 
 
