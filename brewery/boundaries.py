@@ -19,6 +19,8 @@ _CANDIDATES = 2048
 _PROBE_BYTES = 512
 _PROBE_LIMIT_BYTES = 64 << 10
 _GLIMPSE_BYTES = 2048
+_MAX_MISSES = 16
+"""A place with no good record is costly to search, and a file with many is about to be refused."""
 
 
 def guess_start(data: native.Bytes, dialect: native.Dialect, final: bool) -> int:
@@ -39,11 +41,12 @@ def glimpse(extents: Sequence[Extent], dialect: native.Dialect, count: int) -> b
     """Return whole records from about `count` evenly spread places."""
     total = sum(extent.size for extent in extents)
     stride = max(total // count, _GLIMPSE_BYTES)
-    found, at = [], 0
+    found, at, misses = [], 0, 0
     for extent in extents:
-        while at < extent.size:
+        while at < extent.size and misses < _MAX_MISSES:
             records = _records_near(extent, at, dialect)
             found.append(records)
+            misses += not records and extent.size - at > BATCH_BYTES  # Near its end, finding none is no surprise.
             at += max(stride, len(records))
         at -= extent.size
     return b"".join(found)
@@ -57,6 +60,6 @@ def _records_near(extent: Extent, at: int, dialect: native.Dialect) -> bytes:
         cells = native.Cells(window, dialect.native(), begin, len(window), len(window), False)
         if cells.height > len(cells.bad_records):  # Otherwise it most likely began inside a long quoted cell.
             return bytes(memoryview(window)[begin : cells.end])
-        if len(window) < size or size > BATCH_BYTES:
+        if len(window) < size or size > BATCH_BYTES or cells.line_breaks > _CANDIDATES:
             return b""
         size *= 4

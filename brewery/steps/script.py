@@ -34,8 +34,8 @@ class Script(Step):
     else text. A `datetime` output has a UTC offset if an input has one.
 
     The code can use `pd`, `np`, `math`, `re`, `params` (the job's parameters) and the plain built-ins, such as `len`
-    and `round`. Imports, `open`, `eval` and names that start with `__` are refused, but this is no sandbox. `print`
-    writes to standard error. A placeholder stands for a value, never for code.
+    and `round`. Imports, `global`, `open`, `eval` and names that start with `__` are refused, but this is no sandbox.
+    `print` writes to standard error. A placeholder stands for a value, never for code.
     """
 
     op = "script"
