@@ -1,12 +1,14 @@
 """Tables unlike the headline ones, to show whether the speed comes from the general path."""
 
+from dataclasses import replace
+
 import polars as pl
 from numpy.random import Generator
 
 from benchmarks.cases import calculate, cast, keep, on, versus
 from benchmarks.cases.steps import JOIN, WINDOW
 from benchmarks.contenders import DuckDB
-from benchmarks.data import CUSTOMER_COUNT, ORDERS_10M, WORDS, blank, orders, phrases, pick
+from benchmarks.data import ARTICLES, CUSTOMER_COUNT, ORDERS_10M, WORDS, blank, orders, phrases, pick
 from benchmarks.formats import Ids, Input
 
 
@@ -162,6 +164,23 @@ CASES = [
     ),
     on(JOIN, "skewed-join", SKEWED),
     on(WINDOW, "skewed-window", SKEWED),
+    versus(
+        "text-deduplicate",
+        replace(ARTICLES, rows=2_000_000),
+        [{"deduplicate": {}}],
+        "main.unique(keep='first', maintain_order=True)",
+        "SELECT * FROM (SELECT DISTINCT * FROM $main) ORDER BY id::BIGINT",
+        None,
+    ),
+    versus(
+        "median-5",
+        ORDERS_10M,
+        [cast(price="float"), {"aggregate": {"by": ["country"], "agg": {"price": "median"}}}],
+        "main.group_by('country').agg(col('price').median()).sort('country')",
+        "SELECT country, median(price) AS price FROM $main GROUP BY 1 ORDER BY 1",
+        None,
+        float_sums=["price"],
+    ),
     versus(
         "mostly-missing",
         SPARSE,

@@ -8,12 +8,25 @@ from dataclasses import dataclass
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
-from brewery.ops.exchange import key_frame
-from brewery.ops.series import repeated
+from brewery.ops.exchange import hash_of, key_frame
+from brewery.ops.series import repeated, true_rows
 from brewery.ops.work import Work
-from brewery.schema import BOOL
+from brewery.schema import BOOL, HIDDEN_MARK, INT
 
+DIGEST = f"{HIDDEN_MARK}digest"
+_DIGESTS = 10**15
 _PROBE_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class Digest(Op):
+    """Add `DIGEST`, a hash of the keys. Only rows that share it need have their keys read and compared."""
+
+    replays = True
+    keys: Sequence[str]
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        return batch.with_values(DIGEST, lambda: (hash_of(key_frame(batch, self.keys)) % _DIGESTS).cast(pl.Int64), INT)
 
 
 @dataclass(frozen=True)
@@ -24,6 +37,12 @@ class _Distinct(Op):
     """A row with a missing key repeats no other."""
 
     def _survivors(self, batch: Batch) -> pl.Series:
+        if DIGEST not in batch.slots:
+            return self._by_keys(batch)
+        rows, survivors = true_rows(batch[DIGEST].is_duplicated()), repeated(True, batch.height)
+        return survivors.scatter(rows, self._by_keys(batch.take(rows))) if len(rows) else survivors
+
+    def _by_keys(self, batch: Batch) -> pl.Series:
         keys = key_frame(batch, self.keys)
         key = pl.struct(keys.columns) if keys.width > 1 else pl.col("0")
         survives = key.is_last_distinct() if self.keep_last else key.is_first_distinct()

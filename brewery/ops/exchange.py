@@ -43,10 +43,9 @@ class Store(Op):
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         if batch.height:
-            router = self.router if self.count > 1 else None
-            groups = router.route(batch, self.count, work) if router else None
+            groups = self.router.route(batch, self.count, work) if self.router and self.count > 1 else None
             data, offsets = self.format.encode(batch, groups, self.count)
-            work.emit(data, batch.height, [offsets, router and router.fingerprint()])
+            work.emit(data, batch.height, [offsets, self.router and self.router.fingerprint()])
         return batch
 
 
@@ -63,7 +62,7 @@ class ByHash(Router):
     keys: Sequence[str]
 
     def route(self, batch: Batch, count: int, work: Work) -> pl.Series:
-        return _hash(key_frame(batch, self.keys)) % count
+        return hash_of(key_frame(batch, self.keys)) % count
 
     def fingerprint(self) -> int:
         return _hash_fingerprint()
@@ -138,11 +137,11 @@ def without_negative_zero(values: pl.Series) -> pl.Series:
     return values.set(zero.fill_null(False), 0.0) if zero.any() else values
 
 
-def _hash(keys: pl.DataFrame) -> pl.Series:
+def hash_of(keys: pl.DataFrame) -> pl.Series:
     return keys.hash_rows(seed=1)
 
 
 @cache
 def _hash_fingerprint() -> int:
     sample = pl.DataFrame({"0": [1, None], "1": ["a", "longer than one word"], "2": [0.5, 2.0], "3": [True, False]})
-    return sum(_hash(sample).to_list() + _hash(sample.select("1")).to_list()) % 2**63
+    return sum(hash_of(sample).to_list() + hash_of(sample.select("1")).to_list()) % 2**63

@@ -70,21 +70,32 @@ class ByRange(Router):
     @cached_property
     def _first_key_decides(self) -> bool:
         first = self._bounds.to_series()
-        return not first.has_nulls() and first.n_unique() == len(first) and first.dtype != pl.Boolean
+        is_unique = not first.has_nulls() and first.n_unique() == len(first)
+        return first.dtype != pl.Boolean and (is_unique or self._bounds.width == 1)
+
+    @cached_property
+    def _turns(self) -> pl.Series:
+        """For each splitter, the share of the input after which rows that tie with it go above it."""
+        keys = self._bounds.columns
+        return self._bounds.select(pl.int_range(1, pl.len() + 1).over(keys) / (pl.len().over(keys) + 1)).to_series()
 
     def route(self, batch: Batch, count: int, work: Work) -> pl.Series:
-        bounds = self._bounds
-        if self._first_key_decides:
-            values = key_frame(batch, self.order.keys[:1]).to_series()
-            groups = bounds.to_series().search_sorted(values, descending=self.order.descending[0])
-            return groups.set(values.is_null(), bounds.height) if values.has_nulls() else groups
-
-        # Sort the splitters in among the rows, and count them off. In a tie, those put first come first.
-        early = bounds.clear()
-        if self.spread_ties:
-            equals = pl.int_range(1, pl.len() + 1).over(bounds.columns), pl.len().over(bounds.columns)
-            is_early = bounds.select(equals[0] <= (equals[1] + 1) * work.fraction).to_series()
+        """A row's partition is the number of splitters before it. In a tie, the early ones come first."""
+        early, bounds = self._bounds.clear(), self._bounds
+        if self.spread_ties and self._turns.n_unique() > 1:
+            is_early = self._turns <= work.fraction
             early, bounds = bounds.filter(is_early), bounds.filter(~is_early)
+        if not self._first_key_decides:
+            return self._count_off(batch, early, bounds)
+        values, descending = key_frame(batch, self.order.keys[:1]).to_series(), self.order.descending[0]
+        late = bounds.to_series().drop_nulls()
+        groups = late.search_sorted(values, "left", descending=descending)
+        if early.height:
+            groups += early.to_series().drop_nulls().search_sorted(values, "right", descending=descending)
+        return groups.set(values.is_null(), early.height + len(late)) if values.has_nulls() else groups
+
+    def _count_off(self, batch: Batch, early: pl.DataFrame, bounds: pl.DataFrame) -> pl.Series:
+        """Sort the splitters in among the rows."""
         ranked = self.order.arg_sort(pl.concat([early, key_frame(batch, self.order.keys), bounds], rechunk=True))
         is_bound = (ranked < early.height) | (ranked >= early.height + batch.height)
         groups = is_bound.cum_sum()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from brewery.errors import JobError
 from brewery.ops.aggregate import HOLISTIC, Finish, Measure, Reduce
-from brewery.ops.distinct import DropRepeats, ThinRepeats
+from brewery.ops.distinct import DIGEST, Digest, DropRepeats, ThinRepeats
 from brewery.ops.flow import Collect
 from brewery.ops.sort import Order
 from brewery.ops.window import Function
@@ -74,7 +74,11 @@ def aggregate_unchecked(table: Table, keys: Sequence[str], measures: Sequence[Me
 
 def distinct(table: Table, keys: Sequence[str], *, keep_last: bool = False, missing_differ: bool = False) -> Table:
     settings = keys, keep_last, missing_differ
-    return ask(table, keys, [], [DropRepeats(*settings)], {}, before=ThinRepeats(*settings))
+    question, thin = [DropRepeats(*settings)], ThinRepeats(*settings)
+    if len(keys) == 1:
+        return ask(table, keys, [], question, {}, before=thin)
+    digested = table.adding(Digest(keys), {DIGEST: Column(INT)})
+    return ask(digested, [DIGEST], keys, question, {}, before=thin).without([DIGEST])
 
 
 def sums_as_text(columns: Sequence[Measure | Function]) -> Schema:
