@@ -28,7 +28,7 @@ class Result:
     rows: int  # In the main input.
     seconds: dict[str, list[float]] = field(default_factory=dict)
     cannot: dict[str, str] = field(default_factory=dict)  # Peer to the reason that it sits out.
-    agreement: dict[str, str] = field(default_factory=dict)  # How each output matched the first contender's.
+    agreement: dict[str, str] = field(default_factory=dict)  # How each output matched that of the first to run.
     error: str | None = None
 
     @property
@@ -74,9 +74,14 @@ def race(job: Job, runs: int, only: Collection[str] = ()) -> Result:
     try:
         for turn in range(runs if names else 0):
             start = turn % len(names)  # Nobody always goes first.
-            seconds = {name: _time(job, name, commands[name]) for name in names[start:] + names[:start]}
-            for name in names[1:]:
-                result.agreement[name] = _agreement(job, names[0], name)
+            first, *others = names[start:] + names[:start]
+            seconds = {first: _time(job, first, commands[first])}
+            for name in others:
+                seconds[name] = _time(job, name, commands[name])
+                agreement = _agreement(job, first, name)
+                result.agreement.setdefault(name, agreement)
+                # Kept outputs would leave later contenders only untouched memory, which is slow in a virtual machine.
+                job.case.output.clear(job.output(name))
             for name in names:
                 result.seconds.setdefault(name, []).append(seconds[name])
             job.clear()

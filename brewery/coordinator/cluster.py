@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from brewery.tcp import Address
 
 _TICK_S = 0.5
+_MANY_BREWERS = 4
+"""Fewer cannot outrun the coordinator's writer, and would only wait for each other at the file's lock."""
 
 
 class _Pending(NamedTuple):
@@ -48,6 +50,7 @@ class Cluster:
         dispatcher: Dispatcher | None = None,
     ) -> None:
         self._workers = usable_cores() if workers is None else workers
+        self.takes_grants = listen is not None or self._workers >= _MANY_BREWERS
         self._dispatcher = dispatcher or Dispatcher()
         self._ids = count()
         self._pending: dict[int, _Pending] = {}

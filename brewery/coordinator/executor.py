@@ -16,6 +16,9 @@ Submit = Callable[[Task], Future[Result]]
 class Executor(Protocol):
     """Several runs may share one, each from its own thread."""
 
+    takes_grants: bool
+    """Whether its brewers had better write their own results, where they can."""
+
     @property
     def brewers(self) -> int:
         """How many tasks can run at once, as far as is known now."""

@@ -48,6 +48,8 @@ class _Stage:
 
 
 class DaskExecutor:
+    takes_grants = False  # Dask cannot be made to send a grant to the worker that holds the result.
+
     def __init__(self, address: str, patience_s: float = PATIENCE_S, connect_s: float = _CONNECT_S) -> None:
         self._address = address
         self._patience_s = patience_s
@@ -79,7 +81,6 @@ class DaskExecutor:
     @contextmanager
     def stage(self, program: Program) -> Iterator[Submit]:
         name = f"brewery-{uuid4().hex}"
-        program = program._replace(outlet=None)  # Dask picks the worker, so no grant could reach a kept result.
         # Unlike scattered data, the result of a task can be made again if its worker dies.
         stage = _Stage(name, self._start(bytes, dump(program), key=f"{name}-program"))
 

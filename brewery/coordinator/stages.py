@@ -98,7 +98,7 @@ class Stages:
     def _share(self, leg: Leg) -> tuple[Outlet, Grants] | None:
         """Open a destination to brewers, if a task that must be done again is sure to fill the same place."""
         is_small = leg.feed.size_bytes is not None and leg.feed.size_bytes < MIN_SHARED_BYTES
-        if is_small or any(planned.op.runs_user_code for planned in leg.ops):
+        if is_small or not self._executor.takes_grants or any(planned.op.runs_user_code for planned in leg.ops):
             return None
         for channel, (_, _, receiver) in enumerate(leg.ops):
             if isinstance(receiver, Delivery) and (outlet := receiver.outlet(channel)):

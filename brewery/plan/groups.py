@@ -28,6 +28,8 @@ from brewery.schema import (
 _ARITHMETIC = ("sum", "cumsum", "mean", "median", "std")
 _COUNTING = ("count", "size", "nunique", "cumcount", "index", "row_number", "rank", "dense_rank")
 _MAX_REDUCING_SCALE = 16
+_MIN_DIGESTED_KEYS = 8
+"""Fewer are as quick to read again as their digest is."""
 
 
 def result_of(func: str, name: str | None, table: Table) -> Column:
@@ -75,7 +77,7 @@ def aggregate_unchecked(table: Table, keys: Sequence[str], measures: Sequence[Me
 def distinct(table: Table, keys: Sequence[str], *, keep_last: bool = False, missing_differ: bool = False) -> Table:
     settings = keys, keep_last, missing_differ
     question, thin = [DropRepeats(*settings)], ThinRepeats(*settings)
-    if len(keys) == 1:
+    if len(keys) < _MIN_DIGESTED_KEYS:
         return ask(table, keys, [], question, {}, before=thin)
     digested = table.adding(Digest(keys), {DIGEST: Column(INT)})
     return ask(digested, [DIGEST], keys, question, {}, before=thin).without([DIGEST])

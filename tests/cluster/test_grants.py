@@ -86,6 +86,14 @@ def test_the_bytes_and_counts_are_the_same(job, remote, share, monkeypatch, name
     assert sum(sizes) > expected[0].bytes_written / 2 if is_shared else not sizes
 
 
+@pytest.mark.parametrize("workers", [2, 4])
+def test_local_brewers_write_if_there_are_many(job, share, workers):
+    expected, sizes = job.write(TEXT, ROW_WISE).result(), share()
+    with closing(open_executor(workers)) as local:
+        assert job.result(executor=local, chunk_bytes=CHUNK_BYTES) == expected
+    assert bool(sizes) == (workers == 4)
+
+
 def test_a_brewer_that_cannot_open_the_file_sends_its_bytes(job, remote, share, monkeypatch):
     expected, sizes, real = job.write(TEXT, ROW_WISE).result(), share(), Output.share
     monkeypatch.setattr(Output, "share", lambda output: ("/nowhere", real(output)[1]))

@@ -45,6 +45,8 @@ def interrupt(job, cluster):
 
 
 class Counting:
+    takes_grants = False
+
     def __init__(self, executor):
         self.brewers, self.waiting_for, self.positions, self._executor = 2, None, set(), executor
 

@@ -29,7 +29,7 @@ MISHAPS += ("grant done again", "late write")
 class Simulation:
     """An executor whose time passes only while the run waits for a result. Two brewers in three see the output."""
 
-    waiting_for = None
+    waiting_for, takes_grants = None, True
 
     def __init__(self, rng, results, seen):
         self.brewers = rng.randint(1, 6)

@@ -49,6 +49,8 @@ EDGES = [
     ("a / 2031 / 1999", None, "- sort: {by: a}", "a / 1999 / 2031"),
     ("a / 10 / 9", None, cast(a="str") + "- sort: {by: a, ascending: 'no'}", "a / 9 / 10"),
     ("x / 0.0 / -0.0", None, cast(x="float") + "- deduplicate: {}", "x / 0.0"),
+    ("a,b,c,d,e,f,g,x / 1,,,,,,,0 / ,1,,,,,,0 / 1,,,,,,,-0.0 / 1,,,,,,,", None, cast(x="float")
+     + "- deduplicate: {keep: last}", "a,b,c,d,e,f,g,x / ,1,,,,,,0.0 / 1,,,,,,,-0.0 / 1,,,,,,,"),
     ("x" + " / 0.1" * 10, None, cast(x="float") + "- aggregate: {agg: {x: sum}}", "x / 1.0"),
     ("x / 1e100 / 1 / -1e100", None, cast(x="float") + "- aggregate: {agg: {x: avg}}", "x / 0.3333333333333333"),
     (f"n / {BIG} / {BIG} / -{BIG}", None, cast(n="int") + "- aggregate: {agg: {n: sum}}", f"n / {BIG}"),
