@@ -8,12 +8,13 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from brewery import native
 from brewery.errors import DataError, OutsideError, Place
+from brewery.record import keyword_record
 
 if TYPE_CHECKING:
     from brewery.ops.batch import Batch
@@ -62,7 +63,7 @@ class Reach(NamedTuple):
     """Plain data for `Reader.survey`."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class Piece(ABC):
     """Pickled and sent, so it must hold no secret, and its module must not import pydantic."""
 

@@ -17,7 +17,6 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.machinery import PathFinder
 from io import BytesIO
@@ -26,13 +25,14 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from brewery.errors import JobError
+from brewery.record import record
 
 _CACHED = type(cache(len))
 _LOCK = threading.RLock()
 """The search path, the loaded modules and cloudpickle's register all belong to the whole process."""
 
 
-@dataclass(frozen=True)
+@record
 class Parcel:
     pickled: bytes
     search_path: list[str]

@@ -7,7 +7,6 @@ Every state merges exactly, so the result cannot depend on how the rows were sha
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from brewery.lazy import pl
@@ -19,6 +18,7 @@ from brewery.ops.exchange import key_frame, key_values, without_negative_zero
 from brewery.ops.series import repeated
 from brewery.ops.sort import Order
 from brewery.ops.work import Work
+from brewery.record import record
 from brewery.schema import FLOAT, HIDDEN_MARK, INT, STR, Column, Schema, Type
 
 HOLISTIC = frozenset({"median", "std", "nunique"})
@@ -81,7 +81,7 @@ _COUNTS = ("count", "size", "nunique")
 _MIDDLES = ("lower", "higher")
 
 
-@dataclass(frozen=True)
+@record
 class _Aggregation(Op):
     keys: Sequence[str]
     measures: Sequence[Measure]

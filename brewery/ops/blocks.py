@@ -9,7 +9,6 @@ from __future__ import annotations
 import pickle
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -20,6 +19,7 @@ from brewery.ops.batch import Batch, Field, Slot
 from brewery.ops.series import as_rows
 from brewery.ops.work import Work
 from brewery.piece import Part, Piece, read, size_of
+from brewery.record import keyword_record, record
 from brewery.schema import INT, STR, Schema, Type
 
 _STYLE = native.Style()
@@ -27,7 +27,7 @@ _ESCAPE = "\x1b"
 _MAX_SCAN_BYTES = 1 << 30
 
 
-@dataclass(frozen=True)
+@record
 class Format:
     """The columns of a block."""
 
@@ -103,7 +103,7 @@ class Format:
         return batch.field(name, _STYLE)
 
 
-@dataclass(frozen=True)
+@record
 class Block:
     """A table small enough to go to every brewer as part of a program."""
 
@@ -120,7 +120,7 @@ class Block:
         return [text.removeprefix(_ESCAPE) for text in texts] if name in self.format.escaped else texts
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class StoredRows(Piece):
     """Blocks that make one batch."""
 
@@ -133,7 +133,7 @@ class StoredRows(Piece):
         yield fmt.decode(self.parts) if self.trusted else fmt.batch_of(fmt.scan(self.parts, trusted=False))
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class StoredShare(StoredRows):
     """One of several equal shares of the rows, for an op that multiplies them."""
 
@@ -146,7 +146,7 @@ class StoredShare(StoredRows):
         yield batch.slice(start, stop)
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class Pair(Piece):
     """A piece, and stored rows that its ops will find in `work.partner`. Those are its last `partner_parts` parts."""
 

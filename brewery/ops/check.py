@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
@@ -15,10 +14,11 @@ from brewery.ops.base import Op
 from brewery.ops.batch import Batch
 from brewery.ops.evaluate import show_values
 from brewery.ops.work import Work
+from brewery.record import record
 from brewery.schema import HIDDEN_MARK, STR
 
 
-@dataclass(frozen=True)
+@record
 class Rule(ABC):
     """Only `NotMissing` and `Holds` can be broken by a missing value."""
 
@@ -38,7 +38,7 @@ class NotMissing(Rule):
         return batch[self.columns[0]].is_null()
 
 
-@dataclass(frozen=True)
+@record
 class Flagged(Rule):
     """Broken where an earlier stage has set a flag."""
 
@@ -48,7 +48,7 @@ class Flagged(Rule):
         return batch[self.flag]
 
 
-@dataclass(frozen=True)
+@record
 class Bound(Rule):
     side: Literal["min", "max"]
     text: str
@@ -58,7 +58,7 @@ class Bound(Rule):
         return values < bound if self.side == "min" else values > bound
 
 
-@dataclass(frozen=True)
+@record
 class OneOf(Rule):
     texts: Sequence[str]
 
@@ -66,7 +66,7 @@ class OneOf(Rule):
         return ~batch[self.columns[0]].is_in(self._values(batch, self.texts).implode())
 
 
-@dataclass(frozen=True)
+@record
 class Matches(Rule):
     pattern: str
 
@@ -77,7 +77,7 @@ class Matches(Rule):
         return ~matching(self.pattern, lambda texts: texts.str.contains(whole), texts)
 
 
-@dataclass(frozen=True)
+@record
 class Holds(Rule):
     condition: Expression
 
@@ -86,7 +86,7 @@ class Holds(Rule):
         return ~values.fill_null(False)
 
 
-@dataclass(frozen=True)
+@record
 class Enforce(Op):
     rules: Sequence[Rule]
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from brewery import casts
@@ -16,10 +15,11 @@ from brewery.ops.batch import Batch
 from brewery.ops.blocks import Block
 from brewery.ops.series import repeated
 from brewery.ops.work import Work
+from brewery.record import record
 from brewery.schema import HIDDEN_MARK, STR, Type
 
 
-@dataclass(frozen=True)
+@record
 class Project(Op):
     replays = True
     sources: Mapping[str, str]
@@ -29,7 +29,7 @@ class Project(Op):
         return batch.with_slots({name: batch.slots[source] for name, source in self.sources.items()})
 
 
-@dataclass(frozen=True)
+@record
 class Constant(Op):
     replays = True
     name: str
@@ -43,7 +43,7 @@ class Constant(Op):
         return batch.with_values(self.name, repeat, self.type)
 
 
-@dataclass(frozen=True)
+@record
 class Convert(Op):
     replays = True
     name: str
@@ -77,7 +77,7 @@ class Convert(Op):
         return batch.with_values(self.name, values, self.target, cell)
 
 
-@dataclass(frozen=True)
+@record
 class Broadcast(Op):
     """Give every row the columns of a table of one row."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from brewery.lazy import pl
 from brewery.ops.base import Op
@@ -11,6 +10,7 @@ from brewery.ops.batch import Batch
 from brewery.ops.exchange import hash_of, key_frame
 from brewery.ops.series import repeated, true_rows
 from brewery.ops.work import Work
+from brewery.record import record
 from brewery.schema import BOOL, HIDDEN_MARK, INT
 
 DIGEST = f"{HIDDEN_MARK}digest"
@@ -18,7 +18,7 @@ _DIGESTS = 10**15
 _PROBE_ROWS = 2048
 
 
-@dataclass(frozen=True)
+@record
 class Digest(Op):
     """Add `DIGEST`, a hash of the keys. Only rows that share it need have their keys read and compared."""
 
@@ -29,7 +29,7 @@ class Digest(Op):
         return batch.with_values(DIGEST, lambda: (hash_of(key_frame(batch, self.keys)) % _DIGESTS).cast(pl.Int64), INT)
 
 
-@dataclass(frozen=True)
+@record
 class _Distinct(Op):
     keys: Sequence[str]
     keep_last: bool = False
@@ -64,7 +64,7 @@ class ThinRepeats(_Distinct):
         return batch if self._survivors(probe).sum() > 0.9 * probe.height else batch.filter(self._survivors(batch))
 
 
-@dataclass(frozen=True)
+@record
 class FindRepeats(_Distinct):
     """Keep only the repeats, with `flag` set."""
 

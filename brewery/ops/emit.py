@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -13,6 +12,7 @@ from brewery.ops.base import Op
 from brewery.ops.batch import Batch
 from brewery.ops.series import repeated
 from brewery.ops.work import Work
+from brewery.record import record
 
 _SHARES = 16
 
@@ -28,7 +28,7 @@ class Encoder(ABC):
         """
 
 
-@dataclass(frozen=True)
+@record
 class Emit(Op):
     encoder: Encoder
 

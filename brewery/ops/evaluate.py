@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 
 from brewery import casts
@@ -12,10 +11,11 @@ from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
 from brewery.ops.work import Work
+from brewery.record import record
 from brewery.schema import HIDDEN_MARK
 
 
-@dataclass(frozen=True)
+@record
 class Keep(Op):
     replays = True
     condition: Expression
@@ -25,7 +25,7 @@ class Keep(Op):
         return discard(batch, batch.filter(keep), work)
 
 
-@dataclass(frozen=True)
+@record
 class Compute(Op):
     replays = True
     name: str

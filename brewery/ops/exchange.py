@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
@@ -15,6 +14,7 @@ from brewery.ops.batch import Batch
 from brewery.ops.blocks import Format
 from brewery.ops.series import as_rows, inverse, positions, repeated
 from brewery.ops.work import Work
+from brewery.record import record
 from brewery.schema import FLOAT, HIDDEN_MARK, INT
 
 HOME = f"{HIDDEN_MARK}home"
@@ -35,7 +35,7 @@ class Router(ABC):
         return None
 
 
-@dataclass(frozen=True)
+@record
 class Store(Op):
     format: Format
     router: Router | None = None
@@ -49,7 +49,7 @@ class Store(Op):
         return batch
 
 
-@dataclass(frozen=True)
+@record
 class ByColumn(Router):
     name: str
 
@@ -57,7 +57,7 @@ class ByColumn(Router):
         return batch[self.name]
 
 
-@dataclass(frozen=True)
+@record
 class ByHash(Router):
     keys: Sequence[str]
 
@@ -78,7 +78,7 @@ class Address(Op):
         return batch.with_values(HOME, home, INT).with_values(ROW, positions(batch.height, start), INT)
 
 
-@dataclass(frozen=True)
+@record
 class Attach(Op):
     """Give each row the answers that came back to its address. A row with several is repeated."""
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch, Slot
 from brewery.ops.exchange import key_frame
 from brewery.ops.work import Work
+from brewery.record import record
 
 _PROBE_ROWS = 2048
 
 
-@dataclass(frozen=True)
+@record
 class Quietly(Op):
     """Repeat ops whose counts and faults an earlier pass has reported."""
 
@@ -32,7 +32,7 @@ class Quietly(Op):
         return batch
 
 
-@dataclass(frozen=True)
+@record
 class Collect(Op):
     """Make one batch of these columns of the whole task, so that more rows with each key meet.
 

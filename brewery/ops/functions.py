@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from operator import is_
 from typing import Any
@@ -22,6 +21,7 @@ from brewery.ops.lineage import trace_rows
 from brewery.ops.series import pick
 from brewery.ops.values import column_of, common_type, conform, each_row, to_python, type_of_value
 from brewery.ops.work import Fault, Work
+from brewery.record import keyword_record, record
 from brewery.schema import FLOAT, INT, Type
 from brewery.shipping import Parcel, users_traceback
 from brewery.tea import Misfit, kinds_in, make_rows, take_apart
@@ -35,7 +35,7 @@ class Failed(Exception):
     """The function let down a whole batch. The arguments are a reason and a hint."""
 
 
-@dataclass(frozen=True)
+@record
 class Function:
     name: str
     parcel: Parcel
@@ -76,7 +76,7 @@ class Function:
         return f"{self.name} raised {type(error).__name__}{f': {message}' if message else ''}"
 
 
-@dataclass(frozen=True)
+@record
 class Transform(Op):
     runs_user_code = True
     function: Function
@@ -174,7 +174,7 @@ class OnArrays(Transform):
         return self._python_slot(name, items, lambda: common_type(map(type_of_value, items)))
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class OnRows(Transform):
     inputs: Sequence[str]
     """The columns that make a row. The result takes their place, and any others pass by."""
@@ -206,7 +206,7 @@ class OnRows(Transform):
         return [name for name in types if name not in passing or name in own]
 
 
-@dataclass(frozen=True)
+@record
 class KeepRows(Op):
     runs_user_code = True
     function: Function

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
@@ -15,6 +14,7 @@ from brewery.ops.blocks import Block
 from brewery.ops.exchange import key_frame, key_values
 from brewery.ops.series import as_rows, inverse, pick, positions
 from brewery.ops.work import Work
+from brewery.record import record
 from brewery.schema import INT
 
 How = Literal["inner", "left", "anti"]
@@ -22,7 +22,7 @@ _DENSE_SLOTS_PER_ROW = 16
 _DENSE_SLOTS = 1 << 20
 
 
-@dataclass(frozen=True)
+@record
 class _Join(Op):
     how: How
     keys: Sequence[str]
@@ -55,7 +55,7 @@ class JoinPartner(_Join):
         return self._combine(batch, pairs["row"] if pairs.height > batch.height else None, work.partner, pairs["match"])
 
 
-@dataclass(frozen=True)
+@record
 class JoinBlock(_Join):
     """Join to a small table, which each brewer indexes once."""
 
@@ -77,7 +77,7 @@ class JoinBlock(_Join):
         return self._combine(batch, rows, self.other.batch, matches)
 
 
-@dataclass(frozen=True)
+@record
 class CrossJoin(Op):
     other: Block
 

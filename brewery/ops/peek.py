@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from brewery import casts
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
 from brewery.ops.work import Work
+from brewery.record import record
 
 SHOWN_CHARACTERS = 200
 
 
-@dataclass(frozen=True)
+@record
 class Peek(Op):
     rows: int
 

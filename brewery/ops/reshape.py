@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from brewery import casts
 from brewery.errors import DataError, shorten
@@ -14,13 +13,14 @@ from brewery.ops.evaluate import show_values
 from brewery.ops.series import as_rows, inverse, pick, positions
 from brewery.ops.sort import Order, run_ids
 from brewery.ops.work import Work
+from brewery.record import record
 from brewery.schema import HIDDEN_MARK, INT, STR
 
 MELTED = f"{HIDDEN_MARK}melted"
 """The position, among the melted columns, of the one that a row came from."""
 
 
-@dataclass(frozen=True)
+@record
 class Melt(Op):
     ids: Sequence[str]
     names: Sequence[str]
@@ -40,7 +40,7 @@ class Melt(Op):
         )
 
 
-@dataclass(frozen=True)
+@record
 class RequireOneValue(Op):
     """Refuse a group whose least and greatest values differ."""
 
@@ -58,7 +58,7 @@ class RequireOneValue(Op):
         return batch
 
 
-@dataclass(frozen=True)
+@record
 class Spread(Op):
     """One row for each index and one column for each heading, from at most one row for each pair of them."""
 
@@ -83,7 +83,7 @@ class Spread(Op):
         return result.with_slots({**result.slots, **spread})
 
 
-@dataclass(frozen=True)
+@record
 class Flip(Op):
     """Transpose the columns `names`, which have one type, of a whole table."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import timedelta, timezone
 from functools import cached_property
 from importlib import import_module
@@ -21,6 +20,7 @@ from brewery.ops.batch import Batch
 from brewery.ops.script_code import BUILT_INS, FILE, FUNCTION, MODULES, UNASSIGNED, compile_script
 from brewery.ops.values import column_of, conform, each_row, texts_of, to_python, type_of_value
 from brewery.ops.work import Work
+from brewery.record import record
 from brewery.schema import FLOAT, HIDDEN_MARK, STR, Type
 
 MISFIT_HINT = "Change the code, or the column's type in `outputs`."
@@ -39,7 +39,7 @@ def _unassigned(output: str) -> NoReturn:
     raise _Unassigned(f"the code did not assign the output {output!r}")
 
 
-@dataclass(frozen=True)
+@record
 class _Script(Op):
     runs_user_code = True
     code: str
@@ -106,7 +106,7 @@ class ColumnScript(_Script):
         return batch
 
 
-@dataclass(frozen=True)
+@record
 class Conform(Op):
     replays = True
     types: Mapping[str, Type]

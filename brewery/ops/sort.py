@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from brewery.ops.blocks import Block
 from brewery.ops.exchange import Router, key_frame
 from brewery.ops.series import as_rows, positions, repeated
 from brewery.ops.work import Work
+from brewery.record import record
 
 
 class Order(NamedTuple):
@@ -36,7 +36,7 @@ class Order(NamedTuple):
         return batch.take(self.arg_sort(key_frame(batch, self.keys))) if self.keys else batch
 
 
-@dataclass(frozen=True)
+@record
 class Sort(Op):
     order: Order
 
@@ -44,7 +44,7 @@ class Sort(Op):
         return self.order.sort(batch)
 
 
-@dataclass(frozen=True)
+@record
 class PickSplitters(Op):
     order: Order
     count: int
@@ -56,7 +56,7 @@ class PickSplitters(Op):
         return self.order.sort(batch).take(as_rows(quantiles))
 
 
-@dataclass(frozen=True)
+@record
 class ByRange(Router):
     order: Order
     splitters: Block

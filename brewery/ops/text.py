@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from brewery import casts
 from brewery.expr import matching
@@ -14,10 +13,11 @@ from brewery.ops.batch import Batch
 from brewery.ops.evaluate import discard
 from brewery.ops.series import pick, repeated
 from brewery.ops.work import Work
+from brewery.record import record
 from brewery.schema import INT, STR
 
 
-@dataclass(frozen=True)
+@record
 class Tidy(Op):
     replays = True
     name: str
@@ -33,7 +33,7 @@ class Tidy(Op):
         return batch.with_values(self.name, blank_as_null(texts), STR)
 
 
-@dataclass(frozen=True)
+@record
 class Split(Op):
     replays = True
     name: str
@@ -67,7 +67,7 @@ class Split(Op):
         return matching(self.separator, split, texts)
 
 
-@dataclass(frozen=True)
+@record
 class Fill(Op):
     replays = True
     name: str
@@ -82,7 +82,7 @@ class Fill(Op):
         return batch.with_values(self.name, values.zip_with(values.is_not_null(), filler), type)
 
 
-@dataclass(frozen=True)
+@record
 class DropMissing(Op):
     replays = True
     names: Sequence[str]

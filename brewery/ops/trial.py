@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from brewery.errors import BreweryError
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
 from brewery.ops.functions import Failed, Transform
 from brewery.ops.work import Work
+from brewery.record import record
 from brewery.schema import STR
 
 TRIAL_ROWS = 100
@@ -24,7 +23,7 @@ class Head(Op):
         return batch.slice(0, TRIAL_ROWS - passed) if passed < TRIAL_ROWS else None
 
 
-@dataclass(frozen=True)
+@record
 class Try(Op):
     """Emits the result's empty frame, and as its detail either each column's description, or why there is none."""
 

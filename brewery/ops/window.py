@@ -7,7 +7,6 @@ batch, and the results that the row before it had.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,6 +20,7 @@ from brewery.ops.series import inverse, pick, positions, true_rows
 from brewery.ops.sort import Order, run_ids
 from brewery.ops.sums import cannot_overflow
 from brewery.ops.work import Work
+from brewery.record import record
 from brewery.schema import FLOAT, HIDDEN_MARK, INT, STR, Type
 
 RANKS = ("index", "row_number", "rank", "dense_rank")
@@ -47,7 +47,7 @@ class Function(NamedTuple):
         return {"lag": self.offset, "lead": -self.offset}.get(self.func, 0)
 
 
-@dataclass(frozen=True)
+@record
 class Window(Op):
     """The rows keep their order. As in `Finish`, a sum too large for an int comes out as text."""
 

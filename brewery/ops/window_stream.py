@@ -19,12 +19,13 @@ from brewery.ops.series import pick, repeated
 from brewery.ops.sort import run_ids
 from brewery.ops.window import SortedRows, Window, total_name
 from brewery.ops.work import Output, Work
+from brewery.record import record
 from brewery.schema import HIDDEN_MARK, INT, STR
 
 TASK = f"{HIDDEN_MARK}task"
 
 
-@dataclass(frozen=True)
+@record
 class Heads(Op):
     """The first rows of each task, marked with its position."""
 
@@ -35,7 +36,7 @@ class Heads(Op):
         return head.with_values(TASK, repeated(work.index, head.height), INT)
 
 
-@dataclass(frozen=True)
+@record
 class EdgePartitions(Op):
     """The rows of a batch's first and last partitions."""
 
@@ -57,7 +58,7 @@ class Carry:
         self.data, self.seeds = bytes(output.data), output.detail
 
 
-@dataclass(frozen=True)
+@record
 class ContinueWindow(Op):
     window: Window
     format: Format

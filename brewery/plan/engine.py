@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from brewery.ops.base import Op
@@ -11,6 +10,7 @@ from brewery.ops.emit import Encoder
 from brewery.ops.work import Output
 from brewery.piece import Piece
 from brewery.protocol import Task
+from brewery.record import record
 from brewery.schema import Schema
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Planned(NamedTuple):
     receiver: Receiver | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Leg:
     """One feed, and what is done to its rows. A table has several after a union."""
 

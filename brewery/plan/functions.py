@@ -6,7 +6,7 @@ import inspect
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, Literal, get_type_hints
@@ -16,6 +16,7 @@ from brewery.ops.functions import Function, KeepRows, OnArrays, OnFrames, OnRows
 from brewery.plan.table import Table
 from brewery.plan.teas import fit
 from brewery.plan.trial import try_out
+from brewery.record import record
 from brewery.schema import Column, Kind, Schema, Type
 from brewery.shipping import Parcel
 from brewery.tea import fields_of, is_tea
@@ -23,7 +24,7 @@ from brewery.tea import fields_of, is_tea
 Over = Literal["batch", "arrays", "row"]
 
 
-@dataclass(frozen=True)
+@record
 class Callee:
     """A function that is ready to be sent, and what its signature says."""
 

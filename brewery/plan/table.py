@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from brewery import casts
@@ -14,6 +14,7 @@ from brewery.ops.columns import Constant, Convert, Project
 from brewery.ops.emit import Emit
 from brewery.piece import total_size
 from brewery.plan.engine import Engine, Leg, Planned, Receiver
+from brewery.record import record
 from brewery.schema import HIDDEN_MARK, STR, Column, Schema, Type, require_column
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 WRITING = "write"
 
 
-@dataclass(frozen=True)
+@record
 class Table:
     """Immutable. Each table is run once at most: to use its rows twice, see `exchange.twice`."""
 

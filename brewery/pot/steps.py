@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import Any
 
 from pydantic import InstanceOf, SkipValidation
@@ -14,6 +14,7 @@ from brewery.model import Code
 from brewery.ops.evaluate import Compute, Keep
 from brewery.plan.table import Table
 from brewery.planner import plan_steps
+from brewery.record import record
 from brewery.schema import BOOL, HIDDEN_MARK, Column, title
 from brewery.steps.base import Step
 from brewery.tea import fields_of, has_rules
@@ -117,7 +118,7 @@ class Combine(Step):
         return Table(**_parts(combined))
 
 
-@dataclass(frozen=True)
+@record
 class _WithSideRecipe(Table):
     right_steps: Sequence[PlacedStep] = ()
 

@@ -4,17 +4,17 @@ import ctypes
 import os
 import signal
 import time
-from dataclasses import dataclass
 
 from brewery.coordinator.ordering import in_order
 from brewery.ops.flow import Renumber
 from brewery.piece import Piece, Segment
 from brewery.protocol import Instruction, Program, Task
+from brewery.record import keyword_record
 
 PROGRAM = Program([Instruction(Renumber(), None)])
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class Act(Piece):
     """Does `deed`, every time or only until the file `once` exists, and then gives its number and the brewer's pid."""
 

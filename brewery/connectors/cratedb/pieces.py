@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from brewery.connectors.sql.pieces import PackedRows
 from brewery.lazy import pl
 from brewery.ops.batch import Slot
+from brewery.record import keyword_record
 from brewery.schema import STR, Type
 
 _CALENDAR_MS = range(-62_135_596_800_000, 253_402_300_800_000)
 """The years 1 to 9999."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class JsonRows(PackedRows):
     """The whole answer to a FETCH."""
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from brewery import native
 from brewery.errors import Place, UnfitValue, shorten
 from brewery.ops.emit import Encoder
+from brewery.record import keyword_record
 from brewery.schema import STR
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ BOM = "\ufeff"
 _NO_COLUMN = "\x1fblank"
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class CsvEncoder(Encoder):
     label: str
     style: native.Style

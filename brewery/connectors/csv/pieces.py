@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from brewery import native
 from brewery.boundaries import guess_start
@@ -12,6 +12,7 @@ from brewery.lazy import pl
 from brewery.ops.batch import Batch, Slot
 from brewery.ops.work import Fault, Work
 from brewery.piece import BATCH_BYTES, Extent, Piece, Reach, cut, read, size_of
+from brewery.record import keyword_record
 from brewery.schema import INT, STR
 
 _FATAL = (native.Damage.unclosed_quote, native.Damage.too_long)
@@ -19,7 +20,7 @@ SLACK_BYTES = 32 << 10
 """How far past its end a range is read at first, to finish its last record."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class _CsvPiece(Piece):
     dialect: native.Dialect
     columns: Mapping[str, int]
@@ -45,7 +46,7 @@ class _CsvPiece(Piece):
         return Batch(slots, cells.height, origins, cells, records=Slot(STR, lambda: pl.Series(cells.records())))
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class CsvRange(_CsvPiece):
     """The records of one file that start in [start, stop). Its one part runs from `offset` to some way past `stop`."""
 
@@ -92,7 +93,7 @@ class CsvRange(_CsvPiece):
         return replace(self, parts=[Extent(extent.file, begin, end - begin)], offset=begin, start=begin)
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class CsvRecords(_CsvPiece):
     """Whole records: a part for each segment, all in one dialect. Small files share a batch this way."""
 

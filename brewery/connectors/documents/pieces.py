@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 from brewery import casts
 from brewery.errors import shorten
@@ -11,10 +10,11 @@ from brewery.lazy import pl
 from brewery.ops.batch import Batch
 from brewery.ops.work import Work
 from brewery.piece import Piece
+from brewery.record import keyword_record
 from brewery.schema import Type
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class Retyped(Piece):
     """Another piece's rows, with some columns converted. Bytes come as base64."""
 

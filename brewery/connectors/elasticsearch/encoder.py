@@ -6,7 +6,6 @@ import json
 import secrets
 from base64 import urlsafe_b64encode
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +15,7 @@ from brewery.connectors.json.encoder import json_lines
 from brewery.errors import Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.emit import Encoder
+from brewery.record import keyword_record
 from brewery.schema import FLOAT, INT, Type
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ _MAX_ID_BYTES = 512
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class BulkEncoder(Encoder):
     """Every row gets an id here, so that sending it twice cannot store it twice."""
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, Slot
 from brewery.ops.work import Fault, Work
 from brewery.piece import Piece, Reach
+from brewery.record import keyword_record
 from brewery.schema import INT, Type
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class SheetRows(Piece):
     columns: Mapping[str, tuple[Type, Sequence[Any]]]
     count: int

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
 from brewery import native
 from brewery.ops.batch import Batch
 from brewery.ops.work import Fault, Work
 from brewery.piece import BATCH_BYTES, Extent, Piece, Reach, Segment, cut, read
+from brewery.record import keyword_record
 
 SAMPLE_BYTES = 256 << 10
 _WINDOW_BYTES = 2048
@@ -24,7 +25,7 @@ Opens = Callable[[bytes], bool]
 """Whether a line, given without its LF, starts a record."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class LinePiece(Piece):
     """Whole records: a part for each segment."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import json
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from brewery import casts
@@ -13,6 +12,7 @@ from brewery.connectors.json.columns import JsonSample
 from brewery.errors import Place, UnfitValue
 from brewery.lazy import pl
 from brewery.ops.emit import Encoder
+from brewery.record import record
 from brewery.schema import Schema, title
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def json_lines(batch: Batch, as_json: Collection[str] = ()) -> bytes:
     return out.getvalue()
 
 
-@dataclass(frozen=True)
+@record
 class JsonEncoder(Encoder):
     as_json: frozenset[str] = frozenset()
     compress: Compressor | None = None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from brewery.native._codec import MAX_JSON_DEPTH, BadLine, Flaw, JsonLines, Kind
 from brewery.ops.batch import Batch, Slot
 from brewery.ops.work import Fault, Work
 from brewery.piece import Reach, read
+from brewery.record import keyword_record
 from brewery.schema import INT, Type
 
 Path = tuple[str, ...]
@@ -49,7 +49,7 @@ class Findings(NamedTuple):
     first_fault: Sequence[object] | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class JsonRows(LinePiece):
     columns: Mapping[str, Pick]
     unit: str = "line"
@@ -82,7 +82,7 @@ class JsonRows(LinePiece):
         return Fault(origin + bad.line, reason, hint if is_of_document else own_hint, record=record)
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class JsonKeys(JsonRows):
     """The first pass, which gives no rows."""
 

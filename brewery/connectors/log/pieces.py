@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from brewery import native
@@ -15,13 +14,14 @@ from brewery.ops.batch import Batch, Slot
 from brewery.ops.series import positions, repeated
 from brewery.ops.work import Fault, Work
 from brewery.piece import Reach
+from brewery.record import keyword_record
 from brewery.schema import INT, STR
 
 _BLANK = r"\A[ \t\r\n]*\z"
 _LONE_CR = re.compile(rb"\r(?!\n)")
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class LogRows(LinePiece):
     patterns: Sequence[str]
     """The last decides; one before it is a quicker form that matches less. Each starts with an empty group, so that a
@@ -73,7 +73,7 @@ class LogRows(LinePiece):
         return Fault(origin + line, f"the pattern does not match {shorten(text)}", self.hint, record=text)
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class LogSample(LogRows):
     """Finds the columns and their values, so that the coordinator need not load Polars."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from io import BytesIO
 
 from brewery import casts
@@ -13,6 +12,7 @@ from brewery.ops.emit import Encoder
 from brewery.ops.values import conform
 from brewery.ops.work import Work
 from brewery.piece import Piece, read
+from brewery.record import keyword_record
 from brewery.schema import Type
 
 
@@ -24,7 +24,7 @@ def unpack(data: bytes | memoryview) -> pl.DataFrame:
     return pl.read_ipc_stream(BytesIO(data))
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class FrameRows(Piece):
     types: Mapping[str, Type]
     """A column that came as text is cast to its type here, where a bad row can be reported."""

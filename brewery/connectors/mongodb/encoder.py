@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from decimal import DecimalException
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
@@ -15,6 +14,7 @@ from brewery.connectors.documents.columns import ID, FieldPath, map_leaves, nest
 from brewery.errors import OutsideError, Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.emit import Encoder
+from brewery.record import keyword_record
 
 if TYPE_CHECKING:
     from brewery.ops.batch import Batch
@@ -28,7 +28,7 @@ def is_identity(name: str) -> bool:
     return name.partition(".")[0] == ID
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class BsonEncoder(Encoder):
     """Makes one document for each row: the row itself, or with a `key`, `{q: filter, u: update}`."""
 

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from brewery.connectors.sql.pieces import PackedRows
 from brewery.errors import DataError, Place
+from brewery.record import keyword_record
 
 _NULL = 251
 _LENGTH_BYTES = {252: 2, 253: 3, 254: 8}
 """A value starts with its length or, if that is large, with one of these and then its length."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class MysqlRows(PackedRows):
     """Each row is the payload of its packet."""
 

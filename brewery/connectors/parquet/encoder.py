@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Literal
 
 from brewery import casts
@@ -12,11 +11,12 @@ from brewery.errors import DataError, Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
 from brewery.ops.emit import Encoder
+from brewery.record import record
 
 Compression = Literal["snappy", "zstd", "gzip", "lz4", "brotli", "uncompressed"]
 
 
-@dataclass(frozen=True)
+@record
 class ParquetEncoder(Encoder):
     """Each batch becomes a whole file of one row group, from which the writer takes the pages."""
 

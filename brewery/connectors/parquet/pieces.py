@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from brewery.lazy import pl
 from brewery.ops.batch import Batch, Slot
 from brewery.ops.work import Work
 from brewery.piece import Part, Piece, read, size_of
+from brewery.record import keyword_record
 from brewery.schema import Type
 
 
@@ -62,7 +62,7 @@ class Band(NamedTuple):
             raise damaged(error, Place(label, column=self.names[0] if len(self.names) == 1 else None)) from None
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class ParquetRows(Piece):
     """Whole row groups, or a slice of a large one."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from functools import partial
 
 from brewery import casts, native
@@ -12,6 +11,7 @@ from brewery.errors import DataError, Place
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, Slot
 from brewery.piece import read
+from brewery.record import keyword_record
 from brewery.schema import BOOL, STR, Type
 
 ROW_LEAD = b".\t"
@@ -19,7 +19,7 @@ ROW_LEAD = b".\t"
 _ESCAPES = {"\\\\": "\\", "\\b": "\b", "\\f": "\f", "\\n": "\n", "\\r": "\r", "\\t": "\t", "\\v": "\v"}
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class CopyText(SqlPiece):
     def sample(self, index: int) -> list[str]:
         texts = (text for text in self._scan().strings(index + 1) if text not in ("", "\\N"))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import msgpack
@@ -16,10 +15,11 @@ from brewery.errors import Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
 from brewery.ops.emit import Encoder
+from brewery.record import record
 from brewery.schema import DATETIME, STR
 
 
-@dataclass(frozen=True)
+@record
 class SqlEncoder(Encoder):
     table: str
     fits: Sequence[Fit]

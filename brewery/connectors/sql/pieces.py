@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from itertools import islice
 from types import NoneType
@@ -19,6 +19,7 @@ from brewery.lazy import pl
 from brewery.ops.batch import Batch, Slot
 from brewery.ops.work import Work
 from brewery.piece import Piece
+from brewery.record import keyword_record
 from brewery.schema import FLOAT, STR, Type, title
 
 INSTANT = Type("datetime", 0)
@@ -32,7 +33,7 @@ def decimal_type(precision: int, scale: int) -> Type:
     return Type("other", foreign=pl.Decimal(precision, scale)) if fits else STR
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class SqlPiece(Piece):
     """Rows as a database sent them, in one part."""
 
@@ -79,7 +80,7 @@ def _explain(name: str, type: Type, rows: Batch) -> Iterable[tuple[str, str]]:
     return ((f"{shorten(text)} is not a {type} that Brewery can hold", hint) for text in rows[name])
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class PackedRows(SqlPiece):
     """Rows from a DB-API cursor, as a run of msgpack lists."""
 
