@@ -1,7 +1,6 @@
 """The halves that run in brewers. They are pickled and sent, so they hold no secret and do not import pydantic."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from brewery.lazy import pl
 from brewery.ops.base import Op
@@ -9,10 +8,11 @@ from brewery.ops.batch import Batch
 from brewery.ops.emit import Encoder
 from brewery.ops.work import Work
 from brewery.piece import Piece
+from brewery.record import keyword_record, record
 from brewery.schema import STR
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class Numbers(Piece):
     start: int
     stop: int
@@ -22,7 +22,7 @@ class Numbers(Piece):
         yield work.number(Batch.of({"n": pl.int_range(self.start, self.stop, eager=True)}))
 
 
-@dataclass(frozen=True)
+@record
 class Hide(Op):
     column: str
     keep: int
