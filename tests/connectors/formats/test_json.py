@@ -53,7 +53,7 @@ def test_a_column_takes_a_type_that_changes_no_value(convert, values, dtype, exp
         ("a.json", '\ufeff[\r\n {\n "a": [1,\n "x y"]\n },\n {"b": 2}\n]\n', 'a,b\n"[1,""x y""]",\n,2\n'),
         ("a.json", '{\n"a": 1\n}', "a\n1\n"),
         ("a.json", '{"a":1}\n{"a":2}\n', "a\n1\n2\n"),
-        ("a.jsonl.gz", gzip.compress(b'{"a":1}\n{"b":2}\n'), "a,b\n1,\n,2\n"),
+        ("a.jsonl.gz", gzip.compress(b'{"a":1}\n{"b":2}\n', mtime=0), "a,b\n1,\n,2\n"),
     ],
 )
 @pytest.mark.parametrize("chunk_bytes", [1, 9, None])
