@@ -2,31 +2,48 @@
 
 from __future__ import annotations
 
+import csv
+import io
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from brewery.connectors.excel.values import Flawed, converted, text_of
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, Slot
 from brewery.ops.work import Fault, Work
 from brewery.piece import Piece, Reach
 from brewery.record import keyword_record
-from brewery.schema import INT, Type
+from brewery.schema import INT, Type, title
 
 
 @keyword_record
 class SheetRows(Piece):
-    columns: Mapping[str, tuple[Type, Sequence[Any]]]
-    count: int
-    """The rows of the sheet that it covers: good, bad and empty."""
-    places: Sequence[int]
-    """Which of those the good ones are."""
-    faults: Sequence[Fault]
-    """Their origins count from the piece's first row."""
+    types: Mapping[str, Type]
+    columns: Mapping[str, Sequence[Any]]
+    """In the sheet's order."""
+    is_filled: Sequence[bool]
 
     def batches(self, work: Work) -> Iterator[Batch]:
-        work.reach = Reach([self.count])
-        work.counts["read"] += self.count
-        work.counts["skipped"] += self.count - len(self.places) - len(self.faults)
-        work.faults += [fault._replace(origin=work.origin + fault.origin) for fault in self.faults]
-        slots = {name: Slot(type, pl.Series(values, dtype=type.dtype)) for name, (type, values) in self.columns.items()}
-        yield Batch(slots, len(self.places), Slot(INT, pl.Series(self.places, dtype=pl.Int64) + work.origin))
+        faults: dict[int, Fault] = {}
+        for name, cells in self.columns.items():
+            for row, cell in enumerate(cells):
+                if isinstance(cell, Flawed) and row not in faults:
+                    faults[row] = Fault(
+                        work.origin + row, cell.reason, cell.hint, title(name), record=self._record(row)
+                    )
+        good = [row for row, is_filled in enumerate(self.is_filled) if is_filled and row not in faults]
+
+        work.reach = Reach([len(self.is_filled)])
+        work.counts["read"] += len(self.is_filled)
+        work.counts["skipped"] += self.is_filled.count(False)
+        work.faults += [faults[row] for row in sorted(faults)]
+        slots = {name: self._slot(self.columns[name], good, type) for name, type in self.types.items()}
+        yield Batch(slots, len(good), Slot(INT, pl.Series(good, dtype=pl.Int64) + work.origin))
+
+    def _slot(self, cells: Sequence[Any], rows: Sequence[int], type: Type) -> Slot:
+        return Slot(type, lambda: pl.Series([converted(cells[row], type) for row in rows], dtype=type.dtype))
+
+    def _record(self, row: int) -> str:
+        record = io.StringIO()
+        csv.writer(record).writerow(text_of(cells[row]) for cells in self.columns.values())
+        return record.getvalue().removesuffix("\r\n")

@@ -1,36 +1,27 @@
-"""From a sheet's rows to a header and typed columns. Where that would take a guess, it refuses."""
+"""From a sheet's rows to a header and columns. Where that would take a guess, it refuses."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from datetime import date, datetime, time, timedelta
+from collections.abc import Collection
+from itertools import count
 from typing import Any, NamedTuple
 
-from brewery.connectors.excel.workbook import MAX_CELLS, Flawed, too_many_cells
+from brewery.connectors.excel.values import Flawed, text_of
+from brewery.connectors.excel.workbook import MAX_CELLS, too_many_cells
 from brewery.errors import DataError, Place
-from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Type, distinct_names
+from brewery.schema import distinct_names
 
 _SKIP = "To say where the header is, set `connection.skip_rows` to the number of rows above it."
-_TYPES = (({bool}, BOOL), ({int}, INT), ({int, float}, FLOAT), ({date}, DATE), ({date, datetime}, DATETIME))
-_NOUNS = {
-    str: "text",
-    bool: "booleans",
-    int: "numbers",
-    float: "numbers",
-    date: "dates",
-    datetime: "dates",
-    time: "times",
-    timedelta: "durations",
-}
 
 
 class Table(NamedTuple):
     label: str
-    names: list[str]
     first_row: int
-    """The number in the sheet of the first of `rows`."""
-    rows: list[list[Any]]
-    """All as wide as the header, but for empty ones."""
+    """The number in the sheet of the first row below the header."""
+    is_filled: list[bool]
+    """For each row from there on."""
+    columns: dict[str, list[Any]]
+    """With a cell for each of those rows."""
     note: str | None
 
 
@@ -45,43 +36,28 @@ def find_table(rows: list[list[Any]], label: str, skip_rows: int | None, header:
         places = {place: text.strip() for place, cell in enumerate(rows[first]) if (text := text_of(cell))}
     else:
         places = {place: f"column_{place + 1}" for place in range(max(len(rows[index]) for index in filled))}
-    if len(places) * len(filled) > MAX_CELLS:
+    if len(places) * (len(rows) - first) > MAX_CELLS:
         raise too_many_cells(label)
 
-    body = []
-    for number, row in enumerate(rows[first + header :], first + header + 1):
-        if stray := [place for place, cell in enumerate(row) if cell is not None and place not in places]:
-            message = f"column {_letters(stray[0])} has a value, but no name in row {first + 1}"
-            raise DataError(message, Place(label, number, unit="row"), f"Name the column. {_SKIP}")
-        cells = [row[place] if place < len(row) else None for place in places] if row else []
-        body.append([None if isinstance(cell, str | Flawed) and text_of(cell) in nulls else cell for cell in cells])
-    return Table(label, distinct_names(list(places.values())), first + header + 1, body, note)
+    body = rows[first + header :]
+    named_width = next(place for place in count() if place not in places)
+    for number, row in enumerate(body, first + header + 1):
+        for place in range(named_width, len(row)):
+            if row[place] is not None and place not in places:
+                message = f"column {_letters(place)} has a value, but no name in row {first + 1}"
+                raise DataError(message, Place(label, number, unit="row"), f"Name the column. {_SKIP}")
+    names = distinct_names(list(places.values()))
+    columns = {name: _column(body, place, nulls) for name, place in zip(names, places, strict=True)}
+    return Table(label, first + header + 1, list(map(bool, body)), columns, note)
 
 
-def settle_type(values: Sequence[Any]) -> tuple[Type, str | None]:
-    """The type that changes none of the values; and what they are, if only text can hold them all."""
-    kinds = set(map(type, values)) - {type(None), Flawed}
-    found = next((found for held, found in _TYPES if kinds and kinds <= held), STR)
-    limit = 2**63 - 1 if found == INT else 2**53
-    if found.is_number and any(isinstance(value, int) and abs(value) > limit for value in values):
-        return STR, "numbers that neither int nor float holds exactly"
-    nouns = sorted({_NOUNS[kind] for kind in kinds})
-    return found, " and ".join(nouns) if len(nouns) > 1 else None
-
-
-def converted(value: Any, target: Type) -> Any:
-    if value is None:
-        return None
-    if target == DATETIME and not isinstance(value, datetime):
-        return datetime.combine(value, time())
-    return text_of(value) if target == STR else float(value) if target == FLOAT else value
-
-
-def text_of(value: Any) -> str:
-    if isinstance(value, timedelta):  # As Excel shows it, in hours that may pass 24.
-        hours, rest = divmod(abs(value), timedelta(hours=1))
-        return f"{'-' * (value < timedelta())}{hours:02}{str(rest)[1:]}"
-    return "" if value is None else value.text if isinstance(value, Flawed) else str(value)
+def _column(rows: list[list[Any]], place: int, nulls: Collection[str]) -> list[Any]:
+    cells = [row[place] if place < len(row) else None for row in rows]
+    return (
+        [None if isinstance(cell, str | Flawed) and text_of(cell) in nulls else cell for cell in cells]
+        if nulls
+        else cells
+    )
 
 
 def _has_title(rows: list[list[Any]], filled: list[int], label: str) -> bool:

@@ -118,6 +118,47 @@ def test_east_asian_dates(convert, built_in, number, text):
     assert job.text() == f"at\n{text}\n"
 
 
+@pytest.fixture
+def by_hand(sheet, job):
+    """A workbook with this XML below the header."""
+
+    def make(rows):
+        conversion = sheet([["a", "b"]])
+        with zipfile.ZipFile(job.path / "in.xlsx") as old:
+            parts = {name: old.read(name) for name in old.namelist()}
+        with zipfile.ZipFile(job.path / "in.xlsx", "w") as new:
+            for name, data in parts.items():
+                new.writestr(name, data.replace(b"</sheetData>", rows.encode() + b"</sheetData>"))
+        return conversion
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ("<row><c/><c><v>-1E2</v></c></row><row><c><v>9007199254740993</v></c></row>", ",-100\n9007199254740993,\n"),
+        ('<row r="9"><c r="B9" t="str"><f>x</f><v>&lt;_x000A_</v></c><c r="C9" s="0"/></row>', ',"<\n"\n'),
+        ('<row><c t="inlineStr"><is><r><t>a </t></r><r><t>b</t></r><rPh><t>no</t></rPh></is></c></row>', "a b,\n"),
+        ('<row><c t="d"><v>2031-01-02T00:00:00</v></c><c t="b"><v>0</v></c></row>', "2031-01-02,False\n"),
+    ],
+)
+def test_cells_as_other_programs_write_them(by_hand, rows, expected):
+    assert by_hand(rows).text() == "a,b\n" + expected
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ('<row r="3"><c><v>1</v></c></row><row r="2"><c><v>2</v></c></row>', "row 2 is out of order"),
+        ('<row><c r="B2"><v>1</v></c><c r="A2"><v>2</v></c></row>', "the cells of row 2 are out of order"),
+        ('<row r="2000000"><c><v>1</v></c></row>', "cells at most"),
+    ],
+)
+def test_no_cell_is_dropped_for_being_out_of_place(by_hand, rows, message):
+    assert message in by_hand(rows).error()
+
+
 def test_the_strict_format_is_named(sheet):
     job = sheet([["a"]])
     with zipfile.ZipFile(job.path / "in.xlsx") as usual:

@@ -1,0 +1,116 @@
+"""The XML of a sheet, as rows of Python values.
+
+openpyxl's own reader takes twice as long, and drops cells that are out of order. The libraries that are quicker
+still give an error cell, or a formula that was never calculated, as an empty cell.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, time
+from typing import IO, Any, Literal, NamedTuple
+from xml.etree.ElementTree import Element, iterparse
+
+from openpyxl.utils import column_index_from_string, get_column_letter
+from openpyxl.utils.datetime import from_excel, from_ISO8601
+from openpyxl.xml.constants import SHEET_MAIN_NS
+
+from brewery.connectors.excel.values import Flawed
+
+_ROW, _CELL, _VALUE, _FORMULA, _INLINE, _SHARED, _RUN, _TEXT = (
+    f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("row", "c", "v", "f", "is", "si", "r", "t")
+)
+_ESCAPE = re.compile("_x(00[01][0-9A-Fa-f]|005[Ff])_")
+"""A control character, or an underscore that would otherwise start such an escape."""
+_EXACT_IN_FLOAT = 2**53
+
+Shown = Literal["date", "datetime", "duration"]
+
+
+def shared_strings(xml: IO[bytes]) -> Iterator[str | None]:
+    return map(_rich_text, _elements(xml, _SHARED))
+
+
+class CellReader(NamedTuple):
+    """What all sheets of a workbook share."""
+
+    strings: Sequence[str | None]
+    times: Mapping[str | None, Shown]
+    """By a cell's attribute `s`: the styles that make a number a time."""
+    epoch: datetime
+
+    def rows(self, xml: IO[bytes]) -> Iterator[tuple[int, list[Any]]]:
+        """Each row that is written, with its number, and without its trailing empty cells."""
+        number = 0
+        for row in _elements(xml, _ROW):
+            number = int(float(row.get("r", number + 1)))
+            values: list[Any] = []
+            column = 0
+            for cell in row.findall(_CELL):
+                name = cell.get("r")
+                column = column_index_from_string(name.rstrip("0123456789")) if name else column + 1
+                if (value := self._value(cell, column, number)) is None:
+                    continue
+                if column <= len(values):
+                    raise ValueError(f"the cells of row {number} are out of order")
+                if column > len(values) + 1:
+                    values += [None] * (column - len(values) - 1)
+                values.append(value)
+            yield number, values
+
+    def _value(self, cell: Element, column: int, row: int) -> Any:
+        kind, text = cell.get("t", "n"), cell.findtext(_VALUE)
+        if kind == "n" and text:
+            number = int(text) if text.isdigit() else _number(text)
+            if not (shown := self.times.get(cell.get("s"))):
+                return number
+            try:
+                return _time(from_excel(number, self.epoch, timedelta=shown == "duration"), shown)
+            except (OverflowError, ValueError):
+                kind, text = "e", "#VALUE!"
+        if kind == "inlineStr":
+            return None if (inline := cell.find(_INLINE)) is None else _rich_text(inline)
+        if not text:
+            if kind != "n" or cell.find(_FORMULA) is None:
+                return None
+            reason = f"the formula in cell {get_column_letter(column)}{row} was never calculated"
+            return Flawed("=", reason, "Open the workbook in a spreadsheet program, and save it.")
+        match kind:
+            case "s":
+                return self.strings[int(text)]
+            case "b":
+                return bool(int(text))
+            case "d":
+                return _time(from_ISO8601(text), self.times.get(cell.get("s"), "date"))
+            case "e":
+                hint = f"To read it as missing, add {text!r} to `connection.null_values`."
+                return Flawed(text, f"cell {get_column_letter(column)}{row} holds the error {text}", hint)
+        return _unescaped(text)
+
+
+def _elements(xml: IO[bytes], tag: str) -> Iterator[Element]:
+    for _, element in iterparse(xml):
+        if element.tag == tag:
+            yield element
+            element.clear()
+
+
+def _number(text: str) -> int | float:
+    if text.removeprefix("-").isdigit():
+        return int(text)
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) <= _EXACT_IN_FLOAT else number
+
+
+def _time(value: Any, shown: Shown) -> Any:
+    return value.date() if shown == "date" and isinstance(value, datetime) and value.time() == time() else value
+
+
+def _rich_text(element: Element) -> str | None:
+    """Without the phonetic hints, which are neither its own text nor that of its runs."""
+    return _unescaped("".join(part.findtext(_TEXT, "") for part in (element, *element.findall(_RUN))))
+
+
+def _unescaped(text: str) -> str | None:
+    return _ESCAPE.sub(lambda code: chr(int(code[1], 16)), text) or None
