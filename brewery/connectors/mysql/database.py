@@ -22,6 +22,10 @@ from brewery.lazy import pl
 from brewery.schema import DATE, DATETIME, FLOAT, INT, STR, Type
 
 _BINARY_CHARSET = 63
+_HEADER_BYTES = 4
+"""Of a packet: its length in three bytes, and its number in one."""
+_END_OR_ERROR = 254
+"""Those packets start with this byte or the next."""
 _KEY_CHARACTERS = 700
 """InnoDB indexes 3,072 bytes, and a character may take four."""
 _IN_UTC = " COMMENT 'UTC'"
@@ -153,18 +157,15 @@ class Mysql(Database):
             for field in fields
             if field.type_code == FIELD_TYPE.FLOAT
         ]
-        types = list(map(_type, fields))
-        is_text = [
-            field.type_code != FIELD_TYPE.BIT and (type.kind != "other" or type.foreign != pl.Binary)
-            for field, type in zip(fields, types, strict=True)
-        ]
-        fetch = packing(self._payloads(cursor), partial(MysqlRows, is_text=is_text))
-        return Selection([field.name for field in fields], types, fetch, notes)
+        is_bits = [field.type_code == FIELD_TYPE.BIT for field in fields]
+        fetch = packing(self._payloads(cursor), partial(MysqlRows, is_bits=is_bits))
+        return Selection([field.name for field in fields], list(map(_type, fields)), fetch, notes)
 
     def _payloads(self, cursor: Any) -> Iterator[bytes]:
         """The rows as they came, for brewers to parse. A cursor that was let go would read them all."""
         while not (packet := cursor.connection._read_packet()).is_eof_packet():
             yield packet.get_all_data()
+            yield from _buffered_payloads(cursor.connection)
         cursor._result.unbuffered_active = False
 
     def definition(self, table: str) -> Definition | None:
@@ -237,6 +238,21 @@ class Mysql(Database):
             return message or "the connection is closed", None
         cause = re.sub(r"^Can't connect to MySQL server on '.*?' \((?:\[Errno -?\d+\] )?(.*)\)$", r"\1", message)
         return f"cannot connect: {cause}", self.login.tls_hint(cause)
+
+
+def _buffered_payloads(connection: Any) -> list[bytes]:
+    """Take the whole rows that have arrived, which PyMySQL does slowly. Any other packet is left for it to read."""
+    data = connection._rfile.peek()
+    payloads, at, size = [], 0, len(data)
+    while (start := at + _HEADER_BYTES) < size and data[start] < _END_OR_ERROR:
+        end = start + data[at] + (data[at + 1] << 8) + (data[at + 2] << 16)
+        if end > size:
+            break
+        payloads.append(data[start:end])
+        at = end
+    connection._rfile.read(at)
+    connection._next_seq_id = (connection._next_seq_id + len(payloads)) % 256
+    return payloads
 
 
 def _lexicon(sql_mode: str) -> Lexicon:

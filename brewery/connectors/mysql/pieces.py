@@ -1,13 +1,17 @@
-"""How brewers read the rows of MySQL's text protocol. Parsing them is most of the cost of reading."""
+"""How brewers read the rows of MySQL's text protocol: a column at a time, for all rows at once."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
-from brewery.connectors.sql.pieces import PackedRows
+from brewery.connectors.sql.pieces import SqlPiece, unpacked
 from brewery.errors import DataError, Place
+from brewery.lazy import pl
+from brewery.ops.batch import Batch, Slot
+from brewery.ops.series import repeated
 from brewery.record import keyword_record
+from brewery.schema import STR, Type
 
 _NULL = 251
 _LENGTH_BYTES = {252: 2, 253: 3, 254: 8}
@@ -15,35 +19,51 @@ _LENGTH_BYTES = {252: 2, 253: 3, 254: 8}
 
 
 @keyword_record
-class MysqlRows(PackedRows):
+class MysqlRows(SqlPiece):
     """Each row is the payload of its packet."""
 
-    is_text: Sequence[bool]
-    """For each column. The others hold raw bytes."""
+    is_bits: Sequence[bool]
+    """For each column. A BIT is the one number that comes as raw bytes."""
 
-    def _rows(self) -> list[Sequence[Any]]:
-        try:
-            return list(map(self._values, super()._rows()))
-        except UnicodeDecodeError as error:
-            hint = "Read it with a query that casts the column to BINARY."
-            raise DataError(f"the text {error.object[:80]!r} is not UTF-8", Place(self.describe()), hint) from None
+    def sample(self, index: int) -> list[str]:
+        return list(filter(None, self._texts(next(islice(self._columns(), index, None)))))
 
-    def _values(self, payload: Any) -> list[str | bytes | None]:
-        values: list[str | bytes | None] = []
-        end = 0
-        for is_text in self.is_text:
-            start, length = end + 1, payload[end]
-            if length == _NULL:
-                values.append(None)
-                end = start
-                continue
-            if length > _NULL:
-                start += _LENGTH_BYTES[length]
-                length = int.from_bytes(payload[end + 1 : start], "little")
+    def _decode(self) -> Batch:
+        columns = list(self._columns())
+        slots = map(self._slot, columns, self.columns.values(), self.is_bits)
+        return Batch(dict(zip(self.columns, slots, strict=True)), len(columns[0]))
+
+    def _columns(self) -> Iterator[pl.Series]:
+        payloads = pl.Series(unpacked(self.data), dtype=pl.Binary)
+        end = repeated(0, len(payloads))
+        for _ in self.columns:
+            lead = _number(payloads, end, 1)
+            start, length = end + 1, lead
+            for mark, size in _LENGTH_BYTES.items():
+                if (is_marked := lead == mark).any():
+                    length = _number(payloads, end + 1, size).zip_with(is_marked, length)
+                    start = (start + size).zip_with(is_marked, start)
+            is_null = lead == _NULL
+            length = length.set(is_null, 0)
+            yield pl.select(pl.when(~is_null).then(pl.lit(payloads).bin.slice(start, length))).to_series()
             end = start + length
-            values.append(payload[start:end].decode() if is_text else payload[start:end])
-        return values
 
-    def _text(self, value: Any) -> str:
-        """Outside binary columns, only a BIT comes as bytes."""
-        return str(int.from_bytes(value)) if isinstance(value, bytes) else value
+    def _slot(self, values: pl.Series, type: Type, is_bits: bool) -> Slot:
+        if is_bits:
+            texts = [None if bits is None else str(int.from_bytes(bits)) for bits in values]
+            return Slot(STR, pl.Series(texts, dtype=pl.String))
+        return Slot(type, values) if type.foreign == pl.Binary else Slot(STR, self._texts(values))
+
+    def _texts(self, values: pl.Series) -> pl.Series:
+        try:
+            return values.cast(pl.String)
+        except pl.exceptions.ComputeError:
+            bad = next(text for text in values.drop_nulls() if text.decode(errors="ignore").encode() != text)
+            hint = "Read it with a query that casts the column to BINARY."
+            raise DataError(f"the text {bad[:80]!r} is not UTF-8", Place(self.describe()), hint) from None
+
+
+def _number(payloads: pl.Series, start: pl.Series, size: int) -> pl.Series:
+    """Little-endian, and null where the payload is too short."""
+    number = payloads.bin.get(start, null_on_oob=True).cast(pl.Int64)
+    return number if size == 1 else number + _number(payloads, start + 1, size - 1) * 256

@@ -18,6 +18,9 @@ from brewery.ops.emit import Encoder
 from brewery.record import record
 from brewery.schema import DATETIME, STR
 
+_VALUES_PER_INSERT = 400
+"""SQLite takes rows over twice as fast when one statement has many."""
+
 
 @record
 class SqlEncoder(Encoder):
@@ -33,15 +36,20 @@ class SqlEncoder(Encoder):
     def _encode(self, batch: Batch) -> Any: ...
 
 
-class PackedColumns(SqlEncoder):
-    """For SQLite: a msgpack list of columns, with dates and times as ISO text."""
+class PackedValues(SqlEncoder):
+    """For SQLite: a msgpack list of the values for each INSERT, row after row, with dates and times as ISO text."""
 
     def _encode(self, batch: Batch) -> Any:
         columns = (
             casts.to_text(batch[name], slot.type) if slot.type.kind in ("date", "datetime") else batch[name]
             for name, slot in batch.slots.items()
         )
-        return msgpack.packb([column.to_list() for column in columns])
+        width = len(batch.slots)
+        values: list[Any] = [None] * (batch.height * width)
+        for index, column in enumerate(columns):
+            values[index::width] = column.to_list()
+        step = max(_VALUES_PER_INSERT // width, 1) * width
+        return msgpack.packb([values[start : start + step] for start in range(0, len(values), step)])
 
 
 class CopyCsv(SqlEncoder):

@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from types import NoneType
 from typing import Any
 
@@ -88,9 +88,7 @@ class PackedRows(SqlPiece):
         return [self._text(row[index]) for row in self._rows() if row[index] not in (None, "", b"")]
 
     def _rows(self) -> list[Sequence[Any]]:
-        unpacker = msgpack.Unpacker(use_list=False, max_buffer_size=len(self.data))
-        unpacker.feed(self.data)
-        return [row for rows in unpacker for row in rows]
+        return unpacked(self.data)
 
     def _decode(self) -> Batch:
         rows = self._rows()
@@ -117,7 +115,7 @@ _CLASSES: dict[str, set[Any]] = {"int": {int}, "float": {float}, "str": {str}, "
 
 
 def packing(
-    rows: Iterator[Sequence[Any]], piece: Callable[..., PackedRows] = PackedRows
+    rows: Iterator[Sequence[Any]], piece: Callable[..., SqlPiece] = PackedRows
 ) -> Callable[[int], SqlPiece | None]:
     """The `Selection.fetch` for a cursor."""
 
@@ -130,3 +128,10 @@ def packing(
         return piece(parts=[bytes(packed)]) if packed else None
 
     return fetch
+
+
+def unpacked(data: bytes) -> list[Any]:
+    """The rows that `packing` put in a piece."""
+    unpacker = msgpack.Unpacker(use_list=False, max_buffer_size=len(data))
+    unpacker.feed(data)
+    return list(chain.from_iterable(unpacker))

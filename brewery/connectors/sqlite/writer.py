@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
 import msgpack
 
 from brewery.connectors.base import Load
-from brewery.connectors.sql.encoders import PackedColumns
+from brewery.connectors.sql.encoders import PackedValues
 from brewery.connectors.sql.loading import on_conflict
 from brewery.connectors.sql.writer import SpoolingWriter
 from brewery.connectors.sqlite.database import Sqlite
@@ -20,7 +21,7 @@ _locked: dict[tuple[int, Path], Sqlite] = {}
 
 
 class SqliteWriter(SpoolingWriter[Sqlite]):
-    encoder_class = PackedColumns
+    encoder_class = PackedValues
 
     def __init__(self, database: Sqlite, load: Load, schema: Schema, file: Path) -> None:
         super().__init__(database, load, schema)
@@ -45,15 +46,20 @@ class SqliteWriter(SpoolingWriter[Sqlite]):
             database.execute(f"CREATE TABLE {self._table} ({plan.layout})")
         elif self._load.mode == "replace":
             database.execute(f"DELETE FROM {self._table}")
-        # OR ABORT overrides a table's own ON CONFLICT IGNORE or REPLACE, which would drop rows.
-        markers = ", ".join("?" * len(plan.fits))
-        insert = f"INSERT OR ABORT INTO {self._table} ({self._columns}) VALUES ({markers}){on_conflict(database, plan)}"
         loaded = sum(
-            database.driver.executemany(insert, zip(*msgpack.unpackb(data), strict=True)).rowcount
+            database.driver.executemany(self._insert(size), values).rowcount
             for data, _ in batches
+            for size, values in groupby(msgpack.unpackb(data), len)
         )
         if plan.others:  # Otherwise a row that is there already is rightly left alone.
             self._check_count(loaded, self._sent)
+
+    def _insert(self, value_count: int) -> str:
+        """OR ABORT overrides a table's own ON CONFLICT IGNORE or REPLACE, which would drop rows."""
+        width = len(self._plan.fits)
+        rows = ", ".join([f"({', '.join('?' * width)})"] * (value_count // width))
+        ending = on_conflict(self._database, self._plan)
+        return f"INSERT OR ABORT INTO {self._table} ({self._columns}) VALUES {rows}{ending}"
 
     def _publish(self) -> None:
         if _locked.pop(self._holder, None):
