@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from brewery.piece import Piece, Reach
     from brewery.schema import Schema
 
+Brew = Callable[[Iterable["Piece"]], Iterator["Reach"]]
+"""Has brewers read pieces, and gives what they found, in order."""
+
 
 class Folders(NamedTuple):
     """Where a job's relative paths start."""
@@ -49,8 +52,8 @@ class Reader(ABC):
     inputs: Sequence[Input] | None = None
     """The files that it reads, if the same files always give the same pieces. `--resume` needs that."""
 
-    def survey(self, brew: Callable[[Iterable[Piece]], Iterator[Reach]]) -> None:  # noqa: B027
-        """Set `schema` here if that takes a pass over all the input. `brew` has brewers read pieces, in order."""
+    def survey(self, brew: Brew) -> None:  # noqa: B027
+        """Set `schema` here if that takes a pass over all the input."""
 
     @abstractmethod
     def pieces(self, chunk_bytes: int) -> Iterator[Piece]:

@@ -7,14 +7,14 @@ appears in the last document, and frees the server before the first step runs.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
-from brewery.connectors.base import Reader
+from brewery.connectors.base import Brew, Reader
 from brewery.connectors.documents.pieces import Retyped
 from brewery.connectors.files.spool import Spool
 from brewery.connectors.json.reader import JsonLinesReader
-from brewery.piece import Piece, Reach
+from brewery.piece import Piece
 from brewery.schema import Column, Type
 
 UTC_DATETIME = Type("datetime", 0)
@@ -29,11 +29,11 @@ class Documents(ABC):
     notes: Sequence[str] = ()
 
     @abstractmethod
-    def lines(self) -> Iterator[bytes]:
+    def lines(self, brew: Brew) -> Iterator[bytes]:
         """The documents, as blocks of JSON Lines."""
 
     @abstractmethod
-    def examples(self) -> Iterator[bytes]:
+    def examples(self, brew: Brew) -> Iterator[bytes]:
         """If `lines` gave nothing: lines that show which columns there would have been."""
 
     @abstractmethod
@@ -52,12 +52,12 @@ class DocumentReader(Reader):
         self._cleanup = ExitStack()
         self._types: dict[str, Type] = {}
 
-    def survey(self, brew: Callable[[Iterable[Piece]], Iterator[Reach]]) -> None:
+    def survey(self, brew: Brew) -> None:
         documents, spool = self._documents, Spool(self._cleanup)
-        text = spool.add(documents.lines())
+        text = spool.add(documents.lines(brew))
         self.size_bytes = text.size
         if not text.size:
-            text = spool.add(documents.examples())
+            text = spool.add(documents.examples(brew))
         self._json = JsonLinesReader([(documents.label, text)], "document")
         self._json.survey(brew)
         found = self._json.schema

@@ -6,11 +6,13 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, pairwise
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, Field, field_validator
 
-from brewery.connectors.base import Extract, Folders, Reader, Source
+from brewery.connectors.base import Brew, Extract, Folders, Reader, Source
 from brewery.connectors.documents.columns import ID, FieldPath, value_at
 from brewery.connectors.documents.filters import as_filter, pasted_value
 from brewery.connectors.documents.reader import EXAMPLES, UTC_DATETIME, DocumentReader, Documents
@@ -26,6 +28,7 @@ from brewery.template import Template
 
 _LANGUAGES = {"script", "query_string", "simple_query_string", "regexp", "wildcard", "wrapper", "kql"}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?)?", re.ASCII)
+_encode = json.JSONEncoder(check_circular=False, ensure_ascii=False, separators=(",", ":")).encode
 
 
 def _paste(path: FieldPath, template: Template) -> Any:
@@ -98,10 +101,10 @@ class _Hits(Documents):
             if index["mappings"].get("_source", {}).keys() & {"includes", "excludes"}
         ]
 
-    def lines(self) -> Iterator[bytes]:
+    def lines(self, brew: Brew) -> Iterator[bytes]:
         return self._search(self._extract.query, self._extract.limit)
 
-    def examples(self) -> Iterator[bytes]:
+    def examples(self, brew: Brew) -> Iterator[bytes]:
         if blocks := list(self._search({}, EXAMPLES)):
             yield from blocks
             return
@@ -125,17 +128,23 @@ class _Hits(Documents):
         self._client.close()
 
     def _search(self, query: Json, limit: int | None) -> Iterator[bytes]:
-        encode = json.JSONEncoder(check_circular=False, ensure_ascii=False, separators=(",", ":")).encode
         request = {"query": query or {"match_all": {}}, **self._whole_documents}
-        for hits in all_hits(self._client, self.label, request, most_hits(self._indexes), limit):
-            if any("_source" not in hit for hit in hits):
-                raise DataError("the index does not store its documents: _source is disabled", Place(self.label))
-            with_id = self._extract.include_id
-            documents = [{ID: hit["_id"], **hit["_source"]} if with_id else hit["_source"] for hit in hits]
-            for name, seen in self._dates.items():
-                seen.update(_notation(value) for each in documents if (value := value_at(each, name)) is not None)
-            # Half of a surrogate pair goes back to its escape, which makes a bad row.
-            yield ("\n".join(map(encode, documents)) + "\n").encode(errors="backslashreplace")
+        with ThreadPoolExecutor(1) as thread:  # It writes out one page while the server finds the next.
+            pages = all_hits(self._client, self.label, request, most_hits(self._indexes), limit)
+            blocks = (thread.submit(self._lines_of, hits) for hits in pages)
+            for block, _ in pairwise(chain(blocks, [None])):
+                assert block
+                yield block.result()
+
+    def _lines_of(self, hits: list[Json]) -> bytes:
+        if any("_source" not in hit for hit in hits):
+            raise DataError("the index does not store its documents: _source is disabled", Place(self.label))
+        with_id = self._extract.include_id
+        documents = [{ID: hit["_id"], **hit["_source"]} if with_id else hit["_source"] for hit in hits]
+        for name, seen in self._dates.items():
+            seen.update(_notation(value) for each in documents if (value := value_at(each, name)) is not None)
+        # Half of a surrogate pair goes back to its escape, which makes a bad row.
+        return ("\n".join(map(_encode, documents)) + "\n").encode(errors="backslashreplace")
 
 
 def _notation(value: Any) -> Type:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from itertools import tee
 from typing import Any
 
 from brewery import native
+from brewery.connectors.base import Brew
 from brewery.connectors.files.lines import Texts
 from brewery.connectors.files.source import FileReader
 from brewery.connectors.json.columns import JsonSample, settle_columns, why_text
 from brewery.connectors.json.pieces import JsonKeys, JsonRows, Path, Pick
 from brewery.errors import DataError, Place, shorten
 from brewery.native._codec import Holds, JsonLines
-from brewery.piece import BATCH_BYTES, Extent, File, Piece, Reach
+from brewery.piece import BATCH_BYTES, Extent, File, Piece
 from brewery.schema import HIDDEN_MARK, MAX_COLUMNS, STR, Column, Sample, title
 
 _CELLS_PER_PIECE = 4 << 20
@@ -47,7 +48,7 @@ class JsonLinesReader(FileReader):
         """The average size of a row, where rows are shortest."""
         self._columns: dict[str, Pick] = {}
 
-    def survey(self, brew: Callable[[Iterable[Piece]], Iterator[Reach]]) -> None:
+    def survey(self, brew: Brew) -> None:
         sent, kept = tee(self._texts.pieces(JsonKeys(columns={}, unit=self._unit), BATCH_BYTES))
         place = offset = line = 0
         for reach, piece in zip(brew(sent), kept, strict=True):

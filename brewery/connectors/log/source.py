@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
@@ -12,6 +12,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
+from brewery.connectors.base import Brew
 from brewery.connectors.files.inputs import Input
 from brewery.connectors.files.lines import Texts
 from brewery.connectors.files.source import Encoding, FileConnection, FileReader, FileSource
@@ -21,7 +22,7 @@ from brewery.connectors.log.presets import PATTERNS, Preset, forms_of
 from brewery.errors import DataError, JobError, Place
 from brewery.expr import grouped
 from brewery.model import Names
-from brewery.piece import Extent, Piece, Reach, cut, read
+from brewery.piece import Extent, Piece, cut, read
 from brewery.schema import STR, Column, Sample
 
 _NAMED_GROUP = re.compile(r"\(\?P?<\w")
@@ -102,7 +103,7 @@ class LogReader(FileReader):
         self._blank = blank
         self.size_bytes = self._texts.size_bytes
 
-    def survey(self, brew: Callable[[Iterable[Piece]], Iterator[Reach]]) -> None:
+    def survey(self, brew: Brew) -> None:
         (reach,) = brew([LogSample(**asdict(self._blank)).with_parts([self._texts.sample()])])
         if not reach.findings:
             raise JobError(f"`connection.pattern` {_NO_GROUPS}")

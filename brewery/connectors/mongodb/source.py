@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AliasChoices, Field
 
-from brewery.connectors.base import Extract, Folders, Reader, Source
+from brewery.connectors.base import Brew, Extract, Folders, Reader, Source
 from brewery.connectors.documents.columns import ID, FieldPath
 from brewery.connectors.documents.filters import as_filter, pasted_value
 from brewery.connectors.documents.reader import EXAMPLES, DocumentReader, Documents
@@ -22,7 +22,7 @@ from brewery.template import Template
 if TYPE_CHECKING:
     from brewery.connectors.mongodb.client import Db
 
-_BLOCK_CHARACTERS = 1 << 20
+_BATCH_SIZE = 10_000
 _TYPE_MARKS = {"$oid", "$date", "$numberDecimal", "$numberLong", "$numberInt", "$numberDouble", "$uuid", "$binary"}
 
 
@@ -65,12 +65,12 @@ class MongoSource(Source):
 
 class _Found(Documents):
     def __init__(self, database: Db, extract: MongoExtract) -> None:
-        from brewery.connectors.mongodb.lines import Lines
+        from brewery.connectors.mongodb.columns import Columns
 
         self.label = extract.collection
         self._database = database
         self._limit = extract.limit or 0
-        self._lines = Lines()
+        self._columns = Columns()
         self._filter = _with_types(extract.filter, Place(self.label))
         with reporting(self.label):
             names = database.list_collection_names(authorizedCollections=True, nameOnly=True)
@@ -78,32 +78,30 @@ class _Found(Documents):
             hint = did_you_mean(self.label, sorted(names)) if names else "It has none at all: is its name right?"
             raise JobError(f"the database {database.name!r} has no such collection", Place(self.label), hint)
 
-    def lines(self) -> Iterator[bytes]:
-        yield from self._find(self._filter, self._limit)
-        if names := [name for name in self._lines.names_with_object_ids() if name != ID]:
+    def lines(self, brew: Brew) -> Iterator[bytes]:
+        yield from self._find(self._filter, self._limit, brew)
+        if names := [name for name in self._columns.with_object_ids() if name != ID]:
             self.notes = [f"{self.label}: the ObjectIds in {', '.join(names)} are read as text"]
 
-    def examples(self) -> Iterator[bytes]:
+    def examples(self, brew: Brew) -> Iterator[bytes]:
         yield b'{"_id":null}\n'
-        yield from self._find({}, EXAMPLES)
+        yield from self._find({}, EXAMPLES, brew)
 
     def type_of(self, name: str, found: Column) -> Type:
-        return self._lines.type_of(name, found.type)
+        return self._columns.type_of(name, found.type)
 
     def close(self) -> None:
         self._database.client.close()
 
-    def _find(self, filter: dict[str, Any], limit: int) -> Iterator[bytes]:
-        with reporting(self.label), self._database[self.label].find(filter, limit=limit) as cursor:
-            block: list[str] = []
-            size = 0
-            for document in cursor:
-                block.append(self._lines.line(document) + "\n")
-                size += len(block[-1])
-                if size > _BLOCK_CHARACTERS:
-                    yield "".join(block).encode()
-                    block, size = [], 0
-            yield "".join(block).encode()
+    def _find(self, filter: dict[str, Any], limit: int, brew: Brew) -> Iterator[bytes]:
+        from brewery.connectors.mongodb.pieces import BsonDocuments
+
+        collection = self._database[self.label]
+        with reporting(self.label), collection.find_raw_batches(filter, limit=limit, batch_size=_BATCH_SIZE) as answers:
+            for reach in brew(BsonDocuments(parts=[answer], label=self.label) for answer in answers):
+                lines, *noted = reach.findings
+                self._columns.enter(*noted)
+                yield lines
 
 
 def _with_types(value: Any, place: Place) -> Any:
