@@ -17,6 +17,8 @@ _LINE_BREAK = re.compile(rb"\r\n?|\n")
 _CANDIDATES = 2048
 """The line breaks to try, which is how many a quoted cell may hold before guesses start to fail."""
 _PROBE_BYTES = 512
+_PROBE_RECORDS = 4
+"""A line of a long quoted cell often passes for a record, but several in a row seldom do."""
 _PROBE_LIMIT_BYTES = 64 << 10
 _GLIMPSE_BYTES = 2048
 _MAX_MISSES = 16
@@ -27,12 +29,24 @@ def guess_start(data: native.Bytes, dialect: native.Dialect, final: bool) -> int
     """Return the first line start after byte 0 from which the next few records read cleanly, or else the very first."""
     settings, size = dialect.native(), len(data)
     first = None
+
+    def reads_cleanly(start: int) -> bool:
+        at, limit, records = start, min(size, start + _PROBE_LIMIT_BYTES), 0
+        while records < _PROBE_RECORDS and at < limit:
+            probe = native.Cells(data, settings, at, at + _PROBE_BYTES, limit, final and limit == size)
+            # After lines that were no records, a lone quote most likely ends the cell that they were part of.
+            suspect = probe.record(0) if at == start != first and probe.height else ""
+            if probe.bad_records or (dialect.quote and suspect.count(dialect.quote) % 2):
+                return False
+            at, records = probe.end, records + probe.height
+            if not probe.complete:
+                return records > 0
+        return True
+
     for line_break in islice(_LINE_BREAK.finditer(memoryview(data)), _CANDIDATES):
         start = line_break.end()
         first = first or start
-        limit = min(size, start + _PROBE_LIMIT_BYTES)
-        probe = native.Cells(data, settings, start, start + _PROBE_BYTES, limit, final and limit == size)
-        if not probe.bad_records and (probe.complete or probe.height):
+        if reads_cleanly(start):
             return start
     return first or size
 

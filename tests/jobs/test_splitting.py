@@ -8,10 +8,10 @@ from random import Random
 
 import pytest
 
-from brewery.boundaries import glimpse
+from brewery.boundaries import glimpse, guess_start
 from brewery.connectors.csv.pieces import SLACK_BYTES
 from brewery.errors import DataError
-from brewery.native import Dialect
+from brewery.native import Dialect, padded
 from brewery.piece import BATCH_BYTES, Extent, File
 from tests.steps.oracle import line
 
@@ -127,6 +127,18 @@ def test_records_longer_than_a_chunk(job, length, sizes, tail):
         assert_reads_like_python(job.write(text), {"in.csv": text}, sizes)
     finally:
         csv.field_size_limit(limit)
+
+
+@pytest.mark.parametrize(
+    ("before", "record"),
+    [
+        pytest.param(f'x\nlike,{"a" * 600},record\nend",5\n', '1,"a\nb",2\n', id="a line within a cell"),
+        pytest.param('x\nwords\nits,end",5\n', '1,"a\nb",2\n', id="the end of a cell"),
+        pytest.param("x\n", '1,5",2\n', id="a quote that is text"),
+    ],
+)
+def test_a_guess_is_not_fooled(before, record):
+    assert guess_start(padded([(before + record * 9).encode()]), Dialect(3), True) == len(before)
 
 
 def test_a_glimpse_finds_whole_records_that_are_longer_than_its_window(tmp_path):
