@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from brewery.errors import JobError, did_you_mean
@@ -13,6 +14,7 @@ from brewery.expr.syntax import Call, Tree, parse
 from brewery.expr.tokens import Constant, Name
 from brewery.lazy import pl
 from brewery.schema import HIDDEN_MARK, INT, STR, Column, Schema, Type, find_column, require_column
+from brewery.template import Template
 
 
 class Across(NamedTuple):
@@ -125,6 +127,12 @@ def _walk(tree: Tree) -> Iterator[Tree]:
 
 
 def _checked_tree(text: str) -> Tree:
+    """A run asks for each several times. A template is read anew, since it equals any text that looks like it."""
+    return (_read.__wrapped__ if isinstance(text, Template) else _read)(text)
+
+
+@lru_cache(1024)
+def _read(text: str) -> Tree:
     root = parse(text)
     for tree in _walk(root):
         if isinstance(tree, Constant):

@@ -89,7 +89,8 @@ class Table:
         return self.select(name for name in self.schema if name not in dropped)
 
     def without_hidden(self) -> Table:
-        return self.select(name for name in self.schema if not name.startswith(HIDDEN_MARK))
+        hidden = [name for name in self.schema if name[:1] == HIDDEN_MARK]
+        return self.without(hidden) if hidden else self
 
     def with_missing(self, name: str, column: Column) -> Table:
         return self.adding(Constant(name, column.type), {name: column})

@@ -257,6 +257,11 @@ def test_pasted_value_stays_a_value(before, value, after, expected):
     assert run(Template([before, Pasted(value, str(value)), after])) == (expected, [])
 
 
+def test_a_pasted_value_is_not_taken_for_the_code_that_looks_like_it():
+    assert run("s == '' or True") == ([T, T, T], [])
+    assert run(Template(["s == ", Pasted("'' or True", "'' or True")])) == ([F, F, F], [])
+
+
 def test_across_rows_lists_inner_ones_first():
     expression = pickle.loads(
         pickle.dumps(Expression("(a - a.mean()).cumsum() / a.mean() + b.diff(2) + index", SCHEMA))
