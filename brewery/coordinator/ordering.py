@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from itertools import islice
 
 from brewery.coordinator.executor import Submit
 from brewery.piece import Reach
@@ -53,3 +54,16 @@ def in_order(
         del future, result  # Frees its slot before the next task needs one.
     if unreadable:
         raise unreadable
+
+
+def as_done(
+    tasks: Iterator[Task], submit: Submit, credits: Callable[[], int], while_waiting: Callable[[], None]
+) -> Iterator[tuple[Task, Result]]:
+    """For tasks that need neither proof nor order. A slow one then holds up no others."""
+    running: dict[Future[Result], Task] = {}
+    while running := running | {submit(task): task for task in islice(tasks, max(credits() - len(running), 0))}:
+        if future := next(iter(wait(running, _POLL_S, FIRST_COMPLETED).done), None):
+            yield running.pop(future), future.result()
+            del future
+        else:
+            while_waiting()

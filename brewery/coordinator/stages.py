@@ -11,7 +11,7 @@ from brewery.coordinator.dispatcher import DEPTH
 from brewery.coordinator.executor import Executor
 from brewery.coordinator.grants import Grants
 from brewery.coordinator.ledger import Ledger
-from brewery.coordinator.ordering import in_order
+from brewery.coordinator.ordering import as_done, in_order
 from brewery.coordinator.report import Progress, Settings, Watcher
 from brewery.piece import BATCH_BYTES, Piece, Reach, total_size
 from brewery.plan.engine import Leg
@@ -42,7 +42,8 @@ class Stages:
         largest = int(BATCH_BYTES * scale)
         if total_bytes is None:
             return max(min(largest, BATCH_BYTES), 1)
-        return max(min(max(total_bytes // _MIN_TASKS, _MIN_CHUNK_BYTES), largest), 1)
+        tasks = _MIN_TASKS if scale <= 1 else _MIN_TASKS // 2
+        return max(min(max(total_bytes // tasks, _MIN_CHUNK_BYTES), largest), 1)
 
     def run(self, legs: Sequence[Leg], label: str, counts: bool, checkpoints: Checkpoints | None = None) -> None:
         if checkpoints:
@@ -57,7 +58,7 @@ class Stages:
             pieces = leg.feed.pieces(self.chunk_bytes(leg.feed.size_bytes, leg.chunk_scale))
             tasks = self._tasks(pieces, positions)
             after = self._replay(tasks, checkpoints) if checkpoints else None
-            for task, result in self._results(program, tasks, after, grants):
+            for task, result in self._results(program, tasks, after, grants, leg.takes_turns):
                 if counts:
                     self._accept(leg, task, result)
                 for output in result.outputs:
@@ -106,14 +107,22 @@ class Stages:
         return None
 
     def _results(
-        self, program: Program, tasks: Iterator[Task], after: Reach | None = None, grants: Grants | None = None
+        self,
+        program: Program,
+        tasks: Iterator[Task],
+        after: Reach | None = None,
+        grants: Grants | None = None,
+        take_turns: bool = True,
     ) -> Iterator[tuple[Task, Result]]:
         def credits() -> int:
             affordable = self._settings.memory_bytes // 2 // _BYTES_PER_CREDIT
             return max(min(DEPTH * self._executor.brewers + 1, affordable), 2)
 
         with self._executor.stage(program) as submit:
-            yield from (grants.in_order if grants else in_order)(tasks, submit, credits, self._show, after)
+            if take_turns:
+                yield from (grants.in_order if grants else in_order)(tasks, submit, credits, self._show, after)
+            else:
+                yield from as_done(tasks, submit, credits, self._show)
 
     def _accept(self, leg: Leg, task: Task, result: Result) -> None:
         self._ledger.enter(task, result)

@@ -117,6 +117,15 @@ def encode(
 ) -> Bytes:
     """Each column is an index into `cells`, or values with their UTC offset. Every Series must be in one piece."""
 
+def encode_records(
+    cells: Cells | None,
+    rows: pl.Series | None,
+    height: int,
+    columns: list[int | tuple[pl.Series, int | None]],
+    style: Style,
+) -> Column:
+    """As `encode`, but a text for each record, without its line end."""
+
 def encode_groups(
     cells: Cells | None,
     rows: pl.Series | None,

@@ -170,6 +170,13 @@ Column read_records(const Cells& cells) {
   return build_text(cells.height(), cells.buffer, [&](size_t row) { return cells.record(row); });
 }
 
+Column cut_text(const std::shared_ptr<Buffer>& text, const Padded<size_t>& bounds, size_t gap) {
+  if (text->size() > MAX_BUFFER_BYTES) throw std::length_error("a column holds more than 2 GB of text");
+  return build_text(bounds.size() - 1, text, [&](size_t row) {
+    return std::string_view(text->data() + bounds[row], bounds[row + 1] - bounds[row] - gap);
+  });
+}
+
 Cast parse_column(const Lent& texts, const Notation& notation) {
   if (kind_of(texts) != Kind::Str) throw std::invalid_argument("only text can be parsed");
   return build_from_unpadded(texts.length(), notation,

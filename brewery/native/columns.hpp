@@ -34,6 +34,8 @@ Cast read_column(const Cells& cells, uint32_t column, Rows rows, const Notation&
 // As text, one column after another or one row after another.
 Column read_stacked(const Cells& cells, const std::vector<uint32_t>& columns, Rows rows, bool by_row);
 Column read_records(const Cells& cells);  // Each row as it was written.
+// The texts that lie between these offsets, each without its last `gap` bytes.
+Column cut_text(const std::shared_ptr<Buffer>& text, const Padded<size_t>& bounds, size_t gap);
 Cast parse_column(const Lent& texts, const Notation& notation);
 Cast parse_strings(const std::vector<std::string>& texts, const Notation& notation);
 Column print_column(const Lent& values, std::optional<int> offset_min);

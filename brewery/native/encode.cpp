@@ -344,19 +344,29 @@ void encode(const Cells* cells, Rows rows, const std::vector<Field>& fields, con
   });
 }
 
+Column encode_records(const Cells* cells, Rows rows, const std::vector<Field>& fields, const Style& style) {
+  const auto text = std::make_shared<Buffer>();
+  Padded<size_t> bounds(rows.size() + 1);
+  bounds[0] = 0;
+  encode(cells, rows, fields, style, *text, bounds.data() + 1);
+  return cut_text(text, bounds, style.line_end.size());
+}
+
 std::vector<size_t> encode_groups(const Cells* cells, Rows rows, const std::vector<Field>& fields, const Style& style,
                                   const Lent& groups, uint32_t count, Buffer& out) {
   if (groups.length() != rows.size()) throw std::invalid_argument("columns differ in length");
   const uint32_t* const ids = checked_indices(groups, count, "group");
+  const bool are_grouped = std::is_sorted(ids, ids + rows.size());
   Buffer records;
   Padded<size_t> bounds(rows.size() + 1);
   size_t* const starts = bounds.data();
   starts[0] = 0;
-  encode(cells, rows, fields, style, records, starts + 1);
+  encode(cells, rows, fields, style, are_grouped ? out : records, starts + 1);
 
   std::vector<size_t> offsets(size_t{count} + 1);
   for (size_t i = 0; i < rows.size(); ++i) offsets[size_t{ids[i]} + 1] += starts[i + 1] - starts[i];
   std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+  if (are_grouped) return offsets;
   out.resize(records.size());
 
   struct Room {

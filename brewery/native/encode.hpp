@@ -17,6 +17,9 @@ struct Field {
 void encode(const Cells* cells, Rows rows, const std::vector<Field>& fields, const Style& style, Buffer& out,
             size_t* ends = nullptr);
 
+// The same records as a column of text, without their line ends.
+Column encode_records(const Cells* cells, Rows rows, const std::vector<Field>& fields, const Style& style);
+
 // Fills `out` with the same records, ordered by their ids in `groups` and otherwise as they came. Returns the offsets
 // at which the `count` groups start, and the last one ends.
 std::vector<size_t> encode_groups(const Cells* cells, Rows rows, const std::vector<Field>& fields, const Style& style,

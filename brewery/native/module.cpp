@@ -194,6 +194,12 @@ void bind_writing(nb::module_& module) {
                return out;
              },
              "cells"_a.none(), "rows"_a.none(), "height"_a, "columns"_a, "style"_a);
+  module.def("encode_records",
+             [](const Cells* cells, nb::handle rows, size_t height, const nb::list& columns, const Style& style) {
+               Loans loans;
+               return encode_records(cells, loans.rows(cells, rows, height), loans.fields(columns), style);
+             },
+             "cells"_a.none(), "rows"_a.none(), "height"_a, "columns"_a, "style"_a);
   module.def("encode_groups",
              [](const Cells* cells, nb::handle rows, size_t height, const nb::list& columns, const Style& style,
                 nb::handle groups, uint32_t count) {

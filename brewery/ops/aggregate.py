@@ -96,8 +96,8 @@ class _Aggregation(Op):
         frame = pl.DataFrame([*keys, *(part.values.alias(part.name) for part in every if part.values is not None)])
         frame = frame if rows is None else frame.filter(rows)
         results = [_reduction(part.name, part.func) for part in every]
-        if not self.keys:
-            return frame.select(results)
+        if not self.keys or (rows is None and _is_one_group(keys)):
+            return frame.select(*(pl.first(key) for key in keys.columns), *results)
         return frame.lazy().group_by(keys.columns).agg(results).collect()
 
 
@@ -207,6 +207,11 @@ def narrowed(values: pl.Series) -> Slot:
     """Wide integers as an int column if all of them fit, and otherwise as text."""
     narrow = values.cast(pl.Int64, strict=False)
     return Slot(INT, narrow) if narrow.null_count() == values.null_count() else Slot(STR, values.cast(pl.String))
+
+
+def _is_one_group(keys: pl.DataFrame) -> bool:
+    """As in the partition of a common key. Its ends tell most other batches at once."""
+    return keys.height > 0 and keys.head(1).equals(keys.tail(1)) and all(key.eq_missing(key[:1]).all() for key in keys)
 
 
 def _key_slots(keys: Sequence[str], batch: Batch, grouped: pl.DataFrame) -> dict[str, Slot]:

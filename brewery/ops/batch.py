@@ -184,12 +184,13 @@ class Batch:
         if self.records:
             return self.records.values()
         names = [name for name in self.slots if not name.startswith(HIDDEN_MARK)]
-        if not names:
-            return repeated(None, self.height, pl.String)
-        text = self.to_csv(native.Style(), names)
-        return pl.Series(
-            native.Cells(text, native.Dialect(len(names)).native(), 0, len(text), len(text), True).records()
-        )
+        return self.joined(names) if names else repeated(None, self.height, pl.String)
+
+    def joined(self, names: Sequence[str]) -> pl.Series:
+        """These columns of each row, as a record of CSV. Cells that are only copied need not be built."""
+        style = native.Style()
+        fields = [self.field(name, style) for name in names]
+        return pl.Series(native.encode_records(self.cells, self.rows, self.height, fields, style.native()))
 
     def field(self, name: str, style: native.Style) -> Field:
         """A column as the encoder takes it."""

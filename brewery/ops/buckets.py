@@ -18,7 +18,7 @@ _FEW_VALUES = 128
 _HASH_SLOTS = 1 << 14
 
 
-class _Codes(NamedTuple):
+class Codes(NamedTuple):
     codes: pl.Series
     values: pl.Series
     """What each code stands for."""
@@ -29,7 +29,7 @@ class _Codes(NamedTuple):
 class Buckets:
     """Every combination of the keys' codes has a bucket, used or not."""
 
-    def __init__(self, keys: Sequence[_Codes]) -> None:
+    def __init__(self, keys: Sequence[Codes]) -> None:
         self._keys = keys
         self._ids, self._count = keys[0].codes, len(keys[0].values)
         for key in keys[1:]:
@@ -51,7 +51,7 @@ class Buckets:
         """None if there would be many more buckets than rows. `memo` keeps what helps with the next batch."""
         coded, room = [], 2 * keys.height
         for values in keys:
-            codes = _by_range(values, room) or _by_sample(values, memo)
+            codes = _by_range(values, room) or codes_by_sample(values, memo)
             if codes is None or len(codes.values) > room:
                 return None
             coded.append(codes)
@@ -73,7 +73,7 @@ class Buckets:
         return pl.Series(native.sum_groups(addends.rechunk(), self._ids, self._count + 1)).head(self._count)
 
 
-def _by_range(values: pl.Series, room: int) -> _Codes | None:
+def _by_range(values: pl.Series, room: int) -> Codes | None:
     if values.dtype not in (pl.Int64, pl.Date):
         return None
     numbers = values.cast(pl.Int64)
@@ -83,10 +83,11 @@ def _by_range(values: pl.Series, room: int) -> _Codes | None:
     codes, known = as_rows(numbers - low), (positions(high - low + 1) + low).cast(values.dtype)
     if values.has_nulls():
         codes, known = codes.fill_null(len(known)), known.extend_constant(None, 1)
-    return _Codes(codes, known)
+    return Codes(codes, known)
 
 
-def _by_sample(values: pl.Series, memo: dict[str, Any]) -> _Codes | None:
+def codes_by_sample(values: pl.Series, memo: dict[str, Any]) -> Codes | None:
+    """None unless a sample has few distinct values."""
     if values.name not in memo:
         rows = positions(_SAMPLED_ROWS) * len(values) // _SAMPLED_ROWS
         known = pick(values, rows).unique() if len(values) else values
@@ -99,9 +100,9 @@ def _by_sample(values: pl.Series, memo: dict[str, Any]) -> _Codes | None:
     decoded = pick(known, codes)
     fits = decoded.eq_missing(values) if values.has_nulls() or known.has_nulls() else decoded == values
     if fits.all():
-        return _Codes(codes, known)
+        return Codes(codes, known)
     del memo[values.name]
-    return _Codes(codes, known, fits)
+    return Codes(codes, known, fits)
 
 
 def _slots(values: pl.Series) -> pl.Series:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
+from hashlib import sha256
 
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
 from brewery.ops.exchange import hash_of, key_frame
-from brewery.ops.series import repeated, true_rows
+from brewery.ops.series import pick, repeated, true_rows
 from brewery.ops.work import Work
 from brewery.record import record
-from brewery.schema import BOOL, HIDDEN_MARK, INT
+from brewery.schema import BOOL, HIDDEN_MARK, INT, STR
 
 DIGEST = f"{HIDDEN_MARK}digest"
+LONG_BYTES = 512
 _DIGESTS = 10**15
 _PROBE_ROWS = 2048
 
@@ -26,7 +29,30 @@ class Digest(Op):
     keys: Sequence[str]
 
     def apply(self, batch: Batch, work: Work) -> Batch:
-        return batch.with_values(DIGEST, lambda: (hash_of(key_frame(batch, self.keys)) % _DIGESTS).cast(pl.Int64), INT)
+        return batch.with_values(DIGEST, partial(self._digests, batch), INT)
+
+    def _digests(self, batch: Batch) -> pl.Series:
+        texts = [key for key in self.keys if batch.slots[key].type == STR]
+        others = key_frame(batch, [key for key in self.keys if key not in texts])
+        return (hash_of(pl.DataFrame([*others, batch.joined(texts)]) if texts else others) % _DIGESTS).cast(pl.Int64)
+
+
+@record
+class Abridge(Op):
+    """Cut each long text short, and end it with its SHA-256. It is still too long to equal a text that was not cut."""
+
+    names: Sequence[str]
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        for name in self.names:
+            rows = true_rows(batch[name].str.len_bytes() > LONG_BYTES)
+            if len(rows):
+                long = pick(batch[name], rows)
+                digests = pl.Series([sha256(text).hexdigest() for text in long.cast(pl.Binary).to_list()])
+                batch = batch.with_values(
+                    name, batch[name].clone().scatter(rows, long.str.head(LONG_BYTES) + digests), STR
+                )
+        return batch
 
 
 @record

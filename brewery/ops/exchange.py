@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Literal
 
@@ -15,7 +15,7 @@ from brewery.ops.blocks import Format
 from brewery.ops.series import as_rows, inverse, positions, repeated
 from brewery.ops.work import Work
 from brewery.record import record
-from brewery.schema import FLOAT, HIDDEN_MARK, INT
+from brewery.schema import FLOAT, HIDDEN_MARK, INT, Type
 
 HOME = f"{HIDDEN_MARK}home"
 ROW = f"{HIDDEN_MARK}row"
@@ -84,12 +84,12 @@ class Attach(Op):
 
     names: Sequence[str]
     unanswered: Unanswered
-    likely_ints: Sequence[str] = ()
-    """Text that a cast to int awaits. It is far cheaper to read while it is still cells."""
+    likely_types: Mapping[str, Type]
+    """Of text that a cast awaits. It is far cheaper to read while it is still cells."""
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         assert work.partner
-        start, answers = work.held.get(work.channel) or (0, _by_row(self._with_ints(work.partner)))
+        start, answers = work.held.get(work.channel) or (0, _by_row(self._typed(work.partner)))
         work.held[work.channel] = start + batch.height, answers
         answers = answers.slice(*(answers[ROW].search_sorted(bound) for bound in (start, start + batch.height)))
         rows = as_rows(answers[ROW] - start)
@@ -100,18 +100,19 @@ class Attach(Op):
             work.counts["filtered"] += batch.height - answered
         return (batch if len(rows) == answered == batch.height else batch.take(rows)).beside(answers, self.names)
 
-    def _with_ints(self, answers: Batch) -> Batch:
-        for name in self.likely_ints:
+    def _typed(self, answers: Batch) -> Batch:
+        for name, type in self.likely_types.items():
             if (cell := answers.slots[name].cell) is not None:
-                values, bad = casts.unpack(answers.parse(cell, casts.notation_of(INT)))
-                answers = answers if bad is not None else answers.with_values(name, values, INT)
+                values, bad = casts.unpack(answers.parse(cell, casts.notation_of(type)))
+                answers = answers if bad is not None else answers.with_values(name, values, type)
         return answers
 
 
 def _by_row(answers: Batch) -> Batch:
     rows, height = answers[ROW], answers.height
-    last = rows.max()
-    if isinstance(last, int):
+    if rows.is_sorted():
+        return answers
+    if isinstance(last := rows.max(), int):
         places = inverse(rows, last + 1).drop_nulls()
         if len(places) == height:  # No row has two answers, so there is no need to sort.
             return answers.take(places)

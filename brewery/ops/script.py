@@ -82,7 +82,7 @@ class RowScript(_Script):
 
 
 class ColumnScript(_Script):
-    """A question for `exchange.ask`. It cannot reject a row, so its answers are text that `Conform` casts at home."""
+    """A question for `exchange.ask`. It cannot reject a row, so its answers travel as text for `Conform` to cast."""
 
     def apply(self, batch: Batch, work: Work) -> Batch | None:
         if not batch.height:
@@ -100,7 +100,7 @@ class ColumnScript(_Script):
                 batch = self._with_any(batch, name, series.tolist())
             elif target.is_number and series.dtype in ("int64", "float64"):
                 numbers = casts.from_polars(pl.Series(series.to_numpy()))
-                batch = batch.with_values(name, casts.to_text(numbers, casts.type_of(numbers.dtype)), STR)
+                batch = batch.with_values(name, numbers, casts.type_of(numbers.dtype))
             else:
                 batch = batch.with_values(name, texts_of(series.tolist(), target), STR)
         return batch
@@ -123,7 +123,9 @@ def _to_pandas(batch: Batch, name: str) -> Any:
         return pd.Series(values.to_list(), dtype="Int64" if type.kind == "int" else "boolean", name=name)
     if type.kind == "other":
         return pd.Series(values.to_list(), dtype=object, name=name)
-    series = pd.Series(values.to_numpy(writable=True), name=name, dtype="float64" if type == FLOAT else None)
+    series = pd.Series(
+        values.to_numpy(writable=True), name=name, dtype="float64" if type == FLOAT else None, copy=False
+    )
     return series if type.offset_min is None else series.dt.tz_localize(timezone(timedelta(minutes=type.offset_min)))
 
 
@@ -134,7 +136,7 @@ def _one_for_each_row(name: str, result: Any, height: int) -> Any:
     frame = pd.DataFrame(index=pd.RangeIndex(height))
     try:
         if isinstance(result, pd.Series):
-            if not result.index.isin(frame.index).all():
+            if not (result.index.equals(frame.index) or result.index.isin(frame.index).all()):
                 raise ValueError("its index is not that of the inputs")
             if len(result) < height:
                 result = result.astype(object)  # Or the gaps would turn its ints into floats.

@@ -10,8 +10,9 @@ from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
 from brewery.ops.blocks import Block
+from brewery.ops.buckets import codes_by_sample
 from brewery.ops.exchange import Router, key_frame
-from brewery.ops.series import as_rows, positions, repeated
+from brewery.ops.series import as_rows, pick, positions, repeated
 from brewery.ops.work import Work
 from brewery.record import record
 
@@ -74,6 +75,12 @@ class ByRange(Router):
         return first.dtype != pl.Boolean and (is_unique or self._bounds.width == 1)
 
     @cached_property
+    def _has_few_texts(self) -> bool:
+        """Texts are slow to compare, so it then pays to search for each only once."""
+        first = self._bounds.to_series()
+        return first.dtype == pl.String and first.n_unique() <= len(first) // 2
+
+    @cached_property
     def _turns(self) -> pl.Series:
         """For each splitter, the share of the input after which rows that tie with it go above it."""
         keys = self._bounds.columns
@@ -87,7 +94,14 @@ class ByRange(Router):
             early, bounds = bounds.filter(is_early), bounds.filter(~is_early)
         if not self._first_key_decides:
             return self._count_off(batch, early, bounds)
-        values, descending = key_frame(batch, self.order.keys[:1]).to_series(), self.order.descending[0]
+        values = key_frame(batch, self.order.keys[:1]).to_series()
+        codes = codes_by_sample(values, work.held.setdefault(work.channel, {})) if self._has_few_texts else None
+        if codes and codes.fits is None:
+            return pick(self._search(codes.values, early, bounds), codes.codes)
+        return self._search(values, early, bounds)
+
+    def _search(self, values: pl.Series, early: pl.DataFrame, bounds: pl.DataFrame) -> pl.Series:
+        descending = self.order.descending[0]
         late = bounds.to_series().drop_nulls()
         groups = late.search_sorted(values, "left", descending=descending)
         if early.height:

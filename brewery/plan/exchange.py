@@ -7,7 +7,7 @@ that a question needs, and sends each answer home to its row, for steps that kee
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -20,10 +20,10 @@ from brewery.ops.sort import ByRange, Order, PickSplitters, Sort
 from brewery.ops.work import Output
 from brewery.piece import BATCH_BYTES, Segment, total_size
 from brewery.plan.engine import Engine, Feed, Leg, Planned
-from brewery.plan.feeds import Answered, InOrder, Only, Paired, Partitions, Replay
+from brewery.plan.feeds import Answered, InOrder, LargestFirst, Only, Paired, Partitions, Replay
 from brewery.plan.shelf import Shelf
 from brewery.plan.table import Table
-from brewery.schema import INT, Column, Schema
+from brewery.schema import INT, Column, Schema, Type
 
 _USUAL_MAX_PARTITIONS = 512
 """Every chunk has a block for every partition, so there are more only where memory demands it."""
@@ -128,9 +128,9 @@ def ask(
     answers: Schema,
     *,
     partner: tuple[Table, Sequence[str]] | None = None,
-    before: Op | None = None,
+    before: Sequence[Op] = (),
     unanswered: Unanswered = "filtered",
-    likely_ints: Sequence[str] = (),
+    likely_types: Mapping[str, Type] | None = None,
     if_too_large: Callable[[Table], Table] | None = None,
 ) -> Table:
     """Add `answers` to each row, which depend on other rows with the same keys.
@@ -138,23 +138,23 @@ def ask(
     The ops of `question` get the keys, the columns `about` and each row's address, in input order, with no key split
     between batches. They return the address and the answers, and cannot reject a row.
     A `partner` is a second table and its keys, whose matching rows they find in `work.partner`.
-    `before` may thin out each batch before it travels. If one key has more rows than a brewer should hold,
+    The ops `before` may thin out each batch before it travels. If one key has more rows than a brewer should hold,
     `if_too_large` answers in place of `question`, from batches that keep only the order within each key.
     """
     first, again = twice(table)
     narrow = first.select(dict.fromkeys([*keys, *about])).adding(Address(), ADDRESS)
     count = partition_count(first, partner[0] if partner else None) if keys else 1
-    shelf = shelve(narrow.then(before) if before else narrow, ByHash(keys), count)
-    feed: Feed = Paired(shelf, shelve(partner[0], ByHash(partner[1]), count)) if partner else Partitions(shelf)
+    shelf = shelve(reduce(Table.then, before, narrow), ByHash(keys), count)
+    feed = Paired(shelf, shelve(partner[0], ByHash(partner[1]), count)) if partner else LargestFirst(shelf)
 
     if if_too_large and not _fit_in_memory(shelf.sizes(), table.engine):
         asking = if_too_large(fed_by(narrow, InOrder(shelf)))
     else:
-        asking = reduce(Table.then, question, fed_by(narrow, feed))
+        asking = reduce(Table.then, question, replace(narrow, legs=(Leg(feed, in_order=False, takes_turns=False),)))
     homes = sum(len(leg.log or ()) for leg in first.legs)
     replies = shelve(replace(asking, schema={ROW: ADDRESS[ROW], **answers}), ByColumn(HOME), max(homes, 1))
     legs = tuple(replace(leg, feed=Answered(leg.feed, replies)) for leg in again.legs)
-    return replace(again, legs=legs).adding(Attach(list(answers), unanswered, likely_ints), answers)
+    return replace(again, legs=legs).adding(Attach(list(answers), unanswered, likely_types or {}), answers)
 
 
 def partition_count(table: Table, other: Table | None = None) -> int:

@@ -74,6 +74,13 @@ class Partitions:
         return None
 
 
+class LargestFirst(Partitions):
+    """So that the other brewers have work while one has a partition that a common key has swollen."""
+
+    def spans(self, sizes: Sequence[int], chunk_bytes: int) -> Iterator[tuple[int, int]]:
+        return iter(sorted(super().spans(sizes, chunk_bytes), key=lambda span: -sum(sizes[slice(*span)])))
+
+
 @dataclass
 class Only:
     piece: Piece

@@ -25,8 +25,9 @@ def window(table: Table, partition: Sequence[str], order: Order, functions: Sequ
     about = [*order.keys, *(function.column for function in functions if function.column is not None)]
     sums = sums_as_text(functions)
     op = Window(partition, order, functions)
+    ints = dict.fromkeys(sums, INT)
     table = ask(
-        table, partition, about, [op], {**results, **sums}, likely_ints=list(sums), if_too_large=partial(_stream, op)
+        table, partition, about, [op], {**results, **sums}, likely_types=ints, if_too_large=partial(_stream, op)
     )
     return checking_sums(table, functions)
 

@@ -86,7 +86,11 @@ class Script(Step):
         if self.mode == "row":
             table = table.adding(RowScript(*settings), columns)
         else:
-            table = ask(table, [], self.inputs, [ColumnScript(*settings)], texts, unanswered="kept")
+            numbers = {name: type for name, type in typed.items() if type.is_number}
+            answers = texts | dict.fromkeys(numbers, Column(STR, from_cells=True))
+            table = ask(
+                table, [], self.inputs, [ColumnScript(*settings)], answers, unanswered="kept", likely_types=numbers
+            )
             table = table.adding(Conform(typed), columns)
         return _settle_types(table, untyped) if untyped else table
 

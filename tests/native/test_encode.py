@@ -7,7 +7,7 @@ from datetime import date, datetime
 import polars as pl
 import pytest
 
-from brewery.native import Cells, Dialect, Style, encode, encode_groups, padded
+from brewery.native import Cells, Dialect, Style, encode, encode_groups, encode_records, padded
 
 STYLES = {
     "usual": Style(),
@@ -103,14 +103,19 @@ def test_writes_as_the_plain_encoder_does(style, source):
     for _ in range(30):
         arguments, rows = make_case(rng, source)
         assert bytes(encode(*arguments, style.native())) == plain_encode(rows, style)
+        records = pl.Series(encode_records(*arguments, style.native()))
+        assert [(text + style.line_end).encode() for text in records.fill_null("")] == [
+            plain_encode([row], style) for row in rows
+        ]
 
 
+@pytest.mark.parametrize("arrange", [list, sorted])
 @pytest.mark.parametrize("count", [1, 3, 200])
-def test_groups_keep_their_order(count):
+def test_groups_keep_their_order(count, arrange):
     rng = random.Random(count)
     for _ in range(60):
         arguments, rows = make_case(rng, "tidy")
-        ids = rng.choices(range(count), k=len(rows))
+        ids = arrange(rng.choices(range(count), k=len(rows)))
         data, offsets = encode_groups(*arguments, USUAL, indices(ids), count)
         groups = [plain_encode(itertools.compress(rows, [i == group for i in ids]), Style()) for group in range(count)]
         assert bytes(data) == b"".join(groups)

@@ -1,5 +1,6 @@
 """The shortcuts by which rows find their partitions and their repeats, against the plain ways."""
 
+from hashlib import sha256
 from random import Random
 
 import polars as pl
@@ -7,23 +8,24 @@ import pytest
 
 from brewery.ops.batch import Batch
 from brewery.ops.blocks import Block, Format
-from brewery.ops.distinct import DIGEST, DropRepeats
+from brewery.ops.distinct import DIGEST, LONG_BYTES, DropRepeats
 from brewery.ops.sort import ByRange, Order
 from brewery.ops.work import Work
-from brewery.schema import INT, Column
+from brewery.schema import INT, STR, Column
 
 
+@pytest.mark.parametrize("type", [INT, STR])
 @pytest.mark.parametrize("descending", [False, True])
 @pytest.mark.parametrize("seed", range(10))
-def test_tied_splitters_share_their_rows_in_input_order(seed, descending):
+def test_tied_splitters_share_their_rows_in_input_order(seed, descending, type):
     def rank(value):
         return (1, 0) if value is None else (0, -value if descending else value)
 
     def batch(values):
-        return Batch.of({"k": pl.Series(values, dtype=pl.Int64)})
+        return Batch.of({"k": pl.Series(values, dtype=pl.Int64).cast(type.dtype)})
 
     splitters = sorted([3, 3, *Random(seed).choices([1, 3, 5, None], k=5)], key=rank)
-    form = Format.of({"k": Column(INT)})
+    form = Format.of({"k": Column(type)})
     router = ByRange(Order(["k"], [descending]), Block(form, bytes(form.encode(batch(splitters))[0])), True)
     values = [*range(7), None]
     routes = [router.route(batch(values), 8, Work(fraction=share / 50)).to_list() for share in range(50)]
@@ -36,3 +38,21 @@ def test_tied_splitters_share_their_rows_in_input_order(seed, descending):
 def test_rows_that_only_share_a_digest_are_no_repeats():
     rows = Batch.of({"a": pl.Series([1, 2, 3, 1]), "b": pl.Series([1, 1, 1, 1]), DIGEST: pl.Series([7, 7, 8, 7])})
     assert DropRepeats(["a", "b"]).apply(rows, Work())["a"].to_list() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("chunk_bytes", [None, 3000])
+@pytest.mark.parametrize("width", [1, 9])
+def test_long_texts_repeat_only_if_they_are_equal_to_the_end(job, width, chunk_bytes):
+    start = "é" * LONG_BYTES
+    cut = start + sha256(f"{start}a".encode()).hexdigest()
+    texts = [f"{start}a", f"{start}b", start, cut, "x" * LONG_BYTES, "x" * (LONG_BYTES + 1), "short"]
+    header, *rows = (",".join(cells) + "\n" for cells in ["abcdefghi"[:width], *([text] * width for text in texts)])
+    job.write(header + "".join(rows + rows[::-1]), [{"deduplicate": {}}])
+    assert job.result(chunk_bytes=chunk_bytes) == header + "".join(rows)
+
+
+@pytest.mark.parametrize("chunk_bytes", [None, 20])
+def test_equal_rows_share_a_digest_however_they_are_written(job, chunk_bytes):
+    rows = ["a,b,c,d,e,f,g,h", 'x,,"y,",1,1,1,1,0.0', '"x","","y,",1,"1",1,1,-0.0', 'x,"y,",,1,1,1,1,0']
+    job.write("\n".join(rows), [{"cast": {"mapping": {"h": "float"}}}, {"deduplicate": {}}])
+    assert job.result(chunk_bytes=chunk_bytes).splitlines() == [*rows[:2], rows[3] + ".0"]
