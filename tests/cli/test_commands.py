@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import jsonschema
+import polars as pl
 import pytest
 import yaml
 
@@ -210,7 +211,8 @@ def test_each_manifest_has_a_schema_of_its_own(manifest):
     assert not validator.is_valid({"stepz": []})
 
 
-def test_the_coordinator_of_a_csv_job_loads_no_heavy_library(job):
+@pytest.mark.parametrize("type", ["csv", "parquet"])
+def test_the_coordinator_loads_no_heavy_library(job, type):
     steps = """
 - calculate: {column: share, expr: kegs / kegs.sum()}
 - join: {right: other, key: lot}
@@ -218,7 +220,10 @@ def test_the_coordinator_of_a_csv_job_loads_no_heavy_library(job):
 - sort: {by: kegs}
 - aggregate: {by: lot, agg: {share: sum}}
 """
-    job.write(DATA, STEPS_YAML + steps, other="lot,site\nA,north\n", rejects={"table": "rejects.csv"})
+    job.write(DATA, other="lot,site\nA,north\n")
+    pl.read_csv(job.path / "in.csv").write_parquet(job.path / "in.parquet")
+    source = {"type": type, "extract": {"table": f"in.{type}"}}
+    job.write(None, STEPS_YAML + steps, source=source, rejects={"table": "rejects.csv"})
     script = (
         "import sys; from brewery.cli import invoke; code = invoke(['run']);"
         "print(code, [name for name in ('polars.series', 'numpy', 'rich') if name in sys.modules])"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from brewery.connectors.parquet.footer import (
     span_of,
 )
 from brewery.connectors.parquet.pages import Pages
-from brewery.connectors.parquet.pieces import Band, Chunk, ParquetRows, damaged
+from brewery.connectors.parquet.pieces import Band, Chunk, Outline, ParquetRows, damaged
 from brewery.connectors.parquet.thrift import I64, Struct, get
 from brewery.errors import Place
 from brewery.lazy import pl
@@ -63,27 +64,29 @@ class ParquetFile:
             self._footer = {
                 field: footer[field] for field in (FileField.VERSION, FileField.METADATA) if field in footer
             }
-            self.dtypes = pl.read_parquet_schema(MAGIC + ending(footer, [], 0))
-            if not 0 < len(self.dtypes) == len(self._fields):
-                raise ValueError("its columns have no names, or share them")
+            self.outline = Outline(parts=[MAGIC + ending(footer, [], 0)], label=label, width=len(self._fields))
         self.weight = sum(group.weight for group in self._groups)
+
+    @cached_property
+    def dtypes(self) -> Mapping[str, pl.DataType]:
+        return self.outline.dtypes()
 
     def pieces(self, chunk_bytes: int, types: Mapping[str, Type]) -> Iterator[ParquetRows]:
         held: list[_Group] = []
         weight = 0
-        for group in self._groups:
-            is_huge = group.weight > 2 * SLICE_BYTES
-            if held and (is_huge or weight + group.weight > chunk_bytes):
-                yield self._whole(held, types)
-                held, weight = [], 0
-            if is_huge:
-                with self._reading():
+        with self._reading():
+            for group in self._groups:
+                is_huge = group.weight > 2 * SLICE_BYTES
+                if held and (is_huge or weight + group.weight > chunk_bytes):
+                    yield self._whole(held, types)
+                    held, weight = [], 0
+                if is_huge:
                     yield from self._slices(group, types)
-            else:
-                held.append(group)
-                weight += group.weight
-        if held:
-            yield self._whole(held, types)
+                else:
+                    held.append(group)
+                    weight += group.weight
+            if held:
+                yield self._whole(held, types)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -91,7 +94,7 @@ class ParquetFile:
             yield
         except (TypeError, LookupError, AttributeError):  # Thrift that is sound, but is not what Parquet puts there.
             raise damaged("its metadata is damaged", Place(self.label)) from None
-        except (ValueError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        except ValueError as error:
             raise damaged(error, Place(self.label)) from None
 
     def _read_groups(self, footer: Struct) -> Iterator[_Group]:

@@ -13,7 +13,7 @@ from brewery.errors import DataError, Place
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, Slot
 from brewery.ops.work import Work
-from brewery.piece import Part, Piece, read, size_of
+from brewery.piece import Part, Piece, Reach, read, size_of
 from brewery.record import keyword_record
 from brewery.schema import Type
 
@@ -60,6 +60,29 @@ class Band(NamedTuple):
             return pl.read_parquet(bytes(read(content)), parallel="none").get_columns()
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
             raise damaged(error, Place(label, column=self.names[0] if len(self.names) == 1 else None)) from None
+
+
+@keyword_record
+class Outline(Piece):
+    """A file without its rows. A brewer finds its columns, since Polars would take the coordinator long to import."""
+
+    label: str
+    width: int
+
+    def batches(self, work: Work) -> Iterator[Batch]:
+        """Each column's kind and UTC offset, or None if the file gives it no type."""
+        found = {name: None if dtype == pl.Null else casts.type_of(dtype)[:2] for name, dtype in self.dtypes().items()}
+        work.reach = Reach(findings=found)
+        return iter(())
+
+    def dtypes(self) -> Mapping[str, pl.DataType]:
+        try:
+            dtypes = pl.read_parquet_schema(bytes(read(self.parts)))
+        except (ValueError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            raise damaged(error, Place(self.label)) from None
+        if not 0 < len(dtypes) == self.width:
+            raise damaged("its columns have no names, or share them", Place(self.label))
+        return dtypes
 
 
 @keyword_record

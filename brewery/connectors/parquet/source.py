@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache, partial
+from typing import Any
 
 from brewery import casts
+from brewery.connectors.base import Brew
 from brewery.connectors.files.inputs import Input
 from brewery.connectors.files.source import FileReader, FileSource, require_same_columns
 from brewery.connectors.files.spool import Spool
 from brewery.connectors.parquet.file import ParquetFile
 from brewery.connectors.parquet.pieces import ParquetRows
 from brewery.errors import DataError, Place
-from brewery.lazy import pl
-from brewery.piece import BATCH_BYTES
+from brewery.piece import BATCH_BYTES, Part
 from brewery.schema import STR, Column, Sample, Type
 
 _SAMPLE_ROWS = 5000
@@ -33,14 +34,22 @@ class ParquetReader(FileReader):
 
     def __init__(self, files: Sequence[ParquetFile]) -> None:
         self._files = files
-        for file in files[1:]:
-            require_same_columns(file.label, file.dtypes, files[0].label, files[0].dtypes)
-        self._types = {name: _common_type(name, files) for name in files[0].dtypes}
+        self.size_bytes = sum(file.weight for file in files)  # Plans budget memory by it, so it is not the stored size.
+
+    def survey(self, brew: Brew) -> None:
+        unlike: dict[Part, ParquetFile] = {}
+        for file in self._files:
+            unlike.setdefault(file.outline.parts[0], file)
+        reaches = brew(file.outline for file in unlike.values())
+        found = {file: reach.findings for reach, file in zip(reaches, unlike.values(), strict=True)}
+        first = self._files[0]
+        for file, columns in found.items():
+            require_same_columns(file.label, columns, first.label, found[first])
+        self._types = {name: _common_type(name, found) for name in found[first]}
         self.schema = {
             name: Column(type, Sample(cache(partial(self._first_values, name))) if type == STR else None)
             for name, type in self._types.items()
         }
-        self.size_bytes = sum(file.weight for file in files)  # Plans budget memory by it, so it is not the stored size.
 
     def pieces(self, chunk_bytes: int) -> Iterator[ParquetRows]:
         for file in self._files:
@@ -57,9 +66,13 @@ class ParquetReader(FileReader):
         return values
 
 
-def _common_type(name: str, files: Sequence[ParquetFile]) -> Type:
+def _common_type(name: str, found: Mapping[ParquetFile, Any]) -> Type:
     """A file in which the column is all missing may not have given it a type."""
-    typed = [(casts.type_of(file.dtypes[name]), file.label) for file in files if file.dtypes[name] != pl.Null]
+    typed = [
+        (casts.type_of(file.dtypes[name]) if columns[name][0] == "other" else Type(*columns[name]), file.label)
+        for file, columns in found.items()
+        if columns[name]
+    ]
     for type, label in typed:
         if type != typed[0][0]:
             hint = "Read such files as a second source, cast the column, and add them with a `union` step."
