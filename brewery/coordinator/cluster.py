@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import zmq
 
+from brewery import native
 from brewery.coordinator.dispatcher import Deliver, Dispatcher, Fail, GiveUp, Instruction, Send
 from brewery.coordinator.executor import NoBrewers, Submit, keeps_killing
 from brewery.coordinator.link import Link, Peer, Stage
@@ -49,6 +50,7 @@ class Cluster:
         listen: tuple[Address, Keys] | None = None,
         dispatcher: Dispatcher | None = None,
     ) -> None:
+        _keep_freed_buffers()
         self._workers = usable_cores() if workers is None else workers
         self.takes_grants = listen is not None or self._workers >= _MANY_BREWERS
         self._dispatcher = dispatcher or Dispatcher()
@@ -225,6 +227,14 @@ class Cluster:
                 case GiveUp(task):
                     error = NoBrewers(self.waiting_for or "a brewer to start", self._dispatcher.patience_s)
                     self._pending.pop(task).future.set_exception(error)
+
+
+def _keep_freed_buffers() -> None:
+    """Each chunk that passes through here takes a few large buffers, which are slow to get anew from the kernel.
+
+    glibc keeps freed ones for reuse up to the largest size that it has seen freed, if that is under 32 MB.
+    """
+    native.Bytes(30 << 20)
 
 
 def _shut_down() -> OutsideError:
