@@ -102,6 +102,8 @@ class Cells:
     def lines(self) -> Column:
         """For each row, the line breaks between `begin` and its start."""
     def read(self, column: int, rows: pl.Series | None, notation: Notation) -> Cast: ...
+    def coded(self, column: int, rows: pl.Series | None) -> tuple[Column, Column] | None:
+        """Each row's UInt32 place among the distinct texts, and those; or None if there are over 256."""
     def stacked(self, columns: list[int], rows: pl.Series | None, by_row: bool) -> Column:
         """The text of these cells, one column after another or one row after another."""
 

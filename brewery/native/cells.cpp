@@ -9,6 +9,7 @@ namespace {
 
 // The two passes take turns, so that the second finds its bytes and marks in the nearest cache.
 constexpr uint32_t STRIP_BYTES = 8192;
+constexpr uint16_t CRLF = '\r' | '\n' << 8;
 
 // A quote that escapes itself is just a doubled quote.
 Dialect simplified(Dialect dialect) {
@@ -89,7 +90,7 @@ void Cells::read_regular_records(const Index& index, uint32_t stop) {
 
   rows_.reserve(rows_.size() + (mark_count - mark_) / width);
   uint32_t* row = rows_.data() + rows_.size();
-  size_t mark = mark_;
+  size_t mark = mark_, lf_marks = 0;
   // One more mark must be known, in case it is the LF of a CRLF.
   while (mark + width + 1 < mark_count) {
     const uint32_t* cell = marks + mark;
@@ -100,8 +101,9 @@ void Cells::read_regular_records(const Index& index, uint32_t stop) {
     if (to - from < width || to - from > MAX_RECORD_BYTES) break;
     if (trailing && to != cell[width - 1] + 1) break;
     *row++ = mark;
-    mark += width;
-    if (bytes[to] == '\r' && bytes[to + 1] == '\n') ++mark;
+    // As a branch that is guessed, this lets the next record start before the bytes of this one have been loaded.
+    if (__builtin_expect((load<uint16_t>(bytes + to) == CRLF) != lf_marks, 0)) lf_marks ^= 1;
+    mark += width + lf_marks;
   }
   if (Hasty) {
     const size_t records = row - rows_.data() - rows_.size();

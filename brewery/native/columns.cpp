@@ -125,6 +125,53 @@ Cast build_from_unpadded(size_t length, const Notation& notation, TextAt text_at
   });
 }
 
+// Calls `use` with a function that gives the column's padded text in each of `rows`.
+template <typename Use>
+auto with_texts(const Cells& cells, uint32_t column, Rows rows, Use use) {
+  if (column >= cells.dialect.width) throw std::out_of_range("no such column");
+  const Cells::Grid grid = cells.grid();
+  if (cells.verbatim && !cells.has_quotes) return use([=](size_t i) { return grid.run(rows[i], column, column); });
+  Buffer scratch;
+  return use([=, &cells, &scratch](size_t i) { return cells.value(grid.cell(rows[i], column), scratch); });
+}
+
+// The first eight bytes of padded text, with zeros for those that it lacks.
+uint64_t first_word(std::string_view text) {
+  return load<uint64_t>(text.data()) & (text.size() < 8 ? (1ULL << 8 * text.size()) - 1 : ~0ULL);
+}
+
+template <typename TextAt>
+std::optional<Coded> build_coded(size_t length, TextAt text_at) {
+  constexpr int SLOT_BITS = 11;
+  constexpr uint64_t MIXER = 0x9E3779B97F4A7C15;
+  struct Slot {
+    uint64_t word;
+    uint32_t size = UINT32_MAX, code;  // No text is so long, so this marks a free slot.
+  };
+  std::vector<Slot> slots(1 << SLOT_BITS);
+  std::vector<std::string> texts;
+  Column codes(format::ROWS, length, length * sizeof(uint32_t));
+  uint32_t* const out = codes.values<uint32_t>();
+
+  for (size_t row = 0; row < length; ++row) {
+    const std::string_view text = text_at(row);
+    const uint64_t word = first_word(text);
+    uint64_t hash = word * MIXER;
+    for (size_t at = 8; at < text.size(); at += 8) hash = (hash ^ hash >> 32 ^ first_word(text.substr(at))) * MIXER;
+    for (size_t place = hash >> (64 - SLOT_BITS);; ++place) {
+      Slot& slot = slots[place % (1 << SLOT_BITS)];
+      if (slot.size == UINT32_MAX) {
+        if (texts.size() == MAX_CODES) return std::nullopt;
+        slot = {word, static_cast<uint32_t>(text.size()), static_cast<uint32_t>(texts.size())};
+        texts.emplace_back(text);
+      }
+      out[row] = slot.code;
+      if (slot.word == word && slot.size == text.size() && (text.size() <= 8 || texts[slot.code] == text)) break;
+    }
+  }
+  return Coded{codes, parse_strings(texts, Notation()).values};
+}
+
 }  // namespace
 
 const uint32_t* checked_indices(const Lent& column, uint32_t count, const std::string& noun) {
@@ -143,14 +190,13 @@ Rows::Rows(size_t height, const Lent* picked)
     : picked_(picked ? checked_indices(*picked, height, "row") : nullptr), size_(picked ? picked->length() : height) {}
 
 Cast read_column(const Cells& cells, uint32_t column, Rows rows, const Notation& notation) {
-  if (column >= cells.dialect.width) throw std::out_of_range("no such column");
-  const Cells::Grid grid = cells.grid();
-  if (cells.verbatim && !cells.has_quotes) {
-    return build(rows.size(), notation, cells.buffer, [=](size_t i) { return grid.run(rows[i], column, column); });
-  }
-  Buffer scratch;
-  return build(rows.size(), notation, cells.buffer,
-               [=, &cells, &scratch](size_t i) { return cells.value(grid.cell(rows[i], column), scratch); });
+  return with_texts(cells, column, rows, [&](auto at) { return build(rows.size(), notation, cells.buffer, at); });
+}
+
+std::optional<Coded> read_coded(const Cells& cells, uint32_t column, Rows rows) {
+  return with_texts(cells, column, rows, [&](auto at) {
+    return vectorised([&] { return build_coded(rows.size(), at); });
+  });
 }
 
 Column read_stacked(const Cells& cells, const std::vector<uint32_t>& columns, Rows rows, bool by_row) {

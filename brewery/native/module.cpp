@@ -147,6 +147,14 @@ void bind_reading(nb::module_& module) {
           },
           "column"_a, "rows"_a.none(), "notation"_a)
       .def(
+          "coded",
+          [](const Cells& cells, uint32_t column, nb::handle rows) -> nb::object {
+            Loans loans;
+            const std::optional<Coded> coded = read_coded(cells, column, loans.rows(&cells, rows));
+            return coded ? nb::object(nb::make_tuple(coded->codes, coded->values)) : nb::none();
+          },
+          "column"_a, "rows"_a.none())
+      .def(
           "stacked",
           [](const Cells& cells, const std::vector<uint32_t>& columns, nb::handle rows, bool by_row) {
             Loans loans;

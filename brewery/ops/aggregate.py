@@ -111,14 +111,14 @@ class Reduce(_Aggregation):
             state: _parts(index, "sum" if state.is_sum else state.kind, self._inputs(batch, state))
             for index, state in enumerate(self.states)
         }
-        keys = key_frame(batch, self.keys)
         only_adds = all(state.is_sum or state.kind in ("count", "size") for state in parts)
-        if only_adds and (buckets := Buckets.of(keys, work.held.setdefault(work.channel, {}))):
+        if only_adds and (buckets := Buckets.of(batch, self.keys, work.held.setdefault(work.channel, {}))):
             grouped = _add_up(buckets, parts)
             if buckets.left_out is not None:
-                grouped = pl.concat([grouped, self._group(keys, parts, buckets.left_out)], how="vertical_relaxed")
+                rest = self._group(key_frame(batch, self.keys), parts, buckets.left_out)
+                grouped = pl.concat([grouped, rest], how="vertical_relaxed")
         else:
-            grouped = self._group(keys, parts)
+            grouped = self._group(key_frame(batch, self.keys), parts)
 
         slots = _key_slots(self.keys, batch, grouped)
         layers: list[dict[str, Slot]] = [{}]

@@ -11,7 +11,10 @@ from typing import Any, NamedTuple
 
 from brewery import native
 from brewery.lazy import pl
+from brewery.ops.batch import Batch
+from brewery.ops.exchange import key_values
 from brewery.ops.series import as_rows, pick, positions, repeated, true_rows
+from brewery.schema import DATE, INT, STR
 
 _SAMPLED_ROWS = 512
 _FEW_VALUES = 128
@@ -47,12 +50,12 @@ class Buckets:
         self.sizes = pick(sizes, self._used)
 
     @classmethod
-    def of(cls, keys: pl.DataFrame, memo: dict[str, Any]) -> Buckets | None:
+    def of(cls, batch: Batch, keys: Sequence[str], memo: dict[str, Any]) -> Buckets | None:
         """None if there would be many more buckets than rows. `memo` keeps what helps with the next batch."""
-        coded, room = [], 2 * keys.height
-        for values in keys:
-            codes = _by_range(values, room) or codes_by_sample(values, memo)
-            if codes is None or len(codes.values) > room:
+        coded, room = [], 2 * batch.height
+        for key in keys:
+            codes = _by_range(batch, key, room) or few_codes(batch, key, memo)
+            if codes is None or not 0 < len(codes.values) <= room:
                 return None
             coded.append(codes)
             room //= len(codes.values)
@@ -73,9 +76,19 @@ class Buckets:
         return pl.Series(native.sum_groups(addends.rechunk(), self._ids, self._count + 1)).head(self._count)
 
 
-def _by_range(values: pl.Series, room: int) -> Codes | None:
-    if values.dtype not in (pl.Int64, pl.Date):
+def few_codes(batch: Batch, key: str, memo: dict[str, Any]) -> Codes | None:
+    """None unless the key has few distinct values. Text that is still cells need not be built."""
+    slot = batch.slots[key]
+    if slot.type != STR or slot.cell is None or batch.cells is None:
+        return _by_sample(key_values(batch, key).alias(""), key, memo)
+    coded = batch.cells.coded(slot.cell, batch.rows)
+    return coded and Codes(*map(pl.Series, coded))
+
+
+def _by_range(batch: Batch, key: str, room: int) -> Codes | None:
+    if batch.slots[key].type not in (INT, DATE):
         return None
+    values = batch[key]
     numbers = values.cast(pl.Int64)
     low, high = numbers.min(), numbers.max()
     if not (isinstance(low, int) and isinstance(high, int)) or high - low >= room:
@@ -86,22 +99,21 @@ def _by_range(values: pl.Series, room: int) -> Codes | None:
     return Codes(codes, known)
 
 
-def codes_by_sample(values: pl.Series, memo: dict[str, Any]) -> Codes | None:
-    """None unless a sample has few distinct values."""
-    if values.name not in memo:
+def _by_sample(values: pl.Series, key: str, memo: dict[str, Any]) -> Codes | None:
+    if key not in memo:
         rows = positions(_SAMPLED_ROWS) * len(values) // _SAMPLED_ROWS
         known = pick(values, rows).unique() if len(values) else values
         if not 0 < len(known) <= _FEW_VALUES:
             return None
         table = repeated(0, _HASH_SLOTS, pl.UInt32).scatter(_slots(known), as_rows(positions(len(known))))
-        memo[values.name] = known, table
-    known, table = memo[values.name]
+        memo[key] = known, table
+    known, table = memo[key]
     codes = pick(table, _slots(values))
     decoded = pick(known, codes)
     fits = decoded.eq_missing(values) if values.has_nulls() or known.has_nulls() else decoded == values
     if fits.all():
         return Codes(codes, known)
-    del memo[values.name]
+    del memo[key]
     return Codes(codes, known, fits)
 
 

@@ -10,7 +10,7 @@ from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
 from brewery.ops.blocks import Block
-from brewery.ops.buckets import codes_by_sample
+from brewery.ops.buckets import few_codes
 from brewery.ops.exchange import Router, key_frame
 from brewery.ops.series import as_rows, pick, positions, repeated
 from brewery.ops.work import Work
@@ -94,11 +94,14 @@ class ByRange(Router):
             early, bounds = bounds.filter(is_early), bounds.filter(~is_early)
         if not self._first_key_decides:
             return self._count_off(batch, early, bounds)
-        values = key_frame(batch, self.order.keys[:1]).to_series()
-        codes = codes_by_sample(values, work.held.setdefault(work.channel, {})) if self._has_few_texts else None
+        codes = (
+            few_codes(batch, self.order.keys[0], work.held.setdefault(work.channel, {}))
+            if self._has_few_texts
+            else None
+        )
         if codes and codes.fits is None:
             return pick(self._search(codes.values, early, bounds), codes.codes)
-        return self._search(values, early, bounds)
+        return self._search(key_frame(batch, self.order.keys[:1]).to_series(), early, bounds)
 
     def _search(self, values: pl.Series, early: pl.DataFrame, bounds: pl.DataFrame) -> pl.Series:
         descending = self.order.descending[0]

@@ -246,3 +246,18 @@ def test_stacks_columns(by_row, expected):
     assert pl.Series(cells.stacked([2, 0], pl.Series([2, 0], dtype=pl.UInt32), by_row)).to_list() == expected
     with pytest.raises(IndexError):
         cells.stacked([3], None, by_row)
+
+
+@pytest.mark.parametrize("count", [1, 40, 256, 257])
+@pytest.mark.parametrize("shape", ["{}", "{}\0", "1234567{}", "the same long start {}", '"{},""a"""'])
+def test_reads_few_distinct_texts_as_codes(shape, count):
+    texts = ["", *map(shape.format, range(count - 1))]
+    rows = [*texts, *random.Random(count).choices(texts, k=2000)]
+    cells = scan("".join(f"x,{text}\n" for text in rows).encode(), Dialect(2))
+    coded = cells.coded(1, None)
+    if count > 256:
+        assert coded is None
+    else:
+        codes, values = map(pl.Series, coded)
+        assert len(values) == count
+        assert values[codes].to_list() == [text or None for text in cells.strings(1)]

@@ -7,6 +7,7 @@ from datetime import date, timedelta
 import polars as pl
 import pytest
 
+from brewery.ops.batch import Batch
 from brewery.ops.buckets import Buckets
 
 ROWS = 5000
@@ -25,13 +26,17 @@ KEYS = {
 }
 
 
+def buckets_of(keys, memo):
+    return Buckets.of(Batch.of({**keys.to_dict(), "other": pl.zeros(keys.height, eager=True)}), keys.columns, memo)
+
+
 @pytest.mark.parametrize("second", [None, "gaps", "rare text"])
 @pytest.mark.parametrize("first", KEYS)
 def test_each_row_is_in_the_bucket_of_its_keys_or_left_out(first, second):
     rng = random.Random(1)
     columns = [[KEYS[name](rng) for _ in range(ROWS)] for name in (first, second) if name]
     keys = pl.DataFrame([pl.Series(str(index), values) for index, values in enumerate(columns)])
-    buckets = Buckets.of(keys, {})
+    buckets = buckets_of(keys, {})
     left_out = [False] * ROWS if buckets.left_out is None else buckets.left_out.to_list()
     groups = defaultdict(list)
     for row, key in enumerate(keys.rows()):
@@ -46,11 +51,11 @@ def test_each_row_is_in_the_bucket_of_its_keys_or_left_out(first, second):
 
 @pytest.mark.parametrize("columns", [{}, {"0": []}, {"0": range(0, 9000, 9)}, {"0": range(99), "1": range(99)}])
 def test_declines_keys_that_would_not_pay(columns):
-    assert Buckets.of(pl.DataFrame(columns, dict.fromkeys(columns, pl.Int64)), {}) is None
+    assert buckets_of(pl.DataFrame(columns, dict.fromkeys(columns, pl.Int64)), {}) is None
 
 
 def test_values_that_an_earlier_batch_lacked_are_left_out():
     memo = {}
-    Buckets.of(pl.DataFrame({"0": ["a", None] * 10}), memo)
-    buckets = Buckets.of(pl.DataFrame({"0": ["a", "b"] * 10}), memo)
+    buckets_of(pl.DataFrame({"0": ["a", None] * 10}), memo)
+    buckets = buckets_of(pl.DataFrame({"0": ["a", "b"] * 10}), memo)
     assert (buckets.keys()[0].to_list(), buckets.left_out.to_list()) == (["a"], [False, True] * 10)
