@@ -22,6 +22,13 @@ if TYPE_CHECKING:
 
 BATCH_BYTES = 4 << 20
 """A larger piece is worked through in batches of about this size, which the processor's caches can hold."""
+_OPS_PER_BATCH = 100
+_MAX_BATCH_SCALE = 3
+
+
+def batch_scale(op_count: int) -> int:
+    """Each op has a fixed cost for each batch. With hundreds of them, that outweighs what the caches save."""
+    return min(1 + op_count // _OPS_PER_BATCH, _MAX_BATCH_SCALE)
 
 
 class File(NamedTuple):

@@ -9,6 +9,7 @@ from time import perf_counter
 from brewery.errors import BreweryError, OutsideError
 from brewery.ops.batch import Batch
 from brewery.ops.work import Work
+from brewery.piece import batch_scale
 from brewery.protocol import BrewerBug, Program, Result, Task
 
 READING = "read"
@@ -17,6 +18,7 @@ READING = "read"
 
 def brew(program: Program, task: Task) -> Result:
     work = Work(task.position, task.serial, task.fraction, program.keeps_rejects)
+    work.batch_bytes *= batch_scale(len(program.instructions))
     seconds: dict[str, float] = defaultdict(float)
     since = perf_counter()
 

@@ -13,7 +13,7 @@ from brewery.coordinator.grants import Grants
 from brewery.coordinator.ledger import Ledger
 from brewery.coordinator.ordering import as_done, in_order
 from brewery.coordinator.report import Progress, Settings, Watcher
-from brewery.piece import BATCH_BYTES, Piece, Reach, total_size
+from brewery.piece import BATCH_BYTES, Piece, Reach, batch_scale, total_size
 from brewery.plan.engine import Leg
 from brewery.protocol import Instruction, Outlet, Program, Result, Task
 
@@ -55,7 +55,8 @@ class Stages:
             outlet, grants = self._share(leg) or (None, None)
             instructions = [Instruction(op, step) for op, step, _ in leg.ops]
             program = Program(instructions, self._ledger.rejects is not None, outlet)
-            pieces = leg.feed.pieces(self.chunk_bytes(leg.feed.size_bytes, leg.chunk_scale))
+            scale = batch_scale(len(leg.ops)) if leg.chunk_scale == 1 else leg.chunk_scale
+            pieces = leg.feed.pieces(self.chunk_bytes(leg.feed.size_bytes, scale))
             tasks = self._tasks(pieces, positions)
             after = self._replay(tasks, checkpoints) if checkpoints else None
             for task, result in self._results(program, tasks, after, grants, leg.takes_turns):

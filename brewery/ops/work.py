@@ -11,7 +11,7 @@ from brewery.errors import BreweryError
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, Slot
 from brewery.ops.series import positions
-from brewery.piece import Reach
+from brewery.piece import BATCH_BYTES, Reach
 from brewery.schema import INT
 
 LINE_BITS = 32
@@ -66,6 +66,7 @@ class Work:
         self.origin = serial << LINE_BITS
         """The origin of the piece's first line. A brewer cannot know line numbers, so it counts on from this."""
         self.keeps_rejects = keeps_rejects
+        self.batch_bytes = BATCH_BYTES
         self.step: str | None = None
         self.channel = 0
         self.partner: Batch | None = None

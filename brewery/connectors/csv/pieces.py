@@ -11,7 +11,7 @@ from brewery.connectors.csv.damage import explain
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, Slot
 from brewery.ops.work import Fault, Work
-from brewery.piece import BATCH_BYTES, Extent, Piece, Reach, cut, read, size_of
+from brewery.piece import Extent, Piece, Reach, cut, read, size_of
 from brewery.record import keyword_record
 from brewery.schema import INT, STR
 
@@ -63,7 +63,7 @@ class CsvRange(_CsvPiece):
         slack = max(part_end - self.stop, SLACK_BYTES)
         at, begin, lines = self.offset, None, 0
         while begin is None or at < self.stop:
-            stop = max(at, min(at + BATCH_BYTES + 1, self.stop))
+            stop = max(at, min(at + work.batch_bytes + 1, self.stop))
             limit = min(stop + slack, part_end)
             data = read([cut(part, at - self.offset, limit - self.offset)])
             final = limit == self.file_size
