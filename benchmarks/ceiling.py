@@ -66,7 +66,7 @@ def pour(cluster: Cluster, chunks: int, size: int, path: Path | None = None, *, 
                 raise result.error
             for part in result.outputs if output else ():
                 output.write(part.data)
-                output.skip(part.detail or 0)
+                output.skip(part.placed_bytes)
         if output:
             output.prepare()
 

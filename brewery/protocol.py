@@ -124,7 +124,7 @@ def pack_result(result: Result) -> list[Any]:
         error = [kind.__name__, error.message, error.place, error.hint]
     elif error is not None:
         error = str(error)
-    outputs = [(output.channel, output.rows, output.detail) for output in result.outputs]
+    outputs = [(output.channel, output.rows, output.detail, output.placed_bytes) for output in result.outputs]
     return [
         result.reach,
         result.counts,
@@ -150,7 +150,7 @@ def unpack_result(packed: Sequence[Any], data: Sequence[memoryview]) -> Result:
         seconds,
         list(map(Fault._make, faults)),
         list(map(Failure._make, failures)),
-        [Output(channel, view, rows, detail) for (channel, rows, detail), view in zip(outputs, data, strict=True)],
+        [Output(channel, view, *rest) for (channel, *rest), view in zip(outputs, data, strict=True)],
         error,
         kept_bytes,
     )
@@ -158,17 +158,12 @@ def unpack_result(packed: Sequence[Any], data: Sequence[memoryview]) -> Result:
 
 def is_well_formed(result: Result, program: Program) -> bool:
     """Whether a result from another host has the types and ranges that the coordinator relies on."""
-    reach, error = result.reach, result.error
+    reach, error, outlet = result.reach, result.error, program.outlet
     numbers = [
         *(*reach.lines, reach.begin, reach.end, result.kept_bytes, *result.counts.values()),
         *(fault.origin for fault in result.faults),
         *(number for failure in result.failures for number in (failure.rows, *failure.first_origins)),
-        *(number for output in result.outputs for number in (output.channel, output.rows)),
-        *(
-            output.detail or 0
-            for output in result.outputs
-            if program.outlet and output.channel == program.outlet.channel
-        ),
+        *(number for output in result.outputs for number in (output.channel, output.rows, output.placed_bytes)),
     ]
     texts = [
         *(*result.counts, *result.seconds),
@@ -181,7 +176,8 @@ def is_well_formed(result: Result, program: Program) -> bool:
         and all(text is None or isinstance(text, str) for text in texts)
         and all(isinstance(seconds, float) for seconds in result.seconds.values())
         and all(output.channel < len(program.instructions) for output in result.outputs)
-        and (program.outlet is not None or not result.kept_bytes)
+        and all(outlet and outlet.channel == output.channel for output in result.outputs if output.placed_bytes)
+        and (outlet is not None or not result.kept_bytes)
     )
 
 

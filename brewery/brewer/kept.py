@@ -7,7 +7,6 @@ a network file system may send whole, with stale bytes in the other's half.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -48,24 +47,26 @@ class Kept:
     def place(self, grant: Grant) -> Result:
         """Return the result without the bytes that were written."""
         result = self._entries.pop(grant.task_id).result
-        blocks: list[tuple[memoryview, int]] = []
-        rest = list(self._cut(result, grant.offset, blocks))
+        blocks, rest = self._cut(result, grant.offset)
         self._can_write = self._try_to_write(blocks)
         # If the disk is full, the coordinator will find that out too, and say so.
         return replace(result, outputs=rest) if self._can_write else result
 
-    def _cut(self, result: Result, offset: int, blocks: list[tuple[memoryview, int]]) -> Iterator[Output]:
+    def _cut(self, result: Result, offset: int) -> tuple[list[tuple[memoryview, int]], list[Output]]:
+        """The whole blocks, each with its offset; and the outputs without them."""
+        blocks, rest = [], []
         for output in result.outputs:
             if output.channel != self._outlet.channel:
-                yield output
+                rest.append(output)
                 continue
             data = memoryview(output.data)
             start = -offset % BLOCK_BYTES
             stop = start + max(data.nbytes - start, 0) // BLOCK_BYTES * BLOCK_BYTES
             blocks.append((data[start:stop], offset + start))
-            yield output._replace(data=data[:start], detail=stop - start)
-            yield output._replace(data=data[stop:], rows=0)
+            rest.append(output._replace(data=data[:start], placed_bytes=stop - start))
+            rest.append(output._replace(data=data[stop:], rows=0))
             offset += data.nbytes
+        return blocks, rest
 
     def _try_to_write(self, blocks: list[tuple[memoryview, int]]) -> bool:
         """The file is opened anew each time, so that taking its name away shuts out a brewer that is late."""

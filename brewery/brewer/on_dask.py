@@ -14,7 +14,7 @@ class _Thread(threading.local):
     """An op expects to have its process to itself, so each thread has its own copy of the latest program."""
 
     def __init__(self) -> None:
-        self.programs = Programs()
+        self.programs = Programs(is_remote=True)
         self.latest: str | None = None
 
 

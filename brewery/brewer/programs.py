@@ -14,7 +14,7 @@ from brewery.protocol import Grant, Program, Result
 class Programs:
     """Each is unpickled by its first task, so that a failure has a result to travel in."""
 
-    def __init__(self, *, is_remote: bool = True) -> None:
+    def __init__(self, *, is_remote: bool) -> None:
         self._is_remote = is_remote
         self._programs: dict[object, Program | bytes] = {}
         self._kept: dict[object, Kept] = {}

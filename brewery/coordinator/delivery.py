@@ -9,7 +9,7 @@ from brewery.protocol import Outlet
 
 
 class Delivery:
-    """A `Receiver`. An output's `detail` counts the bytes after its data that its brewer has written already."""
+    """A `Receiver`."""
 
     def __init__(self, writer: Writer, ledger: Ledger) -> None:
         self.counts_rows = True
@@ -21,9 +21,9 @@ class Delivery:
         if self._ledger.is_doomed:
             return
         self._writer.write(output.data, output.rows)
-        if output.detail:
+        if output.placed_bytes:
             assert self._writer.file
-            self._writer.file.skip(output.detail)
+            self._writer.file.skip(output.placed_bytes)
         self._ledger.counts["bytes written"] += output.size_bytes
         self._ledger.counts["written"] += output.rows if self.counts_rows else 0
 

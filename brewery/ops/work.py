@@ -50,11 +50,12 @@ class Output(NamedTuple):
     """Any buffer in the brewer, and a memoryview in the coordinator."""
     rows: int
     detail: Any = None
+    placed_bytes: int = 0
+    """How many bytes follow `data` that the brewer has written to the output file itself; see `brewer.kept`."""
 
     @property
     def size_bytes(self) -> int:
-        """Of an output for a destination, with the bytes that `brewer.kept` has written and noted in `detail`."""
-        return memoryview(self.data).nbytes + (self.detail or 0)
+        return memoryview(self.data).nbytes + self.placed_bytes
 
 
 class Work:

@@ -175,10 +175,10 @@ def test_a_brewer_writes_whole_blocks_only(kept, offset):
         file.seek(offset)
         for output in rest.outputs:
             file.write(output.data)
-            assert not output.detail or file.tell() % BLOCK_BYTES == output.detail % BLOCK_BYTES == 0
-            file.seek(output.detail or 0, os.SEEK_CUR)
+            assert not output.placed_bytes or file.tell() % BLOCK_BYTES == output.placed_bytes % BLOCK_BYTES == 0
+            file.seek(output.placed_bytes, os.SEEK_CUR)
     assert path.read_bytes()[offset:] == b"".join(output.data for output in result.outputs)
-    assert sum(output.detail or 0 for output in rest.outputs) >= 5 * BLOCK_BYTES
+    assert sum(output.placed_bytes for output in rest.outputs) >= 5 * BLOCK_BYTES
 
 
 def test_a_brewer_that_is_late_writes_nothing(kept):

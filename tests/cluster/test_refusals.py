@@ -40,7 +40,7 @@ def hear(dealer, word):
 
 
 def result(reach=([1], 0, 0, True, None), counts=None, faults=(), outputs=(), error=None):
-    return [reach, counts or {}, {}, faults, [], outputs, error]
+    return [reach, counts or {}, {}, faults, [], outputs, error, 0]
 
 
 MALFORMED = {
@@ -58,10 +58,19 @@ MALFORMED = {
     "text for a count": lambda task: message({"done": task, "result": result(counts={"read": "x"})}),
     "text for lines": lambda task: message({"done": task, "result": result(reach=["abc"])}),
     "a fault without a place": lambda task: message({"done": task, "result": result(faults=[[None, "x"]])}),
-    "no such channel": lambda task: message({"done": task, "result": result(outputs=[[9, 1, None]])}, b"x"),
-    "an output without bytes": lambda task: message({"done": task, "result": result(outputs=[[0, 1, None]])}),
+    "no such channel": lambda task: message({"done": task, "result": result(outputs=[[9, 1, None, 0]])}, b"x"),
+    "bytes placed in no file": lambda task: message({"done": task, "result": result(outputs=[[0, 1, None, 7]])}, b"x"),
+    "an output without bytes": lambda task: message({"done": task, "result": result(outputs=[[0, 1, None, 0]])}),
     "no such error": lambda task: message({"done": task, "result": result(error=["SystemExit", "", [], None])}),
 }
+
+
+def test_the_result_that_the_malformed_ones_spoil_is_sound(listener, fake):
+    with listener.stage(PROGRAM) as submit:
+        future = submit(Task(Act(number=5)))
+        fake.send_multipart(message({"hello": versions()}))
+        fake.send_multipart(message({"done": hear(fake, "task"), "result": result(outputs=[[0, 1, None, 0]])}, b"x"))
+        assert bytes(future.result(60).outputs[0].data) == b"x"
 
 
 def test_malformed_messages_are_refused_and_the_task_is_still_done(listener, fake, key, caplog):

@@ -144,9 +144,8 @@ class Output:
         # Hosts need not compress alike, so a part that is done again might not fit.
         if not self._staging or self._direct_fd is not None or self.compress:
             return None
-        if self._staging.is_kept:  # Whether to carry on has been decided by now.
-            with trying_to("write", self.label):
-                self._drop_inherited()
+        with trying_to("write", self.label):
+            self._drop_inherited()  # Whether to carry on has been decided by now.
         return self._staging.share()
 
     def skip(self, size: int) -> None:
