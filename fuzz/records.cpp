@@ -126,6 +126,11 @@ void check_groups(Random& random, const Cells& cells, Rows rows, const std::vect
   Buffer plain, grouped;
   std::vector<size_t> bounds(rows.size() + 1);
   encode(&cells, rows, fields, style, plain, bounds.data() + 1);
+  const auto records = lend(encode_records(&cells, rows, fields, style));
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const std::string_view line(plain.data() + bounds[i], bounds[i + 1] - bounds[i]);
+    CHECK(std::string(records->text(i)) + style.line_end == line);
+  }
   std::vector<std::string> expected(1 + random.size(5));
   std::vector<uint32_t> ids;
   for (size_t i = 0; i < rows.size(); ++i) {
@@ -164,6 +169,12 @@ void check_encoding(Random& random, const Cells& cells, const std::vector<Record
       fields.push_back({nullptr, std::nullopt, column});
       built.push_back({owners.emplace_back(lend(read_column(cells, column, rows, {}).values)).get(), std::nullopt, 0});
       for (size_t i = 0; i < rows.size(); ++i) expected[i].push_back(records[rows[i]][column]);
+      if (const auto coded = read_coded(cells, column, rows)) {
+        const auto texts = lend(coded->values);
+        for (size_t i = 0; i < rows.size(); ++i) {
+          CHECK(texts->text(coded->codes.values<uint32_t>()[i]) == expected[i].back());
+        }
+      }
     }
   }
 
