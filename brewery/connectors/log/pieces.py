@@ -8,6 +8,7 @@ from functools import partial
 
 from brewery import native
 from brewery.connectors.files.lines import LinePiece, too_long, undecodable
+from brewery.connectors.log.spaced import Spaced
 from brewery.errors import shorten
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, Slot
@@ -26,19 +27,28 @@ class LogRows(LinePiece):
     patterns: Sequence[str]
     """The last decides; one before it is a quicker form that matches less. Each starts with an empty group, so that a
     match shows even if no other group took part."""
+    shortcuts: Sequence[Spaced]
     entry_start: str | None
     null_values: tuple[str, ...]
     hint: str
 
     def decode(self, data: native.Bytes, origin: int, work: Work) -> tuple[Batch, int]:
-        lines = _lines(data)
+        content = bytes(data)
+        has_lone_cr = bool(b"\r" in content and _LONE_CR.search(content))
+        for form in () if has_lone_cr else self.shortcuts:
+            if batch := form.read(data, self.null_values):
+                work.counts["read"] += batch.height
+                return batch.with_origins(Slot(INT, partial(positions, batch.height, origin))), batch.height
+        return self._capture(_lines(data, content, has_lone_cr), len(data), origin, work)
+
+    def _capture(self, lines: pl.DataFrame, size: int, origin: int, work: Work) -> tuple[Batch, int]:
         entries = _entries(lines, self.entry_start) if self.entry_start else lines
         texts = entries["text"]
         groups, matched = self._match(texts)
         bad = ~matched | entries["bad_byte"].is_not_null()
         starts_blank = texts < "!"
         is_blank = texts.str.contains(_BLANK) if starts_blank.any() else starts_blank
-        if len(data) > native.MAX_RECORD_BYTES:
+        if size > native.MAX_RECORD_BYTES:
             for line in entries["line"].filter(texts.str.len_bytes() > native.MAX_RECORD_BYTES):
                 work.faults.append(too_long(origin + line, self.hint))
 
@@ -83,12 +93,12 @@ class LogSample(LogRows):
         return iter(())
 
 
-def _lines(data: native.Bytes) -> pl.DataFrame:
+def _lines(data: native.Bytes, content: bytes, has_lone_cr: bool) -> pl.DataFrame:
     """Each line's number, its text, and its first byte that is not UTF-8, if any."""
-    content, bad_bytes = bytes(data), None
+    bad_bytes = None
     # The CSV scanner splits lines without a copy, but has its own ideas of blank lines, lone CRs and bad bytes.
     cells = native.Cells(data, native.Dialect(1, "\x1f", None).native(), 0, len(data), len(data), True)
-    if not (cells.skipped or cells.bad_records or (b"\r" in content and _LONE_CR.search(content))):
+    if not (cells.skipped or cells.bad_records or has_lone_cr):
         texts = pl.Series(cells.read(0, None, native.Notation("str").native()).values)
     else:
         if _first_bad_byte(content) is not None:

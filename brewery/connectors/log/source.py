@@ -19,6 +19,7 @@ from brewery.connectors.files.source import Encoding, FileConnection, FileReader
 from brewery.connectors.files.spool import Spool
 from brewery.connectors.log.pieces import LogRows, LogSample
 from brewery.connectors.log.presets import PATTERNS, Preset, forms_of
+from brewery.connectors.log.spaced import spaced_forms
 from brewery.errors import DataError, JobError, Place
 from brewery.expr import grouped
 from brewery.model import Names
@@ -77,7 +78,10 @@ class LogConnection(FileConnection):
             hint += " If entries span lines, set `connection.multiline` to true."
         null_values = ["-"] * bool(self.preset) if self.null_values is None else self.null_values
         patterns = [rf"(?s)\A(){form}\z" for form in forms]
-        return LogRows(patterns=patterns, entry_start=entry_start, null_values=tuple(null_values), hint=hint)
+        shortcuts = [] if entry_start else spaced_forms(self.preset, null_values)
+        return LogRows(
+            patterns=patterns, shortcuts=shortcuts, entry_start=entry_start, null_values=tuple(null_values), hint=hint
+        )
 
 
 class LogSource(FileSource):

@@ -1,10 +1,13 @@
 import gzip
 import json
 import random
+from dataclasses import replace
 
 import pytest
 
 from brewery import native
+from brewery.connectors.log.source import LogConnection
+from brewery.ops.work import Work
 
 WEB = '::1 - {} [10/Oct/2030:13:55:36 -0700] "GET /a?q=\\"x\\" HTTP/1.1" 200 -'
 COMMON = {"host": "::1", "time": "10/Oct/2030:13:55:36 -0700", "request": 'GET /a?q=\\"x\\" HTTP/1.1', "status": "200"}
@@ -39,6 +42,29 @@ LEVELS = r"(?P<level>[A-Z]+) (?P<message>.*)"
 def test_presets(convert, preset, line, expected):
     row = json.loads(convert("in.log", line, to="out.jsonl", preset=preset).text())
     assert {name: value for name, value in row.items() if value is not None} == expected
+
+
+@pytest.mark.parametrize("null_values", [None, [], ["jo", "curl/8"], ["-0700]"]])
+@pytest.mark.parametrize(("preset", "more"), [("apache_common", 0), ("apache", 2), ("nginx", 2), ("nginx", 3)])
+def test_the_shortcut_for_plain_web_logs_finds_what_the_pattern_does(preset, more, null_values):
+    def outcome(piece):
+        work = Work(keeps_rejects=True)
+        (batch,) = piece.batches(work)
+        rows = bytes(batch.to_csv(native.Style())), batch.to_polars().rows(named=True), batch.origins.values().to_list()
+        return (rows, +work.counts, work.faults, work.reach), batch.cells is not None
+
+    rng, shortcuts = random.Random(more), 0
+    line = '::1 - jo [10/Oct/2030:13:55:36 -0700] "GET /é,\\x16" 200 -' + "".join([' "-"', ' "curl/8"', ' ""'][:more])
+    blank = LogConnection(preset=preset, null_values=null_values).blank_piece()
+    for _ in range(150):
+        text = list(line + rng.choice(["\n", "\r\n"]) + line + rng.choice(["", "\n"]))
+        for _ in range(rng.randrange(3)):
+            text[rng.randrange(len(text))] = rng.choice(["", " ", '"', "\\", '\\"', "[", "]", "\r", "\n", "-", "7"])
+        piece = blank.with_parts(["".join(text).encode()])
+        found, took_shortcut = outcome(piece)
+        assert found == outcome(replace(piece, shortcuts=[]))[0]
+        shortcuts += took_shortcut
+    assert shortcuts > 40 or null_values == ["-0700]"]
 
 
 def test_casts_settle_from_the_sample(convert):
