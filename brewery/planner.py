@@ -31,4 +31,7 @@ def plan_steps(table: Table, steps: Sequence[PlacedStep], *, is_last: bool = Fal
             if not error.place.file:
                 error.place = place._replace(step=error.place.step or label)
             raise
+        except RecursionError:  # A computed text's sample is made on demand, from those of the texts before it.
+            hint = "Cast it to str after every hundred or so."
+            raise JobError("too many steps compute one text from another", place._replace(step=label), hint) from None
     return table

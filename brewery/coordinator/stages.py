@@ -42,7 +42,7 @@ class Stages:
         largest = int(BATCH_BYTES * scale)
         if total_bytes is None:
             return max(min(largest, BATCH_BYTES), 1)
-        tasks = _MIN_TASKS if scale <= 1 else _MIN_TASKS // 2
+        tasks = _MIN_TASKS if scale <= 1 else _MIN_TASKS // 2  # What asks for large tasks has a high cost for each.
         return max(min(max(total_bytes // tasks, _MIN_CHUNK_BYTES), largest), 1)
 
     def run(self, legs: Sequence[Leg], label: str, counts: bool, checkpoints: Checkpoints | None = None) -> None:
@@ -55,11 +55,11 @@ class Stages:
             outlet, grants = self._share(leg) or (None, None)
             instructions = [Instruction(op, step) for op, step, _ in leg.ops]
             program = Program(instructions, self._ledger.rejects is not None, outlet)
-            scale = batch_scale(len(leg.ops)) if leg.chunk_scale == 1 else leg.chunk_scale
+            scale = leg.chunk_scale or batch_scale(len(leg.ops))
             pieces = leg.feed.pieces(self.chunk_bytes(leg.feed.size_bytes, scale))
             tasks = self._tasks(pieces, positions)
             after = self._replay(tasks, checkpoints) if checkpoints else None
-            for task, result in self._results(program, tasks, after, grants, leg.takes_turns):
+            for task, result in self._results(program, tasks, after, grants, leg.as_done):
                 if counts:
                     self._accept(leg, task, result)
                 for output in result.outputs:
@@ -113,17 +113,17 @@ class Stages:
         tasks: Iterator[Task],
         after: Reach | None = None,
         grants: Grants | None = None,
-        take_turns: bool = True,
+        any_order: bool = False,
     ) -> Iterator[tuple[Task, Result]]:
         def credits() -> int:
             affordable = self._settings.memory_bytes // 2 // _BYTES_PER_CREDIT
             return max(min(DEPTH * self._executor.brewers + 1, affordable), 2)
 
         with self._executor.stage(program) as submit:
-            if take_turns:
-                yield from (grants.in_order if grants else in_order)(tasks, submit, credits, self._show, after)
-            else:
+            if any_order:
                 yield from as_done(tasks, submit, credits, self._show)
+            else:
+                yield from (grants.in_order if grants else in_order)(tasks, submit, credits, self._show, after)
 
     def _accept(self, leg: Leg, task: Task, result: Result) -> None:
         self._ledger.enter(task, result)

@@ -10,7 +10,7 @@ from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
 from brewery.ops.exchange import hash_of, key_frame
-from brewery.ops.series import pick, repeated, true_rows
+from brewery.ops.series import repeated, true_rows
 from brewery.ops.work import Work
 from brewery.record import record
 from brewery.schema import BOOL, HIDDEN_MARK, INT, STR
@@ -45,13 +45,12 @@ class Abridge(Op):
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         for name in self.names:
-            rows = true_rows(batch[name].str.len_bytes() > LONG_BYTES)
-            if len(rows):
-                long = pick(batch[name], rows)
+            texts = batch[name]
+            if (is_long := texts.str.len_bytes() > LONG_BYTES).any():
+                long = texts.filter(is_long)
                 digests = pl.Series([sha256(text).hexdigest() for text in long.cast(pl.Binary).to_list()])
-                batch = batch.with_values(
-                    name, batch[name].clone().scatter(rows, long.str.head(LONG_BYTES) + digests), STR
-                )
+                texts = texts.clone().scatter(true_rows(is_long), long.str.head(LONG_BYTES) + digests)
+                batch = batch.with_values(name, texts, STR)
         return batch
 
 

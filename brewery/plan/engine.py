@@ -50,9 +50,9 @@ class Leg:
     ops: tuple[Planned, ...] = ()
     in_order: bool = True
     """Origins rise from row to row, so the first fault found is the earliest."""
-    takes_turns: bool = True
-    """False if its pieces guess nothing, and their results may be received in any order."""
-    chunk_scale: float = 1
+    as_done: bool = False
+    """Its pieces guess nothing, and their results may be received in any order."""
+    chunk_scale: float | None = None
     """Above one where tasks shrink their rows, and below where they multiply them."""
     log: list[Task] | None = None
     """Collects the tasks as they were accepted."""

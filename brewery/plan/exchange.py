@@ -150,7 +150,7 @@ def ask(
     if if_too_large and not _fit_in_memory(shelf.sizes(), table.engine):
         asking = if_too_large(fed_by(narrow, InOrder(shelf)))
     else:
-        asking = reduce(Table.then, question, replace(narrow, legs=(Leg(feed, in_order=False, takes_turns=False),)))
+        asking = reduce(Table.then, question, replace(narrow, legs=(Leg(feed, in_order=False, as_done=True),)))
     homes = sum(len(leg.log or ()) for leg in first.legs)
     replies = shelve(replace(asking, schema={ROW: ADDRESS[ROW], **answers}), ByColumn(HOME), max(homes, 1))
     legs = tuple(replace(leg, feed=Answered(leg.feed, replies)) for leg in again.legs)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from brewery.errors import JobError
 from brewery.ops.aggregate import HOLISTIC, Finish, Measure, Reduce
-from brewery.ops.distinct import DIGEST, LONG_BYTES, Abridge, Digest, DropRepeats, ThinRepeats
+from brewery.ops.distinct import DIGEST, Abridge, Digest, DropRepeats, ThinRepeats
 from brewery.ops.flow import Collect
 from brewery.ops.sort import Order
 from brewery.ops.window import Function
@@ -76,17 +76,12 @@ def aggregate_unchecked(table: Table, keys: Sequence[str], measures: Sequence[Me
 
 def distinct(table: Table, keys: Sequence[str], *, keep_last: bool = False, missing_differ: bool = False) -> Table:
     settings = keys, keep_last, missing_differ
-    question = [DropRepeats(*settings)]
-    thin = [Abridge([key for key in keys if _looks_long(table.schema[key])]), ThinRepeats(*settings)]
+    question, thin = [DropRepeats(*settings)], ThinRepeats(*settings)
     if len(keys) < _MIN_DIGESTED_KEYS:
-        return ask(table, keys, [], question, {}, before=thin)
+        abridge = Abridge([key for key in keys if table.schema[key].type == STR])
+        return ask(table, keys, [], question, {}, before=[abridge, thin])
     digested = table.adding(Digest(keys), {DIGEST: Column(INT)})
-    return ask(digested, [DIGEST], keys, question, {}, before=thin).without([DIGEST])
-
-
-def _looks_long(column: Column) -> bool:
-    values = column.sample.values() if column.sample else ()
-    return sum(map(len, values)) > LONG_BYTES * len(values)
+    return ask(digested, [DIGEST], keys, question, {}, before=[thin]).without([DIGEST])
 
 
 def sums_as_text(columns: Sequence[Measure | Function]) -> Schema:

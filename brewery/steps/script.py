@@ -88,9 +88,10 @@ class Script(Step):
         else:
             numbers = {name: type for name, type in typed.items() if type.is_number}
             answers = texts | dict.fromkeys(numbers, Column(STR, from_cells=True))
-            table = ask(
-                table, [], self.inputs, [ColumnScript(*settings)], answers, unanswered="kept", likely_types=numbers
-            )
+            # Which outputs are read early depends on the batch, and the record of a rejected row would show that.
+            early = {} if table.engine.keeps_rejects else numbers
+            question = [ColumnScript(*settings)]
+            table = ask(table, [], self.inputs, question, answers, unanswered="kept", likely_types=early)
             table = table.adding(Conform(typed), columns)
         return _settle_types(table, untyped) if untyped else table
 

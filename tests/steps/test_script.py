@@ -90,6 +90,17 @@ def test_columns_that_python_would_take_for_one_name(job):
     assert job.write("nº,no\n1,5\n", steps).result() == "nº,no\n1,6\n"
 
 
+def test_a_rejected_record_does_not_depend_on_the_other_rows_of_its_batch(job):
+    (job.path / "in.jsonl").write_text("".join(f'{{"n":{n}}}\n' for n in range(9)))
+    code = "a = n.astype(str).where(n != 1, 'bad')\nb = n.astype(str).where(n != 8, 'bad')"
+    step = {"script": {"code": code, "inputs": ["n"], "outputs": {"a": "int", "b": "float"}}}
+    source = {"type": "json", "extract": {"table": "in.jsonl"}}
+    job.write(None, [step], source=source, rejects={"table": "rejects.csv"})
+    for chunk_bytes in (None, 8):
+        job.run(chunk_bytes=chunk_bytes)
+        assert column((job.path / "rejects.csv").read_text(), "record") == ["1,bad,1", "8,8,bad"]
+
+
 def test_bad_rows_can_be_set_aside(job):
     job.write("n\n2\n0\n4\n1\n", [script("x = 2 / int(n)", inputs="n")], rejects={"table": "bad.csv"})
     assert job.result() == "n,x\n2,1\n1,2\n"

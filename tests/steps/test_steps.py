@@ -179,6 +179,13 @@ def test_computed_text_that_looks_like_numbers_is_not_sorted_as_text(job, expr):
         job.write("v,price\n9,$9\n10,$10\n", steps).run()
 
 
+def test_a_very_long_chain_of_computed_texts(job):
+    chain = [{"calculate": {"column": "a", "expr": "a.str.upper()"}} for _ in range(400)]
+    assert job.write("a\nx\nx\n", [*chain, {"deduplicate": {}}]).result() == "a\nX\n"
+    with pytest.raises(JobError, match="too many steps compute one text"):
+        job.write(None, [*chain, {"sort": {"by": "a"}}]).run()
+
+
 def test_computed_text_shows_a_cast_its_notation(job):
     steps = "- calculate: {column: d, expr: 'd.str[3:]'}\n- cast: {mapping: {d: date}}"
     assert job.write("d\non 31.01.2031\n", steps).result() == "d\n2031-01-31\n"

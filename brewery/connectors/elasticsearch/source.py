@@ -7,7 +7,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, pairwise
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, Field, field_validator
@@ -130,11 +129,13 @@ class _Hits(Documents):
     def _search(self, query: Json, limit: int | None) -> Iterator[bytes]:
         request = {"query": query or {"match_all": {}}, **self._whole_documents}
         with ThreadPoolExecutor(1) as thread:  # It writes out one page while the server finds the next.
-            pages = all_hits(self._client, self.label, request, most_hits(self._indexes), limit)
-            blocks = (thread.submit(self._lines_of, hits) for hits in pages)
-            for block, _ in pairwise(chain(blocks, [None])):
-                assert block
-                yield block.result()
+            writing = None
+            for hits in all_hits(self._client, self.label, request, most_hits(self._indexes), limit):
+                if writing:
+                    yield writing.result()
+                writing = thread.submit(self._lines_of, hits)
+            if writing:
+                yield writing.result()
 
     def _lines_of(self, hits: list[Json]) -> bytes:
         if any("_source" not in hit for hit in hits):

@@ -36,8 +36,8 @@ class CellReader(NamedTuple):
     """What all sheets of a workbook share."""
 
     strings: Sequence[str | None]
-    times: Mapping[str | None, Shown]
-    """By a cell's attribute `s`: the styles that make a number a time."""
+    times: Mapping[int, Shown]
+    """The styles that make a number a time."""
     epoch: datetime
 
     def rows(self, xml: IO[bytes]) -> Iterator[tuple[int, list[Any]]]:
@@ -52,18 +52,20 @@ class CellReader(NamedTuple):
                 column = column_index_from_string(name.rstrip("0123456789")) if name else column + 1
                 if (value := self._value(cell, column, number)) is None:
                     continue
-                if column <= len(values):
-                    raise ValueError(f"the cells of row {number} are out of order")
-                if column > len(values) + 1:
-                    values += [None] * (column - len(values) - 1)
-                values.append(value)
+                if column == len(values) + 1:
+                    values.append(value)
+                    continue
+                values += [None] * (column - len(values))
+                if values[column - 1] is not None:
+                    raise ValueError(f"cell {get_column_letter(column)}{number} has two values")
+                values[column - 1] = value
             yield number, values
 
     def _value(self, cell: Element, column: int, row: int) -> Any:
         kind, text = cell.get("t", "n"), cell.findtext(_VALUE)
         if kind == "n" and text:
             number = int(text) if text.isdigit() else _number(text)
-            if not (shown := self.times.get(cell.get("s"))):
+            if not (shown := self._shown(cell)):
                 return number
             try:
                 return _time(from_excel(number, self.epoch, timedelta=shown == "duration"), shown)
@@ -82,11 +84,14 @@ class CellReader(NamedTuple):
             case "b":
                 return bool(int(text))
             case "d":
-                return _time(from_ISO8601(text), self.times.get(cell.get("s"), "date"))
+                return _time(from_ISO8601(text), self._shown(cell) or "date")
             case "e":
                 hint = f"To read it as missing, add {text!r} to `connection.null_values`."
                 return Flawed(text, f"cell {get_column_letter(column)}{row} holds the error {text}", hint)
         return _unescaped(text)
+
+    def _shown(self, cell: Element) -> Shown | None:
+        return self.times.get(int(cell.get("s") or 0)) if self.times else None
 
 
 def _elements(xml: IO[bytes], tag: str) -> Iterator[Element]:
@@ -97,7 +102,7 @@ def _elements(xml: IO[bytes], tag: str) -> Iterator[Element]:
 
 
 def _number(text: str) -> int | float:
-    if text.removeprefix("-").isdigit():
+    if "." not in text and "e" not in text.lower():
         return int(text)
     number = float(text)
     return int(number) if number.is_integer() and abs(number) <= _EXACT_IN_FLOAT else number

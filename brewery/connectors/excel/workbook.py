@@ -7,6 +7,7 @@ import re
 import warnings
 import zipfile
 from contextlib import closing
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from brewery.errors import BreweryError, DataError, JobError, OutsideError, Place, did_you_mean
@@ -64,11 +65,7 @@ def _open(data: bytes) -> tuple[Any, CellReader]:
     part = reader.package.find(SHARED_STRINGS)
     strings = list(shared_strings(reader.archive.open(part.PartName[1:]))) if part else []
     book = reader.wb
-    times: dict[str | None, Shown] = {
-        str(index): shown for index in range(len(book._cell_styles)) if (shown := _shown(book, index))
-    }
-    if "0" in times:
-        times[None] = times["0"]
+    times = {style: shown for style in range(len(book._cell_styles)) if (shown := _shown(book, style))}
     return book, CellReader(strings, times, book.epoch)
 
 
@@ -119,4 +116,4 @@ def _choose(book: Any, cells: CellReader, label: str, wanted: str | None) -> str
 
 
 def _has_values(sheet: Any, cells: CellReader) -> bool:
-    return any(values for _, values in cells.rows(sheet._get_source()))
+    return any(values for _, values in islice(cells.rows(sheet._get_source()), _MAX_ROWS))

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from brewery.connectors.documents.reader import UTC_DATETIME
-from brewery.connectors.mongodb.pieces import MAX_DIGITS
+from brewery.connectors.mongodb.pieces import MAX_DIGITS, Infinity
 from brewery.lazy import pl
 from brewery.schema import FLOAT, Type
 
@@ -31,7 +31,7 @@ class Columns:
             return UTC_DATETIME
         if classes == {"bytes"}:
             return Type("other", foreign=pl.Binary())
-        if classes == {"float"} or classes - _INTS - {"float"} == {"Infinity"}:
+        if classes == {"float"} or classes - _INTS - {"float"} == {Infinity.__name__}:
             return FLOAT
         if classes - _INTS == {"Decimal128"}:
             whole, scale = self._digits[name]

@@ -21,7 +21,7 @@ from brewery.record import keyword_record
 
 MAX_DIGITS = 38
 _AS_IN_JSON = {str, int, Int64, bool, list, type(None)}
-_UUID_SUBTYPE = 4
+_UUID_SUBTYPE, _UUID_BYTES = 4, 16
 _DECODING: bson.CodecOptions[Any] = bson.CodecOptions(datetime_conversion=bson.DatetimeConversion.DATETIME_AUTO)
 """Or one date outside Python's years would end a read."""
 _encode = json.JSONEncoder(
@@ -38,12 +38,11 @@ class BsonDocuments(Piece):
     def batches(self, work: Work) -> Iterator[Batch]:
         (data,) = self.parts
         assert isinstance(data, bytes)
+        lines = _Lines()
         try:
-            documents = bson.decode_all(data, _DECODING)
+            text = "".join([lines.line(document) + "\n" for document in bson.decode_iter(data, _DECODING)])
         except bson.errors.BSONError as error:
             raise DataError(f"a document cannot be read: {error}", Place(self.label)) from None
-        lines = _Lines()
-        text = "".join([lines.line(document) + "\n" for document in documents])
         classes = {name: [cls.__name__ for cls in seen] for name, seen in lines.classes.items()}
         work.reach = Reach(findings=(text.encode(), classes, lines.digits))
         return iter(())
@@ -85,7 +84,7 @@ class _Lines:
             return value.isoformat() + "Z", datetime
         if isinstance(value, float):
             return (None, float) if isnan(value) else (repr(value), Infinity)
-        if isinstance(value, Binary) and value.subtype == _UUID_SUBTYPE:
+        if isinstance(value, Binary) and value.subtype == _UUID_SUBTYPE and len(value) == _UUID_BYTES:
             return str(value.as_uuid()), str
         if isinstance(value, bytes):
             return b64encode(value).decode(), bytes

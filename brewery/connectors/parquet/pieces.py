@@ -71,8 +71,8 @@ class Outline(Piece):
 
     def batches(self, work: Work) -> Iterator[Batch]:
         """Each column's kind and UTC offset, or None if the file gives it no type."""
-        found = {name: None if dtype == pl.Null else casts.type_of(dtype)[:2] for name, dtype in self.dtypes().items()}
-        work.reach = Reach(findings=found)
+        types = {name: None if dtype == pl.Null else casts.type_of(dtype) for name, dtype in self.dtypes().items()}
+        work.reach = Reach(findings={name: type and (type.kind, type.offset_min) for name, type in types.items()})
         return iter(())
 
     def dtypes(self) -> Mapping[str, pl.DataType]:

@@ -16,7 +16,7 @@ from brewery.connectors.parquet.file import ParquetFile
 from brewery.connectors.parquet.pieces import ParquetRows
 from brewery.errors import DataError, Place
 from brewery.piece import BATCH_BYTES, Part
-from brewery.schema import STR, Column, Sample, Type
+from brewery.schema import STR, Column, Kind, Sample, Type
 
 _SAMPLE_ROWS = 5000
 
@@ -66,13 +66,14 @@ class ParquetReader(FileReader):
         return values
 
 
+def _type_in(file: ParquetFile, name: str, kind: Kind, offset_min: int | None) -> Type:
+    """A foreign type cannot travel in a message, so for that the coordinator does need Polars."""
+    return casts.type_of(file.dtypes[name]) if kind == "other" else Type(kind, offset_min)
+
+
 def _common_type(name: str, found: Mapping[ParquetFile, Any]) -> Type:
     """A file in which the column is all missing may not have given it a type."""
-    typed = [
-        (casts.type_of(file.dtypes[name]) if columns[name][0] == "other" else Type(*columns[name]), file.label)
-        for file, columns in found.items()
-        if columns[name]
-    ]
+    typed = [(_type_in(file, name, *columns[name]), file.label) for file, columns in found.items() if columns[name]]
     for type, label in typed:
         if type != typed[0][0]:
             hint = "Read such files as a second source, cast the column, and add them with a `union` step."

@@ -37,6 +37,7 @@ def with_options(mongo, options):
         ([1.5, -INFINITY, float("nan"), 2], [1.5, -INFINITY, None, 2.0]),
         ([2**40, INFINITY], [2.0**40, INFINITY]),
         ([Binary.from_uuid(uuid.UUID(int=1))], [str(uuid.UUID(int=1))]),
+        ([Binary(b"abc", 4)], [b"abc"]),
         ([Regex("a")], ['{"$regularExpression": {"pattern": "a", "options": ""}}']),
         ([[OID, INFINITY]], [f'[{{"$oid":"{OID}"}},{{"$numberDouble":"Infinity"}}]']),
     ],

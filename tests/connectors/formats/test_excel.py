@@ -138,6 +138,7 @@ def by_hand(sheet, job):
     ("rows", "expected"),
     [
         ("<row><c/><c><v>-1E2</v></c></row><row><c><v>9007199254740993</v></c></row>", ",-100\n9007199254740993,\n"),
+        ('<row><c r="B2"><v>1</v></c><c r="A2"><v>+9007199254740993</v></c></row>', "9007199254740993,1\n"),
         ('<row r="9"><c r="B9" t="str"><f>x</f><v>&lt;_x000A_</v></c><c r="C9" s="0"/></row>', ',"<\n"\n'),
         ('<row><c t="inlineStr"><is><r><t>a </t></r><r><t>b</t></r><rPh><t>no</t></rPh></is></c></row>', "a b,\n"),
         ('<row><c t="d"><v>2031-01-02T00:00:00</v></c><c t="b"><v>0</v></c></row>', "2031-01-02,False\n"),
@@ -151,7 +152,7 @@ def test_cells_as_other_programs_write_them(by_hand, rows, expected):
     ("rows", "message"),
     [
         ('<row r="3"><c><v>1</v></c></row><row r="2"><c><v>2</v></c></row>', "row 2 is out of order"),
-        ('<row><c r="B2"><v>1</v></c><c r="A2"><v>2</v></c></row>', "the cells of row 2 are out of order"),
+        ('<row><c r="B2"><v>1</v></c><c r="B2"><v>2</v></c></row>', "cell B2 has two values"),
         ('<row r="2000000"><c><v>1</v></c></row>', "cells at most"),
     ],
 )
