@@ -94,11 +94,8 @@ class ByRange(Router):
             early, bounds = bounds.filter(is_early), bounds.filter(~is_early)
         if not self._first_key_decides:
             return self._count_off(batch, early, bounds)
-        codes = (
-            few_codes(batch, self.order.keys[0], work.held.setdefault(work.channel, {}))
-            if self._has_few_texts
-            else None
-        )
+        memo = work.held.setdefault(work.channel, {})
+        codes = few_codes(batch, self.order.keys[0], memo) if self._has_few_texts else None
         if codes and codes.fits is None:
             return pick(self._search(codes.values, early, bounds), codes.codes)
         return self._search(key_frame(batch, self.order.keys[:1]).to_series(), early, bounds)

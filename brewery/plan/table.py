@@ -89,7 +89,7 @@ class Table:
         return self.select(name for name in self.schema if name not in dropped)
 
     def without_hidden(self) -> Table:
-        hidden = [name for name in self.schema if name[:1] == HIDDEN_MARK]
+        hidden = [name for name in self.schema if name.startswith(HIDDEN_MARK)]
         return self.without(hidden) if hidden else self
 
     def with_missing(self, name: str, column: Column) -> Table:

@@ -1,6 +1,6 @@
 """The XML of a sheet, as rows of Python values.
 
-openpyxl's own reader takes twice as long, and drops cells that are out of order. The libraries that are quicker
+openpyxl's own reader takes nearly twice as long, and drops cells that are out of order. The libraries that are quicker
 still give an error cell, or a formula that was never calculated, as an empty cell.
 """
 

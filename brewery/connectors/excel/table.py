@@ -53,11 +53,9 @@ def find_table(rows: list[list[Any]], label: str, skip_rows: int | None, header:
 
 def _column(rows: list[list[Any]], place: int, nulls: Collection[str]) -> list[Any]:
     cells = [row[place] if place < len(row) else None for row in rows]
-    return (
-        [None if isinstance(cell, str | Flawed) and text_of(cell) in nulls else cell for cell in cells]
-        if nulls
-        else cells
-    )
+    if not nulls:
+        return cells
+    return [None if isinstance(cell, str | Flawed) and text_of(cell) in nulls else cell for cell in cells]
 
 
 def _has_title(rows: list[list[Any]], filled: list[int], label: str) -> bool:

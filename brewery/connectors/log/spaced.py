@@ -1,6 +1,6 @@
 """A shortcut for web logs: cut plain lines at their spaces with the CSV scanner.
 
-Checking that a line matches is several times as quick as capturing its groups. Each form here matches only lines in
+Checking that a line matches is about twice as quick as capturing its groups. Each form here matches only lines in
 which the scanner finds just what the preset's groups would.
 """
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 from brewery.connectors.sql.pieces import SqlPiece, unpacked
 from brewery.errors import DataError, Place
@@ -25,8 +24,9 @@ class MysqlRows(SqlPiece):
     is_bits: Sequence[bool]
     """For each column. A BIT is the one number that comes as raw bytes."""
 
-    def sample(self, index: int) -> list[str]:
-        return list(filter(None, self._texts(next(islice(self._columns(), index, None)))))
+    def samples(self, indexes: Sequence[int]) -> list[list[str]]:
+        columns = list(self._columns())
+        return [list(filter(None, self._texts(columns[index]))) for index in indexes]
 
     def _decode(self) -> Batch:
         columns = list(self._columns())

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from functools import cache, partial
+from functools import cache, cached_property, partial
+from itertools import chain, islice
 from typing import Any
 
 from brewery import casts
@@ -15,6 +16,7 @@ from brewery.connectors.files.spool import Spool
 from brewery.connectors.parquet.file import ParquetFile
 from brewery.connectors.parquet.pieces import ParquetRows
 from brewery.errors import DataError, Place
+from brewery.lazy import pl
 from brewery.piece import BATCH_BYTES, Part
 from brewery.schema import STR, Column, Kind, Sample, Type
 
@@ -56,14 +58,19 @@ class ParquetReader(FileReader):
             yield from file.pieces(chunk_bytes, self._types)
 
     def _first_values(self, name: str) -> list[str]:
-        values: list[str] = []
+        values = chain.from_iterable(columns[name]().alias("").head(_SAMPLE_ROWS) for columns in self._first_columns)
+        return list(filter(None, islice(values, _SAMPLE_ROWS)))
+
+    @cached_property
+    def _first_columns(self) -> list[Mapping[str, Callable[[], pl.Series]]]:
+        """Of the pieces that hold the sample. They are kept, since small columns are decoded together."""
+        found: list[Mapping[str, Callable[[], pl.Series]]] = []
         rows = 0
         for piece in self.pieces(BATCH_BYTES):
-            head = piece.columns()[name]().alias("").head(_SAMPLE_ROWS - rows)
-            values += filter(None, head.to_list())
-            if (rows := rows + len(head)) == _SAMPLE_ROWS:
+            found.append(piece.columns())
+            if (rows := rows + piece.rows) >= _SAMPLE_ROWS:
                 break
-        return values
+        return found
 
 
 def _type_in(file: ParquetFile, name: str, kind: Kind, offset_min: int | None) -> Type:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from functools import partial
 
 from brewery import casts, native
@@ -21,9 +22,9 @@ _ESCAPES = {"\\\\": "\\", "\\b": "\b", "\\f": "\f", "\\n": "\n", "\\r": "\r", "\
 
 @keyword_record
 class CopyText(SqlPiece):
-    def sample(self, index: int) -> list[str]:
-        texts = (text for text in self._scan().strings(index + 1) if text not in ("", "\\N"))
-        return [re.sub(r"\\.", lambda found: _ESCAPES[found[0]], text) for text in texts]
+    def samples(self, indexes: Sequence[int]) -> list[list[str]]:
+        cells, unescape = self._scan(), partial(re.sub, r"\\.", lambda found: _ESCAPES[found[0]])
+        return [[unescape(text) for text in cells.strings(index + 1) if text not in ("", "\\N")] for index in indexes]
 
     def _scan(self) -> native.Cells:
         data = read(self.parts)

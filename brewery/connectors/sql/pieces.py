@@ -46,8 +46,8 @@ class SqlPiece(Piece):
         return part
 
     @abstractmethod
-    def sample(self, index: int) -> list[str]:
-        """In the coordinator: a text column's values, without missing and empty ones."""
+    def samples(self, indexes: Sequence[int]) -> list[list[str]]:
+        """In the coordinator: the values of these text columns, without missing and empty ones."""
 
     @abstractmethod
     def _decode(self) -> Batch:
@@ -84,8 +84,9 @@ def _explain(name: str, type: Type, rows: Batch) -> Iterable[tuple[str, str]]:
 class PackedRows(SqlPiece):
     """Rows from a DB-API cursor, as a run of msgpack lists."""
 
-    def sample(self, index: int) -> list[str]:
-        return [self._text(row[index]) for row in self._rows() if row[index] not in (None, "", b"")]
+    def samples(self, indexes: Sequence[int]) -> list[list[str]]:
+        rows = self._rows()
+        return [[self._text(row[index]) for row in rows if row[index] not in (None, "", b"")] for index in indexes]
 
     def _rows(self) -> list[Sequence[Any]]:
         return unpacked(self.data)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 
 from brewery.connectors.base import Reader
 from brewery.connectors.sql.database import Database
@@ -25,7 +25,7 @@ class SqlReader(Reader):
         self.notes = [f"{label}: {note}" for note in self._selection.notes]
         self._types = dict(zip(distinct_names(self._selection.names), self._selection.types, strict=True))
         self.schema = {
-            name: Column(type, Sample(cache(partial(self._sample, index))) if type == STR else None)
+            name: Column(type, Sample(partial(self._sample, index)) if type == STR else None)
             for index, (name, type) in enumerate(self._types.items())
         }
 
@@ -48,7 +48,13 @@ class SqlReader(Reader):
         return self._fetch(SAMPLE_BYTES, first_row=1)
 
     def _sample(self, index: int) -> list[str]:
-        return self._first.sample(index) if self._first else []
+        return self._samples.get(index, [])
+
+    @cached_property
+    def _samples(self) -> dict[int, list[str]]:
+        """All at once, since finding one column's values takes reading whole rows."""
+        indexes = [index for index, type in enumerate(self._types.values()) if type == STR]
+        return dict(zip(indexes, self._first.samples(indexes), strict=True)) if self._first else {}
 
     def _fetch(self, size_bytes: int, first_row: int | None = None) -> SqlPiece | None:
         with self._database.reporting(self._label):
