@@ -30,6 +30,9 @@ def test_mysql_values_of_every_length(table):
         return letter * (size or 0)
 
     sizes = (0, 250, 251, 1 << 16, 1 << 24)
+    columns = ", ".join(f"repeat('x', {size}) AS c{size}" for size in sizes)
+    assert table.read(f"SELECT {columns}").split("\n")[1] == ",".join("x" * size for size in sizes)
+
     rows = [(size, None) for size in sizes] + [(None, 300), *((count % 7, count) for count in range(300))]
     query = " UNION ALL ".join(f"SELECT repeat('x', {a}) a, repeat('y', {b}) b, 1 c" for a, b in rows)
     expected = [f"{cell('x', a)},{cell('y', b)},1" for a, b in rows]
