@@ -9,7 +9,7 @@ from brewery.protocol import Outlet
 
 
 class Delivery:
-    """A `Receiver`."""
+    """The `Receiver` that hands a stage's results to one destination's writer."""
 
     def __init__(self, writer: Writer, ledger: Ledger) -> None:
         self.counts_rows = True

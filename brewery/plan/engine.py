@@ -53,7 +53,7 @@ class Leg:
     as_done: bool = False
     """Its pieces guess nothing, and their results may be received in any order."""
     chunk_scale: float | None = None
-    """Above one where tasks shrink their rows, and below where they multiply them."""
+    """Above one where tasks shrink their rows, and below where they multiply them. If None, the op count decides."""
     log: list[Task] | None = None
     """Collects the tasks as they were accepted."""
 

@@ -60,7 +60,7 @@ def _open(data: bytes) -> tuple[Any, CellReader]:
     from brewery.connectors.excel.cells import CellReader, shared_strings
 
     reader: Any = ExcelReader(io.BytesIO(data), read_only=True, keep_links=False)
-    reader.read_strings = lambda: None
+    reader.read_strings = lambda: None  # Its own reading deletes `x005F_` wherever that stands.
     reader.read()
     part = reader.package.find(SHARED_STRINGS)
     strings = list(shared_strings(reader.archive.open(part.PartName[1:]))) if part else []

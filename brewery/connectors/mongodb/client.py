@@ -67,7 +67,7 @@ class MongoConnection(Model):
             **{name: int(wait_s * 1000) for name, wait_s in waits_s.items() if name.lower() not in in_uri},
             "tz_aware": False,  # These two override `uri`, which must not change what is read.
             "uuidRepresentation": "unspecified",
-            "datetime_conversion": "DATETIME_AUTO",  # Or one date outside Python's years would end a read.
+            "datetime_conversion": "DATETIME_AUTO",  # A stored date may lie outside Python's years.
             "port": None if self.uri else self.port,
             "username": self.username,
             "password": self.password,
