@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 Brew = Callable[[Iterable["Piece"]], Iterator["Reach"]]
 """Has brewers read pieces, and gives what they found, in order."""
+
+ParsedAs = Literal["number", "time"]
 
 
 class Folders(NamedTuple):
@@ -77,10 +79,17 @@ class Writer(ABC):
     notes: Sequence[str] = ()
     file: Output | None = None
     """Set if batches go into a file as they are, with nothing after them. `--resume` and grants to brewers need it."""
+    parses: Mapping[str, ParsedAs] = {}
+    """The text columns that the store holds as numbers or times. The plan reads them as a cast would, so the encoder
+    gets that text in Brewery's own notation: a decimal point, no thousands marks, and ISO 8601."""
 
     @abstractmethod
     def write(self, data: memoryview, rows: int) -> None:
         """Take the next encoded batch. `data` is valid only during the call."""
+
+    def replaces_rows(self) -> bool:
+        """Whether the commit would delete rows of a table, index or collection. Asked only if the source is empty."""
+        return False
 
     def prepare(self) -> None:  # noqa: B027
         """Do all that can still fail. Every writer of a run prepares before any commits."""
@@ -121,6 +130,7 @@ class Load(Model):
     mode: Literal["append", "replace", "upsert"] = "append"
     key: Names = Field([], description="The columns that identify a row, for `upsert`.")
     atomic: bool = Field(True, description="Whether a failed run must leave the destination as it was.")
+    allow_empty: bool = Field(False, description="Lets a source with no rows empty a table, index or collection.")
     batch_size: int | None = Field(None, ge=1, description="Accepted for Hydra's sake; see `--chunk-size`.")
 
     @model_validator(mode="after")
