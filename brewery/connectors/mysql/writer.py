@@ -37,9 +37,16 @@ class MysqlWriter(SpoolingWriter[Mysql]):
                 self._database.execute(f"DROP TABLE IF EXISTS {self._stage}")
         super().close()
 
-    def _lock(self) -> None:
+    def _had_rows(self) -> bool:
+        self._reconnect()
+        return super()._had_rows()
+
+    def _reconnect(self) -> None:
         self._database.close()  # The server may have dropped it as idle by now.
         self._database = Mysql(self._database.login)
+
+    def _lock(self) -> None:
+        self._reconnect()
         wait_s = self._database.login.timeout_s
         if self._database.run("SELECT GET_LOCK(:name, :s)", {"name": self._lock_name, "s": wait_s}).rows != [(1,)]:
             raise OutsideError(f"another job was still loading the table after {wait_s:g} s", self._place)

@@ -26,11 +26,12 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
         if not self._plan.definition or load.mode == "replace":
             self._lock()
             self._look_again()
+        self._deleted = 0
         if not self._plan.definition:
             database.execute(f"CREATE TABLE {self._table} ({self._plan.layout})")
         elif load.mode == "replace":
             # TRUNCATE would block readers, this job's own source among them, and show some an empty table.
-            database.execute(f"DELETE FROM {self._table}")
+            self._deleted = database.execute(f"DELETE FROM {self._table}").rowcount
         if self._plan.key:
             columns = f"SELECT {self._columns} FROM {self._table} WITH NO DATA"
             database.execute(f"CREATE TEMP TABLE {_STAGE} ON COMMIT DROP AS {columns}")
@@ -59,6 +60,9 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
         super().close()  # First, so that nothing waits for a server that is stuck. It then rolls back.
         with suppress(psycopg.Error):
             self._copying.close()
+
+    def _had_rows(self) -> bool:
+        return self._deleted > 0
 
     def _lock(self) -> None:
         """Jobs take turns wherever they could clash. Appends to an existing table need not."""

@@ -22,8 +22,8 @@ Holds = Literal[
     "int", "float", "decimal", "bool", "flag", "date", "datetime", "instant", "time", "text", "json", "bytes", "any"
 ]
 """A `flag` is a small integer that usually stands for a boolean. `any` is a column that takes values as they are."""
-_NUMBERS = ("int", "float", "decimal", "bool", "flag")
-_TIMES = ("date", "datetime", "instant")
+NUMBERS = ("int", "float", "decimal", "bool", "flag")
+TIMES = ("date", "datetime", "instant")
 _SAFE_DIGITS = 15
 """A float keeps any number that has no more significant digits."""
 
@@ -89,7 +89,7 @@ def can_hold(target: Target, type: Type) -> bool:
         return True
     if source == "instant":
         return target.holds == "instant"
-    return any(source in kinds and target.holds in kinds for kinds in (_NUMBERS, _TIMES, ("time",)))
+    return any(source in kinds and target.holds in kinds for kinds in (NUMBERS, TIMES, ("time",)))
 
 
 class Fit(NamedTuple):
@@ -123,7 +123,7 @@ class Fit(NamedTuple):
 
 
 def _convert(values: pl.Series, type: Type, target: Target) -> tuple[pl.Series, Type, pl.Series | None]:
-    holds = holds_of(type) if target.holds == "any" and holds_of(type) in _TIMES else target.holds
+    holds = holds_of(type) if target.holds == "any" and holds_of(type) in TIMES else target.holds
     if holds == "bytes" or type.foreign == pl.Binary:
         return values.cast(pl.Binary), Type("other", foreign=pl.Binary()), None
     if type.kind == "other":
@@ -146,7 +146,7 @@ def _convert(values: pl.Series, type: Type, target: Target) -> tuple[pl.Series, 
     if holds == "float":
         floats, bad = casts.convert(values, type, FLOAT)
         return floats, FLOAT, None if type == FLOAT else _either(bad, _lost_digits(casts.to_text(values, type), floats))
-    if holds in _TIMES:
+    if holds in TIMES:
         return _convert_time(values, type, holds)
     texts = casts.to_text(values, type)
     return texts.replace("", None) if holds in ("decimal", "time") else texts, STR, None
@@ -173,7 +173,7 @@ def _beyond_limits(values: pl.Series, type: Type, target: Target) -> list[pl.Ser
         flaws.append(values.to_physical() % 10 ** (6 - target.scale) != 0)
     elif target.holds == "time" and target.scale is not None:
         flaws.append(values.str.contains(rf"\.\d{{{target.scale}}}0*[1-9]"))
-    elif target.scale is not None and target.holds in _NUMBERS:
+    elif target.scale is not None and target.holds in NUMBERS:
         flaws.append(_beyond_scale(casts.to_text(values, type), target.scale))
     if target.length is not None:
         flaws.append(values.str.len_chars() > target.length if type == STR else values.bin.size() != target.length)

@@ -11,10 +11,11 @@ from brewery.connectors.base import Load, Writer
 from brewery.connectors.files.spool import Spool
 from brewery.connectors.sql.database import Database
 from brewery.connectors.sql.encoders import SqlEncoder
+from brewery.connectors.sql.fitting import NUMBERS, TIMES
 from brewery.connectors.sql.loading import plan_load
 from brewery.errors import OutsideError, Place
 from brewery.piece import Extent, read
-from brewery.schema import Schema
+from brewery.schema import STR, Schema
 
 D = TypeVar("D", bound=Database)
 
@@ -34,6 +35,14 @@ class SqlWriter(Writer, Generic[D]):
         self._left: str | None = None
         self.encoder = self.encoder_class(load.table, self._plan.fits)
         self.notes = self._plan.notes
+        self.parses = {
+            fit.name: "number" if fit.target.holds in NUMBERS else "time"
+            for fit in self._plan.fits
+            if schema[fit.name].type == STR and fit.target.holds in NUMBERS + TIMES
+        }
+
+    def replaces_rows(self) -> bool:
+        return self._load.mode == "replace" and self._had_rows()
 
     def commit(self) -> None:
         self._left = f"{self._load.table}: the commit was not confirmed, so it holds either all of this load or none."
@@ -45,6 +54,11 @@ class SqlWriter(Writer, Generic[D]):
 
     def left_behind(self) -> str | None:
         return self._left
+
+    def _had_rows(self) -> bool:
+        """Whether the table exists and has a row that is not of this load."""
+        exists = self._database.definition(self._load.table) is not None
+        return exists and bool(self._database.execute(f"SELECT 1 FROM {self._table} LIMIT 1").rows)
 
     def _publish(self) -> None:
         self._database.execute("COMMIT")
