@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from brewery.connectors.base import Writer
+from brewery.connectors.base import Destination, Writer
 from brewery.coordinator.ledger import Ledger
 from brewery.ops.work import Output
 from brewery.protocol import Outlet
@@ -11,7 +11,9 @@ from brewery.protocol import Outlet
 class Delivery:
     """The `Receiver` that hands a stage's results to one destination's writer."""
 
-    def __init__(self, writer: Writer, ledger: Ledger) -> None:
+    def __init__(self, destination: Destination, writer: Writer, ledger: Ledger) -> None:
+        self.destination = destination
+        self.rows = 0
         self.counts_rows = True
         """Only a job's last destination does."""
         self._writer = writer
@@ -24,8 +26,13 @@ class Delivery:
         if output.placed_bytes:
             assert self._writer.file
             self._writer.file.skip(output.placed_bytes)
+        self.rows += output.rows
         self._ledger.counts["bytes written"] += output.size_bytes
         self._ledger.counts["written"] += output.rows if self.counts_rows else 0
+
+    def empties_table(self) -> bool:
+        """Whether the commit would delete rows and put none in their place, without the job's leave."""
+        return not self.rows and not self.destination.load.allow_empty and self._writer.replaces_rows()
 
     def outlet(self, channel: int) -> Outlet | None:
         """None if brewers cannot write for themselves."""

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 from brewery.coordinator.origins import Origins
 from brewery.errors import DataError, Place
-from brewery.ops.work import SHOWN_FAILURES, Fault
+from brewery.ops.work import LINE_BITS, SHOWN_FAILURES, Fault
 from brewery.protocol import Result, Task
 
 if TYPE_CHECKING:
+    from brewery.connectors.base import Reader
     from brewery.coordinator.rejects import RejectsFile
 
 
@@ -20,6 +21,10 @@ class Ledger:
         self.counts: Counter[str] = Counter()
         self.seconds: dict[str, float] = defaultdict(float)
         self.rejects: RejectsFile | None = None
+        self.good_rows: Counter[Reader | None] = Counter()
+        """For each source, its rows that were neither blank nor rejected."""
+        self._sources: dict[int, Reader] = {}
+        """The source that each task read, by the task's serial number."""
         self._fault: Fault | None = None
         self._failures: dict[tuple[str | None, str], tuple[int, list[int]]] = {}
 
@@ -28,7 +33,10 @@ class Ledger:
         """The run will fail, and goes on only to say exactly why."""
         return bool(self._fault or self._failures)
 
-    def enter(self, task: Task, result: Result) -> None:
+    def enter(self, task: Task, result: Result, source: Reader | None = None) -> None:
+        if source:
+            self._sources[task.serial] = source
+            self.good_rows[source] += result.counts.get("read", 0) - result.counts.get("skipped", 0)
         self.origins.add(task.serial, task.piece.segments, result.reach.lines)
         self.counts.update(result.counts)
         for label, seconds in result.seconds.items():
@@ -42,6 +50,8 @@ class Ledger:
             self._fault = min([self._fault, *stopping] if self._fault else stopping, key=lambda fault: fault[:2])
         elif self.rejects and result.faults:
             self.rejects.add(result.faults)
+            for serial, count in Counter(fault.origin >> LINE_BITS for fault in result.faults).items():
+                self.good_rows[self._sources.get(serial)] -= count
 
     def raise_fault(self) -> None:
         if fault := self._fault:

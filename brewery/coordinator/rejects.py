@@ -83,6 +83,12 @@ class RejectsFile:
             text = "".join(islice(lines, 20 * _BLOCK_ROWS))
         self.output.prepare()
 
+    def first(self) -> str:
+        """A hint that names the first bad row, for a run that fails and so leaves no rejects file."""
+        assert self._first
+        place = self._origins.place(self._first.origin, self._first.column, self._first.step)
+        return f"The first is at {place}: {self._first.reason}"
+
     def close(self) -> None:
         self._spool.close()
         self.output.close()
@@ -101,10 +107,7 @@ class RejectsFile:
             yield from marshal.loads(self._spool.read(size))
 
     def _too_many(self, what: str) -> DataError:
-        assert self._first
-        place = self._origins.place(self._first.origin, self._first.column, self._first.step)
-        hint = f"The first is at {place}: {self._first.reason}"
-        return DataError(f"{what}, the most that pipeline.rejects.max allows", hint=hint)
+        return DataError(f"{what}, the most that pipeline.rejects.max allows", hint=self.first())
 
 
 def _cell(text: str) -> str:

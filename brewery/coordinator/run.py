@@ -13,6 +13,7 @@ from brewery.coordinator.executor import Executor, NoBrewers
 from brewery.coordinator.ledger import Ledger
 from brewery.coordinator.report import Report, Settings, Watcher
 from brewery.coordinator.stages import Stages
+from brewery.errors import DataError, Place
 from brewery.job import Job
 from brewery.masking import mask, masking_errors
 from brewery.ops.emit import Encoder
@@ -111,6 +112,7 @@ class _Run:
             self.checkpoints.finish()
         self._verify()
         self._ledger.raise_failures()
+        self._refuse_emptying()
 
         rejects = self._ledger.rejects
         if rejects:
@@ -145,6 +147,21 @@ class _Run:
     def _verify(self) -> None:
         for reader in self._readers:
             reader.verify()
+
+    def _refuse_emptying(self) -> None:
+        """A source without rows is most often a failed export. A filter that keeps none is the job's own doing."""
+        rejected = self._ledger.rejects.count if self._ledger.rejects else 0
+        # After an aggregate, one rejected row stands for many, and so the source's own count does not reach zero.
+        if self._ledger.good_rows[self._readers[0]] > 0 and (self._ledger.counts["filtered"] or not rejected):
+            return
+        for delivery in self._deliveries:
+            if delivery.empties_table():
+                cause = f"no rows are left once {rejected:,} are rejected" if rejected else "the source has no rows"
+                message = f"{cause}, so `replace` would empty {delivery.destination.describe()}"
+                hint = "Nothing was changed. If that is intended, set `load.allow_empty` to true."
+                if self._ledger.rejects and rejected:
+                    hint = f"{self._ledger.rejects.first()}\n  {hint}"
+                raise DataError(message, Place(self._job.source.describe()), hint)
 
     def _checkpoints_for(self, legs: Sequence[Leg]) -> Checkpoints | None:
         """For the first stage that writes, if those before it only tried out functions, and it can be done in parts."""
@@ -201,7 +218,7 @@ class _Run:
         self._ledger.counts["written"] = 0
         for earlier in self._deliveries:
             earlier.counts_rows = False
-        self._deliveries.append(Delivery(writer, self._ledger))
+        self._deliveries.append(Delivery(destination, writer, self._ledger))
         return writer.encoder, self._deliveries[-1]
 
     def run(self, legs: Sequence[Leg], label: str, *, counts: bool = True) -> None:

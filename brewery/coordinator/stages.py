@@ -126,7 +126,7 @@ class Stages:
                 yield from (grants.in_order if grants else in_order)(tasks, submit, credits, self._show, after)
 
     def _accept(self, leg: Leg, task: Task, result: Result) -> None:
-        self._ledger.enter(task, result)
+        self._ledger.enter(task, result, leg.source)
         if leg.in_order or result.error:
             self._ledger.raise_fault()
         if result.error:

@@ -56,6 +56,8 @@ class Leg:
     """Above one where tasks shrink their rows, and below where they multiply them. If None, the op count decides."""
     log: list[Task] | None = None
     """Collects the tasks as they were accepted."""
+    source: Reader | None = None
+    """Set if the leg is the first to read the rows of a source."""
 
     @property
     def replays(self) -> bool:

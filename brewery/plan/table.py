@@ -38,7 +38,7 @@ class Table:
     @classmethod
     def read(cls, engine: Engine, source: Source) -> Table:
         reader = engine.read(source)
-        return cls(engine, reader.schema, (Leg(reader),))
+        return cls(engine, reader.schema, (Leg(reader, source=reader),))
 
     def other(self, source: Source) -> Table:
         """A second source, for the step being planned."""
