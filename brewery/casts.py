@@ -16,6 +16,7 @@ Converted = tuple["pl.Series", "pl.Series | None"]
 """The new values, null where the old ones were bad; and which rows those are, if any."""
 
 _NUMERIC = {"int", "float", "bool"}
+_DAYS_IN_400_YEARS = 146_097
 
 
 def notation_of(target: Type) -> Notation:
@@ -34,8 +35,8 @@ def can_convert(source: Type, target: Type) -> bool:
     return "str" in kinds or kinds <= _NUMERIC or (source.is_time and target.is_time)
 
 
-def convert(values: pl.Series, source: Type, target: Type, notation: Notation | None = None) -> Converted:
-    """Convert where `can_convert` allows it. `notation` says how text is written, if not as Brewery writes it."""
+def convert(values: pl.Series, source: Type, target: Type, *, exact: bool = False) -> Converted:
+    """Convert where `can_convert` allows it. An int becomes the nearest float, unless the result must be `exact`."""
     if source == target:
         return values, None
     if target == in_microseconds(source):
@@ -43,15 +44,37 @@ def convert(values: pl.Series, source: Type, target: Type, notation: Notation | 
     if target == STR or source.kind == "other":
         return convert(to_text(values, source), STR, target)
     if source == STR:
-        return unpack(native.parse_column(values.rechunk(), (notation or notation_of(target)).native()))
+        return unpack(native.parse_column(values.rechunk(), notation_of(target).native()))
     if source.kind == target.kind:
         assert source.offset_min is not None and target.offset_min is not None
         return _shift(values, target.offset_min - source.offset_min), None
 
     converted = values.cast(target.dtype, strict=False)
-    if target == FLOAT:  # As from text, the nearest float is what is asked for.
-        return converted, None
+    if target == FLOAT:
+        return _flag(converted, rounded(values)) if exact and may_be_rounded(converted) else (converted, None)
     return _flag(converted, converted.cast(source.dtype, strict=False).ne_missing(values))
+
+
+def may_be_rounded(floats: pl.Series) -> bool:
+    """Whether any is so large that not every integer near it is a float."""
+    return any(isinstance(bound, float) and abs(bound) >= 2**53 for bound in (floats.min(), floats.max()))
+
+
+def rounded(ints: pl.Series) -> pl.Series:
+    """Which of these no float holds exactly."""
+    return ints.cast(pl.Float64).cast(pl.Int128).ne_missing(ints.cast(pl.Int128))
+
+
+def with_far_years(texts: pl.Series, type: Type) -> pl.Series:
+    """Read times that Brewery has printed, also outside the years 1 to 9999, which the codec refuses as mistakes."""
+    assert type.is_time, "Brewery can read back whatever else it prints"
+    years = texts.str.extract(r"^-?\d+", 0).cast(pl.Int64)
+    cycles = years // 400 - 5  # The calendar repeats every 400 years.
+    near = (years - cycles * 400).cast(pl.String) + texts.str.replace(r"^-?\d+", "")
+    values, bad = convert(near, STR, type)
+    assert bad is None
+    cycle = _DAYS_IN_400_YEARS * (1 if type == DATE else 86_400_000_000)
+    return (values.to_physical() + cycles * cycle).cast(values.dtype)
 
 
 def _flag(converted: pl.Series, bad: pl.Series) -> Converted:

@@ -13,42 +13,90 @@ from typing import NamedTuple
 from brewery import native
 from brewery.errors import JobError, shorten
 from brewery.native import Notation
-from brewery.schema import BOOL, DATE, FLOAT, INT, Sample, Type
+from brewery.schema import BOOL, DATE, FLOAT, INT, Sample, Type, own_text
 
 NO_DECIMAL_MARK = "\0"
 """Stands for a mark that the sample did not show. A later value with either mark is then refused, not guessed at."""
+
+DECLARE_MARKS = "Set the source's `connection.decimal` to ',' or '.', and `connection.thousands` if digits are grouped."
 
 _MAJORITY = 3
 """A reading wins if this many values fit it alone for each one that fits only its rival."""
 
 
-class Settled(NamedTuple):
+class Reading(NamedTuple):
+    """How a cast reads the text of one origin."""
+
     type: Type
     notation: Notation
     note: str | None = None
     """What was detected, for the run's summary."""
+    rivals: tuple[Notation, ...] = ()
+    """Notations that the sample ruled out, and that would give some texts another value."""
+    guesses_century: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the text is known to be written as Brewery writes it."""
+        return self.notation[1:4] == (".", "", _ISO) and not self.rivals
 
 
-def settle_notation(name: str, sample: Sample | None, kind: str, format: str | None = None) -> Settled:
+def settle_readings(
+    name: str, sample: Sample | None, kind: str, format: str | None = None, *, utc: bool = False
+) -> dict[object, list[Reading]]:
+    """Settle how to read the text of each origin in a column. All the readings give one type."""
+    parts = sample.by_origin if sample else (own_text(),)
+    readings = [settle_notation(name, part, kind, format) for part in parts]
+    if kind == "datetime":
+        shown = [each.type.offset_min for each, part in zip(readings, parts, strict=True) if part.values()] or [None]
+        offsets = {offset for offset in shown if offset is not None}
+        offset_min = None if shown[0] is None else 0 if utc or len(offsets) > 1 else shown[0]
+        note = f"column {name!r} read in UTC, since its offsets differ" if len(offsets) > 1 and not utc else None
+        readings = [_at_offset(each._replace(note=note or each.note), offset_min) for each in readings]
+    by_origin: dict[object, list[Reading]] = {}
+    for part, reading in zip(parts, readings, strict=True):
+        by_origin.setdefault(part.origin, []).append(reading)
+    return by_origin
+
+
+def _at_offset(reading: Reading, offset_min: int | None) -> Reading:
+    # Moving a later row to the first rows' offset, as after a change of the clocks, could put it on another day.
+    notation, *rivals = (
+        each._replace(offset_min=offset_min, one_offset=bool(offset_min))
+        for each in (reading.notation, *reading.rivals)
+    )
+    return reading._replace(type=Type("datetime", offset_min), notation=notation, rivals=tuple(rivals))
+
+
+def possible_notations(readings: Sequence[Reading]) -> list[Notation]:
+    """The notations that a text may be in, if it has any of these origins."""
+    notations = list(dict.fromkeys(reading.notation for reading in readings))
+    if len(notations) > 1 and any(notation.decimal == NO_DECIMAL_MARK for notation in notations):
+        notations += [notations[0]._replace(decimal=mark, thousands=other) for mark, other in _OTHER_MARK.items()]
+    return list(dict.fromkeys(notations))
+
+
+def settle_notation(name: str, sample: Sample | None, kind: str, format: str | None = None) -> Reading:
     """Settle how to read text column `name` as an int, float, bool, date or datetime."""
     if kind in ("date", "datetime"):
         return _settle_moment(name, sample, kind, format)
     if format is not None:
         raise JobError(f"column {name!r} is cast to {kind}, but `format` is only for dates and datetimes")
     if kind == "bool":
-        return Settled(BOOL, Notation(kind))
+        return Reading(BOOL, Notation(kind))
     target = {"int": INT, "float": FLOAT}[kind]
     if sample is None:
-        return Settled(target, Notation(kind))
+        return Reading(target, Notation(kind))
     if sample.decimal:
-        return Settled(target, Notation(kind, sample.decimal, sample.thousands or ""))
+        return Reading(target, Notation(kind, sample.decimal, sample.thousands or ""))
 
     decimal, thousands = _find_marks(name, sample)
     found = ["decimal commas"] if decimal == "," else []
     if thousands and not sample.thousands:
         found.append(f"{thousands!r} between thousands")
     note = f"column {name!r} read with {' and '.join(found)}" if found else None
-    return Settled(target, Notation(kind, decimal, thousands), note)
+    rivals = (Notation(kind, _OTHER_MARK[decimal], decimal),) if decimal in _OTHER_MARK else ()
+    return Reading(target, Notation(kind, decimal, thousands), note, rivals)
 
 
 # Numbers.
@@ -78,16 +126,24 @@ def _find_marks(name: str, sample: Sample) -> tuple[str, str]:
             decimals[grouped["decimal"] or _OTHER_MARK.get(grouped["thousands"], "")] += 1
 
     decimal, rival = (".", ",") if decimals["."] >= decimals[","] else (",", ".")
-    hint = "Set the source's `connection.decimal` to ',' or '.', and `connection.thousands` if digits are grouped."
     if decimals[decimal] < _MAJORITY * decimals[rival]:
-        raise JobError(f"column {name!r} has both decimal points and decimal commas", hint=hint)
+        raise JobError(f"column {name!r} has both decimal points and decimal commas", hint=DECLARE_MARKS)
     if not decimals[decimal]:
         if unclear and not sample.thousands:
             message = f"in column {name!r}, the mark in {shorten(unclear)} could be a decimal or a thousands mark"
-            raise JobError(message, hint=hint)
+            raise JobError(message, hint=DECLARE_MARKS)
         decimal = unclear[-4] if unclear else NO_DECIMAL_MARK
     thousands = next((mark for mark, _ in groupings.most_common() if mark != decimal), "")
     return decimal, sample.thousands or thousands
+
+
+def in_marks_of(sample: Sample, number: str) -> str | None:
+    """Spell a number as the sampled text does, if it has one origin whose decimal mark is known."""
+    try:
+        decimal = None if sample.parts else sample.decimal or _find_marks("", sample)[0]
+    except JobError:
+        return None
+    return number.replace(".", decimal) if decimal in _OTHER_MARK else None
 
 
 # Dates.
@@ -127,11 +183,11 @@ _SHORTHANDS = {"%F": _ISO, "%T": "%H:%M:%S", "%e": "%d", **{f"%-{letter}": f"%{l
 _DIRECTIVE = re.compile(r"%-?.?", re.DOTALL)
 _OFFSET = re.compile(r"([-+])(\d\d):?(\d\d)?$")
 _SHORT_YEAR = re.compile(r"\d+\D+?(?:\d+\D|\D)(\d\d)(?!\d)")
-_UNCLEAR_YEARS = range(40, 69)
-"""The parser puts these in the future, but they are as likely to be years of birth."""
+UNCLEAR_YEARS = range(2040, 2069)
+"""The parser puts the years 40 to 68 here, but they are as likely to be years of birth."""
 
 
-def _settle_moment(name: str, sample: Sample | None, kind: str, format: str | None) -> Settled:
+def _settle_moment(name: str, sample: Sample | None, kind: str, format: str | None) -> Reading:
     layout = _ISO if format is None else _check_format(name, format)
     needs_values = format is None or kind == "datetime"
     values = [value for value in map(str.strip, sample.values()) if value] if sample and needs_values else []
@@ -139,15 +195,15 @@ def _settle_moment(name: str, sample: Sample | None, kind: str, format: str | No
     if format is None:
         layout = _find_layout(name, kind, values)
         note = None if layout == _ISO else f"column {name!r} read as {layout}"
+    orders = next((orders for orders in _RIVALS if layout in orders), ()) if format is None else ()
+    notation, *rivals = (_moment(each)._replace(kind=kind) for each in dict.fromkeys([layout, *orders]))
+    reading = Reading(DATE, notation, note, tuple(rivals), format is None and "%y" in layout)
     if kind == "date":
-        return Settled(DATE, _moment(layout)._replace(kind=kind), note)
+        return reading
     offsets = _find_offsets(values, layout)
-    offset_min = None if offsets is None else min(offsets) if len(offsets) == 1 else 0
     if len(offsets or ()) > 1:  # This moves rows to other days, so a daily total would surprise.
-        note = f"{note or f'column {name!r} read'} in UTC, since its offsets differ"
-    # Moving a later row to the first rows' offset, as after a change of the clocks, could put it on another day.
-    notation = _moment(layout, offset_min)._replace(one_offset=bool(offset_min))
-    return Settled(Type("datetime", offset_min), notation, note)
+        reading = reading._replace(note=f"{note or f'column {name!r} read'} in UTC, since its offsets differ")
+    return _at_offset(reading, None if offsets is None else min(offsets) if len(offsets) == 1 else 0)
 
 
 def _moment(layout: str, offset_min: int | None = None) -> Notation:
@@ -180,10 +236,15 @@ def _find_layout(name: str, kind: str, values: list[str]) -> str:
         _require_one_order(name, kind, values, layout, rivals)
     if "%y" in layout:
         for value in sorted(_readable(values, layout)):
-            if (year := _SHORT_YEAR.match(value)) and int(year[1]) in _UNCLEAR_YEARS:
-                hint = f"Write the years in full or, if 00 to 68 mean 2000 to 2068, cast with `format`: '{layout}'."
-                raise JobError(f"in column {name!r}, the century of {shorten(value)} is unclear", hint=hint)
+            if (year := _SHORT_YEAR.match(value)) and 2000 + int(year[1]) in UNCLEAR_YEARS:
+                reason, hint = unclear_century(value, layout)
+                raise JobError(f"in column {name!r}, {reason}", hint=hint)
     return layout
+
+
+def unclear_century(value: str, layout: str) -> tuple[str, str]:
+    hint = f"Write the years in full or, if 00 to 68 mean 2000 to 2068, cast with `format`: '{layout}'."
+    return f"the century of {shorten(value)} is unclear", hint
 
 
 def _require_one_order(name: str, kind: str, values: list[str], best: str, rivals: Sequence[str]) -> None:
@@ -241,7 +302,7 @@ def _check_format(name: str, format: str) -> str:
 
 # Refusals.
 
-_MISSING_WORDS = frozenset(
+MISSING_WORDS = frozenset(
     {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "(null)", "none", "nil", "\\n", "-", "--", "?", "."}
 )
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+(?:\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
@@ -252,7 +313,7 @@ def refusal(value: str, notation: Notation) -> tuple[str, str | None]:
     """Return why a value does not cast, and a hint that names the key to set."""
     text = value.strip()
     reason = f"cannot cast {shorten(value)} to {notation.kind}"
-    if text.lower() in _MISSING_WORDS:
+    if text.lower() in MISSING_WORDS:
         return reason, f"If it means a missing value, add {value!r} to the source's `connection.null_values`."
     if notation.kind == "bool":
         return reason, "A bool is true, yes, on, oui or 1; or false, no, off, non or 0."

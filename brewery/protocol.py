@@ -30,13 +30,13 @@ import msgpack
 from brewery import errors
 from brewery.errors import BreweryError, Place
 from brewery.ops.base import Op
-from brewery.ops.work import Failure, Fault, Output
+from brewery.ops.work import Failure, Fault, Output, Tally
 from brewery.piece import Piece, Reach
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-VERSION = 1
+VERSION = 2
 
 
 class Instruction(NamedTuple):
@@ -92,6 +92,7 @@ class Result:
     """Like all else here, it counts only once the piece's guess is proved."""
     kept_bytes: int = 0
     """If not 0, the brewer has kept all but the reach, and has this much for the outlet."""
+    tallies: Sequence[Tally] = ()
     claim: Callable[[int], Future[Result]] | None = None
     """The executor's way to grant the offset, and to get the rest."""
 
@@ -134,11 +135,12 @@ def pack_result(result: Result) -> list[Any]:
         outputs,
         error,
         result.kept_bytes,
+        result.tallies,
     ]
 
 
 def unpack_result(packed: Sequence[Any], data: Sequence[memoryview]) -> Result:
-    reach, counts, seconds, faults, failures, outputs, error, kept_bytes = packed
+    reach, counts, seconds, faults, failures, outputs, error, kept_bytes, tallies = packed
     if isinstance(error, str):
         error = BrewerBug(error)
     elif error is not None:
@@ -153,6 +155,7 @@ def unpack_result(packed: Sequence[Any], data: Sequence[memoryview]) -> Result:
         [Output(channel, view, *rest) for (channel, *rest), view in zip(outputs, data, strict=True)],
         error,
         kept_bytes,
+        list(map(Tally._make, tallies)),
     )
 
 
@@ -163,12 +166,14 @@ def is_well_formed(result: Result, program: Program) -> bool:
         *(*reach.lines, reach.begin, reach.end, result.kept_bytes, *result.counts.values()),
         *(fault.origin for fault in result.faults),
         *(number for failure in result.failures for number in (failure.rows, *failure.first_origins)),
+        *(number for tally in result.tallies for number in (tally.channel, tally.rows, tally.origin or 0)),
         *(number for output in result.outputs for number in (output.channel, output.rows, output.placed_bytes)),
     ]
     texts = [
         *(*result.counts, *result.seconds),
         *(text for fault in result.faults for text in fault[1:6]),
         *(text for failure in result.failures for text in (failure.step, failure.rule)),
+        *(text for tally in result.tallies for text in (tally.kind, tally.example)),
         *((error.message, error.hint) if isinstance(error, BreweryError) else ()),
     ]
     return (
@@ -176,6 +181,7 @@ def is_well_formed(result: Result, program: Program) -> bool:
         and all(text is None or isinstance(text, str) for text in texts)
         and all(isinstance(seconds, float) for seconds in result.seconds.values())
         and all(output.channel < len(program.instructions) for output in result.outputs)
+        and all(tally.channel < len(program.instructions) for tally in result.tallies)
         and all(outlet and outlet.channel == output.channel for output in result.outputs if output.placed_bytes)
         and (outlet is not None or not result.kept_bytes)
     )

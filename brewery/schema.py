@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from typing import Any, Literal, NamedTuple
 
@@ -55,21 +55,44 @@ DATE, DATETIME = Type("date"), Type("datetime")
 
 
 class Sample(NamedTuple):
-    """A text column's values in a fixed prefix of its source, and what the source says of their notation."""
+    """The first values of a text column, and what their source says of how it writes numbers.
+
+    Number marks and date layouts belong to the origin of the text, and not to the column that holds it now. A column
+    with text from several origins, as after a union, has a sample of each.
+    """
 
     values: Callable[[], Sequence[str]]
     """The cells that are not missing. Few steps ask, so they are extracted on demand."""
     decimal: str | None = "."
     """The decimal mark, or None where the values must settle it."""
     thousands: str | None = None
+    origin: object = None
+    """Identifies the source. None is the job itself, which writes numbers and dates as Brewery does."""
+    parts: tuple[Sample, ...] = ()
+    """The sample of each origin, if there are several."""
+
+    @property
+    def by_origin(self) -> tuple[Sample, ...]:
+        return self.parts or (self,)
+
+    def changed(self, change: Callable[[Sample], Sample]) -> Sample:
+        """The same sample, with a change made to that of each origin."""
+        return mix(map(change, self.by_origin))
 
 
 class Column(NamedTuple):
     type: Type
     sample: Sample | None = None
-    """Present while the column is text from a file and no cast has said what it means."""
+    """Present while the column holds text from a source."""
     from_cells: bool = False
     """As with CSV cells, no value is an empty string that must be told from a missing one."""
+    declared: bool = False
+    """The job has said that the column is text, as a cast to `str` does."""
+
+    @property
+    def is_uncast(self) -> bool:
+        """Whether it is text only because its source is, so that it may well hold numbers or dates."""
+        return self.sample is not None and not self.declared
 
 
 Schema = Mapping[str, Column]
@@ -81,21 +104,46 @@ HIDDEN_MARK = "\x1e"
 """Starts the name of a column that a step adds for its own use, and removes again."""
 
 
+def own_text(*values: str) -> Sample:
+    """The sample of text that the job itself has written."""
+    return Sample(partial(list, values))
+
+
+def mix(samples: Iterable[Sample]) -> Sample:
+    """The sample of a column that holds the text of all these."""
+    groups: defaultdict[object, list[Sample]] = defaultdict(list)
+    for part in (part for sample in samples for part in sample.by_origin):
+        groups[part.origin, part.decimal, part.thousands].append(part)
+    parts = tuple(group[0] if len(group) == 1 else _joined(group) for group in groups.values())
+    return parts[0] if len(parts) == 1 else _joined(parts)._replace(parts=parts)
+
+
+def _joined(samples: Sequence[Sample]) -> Sample:
+    kinds = set(map(type, samples))
+    values = cache(lambda: [value for sample in samples for value in sample.values()])
+    kind: type[Sample] = kinds.pop() if len(kinds) == 1 else Sample
+    return kind(values, *samples[0][1:-1])
+
+
 def blend(columns: Sequence[Column]) -> Column:
     """A column that can hold the values of all of these: their one type, or float for numbers, or else text."""
     types = {column.type for column in columns}
     type = types.pop() if len(types) == 1 else FLOAT if all(each.is_number for each in types) else STR
-    samples = [column.sample for column in columns if column.sample]
     from_cells = all(column.from_cells for column in columns)
-    if type != STR or not samples:
+    if type != STR or not any(column.sample for column in columns):
         return Column(type, from_cells=from_cells)
-    decimal = samples[0].decimal if len({sample.decimal for sample in samples}) == 1 else None
-    values = cache(lambda: [value for sample in samples for value in sample.values()])
-    return Column(type, Sample(values, decimal, samples[0].thousands), from_cells)
+    sample = mix(column.sample or own_text() for column in columns)
+    return Column(type, sample, from_cells, declared=not any(column.is_uncast for column in columns))
+
+
+def text_made_from(columns: Iterable[Column]) -> Column:
+    """Text that a user's code makes of these columns. It may have kept their number marks, or have written its own."""
+    samples = [column.sample.changed(lambda part: Sample(list, *part[1:])) for column in columns if column.sample]
+    return Column(STR, mix([own_text(), *samples]), declared=True) if samples else Column(STR)
 
 
 def _sampled(column: Column) -> Sequence[str]:
-    return column.sample.values() if column.sample else ()
+    return column.sample.values() if column.sample and column.is_uncast else ()
 
 
 def looks_numeric(column: Column) -> bool:

@@ -52,4 +52,4 @@ def brew(program: Program, task: Task) -> Result:
         error = OutsideError(f"a brewer ran out of memory on {task.piece.describe()}")
     except BaseException:  # A panic in Polars is no Exception.
         error = BrewerBug(traceback.format_exc())
-    return Result(work.reach, work.counts, seconds, work.faults, work.failures, work.outputs, error)
+    return Result(work.reach, work.counts, seconds, work.faults, work.failures, work.outputs, error, 0, work.tallies)

@@ -21,7 +21,7 @@ from brewery.protocol import Result, pack_header, pack_result, unpack_header, un
 if TYPE_CHECKING:
     from brewery.connectors.files.outputs import Output
 
-FORMAT = 1
+FORMAT = 2
 INTERVAL_S = 1.0
 """A shorter run pays nothing, and a longer one syncs its output in the background."""
 _WRITTEN = ("written", "bytes written")

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from brewery.coordinator.origins import Origins
 from brewery.errors import DataError, Place
-from brewery.ops.work import LINE_BITS, SHOWN_FAILURES, Fault
-from brewery.protocol import Result, Task
+from brewery.ops.work import LINE_BITS, SHOWN_FAILURES, Fault, Tally
+from brewery.protocol import Instruction, Program, Result, Task
 
 if TYPE_CHECKING:
     from brewery.connectors.base import Reader
@@ -25,6 +25,7 @@ class Ledger:
         """For each source, its rows that were neither blank nor rejected."""
         self._sources: dict[int, Reader] = {}
         """The source that each task read, by the task's serial number."""
+        self._tallies: dict[Instruction, dict[str, Tally]] = defaultdict(dict)
         self._fault: Fault | None = None
         self._failures: dict[tuple[str | None, str], tuple[int, list[int]]] = {}
 
@@ -53,9 +54,23 @@ class Ledger:
             for serial, count in Counter(fault.origin >> LINE_BITS for fault in result.faults).items():
                 self.good_rows[self._sources.get(serial)] -= count
 
+    def add_tallies(self, result: Result, program: Program) -> None:
+        for tally in result.tallies:
+            totals = self._tallies[program.instructions[tally.channel]]
+            totals[tally.kind] = totals[tally.kind] + tally if tally.kind in totals else tally
+
     def raise_fault(self) -> None:
         if fault := self._fault:
             raise DataError(fault.reason, self.origins.place(fault.origin, fault.column, fault.step), fault.hint)
+
+    def raise_objection(self) -> None:
+        """At the end of a stage, let each op judge what it has tallied."""
+        tallies, self._tallies = self._tallies, defaultdict(dict)
+        found = [(step, objection) for (op, step), totals in tallies.items() if (objection := op.conclude(totals))]
+        if found:
+            step, (reason, hint, column, origin) = min(found, key=lambda each: (each[1].origin or 0, each[1].reason))
+            place = Place(column=column, step=step) if origin is None else self.origins.place(origin, column, step)
+            raise DataError(reason, place, hint)
 
     def raise_failures(self) -> None:
         lines = [

@@ -16,7 +16,6 @@ from brewery.coordinator.stages import Stages
 from brewery.errors import DataError, Place
 from brewery.job import Job
 from brewery.masking import mask, masking_errors
-from brewery.ops.emit import Encoder
 from brewery.plan.engine import ColumnsUnknown, Leg, Receiver
 from brewery.plan.shelf import Budget
 from brewery.planner import plan_job
@@ -207,7 +206,7 @@ class _Run:
         self._reads += 1
         return self._readers[self._reads - 1]
 
-    def write(self, destination: Destination, schema: Schema) -> tuple[Encoder, Receiver] | None:
+    def write(self, destination: Destination, schema: Schema) -> tuple[Writer, Receiver] | None:
         if self.rehearsing:
             if self.probing:
                 destination.probe(schema, self._job.folders)
@@ -219,7 +218,7 @@ class _Run:
         for earlier in self._deliveries:
             earlier.counts_rows = False
         self._deliveries.append(Delivery(destination, writer, self._ledger))
-        return writer.encoder, self._deliveries[-1]
+        return writer, self._deliveries[-1]
 
     def run(self, legs: Sequence[Leg], label: str, *, counts: bool = True) -> None:
         if not self.rehearsing:

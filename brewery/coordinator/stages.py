@@ -58,10 +58,10 @@ class Stages:
             scale = leg.chunk_scale or batch_scale(len(leg.ops))
             pieces = leg.feed.pieces(self.chunk_bytes(leg.feed.size_bytes, scale))
             tasks = self._tasks(pieces, positions)
-            after = self._replay(tasks, checkpoints) if checkpoints else None
+            after = self._replay(program, tasks, checkpoints) if checkpoints else None
             for task, result in self._results(program, tasks, after, grants, leg.as_done):
                 if counts:
-                    self._accept(leg, task, result)
+                    self._accept(leg, program, task, result)
                 for output in result.outputs:
                     receiver = leg.ops[output.channel].receiver
                     assert receiver
@@ -72,6 +72,7 @@ class Stages:
                 self._show()
                 del result
         self._ledger.raise_fault()
+        self._ledger.raise_objection()
 
     def survey(self, pieces: Iterable[Piece]) -> Iterator[Reach]:
         for _, result in self._results(Program(()), (Task(piece) for piece in pieces)):
@@ -86,12 +87,13 @@ class Stages:
             yield task._replace(position=next(positions), fraction=before / (self._total_bytes or before + 1))
             before += task.piece.size_bytes
 
-    def _replay(self, tasks: Iterator[Task], checkpoints: Checkpoints) -> Reach | None:
+    def _replay(self, program: Program, tasks: Iterator[Task], checkpoints: Checkpoints) -> Reach | None:
         """Account for the tasks that an interrupted run did, and return the reach of the last."""
         reach = None
         for task in islice(tasks, checkpoints.restored):
             result = checkpoints.replay()
             self._ledger.enter(task, result)
+            self._ledger.add_tallies(result, program)
             self._done_bytes += task.piece.size_bytes
             self._show()
             reach = result.reach
@@ -125,8 +127,9 @@ class Stages:
             else:
                 yield from (grants.in_order if grants else in_order)(tasks, submit, credits, self._show, after)
 
-    def _accept(self, leg: Leg, task: Task, result: Result) -> None:
+    def _accept(self, leg: Leg, program: Program, task: Task, result: Result) -> None:
         self._ledger.enter(task, result, leg.source)
+        self._ledger.add_tallies(result, program)
         if leg.in_order or result.error:
             self._ledger.raise_fault()
         if result.error:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from brewery import casts
 from brewery.lazy import pl
 from brewery.ops import sums
 from brewery.ops.base import Op
@@ -158,9 +159,14 @@ class Reduce(_Aggregation):
             return values if state.type == FLOAT else values.cast(pl.Int64)
         # Measured from the median, the sum of squares cannot cancel badly against the square of the sum.
         keys = key_frame(batch, self.keys)
-        middle = _reduction("x", "lower")
-        frame = pl.DataFrame([*keys, values.cast(pl.Float64).alias("x")])
-        shifted = frame.select(pl.col("x") - (middle.over(keys.columns) if self.keys else middle)).to_series()
+        x = pl.col("x")
+        if state.type == INT and casts.may_be_rounded(values.cast(pl.Float64)):
+            middle = x.sort(nulls_last=True).get((x.count().cast(pl.Int64) - 1) // 2)
+            values = values.cast(pl.Int128)
+        else:
+            middle, values = _reduction("x", "lower"), values.cast(pl.Float64)
+        frame = pl.DataFrame([*keys, values.alias("x")])
+        shifted = frame.select(x - (middle.over(keys.columns) if self.keys else middle)).to_series().cast(pl.Float64)
         return shifted if state.kind == "shifted" else shifted * shifted
 
 

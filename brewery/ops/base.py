@@ -3,10 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple
 
 from brewery.ops.batch import Batch
-from brewery.ops.work import Work
+from brewery.ops.work import Tally, Work
+
+
+class Objection(NamedTuple):
+    """Why a stage's rows, taken together, must stop the run."""
+
+    reason: str
+    hint: str
+    column: str | None
+    origin: int | None
 
 
 class Op(ABC):
@@ -23,4 +33,8 @@ class Op(ABC):
 
     def flush(self, work: Work) -> Batch | None:
         """Return what was held back, once the task has no more batches."""
+        return None
+
+    def conclude(self, tallies: Mapping[str, Tally]) -> Objection | None:
+        """In the coordinator, after the stage: judge what `work.tally` counted in all its tasks, by kind."""
         return None

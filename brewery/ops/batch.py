@@ -98,12 +98,18 @@ class Batch:
         slot = self.slots[name]
         if not slot.is_built:
             assert slot.cell is not None and self.cells is not None
-            rows, notation = self.rows, casts.notation_of(slot.type)
+            rows = self.rows
             if rows is not None and 2 * len(rows) > self.cells.height and not rows.head(_PROBE_ROWS).is_sorted():
-                # Reading all cells in their own order, and then picking, spares the caches.
-                slot._values = pick(pl.Series(self.cells.read(slot.cell, None, notation.native()).values), rows)
+                # Reading all cells in their own order, and then picking, spares the caches. The cells of rows that
+                # were set aside need not be valid.
+                values, bad = casts.unpack(self.cells.read(slot.cell, None, casts.notation_of(slot.type).native()))
+                values, bad = pick(values, rows), None if bad is None else pick(bad, rows)
             else:
-                slot._values = pl.Series(self.parse(slot.cell, notation).values)
+                values, bad = casts.unpack(self.parse(slot.cell, casts.notation_of(slot.type)))
+            if bad is not None and bad.any():
+                texts = pl.Series(self.parse(slot.cell, casts.notation_of(STR)).values)
+                values = casts.with_far_years(texts, slot.type)
+            slot._values = values
         return slot.values()
 
     @property
@@ -114,6 +120,13 @@ class Batch:
     def parse(self, cell: int, notation: native.Notation) -> native.Cast:
         assert self.cells is not None
         return self.cells.read(cell, self.rows, notation.native())
+
+    def parse_text(self, name: str, notation: native.Notation) -> native.Cast:
+        """Read a text column. One that is still cells need not be built first."""
+        cell = self.slots[name].cell
+        return (
+            native.parse_column(self[name].rechunk(), notation.native()) if cell is None else self.parse(cell, notation)
+        )
 
     def stacked(self, names: Sequence[str], *, by_row: bool = False) -> pl.Series:
         """The values of columns of one type: one column after another, or one row after another."""

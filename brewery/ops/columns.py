@@ -1,22 +1,18 @@
-"""Ops that choose, add and convert columns."""
+"""Ops that choose and add columns."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
-from brewery import casts
-from brewery.errors import shorten
 from brewery.lazy import pl
-from brewery.native import Notation
-from brewery.notations import refusal
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
 from brewery.ops.blocks import Block
 from brewery.ops.series import repeated
 from brewery.ops.work import Work
 from brewery.record import record
-from brewery.schema import HIDDEN_MARK, STR, Type
+from brewery.schema import Type
 
 
 @record
@@ -41,40 +37,6 @@ class Constant(Op):
             return repeated(self.value, batch.height, self.type.dtype)
 
         return batch.with_values(self.name, repeat, self.type)
-
-
-@record
-class Convert(Op):
-    replays = True
-    name: str
-    target: Type
-    notation: Notation | None = None
-    """How the text is written, if not as Brewery writes it."""
-
-    def apply(self, batch: Batch, work: Work) -> Batch:
-        slot = batch.slots[self.name]
-        if slot.type == self.target:
-            return batch
-        notation = self.notation or casts.notation_of(self.target)
-        cell = None
-        if slot.type == STR and slot.cell is not None and self.target.kind != "other":
-            cast = batch.parse(slot.cell, notation)
-            values, bad = casts.unpack(cast)
-            cell = slot.cell if cast.canonical else None
-        else:
-            values, bad = casts.convert(batch[self.name], slot.type, self.target, notation)
-        if bad is not None:
-
-            def explain(rows: Batch) -> list[tuple[str, str | None]]:
-                texts = casts.to_text(rows[self.name], slot.type).to_list()
-                if slot.type == STR and self.target.kind != "other":
-                    reasons = {text: refusal(text, notation) for text in set(texts)}
-                    return [reasons[text] for text in texts]
-                return [(f"{shorten(text)} cannot be cast to {self.target} without loss", None) for text in texts]
-
-            column = None if self.name.startswith(HIDDEN_MARK) else self.name
-            batch, values = work.reject(batch, bad, column, explain), values.filter(~bad)
-        return batch.with_values(self.name, values, self.target, cell)
 
 
 @record

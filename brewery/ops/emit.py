@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -31,12 +31,14 @@ class Encoder(ABC):
 @record
 class Emit(Op):
     encoder: Encoder
+    sources: Mapping[str, str] | None = None
+    """The column that each of the destination's is taken from, where these differ."""
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         if not batch.height:
             return batch
         try:
-            work.emit(self.encoder.encode(batch), batch.height)
+            work.emit(self._encode(batch), batch.height)
             return batch
         except UnfitValue:
             refused = dict(islice(self._refused(batch, 0), None if work.keeps_rejects else 1)) if batch.origins else {}
@@ -47,12 +49,17 @@ class Emit(Op):
         kept = batch.filter(repeated(True, batch.height).scatter(list(refused), False))
         return self.apply(kept, work) if work.keeps_rejects else kept
 
+    def _encode(self, batch: Batch) -> Any:
+        if self.sources:
+            batch = batch.with_slots({name: batch.slots[source] for name, source in self.sources.items()})
+        return self.encoder.encode(batch)
+
     def _refused(self, batch: Batch, first_row: int) -> Iterator[tuple[int, UnfitValue]]:
         """Search by trying ever smaller shares, so that encoders need only say what is wrong, and not where."""
         step = -(-batch.height // _SHARES)
         for start in range(0, batch.height, step):
             share = batch.slice(start, start + step)
             try:
-                self.encoder.encode(share)
+                self._encode(share)
             except UnfitValue as error:
                 yield from self._refused(share, first_row + start) if step > 1 else [(first_row + start, error)]

@@ -15,7 +15,7 @@ from brewery.ops.exchange import key_frame, key_values
 from brewery.ops.series import as_rows, inverse, pick, positions
 from brewery.ops.work import Work
 from brewery.record import record
-from brewery.schema import INT
+from brewery.schema import FLOAT, INT
 
 How = Literal["inner", "left", "anti"]
 _DENSE_SLOTS_PER_ROW = 16
@@ -75,6 +75,17 @@ class JoinBlock(_Join):
             found = pl.DataFrame({"match": pick(self._index.all_rows, matches)}).with_row_index("row")
             rows, matches = found.explode("match", keep_nulls=True)
         return self._combine(batch, rows, self.other.batch, matches)
+
+
+@record
+class FloatKey(Op):
+    """Make floats of an int key. One that no float equals goes missing, and so matches nothing."""
+
+    replays = True
+    name: str
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        return batch.with_values(self.name, casts.convert(batch[self.name], INT, FLOAT, exact=True)[0], FLOAT)
 
 
 @record

@@ -34,6 +34,15 @@ class Tidy(Op):
 
 
 @record
+class BlankAsMissing(Op):
+    replays = True
+    name: str
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        return batch.with_values(self.name, blank_as_null(batch[self.name]), STR)
+
+
+@record
 class Split(Op):
     replays = True
     name: str

@@ -18,7 +18,7 @@ from brewery import casts
 from brewery.errors import DataError
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
-from brewery.ops.columns import Convert
+from brewery.ops.convert import Convert
 from brewery.ops.work import Work
 from brewery.schema import HIDDEN_MARK, STR, Column, Type, blend
 from brewery.tea import KINDS

@@ -16,6 +16,7 @@ from brewery.schema import INT
 
 LINE_BITS = 32
 SHOWN_FAILURES = 5
+_EXAMPLE_CHARACTERS = 100
 
 Explain = Callable[[Batch], Iterable[tuple[str, str | None]]]
 """Given the bad rows, a reason and a hint for each."""
@@ -41,6 +42,25 @@ class Failure(NamedTuple):
     rule: str
     rows: int
     first_origins: list[int]
+
+
+class Tally(NamedTuple):
+    """Texts of one kind that an op has met. `Op.conclude` gets their totals for the whole stage."""
+
+    channel: int
+    kind: str
+    rows: int
+    origin: int | None
+    """That of the earliest row, if rows still carry their origins."""
+    example: str
+    """That row's text."""
+    varies: bool
+    """Whether any text differs from the example."""
+
+    def __add__(self, later: Tally) -> Tally:  # type: ignore[override]
+        first = later if (later.origin or 0) < (self.origin or 0) else self
+        varies = self.varies or later.varies or self.example != later.example
+        return first._replace(rows=self.rows + later.rows, varies=varies)
 
 
 class Output(NamedTuple):
@@ -77,6 +97,7 @@ class Work:
         self.counts: Counter[str] = Counter()
         self.faults: list[Fault] = []
         self.failures: list[Failure] = []
+        self.tallies: list[Tally] = []
         self.outputs: list[Output] = []
         self.held: dict[int, Any] = {}
         """What each op, by its channel, keeps from one batch of this task to the next."""
@@ -119,6 +140,18 @@ class Work:
         """Count the rows that break a rule. The run goes on to count them all, and then fails."""
         origins = self._origins(batch.filter(bad))
         self.failures.append(Failure(self.step, rule, len(origins), origins.bottom_k(SHOWN_FAILURES).to_list()))
+
+    def tally(self, kind: str, batch: Batch, texts: pl.Series, among: pl.Series) -> None:
+        """Count the texts of the rows where `among` is true."""
+        if not (rows := int(among.sum())):
+            return
+        texts = texts.filter(among)
+        origins = batch.origins.values().filter(among) if batch.origins else None
+        first = 0 if origins is None else origins.arg_min() or 0
+        example = texts[first]
+        varies = texts[-1] != example or (texts != example).any()
+        origin = None if origins is None else origins[first]
+        self.tallies.append(Tally(self.channel, kind, rows, origin, example[:_EXAMPLE_CHARACTERS], varies))
 
     def _origins(self, batch: Batch) -> pl.Series:
         assert batch.origins, "the plan keeps origins for as long as a step may need them"

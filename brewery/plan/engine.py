@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from brewery.ops.base import Op
-from brewery.ops.emit import Encoder
 from brewery.ops.work import Output
 from brewery.piece import Piece
 from brewery.protocol import Task
@@ -14,7 +13,7 @@ from brewery.record import record
 from brewery.schema import Schema
 
 if TYPE_CHECKING:
-    from brewery.connectors.base import Destination, Reader, Source
+    from brewery.connectors.base import Destination, Reader, Source, Writer
     from brewery.plan.shelf import Budget
 
 Receiver = Callable[[Output], None]
@@ -56,6 +55,8 @@ class Leg:
     """Above one where tasks shrink their rows, and below where they multiply them. If None, the op count decides."""
     log: list[Task] | None = None
     """Collects the tasks as they were accepted."""
+    other_origins: frozenset[object] = frozenset()
+    """After a union, the origins of the other legs' text, whose notations need not be tried on these rows."""
     source: Reader | None = None
     """Set if the leg is the first to read the rows of a source."""
 
@@ -77,7 +78,7 @@ class Engine(Protocol):
     def read(self, source: Source) -> Reader:
         """The same reader each time for one source in one place of the plan."""
 
-    def write(self, destination: Destination, schema: Schema) -> tuple[Encoder, Receiver] | None:
+    def write(self, destination: Destination, schema: Schema) -> tuple[Writer, Receiver] | None:
         """None in the rehearsal."""
 
     def run(self, legs: Sequence[Leg], label: str, *, counts: bool = True) -> None:

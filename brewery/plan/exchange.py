@@ -89,7 +89,12 @@ def twice(table: Table) -> tuple[Table, Table]:
     # A leg that already keeps a log is the first of another pair, whose second needs that same log filled.
     first = [replace(leg, log=[]) if leg.log is None else leg for leg in table.legs]
     again = [
-        Leg(Replay(leg), (Planned(Quietly([planned.op for planned in leg.ops]), table.step),), leg.in_order)
+        Leg(
+            Replay(leg),
+            (Planned(Quietly([planned.op for planned in leg.ops]), table.step),),
+            leg.in_order,
+            other_origins=leg.other_origins,
+        )
         for leg in first
     ]
     return replace(table, legs=tuple(first)), replace(table, legs=tuple(again))

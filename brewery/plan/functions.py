@@ -17,7 +17,7 @@ from brewery.plan.table import Table
 from brewery.plan.teas import fit
 from brewery.plan.trial import try_out
 from brewery.record import record
-from brewery.schema import Column, Kind, Schema, Type
+from brewery.schema import STR, Column, Kind, Schema, Type, text_made_from
 from brewery.shipping import Parcel
 from brewery.tea import fields_of, is_tea
 
@@ -111,11 +111,12 @@ def _columns(
         table, found = try_out(table, op)
         if found is None and not is_complete:
             table.engine.note(f"no row reached {op.function.name}, so any columns that it would add are unknown")
-    known = before if found is None else found
+    known, made = before if found is None else found, text_made_from(before.values())
 
     def declared(name: str, kind: Kind | None) -> Column:
         type = known[name].type if name in known else Type("str")
-        return Column(type if kind in (None, type.kind) else Type(kind or "str"))
+        type = type if kind in (None, type.kind) else Type(kind or "str")
+        return made if type == STR else Column(type)
 
     own = {name: declared(name, kind) for name, kind in kinds.items()}
     if not is_complete:

@@ -47,6 +47,9 @@ def result_of(func: str, name: str | None, table: Table) -> Column:
         require_orderable(name, column)
         if func.startswith("cum") and column.type.kind in ("str", "other"):
             raise JobError(f"cannot take the {func} of column {name!r}, which is {column.type}", hint="Cast it first.")
+    if column.sample and column.sample.parts:
+        # A row may get the text of another leg, so its own leg no longer tells where its text is from.
+        return column._replace(sample=column.sample.changed(lambda part: part._replace(origin=(part.origin,))))
     return column
 
 

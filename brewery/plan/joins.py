@@ -43,15 +43,15 @@ def align(right: Table, name: str, left_name: str, left: Schema) -> Table:
     """Give a column of the right table the type of its counterpart on the left."""
     own, wanted = right.schema[name], left[left_name]
     if wanted.type == STR and own.type != STR:
-        if wanted.sample and own.type.is_number:
+        if wanted.is_uncast and own.type.is_number:
             raise text_used_as_number(left_name, wanted)
-        if wanted.sample:
+        if wanted.is_uncast:
             message = f"column {left_name!r} is text, but is {own.type} in `right`"
             raise JobError(message, hint="Cast it in a step before this one.")
         return right.convert(name, STR)
     if own.type == STR:
-        right = right if wanted.type == STR else right.cast(name, wanted.type)
-    return right if right.schema[name].type == wanted.type else right.convert(name, wanted.type)
+        right = right if wanted.type == STR else right.cast(name, wanted.type, exact=True)
+    return right if right.schema[name].type == wanted.type else right.convert(name, wanted.type, exact=True)
 
 
 def stack(upper: Table, lower: Table) -> Table:
@@ -61,8 +61,13 @@ def stack(upper: Table, lower: Table) -> Table:
         for name in {**upper.schema, **lower.schema}
     }
     legs: list[Leg] = []
-    for table in (upper, lower):
+    for table, other in ((upper, lower), (lower, upper)):
+        others = _origins(other) - _origins(table) - {None}
         for name in schema.keys() - table.schema.keys():
             table = table.with_missing(name, schema[name])
-        legs += table.select(schema).legs
+        legs += (replace(leg, other_origins=leg.other_origins | others) for leg in table.select(schema).legs)
     return replace(upper, schema=schema, legs=tuple(legs))
+
+
+def _origins(table: Table) -> set[object]:
+    return {part.origin for column in table.schema.values() if column.sample for part in column.sample.by_origin}

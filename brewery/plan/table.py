@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import cache, partial
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from brewery import casts
 from brewery.errors import JobError
-from brewery.native import Notation
+from brewery.notations import Reading, settle_readings
 from brewery.ops.base import Op
-from brewery.ops.columns import Constant, Convert, Project
+from brewery.ops.columns import Constant, Project
+from brewery.ops.convert import Convert, Parse, Respell, respelled_name
 from brewery.ops.emit import Emit
 from brewery.piece import total_size
 from brewery.plan.engine import Engine, Leg, Planned, Receiver
 from brewery.record import record
-from brewery.schema import HIDDEN_MARK, STR, Column, Schema, Type, require_column
+from brewery.schema import HIDDEN_MARK, STR, Column, Sample, Schema, Type, require_column
 
 if TYPE_CHECKING:
     from brewery.connectors.base import Destination, Source
@@ -38,7 +41,11 @@ class Table:
     @classmethod
     def read(cls, engine: Engine, source: Source) -> Table:
         reader = engine.read(source)
-        return cls(engine, reader.schema, (Leg(reader, source=reader),))
+        schema = {
+            name: column._replace(sample=column.sample._replace(origin=reader)) if column.sample else column
+            for name, column in reader.schema.items()
+        }
+        return cls(engine, schema, (Leg(reader, source=reader),))
 
     def other(self, source: Source) -> Table:
         """A second source, for the step being planned."""
@@ -95,40 +102,64 @@ class Table:
     def with_missing(self, name: str, column: Column) -> Table:
         return self.adding(Constant(name, column.type), {name: column})
 
-    def cast(self, name: str, target: Type, format: str | None = None, *, utc: bool = False) -> Table:
+    def cast(
+        self, name: str, target: Type, format: str | None = None, *, utc: bool = False, exact: bool = False
+    ) -> Table:
         """Convert a column. Text is read in the notation that its sample shows, or in `format`."""
         column = self.schema[name]
         if target.kind in ("date", "datetime") and (coarser := casts.in_microseconds(column.type)):
             return self.convert(name, coarser).cast(name, target, format, utc=utc)
-        notation: Notation | None = None
         if column.type == STR and target.kind not in ("str", "other"):
-            from brewery.notations import settle_notation
-
-            target, notation, note = settle_notation(name, column.sample, target.kind, format)
-            if utc and target.offset_min:
-                target, notation = Type("datetime", 0), notation._replace(offset_min=0, one_offset=False)
-            if note:
-                self.engine.note(note)
-        elif format is not None:
+            readings = settle_readings(name, column.sample, target.kind, format, utc=utc)
+            parsed = self._parsing(readings, partial(Parse, name, exact=exact))
+            type = next(iter(readings.values()))[0].type
+            return replace(parsed, schema={**self.schema, name: Column(type, from_cells=column.from_cells)})
+        if format is not None:
             raise JobError(f"column {name!r} is already {column.type}, so `format` cannot apply to it")
-        elif column.type.kind == target.kind != "other":
+        if column.type == target == STR:
+            sample = column.sample and column.sample.changed(lambda part: Sample(*part))
+            return replace(self, schema={**self.schema, name: column._replace(sample=sample, declared=True)})
+        if column.type.kind == target.kind != "other":
             target = Type("datetime", 0) if utc and column.type.offset_min else column.type
-        return self.convert(name, target, notation)
+        return self.convert(name, target, exact=exact)
 
-    def convert(self, name: str, target: Type, notation: Notation | None = None) -> Table:
+    def convert(self, name: str, target: Type, *, exact: bool = False) -> Table:
+        """Convert a column of values, or of text in Brewery's own notation."""
         column = self.schema[name]
         if not casts.can_convert(column.type, target):
             raise JobError(f"column {name!r} is {column.type}, which cannot be cast to {target}")
         from_cells = column.from_cells or column.type.kind not in ("str", "other")
-        return self.adding(Convert(name, target, notation), {name: Column(target, from_cells=from_cells)})
+        return self.adding(Convert(name, target, exact), {name: Column(target, from_cells=from_cells)})
+
+    def _parsing(self, readings: Mapping[object, list[Reading]], make: Callable[[tuple[Reading, ...]], Op]) -> Table:
+        """Give each leg an op for the readings of those origins that its text can have."""
+        for reading in chain.from_iterable(readings.values()):
+            if reading.note:
+                self.engine.note(reading.note)
+        shared_op, legs = cache(make), []
+        for leg in self.legs:
+            origins = [origin for origin in readings if origin not in leg.other_origins] or list(readings)
+            op = shared_op(tuple(reading for origin in origins for reading in readings[origin]))
+            legs.append(replace(leg, ops=(*leg.ops, Planned(op, self.step))))
+        return replace(self, legs=tuple(legs))
 
     def pour(self, destination: Destination) -> Table:
-        """Write the rows as they pass."""
+        """Write the rows as they pass. Text that the destination will parse is first read as a cast would read it."""
         opened = self.engine.write(destination, self.schema)
         if opened is None:
             return self
-        encoder, receiver = opened
-        return replace(replace(self, step=WRITING).then(Emit(encoder), receiver=receiver), step=self.step)
+        writer, receiver = opened
+        table, respelled = replace(self, step=WRITING), {}
+        for name, parsed_as in writer.parses.items():
+            kind = "float" if parsed_as == "number" else "datetime"
+            readings = settle_readings(name, self.schema[name].sample, kind, utc=True)
+            if not all(reading.is_plain for reading in chain.from_iterable(readings.values())):
+                table, respelled[name] = table._parsing(readings, partial(Respell, name)), respelled_name(name)
+        sources = {name: respelled.get(name, name) for name in self.schema} if respelled else None
+        table = table.then(Emit(writer.encoder, sources), receiver=receiver)
+        if respelled:
+            table = table.then(Project({name: name for name in self.schema}))
+        return replace(table, step=self.step)
 
     def run(self, *, counts: bool = True) -> None:
         self.engine.run(self.legs, self.step or WRITING, counts=counts)

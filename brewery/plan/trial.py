@@ -24,7 +24,7 @@ from brewery.plan.feeds import Partitions
 from brewery.plan.shelf import Shelf
 from brewery.plan.table import Table
 from brewery.protocol import Task
-from brewery.schema import Column, Schema, Type
+from brewery.schema import Column, Schema, Type, text_made_from
 from brewery.scratch import scratch_failed, scratch_folder
 
 _GROWTH = 4
@@ -51,11 +51,12 @@ def try_out(table: Table, op: Transform) -> tuple[Table, Schema | None]:
             f"on the first {min(shelf.rows, TRIAL_ROWS)} rows, {detail['failure'][0]}", hint=detail["failure"][1]
         )
 
-    schema = {}
+    schema, made = {}, text_made_from(table.schema.values())
     for name, kind, offset_min, is_kept in detail["columns"]:
         foreign = pl.read_ipc_stream(frame).schema[name] if kind == "other" else None
         # Text that was only passed on is still in the source's notation, which a later cast needs to know.
-        schema[name] = Column(Type(kind, offset_min, foreign), table.schema[name].sample if is_kept else None)
+        kept = table.schema[name]._replace(from_cells=False) if is_kept else None
+        schema[name] = kept or (made if kind == "str" else Column(Type(kind, offset_min, foreign)))
     return table, schema
 
 

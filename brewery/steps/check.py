@@ -81,7 +81,7 @@ class Check(Step):
             for name, text in bounds.items():
                 column = table.schema[name]
                 require_orderable(name, column)
-                if column.sample and text.lstrip("-").replace(".", "", 1).isdigit():
+                if column.is_uncast and text.lstrip("-").replace(".", "", 1).isdigit():
                     raise text_used_as_number(name, column, or_text=True)
                 _require_fit(name, column, [text])
                 yield Bound(f"{side}: {name} {text}", [name], "min" if side == "min" else "max", text)

@@ -8,13 +8,13 @@ from pydantic import Field, model_validator
 
 from brewery.errors import DataError
 from brewery.model import Names
-from brewery.ops.join import CrossJoin
+from brewery.ops.join import CrossJoin, FloatKey
 from brewery.ops.sort import Order
 from brewery.plan import exchange, joins
 from brewery.plan.feeds import InShares
 from brewery.plan.groups import aggregate
 from brewery.plan.table import Table
-from brewery.schema import HIDDEN_MARK, title
+from brewery.schema import FLOAT, HIDDEN_MARK, INT, Column, title
 from brewery.steps.base import Example, Right, Step
 
 
@@ -59,6 +59,9 @@ class Join(Step):
         advice = "Where the names differ, use `left_key` and `right_key`." if self.key else ""
         left, right = table.reading(keys), joins.reading_right(table.other(self.right), right_keys, advice)
         for key, right_key in zip(keys, right_keys, strict=True):
+            is_shown = key != right_key or self.how in ("right", "outer")
+            if not is_shown and (left.schema[key].type, right.schema[key].type) == (FLOAT, INT):
+                right = right.adding(FloatKey(key), {key: Column(FLOAT)})
             right = joins.align(right, right_key, key, left.schema)
 
         shared = [key for key, right_key in zip(keys, right_keys, strict=True) if key == right_key]

@@ -8,14 +8,18 @@ from pydantic import Field, model_validator
 
 from brewery.casts import fits
 from brewery.model import ByName, SomeNames, Value
+from brewery.notations import in_marks_of
 from brewery.ops.text import DropMissing, Fill
 from brewery.plan.table import Table
-from brewery.schema import FLOAT, INT, STR, find_column
+from brewery.schema import FLOAT, INT, STR, find_column, mix, own_text
 from brewery.steps.base import Example, Step
 
 
 class FillNull(Step):
-    """Put a value where one is missing. A column whose type cannot hold it becomes float, or else text."""
+    """Put a value where one is missing. A column whose type cannot hold it becomes float, or else text.
+
+    In uncast text, a number is written with the decimal mark of the column's source.
+    """
 
     op = "fill_null"
     example = Example(
@@ -23,7 +27,6 @@ class FillNull(Step):
         "- cast: {mapping: {kegs: int}}\n- fill_null:\n    columns: {style: unknown, kegs: 0}",
         "style,kegs\nunknown,3\nale,0\n",
     )
-    finds_faults = False
 
     value: Value | None = Field(None, description="The value for all columns.")
     columns: ByName[Value] | None = Field(None, description="A value for each column. It overrides `value` whole.")
@@ -40,12 +43,22 @@ class FillNull(Step):
             if find_column(name, table.schema) is None:  # Hydra allows this, so it cannot be an error.
                 table.engine.note(f"step {table.step} found no column {name!r} to fill")
             elif text:
-                table = table.reading([name])
-                type = table.schema[name].type
-                if not fits(text, type):
-                    table = table.convert(name, FLOAT if type == INT and fits(text, FLOAT) else STR)
-                table = table.then(Fill(name, text))
+                table = _fill(table.reading([name]), name, text)
         return table
+
+
+def _fill(table: Table, name: str, text: str) -> Table:
+    type = table.schema[name].type
+    if not fits(text, type):
+        table = table.convert(name, FLOAT if type == INT and fits(text, FLOAT) else STR, exact=True)
+    column = table.schema[name]
+    if column.sample and any(map(str.isdigit, text)) and not text.lstrip("-").isdigit():
+        is_float = fits(text, FLOAT) and repr(float(text)) == text
+        if spelled := is_float and in_marks_of(column.sample, text):
+            text = spelled
+        else:
+            column = column._replace(sample=mix([column.sample, own_text(text)]))
+    return table.adding(Fill(name, text), {name: column})
 
 
 class DropNulls(Step):

@@ -15,6 +15,7 @@ from brewery.ops.columns import Constant
 from brewery.ops.exchange import ByColumn
 from brewery.ops.reshape import MELTED, Flip, Melt, RequireOneValue, Spread
 from brewery.ops.sort import Order
+from brewery.ops.text import BlankAsMissing
 from brewery.plan import exchange
 from brewery.plan.engine import ColumnsUnknown, Leg
 from brewery.plan.feeds import InOrder, Only
@@ -53,7 +54,10 @@ class Pivot(Step):
     def plan(self, table: Table) -> Table:
         keys = [*self.index, self.column]
         require_distinct(keys, hint="`index` and `column` must not share a column.")
-        cells = self._cells(table.reading([*keys, self.values]), keys)
+        table = table.reading([*keys, self.values])
+        if table.schema[self.column].type == STR and not table.schema[self.column].from_cells:
+            table = _blank_as_missing(table, self.column)
+        cells = self._cells(table, keys)
         if table.engine.rehearsing:
             raise ColumnsUnknown
         first, cells = exchange.twice(cells)
@@ -70,7 +74,7 @@ class Pivot(Step):
             return aggregate(table, keys, [measure(_VALUE, self.aggfunc, self.values, table)])
         # The least and the greatest are only compared for equality, so text that looks like numbers is no trap here.
         column = table.schema[self.values]
-        table = replace(table, schema={**table.schema, self.values: column._replace(sample=None)})
+        table = replace(table, schema={**table.schema, self.values: column._replace(declared=True)})
         ends = [measure(_VALUE, "min", self.values, table), measure(_OTHER_VALUE, "max", self.values, table)]
         cells = aggregate(table, keys, ends).adding(RequireOneValue(keys, _VALUE, _OTHER_VALUE), {_VALUE: column})
         return cells.without([_OTHER_VALUE])
@@ -129,7 +133,6 @@ class Transpose(Step):
         "- transpose: {index_col: measure, header_name: beer}",
         "beer,ibu,abv\nowl,40,7.5\nfox,22,4.5\n",
     )
-    finds_faults = False
 
     index_col: str | None = Field(None, description="The column whose values name the new columns; else `0`, `1`, …")
     header_name: str = Field("column", description="The name of the column that holds the old names.")
@@ -148,7 +151,7 @@ class Transpose(Step):
         first, *new_names = distinct_names([self.header_name, *headings])
 
         schema = {first: _NAMES} | dict.fromkeys(new_names, values)
-        if sample := values.sample:
+        if (sample := values.sample) and not sample.parts:
             old_columns = cache(lambda: [block.texts(name) for name in names[:_SAMPLED_COLUMNS]])
 
             def old_row(row: int) -> list[str]:
@@ -161,6 +164,11 @@ class Transpose(Step):
         return exchange.renumbered(exchange.fed_by(table, Only(piece), in_order=True).then(flip, schema))
 
 
+def _blank_as_missing(table: Table, name: str) -> Table:
+    """An empty text and a missing value have one heading, so their rows must be one group."""
+    return table.adding(BlankAsMissing(name), {name: table.schema[name]._replace(from_cells=True)})
+
+
 def _headings(block: Block, name: str) -> list[str]:
     texts = block.texts(name)
     for text in filter(is_reserved, texts):
@@ -171,7 +179,7 @@ def _headings(block: Block, name: str) -> list[str]:
 def _blended(table: Table, names: list[str]) -> tuple[Table, Column]:
     column = blend([table.schema[name] for name in names])
     for name in names:
-        table = table if table.schema[name].type == column.type else table.convert(name, column.type)
+        table = table if table.schema[name].type == column.type else table.convert(name, column.type, exact=True)
     return table, column
 
 

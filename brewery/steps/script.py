@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from brewery.errors import JobError, OutsideError
 from brewery.model import ByName, Code, Names
+from brewery.ops.convert import Convert
 from brewery.ops.script import ColumnScript, Conform, RowScript, types_column
 from brewery.ops.script_code import compile_script
 from brewery.ops.values import common_type
@@ -16,7 +17,7 @@ from brewery.plan.engine import ColumnsUnknown
 from brewery.plan.exchange import ask, gathered, twice
 from brewery.plan.groups import aggregate
 from brewery.plan.table import Table
-from brewery.schema import STR, Column, Type
+from brewery.schema import STR, Column, Type, text_made_from
 from brewery.steps.base import Example, Step
 
 OutputType = Annotated[
@@ -82,7 +83,8 @@ class Script(Step):
         texts: dict[str, Column] = {}
         for name in outputs:
             texts |= dict.fromkeys([types_column(name), name] if name in untyped else [name], Column(STR))
-        columns = texts | {name: Column(type) for name, type in typed.items()}
+        made = text_made_from(table.schema[name] for name in self.inputs)
+        columns = texts | {name: made if type == STR else Column(type) for name, type in typed.items()}
         if self.mode == "row":
             table = table.adding(RowScript(*settings), columns)
         else:
@@ -93,17 +95,18 @@ class Script(Step):
             question = [ColumnScript(*settings)]
             table = ask(table, [], self.inputs, question, answers, unanswered="kept", likely_types=early)
             table = table.adding(Conform(typed), columns)
-        return _settle_types(table, untyped) if untyped else table
+        return _settle_types(table, untyped, made) if untyped else table
 
 
-def _settle_types(table: Table, names: list[str]) -> Table:
+def _settle_types(table: Table, names: list[str], as_text: Column) -> Table:
     """Cast each output of type `any` to the type that all of its values share."""
     if table.engine.rehearsing:
         raise ColumnsUnknown
     first, table = twice(table)
     found = gathered(aggregate(first, list(map(types_column, names)), []))
     for name in names:
-        table = table.convert(name, common_type(map(_parse_type, filter(None, found.texts(types_column(name))))))
+        type = common_type(map(_parse_type, filter(None, found.texts(types_column(name)))))
+        table = table.adding(Convert(name, type, exact=True), {name: as_text if type == STR else Column(type)})
     return table.without_hidden()
 
 

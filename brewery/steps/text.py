@@ -13,7 +13,7 @@ from brewery.lazy import pl
 from brewery.model import SomeNames
 from brewery.ops.text import Split, Tidy
 from brewery.plan.table import Table
-from brewery.schema import INT, STR, Column
+from brewery.schema import INT, STR, Column, Sample
 from brewery.steps.base import Example, Step
 from brewery.steps.columns import require_distinct
 
@@ -96,5 +96,9 @@ def _resampled(column: Column, split: Callable[[Sequence[str]], Sequence[str]]) 
     """The column with its sample split and trimmed too, for a later cast to learn from."""
     if not (sample := column.sample):
         return Column(STR, from_cells=True)
-    values = cache(lambda: [piece.strip() for piece in split(sample.values()) if piece.strip()])
-    return Column(STR, sample._replace(values=values), from_cells=True)
+
+    def resample(part: Sample) -> Sample:
+        values = cache(lambda: [piece.strip() for piece in split(part.values()) if piece.strip()])
+        return part._replace(values=values) if split is list else Sample(values, *part[1:])
+
+    return column._replace(sample=sample.changed(resample), from_cells=True)

@@ -17,7 +17,7 @@ import pytest
 from brewery import DataError, Fill, JobError, Pour, Skim, Steep, Transfuse
 from brewery.connectors.csv.pieces import CsvRecords
 from brewery.native import Dialect
-from brewery.ops.columns import Convert
+from brewery.ops.convert import Convert
 from brewery.ops.functions import Function, OnArrays, OnFrames, OnRows
 from brewery.ops.work import Work
 from brewery.schema import FLOAT, INT

@@ -212,7 +212,7 @@ def _follow_decimal(
 
 def _refuse_mixed_text(name: str, column: Column, old: Sequence[str], label: str) -> None:
     """Uncast text is written as it was read, so no setting of the output can change its mark."""
-    if column.sample and len(theirs := _sure_marks(old)) == 1:
+    if column.sample and column.is_uncast and len(theirs := _sure_marks(old)) == 1:
         ours = _sure_marks(column.sample.values())
         if ours and ours.isdisjoint(theirs):
             message = f"cannot append: the file's decimal mark is {theirs.pop()!r}, but the new rows' is {ours.pop()!r}"

@@ -80,6 +80,10 @@ def _member(key: str, values: pl.Series, is_json: bool) -> pl.Series:
     """Each value after its key."""
     encoded = values.to_frame("v").to_struct().struct.json_encode().str.strip_prefix('{"v":').str.strip_suffix("}")
     if is_json:  # A step may have put other text in the column, and that stays a string.
-        is_valid = values.str.json_path_match("$").is_not_null() & ~values.str.contains(r'^\s*"|[\r\n]')
+        is_valid = values.str.json_path_match("$").is_not_null()
+        if is_valid.sum() < values.count():  # Polars refuses numbers that no float holds, so shorten those.
+            shortened = values.str.replace_all(r"([0-9][eE][-+]?|[0-9]{9})[0-9]+", "${1}1")
+            is_valid |= shortened.str.json_path_match("$").is_not_null()
+        is_valid &= ~values.str.contains(r'^\s*"|[\r\n]')
         encoded = values.zip_with(is_valid.fill_null(False), encoded)
     return json.dumps(key, ensure_ascii=False) + ":" + encoded
