@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
@@ -94,11 +93,16 @@ class Column(NamedTuple):
         """Whether it is text only because its source is, so that it may well hold numbers or dates."""
         return self.sample is not None and not self.declared
 
+    def from_any_row(self) -> Column:
+        """The column once rows may have each other's values, so that a row's source no longer tells their origin."""
+        if not (self.sample and self.sample.parts):
+            return self
+        return self._replace(sample=self.sample.changed(lambda part: part._replace(origin=(part.origin,))))
+
 
 Schema = Mapping[str, Column]
 """Columns by name, in order."""
 
-_NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?\s*", re.ASCII)
 _TWIN_MARK = "\x1f"
 HIDDEN_MARK = "\x1e"
 """Starts the name of a column that a step adds for its own use, and removes again."""
@@ -142,16 +146,6 @@ def text_made_from(columns: Iterable[Column]) -> Column:
     return Column(STR, mix([own_text(), *samples]), declared=True) if samples else Column(STR)
 
 
-def _sampled(column: Column) -> Sequence[str]:
-    return column.sample.values() if column.sample and column.is_uncast else ()
-
-
-def looks_numeric(column: Column) -> bool:
-    """Whether an uncast text column has only numbers in its sample."""
-    values = _sampled(column)
-    return bool(values) and all(map(_NUMBER.fullmatch, values))
-
-
 def require_groupable(name: str, column: Column) -> None:
     """Refuse lists, objects and bytes where groups must be put in order."""
     foreign = column.type.foreign
@@ -159,23 +153,16 @@ def require_groupable(name: str, column: Column) -> None:
         raise JobError(f"column {name!r} is {column.type}, which has no order", hint="Cast it first.")
 
 
-def require_orderable(name: str, column: Column) -> None:
-    """Refuse to order text that the user probably takes for numbers, where `10` would come before `9`."""
-    require_groupable(name, column)
-    if looks_numeric(column):
-        values = _sampled(column)
-        if len(set(map(len, values))) > 1 or not all(map(str.isdigit, values)):
-            raise text_used_as_number(name, column, or_text=True)
-
-
 def text_used_as_number(name: str, column: Column, *, or_text: bool = False) -> JobError:
     """The error for a text column where a number is wanted; it names the cast to add."""
-    values = _sampled(column)
+    values = column.sample.values() if column.sample else ()
     kind = "int" if values and all(value.strip().lstrip("+-").isdigit() for value in values) else "float"
+    return JobError(f"column {name!r} is text, but is used as a number", hint=cast_hint(name, kind, or_text=or_text))
+
+
+def cast_hint(name: str, kind: str, *, or_text: bool) -> str:
     hint = f"Add a step before this one: cast: {{mapping: {{{name}: {kind}}}}}."
-    if or_text:
-        hint += " If it really is text, cast it to str."
-    return JobError(f"column {name!r} is text, but is used as a number", hint=hint)
+    return f"{hint} If it really is text, cast it to str." if or_text else hint
 
 
 def distinct_names(header: Sequence[str]) -> list[str]:

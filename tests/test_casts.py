@@ -9,7 +9,6 @@ import polars as pl
 import pytest
 
 from brewery.casts import can_convert, convert, from_polars, in_microseconds, schema_of, to_polars, to_text, type_of
-from brewery.native import Notation
 from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Column, Type
 
 BAD = "bad"
@@ -63,11 +62,6 @@ def test_converts_columns_without_values(height):
         if can_convert(source, target):
             values, bad = convert(pl.Series([None] * height, dtype=source.dtype), source, target)
             assert (values.dtype, values.to_list(), bad) == (target.dtype, [None] * height, None)
-
-
-def test_reads_text_in_a_given_notation():
-    values, _ = convert(pl.Series(["1.234,5"]), STR, FLOAT, Notation("float", decimal=",", thousands="."))
-    assert values.to_list() == [1234.5]
 
 
 @pytest.mark.parametrize(

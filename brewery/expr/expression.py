@@ -7,105 +7,97 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from brewery.errors import JobError, did_you_mean
-from brewery.expr import arithmetic, columns, dates, logic, strings  # noqa: F401 - they fill OPERATIONS
-from brewery.expr.node import LIST, NONE, OPERATIONS, Batch, Node, Spanning, Trouble, literal
-from brewery.expr.operands import blank_as_null, nullable
-from brewery.expr.syntax import Call, Tree, parse
+from brewery.expr import functions, syntax  # noqa: F401 - `functions` fills the table of signatures
+from brewery.expr.operands import nullable
+from brewery.expr.program import BadRows, Program, columns_of
+from brewery.expr.signatures import SIGNATURES
 from brewery.expr.tokens import Constant, Name
+from brewery.expr.tree import LIST, Call, ColumnRef, Node, Planned, literal, walk
 from brewery.lazy import pl
-from brewery.schema import HIDDEN_MARK, INT, STR, Column, Schema, Type, find_column, require_column
+from brewery.schema import HIDDEN_MARK, INT, Column, Schema, find_column, require_column
 from brewery.template import Template
 
 
-class Across(NamedTuple):
-    """A column that depends on other rows, which the planner must add under `name` before evaluation."""
+class Prerequisite(NamedTuple):
+    """A column that the planner must add under `name` before the expression can be evaluated."""
 
     name: str
-    func: str
+    node: Planned
     argument: Expression | None
-    offset: int
-    type: Type
 
 
 class Expression:
-    """A type-checked expression. Building or pickling one does not load Polars."""
+    """A type-checked expression. Building or pickling one does not load Polars. Only its program travels."""
 
     def __init__(self, text: str, schema: Schema) -> None:
-        binder = _Binder(text, schema)
-        self._adopt(binder, binder.bind(_checked_tree(text)), None)
-        self.across = binder.across
+        self._adopt(text, _Binder(schema).bind(_checked_tree(text)), {})
 
-    def _adopt(self, binder: _Binder, node: Node, position: int | None) -> None:
-        if node.type == LIST:
+    def _adopt(self, text: str, root: Node, names: dict[Planned, str]) -> None:
+        if root.type == LIST:
             raise JobError("a list cannot be the result of an expression", hint="A list can only follow `in`.")
-        self._node = nullable(node) if node.type == NONE else node
-        self._recipe = (binder.text, binder.used, position)
-        self.text = binder.text
-        self.type = self._node.type
-        self.columns = list(node.columns)
-        self.bare_column = node.columns[0] if node.column else None
-        self.across = []
+        self.text = text
+        self.tree = root
+        self.prerequisites: list[Prerequisite] = []
+        """Each comes after those that it depends on."""
+        self._names = names
+        for node in walk(root):
+            if isinstance(node, Planned) and node not in names:
+                argument = self.part(node.argument) if node.argument else None
+                names[node] = f"{HIDDEN_MARK}{node.func}{len(names)}"
+                self.prerequisites += [
+                    *(argument.prerequisites if argument else ()),
+                    Prerequisite(names[node], node, argument),
+                ]
+        result = nullable(root)
+        self.type = result.type
+        self.columns = columns_of(root, names)
+        self.bare_column = root.name if isinstance(root, ColumnRef) else None
+        self._program = Program.of(result, names)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild, self._recipe
+    def part(self, node: Node) -> Expression:
+        """A node of the tree, as an expression of its own."""
+        part = Expression.__new__(Expression)
+        part._adopt(self.text, node, self._names)
+        return part
 
-    def __repr__(self) -> str:
-        return f"Expression({self.text!r})"
+    @property
+    def calls(self) -> list[Call]:
+        return [node for node in walk(self.tree) if isinstance(node, Call)]
 
-    def evaluate(self, values: Mapping[str, pl.Series], height: int) -> tuple[pl.Series, list[Trouble]]:
+    def evaluate(self, values: Mapping[str, pl.Series], height: int) -> tuple[pl.Series, list[BadRows]]:
         """Return a value for each row, and the rows that have none, with why. A bad row never raises."""
-        if height == 0:
-            return pl.Series(dtype=self.type.dtype), []
-        batch = Batch(values, height)
-        result = self._node.run(batch)
-        return batch.full(blank_as_null(result) if self.type == STR else result), batch.troubles
+        return self._program.run(values, height) if height else (pl.Series(dtype=self.type.dtype), [])
 
-
-def _rebuild(text: str, schema: Schema, position: int | None) -> Expression | None:
-    """Unpickle an expression, or the argument of its operation across rows at `position`."""
-    whole = Expression(text, schema)
-    return whole if position is None else whole.across[position].argument
+    def __getstate__(self) -> dict[str, Any]:
+        program = Program(self._program.instructions)
+        return {"type": self.type, "columns": self.columns, "bare_column": self.bare_column, "_program": program}
 
 
 class _Binder:
-    """Turns a tree into typed nodes, noting the columns that it reads and the ones that it needs made."""
+    """Turns a syntax tree into typed nodes. Parts that are written alike become one node."""
 
-    def __init__(self, text: str, schema: Schema) -> None:
-        self.text = text
-        self.schema = schema
-        self.used: dict[str, Column] = {}
-        self.across: list[Across] = []
-        self._made: dict[str, Node] = {}
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._nodes: dict[object, Node] = {}
 
-    def bind(self, tree: Tree) -> Node:
-        if isinstance(tree, Constant):
-            return literal(tree.value)
-        if isinstance(tree, Name):
-            if tree.name == "index" and find_column("index", self.schema) is None:
-                return self._span(tree, Spanning("index", None, INT))
-            name = require_column(tree.name, self.schema)
-            column = self.schema[name]
-            self.used[name] = Column(column.type)
-            return _reader(name, column.type)._replace(column=column)
+    def bind(self, tree: syntax.Tree) -> Node:
+        if not isinstance(tree, syntax.Call):
+            key: object = repr(tree)  # Unlike the trees themselves, this tells 1 from 1.0.
+            if key not in self._nodes:
+                self._nodes[key] = literal(tree.value) if isinstance(tree, Constant) else self._column(tree.name)
+            return self._nodes[key]
         args = [self.bind(arg) for arg in tree.args]
-        result = OPERATIONS[tree.name](*args, **{key: self.bind(value) for key, value in tree.keywords})
-        return self._span(tree, result) if isinstance(result, Spanning) else result
+        keywords = {name: self.bind(value) for name, value in tree.keywords}
+        key = tree.name, *args, *keywords.items()
+        if key not in self._nodes:
+            self._nodes[key] = SIGNATURES[tree.name].build(*args, **keywords)
+        return self._nodes[key]
 
-    def _span(self, tree: Tree, span: Spanning) -> Node:
-        key = repr(tree)  # Unlike the trees themselves, this tells 1 from 1.0.
-        if key not in self._made:
-            position, argument = len(self.across), None
-            if span.argument:
-                argument = Expression.__new__(Expression)
-                argument._adopt(self, span.argument, position)
-            name = f"{HIDDEN_MARK}{span.func}{position}"
-            self.across.append(Across(name, span.func, argument, span.offset, span.type))
-            self._made[key] = _reader(name, span.type)
-        return span.then(self._made[key]) if span.then else self._made[key]
-
-
-def _reader(name: str, of: Type) -> Node:
-    return Node(of, lambda batch: batch.values[name], (name,))
+    def _column(self, name: str) -> Node:
+        if name == "index" and find_column(name, self._schema) is None:
+            return Planned(Column(INT), "index")
+        name = require_column(name, self._schema)
+        return ColumnRef(self._schema[name], name)
 
 
 def check_syntax(text: str) -> None:
@@ -119,42 +111,40 @@ def columns_in(text: str) -> list[str]:
     return list(dict.fromkeys(tree.name for tree in _walk(_checked_tree(text)) if isinstance(tree, Name)))
 
 
-def _walk(tree: Tree) -> Iterator[Tree]:
+def _walk(tree: syntax.Tree) -> Iterator[syntax.Tree]:
     yield tree
-    if isinstance(tree, Call):
+    if isinstance(tree, syntax.Call):
         for branch in (*tree.args, *(value for _, value in tree.keywords)):
             yield from _walk(branch)
 
 
-def _checked_tree(text: str) -> Tree:
+def _checked_tree(text: str) -> syntax.Tree:
     """A run asks for each several times. A template is read anew, since it equals any text that looks like it."""
     return (_read.__wrapped__ if isinstance(text, Template) else _read)(text)
 
 
 @lru_cache(1024)
-def _read(text: str) -> Tree:
-    root = parse(text)
+def _read(text: str) -> syntax.Tree:
+    root = syntax.parse(text)
     for tree in _walk(root):
         if isinstance(tree, Constant):
             literal(tree.value)
-        elif isinstance(tree, Call):
+        elif isinstance(tree, syntax.Call):
             _check_call(tree)
     return root
 
 
-def _check_call(call: Call) -> None:
-    if call.name not in OPERATIONS:
-        written = [name for name in OPERATIONS if name.endswith(")") or name.startswith(".")]
+def _check_call(call: syntax.Call) -> None:
+    if call.name not in SIGNATURES:
+        written = [name for name in SIGNATURES if name.endswith(")") or name.startswith(".")]
         raise JobError(f"there is no {call.name} in expressions", hint=did_you_mean(call.name, written))
     if "(" not in call.name:  # The grammar fixes the operands of an operator or a property.
         return
-    from inspect import signature
-
-    parameters = signature(OPERATIONS[call.name])
+    signature = SIGNATURES[call.name]
     try:
-        parameters.bind(*call.args, **dict(call.keywords))
+        signature.bind(call.args, dict(call.keywords))
         if len(dict(call.keywords)) < len(call.keywords):
             raise TypeError("an argument is repeated")
     except TypeError as error:
-        names = list(parameters.parameters)[call.name.startswith(".") :]
+        names = list(signature.parameters().parameters)[call.name.startswith(".") :]
         raise JobError(f"{call.name}: {error}", hint=f"It takes: {', '.join(names) or 'no arguments'}.") from None

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from datetime import datetime, timedelta
-from typing import Any
+from datetime import datetime, time, timedelta
 
+from brewery import casts
 from brewery.errors import JobError, shorten
-from brewery.expr.node import NONE, Node, apply, constant
+from brewery.expr.calls import call
+from brewery.expr.tree import NONE, Checked, ColumnRef, Node, Value, constant
 from brewery.lazy import pl
-from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Type, require_orderable, text_used_as_number
+from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Type, text_used_as_number
 
 
 def wrong_type(node: Node, wanted: str, hint: str | None = None) -> JobError:
@@ -23,8 +24,8 @@ def number(node: Node) -> Node:
         return node
     if node.type in (BOOL, NONE):
         return widen(node, INT)
-    if node.type == STR and node.column:
-        raise text_used_as_number(node.columns[0], node.column)
+    if node.type == STR and isinstance(node, ColumnRef):
+        raise text_used_as_number(node.name, node.column)
     if node.type == STR:
         raise wrong_type(node, "a number", "Write a number without quotes, or use str(x) to make both sides text.")
     raise wrong_type(node, "a number", "For days between dates, write (a - b).dt.days." if node.type.is_time else None)
@@ -38,9 +39,13 @@ def text(node: Node) -> Node:
     """Text, in which a missing value reads as ''."""
     if node.type not in (STR, NONE):
         raise wrong_type(node, "text", "Convert it with str(x).")
-    if node.is_literal:
+    if isinstance(node, Value):
         return constant(node.value or "", STR)
-    return apply(STR, lambda values: values.fill_null("") if values.has_nulls() else values, node)
+    return call(STR, _null_as_blank, node, keeps_text=True)
+
+
+def _null_as_blank(values: pl.Series) -> pl.Series:
+    return values.fill_null("") if values.has_nulls() else values
 
 
 def blank_as_null(values: pl.Series) -> pl.Series:
@@ -52,7 +57,7 @@ def nullable(node: Node) -> Node:
     """The node with null for every missing value, the text '' included."""
     if node.type == NONE:
         return constant(None, STR)
-    return apply(STR, blank_as_null, node) if node.type == STR else node
+    return call(STR, blank_as_null, node, keeps_text=True) if node.type == STR else node
 
 
 def condition(node: Node) -> Node:
@@ -67,30 +72,29 @@ def moment(node: Node) -> Node:
     return node
 
 
-def ordered(*nodes: Node) -> None:
-    """Refuse to order text that looks like numbers."""
-    for node in nodes:
-        if node.column:
-            require_orderable(node.columns[0], node.column)
-
-
-def setting(node: Node, of: Type, name: str, *, optional: bool = False) -> Any:
-    """The value of an argument that must be the same for every row."""
-    if not node.is_literal or not (node.type == of or (optional and node.type == NONE)):
-        raise JobError(f"{name} must be a literal {of}, but is {node}", hint="Write the value in the expression.")
-    return node.value
-
-
-def widen(node: Node, to: Type) -> Node:
-    """Convert to a type that `common` chose."""
+def widen(node: Node, to: Type, *, exact: bool = False) -> Node:
+    """Convert to a type that `common` chose. If `exact`, an int that a float would round is a failure."""
     if node.type == to:
         return node
-    if node.is_literal and (node.value is None or to.is_number):
-        return constant(None if node.value is None else float(node.value) if to == FLOAT else int(node.value), to)
-    if node.type.offset_min is not None and to.offset_min is not None:
-        shift = timedelta(minutes=to.offset_min - node.type.offset_min)
-        return apply(to, lambda values: values + shift, node)
-    return apply(to, lambda values: values.cast(to.dtype), node)
+    shift = timedelta(minutes=(to.offset_min or 0) - (node.type.offset_min or 0))
+    if isinstance(node, Value):
+        value = node.value
+        if value is None or to == INT or (to == FLOAT and not (exact and float(value) != value)):
+            return constant(value if value is None else int(value) if to == INT else float(value), to)
+        if to.is_time:
+            return constant((value if node.type != DATE else datetime.combine(value, time())) + shift, to)
+    if exact and node.type == INT:
+        return call(to, _exact_floats, node, can_fail=True)
+    return call(to, _widened, node, options={"to": to, "shift": shift})
+
+
+def _widened(values: pl.Series, to: Type, shift: timedelta) -> pl.Series:
+    return values + shift if shift else values.cast(to.dtype)
+
+
+def _exact_floats(ints: pl.Series) -> Checked:
+    floats, bad = casts.convert(ints, INT, FLOAT, exact=True)
+    return Checked(floats, [] if bad is None else [(bad, "an integer beside floats would lose digits")])
 
 
 def common(nodes: Sequence[Node]) -> list[Node]:
@@ -109,12 +113,14 @@ def common(nodes: Sequence[Node]) -> list[Node]:
         to = FLOAT if "float" in kinds else INT
     else:
         to = known[0].type if known else NONE
-    return [widen(node, to) for node in nodes]
+    return [widen(node, to, exact=True) for node in nodes]
 
 
 def _common_time(nodes: Sequence[Node]) -> list[Node]:
     offset_min = next(node.type.offset_min for node in nodes if node.type.is_time)
-    nodes = [_quoted_time(node.value, offset_min) if node.is_literal and node.type == STR else node for node in nodes]
+    nodes = [
+        _quoted_time(node.value, offset_min) if isinstance(node, Value) and node.type == STR else node for node in nodes
+    ]
     known = [moment(node) for node in nodes if node.type != NONE]
     for node in known:
         if (node.type.offset_min is None) != (offset_min is None):

@@ -1,6 +1,6 @@
 """Expression text as a tree of names, constants and calls. It knows no types and no columns.
 
-Every operator, function, method and property becomes a call, named as in `node.OPERATIONS`.
+Every operator, function, method and property becomes a call, named as in `signatures.SIGNATURES`.
 """
 
 from __future__ import annotations

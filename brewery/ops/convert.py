@@ -138,6 +138,14 @@ class Parse(Op):
         return [reasons[text] for text in texts]
 
 
+class TryParse(Parse):
+    """Leave a value that cannot be read missing. The expression that asked for it knows in which rows that matters."""
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        values, bad, _ = self._read(batch, work)
+        return batch.with_values(self.name, values if bad is None else values.set(bad, None), self.readings[0].type)
+
+
 class Respell(Parse):
     """Rewrite numbers or times in Brewery's own notation, keeping every digit.
 

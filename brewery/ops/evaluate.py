@@ -6,7 +6,7 @@ from functools import partial
 
 from brewery import casts
 from brewery.errors import shorten
-from brewery.expr import Expression, Trouble
+from brewery.expr import BadRows, Expression
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
@@ -46,19 +46,19 @@ def discard(batch: Batch, kept: Batch, work: Work) -> Batch:
 
 def evaluate(expression: Expression, batch: Batch, work: Work) -> tuple[Batch, pl.Series]:
     """Return the rows for which the expression has a value, and those values. The others are rejected."""
-    values, troubles = expression.evaluate({name: batch[name] for name in expression.columns}, batch.height)
-    while troubles:
-        trouble, *troubles = troubles
-        named = [name for name in trouble.columns if not name.startswith(HIDDEN_MARK)]
-        bad = trouble.rows.fill_null(False)
-        batch = work.reject(batch, bad, named[0] if named else None, partial(_explain, trouble, named))
+    values, failures = expression.evaluate({name: batch[name] for name in expression.columns}, batch.height)
+    while failures:
+        failure, *failures = failures
+        named = [name for name in failure.columns if not name.startswith(HIDDEN_MARK)]
+        bad = failure.rows.fill_null(False)
+        batch = work.reject(batch, bad, named[0] if named else None, partial(_explain, failure, named))
         values = values.filter(~bad)
-        troubles = [later._replace(rows=later.rows.filter(~bad)) for later in troubles]
+        failures = [later._replace(rows=later.rows.filter(~bad)) for later in failures]
     return batch, values
 
 
-def _explain(trouble: Trouble, names: list[str], rows: Batch) -> list[tuple[str, None]]:
-    return [(f"{trouble.reason}{shown}", None) for shown in show_values(rows, names)]
+def _explain(failure: BadRows, names: list[str], rows: Batch) -> list[tuple[str, None]]:
+    return [(f"{failure.reason}{shown}", None) for shown in show_values(rows, names)]
 
 
 def show_values(rows: Batch, names: list[str]) -> list[str]:

@@ -82,6 +82,8 @@ class Transform(Op):
     function: Function
     types: Types | None = None
     """All columns of the result. None until a trial has shown them."""
+    guessed: frozenset[str] = frozenset()
+    """Those of the columns whose types were not declared."""
 
     @abstractmethod
     def transform(self, batch: Batch, work: Work) -> Batch:
@@ -99,7 +101,7 @@ class Transform(Op):
             if differing := [name for name in {**result.slots, **types} if (name in types) != (name in result.slots)]:
                 verb = "did not give the" if differing[0] in types else "gave the unexpected"
                 raise Failed(f"{self.function.name} {verb} column {differing[0]!r}", _SAME_COLUMNS)
-            return conform(result.select(types), types, work, _SAME_COLUMNS)
+            return conform(result.select(types), types, work, _SAME_COLUMNS, self.guessed)
         except Failed as failure:
             assert batch.origins
             reason, hint = failure.args

@@ -7,7 +7,7 @@ never depends on the others in its batch.
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone
 from enum import Enum
@@ -64,7 +64,9 @@ def column_of(values: Sequence[Any], target: Type) -> pl.Series:
         fits = target.offset_min is None and not any(value and value.tzinfo for value in values)
     if fits:
         with suppress(OverflowError, TypeError, UnicodeError):
-            return casts.from_polars(pl.Series(values, dtype=target.dtype))
+            column = casts.from_polars(pl.Series(values, dtype=target.dtype))
+            if not (kinds >= {"int"} and target.kind == "float" and casts.may_be_rounded(column)):
+                return column
     return texts_of(values, target)
 
 
@@ -77,8 +79,13 @@ def texts_of(values: Iterable[Any], target: Type) -> pl.Series:
     return pl.Series(texts, dtype=pl.String)
 
 
-def conform(batch: Batch, types: Mapping[str, Type], work: Work, hint: str | None = None) -> Batch:
-    """Cast these columns to their planned types. `hint` goes with each row that does not fit."""
+def conform(
+    batch: Batch, types: Mapping[str, Type], work: Work, hint: str | None = None, guessed: Container[str] = ()
+) -> Batch:
+    """Cast these columns to their planned types. `hint` goes with each row that does not fit.
+
+    Nobody has asked for floats in a column whose type was `guessed`, so no integer is rounded there.
+    """
     known = len(work.faults)
     for name, target in types.items():
         source = batch.slots[name].type
@@ -87,7 +94,7 @@ def conform(batch: Batch, types: Mapping[str, Type], work: Work, hint: str | Non
         if batch[name].null_count() == batch.height:
             batch = batch.with_missing(name, target)
         elif casts.can_convert(source, target):
-            batch = Convert(name, target).apply(batch, work)
+            batch = Convert(name, target, exact=name in guessed).apply(batch, work)
         else:
             raise DataError(f"column {name!r} should be {target}, but is {source}", hint=hint)
     if hint:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 from brewery.casts import fits
 from brewery.errors import DataError, Place
-from brewery.expr import Across
+from brewery.expr import Prerequisite
+from brewery.expr.tree import Planned
 from brewery.ops.aggregate import Measure
 from brewery.ops.blocks import Block, Format
 from brewery.ops.columns import Broadcast
+from brewery.ops.convert import TryParse
 from brewery.ops.sort import Order
 from brewery.ops.window import Function
 from brewery.plan.computed import compute
@@ -22,35 +26,39 @@ from brewery.schema import INT, Column
 _IN_ORDER = ("cumsum", "cummin", "cummax", "shift", "index")
 
 
-def add_across(table: Table, columns: Sequence[Across]) -> Table:
+def add_prerequisites(table: Table, prerequisites: Sequence[Prerequisite]) -> Table:
     """Add each column in turn, since one may depend on those before it."""
-    for across in columns:
-        argument = f"{across.name} of"
-        if across.argument:
-            table = compute(table, argument, across.argument)
-        table = (_in_order if across.func in _IN_ORDER else _total)(table, across, argument)
+    for name, node, expression in prerequisites:
+        argument = name if node.readings else f"{name} of"
+        if expression:
+            table = compute(table, argument, expression)
+        if node.readings:
+            table = table.parsing(node.readings, partial(TryParse, name))
+            table = replace(table, schema={**table.schema, name: node.column})
+        else:
+            table = (_in_order if node.func in _IN_ORDER else _total)(table, name, node, argument)
     return table
 
 
-def _total(table: Table, across: Across, argument: str) -> Table:
+def _total(table: Table, name: str, across: Planned, argument: str) -> Table:
     first, again = twice(table)
-    measure = Measure(across.name, across.func, argument, table.schema[argument].type)
+    measure = Measure(name, across.func, argument, table.schema[argument].type)
     totals = aggregate_unchecked(first, [], [measure])
     total, schema = gathered(totals), totals.schema
     if sums_as_text([measure]):
         # No one row is to blame for this, so it cannot be set aside as a reject.
-        if not all(fits(text, INT) for text in total.texts(across.name)):
+        if not all(fits(text, INT) for text in total.texts(name)):
             message = "integer overflow: the sum does not fit in 64 bits"
             raise DataError(message, Place(step=table.step), "Cast the column to float.")
-        schema = {across.name: Column(INT)}
+        schema = {name: Column(INT)}
         total = Block(Format.of(schema), total.data)
     return again.adding(Broadcast(total), schema)
 
 
-def _in_order(table: Table, across: Across, argument: str) -> Table:
+def _in_order(table: Table, name: str, across: Planned, argument: str) -> Table:
     if across.func == "index":
-        function = Function(across.name, "index", None, INT)
+        function = Function(name, "index", None, INT)
     else:
         func = "lag" if across.func == "shift" else across.func
-        function = Function(across.name, func, argument, table.schema[argument].type, across.offset, repeats=False)
+        function = Function(name, func, argument, table.schema[argument].type, across.offset, repeats=False)
     return window(table, [], Order([], []), [function])

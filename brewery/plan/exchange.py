@@ -16,6 +16,7 @@ from brewery.ops.base import Op
 from brewery.ops.blocks import Block, Format
 from brewery.ops.exchange import HOME, ROW, Address, Attach, ByColumn, ByHash, Router, Store, Unanswered
 from brewery.ops.flow import Quietly, Renumber
+from brewery.ops.guards import GuardText
 from brewery.ops.sort import ByRange, Order, PickSplitters, Sort
 from brewery.ops.work import Output
 from brewery.piece import BATCH_BYTES, Segment, total_size
@@ -91,7 +92,7 @@ def twice(table: Table) -> tuple[Table, Table]:
     again = [
         Leg(
             Replay(leg),
-            (Planned(Quietly([planned.op for planned in leg.ops]), table.step),),
+            (Planned(Quietly([op for op, _, _ in leg.ops if not isinstance(op, GuardText)]), table.step),),
             leg.in_order,
             other_origins=leg.other_origins,
         )

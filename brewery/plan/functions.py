@@ -76,7 +76,10 @@ def call(table: Table, callee: Callee, returns: type | Mapping[str, Kind] | None
     kinds = {name: field.kind for name, field in fields_of(tea).items()} if tea else {}
     kinds.update(returns if isinstance(returns, Mapping) else {})
     table, schema = _columns(table, op, kinds, passing, is_complete=tea is not None)
-    return table.then(replace(op, types={name: column.type for name, column in schema.items()}), schema)
+    types = {name: column.type for name, column in schema.items()}
+    return table.then(
+        replace(op, types=types, guessed=frozenset(name for name in types if not kinds.get(name))), schema
+    )
 
 
 def keep_rows(table: Table, callee: Callee, verdict: bool) -> Table:

@@ -12,6 +12,7 @@ from brewery.ops.sort import Order
 from brewery.ops.window import Function
 from brewery.piece import BATCH_BYTES
 from brewery.plan.exchange import ask, by_range, renumbered, stored
+from brewery.plan.guards import guard_order
 from brewery.plan.table import Table
 from brewery.schema import (
     BOOL,
@@ -21,7 +22,6 @@ from brewery.schema import (
     Column,
     Schema,
     require_groupable,
-    require_orderable,
     text_used_as_number,
 )
 
@@ -44,18 +44,15 @@ def result_of(func: str, name: str | None, table: Table) -> Column:
             raise JobError(f"cannot take the {func} of column {name!r}, which is {column.type}", hint="Cast it first.")
         return Column(INT if func.endswith("sum") and column.type != FLOAT else FLOAT)
     if func.endswith(("min", "max")):
-        require_orderable(name, column)
+        require_groupable(name, column)
         if func.startswith("cum") and column.type.kind in ("str", "other"):
             raise JobError(f"cannot take the {func} of column {name!r}, which is {column.type}", hint="Cast it first.")
-    if column.sample and column.sample.parts:
-        # A row may get the text of another leg, so its own leg no longer tells where its text is from.
-        return column._replace(sample=column.sample.changed(lambda part: part._replace(origin=(part.origin,))))
-    return column
+    return column.from_any_row()
 
 
 def aggregate(table: Table, keys: Sequence[str], measures: Sequence[Measure]) -> Table:
     """One row for each group, sorted by key. With no keys there is one row, even of no input."""
-    return checking_sums(aggregate_unchecked(table, keys, measures), measures)
+    return checking_sums(aggregate_unchecked(guard_extremes(table, measures), keys, measures), measures)
 
 
 def aggregate_unchecked(table: Table, keys: Sequence[str], measures: Sequence[Measure]) -> Table:
@@ -85,6 +82,10 @@ def distinct(table: Table, keys: Sequence[str], *, keep_last: bool = False, miss
         return ask(table, keys, [], question, {}, before=[abridge, thin])
     digested = table.adding(Digest(keys), {DIGEST: Column(INT)})
     return ask(digested, [DIGEST], keys, question, {}, before=[thin]).without([DIGEST])
+
+
+def guard_extremes(table: Table, columns: Sequence[Measure | Function]) -> Table:
+    return guard_order(table, [each.column for each in columns if each.column and each.func in ("min", "max")])
 
 
 def sums_as_text(columns: Sequence[Measure | Function]) -> Schema:

@@ -111,7 +111,7 @@ class Table:
             return self.convert(name, coarser).cast(name, target, format, utc=utc)
         if column.type == STR and target.kind not in ("str", "other"):
             readings = settle_readings(name, column.sample, target.kind, format, utc=utc)
-            parsed = self._parsing(readings, partial(Parse, name, exact=exact))
+            parsed = self.parsing(readings, partial(Parse, name, exact=exact))
             type = next(iter(readings.values()))[0].type
             return replace(parsed, schema={**self.schema, name: Column(type, from_cells=column.from_cells)})
         if format is not None:
@@ -131,7 +131,7 @@ class Table:
         from_cells = column.from_cells or column.type.kind not in ("str", "other")
         return self.adding(Convert(name, target, exact), {name: Column(target, from_cells=from_cells)})
 
-    def _parsing(self, readings: Mapping[object, list[Reading]], make: Callable[[tuple[Reading, ...]], Op]) -> Table:
+    def parsing(self, readings: Mapping[object, list[Reading]], make: Callable[[tuple[Reading, ...]], Op]) -> Table:
         """Give each leg an op for the readings of those origins that its text can have."""
         for reading in chain.from_iterable(readings.values()):
             if reading.note:
@@ -154,7 +154,7 @@ class Table:
             kind = "float" if parsed_as == "number" else "datetime"
             readings = settle_readings(name, self.schema[name].sample, kind, utc=True)
             if not all(reading.is_plain for reading in chain.from_iterable(readings.values())):
-                table, respelled[name] = table._parsing(readings, partial(Respell, name)), respelled_name(name)
+                table, respelled[name] = table.parsing(readings, partial(Respell, name)), respelled_name(name)
         sources = {name: respelled.get(name, name) for name in self.schema} if respelled else None
         table = table.then(Emit(writer.encoder, sources), receiver=receiver)
         if respelled:

@@ -13,7 +13,8 @@ from brewery.ops.window_stream import TASK, Carry, ContinueWindow, EdgePartition
 from brewery.plan.engine import Leg
 from brewery.plan.exchange import ask, gathered, sort, stored, twice
 from brewery.plan.feeds import Only
-from brewery.plan.groups import aggregate_unchecked, checking_sums, result_of, sums_as_text
+from brewery.plan.groups import aggregate_unchecked, checking_sums, guard_extremes, result_of, sums_as_text
+from brewery.plan.guards import guard_order
 from brewery.plan.table import Table
 from brewery.schema import INT, Column, require_groupable
 
@@ -23,6 +24,7 @@ def window(table: Table, partition: Sequence[str], order: Order, functions: Sequ
         require_groupable(key, table.schema[key])
     results = {function.name: result_of(function.func, function.column, table) for function in functions}
     about = [*order.keys, *(function.column for function in functions if function.column is not None)]
+    table = guard_extremes(guard_order(table, order.keys), functions)
     sums = sums_as_text(functions)
     op = Window(partition, order, functions)
     ints = dict.fromkeys(sums, INT)

@@ -14,8 +14,9 @@ from brewery.model import ByName, Code, Names, SomeNames, Value
 from brewery.ops.check import Bound, Enforce, Flagged, Holds, Matches, NotMissing, OneOf, Rule
 from brewery.ops.distinct import FindRepeats
 from brewery.plan.exchange import ask
+from brewery.plan.guards import guard_order
 from brewery.plan.table import Table
-from brewery.schema import BOOL, HIDDEN_MARK, Column, require_orderable, text_used_as_number
+from brewery.schema import BOOL, HIDDEN_MARK, Column, text_used_as_number
 from brewery.steps.base import Example, Step
 from brewery.steps.expressions import bind_condition
 
@@ -68,6 +69,8 @@ class Check(Step):
             table = ask(table, key, [], question, {flag: Column(BOOL)}, unanswered="kept")
             rules.append(Flagged(f"unique: {', '.join(key)}", key, flag))
         rules += self._value_rules(table)
+        for name, text in (*self.min.items(), *self.max.items()):
+            table = guard_order(table, [name], [text])
         if self.expr is not None:
             table, condition = bind_condition(self.expr, table)
             rules.append(Holds(f"expr: {self.expr}", condition.columns, condition))
@@ -80,7 +83,6 @@ class Check(Step):
         for side, bounds in (("min", self.min), ("max", self.max)):
             for name, text in bounds.items():
                 column = table.schema[name]
-                require_orderable(name, column)
                 if column.is_uncast and text.lstrip("-").replace(".", "", 1).isdigit():
                     raise text_used_as_number(name, column, or_text=True)
                 _require_fit(name, column, [text])

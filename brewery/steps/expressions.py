@@ -11,6 +11,7 @@ from brewery.expr import Expression, columns_in
 from brewery.model import Code
 from brewery.ops.evaluate import Keep
 from brewery.plan.computed import compute
+from brewery.plan.guards import guard_expression
 from brewery.plan.table import Table
 from brewery.schema import BOOL, find_column
 from brewery.steps.base import Example, Step
@@ -59,10 +60,10 @@ def bind(text: str, table: Table) -> tuple[Table, Expression]:
     """Check an expression, and add as hidden columns whatever it needs of other rows."""
     table = table.reading(name for name in columns_in(text) if name != "index" or find_column(name, table.schema))
     expression = Expression(text, table.schema)
-    if expression.across:
-        from brewery.plan.across import add_across
+    if expression.prerequisites:
+        from brewery.plan.across import add_prerequisites
 
-        table = add_across(table, expression.across)
+        table = add_prerequisites(table, expression.prerequisites)
     return table, expression
 
 
@@ -71,4 +72,4 @@ def bind_condition(text: str, table: Table) -> tuple[Table, Expression]:
     if condition.type != BOOL:
         hint = "Compare it with something, or cast it to bool first."
         raise JobError(f"the condition gives {condition.type}, not true or false", hint=hint)
-    return table, condition
+    return guard_expression(table, condition), condition

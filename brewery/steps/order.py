@@ -10,8 +10,8 @@ from brewery.model import SomeNames
 from brewery.ops.sort import Order
 from brewery.plan import exchange
 from brewery.plan.groups import distinct
+from brewery.plan.guards import guard_order
 from brewery.plan.table import Table
-from brewery.schema import require_orderable
 from brewery.steps.base import Example, Step
 
 
@@ -39,7 +39,7 @@ class Sort(Step):
         table = table.reading(self.by)
         ascending = self.ascending if isinstance(self.ascending, list) else [self.ascending] * len(self.by)
         return exchange.sort(
-            table, order_of(table, [(key, not up) for key, up in zip(self.by, ascending, strict=True)])
+            guard_order(table, self.by), order_of([(key, not up) for key, up in zip(self.by, ascending, strict=True)])
         )
 
 
@@ -59,10 +59,9 @@ class Deduplicate(Step):
         return distinct(table, list(dict.fromkeys(self.columns or table.schema)), keep_last=self.keep == "last")
 
 
-def order_of(table: Table, keys: list[tuple[str, bool]]) -> Order:
+def order_of(keys: list[tuple[str, bool]]) -> Order:
     """The order by these columns, each with whether it descends."""
     descending: dict[str, bool] = {}
     for key, down in keys:
-        require_orderable(key, table.schema[key])
         descending.setdefault(key, down)
     return Order(list(descending), list(descending.values()))

@@ -77,7 +77,7 @@ class Window(Step):
     def plan(self, table: Table) -> Table:
         read = [column.col for column in self.columns.values() if column.col is not None]
         table = table.reading([*self.partition_by, *(key.col for key in self.order_by), *read])
-        order = order_of(table, [(key.col, key.desc) for key in self.order_by])
+        order = order_of([(key.col, key.desc) for key in self.order_by])
         functions = [_function(name, column, table) for name, column in self.columns.items()]
         return window(table, list(dict.fromkeys(self.partition_by)), order, functions)
 

@@ -161,6 +161,7 @@ def test_value(text, expected):
         ("x % 0", [T, T, F], "zero", ["x"]),
         ("1 // 0 if ok else 0", [T, F, F], "zero", []),
         ("b ** a", [F, T, F], "negative", ["b", "a"]),
+        ("big.fillna(0.5)", [T, T, F], "digits", ["big"]),
         ("s.astype('int')", [T, T, F], "int", ["s"]),
     ],
 )
@@ -212,9 +213,6 @@ def test_refused_without_columns(text, said):
         ("n * 2", "{n: int}"),
         ("n == 10", "{n: int}"),
         ("n in [10]", "{n: int}"),
-        ("n + n", "cast it to str"),
-        ("n < '5'", "cast it to str"),
-        ("n.max()", "cast it to str"),
         ("a == '7'", "without quotes"),
         ("s == True", "bool"),
         ("a == None", "is None"),
@@ -263,11 +261,9 @@ def test_a_pasted_value_is_not_taken_for_the_code_that_looks_like_it():
 
 
 def test_across_rows_lists_inner_ones_first():
-    expression = pickle.loads(
-        pickle.dumps(Expression("(a - a.mean()).cumsum() / a.mean() + b.diff(2) + index", SCHEMA))
-    )
-    mean, cumsum, shift, index = expression.across
-    assert [(x.func, x.offset, x.type) for x in expression.across] == [
+    expression = Expression("(a - a.mean()).cumsum() / a.mean() + b.diff(2) + index", SCHEMA)
+    mean, cumsum, shift, index = expression.prerequisites
+    assert [(node.func, node.offset, node.type) for _, node, _ in expression.prerequisites] == [
         ("mean", 0, FLOAT), ("cumsum", 0, FLOAT), ("shift", 2, INT), ("index", 0, INT)
     ]  # fmt: skip
     assert expression.columns == [cumsum.name, mean.name, "b", shift.name, index.name]

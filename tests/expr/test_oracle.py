@@ -60,6 +60,8 @@ def generate(rng, depth):
 
         def choose(row):
             value = f(row) if checked(SIGNS[sign], h(row), row["x"]) else g(row)
+            if real and value is not None and float(value) != value:
+                raise OverflowError
             return checked(float if real else int, value)
 
         return f"({a} if {c} {sign} x else {b})", real, choose

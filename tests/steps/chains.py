@@ -175,6 +175,7 @@ class Chain:
     def fill_null(self):
         texts = {name: self.random.choice([FILLERS[self.table.kinds[name]], "0.5", "none"]) for name in self.some()}
         self.add("fill_null", **({"columns": texts} if self.random.random() < 0.8 else {"value": "0"}))
+        self.settle_texts()
 
     def drop_nulls(self):
         self.add("drop_nulls", **self.maybe_columns())
@@ -275,7 +276,10 @@ class Chain:
         others = [name for name in self.table.kinds if name not in ids]
         names = {"var_name": next(self._names), "value_name": next(self._names)}
         values = self.some(others) if self.coin() else []
-        return bool(others) and self.add("unpivot", id_vars=ids, value_vars=values, **names)
+        if not others:
+            return False
+        self.add("unpivot", id_vars=ids, value_vars=values, **names)
+        return self.settle_texts()
 
     def transpose(self):
         name = next(self._names)

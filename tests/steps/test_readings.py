@@ -42,6 +42,16 @@ MARKS = [
     (["1.234,5"], ["1.250"], UNION + SORT + FLOAT, "other.csv, line 2"),
     (["1.250"], ["7"], UNION + "- window: {order_by: k, columns: {v: {func: lag, col: v}}}\n" + FLOAT, "could be"),
     (["1.250", "3"], ["1.250"], "- merge: {right: other, key: k}\n" + FLOAT, ["3.0", "1.25"]),
+    (["1,250", "2,5"], None, calculate("v.str.replace(',', '.')") + FLOAT, ["1.25", "2.5"]),
+    (["1.234,5"], None, calculate("v.str.replace('.', '').str.replace(',', '.')") + FLOAT, ["1234.5"]),
+    (["1.250 kg"], None, calculate("v.str.replace(' kg', '')") + FLOAT, ["1250.0"]),
+    (["1,250"], None, calculate("v.str.replace('[,;]', '.', regex=True)") + FLOAT, "could be"),
+    (["2,5", ""], None, calculate("v.fillna('0.5')") + FLOAT, ["2.5", "0.5"]),
+    (["2,5", ""], None, calculate("v.fillna('1.125')") + FLOAT, "could be"),
+    (["1"], None, calculate("v + '.250'") + FLOAT, "could be"),
+    ([" 1.250", "x"], None, calculate("float(v.str.strip()) if v != 'x' else 0"), ["1250.0", "0.0"]),
+    (["x"], None, calculate("float(v)"), "cannot be converted to float"),
+    (["1.250"], ["1.250"], UNION + calculate("float(v)"), ["1250.0", "1.25"]),
     (["2,5"], None, script("v = v.strip()") + FLOAT, ["2.5"]),
     (["2,5"], None, script("v = v.replace(',', '.')") + FLOAT, ["2.5"]),
     (["1.250"], None, script("v = v.strip()") + FLOAT, "could be 1.25 or 1250.0"),
@@ -152,7 +162,7 @@ def run_json(job, main, steps, other=""):
             '{"k":1,"h":"","v":100}\n{"k":1,"h":null,"v":7}',
             "- pivot: {index: k, column: h, values: v, aggfunc: sum}",
             "",
-            ['{"k":1,"":107}'],
+            ['{"k":1,"column_1":107}'],
         ),
     ],
 )
@@ -165,3 +175,11 @@ def test_std_of_long_ints(job, by):
     data = "k,v\n" + "".join(f"a,{17 * 10**17 + step}\n" for step in (1, 2, 3)) + "a,\nb,\n"
     steps = [{"cast": {"mapping": {"v": "int"}}}, {"aggregate": {"by": by, "agg": {"v": "std"}}}]
     assert job.write(data, steps).result() == ("k,v\na,1.0\nb,\n" if by else "v\n1.0\n")
+
+
+def test_a_function_that_gave_floats_at_first_does_not_get_a_long_int_rounded(job):
+    (job.path / "late.py").write_text("def give(row):\n    return {'n': 2**53 + 1 if row.k == 'r200' else 0.5}\n")
+    job.write(rows(["1"] * 201), "- call: {function: 'late:give', over: row}")
+    with pytest.raises(BreweryError, match=r"line 202.*without loss"):
+        job.run()
+    job.write(None, "- call: {function: 'late:give', over: row, returns: {n: float}}").run()

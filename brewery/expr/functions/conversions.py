@@ -1,0 +1,65 @@
+"""Conversions between types. Text from a source is read just as a cast would read it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from brewery import casts
+from brewery.errors import JobError, did_you_mean
+from brewery.expr.calls import call
+from brewery.expr.operands import nullable
+from brewery.expr.signatures import Setting, rule
+from brewery.expr.tree import LIST, NONE, Checked, ColumnRef, Node, Planned, constant, walk
+from brewery.lazy import pl
+from brewery.notations import settle_readings
+from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Column, Type
+
+_TYPES = {str(of): of for of in (INT, FLOAT, STR, BOOL, DATE, DATETIME)} | {"int64": INT, "float64": FLOAT}
+
+
+@rule("int()", target=INT)
+@rule("float()", target=FLOAT)
+@rule("str()", target=STR)
+def convert(x: Node, *, target: Type) -> Node:
+    if x.type == NONE:
+        return constant(None, target)
+    if x.type == target == STR:
+        return replace(nullable(x), column=x.column._replace(declared=True))
+    if x.type.kind == target.kind:
+        return x
+    if x.type == LIST or not casts.can_convert(x.type, target):
+        raise JobError(f"cannot convert {x} to {target}")
+    if x.column.sample and (parsed := _parsed(x, target)):
+        return call(parsed.type, _require_parsed, nullable(x), parsed, options={"target": target}, can_fail=True)
+    return call(target, _convert, nullable(x), options={"source": x.type, "target": target}, can_fail=True)
+
+
+@rule(".astype()")
+def astype(x: Node, dtype: Node) -> Node:
+    name = Setting(STR, "the type")(dtype)
+    if name.lower() not in _TYPES:
+        raise JobError(f"there is no type {name!r}", hint=did_you_mean(name, _TYPES))
+    return convert(x, target=_TYPES[name.lower()])
+
+
+def _parsed(text: Node, target: Type) -> Planned | None:
+    """None if the text is written as Brewery writes it, which a kernel can read by itself."""
+    name = next((node.name for node in walk(text) if isinstance(node, ColumnRef) and node.column.sample), "")
+    by_origin = settle_readings(name, text.column.sample, target.kind)
+    readings = [reading for own in by_origin.values() for reading in own]
+    if all(reading.is_plain and reading.type == target for reading in readings):
+        return None
+    return Planned(Column(readings[0].type), "parse", text, readings=by_origin)
+
+
+def _convert(values: pl.Series, source: Type, target: Type) -> Checked:
+    converted, bad = casts.convert(values, source, target)
+    return Checked(converted, [] if bad is None else [(bad, _reason(target))])
+
+
+def _require_parsed(texts: pl.Series, parsed: pl.Series, target: Type) -> Checked:
+    return Checked(parsed, [(parsed.is_null() & (texts.str.strip_chars() != ""), _reason(target))])
+
+
+def _reason(target: Type) -> str:
+    return f"the value cannot be converted to {target}"

@@ -1,0 +1,145 @@
+"""The typed tree of an expression. It is plain data, which the planner can inspect.
+
+Nodes are compared by identity. One that has two parents is evaluated once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from brewery.errors import JobError
+from brewery.lazy import pl
+from brewery.record import keyword_record, record
+from brewery.schema import BOOL, FLOAT, INT, STR, Column, Type
+
+if TYPE_CHECKING:
+    from brewery.notations import Reading
+
+INT_MIN, INT_MAX = -(2**63), 2**63 - 1
+NONE, LIST = Type("other", foreign="None"), Type("other", foreign="a list")
+"""The types of two literals that no column has."""
+_LITERAL_TYPES = {bool: BOOL, int: INT, float: FLOAT, str: STR, type(None): NONE}
+
+
+class Checked(NamedTuple):
+    """The result of a kernel that can fail."""
+
+    values: pl.Series
+    failures: Sequence[tuple[pl.Series, str]] = ()
+    """Which rows have no value, and why."""
+
+
+Kernel = Callable[..., "pl.Series | Checked"]
+"""Takes a Series for each operand, and then options as keywords. A constant operand has a single row.
+
+It must be a function at the top of a module, so that it can be pickled by its name.
+"""
+
+
+@record
+class Node:
+    column: Column
+    """The type of the result and, for text, what is known of its origin."""
+
+    @property
+    def type(self) -> Type:
+        return self.column.type
+
+    @property
+    def operands(self) -> Sequence[Node]:
+        return ()
+
+    def __str__(self) -> str:
+        return str(self.type.foreign) if self.type in (NONE, LIST) else f"a value of type {self.type}"
+
+
+@record
+class ColumnRef(Node):
+    name: str
+
+    def __str__(self) -> str:
+        return f"column {self.name!r} ({self.type})"
+
+
+@record
+class Value(Node):
+    value: Any
+    """For a `LIST`, its items as nodes. For any other type, a tuple is a set of values to look among."""
+
+
+class Guard(NamedTuple):
+    """Text that a call orders or adds. It must not turn out to be numbers or dates; see `ops.guards`."""
+
+    use: Literal["order", "add"]
+    operands: Sequence[Node]
+
+
+@keyword_record
+class Call(Node):
+    kernel: Kernel
+    args: Sequence[Node]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    can_fail: bool = False
+    """The kernel returns `Checked`."""
+    reached: Callable[..., Sequence[pl.Series | None]] | None = None
+    """Given the operands' values, the rows in which each is needed. A failure in any other row does not count."""
+    guard: Guard | None = None
+    keeps_text: bool = False
+    """Each result is the text of an operand, but for white space."""
+
+    @property
+    def operands(self) -> Sequence[Node]:
+        return self.args
+
+
+@record
+class Planned(Node):
+    """A value that no kernel can work out from its own row, so that the planner must supply it as a column."""
+
+    func: str
+    """An aggregate or window function, or `parse`."""
+    argument: Node | None = None
+    offset: int = 0
+    """For `shift`."""
+    readings: Mapping[object, list[Reading]] | None = None
+    """For `parse`."""
+
+
+def walk(root: Node) -> Iterator[Node]:
+    """Each node once, after its operands. Trees may be too deep for recursion."""
+    seen, stack = {root}, [(root, iter(root.operands))]
+    while stack:
+        node, operands = stack[-1]
+        if operand := next((operand for operand in operands if operand not in seen), None):
+            seen.add(operand)
+            stack.append((operand, iter(operand.operands)))
+        else:
+            yield node
+            stack.pop()
+
+
+def value_of(node: Node) -> Any:
+    """A literal's value, and None for any other node."""
+    return node.value if isinstance(node, Value) else None
+
+
+def constant(value: Any, of: Type) -> Value:
+    return Value(Column(of), value)
+
+
+def literal(value: Any, *, in_list: bool = False) -> Value:
+    if isinstance(value, list | tuple) and not in_list:
+        return constant([literal(item, in_list=True) for item in value], LIST)
+    of = next((of for python, of in _LITERAL_TYPES.items() if isinstance(value, python)), None)
+    if of is None:
+        raise JobError(f"a {type(value).__name__} cannot be used here", hint="Use a number, text, True, False or None.")
+    if of == INT and not INT_MIN <= value <= INT_MAX:
+        raise JobError("an integer in the expression does not fit in 64 bits", hint="Write it as a float or as text.")
+    if of == STR and any("\ud800" <= char <= "\udfff" for char in value):
+        raise JobError("text in the expression is not valid Unicode")
+    return constant(value if value == value else None, of)
+
+
+NULL, TRUE, FALSE = literal(None), literal(True), literal(False)
