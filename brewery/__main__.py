@@ -19,7 +19,9 @@ def main() -> NoReturn:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # Looking for them reads every package's metadata.
 
     from brewery.cli import invoke
+    from brewery.cli.streams import ignore_closed_pipes
 
+    ignore_closed_pipes()
     code = invoke(sys.argv[1:], pool)
     if pool:
         pool.close()

@@ -96,3 +96,11 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 def shorten(value: str, width: int = 80) -> str:
     """Quote a value from the data for a message, with control characters escaped."""
     return repr(value if len(value) <= width else value[:width] + "…")
+
+
+def describe_exit(code: int) -> str:
+    """How a process ended. A negative code is a signal's number."""
+    import signal
+
+    names = {-number: number.name for number in signal.Signals}
+    return f"exited with code {code}" if code >= 0 else f"was ended by {names.get(code, f'signal {-code}')}"

@@ -24,6 +24,8 @@ from typing import Any, NoReturn
 
 import msgpack
 
+from brewery.errors import describe_exit
+
 _PRELOADED = (
     "polars",
     "zmq",
@@ -82,13 +84,8 @@ def _tend(children: dict[int, bytes], order: dict[str, Any], reports_fd: int, ar
             if os.WIFSTOPPED(status):  # A frozen brewer would hold its memory and its tasks for ever.
                 os.kill(pid, signal.SIGKILL)
                 continue
-            _report(reports_fd, children.pop(pid), "died", _death(os.waitstatus_to_exitcode(status)))
+            _report(reports_fd, children.pop(pid), "died", describe_exit(os.waitstatus_to_exitcode(status)))
         time.sleep(_RESPAWN_PAUSE_S)
-
-
-def _death(code: int) -> str:
-    names = {-number: number.name for number in signal.Signals}
-    return f"exited with code {code}" if code >= 0 else f"was ended by {names.get(code, f'signal {-code}')}"
 
 
 def _report(reports_fd: int, name: bytes, event: str, detail: str = "") -> None:

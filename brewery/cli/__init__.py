@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, ClassVar
 import click
 
 from brewery.cli.declaring import Commands
-from brewery.errors import BreweryError, PipeClosed
+from brewery.errors import BreweryError
 
 if TYPE_CHECKING:
     from brewery.coordinator.pool import Pool
@@ -85,14 +85,15 @@ def invoke(arguments: Sequence[str], pool: Pool | None = None) -> int:
     except click.ClickException as error:
         error.show()
         return error.exit_code
-    except (BrokenPipeError, PipeClosed):
-        return 0
     except BreweryError as error:
         _say(f"{click.style('Error:', fg='red', bold=True)} {error}", error)
         return 1
     except KeyboardInterrupt as interrupt:
         _say("Interrupted.", interrupt)
         return 130
+    except SystemExit:  # From a plugin or a library. Its code may be 0, though the command did not finish.
+        sys.excepthook(*sys.exc_info())
+        return 1
     except Exception:
         sys.excepthook(*sys.exc_info())
         click.echo("This is a bug in Brewery. Please report it, with the text above.", err=True)

@@ -47,4 +47,4 @@ def brewer(connect: str, key_file: str, workers: int | None) -> None:
             elif joined == {name}:
                 click.echo("Disconnected; waiting for the next job.", err=True)
             joined.discard(name)
-    raise OutsideError("the process that starts brewers has ended")
+    raise pool.failure()

@@ -13,7 +13,7 @@ from brewery.cli.outcome import Reporting, note_unrecorded, outcome_options
 from brewery.cli.progress import show_summary, watching
 from brewery.cli.run_options import run_options
 from brewery.coordinator.report import Settings
-from brewery.errors import JobError
+from brewery.errors import JobError, PipeClosed
 from brewery.manifest import LoadOptions, load_job
 from brewery.manifest.project import is_job, is_project
 from brewery.manifest.sections import KEYS
@@ -69,8 +69,13 @@ def _run_job(path: Path, options: LoadOptions, reporting: Reporting, executor: E
         job = load_job(path, options)
     reporting.data_on_stdout = bool(job.destination and is_standard_output(job.destination.load.table))
     recorder = Recorder("job", job.name, job.folders.job, options, job.secrets)
-    with watching() as watcher:
-        report = run_recorded(job, recorder, executor, settings, watcher)
+    try:
+        with watching() as watcher:
+            report = run_recorded(job, recorder, executor, settings, watcher)
+    except PipeClosed:
+        if reporting.data_on_stdout and not job.rejects:  # As with `| head`, and nothing else was to be published.
+            raise click.exceptions.Exit(0) from None
+        raise
     reporting.show_json("succeeded", asdict(report))
     if not reporting.as_json:
         note_unrecorded(recorder.problem)

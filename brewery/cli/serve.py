@@ -50,7 +50,7 @@ def serve(
     """
     import secrets
 
-    from brewery.coordinator.executors import open_executor
+    from brewery.coordinator.cluster import Cluster
     from brewery.workflow.history.records import history_root
 
     try:
@@ -72,7 +72,8 @@ def serve(
     _log_to_terminal()
     with ExitStack() as stack:
         listener = stack.enter_context(listen(host, port))
-        executor = stack.enter_context(closing(open_executor(workers)))
+        executor = stack.enter_context(closing(Cluster(workers)))
+        executor.wait_for_brewer()  # A server without any would stay up, and fail every job.
         settings = Settings(chunk_size, memory)
         server = stack.enter_context(open_server(workspace, executor, settings, token, [host, *names]))
 

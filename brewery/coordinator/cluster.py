@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import partial
 from itertools import count
-from time import monotonic
+from time import monotonic, sleep
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import zmq
@@ -92,6 +92,13 @@ class Cluster:
     def waiting_for(self) -> str | None:
         return None if self.brewers else f"a brewer to connect to {self.address}"
 
+    def wait_for_brewer(self) -> None:
+        """Return once a brewer has started, or raise the reason why none will."""
+        while not self.brewers_ready:
+            if self._broken:
+                raise self._broken
+            sleep(0.01)
+
     @contextmanager
     def stage(self, program: Program) -> Iterator[Submit]:
         stage = Stage(next(self._ids), program, dump(program))
@@ -149,7 +156,7 @@ class Cluster:
         try:
             self._local.close()
             if not self._local.has_worked:
-                raise OutsideError("the process that starts brewers ended before it had started any")
+                raise self._local.pool.failure()
             self._local = LocalLink(self, self._workers, Pool())
             self._links.append(self._local)
         finally:

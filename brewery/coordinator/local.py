@@ -14,9 +14,10 @@ import msgpack
 import zmq
 
 from brewery.arena import Arena, affordable_slots
-from brewery.coordinator.dispatcher import DEPTH
+from brewery.coordinator.dispatcher import DEPTH, MAX_DEATHS
 from brewery.coordinator.link import Events, Peer, Stage
 from brewery.coordinator.pool import Pool
+from brewery.errors import OutsideError
 from brewery.protocol import Grant, Task, dump, pack_header, unpack_header, unpack_result
 
 
@@ -27,7 +28,8 @@ class LocalLink:
         self.has_worked = False
         """Whether any brewer got as far as greeting."""
         self._events = events
-        self._pool = pool
+        self._workers = workers
+        self.pool = pool
         self._reports = msgpack.Unpacker()
         self._peers: dict[bytes, Peer] = {}
         self._dead: set[bytes] = set()
@@ -68,7 +70,7 @@ class LocalLink:
         """The nursery watches over these brewers."""
 
     def close(self) -> None:
-        self._pool.close()
+        self.pool.close()
         self._context.destroy(linger=0)
         with suppress(OSError):  # The nursery has done this, unless it was killed.
             os.unlink(self._path)
@@ -95,7 +97,7 @@ class LocalLink:
             self._events.answered(peer, header["done"], result)
 
     def _bury(self) -> None:
-        reports = os.read(self._pool.reports_fd, 1 << 16)
+        reports = os.read(self.pool.reports_fd, 1 << 16)
         self._reports.feed(reports)
         for name, _, death in self._reports:
             self._lose(name, death)
@@ -110,6 +112,8 @@ class LocalLink:
             self._events.left(peer, death)
         else:
             self._dead.add(name)  # Its greeting may still be on the way.
+            if not self.has_worked and len(self._dead) == MAX_DEATHS * self._workers:
+                raise OutsideError(f"brewers keep dying as they start; the last {death}")
 
     def _tell(self, peer: Peer, header: dict[str, Any], *frames: bytes) -> None:
         with suppress(zmq.ZMQError):  # It has died, and the nursery is about to say so.

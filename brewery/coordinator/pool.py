@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import signal
 import sys
+from contextlib import suppress
 
+from brewery.errors import OutsideError, describe_exit
 from brewery.memory_file import memory_file
 
 _BREWER_ENVIRONMENT = {
@@ -53,10 +55,18 @@ class Pool:
         os.close(orders)
         os.close(reports)
         self._ordered = self._closed = False
+        self._exit_code = 0
 
     def start(self, order: bytes) -> None:
         self._ordered = True
-        os.write(self._orders, order)
+        with suppress(BrokenPipeError):  # It has died already, which the end of its reports will show.
+            os.write(self._orders, order)
+
+    def failure(self) -> OutsideError:
+        """The error to raise once its reports have ended unasked."""
+        self.close()
+        hint = "Anything that it printed is on standard error. Check that `python -c 'import polars'` works."
+        return OutsideError(f"the process that starts brewers {describe_exit(self._exit_code)}", hint=hint)
 
     def close(self) -> None:
         """End every brewer, and wait for that."""
@@ -67,6 +77,6 @@ class Pool:
         os.close(self._orders)
         os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOWAIT)
         os.killpg(self._pid, signal.SIGKILL)  # If the nursery was killed, it could not end its brewers.
-        os.waitpid(self._pid, 0)
+        self._exit_code = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
         os.close(self.reports_fd)
         os.close(self.arena_fd)

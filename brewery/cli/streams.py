@@ -1,0 +1,29 @@
+"""Standard output and standard error for messages, which outlast their readers.
+
+If `head` or a pager quits, the command still runs to its end, so that its exit code says how it really went. A job's
+rows do not pass through these streams, and their reader's end is a `PipeClosed`.
+"""
+
+from __future__ import annotations
+
+import io
+import sys
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+
+class _Messages(io.FileIO):
+    def write(self, data: ReadableBuffer, /) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return memoryview(data).nbytes
+
+
+def ignore_closed_pipes() -> None:
+    for name in ("stdout", "stderr"):
+        if stream := getattr(sys, name):
+            buffer = io.BufferedWriter(_Messages(stream.fileno(), "w", closefd=False))
+            setattr(sys, name, io.TextIOWrapper(buffer, stream.encoding, stream.errors, line_buffering=True))
