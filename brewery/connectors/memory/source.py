@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from itertools import chain, islice
 from typing import Any
 
@@ -10,6 +10,7 @@ from pydantic import Field, PrivateAttr
 
 from brewery import casts
 from brewery.connectors.base import Folders, Reader, Source
+from brewery.connectors.memory.frames import to_polars
 from brewery.connectors.memory.pieces import FrameRows, pack
 from brewery.errors import DataError, JobError, Place
 from brewery.lazy import pl
@@ -26,6 +27,7 @@ _BYTES_PER_VALUE = 64
 class FrameSource(Source):
     type: str = "frame"
     frame: Any = Field(repr=False)
+    _had_rows: bool = PrivateAttr(False)
 
     def open(self, folders: Folders) -> Reader:
         frame = self.frame.collect() if isinstance(self.frame, pl.LazyFrame) else self.frame
@@ -33,11 +35,14 @@ class FrameSource(Source):
             hint = "Give a Polars, pandas or Arrow table, or a dict of columns. For rows, there is Fill.rows."
             raise JobError(f"a value of type {type(frame).__name__} is not a frame", hint=hint)
         try:
-            if type(frame).__module__.startswith("pandas") and any(self.frame.index.names):
-                frame = self.frame.reset_index()  # A named index holds data, which Polars would leave behind.
-            frame = frame if isinstance(frame, pl.DataFrame) else pl.DataFrame(frame)
+            frame = to_polars(frame, self.describe())
         except (ImportError, OverflowError, TypeError, ValueError, pl.exceptions.PolarsError) as error:
             raise DataError(f"the frame cannot be read: {error}") from None
+        if self._had_rows and not frame.height and not isinstance(self.frame, Sized | pl.LazyFrame):
+            raise JobError(
+                "the stream of batches was used up by an earlier brew", hint="Give a table, or a new stream."
+            )
+        self._had_rows |= bool(frame.height)
         if not frame.width:
             raise DataError("the frame has no columns")
         for name in [name for name, dtype in frame.schema.items() if dtype == pl.Object]:
