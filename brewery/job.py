@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from brewery.connectors.base import Destination, Folders, Source
+from brewery.connectors.files.extensions import require_fitting_name
 from brewery.errors import NOWHERE, Place
 from brewery.model import Model
 from brewery.steps.base import Step
@@ -21,6 +22,12 @@ class Rejects(Model):
     max: Annotated[int, Field(ge=0)] | Annotated[str, Field(pattern=r"^\d+(\.\d+)? ?%$")] | None = Field(
         None, description="How many to allow: a count, or a percentage of the rows read such as `1%`."
     )
+
+    @field_validator("table")
+    @classmethod
+    def _name_fits_csv(cls, table: str) -> str:
+        require_fitting_name(table, "CSV", "the name")
+        return table
 
 
 class PlacedStep(NamedTuple):

@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from brewery.errors import BreweryError, Place
 
 MASK = "***"
+_MIN_PART = 4
+"""A shorter part of a secret tells little, and would match by chance."""
 
 
 def mask(text: str, secrets: Iterable[str]) -> str:
@@ -30,10 +32,21 @@ def mask(text: str, secrets: Iterable[str]) -> str:
             quote_plus(secret, errors="surrogateescape"),
         )
     }
-    if not spellings:
-        return text
+    text = _replace(text, spellings)
+    if "://" in text and (remains := {part for secret in secrets for part in _left_in_url(secret)}):
+        return re.sub(r"\w+://.*", lambda url: _replace(url[0], remains), text)
+    return text
+
+
+def _replace(text: str, spellings: Collection[str]) -> str:
     # Longest first, or a secret that starts with another would keep its tail.
-    return re.sub("|".join(map(re.escape, sorted(spellings, key=len, reverse=True))), MASK, text)
+    return re.sub("|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or "(?!)", MASK, text)
+
+
+def _left_in_url(secret: str) -> set[str]:
+    """Messages show a URL without its login and its query, and so may show only a part of a secret."""
+    addresses = [secret, *(secret[mark.end() :] for mark in re.finditer("@", secret) if "://" in secret)]
+    return {part for address in addresses if len(part := re.split("[?#]", address)[0]) >= _MIN_PART} - {secret}
 
 
 @contextmanager

@@ -81,6 +81,8 @@ def show_summary(report: Report, *, timings: bool = False) -> None:
     for what, count in rows.items():
         if count is not None:
             click.echo(f"  Rows {what:9}{count:>{width},}{'  (blank)' if what == 'skipped' else ''}", err=True)
+    for output in report.outputs if len(report.outputs) > 1 else ():
+        click.echo(f"    {output.rows:,} to {output.destination}", err=True)
     if report.bytes_spilled:
         click.echo(f"  Spilled {show_size(report.bytes_spilled)} to disk", err=True)
     for step, seconds in report.step_seconds.items() if timings else ():

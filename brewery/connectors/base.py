@@ -91,6 +91,10 @@ class Writer(ABC):
         """Whether the commit would delete rows of a table, index or collection. Asked only if the source is empty."""
         return False
 
+    def file_status(self) -> os.stat_result | None:
+        """That of the regular file that it writes, if any. The rejects get no wider permissions than these."""
+        return None
+
     def prepare(self) -> None:  # noqa: B027
         """Do all that can still fail. Every writer of a run prepares before any commits."""
 

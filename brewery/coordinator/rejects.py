@@ -10,7 +10,7 @@ from functools import cache
 from itertools import chain, islice
 from operator import itemgetter
 
-from brewery.connectors.base import Load
+from brewery.connectors.base import Load, Writer
 from brewery.connectors.files.inputs import is_being_read
 from brewery.connectors.files.outputs import output_for
 from brewery.coordinator.origins import Origins
@@ -46,13 +46,12 @@ class RejectsFile:
         self.output = output_for(Load(table=job.rejects.table, mode="replace"), job.folders, None)
 
     def add(self, faults: Sequence[Fault]) -> None:
-        if self._secrets:  # A reason may quote a rule, and so a value pasted into it.
-            faults = [fault._replace(reason=mask(fault.reason, self._secrets)) for fault in faults]
+        """Secrets are masked in all but the record, which is the user's data and must stay whole."""
         self.count += len(faults)
         self._first = min([*faults, self._first] if self._first else faults, key=itemgetter(0, 1))
         self._is_in_order &= self._latest < min(faults, key=itemgetter(0)).origin
         self._latest = max(faults, key=itemgetter(0)).origin
-        locate, cell = self._origins.locate, cache(_cell)
+        locate, cell = self._origins.locate, cache(lambda text: _cell(mask(text, self._secrets)))
         for origin, reason, _, column, _, record, _ in faults:
             label, line, _ = locate(origin)
             self._waiting.append(
@@ -63,7 +62,7 @@ class RejectsFile:
         if isinstance(self._rejects.max, int) and self.count > self._rejects.max:
             raise self._too_many(f"more than {self._rejects.max:,} rows were rejected")
 
-    def prepare(self, rows_read: int) -> None:
+    def prepare(self, rows_read: int, writers: Sequence[Writer]) -> None:
         from fractions import Fraction
 
         # Only now are all sources open: the plan cannot see those that follow a pivot or a transpose.
@@ -73,6 +72,8 @@ class RejectsFile:
         limit = self._rejects.max
         if isinstance(limit, str) and self.count * 100 > Fraction(limit.rstrip("% ")) * rows_read:
             raise self._too_many(f"{self.count:,} of {rows_read:,} rows were rejected, which is more than {limit}")
+        for writer in writers:
+            self.output.restrict_to(writer.file_status())
         self._spill()
         runs = map(self._read_run, self._runs)
         lines = map(itemgetter(1), chain(*runs) if self._is_in_order else heapq.merge(*runs))

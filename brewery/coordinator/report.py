@@ -31,6 +31,12 @@ Watcher = Callable[[Progress], None]
 
 
 @dataclass
+class Written:
+    destination: str
+    rows: int
+
+
+@dataclass
 class Report:
     """What a run did. In a row-wise job, rows read = written + filtered + rejected + skipped."""
 
@@ -52,3 +58,5 @@ class Report:
     """The time that brewers spent on reading, on each step and on writing, summed over all of them."""
     notes: list[str] = field(default_factory=list)
     """What was detected or skipped."""
+    outputs: list[Written] = field(default_factory=list)
+    """The rows written to each destination, in the job's order."""

@@ -11,7 +11,7 @@ from brewery.coordinator.checkpoints import Checkpoints, afresh
 from brewery.coordinator.delivery import Delivery
 from brewery.coordinator.executor import Executor, NoBrewers
 from brewery.coordinator.ledger import Ledger
-from brewery.coordinator.report import Report, Settings, Watcher
+from brewery.coordinator.report import Report, Settings, Watcher, Written
 from brewery.coordinator.stages import Stages
 from brewery.errors import DataError, Place
 from brewery.job import Job
@@ -115,7 +115,7 @@ class _Run:
 
         rejects = self._ledger.rejects
         if rejects:
-            rejects.prepare(self._ledger.counts["read"])
+            rejects.prepare(self._ledger.counts["read"], self.writers)
         for writer in self.writers:
             writer.prepare()
         # Rejects go first: if the run dies in between, no row has been loaded without its account.
@@ -125,7 +125,7 @@ class _Run:
             writer.commit()
 
     def report(self) -> Report:
-        counts, rejects = self._ledger.counts, self._ledger.rejects
+        counts, rejects, secrets = self._ledger.counts, self._ledger.rejects, self._job.secrets
         notes = [note for reader in self._readers for note in reader.notes] + self._notes
         notes += [note for writer in self.writers for note in writer.notes]
         return Report(
@@ -140,7 +140,8 @@ class _Run:
             bytes_spilled=self.budget.spilled_bytes,
             brewers=self._executor.brewers,
             step_seconds=dict(self._ledger.seconds),
-            notes=[mask(note, self._job.secrets) for note in dict.fromkeys(notes)],
+            notes=[mask(note, secrets) for note in dict.fromkeys(notes)],
+            outputs=[Written(mask(each.destination.describe(), secrets), each.rows) for each in self._deliveries],
         )
 
     def _verify(self) -> None:
@@ -187,6 +188,7 @@ class _Run:
 
             self.checkpoints = Checkpoints(output, identify, self._ledger.counts, self._settings.chunk_bytes)
             note = self.checkpoints.restore() if self._settings.resume else ""
+            self._deliveries[0].rows = self._ledger.counts["written"]  # Those of the run that it carries on.
         if self._settings.resume:
             self.note(note)
         return self.checkpoints

@@ -187,7 +187,7 @@ def test_a_change_to_the_file_to_append_to(job, interrupt):
 def test_another_format_of_checkpoint(job, interrupt, monkeypatch):
     job.write(TEXT)
     interrupt()
-    monkeypatch.setattr(checkpoints, "FORMAT", 2)
+    monkeypatch.setattr(checkpoints, "FORMAT", checkpoints.FORMAT + 1)
     assert "from another version of Brewery" in job.run(resume=True).notes[-1]
 
 

@@ -34,11 +34,12 @@ class Bench:
     def __init__(self, store, job):
         self.store, self.job = store, job
 
-    def load(self, frame, mode="replace", steps=(), **settings):
+    def load(self, frame, mode="replace", steps=(), *, allow_empty=False, **settings):
         if mode == "upsert" and not self.store.has_upsert:
             pytest.skip(f"{self.store.type} has no upsert")
         frame.write_parquet(self.job.path / "in.parquet", row_group_size=1000)
         destination = self.store.destination(mode=mode, **({"key": ["id"]} if mode == "upsert" else {}))
+        destination["load"]["allow_empty"] = allow_empty
         source = {"type": "parquet", "extract": {"table": "in.parquet"}}
         return self.job.write(None, steps, source=source, destination=destination).run(**settings)
 
@@ -138,7 +139,7 @@ def test_no_rows_make_an_empty_table(bench, mode):
 @pytest.mark.parametrize("mode", MODES)
 def test_no_rows_remove_the_old_ones_only_in_a_replace(bench, mode):
     bench.load(numbered([1, 2]), mode)
-    bench.load(numbered([1]).clear(), mode)
+    bench.load(numbered([1]).clear(), mode, allow_empty=mode == "replace")
     if mode == "replace" and not bench.store.keeps_empty_columns:
         bench.load(numbered([3]), "append")
         bench.expect(numbered([3]))

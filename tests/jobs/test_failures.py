@@ -60,12 +60,14 @@ def test_a_signal_leaves_the_old_output_and_no_brewer(job, number, mode, code):
     assert list(job.output.parent.iterdir()) == [job.output]
 
 
-@pytest.mark.parametrize("change", ["grow", "shrink", "overwrite", "remove"])
+@pytest.mark.parametrize("change", ["grow", "shrink", "overwrite", "backdate", "remove"])
 def test_an_input_that_changes_is_an_error(job, cluster, change):
     path = job.write(ROWS).path / "in.csv"
     os.utime(path, (0, 0))
     texts = {"grow": ROWS + "k,1\n", "shrink": ROWS[:99], "overwrite": ROWS.upper()}
     pending = [lambda: path.write_text(texts[change]) if change in texts else path.unlink()]
+    if change == "backdate":
+        pending = [lambda: (path.write_text(ROWS.upper()), os.utime(path, (0, 0)))]
 
     with pytest.raises(DataError, match=r"in\.csv: the file (changed|was removed) during the run"):
         run_job(load_job(job.path), cluster, Settings(20_000), lambda _: pending and pending.pop()())

@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from brewery.errors import BreweryError, JobError
+from brewery.errors import BreweryError, DataError, JobError
 
 CLEAN = "hop,farm\nSaaz,Žatec\nPerle,Hüll\n"
 MANY = "hop,kg\n" + "Saaz,1\n" * 50_000  # More than any sample.
@@ -162,3 +162,29 @@ def test_writing_over_the_input(job, load, new):
     job.write("k\na\nb\n", "- sort: {by: k, ascending: false}", destination={"load": {"table": "in.csv", **load}})
     job.run(chunk_bytes=1)
     assert (job.path / "in.csv").read_text() == new
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        *(("csv", name) for name in ("report.xlsx", "o.parquet", "O.JSONL.gz", "o.csv.zip", "o.db")),
+        *(("json", name) for name in ("o.csv", "o.json.bz2")),
+        *(("parquet", name) for name in ("o.tsv", "o.avro")),
+        ("sqlite", "o.csv"),
+    ],
+)
+def test_a_name_that_promises_another_format_is_refused(job, kind, name):
+    connection = {"path": name} if kind == "sqlite" else {}
+    with pytest.raises(JobError, match=r"a name ending in .* but this writes .* or `type`"):
+        job.write("k\n1\n", destination={"type": kind, "connection": connection, "load": {"table": name}}).run()
+    assert not (job.path / name).exists()
+
+
+def test_rejects_need_a_name_that_fits_csv(job):
+    with pytest.raises(JobError, match="stands for JSON, but this writes CSV"):
+        job.write("k\n1\n", rejects={"table": "bad.json"}).run()
+
+
+def test_a_saved_web_page_is_not_read_as_csv(job):
+    with pytest.raises(DataError, match="an HTML page"):
+        job.write("<!DOCTYPE html>\n<title>Sign in</title>\n").run()

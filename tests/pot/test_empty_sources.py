@@ -1,4 +1,4 @@
-"""A source without rows must not empty a table. The table here is a fake; each store's own tests cover the real one."""
+"""A source without rows must not empty a table. `FakeTable` is a fake, which shows what its writer is asked to do."""
 
 from pathlib import Path
 
@@ -90,3 +90,12 @@ def test_what_loses_nothing_or_is_the_jobs_own_doing_passes(warm, text, ingredie
 def test_the_leave_is_an_option_of_a_pour():
     pot = Pot().add_source(OTHER).add_ingredient(Pour.sqlite("k.db", "kegs", mode="replace", allow_empty=True))
     assert pot.to_job().destination.load.allow_empty
+
+
+def test_a_real_table_keeps_its_rows(brew):
+    brew("k\na\n", Pour.sqlite("k.db", "kegs", mode="replace"))
+    with pytest.raises(DataError, match="allow_empty"):
+        brew("k\n", Pour.sqlite("k.db", "kegs", mode="replace"))
+    assert brew(Fill.sqlite("k.db", "kegs")) == "k\na\n"
+    brew("k\n", Pour.sqlite("k.db", "kegs", mode="replace", allow_empty=True))
+    assert brew(Fill.sqlite("k.db", "kegs")) == "k\n"

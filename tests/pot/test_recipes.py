@@ -13,6 +13,7 @@ import pydantic
 import pytest
 
 from brewery import Brewery, DataError, Fill, JobError, Pot, Pour, Skim, Steep, Transfuse
+from brewery.cli.progress import show_summary
 from brewery.steps.order import Sort
 
 
@@ -221,3 +222,11 @@ def test_aliases_that_are_not_followed_are_refused(brew):
 
     with pytest.raises(JobError, match="cannot use AliasChoices"):
         brew(Fill.rows([{"lot": 3}], tea=Either))
+
+
+def test_the_report_counts_the_rows_of_each_pour(brew, capsys):
+    brew("n\na\nb\nb\n", Pour.json("all.jsonl"), Skim.where("n == 'b'"))
+    assert [(each.destination, each.rows) for each in brew.report.outputs] == [("all.jsonl", 3), ("out.csv", 1)]
+    assert brew.report.rows_written == 1
+    show_summary(brew.report)
+    assert "3 to all.jsonl\n    1 to out.csv" in capsys.readouterr().err

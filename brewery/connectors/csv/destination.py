@@ -8,12 +8,12 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from brewery import native
-from brewery.connectors.base import Destination, Folders, Writer
+from brewery.connectors.base import Folders, Writer
 from brewery.connectors.csv.encoder import BOM, CsvEncoder, Start
 from brewery.connectors.files.compression import content_suffix
 from brewery.connectors.files.existing import Existing
 from brewery.connectors.files.outputs import Output, output_for, probe_output
-from brewery.connectors.files.writer import FileLoad, FileWriter
+from brewery.connectors.files.writer import FileDestination, FileWriter
 from brewery.model import Model
 from brewery.schema import Schema, title
 
@@ -66,9 +66,9 @@ class WriteOptions(Model):
         return self
 
 
-class CsvDestination(Destination):
+class CsvDestination(FileDestination):
+    file_format = "CSV"
     connection: WriteOptions = Field(default_factory=WriteOptions)
-    load: FileLoad
 
     def open(self, schema: Schema, folders: Folders) -> Writer:
         output = output_for(self.load, folders, self.connection.base_path)

@@ -34,6 +34,7 @@ _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": ("an Excel workbook (xls)", "Save the sheet as CSV."),
     b"PAR1\x15": ("a Parquet file", "Set the source's `type` to parquet."),
     b"SQLite format 3\x00": ("an SQLite database", None),
+    **dict.fromkeys((b"<!DOCTYPE html", b"<!DOCTYPE HTML", b"<!doctype html", b"<html"), ("an HTML page", None)),
 }
 _WIDE_BOMS = {b"\xff\xfe\0\0": "utf-32", b"\0\0\xfe\xff": "utf-32", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
 _SIGNATURES = (*_OTHER_FORMATS, *_WIDE_BOMS)

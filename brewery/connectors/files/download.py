@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import http.client
+import re
 import ssl
 import time
 import urllib.error
@@ -11,10 +12,11 @@ import urllib.request
 from contextlib import suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime
-from urllib.parse import quote, unquote_to_bytes, urlsplit
+from typing import NamedTuple
+from urllib.parse import quote, unquote_to_bytes, urljoin, urlsplit
 
 from brewery.connectors.files.scratch import Scratch
-from brewery.errors import JobError, OutsideError, Place
+from brewery.errors import DataError, JobError, OutsideError, Place
 from brewery.piece import File
 
 TIMEOUT_S = 30.0
@@ -25,10 +27,29 @@ MAX_PAUSE_S = 120
 """The longest wait that a server may ask for."""
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 _URL_MARKS = "%/:?@!$&'()*+,;=[]~"
+_LINK = r'<([^>]*)>((?:"[^"]*"|[^,"])*)'
+_LINK_PARAMETER = r';\s*([^\s=;]+)\s*=\s*("[^"]*"|[^\s;]*)'
+_HTML_START = rb"(?is)(<\?xml.*?>\s*|<!--.*?-->\s*)*+<(!doctype\s+html|html|head|body|meta|script|title|form)[\s>]"
+_EARLY_TAG = rb'(?i)(?![\[{"])[^\n<]*<[!?a-z][^>]*>'
 
 
-def download(url: str, label: str, scratch: Scratch) -> tuple[File, bool]:
-    """Return the whole body, and whether the server says that it is gzip."""
+class Answer(NamedTuple):
+    body: File
+    is_gzip: bool
+    is_called_html: bool
+    next_page: str | None
+    """The URL in a `Link` header with `rel="next"`."""
+
+
+def require_data(head: bytes, answer: Answer, label: str) -> None:
+    """Refuse a web page. Many servers call all that they send HTML, so the content must bear that out."""
+    head = head.removeprefix(b"\xef\xbb\xbf").lstrip()
+    if re.match(_HTML_START, head) or (answer.is_called_html and re.match(_EARLY_TAG, head)):
+        hint = "It may be a sign-in or error page. Give a direct link to the data, with any login that it needs."
+        raise DataError("the server sent an HTML page, not data", Place(label), hint)
+
+
+def download(url: str, label: str, scratch: Scratch) -> Answer:
     pauses_s = list(PAUSES_S)
     while True:
         try:
@@ -64,7 +85,7 @@ def _timestamp(http_date: str) -> float | None:
     return None
 
 
-def _fetch(url: str, scratch: Scratch) -> tuple[File, bool]:
+def _fetch(url: str, scratch: Scratch) -> Answer:
     with urllib.request.build_opener(_WebRedirects).open(_request(url), timeout=TIMEOUT_S) as response:
         if response.status not in (200, 203):
             raise urllib.error.HTTPError("", response.status, "", response.headers, None)
@@ -72,7 +93,26 @@ def _fetch(url: str, scratch: Scratch) -> tuple[File, bool]:
         file = scratch.fill(response)
         if expected_bytes not in (None, file.size):
             raise http.client.IncompleteRead(b"")
-        return file, response.headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip")
+        headers = response.headers
+        is_gzip = headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip")
+        link = _next_link(", ".join(headers.get_all("Link", ())))
+        next_page = None if link is None else _with_login_of(url, urljoin(response.url, link))
+        return Answer(file, is_gzip, "html" in headers.get_content_subtype(), next_page)
+
+
+def _next_link(header: str) -> str | None:
+    for target, parameters in re.findall(_LINK, header):
+        for name, value in re.findall(_LINK_PARAMETER, parameters):
+            if name.lower() == "rel" and "next" in value.strip("\"'").lower().split():
+                return str(target)
+    return None
+
+
+def _with_login_of(url: str, target: str) -> str:
+    """As in a redirect, a login goes only to the server that it was meant for."""
+    old, new = urlsplit(url), urlsplit(target)
+    is_same_server = new[:2] == (old.scheme, old.netloc.rpartition("@")[2])
+    return new._replace(netloc=old.netloc).geturl() if is_same_server else target
 
 
 def split_login(url: str) -> tuple[str, str | None]:

@@ -6,7 +6,8 @@ import io
 import os
 import stat
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, BinaryIO
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, BinaryIO, Literal
 from weakref import WeakSet
 
 from brewery.connectors.files import patterns
@@ -30,15 +31,18 @@ from brewery.piece import File
 if TYPE_CHECKING:
     from brewery.connectors.base import Folders
 
+Pages = Literal["all", "one"] | None
+
+_SNIFFED_BYTES = 16 << 10
 _open_inputs: WeakSet[Input] = WeakSet()
 
 
-def find_inputs(table: str, folders: Folders, base_path: str | None) -> list[Input]:
+def find_inputs(table: str, folders: Folders, base_path: str | None, pages: Pages = None) -> list[Input]:
     """Return one input or more, in path order. A URL is downloaded now; nothing else is opened yet."""
     if table == "-":
         return [_Pipe(0, "standard input")]
     if is_url(table):
-        return [_Download(table)]
+        return _download_pages(table, pages)
     folder, pattern = locate(table, folders, base_path)
     labels = Labels(folders)
     path = os.path.join(folder, pattern)
@@ -157,7 +161,7 @@ class _Regular(Input):
                 fate = "changed"
             except FileNotFoundError:
                 fate = "was removed"
-        hint = "Run the job again once nothing is writing to the file."
+        hint = "Run the job again once nothing is writing to the file, or changing its permissions or links."
         raise DataError(f"the file {fate} during the run", Place(self.label), hint)
 
     def _open(self) -> Content:
@@ -198,22 +202,47 @@ class _Pipe(Input):
 
 
 class _Download(Input):
-    def __init__(self, url: str) -> None:
-        from brewery.connectors.files.download import download
+    def __init__(self, url: str, name: str, page: int) -> None:
+        from brewery.connectors.files.download import download, require_data
 
-        label = public_name(url)
-        super().__init__(label, codec_for(label), None)
+        super().__init__(name, codec_for(name), None)
+        self.label = f"{name} (page {page})" if page > 1 else name
         try:
-            self._body, is_gzip = download(url, label, self._scratch())
+            answer = download(url, self.label, self._scratch())
+            self._body, self.next_page = answer.body, answer.next_page
+            transfer_codec = GZIP if answer.is_gzip else None
+            with self._read(self._body.path, transfer_codec) as content:
+                require_data(content.peek(_SNIFFED_BYTES), answer, self.label)
         except BaseException:
             self.close()
             raise
-        self._codec = self._codec or (GZIP if is_gzip else None)
+        self._codec = self._codec or transfer_codec
         self.size_bytes = self._body.size
         self.file = None if self._codec else self._body
 
     def _open(self) -> Content:
         return self._read(self._body.path, self._codec)
+
+
+def _download_pages(url: str, pages: Pages) -> list[Input]:
+    """Each page is an input of its own, like the files of a glob."""
+    name = public_name(url)
+    found: dict[str, Input] = {}
+    with ExitStack() as cleanup:
+        while True:
+            page = found[url] = _Download(url, name, len(found) + 1)
+            cleanup.callback(page.close)
+            if page.next_page is None or pages == "one":
+                cleanup.pop_all()
+                return list(found.values())
+            if pages is None:
+                hint = "Set `extract.pages` to all to read every page, or to one to read only this one."
+                raise JobError("the server has more pages of this data", Place(name), hint)
+            if page.next_page in found:
+                raise DataError("its next page is one that was read already", Place(page.label))
+            if page.next_page.partition(":")[0].lower() not in ("https", url.partition(":")[0].lower()):
+                raise DataError("its next page is not at an https address", Place(page.label))
+            url = page.next_page
 
 
 def _input_at(path: str, label: str) -> Input:

@@ -92,6 +92,17 @@ class Output:
             _start_write_back(fd, self._written_back, self._size)
             self._written_back = self._size
 
+    def status(self) -> os.stat_result | None:
+        """That of the file as it will be published. None for a pipe or a device."""
+        return os.fstat(self._staging.fd) if self._staging else None
+
+    def restrict_to(self, other: os.stat_result | None) -> None:
+        """Let nobody at this file who is kept from the other. Without another, a new file is for its owner only."""
+        if self._staging and (other or not self.existing.status):
+            with trying_to("write", self.label):
+                self._drop_inherited()
+                self._staging.restrict_to(other)
+
     def prepare(self) -> None:
         """Get everything onto the disk."""
         if self.compress and not self._size and not self.existing.kept_bytes:

@@ -70,12 +70,16 @@ def is_standard_output(table: str) -> bool:
 
 
 def version_of(status: os.stat_result) -> tuple[int, ...]:
-    """What differs once a file has been written to or replaced."""
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+    """What differs once a file has been written to or replaced.
+
+    A tool may put the modification time back, but not the change time. That also moves with a `chmod` or a new hard
+    link, and since either could hide a write, they count as changes too.
+    """
+    return status.st_dev, *lasting_version_of(status)
 
 
 def lasting_version_of(status: os.stat_result) -> tuple[int, ...]:
-    """Likewise between runs. A restart may renumber devices, and a tool may put a modification time back."""
+    """Likewise between runs, when a restart may have renumbered devices."""
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 

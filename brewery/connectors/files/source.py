@@ -11,7 +11,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from brewery.connectors.base import Extract, Folders, Reader, Source
-from brewery.connectors.files.inputs import Input, find_inputs
+from brewery.connectors.files.inputs import Input, Pages, find_inputs
 from brewery.connectors.files.paths import public_name
 from brewery.errors import DataError, Place
 from brewery.model import Model
@@ -35,6 +35,7 @@ class FileConnection(Model):
 
 class FileExtract(Extract):
     table: str = Field(description="A path, a glob, an http(s) URL, or `-` for standard input.")
+    pages: Pages = Field(None, description="If a URL's answer links to a next page: whether to read `all`, or `one`.")
 
 
 class FileReader(Reader):
@@ -57,7 +58,7 @@ class FileSource(Source):
 
     def open(self, folders: Folders) -> Reader:
         with ExitStack() as cleanup:
-            inputs = find_inputs(self.extract.table, folders, self.connection.base_path)
+            inputs = find_inputs(self.extract.table, folders, self.connection.base_path, self.extract.pages)
             for each in inputs:
                 cleanup.callback(each.close)
             reader = self._reader(inputs, cleanup)

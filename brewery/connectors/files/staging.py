@@ -74,9 +74,21 @@ class Staging:
                 for name in os.listxattr(self.target):
                     with suppress(OSError):
                         os.setxattr(self.fd, name, os.getxattr(self.target, name))
-        mode = stat.S_IMODE(old.st_mode)
-        if os.fstat(self.fd).st_gid != old.st_gid:
+        self._set_mode(self._mode_like(old))
+
+    def restrict_to(self, other: os.stat_result | None) -> None:
+        """Take from the group and others what `other` does not give them, or everything if it is None."""
+        allowed = stat.S_IRWXU | (self._mode_like(other) if other else 0)
+        self._set_mode(stat.S_IMODE(os.fstat(self.fd).st_mode) & allowed)
+
+    def _mode_like(self, other: os.stat_result) -> int:
+        """Its mode, except that a different group gets no more than everybody does."""
+        mode = stat.S_IMODE(other.st_mode)
+        if os.fstat(self.fd).st_gid != other.st_gid:
             mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+        return mode
+
+    def _set_mode(self, mode: int) -> None:
         with suppress(PermissionError):  # Some file systems have no modes to set.
             os.fchmod(self.fd, mode)
 

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Literal
+import os
+from typing import ClassVar, Literal, Self
 
-from brewery.connectors.base import Folders, Load, Writer
+from pydantic import model_validator
+
+from brewery.connectors.base import Destination, Folders, Load, Writer
 from brewery.connectors.files.existing import Existing
+from brewery.connectors.files.extensions import require_fitting_name
 from brewery.connectors.files.outputs import Output, output_for
 from brewery.connectors.files.paths import trying_to
 from brewery.errors import JobError, Place
@@ -15,6 +19,16 @@ from brewery.schema import Schema, title
 
 class FileLoad(Load):
     mode: Literal["append", "replace"] = "append"
+
+
+class FileDestination(Destination):
+    file_format: ClassVar[str]
+    load: FileLoad
+
+    @model_validator(mode="after")
+    def _name_fits_format(self) -> Self:
+        require_fitting_name(self.load.table, self.file_format, "`load.table` or `type`")
+        return self
 
 
 def require_distinct_names(schema: Schema, label: str) -> None:
@@ -43,6 +57,9 @@ class FileWriter(Writer):
     def write(self, data: memoryview, rows: int) -> None:
         self._begin_once()
         self._write(data)
+
+    def file_status(self) -> os.stat_result | None:
+        return self._output.status()
 
     def prepare(self) -> None:
         self._begin_once()

@@ -10,14 +10,14 @@ from contextlib import ExitStack
 from pydantic import Field
 
 from brewery import native
-from brewery.connectors.base import Destination, Folders, Writer
+from brewery.connectors.base import Folders, Writer
 from brewery.connectors.files.compression import content_suffix
 from brewery.connectors.files.existing import Existing
 from brewery.connectors.files.outputs import output_for, probe_output
 from brewery.connectors.files.paths import trying_to
 from brewery.connectors.files.source import FileConnection
 from brewery.connectors.files.streams import Content, Stored
-from brewery.connectors.files.writer import FileLoad, FileWriter, Rewriter, require_distinct_names
+from brewery.connectors.files.writer import FileDestination, FileLoad, FileWriter, Rewriter, require_distinct_names
 from brewery.connectors.json.documents import LINES_SUFFIXES, MAX_DOCUMENT_BYTES, as_lines, require_small
 from brewery.connectors.json.encoder import JsonEncoder, json_columns
 from brewery.errors import DataError, Place
@@ -32,11 +32,11 @@ class JsonWriteOptions(FileConnection):
     )
 
 
-class JsonDestination(Destination):
+class JsonDestination(FileDestination):
     """An object for each row."""
 
+    file_format = "JSON"
     connection: JsonWriteOptions = Field(default_factory=JsonWriteOptions)
-    load: FileLoad
 
     def open(self, schema: Schema, folders: Folders) -> Writer:
         require_distinct_names(schema, self.load.table)

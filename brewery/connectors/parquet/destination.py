@@ -7,11 +7,11 @@ from contextlib import ExitStack
 from pydantic import Field
 
 from brewery import casts
-from brewery.connectors.base import Destination, Folders, Writer
+from brewery.connectors.base import Folders, Writer
 from brewery.connectors.files.existing import Existing
 from brewery.connectors.files.outputs import probe_output
 from brewery.connectors.files.source import FileConnection
-from brewery.connectors.files.writer import FileLoad, Rewriter, old_file, require_distinct_names
+from brewery.connectors.files.writer import FileDestination, Rewriter, old_file, require_distinct_names
 from brewery.connectors.parquet import thrift
 from brewery.connectors.parquet.appending import is_laid_out_alike, require_fit
 from brewery.connectors.parquet.encoder import Compression, ParquetEncoder
@@ -37,11 +37,11 @@ class ParquetWriteOptions(FileConnection):
     compression: Compression = Field("snappy", description="How the pages are compressed.")
 
 
-class ParquetDestination(Destination):
+class ParquetDestination(FileDestination):
     """One file. Columns keep their types, so uncast CSV columns are strings."""
 
+    file_format = "Parquet"
     connection: ParquetWriteOptions = Field(default_factory=ParquetWriteOptions)
-    load: FileLoad
 
     def open(self, schema: Schema, folders: Folders) -> Writer:
         with ExitStack() as cleanup:

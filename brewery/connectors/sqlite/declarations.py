@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import Self
 
-from pydantic import AliasChoices, Field
+from pydantic import AliasChoices, Field, model_validator
 
 from brewery.connectors.base import Folders, Writer
+from brewery.connectors.files.extensions import require_fitting_name
 from brewery.connectors.sql.database import Database
 from brewery.connectors.sql.declarations import Connection, SqlDestination, SqlSource
 from brewery.connectors.sqlite.database import Sqlite
@@ -43,6 +45,11 @@ class SqliteDestination(SqlDestination):
     """A table of an SQLite file. Both are created if need be."""
 
     connection: SqliteConnection
+
+    @model_validator(mode="after")
+    def _name_fits_format(self) -> Self:
+        require_fitting_name(self.connection.path, "SQLite", "`connection.path` or `type`")
+        return self
 
     def _look(self, folders: Folders) -> Database:
         file = self.connection.file(folders)

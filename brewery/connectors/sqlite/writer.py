@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterator
 from itertools import groupby
@@ -27,6 +28,9 @@ class SqliteWriter(SpoolingWriter[Sqlite]):
         super().__init__(database, load, schema)
         self._file = file
         self._holder = threading.get_ident(), file
+
+    def file_status(self) -> os.stat_result | None:
+        return self._file.stat() if self._file.exists() else None
 
     def close(self) -> None:
         _locked.pop(self._holder, None)

@@ -79,10 +79,11 @@ class Database:
     def __init__(self, root: Path) -> None:
         file = file_of(root)
         self._locks = file.parent / "running"
-        file.parent.mkdir(exist_ok=True)
+        file.parent.mkdir(0o700, exist_ok=True)
         self._connection = sqlite3.connect(file, timeout=_BUSY_TIMEOUT_S, isolation_level=None)
         self.execute = self._connection.execute
         try:
+            _make_private(file)
             self.execute("PRAGMA synchronous = NORMAL")  # With a write-ahead log, a commit then waits for no disk.
             self.execute("PRAGMA foreign_keys = ON")
             if (version := self._version() or self._create(file.parent)) != FORMAT_VERSION:
@@ -171,6 +172,14 @@ class Database:
             return self._version()
         finally:
             os.close(descriptor)
+
+
+def _make_private(file: Path) -> None:
+    """The history quotes rejected rows and what scripts print. SQLite gives new side files the database's mode."""
+    for path in (file.parent, file, f"{file}-wal", f"{file}-shm"):
+        with suppress(FileNotFoundError, PermissionError):  # Only its owner can change it, and not on every disk.
+            if (mode := os.stat(path).st_mode) & 0o077:
+                os.chmod(path, mode & 0o700)
 
 
 def storable(text: str) -> str:

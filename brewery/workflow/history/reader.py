@@ -102,8 +102,11 @@ class History:
         return [StepRecord(**row) for row in self._select(query, *arguments)]
 
     def _select(self, query: str, *arguments: Any) -> list[dict[str, Any]]:
-        if not os.path.exists(file_of(self.root)):
-            return []
+        with reporting(self.root):  # Another user's history cannot be read, and must not pass for an empty one.
+            try:
+                file_of(self.root).stat()
+            except (FileNotFoundError, NotADirectoryError):
+                return []
         with self._open() as database:
             return database.select(query, *arguments)
 

@@ -12,7 +12,7 @@ from brewery.connectors.base import Folders
 from brewery.connectors.files import download
 from brewery.connectors.files.inputs import find_inputs
 from brewery.connectors.files.paths import public_name
-from brewery.errors import JobError, OutsideError
+from brewery.errors import DataError, JobError, OutsideError
 
 BODY = b"a,b\n1,2\n"
 
@@ -54,8 +54,12 @@ def serve(monkeypatch):
 
 
 def fetch(server, path="a.csv"):
-    [found] = find_inputs(f"http://me:secret@{server.host}/{path}?key=secret", Folders(Path()), None)
+    [found] = fetch_pages(server, None, path)
     return found
+
+
+def fetch_pages(server, pages, path="a.csv"):
+    return find_inputs(f"http://me:secret@{server.host}/{path}?key=secret", Folders(Path()), None, pages)
 
 
 @pytest.mark.parametrize(
@@ -158,3 +162,53 @@ def test_invalid_urls(url):
 )
 def test_public_name(url, shown):
     assert public_name(url) == shown
+
+
+@pytest.mark.parametrize("path", ["a.csv", "a.csv.gz"])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        reply(body=b"\xef\xbb\xbf\n <!DOCTYPE html>\n<p>Sign in", Content_Type="text/csv"),
+        reply(body=b'<?xml version="1.0"?>\n<!-- a\nb -->\n<HTML lang="en">'),
+        reply(body=b"Please <a href=/login>sign in</a>", Content_Type="text/html; charset=utf-8"),
+        reply(body=gzip.compress(b"<html>"), Content_Encoding="gzip"),
+    ],
+)
+def test_a_web_page_is_not_data(serve, path, answer):
+    with pytest.raises(DataError, match="an HTML page"):
+        fetch(serve(answer), path)
+
+
+@pytest.mark.parametrize("body", [b"a,b\n<b>1</b>,2\n", b'[{"a": "<html>"}]', b"<34>Oct 11 22:14:15 host up\n"])
+def test_data_that_the_server_calls_html_is_read(serve, body):
+    assert fetch(serve(reply(body=body, Content_Type="text/html"))).head(99) == body
+
+
+@pytest.mark.parametrize(
+    "link", ['<?page=2>; rel="next"', '</z>; rel=last, <?page=2>; title="a, b"; REL="prefetch next"']
+)
+def test_pages_are_never_left_out_unasked(serve, link):
+    first = reply(Link=link)
+    with pytest.raises(JobError, match=r"extract\.pages"):
+        fetch(serve(first))
+    assert len(fetch_pages(serve(first), "one")) == 1
+
+    server = serve(first, reply(body=b"a,b\n3,4\n", Link='<?page=1>; rel="prev"; title="; rel=next"'))
+    pages = fetch_pages(server, "all")
+    assert [(page.head(99), page.suffix) for page in pages] == [(BODY, ".csv"), (b"a,b\n3,4\n", ".csv")]
+    assert server.seen[1] == ("/a.csv?page=2", "Basic bWU6c2VjcmV0")
+
+
+def test_pages_neither_loop_nor_leave_the_web_nor_pass_on_a_login(serve):
+    for link, words in [("?page=2", "read already"), ("file:a.csv", "not at an https address")]:
+        with pytest.raises(DataError, match=words):
+            fetch_pages(serve(reply(Link=f"<{link}>; rel=next")), "all")
+    other = serve(reply())
+    fetch_pages(serve(reply(Link=f"<http://{other.host}/b.csv>; rel=next")), "all")
+    assert other.seen == [("/b.csv", None)]
+
+
+def test_a_job_reads_all_pages(serve, job):
+    server = serve(reply(Link="<?page=2>; rel=next"), reply(body=b"b,a\n4,3\n"))
+    job.write(source={"extract": {"table": f"http://{server.host}/a.csv", "pages": "all"}})
+    assert job.result() == "a,b\n1,2\n3,4\n"
