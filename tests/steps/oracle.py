@@ -170,10 +170,13 @@ class Table:
             {mapping.get(name, name): value for name, value in each.items()} for each in [self.kinds, *self.rows]
         )
 
-    def cast(self, mapping):
+    def cast(self, mapping, exact=False):
         for name, kind in mapping.items():
             if kind != self.kinds[name]:
-                self.put(name, kind, [converted(value, kind) for value in self.column(name)])
+                values = [converted(value, kind) for value in self.column(name)]
+                if exact and (self.kinds[name], kind) == ("int", "float"):
+                    values = [new if new == old else BAD for old, new in zip(self.column(name), values, strict=True)]
+                self.put(name, kind, values)
                 self.drop_bad()
 
     def filter(self, expr):
@@ -190,7 +193,7 @@ class Table:
         for name, text in (columns or dict.fromkeys(self.kinds, value)).items():
             kinds = [self.kinds[name], *(["float"] if self.kinds[name] == "int" else []), "str"]
             kind = next(kind for kind in kinds if converted(text, kind) is not BAD)
-            self.cast({name: kind})
+            self.cast({name: kind}, exact=True)
             self.put(name, kind, [converted(text, kind) if old is None else old for old in self.column(name)])
 
     def drop_nulls(self, columns=None):
@@ -346,7 +349,7 @@ class Table:
     def _blend(self, names):
         kinds = {self.kinds[name] for name in names}
         kind = kinds.pop() if len(kinds) == 1 else "float" if kinds == {"int", "float"} else "str"
-        self.cast(dict.fromkeys(names, kind))
+        self.cast(dict.fromkeys(names, kind), exact=True)
         return kind
 
     def unpivot(self, id_vars, value_vars, var_name, value_name):
