@@ -31,9 +31,17 @@ def test_values_are_bound_and_rows_are_results(flow):
     assert flow.log()[-1] == "3"
 
 
+@pytest.mark.parametrize("statement", ["SELECT 'CREATE'", "DELETE FROM kegs", "PRAGMA integrity_check"])
+def test_a_mistyped_sqlite_path_is_missing_and_stays_so(flow, statement):
+    step = flow.act("sql", {"type": "sqlite", "connection": {"path": "new/celar.db"}, "statement": statement})
+    assert "no such file" in step.error
+    assert not (flow.path / "new").exists()
+
+
 @pytest.mark.parametrize(("count", "state"), [(100_000, "succeeded"), (100_001, "failed")])
 def test_a_result_has_a_limit(flow, count, state):
     numbers = "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers) SELECT n FROM numbers"
+    flow.act("sql", {**SQLITE, "statement": KEGS})
     step = flow.act("sql", {**SQLITE, "statement": f"{numbers} LIMIT {count}"})
     assert (step.state, "more than 100,000 rows" in (step.error or "")) == (state, state == "failed")
 

@@ -6,18 +6,21 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import pymysql
 from pymysql.constants import CLIENT, FIELD_TYPE, FLAG, SERVER_STATUS
 
+from brewery.connectors.mysql import reach
 from brewery.connectors.mysql.pieces import MysqlRows
+from brewery.connectors.mysql.reach import HERE
 from brewery.connectors.sql.database import Answer, Database, Definition, Selection, answer_of, split_table
-from brewery.connectors.sql.fitting import Target, decimal_size, holds_of, target_of
+from brewery.connectors.sql.fitting import Target, decimal_size, holds_of, integer, target_of
 from brewery.connectors.sql.pieces import decimal_type, packing
 from brewery.connectors.sql.server import Login
 from brewery.connectors.sql.statements import Lexicon, Statement
-from brewery.errors import JobError, shorten
+from brewery.errors import JobError, OutsideError, shorten
 from brewery.lazy import pl
 from brewery.schema import DATE, DATETIME, FLOAT, INT, STR, Type
 
@@ -30,6 +33,10 @@ _KEY_CHARACTERS = 700
 """InnoDB indexes 3,072 bytes, and a character may take four."""
 _IN_UTC = " COMMENT 'UTC'"
 """Marks a DATETIME that holds instants. TIMESTAMP would end in 2038."""
+_NOT_NULL = " NOT NULL"
+"""Marks a TIMESTAMP that would store the current time in place of a missing value."""
+_INTEGER_BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
+_GEOMETRIES = ("geometry", "point", "linestring", "polygon", "geometrycollection", "geomcollection")
 _READ_AS = {
     **dict.fromkeys((FIELD_TYPE.TINY, FIELD_TYPE.SHORT, FIELD_TYPE.INT24, FIELD_TYPE.LONG, FIELD_TYPE.LONGLONG), INT),
     **dict.fromkeys((FIELD_TYPE.YEAR, FIELD_TYPE.BIT), INT),
@@ -50,22 +57,22 @@ _COLUMN_TYPES = {
     "bytes": "longblob",
 }
 _TARGETS = {
-    **dict.fromkeys(("tinyint", "smallint", "mediumint", "int", "bigint", "bit"), Target("int")),
-    "year": Target("int", changes=r"^\d\d?$"),
+    "year": Target("int", changes=r"^[1-9]\d?$", description="full years, such as 2024"),
     "float": Target("float", single=True, finite=True),
     "double": Target("float", finite=True),
     "decimal": Target("decimal", scale=0),
     "date": Target("date"),
     "datetime": Target("datetime", scale=0),
     "timestamp": Target("datetime", scale=0),
-    "time": Target("time", scale=0),
+    "time": Target("time", scale=0, shape=r"^\s*-?(\d\d? )?\d{1,3}:\d\d(:\d\d(\.\d+)?)?\s*$"),
+    "json": Target("text", unique_keys=True),
     "varchar": Target("text"),
     "char": Target("text", changes=" $"),
     "binary": Target("bytes"),
-    **dict.fromkeys(("tinyblob", "blob", "mediumblob", "longblob"), Target("bytes")),
+    **dict.fromkeys(("tinyblob", "blob", "mediumblob", "longblob", "vector"), Target("bytes")),
+    **dict.fromkeys((*_GEOMETRIES, "multipoint", "multilinestring", "multipolygon"), Target("bytes")),
 }
 LARGEST = 2**64 - 1
-_HERE = "table_schema = :schema AND table_name = :name"
 
 
 class Mysql(Database):
@@ -77,6 +84,10 @@ class Mysql(Database):
     def __init__(self, login: Login) -> None:
         self.label = f"MySQL at {login.address}"
         self.login = login
+        self._connect()
+
+    def _connect(self) -> None:
+        login = self.login
         with self.reporting():
             self.driver = pymysql.connect(
                 host=login.host,
@@ -107,7 +118,7 @@ class Mysql(Database):
         except BaseException:
             self.close()
             raise
-        self._is_mariadb = "MariaDB" in version
+        self.is_mariadb = "MariaDB" in version
         # The session keeps the server's zone, on which NOW() depends in queries, defaults and triggers.
         self._is_in_utc = zone in ("UTC", "+00:00")
         self.lexicon = _lexicon(mode)
@@ -147,19 +158,38 @@ class Mysql(Database):
 
     def select(self, query: Statement) -> Selection:
         self.execute("SET SESSION TRANSACTION READ ONLY")
+        cursor = self._stream(query)
+        fields = cursor._result.fields  # Only these tell text from bytes.
+        types = list(map(_type, fields))
+        singles = [field.type_code == FIELD_TYPE.FLOAT for field in fields]
+        wide = [index for index, field in enumerate(fields) if _may_pass_63_bits(field)]
+        if (wide or any(singles)) and re.match(r"(?i)SELECT\b|WITH\b|\(", query.fragments[0]):
+            self.close()  # It is in the middle of an answer.
+            self._connect()
+            self.execute("SET SESSION TRANSACTION READ ONLY")
+            for index in self._past_63_bits(query, len(fields), wide) if wide else ():
+                types[index] = Type("other", foreign=pl.UInt64())
+            # The server prints only six digits of a FLOAT, but all those of a DOUBLE.
+            columns = ", ".join(f"c{index}{' + 0e0' * is_single}" for index, is_single in enumerate(singles))
+            cursor = self._stream(_select_from(_keeping_order(query), len(fields), columns) if any(singles) else query)
+        is_bits = [field.type_code == FIELD_TYPE.BIT for field in fields]
+        fetch = packing(self._payloads(cursor), partial(MysqlRows, is_bits=is_bits, is_single=singles))
+        return Selection([field.name for field in fields], types, fetch)
+
+    def _past_63_bits(self, query: Statement, width: int, indexes: Sequence[int]) -> list[int]:
+        tests = ", ".join(f"max(c{index}) > {LARGEST // 2}" for index in indexes)
+        try:
+            (answers,) = self.execute(_select_from(query, width, tests)).rows
+        except OutsideError:  # Not every query can be a subquery. A value that is too large is then a bad row.
+            return []
+        return list(compress(indexes, answers))
+
+    def _stream(self, query: Statement) -> Any:
         cursor = self.driver.cursor(pymysql.cursors.SSCursor)
         cursor.execute(query.text("%s"), query.values or None)
         if not cursor.description:
             raise JobError("the query has no columns")
-        fields = cursor._result.fields  # type: ignore[attr-defined]  # Only these tell text from bytes.
-        notes = [
-            f"the server sends six digits of the FLOAT {field.name!r}; a query that casts it to DOUBLE gets them all"
-            for field in fields
-            if field.type_code == FIELD_TYPE.FLOAT
-        ]
-        is_bits = [field.type_code == FIELD_TYPE.BIT for field in fields]
-        fetch = packing(self._payloads(cursor), partial(MysqlRows, is_bits=is_bits))
-        return Selection([field.name for field in fields], list(map(_type, fields)), fetch, notes)
+        return cursor
 
     def _payloads(self, cursor: Any) -> Iterator[bytes]:
         """The rows as they came, for brewers to parse. A cursor that was let go would read them all."""
@@ -170,28 +200,30 @@ class Mysql(Database):
 
     def definition(self, table: str) -> Definition | None:
         names = self.catalog_names(table)
-        columns = f"SELECT column_name, column_type, column_comment FROM information_schema.columns WHERE {_HERE}"
+        query = f"""SELECT column_name, column_type, column_comment, is_nullable, column_default, extra
+            FROM information_schema.columns WHERE {HERE} ORDER BY ordinal_position"""
+        columns = self.run(query, names).rows
         types = {
-            name: type + (_IN_UTC if comment == "UTC" and type.startswith("datetime") else "")
-            for name, type, comment in self.run(f"{columns} ORDER BY ordinal_position", names).rows
+            name: type
+            + _IN_UTC * (comment == "UTC" and type.startswith("datetime"))
+            + _NOT_NULL * (is_nullable == "NO" and type.startswith("timestamp"))
+            for name, type, comment, is_nullable, *_ in columns
         }
         if not types:
             return None
         keys: dict[str, set[str]] = {}
-        indexed = f"SELECT index_name, column_name FROM information_schema.statistics WHERE {_HERE} AND NOT non_unique"
+        indexed = f"SELECT index_name, column_name FROM information_schema.statistics WHERE {HERE} AND NOT non_unique"
         for index, name in self.run(indexed, names).rows:
             keys.setdefault(index, set()).add(name or "an expression")
-        dependants = """SELECT DISTINCT table_name FROM information_schema.referential_constraints
-            WHERE unique_constraint_schema = :schema AND referenced_table_name = :name AND table_name <> :name
-            AND delete_rule NOT IN ('RESTRICT', 'NO ACTION')"""
-        return Definition(
-            types, list(map(frozenset, keys.values())), [row[0] for row in self.run(dependants, names).rows]
-        )
+        required = [
+            name
+            for name, _, _, is_nullable, default, extra in columns
+            if is_nullable == "NO" and default is None and not re.search("(?i)auto_increment|generated", extra)
+        ]
+        return Definition(types, list(map(frozenset, keys.values())), required)
 
-    def has_transactions(self, table: str) -> bool:
-        engines = "information_schema.tables JOIN information_schema.engines USING (engine)"
-        query = f"SELECT transactions FROM {engines} WHERE {_HERE}"
-        return ("NO",) not in self.run(query, self.catalog_names(table)).rows
+    def check_replace(self, table: str) -> None:
+        reach.check_catalogue(self, table)
 
     def column_type(self, type: Type, key_size: int) -> str:
         holds = holds_of(type)
@@ -204,21 +236,25 @@ class Mysql(Database):
     @property
     def table_options(self) -> str:
         """The default collation would take `a`, `A` and `a ` for one key."""
-        collation = "utf8mb4_nopad_bin" if self._is_mariadb else "utf8mb4_0900_bin"
+        collation = "utf8mb4_nopad_bin" if self.is_mariadb else "utf8mb4_0900_bin"
         return f"ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE {collation}"
 
     def target(self, column_type: str) -> Target:
-        if column_type.startswith("enum("):
-            choices = re.findall(r"'((?:[^']|'')*)'", column_type)
-            return Target("text", choices=tuple(each.replace("''", "'").replace("\\\\", "\\") for each in choices))
+        if column_type.startswith(("enum(", "set(")):
+            found = re.findall(r"'((?:[^']|'')*)'", column_type)
+            choices = tuple(each.replace("''", "'").replace("\\\\", "\\") for each in found)
+            return Target("text", choices=choices) if column_type.startswith("enum") else _set_of(choices)
         if column_type == "tinyint(1)":
             return Target("flag")
         if column_type.startswith("varbinary"):
             return Target("bytes")
-        if re.match(r"bigint(\(\d+\))? unsigned", column_type):
-            return Target("decimal", scale=0)
-        target = target_of(column_type.partition(" ")[0], _TARGETS)
-        in_utc = column_type.endswith(_IN_UTC) or (column_type.startswith("timestamp") and self._is_in_utc)
+        name, size = re.findall(r"(\w+)(?:\((\d+))?", column_type)[0]
+        if name in _INTEGER_BITS:
+            return integer(_INTEGER_BITS[name], signed="unsigned" not in column_type)
+        if name == "bit":
+            return integer(int(size), signed=False)
+        target = target_of(column_type.partition(" ")[0], _TARGETS)._replace(required=column_type.endswith(_NOT_NULL))
+        in_utc = column_type.endswith(_IN_UTC) or (name == "timestamp" and self._is_in_utc)
         return target._replace(holds="instant") if in_utc else target
 
     def _execute(self, statement: Statement) -> Answer:
@@ -253,6 +289,37 @@ def _buffered_payloads(connection: Any) -> list[bytes]:
     connection._rfile.read(at)
     connection._next_seq_id = (connection._next_seq_id + len(payloads)) % 256
     return payloads
+
+
+def _set_of(choices: Sequence[str]) -> Target:
+    """A SET takes a number for the bits of its members, and any spelling that its collation finds equal."""
+    member = "|".join("".join(rf"\x{{{ord(character):x}}}" for character in choice) for choice in choices)
+    description = f"any of {', '.join(map(repr, choices[:20]))}, with commas between"
+    return Target("text", shape=f"^(({member})(,({member}))*)?$", description=description)
+
+
+def _may_pass_63_bits(field: Any) -> bool:
+    """Such a column is read as an int, which steps can work with, unless it has a value that is too large."""
+    if field.type_code == FIELD_TYPE.BIT:
+        return bool(field.length == 64)
+    return field.type_code == FIELD_TYPE.LONGLONG and bool(field.flags & FLAG.UNSIGNED and field.org_name)
+
+
+def _select_from(query: Statement, width: int, columns: str) -> Statement:
+    """A SELECT from the rows of a query, whose columns it calls `c0`, `c1` and so on."""
+    names = ", ".join(f"c{index}" for index in range(width))
+    return query.within(f"WITH brewery_rows ({names}) AS (", f") SELECT {columns} FROM brewery_rows")
+
+
+def _keeping_order(query: Statement) -> Statement:
+    """MariaDB ignores the ORDER BY of a subquery that has no limit."""
+    sql = query.text("?")
+    has_limit = re.search(r"(?i)\b(LIMIT[\s\d?,]+(OFFSET[\s\d?]+)?|ROWS?(\s+ONLY|\s+WITH\s+TIES)?\s*)$", sql)
+    return (
+        query.within("", f" LIMIT {LARGEST}")
+        if re.search(r"(?i)\b(ORDER|GROUP)\s+BY\b", sql) and not has_limit
+        else query
+    )
 
 
 def _lexicon(sql_mode: str) -> Lexicon:

@@ -23,6 +23,8 @@ class MysqlRows(SqlPiece):
 
     is_bits: Sequence[bool]
     """For each column. A BIT is the one number that comes as raw bytes."""
+    is_single: Sequence[bool]
+    """For each column. A FLOAT comes as a DOUBLE, in which 0.1 has digits that nobody wrote."""
 
     def samples(self, indexes: Sequence[int]) -> list[list[str]]:
         columns = list(self._columns())
@@ -30,7 +32,7 @@ class MysqlRows(SqlPiece):
 
     def _decode(self) -> Batch:
         columns = list(self._columns())
-        slots = map(self._slot, columns, self.columns.values(), self.is_bits)
+        slots = map(self._slot, columns, self.columns.values(), self.is_bits, self.is_single)
         return Batch(dict(zip(self.columns, slots, strict=True)), len(columns[0]))
 
     def _columns(self) -> Iterator[pl.Series]:
@@ -48,7 +50,9 @@ class MysqlRows(SqlPiece):
             yield pl.select(pl.when(~is_null).then(pl.lit(payloads).bin.slice(start, length))).to_series()
             end = start + length
 
-    def _slot(self, values: pl.Series, type: Type, is_bits: bool) -> Slot:
+    def _slot(self, values: pl.Series, type: Type, is_bits: bool, is_single: bool) -> Slot:
+        if is_single:
+            return Slot(STR, self._texts(values).cast(pl.Float64).cast(pl.Float32).cast(pl.String))
         if is_bits:
             texts = [None if bits is None else str(int.from_bytes(bits)) for bits in values]
             return Slot(STR, pl.Series(texts, dtype=pl.String))

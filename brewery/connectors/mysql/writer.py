@@ -10,15 +10,17 @@ import msgpack
 import pymysql
 
 from brewery.connectors.base import Load
+from brewery.connectors.mysql import reach
 from brewery.connectors.mysql.database import LARGEST, Mysql
 from brewery.connectors.sql.encoders import ValueLists
 from brewery.connectors.sql.writer import SpoolingWriter
-from brewery.errors import BreweryError, DataError, OutsideError
+from brewery.errors import BreweryError, DataError, JobError, OutsideError
 from brewery.schema import Schema
 
 _SESSION = "SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION'"
 _HARMLESS_WARNINGS = (1287, 1592)  # Deprecated syntax, and advice on replication.
 _OVERFLOW = 1690
+_ORDER = "brewery_input_order"
 
 
 class MysqlWriter(SpoolingWriter[Mysql]):
@@ -58,25 +60,83 @@ class MysqlWriter(SpoolingWriter[Mysql]):
             self._is_staged = True
             database.execute(f"DROP TABLE IF EXISTS {self._stage}")  # Left by a run that was killed.
             database.execute(f"CREATE TABLE {self._stage} ({plan.layout}) {database.table_options}")
-        is_safe = self._is_staged or database.has_transactions(self._load.table)
+        is_safe = self._is_staged or reach.has_transactions(database, *database.path(self._load.table))
         if not is_safe and self._load.atomic:
-            hint = "Change it to InnoDB, or set load.atomic to false."
-            raise OutsideError("the table's engine has no transactions, so a failure would show", self._place, hint)
+            message = "the table's engine is not known to have transactions, so a failure would show"
+            hint = "Change it to InnoDB, or set load.atomic to false. For a view, the user must see its tables."
+            raise OutsideError(message, self._place, hint)
         database.execute("BEGIN")
+        changed = None
         if plan.definition and self._load.mode == "replace":
-            database.execute(f"DELETE FROM {self._table}")  # TRUNCATE would commit.
+            changed = self._empty(is_safe)
+        table = self._stage if self._is_staged else self._table
+        if plan.carried:
+            table = self._stage
+            columns = f"SELECT {self._columns} FROM {self._table} LIMIT 0"
+            database.execute(f"CREATE TEMPORARY TABLE {table} ({_ORDER} SERIAL PRIMARY KEY) ENGINE = InnoDB {columns}")
 
-        head = f"INSERT INTO {self._stage if self._is_staged else self._table} ({self._columns}) VALUES ".encode()
-        tail = self._on_duplicate().encode()
+        head = f"INSERT INTO {table} ({self._columns}) VALUES ".encode()
+        tail = b"" if plan.carried else self._on_duplicate().encode()
         done = 0
         for data, _ in batches:
             for rows, values in msgpack.unpackb(data):
-                if not is_safe:
+                if not is_safe and not plan.carried:
                     self._note_progress(done, rows)
-                self._insert(head + values + tail, rows, done)
+                count = self._insert(head + values + tail, f"among rows {done + 1:,} to {done + rows:,} of the load")
+                self._check_count(min(count, rows) if plan.key else count, rows)  # An update counts twice.
                 done += rows
+        if plan.carried:
+            if not is_safe:
+                self._note_progress(0, done)
+            self._merge()
         if not is_safe:
             self._note_progress(done, 0)
+        if changed is not None:
+            self._check_triggers(changed)
+
+    def _empty(self, is_safe: bool) -> int:
+        """Delete the old rows and no others. Returns what `rows_changed` must stay at."""
+        database, delete = self._database, f"DELETE FROM {self._table}"  # TRUNCATE would commit.
+        may_cascade: bool | None = False
+        if not reach.sees_everything(database):
+            may_cascade = reach.opens_other_tables(database, self._load.table) if database.is_mariadb else None
+        if may_cascade:
+            message = "a foreign key or a trigger links it to a table that this user may not be able to see"
+            hint = "Set load.mode to upsert, or grant REFERENCES ON *.* so that every foreign key can be checked."
+            raise JobError(f"replacing its rows could change another table: {message}", self._place, hint)
+        if may_cascade is None and is_safe:
+            # Without the checks, nothing cascades. A trial with them first lets a restricting key refuse.
+            for statement in ("SAVEPOINT trial", delete, "ROLLBACK TO trial", "SET foreign_key_checks = 0"):
+                database.execute(statement)
+        if not is_safe:
+            self._left = f"{self._load.table}: the old rows may have been deleted."
+        changed = reach.rows_changed(database) + database.execute(delete).rowcount
+        if may_cascade is None:
+            database.execute("SET foreign_key_checks = 1")
+        self._check_triggers(changed)
+        return min(changed, reach.rows_changed(database))  # Some engines drop all rows without counting them.
+
+    def _check_triggers(self, changed: int) -> None:
+        if reach.rows_changed(self._database) > changed:
+            self._database.execute("ROLLBACK")
+            if not self._left and self._database.execute("SHOW WARNINGS").rows:
+                self._left = f"{self._load.table}: a table without transactions has kept what a trigger did to it."
+            raise self._reaches(["a table that one of its triggers writes"])
+
+    def _merge(self) -> None:
+        """Upsert the rows of the temporary table: first those whose key is stored, and then the new ones."""
+        plan, quote = self._plan, self._database.quote
+        same = " AND ".join(f"old.{name} = new.{name}" for name in map(quote, plan.key))
+        for carried, test in ((plan.carried, "IS NOT NULL"), ([], "IS NULL")):
+            values = [*(f"new.{quote(name)}" for name in plan.columns), *(f"old.{quote(name)}" for name in carried)]
+            # Under names of their own, these cannot be mistaken for the table's columns in the update.
+            named = ", ".join(f"{value} AS brewery_{index}" for index, value in enumerate(values))
+            rows = f"""SELECT {named} FROM {self._stage} AS new LEFT JOIN {self._table} AS old ON {same}
+                WHERE old.{quote(plan.key[0])} {test} ORDER BY new.{_ORDER} LIMIT {LARGEST}"""
+            if not self._database.execute(f"SELECT 1 FROM ({rows}) AS loaded LIMIT 1").rows:
+                continue  # The server refuses to leave out a required column even of no rows.
+            head = f"INSERT INTO {self._table} ({self._database.quote_all([*plan.columns, *carried])})"
+            self._insert(f"{head} SELECT * FROM ({rows}) AS loaded{self._on_duplicate()}".encode(), "in the load")
 
     def _publish(self) -> None:
         super()._publish()
@@ -93,8 +153,8 @@ class MysqlWriter(SpoolingWriter[Mysql]):
         guard = f"{key[0]} = IF({LARGEST} + (NOT ({same})), {key[0]}, NULL)"
         return " ON DUPLICATE KEY UPDATE " + ", ".join([guard, *(f"{name} = VALUES({name})" for name in others)])
 
-    def _insert(self, statement: bytes, rows: int, before: int) -> None:
-        where = f"among rows {before + 1:,} to {before + rows:,} of the load"
+    def _insert(self, statement: bytes, where: str) -> int:
+        """Returns the server's count of rows."""
         # The server would hang up, often without a word. A packet also holds the byte of its command.
         if len(statement) + 1 >= (limit := self._database.max_packet_bytes):
             message = f"a statement of {len(statement):,} bytes is needed {where}, but the server's limit is {limit:,}"
@@ -107,12 +167,15 @@ class MysqlWriter(SpoolingWriter[Mysql]):
                     raise OutsideError(f"{error.args[1]} ({where})", self._place) from None
                 hint = "The keys may differ only in case, accents or spaces, or another unique index may match."
                 raise DataError(f"a row {where} would overwrite one with another key", self._place, hint) from None
-            # An update counts twice.
-            self._check_count(min(cursor.rowcount, rows) if self._plan.key else cursor.rowcount, rows)
-            warnings = self._database.execute("SHOW WARNINGS").rows if cursor.warning_count else ()
+            count, warning_count = cursor.rowcount, cursor.warning_count
+        warnings = self._database.execute("SHOW WARNINGS").rows if warning_count else ()
         for _, code, message in warnings:
             if code not in _HARMLESS_WARNINGS:
                 raise DataError(f"a value would be changed: {message} ({where})", self._place)
+        if len(warnings) < warning_count:
+            hint = "Raise the server's max_error_count to see them."
+            raise DataError(f"a value may be changed: the server hides some warnings ({where})", self._place, hint)
+        return count
 
     def _note_progress(self, done: int, in_doubt: int) -> None:
         emptied = "the old rows were deleted, and " if self._load.mode == "replace" else ""

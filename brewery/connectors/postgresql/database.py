@@ -11,9 +11,18 @@ from typing import Any
 import psycopg
 from psycopg import generators, pq
 
+from brewery.connectors.postgresql import targets
 from brewery.connectors.postgresql.pieces import ROW_LEAD, CopyText
-from brewery.connectors.sql.database import Answer, Database, Definition, Selection, gather, split_table
-from brewery.connectors.sql.fitting import Target, decimal_size, holds_of, target_of
+from brewery.connectors.sql.database import (
+    Answer,
+    Database,
+    Definition,
+    ReachesOtherTables,
+    Selection,
+    gather,
+    split_table,
+)
+from brewery.connectors.sql.fitting import Target, decimal_size, holds_of
 from brewery.connectors.sql.pieces import INSTANT, SqlPiece, decimal_type
 from brewery.connectors.sql.server import Login
 from brewery.connectors.sql.statements import POSTGRESQL_STRINGS, Lexicon, Statement
@@ -42,32 +51,11 @@ _COLUMN_TYPES = {
     "json": "json",
     "bytes": "bytea",
 }
-_TARGETS = {
-    **dict.fromkeys(("smallint", "integer", "bigint"), Target("int")),
-    "real": Target("float", single=True),
-    "double precision": Target("float"),
-    "numeric": Target("decimal"),
-    "money": Target("decimal", scale=2),
-    "boolean": Target("bool"),
-    "date": Target("date"),
-    "timestamp without time zone": Target("datetime"),
-    "timestamp with time zone": Target("instant"),
-    "time without time zone": Target("time", scale=6, changes=r"[-+Z]"),
-    "time with time zone": Target("time", scale=6),
-    "character varying": Target("text"),
-    "character": Target("text", changes=" $"),
-    "name": Target("text", length=_MAX_NAME_BYTES),
-    '"char"': Target("text", length=1),
-    "bytea": Target("bytes"),
-}
 _COLUMNS = """
-    WITH RECURSIVE typed AS (
-        SELECT attnum, attname, atttypid AS type, atttypmod AS size FROM pg_attribute
-        WHERE attrelid = to_regclass(:table) AND attnum > 0 AND NOT attisdropped
-        UNION ALL
-        SELECT attnum, attname, typbasetype, typtypmod FROM typed JOIN pg_type ON oid = type WHERE typtype = 'd'
-    )
-    SELECT attname, format_type(type, size) FROM typed JOIN pg_type ON oid = type WHERE typtype <> 'd' ORDER BY attnum
+    SELECT attname, format_type(atttypid, atttypmod),
+        attnotnull AND NOT atthasdef AND attidentity = '' AND typdefault IS NULL
+    FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+    WHERE attrelid = to_regclass(:table) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
 _UNIQUE_KEYS = """
     SELECT array(
@@ -75,9 +63,40 @@ _UNIQUE_KEYS = """
     )
     FROM pg_index WHERE indrelid = to_regclass(:table) AND indisunique AND indpred IS NULL AND indexprs IS NULL
 """
-_DEPENDANTS = """
-    SELECT DISTINCT conrelid::regclass::text FROM pg_constraint
-    WHERE confrelid = to_regclass(:table) AND conrelid <> confrelid AND confdeltype IN ('c', 'n', 'd')
+_OWN = """
+    WITH RECURSIVE own(id) AS (
+        SELECT CAST(to_regclass(:table) AS oid)
+        UNION SELECT inhrelid FROM own JOIN pg_inherits ON inhparent = id JOIN pg_class ON oid = inhrelid
+        WHERE relispartition OR relnamespace::regnamespace::text = '_timescaledb_internal'
+    )
+"""
+"""A table and its partitions, which TimescaleDB makes by inheritance."""
+_DEPENDANTS = f"""{_OWN}
+    SELECT other::regclass::text FROM (
+        SELECT conrelid FROM own JOIN pg_constraint ON confrelid = id WHERE confdeltype IN ('c', 'n', 'd')
+        UNION SELECT inhrelid FROM own JOIN pg_inherits ON inhparent = id
+    ) AS reached (other) WHERE other NOT IN (SELECT id FROM own)
+"""
+_CHANGED = f"""{_OWN}
+    SELECT DISTINCT relation::regclass::text FROM pg_locks JOIN pg_class ON oid = relation
+    WHERE pid = pg_backend_pid() AND mode IN ('RowExclusiveLock', 'AccessExclusiveLock')
+        AND relkind IN ('r', 'f') AND relpersistence <> 't' AND relnamespace <> 'pg_catalog'::regnamespace
+        AND relation NOT IN (SELECT id FROM own)
+        AND (
+            pg_stat_get_xact_tuples_deleted(relation) + pg_stat_get_xact_tuples_updated(relation) > 0
+            OR mode = 'AccessExclusiveLock' OR relkind = 'f' OR NOT current_setting('track_counts')::boolean
+        )
+"""
+"""The server counts no rows for TRUNCATE, for a foreign table or without `track_counts`, so there a lock must do."""
+_MAY_KEEP_ROWS = f"""{_OWN}
+    SELECT 1 FROM own JOIN pg_class ON oid = id
+    WHERE relhasrules OR relrowsecurity OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = id AND NOT tgisinternal)
+"""
+_LOOSE_COLUMNS = """
+    SELECT attname FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+    JOIN pg_collation ON pg_collation.oid = attcollation
+    WHERE attrelid = to_regclass(:table)
+        AND (typsend::text ~ 'citext' OR to_jsonb(pg_collation) ->> 'collisdeterministic' = 'false')
 """
 
 
@@ -145,23 +164,52 @@ class Postgresql(Database):
         if not columns:
             raise JobError("the query has no columns")
         types = list(map(_type, columns))
-        if INSTANT in types and self.driver.info.parameter_status("TimeZone") not in ("UTC", "Etc/UTC"):
-            sql = _in_utc(sql, types)
+        # Old times have offsets such as +00:19:32. The session keeps its zone, on which the query itself may depend.
+        is_in_utc = self.driver.info.parameter_status("TimeZone") in ("UTC", "Etc/UTC")
+        forms = {"money": "CAST({} AS numeric)"} | (
+            {} if is_in_utc else {"timestamptz": "({} AT TIME ZONE 'UTC') || '+00'"}
+        )
+        if any(_type_name(column) in forms for column in columns):
+            names = [f"c{index}" for index in range(len(columns))]
+            printed = (
+                forms.get(_type_name(each), "{}").format(name) for name, each in zip(names, columns, strict=True)
+            )
+            sql = f"SELECT {', '.join(printed)} FROM ({sql}) AS query ({', '.join(names)})"
         self._copy_out = f"COPY ({sql}) TO STDOUT"
         return Selection([column.name for column in columns], types, self._fetch)
 
     def definition(self, table: str) -> Definition | None:
         names = {"table": self.quote_table(table)}
-        if not (columns := dict(self.run(_COLUMNS, names).rows)):
+        if not (columns := self.run(_COLUMNS, names).rows):
             return None
         unique_keys = [frozenset(key) for (key,) in self.run(_UNIQUE_KEYS, names).rows]
-        return Definition(columns, unique_keys, [name for (name,) in self.run(_DEPENDANTS, names).rows])
+        required = [name for name, _, is_required in columns if is_required]
+        return Definition({name: type for name, type, _ in columns}, unique_keys, required)
+
+    def check_replace(self, table: str) -> None:
+        if others := self._ask_about(table, _DEPENDANTS):
+            raise ReachesOtherTables(others)
+
+    def changed_beside(self, table: str) -> list[str]:
+        """The other tables in which this transaction has deleted or updated rows, by whatever means."""
+        return self._ask_about(table, _CHANGED)
+
+    def may_keep_rows(self, table: str) -> bool:
+        """Whether a DELETE could leave some rows of the table alone."""
+        return bool(self._ask_about(table, _MAY_KEEP_ROWS))
+
+    def loose_columns(self, table: str) -> list[str]:
+        """The columns that take different texts, such as `a` and `A`, for equal."""
+        return self._ask_about(table, _LOOSE_COLUMNS)
 
     def column_type(self, type: Type, key_size: int) -> str:
         return _COLUMN_TYPES.get(holds_of(type)) or f"numeric{decimal_size(type)}"
 
     def target(self, column_type: str) -> Target:
-        return target_of(column_type, _TARGETS)
+        return targets.target(self, column_type)
+
+    def _ask_about(self, table: str, query: str) -> list[Any]:
+        return [value for (value,) in self.run(query, {"table": self.quote_table(table)}).rows]
 
     def _set(self, **settings: str) -> None:
         calls = ", ".join(f"set_config('{name}', :{name}, false)" for name in settings)
@@ -271,19 +319,13 @@ def _conninfo(login: Login) -> str:
     return psycopg.conninfo.make_conninfo(**settings)
 
 
-def _in_utc(sql: str, types: Sequence[Type]) -> str:
-    """Old times have offsets such as +00:19:32. The session keeps its zone, on which the query itself may depend."""
-    names = [f"c{index}" for index in range(len(types))]
-    columns = (
-        f"({name} AT TIME ZONE 'UTC') || '+00'" if type == INSTANT else name
-        for name, type in zip(names, types, strict=True)
-    )
-    return f"SELECT {', '.join(columns)} FROM ({sql}) AS query ({', '.join(names)})"
+def _type_name(column: psycopg.Column) -> str:
+    known = psycopg.postgres.types.get(column.type_code)
+    return known.name if known and known.oid == column.type_code else ""  # Arrays share their item's entry.
 
 
 def _type(column: psycopg.Column) -> Type:
-    known = psycopg.postgres.types.get(column.type_code)
-    name = known.name if known and known.oid == column.type_code else ""  # Arrays share their item's entry.
+    name = _type_name(column)
     if name == "numeric" and column.precision and column.scale is not None:
         return decimal_type(column.precision, column.scale)
     return Type("other", foreign=pl.Binary()) if name == "bytea" else _READ_AS.get(name, STR)

@@ -38,6 +38,17 @@ class AnswerTooLarge(JobError):
         super().__init__(message, hint="Ask for less, or move the rows with a job, which streams them.")
 
 
+class ReachesOtherTables(JobError):
+    """Mode replace would change more than its own table."""
+
+    def __init__(self, others: Iterable[str]) -> None:
+        super().__init__(
+            f"replacing its rows would also delete or change rows of {', '.join(sorted(set(others)))}",
+            hint="Foreign keys, inheritance, views, rules and triggers can do that. Set load.mode to upsert; "
+            "or, if that is meant, delete the rows in an `sql` action and then append.",
+        )
+
+
 class Selection(NamedTuple):
     """A query whose rows are yet to be read."""
 
@@ -54,8 +65,8 @@ class Definition(NamedTuple):
     columns: Mapping[str, str]
     """Each column's type, as the database spells it."""
     unique_keys: Sequence[frozenset[str]]
-    dependants: Sequence[str] = ()
-    """The tables whose rows would be deleted or changed along with this one's."""
+    required: Sequence[str] = ()
+    """The columns that are NOT NULL and have no default."""
 
 
 class Database(ABC):
@@ -138,6 +149,9 @@ class Database(ABC):
 
     def check_access(self, table: str, mode: str) -> None:  # noqa: B027
         """Refuse a load that this user may not make, if that can be told without trying."""
+
+    def check_replace(self, table: str) -> None:  # noqa: B027
+        """Refuse to replace the rows of an existing table if that is known to reach another table."""
 
     def __enter__(self) -> Self:
         return self

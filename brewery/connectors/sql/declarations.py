@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
@@ -21,6 +22,10 @@ class Connection(Model):
 
     @abstractmethod
     def connect(self, folders: Folders, *, to_read: bool = False) -> Database: ...
+
+    def connect_for(self, sql: str, parameters: Mapping[str, Any], folders: Folders) -> Database:
+        """Connect in order to run this script."""
+        return self.connect(folders)
 
 
 class SqlExtract(Extract):

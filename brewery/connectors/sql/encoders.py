@@ -5,21 +5,38 @@ from __future__ import annotations
 import json
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgpack
 
-from brewery import casts, native
-from brewery.connectors.sql.fitting import Fit
+from brewery import casts
+from brewery.connectors.sql.fitting import WITH_OFFSET, Fit
 from brewery.errors import Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
 from brewery.ops.emit import Encoder
 from brewery.record import record
-from brewery.schema import DATETIME, STR
+from brewery.schema import DATETIME
 
 _VALUES_PER_INSERT = 400
 """SQLite takes rows over twice as fast when one statement has many."""
+_LENGTH_BYTES = 8
+
+
+class Doubt(NamedTuple):
+    """Texts of which only the server can tell whether it keeps them."""
+
+    column: str
+    server_type: str
+    texts: Sequence[str]
+
+
+class Remarks(NamedTuple):
+    """What a writer needs to know of a batch besides its rows."""
+
+    in_utc: Sequence[str] = ()
+    """The columns in which text without an offset was taken to be in UTC."""
+    doubts: Sequence[Doubt] = ()
 
 
 @record
@@ -28,9 +45,36 @@ class SqlEncoder(Encoder):
     fits: Sequence[Fit]
 
     def encode(self, batch: Batch) -> Any:
+        given = batch
         for fit in self.fits:
             batch = fit.apply(batch, self.table)
-        return self._encode(batch.select(fit.name for fit in self.fits))
+        doubts = self._inspect(batch)
+        rows = self._encode(batch.select(fit.name for fit in self.fits))
+        if not self._has_remarks:
+            return rows
+        in_utc = [fit.column for fit in self._instants if not given[fit.name].str.contains(f"^$|{WITH_OFFSET}").all()]
+        remarks = msgpack.packb(Remarks(in_utc, doubts))
+        return b"".join([len(remarks).to_bytes(_LENGTH_BYTES), remarks, rows])
+
+    def split(self, data: memoryview) -> tuple[Remarks, memoryview]:
+        """In the coordinator: the two parts of what `encode` returned."""
+        if not self._has_remarks:
+            return Remarks(), data
+        end = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES])
+        in_utc, doubts = msgpack.unpackb(data[_LENGTH_BYTES:end])
+        return Remarks(in_utc, [Doubt(*each) for each in doubts]), data[end:]
+
+    @property
+    def _instants(self) -> list[Fit]:
+        return [fit for fit in self.fits if fit.is_text and fit.target.holds == "instant"]
+
+    @property
+    def _has_remarks(self) -> bool:
+        return bool(self._instants) or any(fit.target.asks_server for fit in self.fits)
+
+    def _inspect(self, batch: Batch) -> list[Doubt]:
+        """Refuse what only this database would change, and return what its server must judge."""
+        return []
 
     @abstractmethod
     def _encode(self, batch: Batch) -> Any: ...
@@ -52,37 +96,27 @@ class PackedValues(SqlEncoder):
         return msgpack.packb([values[start : start + step] for start in range(0, len(values), step)])
 
 
-class CopyCsv(SqlEncoder):
-    """For PostgreSQL's COPY, where an empty field is NULL and `""` is an empty string."""
-
-    def _encode(self, batch: Batch) -> Any:
-        for name, slot in batch.slots.items():
-            if slot.type.kind == "other":
-                batch = batch.with_values(name, "\\x" + batch[name].bin.encode("hex"), STR)
-        # Without quotes, cells are copied in whole runs, and the server reads faster. But a lone `\.` ends the data.
-        quote_text = len(batch.slots) == 1 or any(
-            slot.type == STR and slot.cell is None and (batch[name] == "").any() for name, slot in batch.slots.items()
-        )
-        return batch.to_csv(native.Style(quote_text=quote_text, mark_empty_rows=False))
-
-
 class ValueLists(SqlEncoder):
     """For MySQL's INSERT: runs of `(…),(…)`. Its text protocol binds by escaping, which is done here in bulk."""
 
     def _encode(self, batch: Batch) -> Any:
-        literals = pl.DataFrame([self._literals(batch, name).alias(str(i)) for i, name in enumerate(batch.slots)])
+        literals = pl.DataFrame([self._literals(batch, fit).alias(str(i)) for i, fit in enumerate(self.fits)])
         rows = literals.select("(" + pl.concat_str(pl.all().fill_null("NULL"), separator=",") + ")").to_series()
         return _in_runs(rows, 512 << 10)
 
-    def _literals(self, batch: Batch, name: str) -> pl.Series:
-        values, type = batch[name], batch.slots[name].type
+    def _literals(self, batch: Batch, fit: Fit) -> pl.Series:
+        values, type = batch[fit.name], batch.slots[fit.name].type
         if type.kind == "other":
             return "x'" + values.bin.encode("hex") + "'"
         if type.kind in ("int", "float", "bool"):
             return casts.to_text(values, type)
         texts = casts.to_text(values, DATETIME if type.kind == "datetime" else type)  # Instants are in UTC by now.
         # Doubled, neither character can end the text, whatever the server's sql_mode.
-        return "'" + texts.str.replace_many(["'", "\\"], ["''", "\\\\"]) + "'"
+        quoted = "'" + texts.str.replace_many(["'", "\\"], ["''", "\\\\"]) + "'"
+        if fit.target.bounds:  # A BIT column would store the characters of a quoted number.
+            is_plain = texts.str.contains("^[0-9]+$").fill_null(True)
+            return texts.zip_with(is_plain, "CAST(" + quoted + " AS DECIMAL(20))")
+        return quoted
 
 
 class BulkArguments(SqlEncoder):

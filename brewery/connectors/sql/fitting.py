@@ -1,15 +1,16 @@
 """Brings values into the form of the column that they go to, and refuses those that it would change.
 
-Databases round numbers, cut text and guess at dates without a word. What they do refuse, such as an integer out of
-range, is left to them.
+Databases round numbers, cut text and guess at dates without a word. Some values that they would refuse are found here
+too, because only a brewer knows the line that a row came from.
 """
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from decimal import Decimal, InvalidOperation
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from brewery import casts
 from brewery.connectors.sql.pieces import INSTANT
@@ -26,6 +27,8 @@ NUMBERS = ("int", "float", "decimal", "bool", "flag")
 TIMES = ("date", "datetime", "instant")
 _SAFE_DIGITS = 15
 """A float keeps any number that has no more significant digits."""
+WITH_OFFSET = r":\d\d[\d.:]* ?([Zz]|[-+]\d[\d:]*)\s*$"
+"""Finds the UTC offset at the end of a time."""
 
 
 class Target(NamedTuple):
@@ -36,12 +39,46 @@ class Target(NamedTuple):
     """The digits after the point, of a number or of the seconds."""
     length: int | None = None
     """The most characters of text, or the exact number of bytes."""
+    padded: bool = False
+    """Text comes back filled to `length` with spaces, so only text of that length keeps those at its end."""
     single: bool = False
     """A float of 32 bits."""
     finite: bool = False
     changes: str | None = None
     """A regular expression that finds other values that would be changed."""
     choices: tuple[str, ...] = ()
+    shape: str | None = None
+    """A regular expression that text must match, or the database would guess at its meaning."""
+    precision: int | None = None
+    """All the digits of a decimal."""
+    bounds: tuple[int, int] | None = None
+    """The least and the greatest value of an integer."""
+    unique_keys: bool = False
+    """It holds JSON, and keeps only the last value of a key that an object repeats."""
+    text_is_hex: bool = False
+    """It takes any value, but is meant for bytes."""
+    required: bool = False
+    """The database would put a value of its own in place of a missing one."""
+    container: Literal["array", "multirange", "record"] | None = None
+    """How its text is made up of other values. A range is written like a record of two fields."""
+    parts: tuple[Target, ...] = ()
+    """The fields of a record, or the one kind of item in another container."""
+    server_type: str | None = None
+    """Set if only the server can tell whether it keeps a text: it converts it to this type, and we compare."""
+    description: str | None = None
+    """What it holds, for messages, where the other fields do not say it well."""
+
+    @property
+    def asks_server(self) -> bool:
+        return self.server_type is not None or any(part.asks_server for part in self.parts)
+
+
+def integer(bits: int, *, signed: bool = True) -> Target:
+    """An integer column. One that outgrows Brewery's own integers takes its values as decimals."""
+    bounds = (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) if signed else (0, 2**bits - 1)
+    if bits < 64:
+        return Target("int", bounds=bounds)
+    return Target("int") if signed else Target("decimal", scale=0, precision=len(str(bounds[1])), bounds=bounds)
 
 
 def target_of(column_type: str, known: Mapping[str, Target]) -> Target:
@@ -52,7 +89,8 @@ def target_of(column_type: str, known: Mapping[str, Target]) -> Target:
     if not sizes or name not in known:
         return target
     if target.holds == "decimal" or (target.holds == "float" and sizes[2]):
-        return target._replace(scale=int(sizes[2] or 0))
+        precision = int(sizes[1]) if target.holds == "decimal" else None
+        return target._replace(scale=int(sizes[2] or 0), precision=precision)
     if target.holds in ("datetime", "instant", "time"):
         return target._replace(scale=int(sizes[1]))
     return target._replace(length=int(sizes[1])) if target.holds in ("text", "bytes") else target
@@ -101,6 +139,8 @@ class Fit(NamedTuple):
     """As the table calls it."""
     target: Target
     is_key: bool = False
+    is_text: bool = False
+    """Whether the plan's values are text."""
 
     def apply(self, batch: Batch, table: str) -> Batch:
         """Afterwards the column holds bytes, or is of one of Brewery's own types."""
@@ -108,6 +148,9 @@ class Fit(NamedTuple):
         if self.is_key and batch[self.name].has_nulls():
             hint = "A row without a key would be added again by every run. Drop or fill such rows first."
             raise UnfitValue("a key is missing", Place(table, column=self.column), hint)
+        if target.required and batch[self.name].has_nulls():
+            message = "a value is missing, and the database would make one up"
+            raise UnfitValue(message, Place(table, column=self.column), "Fill it in a step, or let the column be NULL.")
         if type.kind != "other" and target == Target(holds_of(type)) and target.holds != "instant":
             return batch
 
@@ -124,8 +167,13 @@ class Fit(NamedTuple):
 
 def _convert(values: pl.Series, type: Type, target: Target) -> tuple[pl.Series, Type, pl.Series | None]:
     holds = holds_of(type) if target.holds == "any" and holds_of(type) in TIMES else target.holds
-    if holds == "bytes" or type.foreign == pl.Binary:
-        return values.cast(pl.Binary), Type("other", foreign=pl.Binary()), None
+    if type.foreign == pl.Binary:
+        return values, type, None
+    if holds == "bytes" or (target.text_is_hex and type == STR):
+        decoded = casts.to_text(values, type).str.strip_prefix("\\x").str.decode("hex", strict=False)
+        return decoded, Type("other", foreign=pl.Binary()), decoded.is_null() & values.is_not_null()
+    if type == FLOAT and holds == "decimal" and not target.bounds:
+        values = _at_safe_digits(values)
     if type.kind == "other":
         values, type = casts.to_text(values, type), STR
     if type == BOOL and holds in ("float", "decimal"):
@@ -136,13 +184,12 @@ def _convert(values: pl.Series, type: Type, target: Target) -> tuple[pl.Series, 
     if holds == "flag":
         numbers, bad = casts.convert(values, type, INT)
         if bad is not None and type == STR:
-            numbers = numbers.fill_null(casts.convert(values, STR, BOOL)[0].cast(pl.Int64))
+            numbers = numbers.fill_null(_to_bool(values, STR)[0].cast(pl.Int64))
             bad &= numbers.is_null()
         return numbers, INT, bad
     if holds in ("int", "bool"):
-        wanted = INT if holds == "int" else BOOL
-        converted, bad = casts.convert(values, type, wanted)
-        return converted, wanted, bad
+        converted, bad = casts.convert(values, type, INT) if holds == "int" else _to_bool(values, type)
+        return converted, INT if holds == "int" else BOOL, bad
     if holds == "float":
         floats, bad = casts.convert(values, type, FLOAT)
         return floats, FLOAT, None if type == FLOAT else _either(bad, _lost_digits(casts.to_text(values, type), floats))
@@ -150,6 +197,25 @@ def _convert(values: pl.Series, type: Type, target: Target) -> tuple[pl.Series, 
         return _convert_time(values, type, holds)
     texts = casts.to_text(values, type)
     return texts.replace("", None) if holds in ("decimal", "time") else texts, STR, None
+
+
+def _to_bool(values: pl.Series, type: Type) -> casts.Converted:
+    """PostgreSQL writes its booleans as `t` and `f`."""
+    flags, bad = casts.convert(values, type, BOOL)
+    if bad is not None and type == STR:
+        return casts.convert(values.replace({"t": "true", "T": "true", "f": "false", "F": "false"}), STR, BOOL)
+    return flags, bad
+
+
+def _at_safe_digits(floats: pl.Series) -> pl.Series:
+    """Drop the noise of binary arithmetic, so that `3 * 19.95` is 59.85."""
+    rounded, sizes = floats.round_sig_figs(_SAFE_DIGITS), floats.abs()
+    # Polars rounds by scaling, which can be off near a tie, and where the power of ten is not an exact float.
+    last_place = 10.0 ** (sizes.log10().floor() - (_SAFE_DIGITS - 1))
+    unsure = ((rounded - floats).abs() > 0.35 * last_place) | ((sizes > 0) & ~sizes.is_between(1e-7, 1e14))
+    if not unsure.any():
+        return rounded
+    return rounded.scatter(unsure.arg_true(), [float(f"{each:.{_SAFE_DIGITS}g}") for each in floats.filter(unsure)])
 
 
 def _convert_time(values: pl.Series, type: Type, holds: Holds) -> tuple[pl.Series, Type, pl.Series | None]:
@@ -174,9 +240,13 @@ def _beyond_limits(values: pl.Series, type: Type, target: Target) -> list[pl.Ser
     elif target.holds == "time" and target.scale is not None:
         flaws.append(values.str.contains(rf"\.\d{{{target.scale}}}0*[1-9]"))
     elif target.scale is not None and target.holds in NUMBERS:
-        flaws.append(_beyond_scale(casts.to_text(values, type), target.scale))
+        flaws.append(_beyond_digits(casts.to_text(values, type), target.scale, target))
+    if target.bounds and type == INT:
+        flaws.append((values < target.bounds[0]) | (values > target.bounds[1]))
     if target.length is not None:
         flaws.append(values.str.len_chars() > target.length if type == STR else values.bin.size() != target.length)
+    if target.padded:
+        flaws.append(values.str.ends_with(" ") & (values.str.len_chars() != target.length))
     if target.single:
         single = values.cast(pl.Float32)
         flaws.append((single.cast(pl.Float64) != values) & (single.cast(pl.String).cast(pl.Float64) != values))
@@ -186,16 +256,53 @@ def _beyond_limits(values: pl.Series, type: Type, target: Target) -> list[pl.Ser
         flaws.append(casts.to_text(values, type).str.contains(target.changes))
     if target.choices:
         flaws.append(~values.is_in(target.choices))
+    if target.shape and type == STR:
+        flaws.append(~values.str.contains(target.shape))
+    if target.unique_keys:
+        flaws.append(_repeats_keys(values))
     return flaws
 
 
-def _beyond_scale(texts: pl.Series, scale: int) -> pl.Series:
-    def is_rounded(number: Decimal) -> bool:
-        _, digits, exponent = number.as_tuple()
-        return not isinstance(exponent, int) or (exponent < -scale and any(digits[exponent + scale :]))
+def _beyond_digits(texts: pl.Series, scale: int, target: Target) -> pl.Series:
+    whole_digits = None if target.precision is None else target.precision - scale
 
-    plain = texts.str.contains(rf"^-?[0-9]+(\.[0-9]{{0,{scale}}}0*)?$" if scale >= 0 else "^0$")
-    return _among(texts, ~plain, is_rounded)
+    def is_unfit(number: Decimal) -> bool:
+        _, digits, exponent = number.as_tuple()
+        if not isinstance(exponent, int) or (exponent < -scale and any(digits[exponent + scale :])):
+            return True
+        if target.bounds:
+            return not target.bounds[0] <= number <= target.bounds[1]
+        return whole_digits is not None and number != 0 and number.adjusted() >= whole_digits
+
+    if whole_digits is None:
+        whole = "-?[0-9]+"
+    elif target.bounds:
+        whole = f"[0-9]{{1,{whole_digits - 1}}}"
+    else:
+        whole = f"-?[0-9]{{1,{whole_digits}}}" if whole_digits > 0 else "-?0"
+    is_usual = scale >= 0 and (whole_digits or 0) >= 0
+    plain = texts.str.contains(rf"^{whole}(\.[0-9]{{0,{scale}}}0*)?$" if is_usual else "^0$")
+    return _among(texts, ~plain, is_unfit)
+
+
+def _repeats_keys(texts: pl.Series) -> pl.Series:
+    """Only JSON that has a key twice anywhere, or an escape in one, needs to be parsed."""
+
+    def check(pairs: list[tuple[str, Any]]) -> None:
+        if len(dict(pairs)) < len(pairs):
+            raise ValueError
+
+    def is_unfit(text: str) -> bool:
+        try:
+            json.loads(text, object_pairs_hook=check, parse_int=str)
+        except (ValueError, RecursionError):
+            return True
+        return False
+
+    strings = texts.str.extract_all(r'"(?:[^"\\]|\\.)*"\s*:?')
+    keys = strings.list.eval(pl.element().filter(pl.element().str.ends_with(":")).str.strip_chars_end(": \t\r\n"))
+    suspects = (keys.list.n_unique() < keys.list.len()) | keys.list.join("").str.contains("\\", literal=True)
+    return texts.is_in(list(filter(is_unfit, texts.filter(suspects).unique()))) if suspects.any() else suspects
 
 
 def _lost_digits(texts: pl.Series, floats: pl.Series) -> pl.Series:
@@ -205,6 +312,8 @@ def _lost_digits(texts: pl.Series, floats: pl.Series) -> pl.Series:
         return number not in (Decimal(repr(nearest)), Decimal(f"{nearest:.{max(digits - 1, 0)}e}"))
 
     suspects = texts.str.len_bytes() > _SAFE_DIGITS
+    if (extreme := ~floats.abs().is_between(1e-307, 1e308)).any():  # Near its limits, a float keeps fewer digits.
+        suspects |= extreme & texts.str.contains("[eE]")
     if suspects.any():
         suspects &= floats.is_not_null() & (texts != casts.to_text(floats, FLOAT))
     return _among(texts, suspects, is_rounded)
@@ -228,20 +337,28 @@ def _either(first: pl.Series | None, second: pl.Series | None) -> pl.Series | No
 
 def _describe(target: Target) -> str:
     places = "" if target.scale is None else f" with {target.scale} decimal place(s)"
+    if target.description:
+        return target.description
+    if target.holds == "bytes" or target.text_is_hex:
+        return f"{f'exactly {target.length} ' if target.length else ''}bytes, which text must give in hexadecimal"
+    if target.bounds:
+        return f"whole numbers from {target.bounds[0]} to {target.bounds[1]}"
+    if target.unique_keys:
+        return "JSON in which no object repeats a key"
     if target.choices:
         return "one of " + ", ".join(map(repr, target.choices[:20]))
     if target.holds == "text" and target.length is not None:
-        return f"text of up to {target.length} character(s){', without spaces at the end' if target.changes else ''}"
+        spaces = ", without spaces at the end" if target.changes or target.padded else ""
+        return f"text of up to {target.length} character(s){spaces}"
     return {
-        "int": "whole numbers" + (" that are full years" if target.changes else ""),
+        "int": "whole numbers",
         "float": f"{'finite ' if target.finite else ''}floats of about {7 if target.single else 16} digits{places}",
-        "decimal": f"numbers{places}",
+        "decimal": f"numbers{f' of up to {target.precision} digits' if target.precision else ''}{places}",
         "bool": "true or false",
         "flag": "true, false or whole numbers",
         "date": "dates, such as 2024-01-31",
         "datetime": f"times without an offset, such as 2024-01-31 12:00:00{places and ',' + places}",
         "instant": f"times, such as 2024-01-31 12:00:00+01:00{places and ',' + places}",
-        "time": f"times of day{places}{', without an offset' if target.changes else ''}",
-        "bytes": f"exactly {target.length} byte(s)",
+        "time": f"times without an offset, such as 12:00:00{places and ',' + places}",
         "any": "numbers wherever text looks like one",
     }.get(target.holds, "text without spaces at the end")

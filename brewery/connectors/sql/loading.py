@@ -9,7 +9,7 @@ from brewery.connectors.base import Load
 from brewery.connectors.sql.database import Database, Definition
 from brewery.connectors.sql.fitting import Fit, can_hold, holds_of
 from brewery.errors import JobError, Place, did_you_mean
-from brewery.schema import Schema, find_column, require_column, title
+from brewery.schema import STR, Schema, find_column, require_column, title
 
 
 class LoadPlan(NamedTuple):
@@ -32,6 +32,12 @@ class LoadPlan(NamedTuple):
     @property
     def others(self) -> list[str]:
         return [fit.column for fit in self.fits if not fit.is_key]
+
+    @property
+    def carried(self) -> list[str]:
+        """The required columns that an upsert lacks. Its INSERT must repeat their stored values even to update."""
+        required = self.definition.required if self.definition and self.key else ()
+        return [name for name in required if name not in self.columns]
 
 
 def plan_load(database: Database, load: Load, schema: Schema) -> LoadPlan:
@@ -59,16 +65,22 @@ def _plan(database: Database, load: Load, schema: Schema) -> LoadPlan:
         if not can_hold(target, column.type):
             message = f"a column of type {types[found]} cannot hold values of type {column.type}"
             raise JobError(message, Place(column=found), "Cast it in a step, or change the column.")
-        if target.holds == "instant" and holds_of(column.type) != "instant":
-            notes.append(f"{load.table}: in column {found!r}, times without an offset were taken to be in UTC")
-        fits[found] = Fit(name, found, target, name in key)
+        if target.holds == "instant" and holds_of(column.type) in ("date", "datetime"):
+            notes.append(utc_note(load.table, found))
+        fits[found] = Fit(name, found, target, name in key, column.type == STR)
 
     lines = [f"{database.quote(name)} {type}" for name, type in types.items()]
     lines += [f"PRIMARY KEY ({database.quote_all(key)})"] if key else []
     plan = LoadPlan(list(fits.values()), definition, ", ".join(lines), notes)
     if definition:
-        _check_mode(load, plan.key, definition)
+        _check_key(plan.key, definition)
+        if load.mode == "replace":
+            database.check_replace(load.table)
     return plan
+
+
+def utc_note(table: str, column: str) -> str:
+    return f"{table}: in column {column!r}, times without an offset were taken to be in UTC"
 
 
 def _design(database: Database, schema: Schema, key: Sequence[str]) -> Mapping[str, str]:
@@ -82,14 +94,11 @@ def _design(database: Database, schema: Schema, key: Sequence[str]) -> Mapping[s
     return {title(name): database.column_type(each.type, len(key) * (name in key)) for name, each in schema.items()}
 
 
-def _check_mode(load: Load, key: Sequence[str], definition: Definition) -> None:
+def _check_key(key: Sequence[str], definition: Definition) -> None:
     if key and frozenset(key) not in definition.unique_keys:
         known = "; ".join(", ".join(sorted(each)) for each in definition.unique_keys)
         hint = f"The table's unique keys are: {known}." if known else "Add one to the table."
         raise JobError(f"upsert needs a primary key or unique index on exactly {', '.join(key)}", hint=hint)
-    if load.mode == "replace" and definition.dependants:
-        message = f"replacing its rows would also delete or change rows of {', '.join(definition.dependants)}"
-        raise JobError(message, hint="A foreign key there has an ON DELETE action. Use mode upsert.")
 
 
 def on_conflict(database: Database, plan: LoadPlan) -> str:

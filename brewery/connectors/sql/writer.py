@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import ClassVar, Generic, TypeVar
 
 from brewery.connectors.base import Load, Writer
 from brewery.connectors.files.spool import Spool
-from brewery.connectors.sql.database import Database
-from brewery.connectors.sql.encoders import SqlEncoder
+from brewery.connectors.sql.database import Database, ReachesOtherTables
+from brewery.connectors.sql.encoders import Doubt, SqlEncoder
 from brewery.connectors.sql.fitting import NUMBERS, TIMES
-from brewery.connectors.sql.loading import plan_load
-from brewery.errors import OutsideError, Place
+from brewery.connectors.sql.loading import plan_load, utc_note
+from brewery.errors import DataError, JobError, OutsideError, Place, shorten
 from brewery.piece import Extent, read
-from brewery.schema import STR, Schema
+from brewery.schema import Schema
 
 D = TypeVar("D", bound=Database)
 
 
 class SqlWriter(Writer, Generic[D]):
     encoder_class: ClassVar[type[SqlEncoder]]
+    encoder: SqlEncoder
 
     def __init__(self, database: D, load: Load, schema: Schema) -> None:
         self._database = database
@@ -38,8 +39,14 @@ class SqlWriter(Writer, Generic[D]):
         self.parses = {
             fit.name: "number" if fit.target.holds in NUMBERS else "time"
             for fit in self._plan.fits
-            if schema[fit.name].type == STR and fit.target.holds in NUMBERS + TIMES
+            if fit.is_text and fit.target.holds in NUMBERS + TIMES
         }
+
+    def write(self, data: memoryview, rows: int) -> None:
+        remarks, data = self.encoder.split(data)
+        self.notes = list(dict.fromkeys([*self.notes, *(utc_note(self._load.table, name) for name in remarks.in_utc)]))
+        self._take(data, rows, remarks.doubts)
+        self._sent += rows
 
     def replaces_rows(self) -> bool:
         return self._load.mode == "replace" and self._had_rows()
@@ -54,6 +61,10 @@ class SqlWriter(Writer, Generic[D]):
 
     def left_behind(self) -> str | None:
         return self._left
+
+    @abstractmethod
+    def _take(self, data: memoryview, rows: int, doubts: Sequence[Doubt]) -> None:
+        """Send or keep the encoded rows of a batch."""
 
     def _had_rows(self) -> bool:
         """Whether the table exists and has a row that is not of this load."""
@@ -70,6 +81,22 @@ class SqlWriter(Writer, Generic[D]):
             raise OutsideError("the table was created or changed during the run", self._place, "Run the job again.")
         self._plan = plan
 
+    def _check_is_empty(self) -> None:
+        """A trigger or rule can keep rows from a DELETE, and the load would then be an append."""
+        if self._database.execute(f"SELECT 1 FROM {self._table} LIMIT 1").rows:
+            hint = "A trigger or rule keeps them. Set load.mode to upsert or append."
+            raise OutsideError("the old rows were not all deleted", self._place, hint)
+
+    def _reaches(self, others: Sequence[str]) -> JobError:
+        error = ReachesOtherTables(others)
+        error.place = self._place
+        return error
+
+    def _other_key(self, one: object, other: object) -> DataError:
+        keys = f"the table takes {shorten(str(one))} and {shorten(str(other))} for equal"
+        hint = "Spell them alike in a step, or change the column's collation."
+        return DataError(f"a row would overwrite one with another key: {keys}", self._place, hint)
+
     def _check_count(self, loaded: int, sent: int) -> None:
         if loaded != sent:
             raise OutsideError(f"{sent:,} row(s) were sent, but the database took {loaded:,}", self._place)
@@ -84,10 +111,6 @@ class SpoolingWriter(SqlWriter[D]):
         self._spool = Spool(self._cleanup)
         self._batches: list[tuple[Extent, int]] = []
 
-    def write(self, data: memoryview, rows: int) -> None:
-        self._batches.append((self._spool.add([data]), rows))
-        self._sent += rows
-
     def prepare(self) -> None:
         self._lock()
         self._look_again()
@@ -97,6 +120,9 @@ class SpoolingWriter(SqlWriter[D]):
     def close(self) -> None:
         self._cleanup.close()
         super().close()
+
+    def _take(self, data: memoryview, rows: int, doubts: Sequence[Doubt]) -> None:
+        self._batches.append((self._spool.add([data]), rows))
 
     def _spooled(self) -> Iterator[tuple[bytes, int]]:
         for extent, rows in self._batches:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
@@ -10,7 +11,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from brewery.connectors.sql.database import Answer, Database, Definition, Selection, answer_of
+from brewery.connectors.sql.database import Answer, Database, Definition, ReachesOtherTables, Selection, answer_of
 from brewery.connectors.sql.fitting import Target, holds_of
 from brewery.connectors.sql.pieces import INSTANT, packing
 from brewery.connectors.sql.statements import Lexicon, Statement
@@ -29,8 +30,13 @@ _COLUMN_TYPES = {
     "instant": "DATETIME",
     "bytes": "BLOB",
 }
-_RESPELLED_NUMBER = r"^\s*[-+]?(\.\d|0\d|\d+[.eE]|\d{19})[\d.eE+-]*\s*$|^(\s+[-+]?|\+)\d+\s*$|^-?\d+\s+$|^-0$"
+_RESPELLED_NUMBER = (
+    r"^\s*[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+|0\d+|\d{19,})\s*$"
+    r"|^(\s+[-+]?|\+)\d+\s*$|^-?\d+\s+$|^-0$"
+)
 """Text that would come back otherwise from a column that turns text into numbers where it can."""
+_REPLACES = r"(?i)\b(OR|CONFLICT)\s+REPLACE\b|\bREPLACE\s+INTO\b"
+"""Makes an INSERT delete the rows that are in its way."""
 
 
 class _Seen(IntFlag):
@@ -91,16 +97,51 @@ class Sqlite(Database):
         return Selection([column[0] for column in self._rows.description], types, packing(self._rows))
 
     def definition(self, table: str) -> Definition | None:
-        columns = self.run("SELECT name, type, pk FROM pragma_table_info(:table)", {"table": table}).rows
+        query = 'SELECT name, type, pk, "notnull" AND dflt_value IS NULL FROM pragma_table_info(:table)'
+        columns = self.run(query, {"table": table}).rows
         if not columns:
             return None
-        keys: dict[str, set[str]] = {"": {name for name, _, in_key in columns if in_key}}
+        keys: dict[str, set[str]] = {"": {name for name, _, in_key, _ in columns if in_key}}
         indexed = """SELECT list.name, info.name FROM pragma_index_list(:table) list, pragma_index_info(list.name) info
                      WHERE list."unique" AND NOT list.partial"""
         for index, name in self.run(indexed, {"table": table}).rows:
             keys.setdefault(index, set()).add(name or "an expression")
         unique_keys = list({frozenset(key): None for key in keys.values() if key})
-        return Definition({name: type for name, type, _ in columns}, unique_keys)
+        # Only in a strict table does ANY keep every value as it is, like a column without a type.
+        is_strict = re.search(r"(?i)\)[^)]*\bSTRICT\b[^)]*$", self._creation("table", table))
+        types = {name: "" if is_strict and type.upper() == "ANY" else type for name, type, *_ in columns}
+        return Definition(types, unique_keys, [name for name, *_, is_required in columns if is_required])
+
+    def check_replace(self, table: str) -> None:
+        """SQLite names every change to an authorizer while it compiles a statement, those of triggers included."""
+        changes: list[tuple[int, str, str]] = []
+
+        def record(action: int, name: str | None, _column: object, _schema: object, trigger: str | None) -> int:
+            if trigger and name and action in (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE):
+                changes.append((action, name, trigger))
+            return sqlite3.SQLITE_OK
+
+        self.driver.set_authorizer(record)
+        try:
+            self.execute(f"EXPLAIN DELETE FROM {self.quote(table)}")
+            self.execute(f"EXPLAIN INSERT INTO {self.quote(table)} DEFAULT VALUES")
+        finally:
+            self.driver.set_authorizer(None)
+        others = [
+            name
+            for action, name, trigger in changes
+            if name.encode().lower() != table.encode().lower()
+            and (
+                action != sqlite3.SQLITE_INSERT
+                or re.search(_REPLACES, self._creation("trigger", trigger) + self._creation("table", name))
+            )
+        ]
+        if others:
+            raise ReachesOtherTables(others)
+
+    def _creation(self, kind: str, name: str) -> str:
+        query = "SELECT sql FROM sqlite_master WHERE type = :kind AND name = :name COLLATE NOCASE"
+        return "".join(sql for (sql,) in self.run(query, {"kind": kind, "name": name}).rows)
 
     def column_type(self, type: Type, key_size: int) -> str:
         return _COLUMN_TYPES.get(holds_of(type), "TEXT")  # A DECIMAL column would hold floats.
@@ -112,8 +153,8 @@ class Sqlite(Database):
             return Target("int")
         if _has(name, "CHAR", "CLOB", "TEXT"):
             return Target("text")
-        if "BLOB" in name or name in ("", "ANY"):
-            return Target("any")
+        if "BLOB" in name or not name:
+            return Target("any", text_is_hex=bool(name))
         if _has(name, "REAL", "FLOA", "DOUB", "NUM", "DEC"):
             return Target("float")
         return Target("bool") if "BOOL" in name else Target("any", changes=_RESPELLED_NUMBER)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import AliasChoices, Field, model_validator
 
@@ -12,9 +14,13 @@ from brewery.connectors.base import Folders, Writer
 from brewery.connectors.files.extensions import require_fitting_name
 from brewery.connectors.sql.database import Database
 from brewery.connectors.sql.declarations import Connection, SqlDestination, SqlSource
+from brewery.connectors.sql.statements import parse
 from brewery.connectors.sqlite.database import Sqlite
 from brewery.errors import OutsideError, Place
 from brewery.schema import Schema
+
+_SETS_UP = r"(?is)(CREATE|DROP)\b|PRAGMA\b.*="
+"""The statements that make sense in a database that does not exist yet."""
 
 
 class SqliteConnection(Connection):
@@ -30,6 +36,10 @@ class SqliteConnection(Connection):
         if to_read and not os.path.exists(file):
             raise OutsideError("no such file", Place(self.path), f"It was looked for at {file}.")
         return Sqlite(file, self.path, self.timeout)
+
+    def connect_for(self, sql: str, parameters: Mapping[str, Any], folders: Folders) -> Sqlite:
+        sets_up = any(re.match(_SETS_UP, each.fragments[0]) for each in parse(sql, parameters, Sqlite.lexicon))
+        return self.connect(folders, to_read=not sets_up)
 
     def file(self, folders: Folders) -> Path:
         return Path(os.path.realpath(folders.resolve(self.path)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sqlite3
 import threading
 from collections.abc import Iterator
 from itertools import groupby
@@ -12,9 +13,9 @@ import msgpack
 
 from brewery.connectors.base import Load
 from brewery.connectors.sql.encoders import PackedValues
-from brewery.connectors.sql.loading import on_conflict
 from brewery.connectors.sql.writer import SpoolingWriter
 from brewery.connectors.sqlite.database import Sqlite
+from brewery.errors import DataError
 from brewery.schema import Schema
 
 _locked: dict[tuple[int, Path], Sqlite] = {}
@@ -28,6 +29,7 @@ class SqliteWriter(SpoolingWriter[Sqlite]):
         super().__init__(database, load, schema)
         self._file = file
         self._holder = threading.get_ident(), file
+        self._clash: DataError | None = None
 
     def file_status(self) -> os.stat_result | None:
         return self._file.stat() if self._file.exists() else None
@@ -50,20 +52,47 @@ class SqliteWriter(SpoolingWriter[Sqlite]):
             database.execute(f"CREATE TABLE {self._table} ({plan.layout})")
         elif self._load.mode == "replace":
             database.execute(f"DELETE FROM {self._table}")
-        loaded = sum(
-            database.driver.executemany(self._insert(size), values).rowcount
-            for data, _ in batches
-            for size, values in groupby(msgpack.unpackb(data), len)
-        )
+            self._check_is_empty()
+        database.driver.create_function("brewery_clash", 2, self._stop_at_clash)
+        try:
+            loaded = sum(
+                database.driver.executemany(self._insert(size), values).rowcount
+                for data, _ in batches
+                for size, values in groupby(msgpack.unpackb(data), len)
+            )
+        except sqlite3.OperationalError as error:
+            raise self._clash or error from None
         if plan.others:  # Otherwise a row that is there already is rightly left alone.
             self._check_count(loaded, self._sent)
 
+    def _stop_at_clash(self, given: object, stored: object) -> None:
+        """The driver discards an exception from a function, so it is also kept."""
+        self._clash = self._other_key(given, stored)
+        raise self._clash
+
     def _insert(self, value_count: int) -> str:
         """OR ABORT overrides a table's own ON CONFLICT IGNORE or REPLACE, which would drop rows."""
-        width = len(self._plan.fits)
-        rows = ", ".join([f"({', '.join('?' * width)})"] * (value_count // width))
-        ending = on_conflict(self._database, self._plan)
-        return f"INSERT OR ABORT INTO {self._table} ({self._columns}) VALUES {rows}{ending}"
+        plan, quote = self._plan, self._database.quote
+        width = len(plan.fits)
+        rows = "VALUES " + ", ".join([f"({', '.join('?' * width)})"] * (value_count // width))
+        if plan.carried:
+            same = " AND ".join(f"old.{quote(name)} = new.column{plan.columns.index(name) + 1}" for name in plan.key)
+            stored = ", ".join(f"old.{quote(name)}" for name in plan.carried)
+            rows = f"SELECT new.*, {stored} FROM ({rows}) new LEFT JOIN {self._table} old ON {same} WHERE true"
+        columns = self._database.quote_all([*plan.columns, *plan.carried])
+        return f"INSERT OR ABORT INTO {self._table} ({columns}) {rows}{self._on_conflict()}"
+
+    def _on_conflict(self) -> str:
+        """A collation such as NOCASE also matches keys that differ, and their rows must not be overwritten."""
+        key, others = (list(map(self._database.quote, names)) for names in (self._plan.key, self._plan.others))
+        if not key:
+            return ""
+        updates = ", ".join(f"{name} = excluded.{name}" for name in others or key)
+        clashes = (
+            f"WHEN {name} <> excluded.{name} COLLATE BINARY THEN brewery_clash(excluded.{name}, {name})" for name in key
+        )
+        condition = f"CASE {' '.join(clashes)} ELSE {bool(others)} END"
+        return f" ON CONFLICT ({', '.join(key)}) DO UPDATE SET {updates} WHERE {condition}"
 
     def _publish(self) -> None:
         if _locked.pop(self._holder, None):

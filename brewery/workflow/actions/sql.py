@@ -10,7 +10,7 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from brewery.connectors import SOURCES
-from brewery.connectors.sql import connection_model, open_database
+from brewery.connectors.sql import connection_model
 from brewery.connectors.sql.declarations import Connection
 from brewery.errors import NOWHERE, DataError, JobError, Place
 from brewery.job import Job, PlacedStep
@@ -51,7 +51,7 @@ class Sql(_OnDatabase):
 
     def run(self, context: Context) -> Result:
         sql = self._read(self.file, context) if self.file is not None else self.statement or ""
-        with open_database(self.type, self._connection(), context.folders) as database:
+        with self._connection().connect_for(sql, self.parameters or {}, context.folders) as database:
             columns, tuples, changed = database.run(sql, self.parameters or {})
         if repeated := [name for name in columns if columns.count(name) > 1]:
             raise JobError(f"the SQL ran, but its result has two columns named {repeated[0]!r}", hint="Use AS.")

@@ -28,7 +28,7 @@ COLUMNS = [
     (SERVERS, "numeric(6,2)", "1.500", "1.50", ["1.505", "1e-3", "x"]),
     (SERVERS, "varchar(3)", "éé ", "éé ", ["abcd", "abc "]),
     ("postgresql cratedb", "real", "0.1", "0.1", ["16777217", "0.123456789"]),
-    ("postgresql mysql", "date", "2024-01-02 00:00:00", "2024-01-02", ["2024-01-02 03:00:00", "01/02/2024", "today"]),
+    ("postgresql mysql", "date", "2024-01-02 00:00:00", "2024-01-02", ["2024-01-02 03:00:00", "2024-02-30", "today"]),
     ("postgresql mysql", "char(3)", "abc", "abc", ["a "]),
     ("postgresql mysql", "time(0)", "03:04:05.0", "03:04:05", ["03:04:05.6"]),
     ("postgresql", "timestamp(0)", "2024-01-02", "2024-01-02 00:00:00", ["2024-01-02 03:04:05.6"]),
@@ -44,7 +44,7 @@ COLUMNS = [
     ("mysql", "enum('a','b')", "b", "b", ["1", "B"]),
     ("mysql", "year", "2024", "2024", ["24"]),
     ("mysql", "bit(8)", "65", "65", ["1.5"]),
-    ("mysql", "binary(2)", "ab", "6162", ["a"]),
+    ("mysql", "binary(2)", "6162", "6162", ["61", "no"]),
     ("mysql", "tinytext", "a", "a", ["a" * 255 + " "]),
     ("sqlite", "decimal(20,2)", "1.25", "1.25", ["123456789012345678.91"]),
     ("sqlite", "string", "12", "12", ["007", "1.10", "1e3", " 1"]),
@@ -315,3 +315,72 @@ def test_a_table_that_appears_with_other_types_is_not_loaded(table):
         table.create("id bigint, n real")
         with pytest.raises(OutsideError, match="changed during the run"):
             writer.prepare()
+
+
+@only("sqlite", "postgresql", "mysql")
+def test_text_is_read_with_the_marks_of_its_source(table):
+    table.create("n integer, x double precision")
+    source = {"connection": {"delimiter": ";", "decimal": ",", "thousands": "."}}
+    table.job.write("n;x\n1.000;1.234,5\n", source=source, destination=table.store.destination()).run()
+    assert table.rows() == [(1000, 1234.5)]
+
+
+@only("sqlite", "postgresql", "mysql")
+def test_booleans_may_be_words_or_letters(table):
+    table.create("id int, v boolean")
+    table.load("id,v\n1,t\n2,f\n3,true\n4,0\n5,\n")
+    assert table.rows() == [(1, True), (2, False), (3, True), (4, False), (5, None)]
+
+
+@only("postgresql", "mysql")
+def test_a_float_goes_into_a_decimal_at_15_digits(table):
+    table.create("v numeric(60,30)")
+    floats = [3 * 19.95, 0.1 + 0.2, 0.0, 1 / 3, -2e-9 / 3, 1e20 / 3, 0.1234567890123455]
+    cast = [{"cast": {"mapping": {"v": "float"}}}]
+    table.load("v\n" + "".join(f"{each!r}\n" for each in floats), cast)
+    assert table.rows() == sorted((Decimal(f"{each:.15g}"),) for each in floats)
+    with pytest.raises(DataError, match="line 2, column 'v'"):
+        table.load("v\n1e-31\n", cast)
+
+
+@only("sqlite", "postgresql", "mysql")
+def test_an_upsert_may_lack_a_required_column_while_every_key_is_there(table):
+    table.create("id int PRIMARY KEY, name varchar(9) NOT NULL, n int")
+    table.load("id,name,n\n1,a,1\n2,b,2\n")
+    table.load("n,id\n5,1\n6,1\n", mode="upsert", key="id")
+    table.load("id\n2\n", mode="upsert", key="id")
+    with pytest.raises(BreweryError, match="name"):
+        table.load("id,n\n2,7\n3,7\n", mode="upsert", key="id")
+    assert table.rows() == [(1, "a", 6), (2, "b", 2)]
+
+
+@only("sqlite", "postgresql")
+@pytest.mark.parametrize("csv", ["k,n\nA,2\n", "k\nA\n", "k,n\nb,2\nB,3\n"])
+def test_an_upsert_does_not_overwrite_a_key_that_only_compares_equal(table, csv):
+    table.store.isolate()
+    if table.store.type == "postgresql":
+        table.sql("CREATE COLLATION nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false)")
+    table.create("k text COLLATE nocase PRIMARY KEY, n int")
+    table.load("k,n\na,0\na,1\n", mode="upsert", key="k")
+    with pytest.raises(DataError, match="another key"):
+        table.load(csv, mode="upsert", key="k")
+    assert table.rows() == [("a", 1)]
+
+
+@only("postgresql")
+@pytest.mark.parametrize(
+    ("last", "notes"), [("2024-01-02T03:04:05Z", 0), ("2024-01-02 03:04:05", 1), ("2024-01-02", 1)]
+)
+def test_utc_is_noted_only_where_a_time_had_no_offset(table, last, notes):
+    table.create("v timestamptz")
+    report = table.load("v\n" + "2024-01-02 03:04:05+02:00\n" * 20_000 + f"{last}\n")
+    assert sum("taken to be in UTC" in note for note in report.notes) == notes
+
+
+@only("mysql")
+@pytest.mark.parametrize("ending", ["", " LIMIT 5", " LIMIT 5 OFFSET 0"])
+def test_mysql_floats_are_read_whole_and_in_order(table, ending):
+    table.sql("CREATE TABLE $t (id bigint unsigned, v float); INSERT INTO $t VALUES (1, 0.1), (2, 1234567.5)")
+    assert table.read("SELECT v, id, v FROM $t WHERE id = 1") == "v,id,v\n0.1,1,0.1\n"
+    query = f"WITH kept AS (SELECT * FROM $t) SELECT id, v FROM kept ORDER BY id DESC{ending}"
+    assert table.read(query, [{"filter": {"expr": "id > 0"}}]) == "id,v\n2,1234567.5\n1,0.1\n"

@@ -1,4 +1,5 @@
 import os
+from urllib.parse import urlsplit
 
 from brewery.connectors.base import Folders
 from brewery.connectors.sql import open_database
@@ -27,12 +28,25 @@ class Sqlite(SqlStore):
     def find(self):
         return {"path": str(self.folder / "store.db")}
 
+    def isolate(self):
+        """Move to a schema of this test's own, in which the table is called `t`."""
+        self.table = "t"
+
 
 class Postgresql(SqlStore):
     type = "postgresql"
 
     def find(self):
         return {"url": server_url("BREWERY_TEST_POSTGRESQL")}
+
+    def isolate(self):
+        self.sql("CREATE SCHEMA $t")
+        self.cleanup.callback(self._leave, dict(self.connection), self.table)
+        self.connection["schema"], self.table = self.table, "t"
+
+    def _leave(self, connection, name):
+        self.connection, self.table = connection, name
+        self.sql("DROP SCHEMA $t CASCADE")
 
 
 class Mysql(SqlStore):
@@ -41,6 +55,27 @@ class Mysql(SqlStore):
 
     def find(self):
         return {"url": server_url("BREWERY_TEST_MYSQL")}
+
+    def isolate(self):
+        self._home, self._name = self.connection, self.table
+        url = urlsplit(self.connection["url"])._replace(path=self.new_schema(""))
+        self.connection, self.table = {"url": url.geturl()}, "t"
+
+    def new_schema(self, suffix):
+        self.sql(f"CREATE DATABASE {self._name}{suffix} CHARACTER SET utf8mb4")
+        self.cleanup.callback(self._leave, f"DROP DATABASE {self._name}{suffix}")
+        return self._name + suffix
+
+    def user(self, privileges):
+        """The connection of a new user who has only these privileges, and only on the table."""
+        self.sql(f"CREATE USER {self._name}@'127.0.0.1'; GRANT {privileges} ON $t TO {self._name}@'127.0.0.1'")
+        self.cleanup.callback(self._leave, f"DROP USER {self._name}@'127.0.0.1'")
+        url = urlsplit(self.connection["url"])
+        return {"host": url.hostname, "port": url.port, "user": self._name, "database": self._name}
+
+    def _leave(self, statement):
+        self.connection, self.table = self._home, self._name
+        self.sql(statement)
 
 
 class Cratedb(SqlStore):

@@ -1,0 +1,94 @@
+"""Batches to the CSV that COPY takes, after a look inside arrays, ranges and records. This runs in brewers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from brewery import native
+from brewery.connectors.sql.encoders import Doubt, SqlEncoder
+from brewery.connectors.sql.fitting import WITH_OFFSET, Fit, Target
+from brewery.errors import Place, UnfitValue, shorten
+from brewery.lazy import pl
+from brewery.ops.batch import Batch
+from brewery.schema import STR
+
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_ITEM = rf'(?s){_QUOTED}|(?:[^{{}},"\\\s]|\\.)(?:[^{{}},"\\]|\\.)*'
+_RANGE = rf'(?s)[\[(](?:{_QUOTED}|\\.|[^\])"\\])*[\])]'
+_FIELD = rf'(?s)(?:{_QUOTED}|\\.|[^,"\\])*,'
+_SPECIAL = r"(?i)^\s*(nan|[-+]?inf(inity)?)\s*$"
+
+
+class CopyCsv(SqlEncoder):
+    """An empty field is NULL, and `""` is an empty string."""
+
+    def _encode(self, batch: Batch) -> bytes:
+        for name, slot in batch.slots.items():
+            if slot.type.kind == "other":
+                batch = batch.with_values(name, "\\x" + batch[name].bin.encode("hex"), STR)
+        # Without quotes, cells are copied in whole runs, and the server reads faster. But a lone `\.` ends the data.
+        quote_text = len(batch.slots) == 1 or any(
+            slot.type == STR and slot.cell is None and (batch[name] == "").any() for name, slot in batch.slots.items()
+        )
+        rows = bytes(batch.to_csv(native.Style(quote_text=quote_text, mark_empty_rows=False)))
+        if b"\0" in rows:  # One search of the whole is far quicker than building each column of text.
+            self._refuse_nul(batch)
+        return rows
+
+    def _refuse_nul(self, batch: Batch) -> None:
+        for fit in self.fits:
+            if batch.slots[fit.name].type == STR:
+                for text in batch[fit.name].filter(batch[fit.name].str.contains("\0", literal=True)):
+                    message = f"{shorten(text)} has a NUL character, which PostgreSQL cannot store"
+                    raise UnfitValue(message, Place(self.table, column=fit.column), "Remove it in a step.")
+
+    def _inspect(self, batch: Batch) -> list[Doubt]:
+        fits = (fit for fit in self.fits if fit.target.parts or fit.target.server_type)
+        return [doubt for fit in fits for doubt in self._look_into(batch[fit.name], fit.target, fit.column)]
+
+    def _look_into(self, texts: pl.Series, target: Target, column: str) -> Iterator[Doubt]:
+        texts = texts.drop_nulls().unique(maintain_order=True)
+        if target.server_type and len(texts):
+            yield Doubt(column, target.server_type, texts.to_list())
+        for position, part in enumerate(target.parts):
+            values = _parts(texts, target, position)
+            self._check_part(values, part, column)
+            yield from self._look_into(values, part, column)
+
+    def _check_part(self, texts: pl.Series, target: Target, column: str) -> None:
+        if target.holds != "text":
+            texts = texts.filter(~texts.str.contains(_SPECIAL))
+        if len(texts):
+            Fit("part", column, target).apply(Batch.of({"part": texts}), self.table)
+        if target.holds == "instant":
+            for text in texts.filter(~texts.str.contains(WITH_OFFSET)):
+                message = f"{shorten(text)} has no offset, so the server would choose its zone"
+                raise UnfitValue(message, Place(self.table, column=column), "Add one, such as +00:00.")
+
+
+def _parts(texts: pl.Series, target: Target, position: int) -> pl.Series:
+    """All items of some arrays or multiranges, or one field of some records. The server refuses malformed ones."""
+    if target.container == "multirange":
+        return _flat(texts.str.extract_all(_RANGE))
+    if target.container == "array":
+        items = _flat(texts.str.replace(r"^[^{]*", "").str.extract_all(_ITEM)).str.strip_chars_end()
+        return _unquoted(items.filter(items.str.to_uppercase() != "NULL"))
+    inside = texts.str.extract(r"(?s)^\s*[\[(](.*)[\])]\s*$") + ","
+    fields = inside.str.extract_all(_FIELD).list.get(position, null_on_oob=True).drop_nulls().str.strip_suffix(",")
+    return _unquoted(fields.filter(fields != ""))
+
+
+def _flat(lists: pl.Series) -> pl.Series:
+    return lists.explode(empty_as_null=False, keep_nulls=False)
+
+
+def _unquoted(texts: pl.Series) -> pl.Series:
+    """A backslash escapes any character. Between quotes, a quote may also be doubled."""
+    if not texts.str.contains(r'\\|.""|"".').any():
+        return texts.str.replace_all('"', "", literal=True)
+
+    def unquote(found: re.Match[str]) -> str:
+        return found[1] or re.sub(r'(?s)\\(.)|"(")', r"\1\2", found[2])
+
+    return pl.Series([re.sub(r'(?s)\\(.)|"((?:[^"\\]|\\.|"")*)"', unquote, text) for text in texts], dtype=pl.String)
