@@ -30,7 +30,6 @@ from brewery.errors import JobError, OutsideError, Place, shorten
 from brewery.lazy import pl
 from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Type
 
-_MAX_NAME_BYTES = 63
 _READ_AS = {
     **dict.fromkeys(("int2", "int4", "int8"), INT),
     **dict.fromkeys(("float4", "float8"), FLOAT),
@@ -139,8 +138,8 @@ class Postgresql(Database):
         return [schema, name] if schema else [name]
 
     def check_name(self, name: str) -> None:
-        if len(name.encode()) > _MAX_NAME_BYTES:
-            raise JobError(f"PostgreSQL would cut the name {shorten(name)} to {_MAX_NAME_BYTES} bytes")
+        if len(name.encode()) > targets.MAX_NAME_BYTES:
+            raise JobError(f"PostgreSQL would cut the name {shorten(name)} to {targets.MAX_NAME_BYTES} bytes")
 
     def check_access(self, table: str, mode: str) -> None:
         names = {"table": self.quote_table(table), **self.catalog_names(table)}

@@ -14,8 +14,10 @@ from decimal import Decimal
 from brewery.connectors.sql.database import Database
 from brewery.connectors.sql.fitting import Target, integer, target_of
 
+MAX_NAME_BYTES = 63
 _CLOCK = r"^\s*\d\d?:\d\d(:[0-5]\d(\.\d*)?)?( ?[AaPp][Mm])?"
 _NUMBER = r"^\s*[-+]?([0-9.]+([eE][-+]?[0-9]+)?|(?i:nan|inf(inity)?))\s*$"
+_BELOW_A_MICROSECOND = r"\.\d{6}0*[1-9]|\.\d{3}0*[1-9]\d*\s*(ms|millis)|\.0*[1-9]\d*\s*(us|micros)"
 _VERBATIM = Target("text")
 _TARGETS = {
     "smallint": integer(16),
@@ -38,6 +40,7 @@ _TARGETS = {
     ),
     "character varying": _VERBATIM,
     "character": _VERBATIM,
+    "name": Target("text", max_bytes=MAX_NAME_BYTES, description=f"text of up to {MAX_NAME_BYTES} bytes"),
     "bytea": Target("bytes"),
     "jsonb": Target("text", unique_keys=True),
 }
@@ -114,7 +117,8 @@ def changes_query(type: str) -> str:
     shown = "CAST(value AS numeric)" if type == "money" else "value"
     if _is_interval(type):
         # An interval has too many spellings to compare. Only its declared fields and its precision can lose anything.
-        differs = r"value <> CAST(given AS interval) OR given ~ '\.\d{6}0*[1-9]'"
+        # A bare integer counts the last declared field, which COPY knows but a cast does not.
+        differs = rf"value <> CAST(given AS interval) AND given !~ '^[-+]?\d+$' OR given ~* '{_BELOW_A_MICROSECOND}'"
     else:
         differs = "concat(value) <> given"
     values = f"SELECT given, CAST(given AS {type.replace('%', '%%')}) AS value FROM unnest(CAST(%s AS text[])) AS given"

@@ -39,6 +39,8 @@ class Target(NamedTuple):
     """The digits after the point, of a number or of the seconds."""
     length: int | None = None
     """The most characters of text, or the exact number of bytes."""
+    max_bytes: int | None = None
+    """The most bytes of text."""
     padded: bool = False
     """Text comes back filled to `length` with spaces, so only text of that length keeps those at its end."""
     single: bool = False
@@ -245,6 +247,8 @@ def _beyond_limits(values: pl.Series, type: Type, target: Target) -> list[pl.Ser
         flaws.append((values < target.bounds[0]) | (values > target.bounds[1]))
     if target.length is not None:
         flaws.append(values.str.len_chars() > target.length if type == STR else values.bin.size() != target.length)
+    if target.max_bytes:
+        flaws.append(values.str.len_bytes() > target.max_bytes)
     if target.padded:
         flaws.append(values.str.ends_with(" ") & (values.str.len_chars() != target.length))
     if target.single:

@@ -169,6 +169,7 @@ CHANGED = {
         "tsmultirange": ["{[2024-01-02,2024-01-03 00:00:00+02)}"],
         "sale": ["(a,1.505,)", '(a,1,"{2024-01-02,01/02/2024}")'],
         "mood": ["glad"],
+        "name": ["é" * 32],
         "smallint": ["32768"],
         "money": ["1.505"],
         "time": ["1234", "now", "03:04:05 EST", "23:59:60"],
@@ -192,10 +193,9 @@ CHANGED = {
 }
 # Only the server can judge these: a type, texts that it only respells, and texts that it would change.
 JUDGED = [
-    ("interval day", ["3 days", "P2D"], ["1 day 02:00:00"]),
-    ("interval", ["90 minutes"], ["0.1234567 seconds"]),
+    ("interval day", ["3 days", "P2D", "3"], ["1 day 02:00:00"]),
+    ("interval", ["90 minutes"], ["0.1234567 seconds", "1.5 microseconds"]),
     ("interval(0)[]", ["{1 hour}"], ["{1.5 seconds}"]),
-    ("name", ["é" * 31], ["é" * 32]),
     ('"char"', ["a"], ["ab", "é"]),
     ("oid", ["007"], ["-1"]),
     ("point", ["1.50, 2"], ["(0.12345678901234567890,2)"]),
