@@ -14,21 +14,15 @@ from brewery.errors import JobError, Place, did_you_mean
 from brewery.manifest.document import Node, node_of, read_bytes, read_document
 from brewery.manifest.options import LoadOptions
 from brewery.manifest.parameters import read_parameters, untyped
+from brewery.manifest.placeholders import CREDENTIAL_KEYS, Placeholder, split
 from brewery.manifest.problems import Problems
 from brewery.manifest.project import find_project, settings_folders, shown_name
 from brewery.manifest.validation import REPORTED
 from brewery.template import Pasted, Template
 
-# The last branch catches what only starts like a placeholder, which would otherwise pass as text.
-_PLACEHOLDER = re.compile(
-    r"\{\{\s*(param|env|step)\s*:\s*([\w.-]+)\s*\}\}|\$\{(ENV|SECRET):([\w.-]+)\}"
-    r"|(?i:\{\{\s*(?:params?|env|secret|steps?)\s*:|\$\{(?:env|secret|param):)"
-)
-_FORMS = "The forms are {{ param:NAME }}, {{ env:NAME }}, ${ENV:NAME} and ${SECRET:NAME}, with no defaults."
-_CREDENTIAL_KEYS = {"password", "api_key", "token", "authorization"}
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 
-LookUp = Callable[[str | None, str], Node]
+LookUp = Callable[[str, str], Node]
 
 
 class Scope:
@@ -62,10 +56,12 @@ class Scope:
     def params(self) -> dict[str, Any]:
         return {name: node.plain() for name, node in self._params.items()}
 
-    def substitute(self, node: Node, problems: Problems) -> Node:
-        return substitute(node, self.look_up, Problems() if self._is_provisional else problems)
+    def substitute(self, node: Node, problems: Problems, *, provisional: bool = False) -> Node:
+        """If `provisional`, a placeholder may lack a value, but a mistaken one is still a problem."""
+        is_lenient = provisional or self._is_provisional
+        return substitute(node, self._look_up_leniently if is_lenient else self.look_up, problems)
 
-    def look_up(self, kind: str | None, name: str) -> Node:
+    def look_up(self, kind: str, name: str) -> Node:
         """The value of one placeholder. `kind` is the word before its colon."""
         if kind == "param":
             self.asked_params.add(name)
@@ -75,8 +71,6 @@ class Scope:
             raise JobError("only a workflow's steps can use the results of steps", hint=hint)
         if kind == "SECRET":
             return self._secret(name)
-        if kind is None:
-            raise JobError("a placeholder is malformed", hint=_FORMS)
         if name in self.variables:
             return untyped(self.variables[name])
         if kind == "ENV":
@@ -92,6 +86,11 @@ class Scope:
         hint = f"Pass -P {name}=VALUE, or give it a default in parameters.yaml."
         nearest = f"{did_you_mean(name, params)} " if params else ""
         raise JobError(f"parameter {name!r} has no value", hint=nearest + hint)
+
+    def _look_up_leniently(self, kind: str, name: str) -> Node:
+        with Problems().caught():
+            return self.look_up(kind, name)
+        return Node(REPORTED, Place())
 
     def _secret(self, name: str) -> Node:
         variable = re.sub(r"[.-]", "_", name.upper())
@@ -130,38 +129,40 @@ class Scope:
             problems.add(f"unknown environment {env!r}: there is no environments/{env}.yaml", hint=hint)
 
 
-def substitute(node: Node, look_up: LookUp, problems: Problems) -> Node:
+def substitute(node: Node, look_up: LookUp, problems: Problems, key: str = "") -> Node:
     """Fill in the placeholders of every string value, in one pass, so that pasted text is never scanned."""
     if isinstance(node.value, dict):
-        return node._replace(value={key: substitute(child, look_up, problems) for key, child in node.value.items()})
+        children = {name: substitute(child, look_up, problems, name) for name, child in node.value.items()}
+        return node._replace(value=children)
     if isinstance(node.value, list):
-        return node._replace(value=[substitute(child, look_up, problems) for child in node.value])
-    if not isinstance(node.value, str) or not (matches := list(_PLACEHOLDER.finditer(node.value))):
+        return node._replace(value=[substitute(child, look_up, problems, key) for child in node.value])
+    if not isinstance(node.value, str) or "{" not in node.value:
         return node
+    with problems.caught(node.place):
+        return _filled(node, split(node.value, key), look_up, problems)
+    return Node(REPORTED, node.place)
 
-    found = []
-    for match in matches:
+
+def _filled(node: Node, parts: list[str | Placeholder], look_up: LookUp, problems: Problems) -> Node:
+    found = {part: Node(REPORTED, node.place) for part in parts if isinstance(part, Placeholder)}
+    for placeholder in found:
         with problems.caught(node.place):
-            found.append(look_up(match[1] or match[3], match[2] or match[4]))
-    if len(found) < len(matches) or any(value.value is REPORTED for value in found):
+            found[placeholder] = look_up(*placeholder)
+    if any(value.value is REPORTED for value in found.values()):
         return Node(REPORTED, node.place)
-    if matches[0][0] == node.value:
-        return _pasted_whole(found[0], node.place)
-
-    parts: list[str | Pasted] = []
-    end = 0
-    for match, value in zip(matches, found, strict=True):
-        parts += node.value[end : match.start()], Pasted(value.plain(), value.as_text())
-        end = match.end()
-    text = Template(part for part in (*parts, node.value[end:]) if part != "")
-    return Node(str(text), node.place, str(text), text, secret=any(value.secret for value in found))
+    if len(parts) == 1:
+        (part,) = parts
+        return node._replace(value=part, text=part) if isinstance(part, str) else _pasted_whole(found[part], node.place)
+    pasted = {placeholder: Pasted(value.plain(), value.as_text()) for placeholder, value in found.items()}
+    text = Template(part if isinstance(part, str) else pasted[part] for part in parts)
+    return Node(str(text), node.place, str(text), text, secret=any(value.secret for value in found.values()))
 
 
 def credentials_in(node: Node) -> Iterator[str]:
     """A password is a secret however it was written."""
     for key, child in node.entries():
         if child.text and child.value is not None:
-            yield from [child.text] if key.lower() in _CREDENTIAL_KEYS else _URL_PASSWORD.findall(child.text)
+            yield from [child.text] if key.lower() in CREDENTIAL_KEYS else _URL_PASSWORD.findall(child.text)
 
 
 def part_of(node: Node, path: Iterable[str]) -> Node | None:

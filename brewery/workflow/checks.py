@@ -103,7 +103,7 @@ class Checks:
 
         strict = self._looker(known._replace(may_be_skipped=True))
 
-        def look_up(kind: str | None, name: str) -> Node:
+        def look_up(kind: str, name: str) -> Node:
             if kind == "param" and name.split(".")[0] == item and item not in known.params:
                 hint = "To choose among items, put the step in a group, and `when` on the step."
                 raise JobError(f"`when` is settled before for_each, so it cannot use {name!r}", hint=hint)
@@ -130,7 +130,7 @@ class Checks:
     def _looker(self, known: _Known) -> LookUp:
         unknown = Node(REPORTED, NOWHERE)
 
-        def look_up(kind: str | None, name: str) -> Node:
+        def look_up(kind: str, name: str) -> Node:
             if kind == "step":
                 _check_reference(name, known.steps)
                 return unknown
@@ -142,7 +142,7 @@ class Checks:
                 return self._scope.look_up(kind, name)
             except JobError:
                 # A step for production may need a secret that is not set where its `when` is false.
-                if kind and known.may_be_skipped:
+                if known.may_be_skipped:
                     return unknown
                 raise
 

@@ -62,7 +62,7 @@ class Inputs(NamedTuple):
         return filled
 
     def _looker(self, for_condition: bool) -> LookUp:
-        def look_up(kind: str | None, name: str) -> Node:
+        def look_up(kind: str, name: str) -> Node:
             if kind == "step":
                 return self._result(name, for_condition)
             if for_condition and kind in ("env", "ENV"):

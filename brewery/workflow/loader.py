@@ -92,7 +92,8 @@ def _with_trigger(node: Node, scope: Scope, problems: Problems) -> Node:
         return node
     trigger = _substitute_except(("secret",), trigger, scope, problems)
     if secret := trigger.get("secret"):
-        secret = scope.substitute(secret, Problems())
+        alone = Node({"secret": secret}, secret.place)  # Under its key, messages do not quote it.
+        secret = scope.substitute(alone, problems, provisional=True).value["secret"]
         trigger = trigger.with_entry("secret", Node(None, secret.place) if secret.value is REPORTED else secret)
     return node.with_entry("trigger", trigger)
 

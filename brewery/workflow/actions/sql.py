@@ -69,7 +69,8 @@ class Sql(_OnDatabase):
             text = read_bytes(context.find(name), name).decode("utf-8-sig")
         except UnicodeDecodeError:
             raise JobError("not readable as text", Place(name), "Save the file as UTF-8.") from None
-        return context.fill(Node(text, Place(name), text)).template or text
+        filled = context.fill(Node(text, Place(name), text))
+        return filled.template or filled.as_text()
 
 
 class SqlCheck(_OnDatabase):

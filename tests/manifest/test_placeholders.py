@@ -1,0 +1,108 @@
+"""Which double braces are placeholders, which are mistakes, and which are text."""
+
+import pytest
+
+from brewery.errors import JobError, Place
+from brewery.manifest.document import node_of
+from brewery.manifest.options import LoadOptions
+from brewery.manifest.problems import Problems
+from brewery.manifest.scope import Scope
+from brewery.workflow.loader import load_workflow
+
+PLACE = Place("job.yaml", 7)
+
+
+@pytest.fixture
+def fill(tmp_path):
+    def run(text, key="command", **options):
+        problems = Problems()
+        scope = Scope(tmp_path, LoadOptions(params={"day": "{{ ds }}"}, **options), problems)
+        filled = scope.substitute(node_of({key: text}, PLACE), problems)
+        problems.raise_any()
+        return filled.plain()[key]
+
+    return run
+
+
+@pytest.mark.parametrize("provisional", [False, True])
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        ("day == '{{ ds }}'", "{{ param:ds }}"),
+        ("{{ds}}", "{{ param:ds }}"),
+        ("{{- ds -}}", "{{ param:ds }}"),
+        ("{{ ds | replace('-', '.') }}", "{{ param:ds }}"),
+        ("{{ macros.ds_add(ds, 1) }}", "{{ param:macros.ds_add }}"),
+        ("{{ params.day }}", "{{ param:day }}"),
+        ("{{ params['day'] }}", "{{ param:day }}"),
+        ("{{ parm:day }}", "{{ param:day }}"),
+        ("{{ param day }}", "{{ param:day }}"),
+        ("{{ env.HOME }}", "{{ env:HOME }}"),
+        ("${{ secrets.KEY }}", "${SECRET:KEY}"),
+        ("{{ steps.load.rows_read }}", "{{ step:load.rows_read }}"),
+        ('{"day": {{ día }}}', "{{ param:día }}"),
+        ("docker ps --format '{{.Names}}' > {{ ds }}.txt", "{{ param:ds }}"),
+        ("{{ param:day }} to {{ end }}", "{{ param:end }}"),
+        ("print(f'{1}', '{{ ds }}')", "{{ param:ds }}"),
+        ("print(f'{{ parm:day }}')", "{{ param:day }}"),
+    ],
+)
+def test_a_mistaken_placeholder_is_refused(fill, text, meant, provisional):
+    with pytest.raises(JobError) as raised:
+        fill(text, "script", provisional=provisional)
+    assert "job.yaml, line 7: unknown placeholder" in str(raised.value)
+    assert f"Did you mean {meant}?" in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "docker ps --format '{{.Names}} {{ .ID }} {{json .}}'",
+        "docker inspect -f '{{range $k, $v := .Ports}}{{index $v 0}}{{println}}{{else}}-{{end}}'",
+        '{"a": {"b": {}}}',
+        r"\{\{name\}\} x{{2}} {{(\w+)}}",
+        "SELECT '{{1,2},{3,4}}', '{{a,b},{c,d}}', '{{a, b}}', '{{a},{b}}'",
+        "# Don't.\nprint(f'{{name}} {{{x}}}', rf\"{{ a }}\", '{{b}}{}'.format(1))",
+        'page = f"""\np {{ color: red }}\n"""',
+    ],
+)
+def test_the_braces_of_other_languages_stay(fill, text):
+    assert fill(text, "script") == text
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("{{ '{{' }} ds }}", "{{ ds }}"),
+        ('{{"{{"}} ds {{ "}}" }}', "{{ ds }}"),
+        ("{{ '{{ param:day }}' }} is {{ param:day }}", "{{ param:day }} is {{ ds }}"),
+        ("{{ '${env:PATH}' }}", "${env:PATH}"),
+        ("{{ param:day }}", "{{ ds }}"),
+    ],
+)
+def test_quoted_and_pasted_braces_are_text(fill, text, expected):
+    assert fill(text) == expected
+
+
+def test_a_password_is_not_shown(fill):
+    with pytest.raises(JobError, match="unknown placeholder") as raised:
+        fill("a{{hush}}", "password")
+    assert "hush" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("trigger", "step"),
+    [
+        ("{type: manual}", "params: {message: '{{ ds }}'}"),
+        ("{type: manual}", "params: {message: '{{ ds }}'}, when: '1 == 2'"),
+        ("{type: manual}", "when: '{{ ds }} == 2'"),
+        ("{type: manual}", "for_each: {items: ['{{ ds }}']}"),
+        ("{type: webhook, secret: '{{ ds }}'}", "params: {}"),
+    ],
+)
+def test_a_workflow_is_refused_before_it_runs(tmp_path, trigger, step):
+    file = tmp_path / "workflow.yaml"
+    steps = f"[{{name: a, type: action, action: log, {step}}}]"
+    file.write_text(f"workflow:\n  name: w\n  trigger: {trigger}\n  steps: {steps}\n")
+    with pytest.raises(JobError, match=r"line [34]: .*unknown placeholder"):
+        load_workflow(file)
