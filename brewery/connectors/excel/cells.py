@@ -21,8 +21,8 @@ from brewery.connectors.excel.values import Flawed
 _ROW, _CELL, _VALUE, _FORMULA, _INLINE, _SHARED, _RUN, _TEXT = (
     f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("row", "c", "v", "f", "is", "si", "r", "t")
 )
-_ESCAPE = re.compile("_x(00[01][0-9A-Fa-f]|005[Ff])_")
-"""A control character, or an underscore that would otherwise start such an escape."""
+_ESCAPES = re.compile("(?:_x[0-9A-Fa-f]{4}_)+")
+"""Each stands for a UTF-16 code unit. An underscore that would start one by chance is itself written so."""
 _EXACT_IN_FLOAT = 2**53
 
 Shown = Literal["date", "datetime", "duration"]
@@ -32,6 +32,14 @@ def shared_strings(xml: IO[bytes]) -> Iterator[str | None]:
     return map(_rich_text, _elements(xml, _SHARED))
 
 
+def is_calculated(workbook_xml: IO[bytes]) -> bool:
+    """openpyxl cannot tell, since it takes an absent `fullCalcOnLoad` to be true."""
+    for settings in _elements(workbook_xml, f"{{{SHEET_MAIN_NS}}}calcPr"):
+        # Without `calcOnSave`, the saved results may be stale or mere stand-ins too.
+        return settings.get("fullCalcOnLoad") not in ("1", "true") and settings.get("calcOnSave") not in ("0", "false")
+    return True
+
+
 class CellReader(NamedTuple):
     """What all sheets of a workbook share."""
 
@@ -39,6 +47,8 @@ class CellReader(NamedTuple):
     times: Mapping[int, Shown]
     """The styles that make a number a time."""
     epoch: datetime
+    is_calculated: bool
+    """False if the workbook says that its formulas have yet to be calculated, as one from a library does."""
 
     def rows(self, xml: IO[bytes]) -> Iterator[tuple[int, list[Any]]]:
         """Each row that is written, with its number, and without its trailing empty cells."""
@@ -63,6 +73,9 @@ class CellReader(NamedTuple):
 
     def _value(self, cell: Element, column: int, row: int) -> Any:
         kind, text = cell.get("t", "n"), cell.findtext(_VALUE)
+        if (not text or (text == "0" and not self.is_calculated)) and self._lacks_result(cell, kind, text):
+            reason = f"the formula in cell {get_column_letter(column)}{row} was never calculated"
+            return Flawed("=", reason, "Open the workbook in a spreadsheet program, recalculate it, and save it.")
         if kind == "n" and text:
             number = int(text) if text.isdigit() else _number(text)
             if not (shown := self._shown(cell)):
@@ -74,10 +87,7 @@ class CellReader(NamedTuple):
         if kind == "inlineStr":
             return None if (inline := cell.find(_INLINE)) is None else _rich_text(inline)
         if not text:
-            if kind != "n" or cell.find(_FORMULA) is None:
-                return None
-            reason = f"the formula in cell {get_column_letter(column)}{row} was never calculated"
-            return Flawed("=", reason, "Open the workbook in a spreadsheet program, and save it.")
+            return None
         match kind:
             case "s":
                 return self.strings[int(text)]
@@ -89,6 +99,13 @@ class CellReader(NamedTuple):
                 hint = f"To read it as missing, add {text!r} to `connection.null_values`."
                 return Flawed(text, f"cell {get_column_letter(column)}{row} holds the error {text}", hint)
         return _unescaped(text)
+
+    def _lacks_result(self, cell: Element, kind: str, text: str | None) -> bool:
+        """For a cell whose value is absent, empty, or the 0 that libraries store in place of a result."""
+        if cell.find(_FORMULA) is None or cell.find(_INLINE) is not None:
+            return False
+        gave_empty_text = kind == "str" and text == ""
+        return not (gave_empty_text and self.is_calculated)
 
     def _shown(self, cell: Element) -> Shown | None:
         return self.times.get(int(cell.get("s") or 0)) if self.times else None
@@ -118,4 +135,11 @@ def _rich_text(element: Element) -> str | None:
 
 
 def _unescaped(text: str) -> str | None:
-    return _ESCAPE.sub(lambda code: chr(int(code[1], 16)), text) or None
+    return _ESCAPES.sub(_decoded, text) or None
+
+
+def _decoded(escapes: re.Match[str]) -> str:
+    try:
+        return bytes.fromhex(escapes[0].replace("_x", "").replace("_", "")).decode("utf-16-be")
+    except UnicodeDecodeError:  # Half of a surrogate pair is no character, so it stays as it is written.
+        return escapes[0]

@@ -33,6 +33,9 @@ def find_table(rows: list[list[Any]], label: str, skip_rows: int | None, header:
     note = f"{label}: the title above row {filled[top] + 1} was skipped" if top else None
     first = filled[top]
     if header:
+        for cell in rows[first]:
+            if isinstance(cell, Flawed) and cell.text == "=":
+                raise DataError(cell.reason, Place(label, first + 1, unit="row"), cell.hint)
         places = {place: text.strip() for place, cell in enumerate(rows[first]) if (text := text_of(cell))}
     else:
         places = {place: f"column_{place + 1}" for place in range(max(len(rows[index]) for index in filled))}

@@ -57,7 +57,7 @@ def _open(data: bytes) -> tuple[Any, CellReader]:
     from openpyxl.reader.excel import ExcelReader
     from openpyxl.xml.constants import SHARED_STRINGS
 
-    from brewery.connectors.excel.cells import CellReader, shared_strings
+    from brewery.connectors.excel.cells import CellReader, is_calculated, shared_strings
 
     reader: Any = ExcelReader(io.BytesIO(data), read_only=True, keep_links=False)
     reader.read_strings = lambda: None  # Its own reading deletes `x005F_` wherever that stands.
@@ -66,7 +66,9 @@ def _open(data: bytes) -> tuple[Any, CellReader]:
     strings = list(shared_strings(reader.archive.open(part.PartName[1:]))) if part else []
     book = reader.wb
     times = {style: shown for style in range(len(book._cell_styles)) if (shown := _shown(book, style))}
-    return book, CellReader(strings, times, book.epoch)
+    return book, CellReader(
+        strings, times, book.epoch, is_calculated(reader.archive.open(reader.parser.workbook_part_name))
+    )
 
 
 def _shown(book: Any, style: int) -> Shown | None:

@@ -13,7 +13,7 @@ from brewery.connectors.files.outputs import probe_output
 from brewery.connectors.files.source import FileConnection
 from brewery.connectors.files.writer import FileDestination, Rewriter, old_file, require_distinct_names
 from brewery.connectors.parquet import thrift
-from brewery.connectors.parquet.appending import is_laid_out_alike, require_fit
+from brewery.connectors.parquet.appending import Append, plan_append
 from brewery.connectors.parquet.encoder import Compression, ParquetEncoder
 from brewery.connectors.parquet.file import ParquetFile
 from brewery.connectors.parquet.footer import (
@@ -53,7 +53,7 @@ class ParquetDestination(FileDestination):
 
     def probe(self, schema: Schema | None, folders: Folders) -> None:
         existing = probe_output(self.load, folders, self.connection.base_path)
-        _inspect(existing, old_file(existing, self.load), schema)
+        _inspect(existing, old_file(existing, self.load), schema, self.connection.compression)
 
 
 class ParquetWriter(Rewriter):
@@ -61,24 +61,22 @@ class ParquetWriter(Rewriter):
 
     def start(self, schema: Schema, compression: Compression) -> None:
         self._schema = schema
-        self._file = _inspect(self._output.existing, self._old, schema)
-        dtypes = dict(self._file.dtypes) if self._file else None
-        self.encoder = ParquetEncoder(self._output.label, compression, dtypes)
+        self._append = _inspect(self._output.existing, self._old, schema, compression)
+        self.encoder = self._append.encoder if self._append else ParquetEncoder(self._output.label, compression)
         self._footer: Struct | None = None
         self._groups: list[bytes] = []
         self._size = self._rows = 0
 
     def _begin(self) -> None:
-        if self._old and self._file:
-            self._carry_over(Extent(self._old, 0, self._old.size), self._file)
-        else:
+        if not (self._old and self._append):
             self._put(MAGIC)
+        elif self._append.keeps_pages:
+            self._carry_over(Extent(self._old, 0, self._old.size))
+        else:
+            self._encode_again(self._append.file)
 
-    def _carry_over(self, old: Extent, file: ParquetFile) -> None:
+    def _carry_over(self, old: Extent) -> None:
         footer, size = read_footer(old)
-        if not is_laid_out_alike(footer, self._empty_footer(), file.dtypes):
-            self._encode_again(file)
-            return
         # The old pages stay where they are, so all that the old footer says of them still holds.
         for start in range(0, size, BATCH_BYTES):
             self._put(memoryview(read([cut(old, start, min(start + BATCH_BYTES, size))])))
@@ -102,10 +100,11 @@ class ParquetWriter(Rewriter):
         self.notes = [f"{file.label}: the old rows were encoded again, to store them as the new ones are stored"]
         self._put(MAGIC)
         for piece in file.pieces(BATCH_BYTES, {}):
-            self._write(self.encoder.encode_frame(pl.DataFrame([column() for column in piece.columns().values()])))
+            frame = pl.DataFrame({name: column() for name, column in piece.columns().items()})
+            self._write(self.encoder.encode_frame(frame))
 
     def _empty_footer(self) -> Struct:
-        """Only a run with no rows, or one that appends, needs this, and so Polars."""
+        """Only a run with no rows needs this, and so Polars."""
         dtypes = self.encoder.dtypes or {
             title(name): casts.to_polars(pl.Series(dtype=column.type.dtype), column.type).dtype
             for name, column in self._schema.items()
@@ -121,13 +120,10 @@ class ParquetWriter(Rewriter):
         self._size += len(data)
 
 
-def _inspect(existing: Existing, old: File | None, schema: Schema | None) -> ParquetFile | None:
-    """Raise if the rows cannot be written there, and return the file to append to."""
+def _inspect(existing: Existing, old: File | None, schema: Schema | None, compression: Compression) -> Append | None:
+    """Raise if the rows cannot be written there, and return how to append them if there is an old file."""
     if existing.codec:
         hint = "Name it `.parquet`, and set `connection.compression`."
         raise JobError("Parquet is compressed within, not as a whole", Place(existing.label), hint)
     require_distinct_names(schema or {}, existing.label)
-    file = ParquetFile(existing.label, Extent(old, 0, old.size)) if old else None
-    if file and schema is not None:
-        require_fit(schema, file)
-    return file
+    return plan_append(ParquetFile(existing.label, Extent(old, 0, old.size)), schema, compression) if old else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from brewery import casts
 from brewery.errors import DataError, Place, UnfitValue, shorten
@@ -16,6 +16,16 @@ from brewery.record import record
 Compression = Literal["snappy", "zstd", "gzip", "lz4", "brotli", "uncompressed"]
 
 
+class Unit(NamedTuple):
+    """A column's unit of time, where Polars counts in a finer one. The sizes are in Polars' unit."""
+
+    name: str
+    size: int
+    stored: pl.DataType | None = None
+    """The integers to write, if Polars' own numbers will not do."""
+    stored_size: int = 1
+
+
 @record
 class ParquetEncoder(Encoder):
     """Each batch becomes a whole file of one row group, from which the writer takes the pages."""
@@ -24,6 +34,7 @@ class ParquetEncoder(Encoder):
     compression: Compression
     dtypes: Mapping[str, pl.DataType] | None = None
     """The columns of the file that is appended to."""
+    units: Mapping[str, Unit] | None = None
 
     def encode(self, batch: Batch) -> memoryview:
         return self.encode_frame(batch.to_polars())
@@ -44,12 +55,17 @@ class ParquetEncoder(Encoder):
         return out.getbuffer()
 
     def _fitted(self, values: pl.Series, name: str, dtype: pl.DataType) -> pl.Series:
-        if values.dtype == dtype:
-            return values
-        fitted = values.cast(dtype, strict=False)
-        changed = values.filter(fitted.cast(values.dtype, strict=False).ne_missing(values))
+        fitted = values
+        if values.dtype != dtype:
+            fitted = values.cast(dtype, strict=False)
+            self._refuse(values.filter(fitted.cast(values.dtype, strict=False).ne_missing(values)), name, str(dtype))
+        if not (unit := (self.units or {}).get(name)):
+            return fitted
+        self._refuse(values.filter(fitted.to_physical() % unit.size != 0), name, f"whole {unit.name}")
+        return fitted if unit.stored is None else (fitted.to_physical() // unit.stored_size).cast(unit.stored)
+
+    def _refuse(self, changed: pl.Series, name: str, stored_as: str) -> None:
         if len(changed):
-            text = casts.to_text(casts.from_polars(changed), casts.type_of(values.dtype))[0]
-            message = f"cannot append: the file has this column as {dtype}, which cannot hold {shorten(text)}"
+            text = casts.to_text(casts.from_polars(changed), casts.type_of(changed.dtype))[0]
+            message = f"cannot append: the file has this column as {stored_as}, which cannot hold {shorten(text)}"
             raise UnfitValue(message, Place(self.label, column=name))
-        return fitted

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
+from brewery.connectors.parquet.conversions import conversion_of, for_polars
 from brewery.connectors.parquet.footer import (
     MAGIC,
     AboutField,
     ChunkField,
-    ElementField,
+    Field,
     FileField,
     GroupField,
     ending,
@@ -20,6 +21,14 @@ from brewery.connectors.parquet.footer import (
     read_footer,
     schema_of,
     span_of,
+)
+from brewery.connectors.parquet.logical_types import (
+    has_arrow_schema,
+    is_int96,
+    leaves_in_seconds,
+    logical_type,
+    timedelta_columns,
+    unannotated,
 )
 from brewery.connectors.parquet.pages import Pages
 from brewery.connectors.parquet.pieces import Band, Chunk, Outline, ParquetRows, damaged
@@ -33,7 +42,6 @@ SLICE_BYTES = 8 << 20
 """A row group of more than twice this is sliced. Smaller slices would decode their shared pages too often."""
 _BAND_BYTES = 128 << 10
 _BYTES_PER_VALUE = 6
-_REPEATED = 2
 _NEEDED = (AboutField.TYPE, AboutField.ENCODINGS, AboutField.PATH, AboutField.CODEC, AboutField.PLAIN_BYTES)
 
 
@@ -59,13 +67,39 @@ class ParquetFile:
         with self._reading():
             footer, pages_end = read_footer(content)
             self._content = content._replace(size=pages_end)
-            self._fields = list(fields_of(footer))
+            self.fields = list(fields_of(footer))
             self._groups = list(self._read_groups(footer))
             self._footer = {
                 field: footer[field] for field in (FileField.VERSION, FileField.METADATA) if field in footer
             }
-            self.outline = Outline(parts=[MAGIC + ending(footer, [], 0)], label=label, width=len(self._fields))
+        self.expect_far_timestamps(())
         self.weight = sum(group.weight for group in self._groups)
+
+    @property
+    def int96_columns(self) -> list[str]:
+        """Those for which nothing in the file says which unit holds their values."""
+        names = [field.name for field in self.fields if field.is_flat and is_int96(field.elements[0])]
+        return [] if has_arrow_schema(self._footer) else names
+
+    def expect_far_timestamps(self, names: Collection[str]) -> None:
+        """Settle how columns are decoded. The INT96 ones with these names are read in microseconds, to reach further."""
+        with self._reading():
+            timedeltas, far = timedelta_columns(self._footer), set(names).intersection(self.int96_columns)
+            self._conversions = [
+                conversion_of(field, is_timedelta=field.name in timedeltas, is_far=field.name in far)
+                for field in self.fields
+            ]
+            self._decoded = [
+                field._replace(elements=[for_polars(element, conversion) for element in field.elements])
+                for field, conversion in zip(self.fields, self._conversions, strict=True)
+            ]
+            self._has_times = [any(map(_is_time, field.elements)) for field in self._decoded]
+            empty = MAGIC + ending(self._footer | {FileField.SCHEMA: schema_of(self._decoded)}, [], 0)
+        self.outline = Outline(parts=[empty], label=self.label, conversions=self._conversions)
+
+    def leaves_in_seconds(self) -> set[int]:
+        with self._reading():
+            return leaves_in_seconds(self._footer)
 
     @cached_property
     def dtypes(self) -> Mapping[str, pl.DataType]:
@@ -102,7 +136,7 @@ class ParquetFile:
         for group in get(footer, FileField.GROUPS):
             if rows := get(group, GroupField.ROWS):
                 chunks = list(map(self._read_chunk, get(group, GroupField.CHUNKS)))
-                if rows < 0 or len(chunks) != self._fields[-1].leaves.stop:
+                if rows < 0 or len(chunks) != self.fields[-1].leaves.stop:
                     raise ValueError("a row group does not fit the schema")
                 yield _Group(first_row, rows, chunks, sum(chunk.weight for chunk in chunks))
                 first_row += rows
@@ -122,7 +156,7 @@ class ParquetFile:
         width = len(groups[0].chunks)
         bands = []
         for members in self._banded(groups):
-            leaves = range(self._fields[members[0]].leaves.start, self._fields[members[-1]].leaves.stop)
+            leaves = range(self.fields[members[0]].leaves.start, self.fields[members[-1]].leaves.stop)
             chunks = [
                 (group.rows, [Chunk(group.chunks[leaf].about, None, index * width + leaf) for leaf in leaves])
                 for index, group in enumerate(groups)
@@ -133,16 +167,15 @@ class ParquetFile:
 
     def _banded(self, groups: Sequence[_Group]) -> Iterator[range]:
         first = weight = 0
-        for index, field in enumerate(self._fields, 1):
+        for index, field in enumerate(self.fields, 1):
             weight += sum(group.chunks[leaf].weight for group in groups for leaf in field.leaves)
-            if weight >= _BAND_BYTES or index == len(self._fields):
+            if weight >= _BAND_BYTES or index == len(self.fields):
                 yield range(first, index)
                 first, weight = index, 0
 
     def _slices(self, group: _Group, types: Mapping[str, Type]) -> Iterator[ParquetRows]:
         """Where a list's rows start cannot be seen from outside its pages, so a row group with lists stays whole."""
-        elements = [element for field in self._fields for element in field.elements]
-        if len(elements) > len(self._fields) or any(get(e, ElementField.REPETITION) == _REPEATED for e in elements):
+        if not all(field.is_flat for field in self.fields):
             yield self._whole([group], types)
             return
         columns = [Pages(chunk.extent, group.rows) for chunk in group.chunks]
@@ -160,12 +193,25 @@ class ParquetFile:
             yield self._piece(parts, bands, range(group.first_row + start, group.first_row + stop), weight, types)
 
     def _band(self, members: range, groups: Sequence[tuple[int, Sequence[Chunk]]], skip: int = 0) -> Band:
-        fields = self._fields[members.start : members.stop]
-        names = [get(field.elements[0], ElementField.NAME).decode() for field in fields]
-        return Band(names, self._footer | {FileField.SCHEMA: schema_of(fields)}, groups, skip)
+        own = slice(members.start, members.stop)
+        fields = self._decoded[own]
+        footer = self._footer | {FileField.SCHEMA: schema_of(fields)}
+        bare = None
+        if any(self._has_times[own]):
+            version = {FileField.VERSION: footer[FileField.VERSION]}
+            bare = version | {FileField.SCHEMA: schema_of(list(map(_without_times, fields)))}
+        return Band([field.name for field in fields], self._conversions[own], footer, bare, groups, skip)
 
     def _piece(
         self, parts: Sequence[Part], bands: Sequence[Band], rows: range, weight: int, types: Mapping[str, Type]
     ) -> ParquetRows:
         segments = [Segment(self.label, rows.start + 1, "row")]
         return ParquetRows(parts=parts, segments=segments, size_bytes=weight, rows=len(rows), bands=bands, types=types)
+
+
+def _is_time(element: Struct) -> bool:
+    return logical_type(element).startswith("TIME(")
+
+
+def _without_times(field: Field) -> Field:
+    return field._replace(elements=[unannotated(each) if _is_time(each) else each for each in field.elements])

@@ -12,6 +12,7 @@ from brewery.piece import Extent, cut, read
 MAGIC = b"PAR1"
 _ENCRYPTED = b"PARE"
 _TAIL_BYTES = 8
+_REPEATED = 2
 
 
 class FileField:
@@ -21,6 +22,11 @@ class FileField:
 
 class ElementField:
     TYPE, LENGTH, REPETITION, NAME, CHILDREN = 1, 2, 3, 4, 5
+    CONVERTED, SCALE, LOGICAL = 6, 7, 10
+
+
+class Physical:
+    INT96, FIXED_BYTES = 3, 7
 
 
 class GroupField:
@@ -44,6 +50,15 @@ class Field(NamedTuple):
     """Its part of the schema, depth first."""
     leaves: range
     """Which of a row group's chunks hold it."""
+
+    @property
+    def name(self) -> str:
+        return str(get(self.elements[0], ElementField.NAME).decode())
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether it has one plain value in each row."""
+        return len(self.elements) == 1 and get(self.elements[0], ElementField.REPETITION) != _REPEATED
 
 
 def read_footer(file: Extent | memoryview) -> tuple[Struct, int]:

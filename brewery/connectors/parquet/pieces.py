@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from brewery import casts
+from brewery.connectors.parquet.conversions import INT64_MAX, Conversion, convert, first_outside_calendar, leaves
 from brewery.connectors.parquet.footer import MAGIC, AboutField, GroupField, chunk_of, ending
 from brewery.connectors.parquet.thrift import I64, LIST, STRUCT, Items, Struct
 from brewery.errors import DataError, Place
@@ -16,6 +17,8 @@ from brewery.ops.work import Work
 from brewery.piece import Part, Piece, Reach, read, size_of
 from brewery.record import keyword_record
 from brewery.schema import Type
+
+_DROP = "To read the other columns, drop this one in the first step."
 
 
 class Chunk(NamedTuple):
@@ -33,14 +36,17 @@ class Band(NamedTuple):
     """Columns that are decoded together, because each is too small to be worth a call of its own."""
 
     names: Sequence[str]
+    conversions: Sequence[Conversion | None]
     footer: Struct
-    """But for its row groups."""
+    """It lacks the row groups."""
+    bare_footer: Struct | None
+    """If there are times of day, a footer that calls them plain numbers."""
     groups: Sequence[tuple[int, Sequence[Chunk]]]
     """The rows and the chunks of each."""
     skip: int = 0
     """The rows at the start that belong to the piece before."""
 
-    def decode(self, parts: Sequence[Part], label: str) -> list[pl.Series]:
+    def decode(self, footer: Struct, parts: Sequence[Part], label: str) -> list[pl.Series]:
         content: list[Part] = [MAGIC]
         groups, at = [], len(MAGIC)
         for rows, chunks in self.groups:
@@ -55,7 +61,7 @@ class Band(NamedTuple):
                 at += size
             sizes = {GroupField.BYTES: (I64, at), GroupField.ROWS: (I64, rows)}
             groups.append({GroupField.CHUNKS: (LIST, Items(STRUCT, placed)), **sizes})
-        content.append(ending(self.footer, groups, sum(rows for rows, _ in self.groups)))
+        content.append(ending(footer, groups, sum(rows for rows, _ in self.groups)))
         try:
             return pl.read_parquet(bytes(read(content)), parallel="none").get_columns()
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
@@ -67,7 +73,7 @@ class Outline(Piece):
     """A file without its rows. A brewer finds its columns, since Polars would take the coordinator long to import."""
 
     label: str
-    width: int
+    conversions: Sequence[Conversion | None]
 
     def batches(self, work: Work) -> Iterator[Batch]:
         """Each column's kind and UTC offset, or None if the file gives it no type."""
@@ -80,9 +86,12 @@ class Outline(Piece):
             dtypes = pl.read_parquet_schema(bytes(read(self.parts)))
         except (ValueError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise damaged(error, Place(self.label)) from None
-        if not 0 < len(dtypes) == self.width:
+        if not 0 < len(dtypes) == len(self.conversions):
             raise damaged("its columns have no names, or share them", Place(self.label))
-        return dtypes
+        return {
+            name: convert(pl.Series(dtype=dtype), conversion).dtype if conversion else dtype
+            for (name, dtype), conversion in zip(dtypes.items(), self.conversions, strict=True)
+        }
 
 
 @keyword_record
@@ -96,7 +105,7 @@ class ParquetRows(Piece):
     def batches(self, work: Work) -> Iterator[Batch]:
         work.counts["read"] += self.rows
         columns = self.columns()
-        slots = {name: Slot(type, partial(_converted, columns[name], type)) for name, type in self.types.items()}
+        slots = {name: Slot(type, partial(self._typed, name, columns[name])) for name, type in self.types.items()}
         yield work.number(Batch(slots, self.rows))
 
     def columns(self) -> dict[str, Callable[[], pl.Series]]:
@@ -104,11 +113,18 @@ class ParquetRows(Piece):
         label = self.segments[0].label
 
         @cache
-        def decoded(band: int) -> list[pl.Series]:
-            return self.bands[band].decode(self.parts, label)
+        def decoded(index: int, is_bare: bool) -> list[pl.Series]:
+            band = self.bands[index]
+            return band.decode((is_bare and band.bare_footer) or band.footer, self.parts, label)
 
-        def column(band: int, place: int) -> pl.Series:
-            values = decoded(band)[place].slice(self.bands[band].skip, self.rows)
+        def column(index: int, place: int) -> pl.Series:
+            band, values = self.bands[index], decoded(index, False)[place]
+            try:
+                if band.bare_footer and _has_lost_times(values, decoded(index, True)[place]):
+                    raise ValueError("a time of day is negative, or 24 hours or more")
+                values = convert(values.slice(band.skip, self.rows), band.conversions[place])
+            except ValueError as error:
+                raise DataError(str(error), Place(label, column=band.names[place]), _DROP) from None
             if len(values) != self.rows:
                 raise damaged("a column has too few rows", Place(label))
             return values
@@ -119,11 +135,31 @@ class ParquetRows(Piece):
             for place, name in enumerate(band.names)
         }
 
+    def _typed(self, name: str, column: Callable[[], pl.Series]) -> pl.Series:
+        values, (label, first_row, *_) = column(), self.segments[0]
+        for leaf in leaves(values):
+            if (index := first_outside_calendar(leaf)) is not None:
+                row = None if values.dtype.is_nested() else first_row + index
+                message = f"a date or timestamp is infinite, or out of the range of {leaf.dtype}"
+                raise DataError(message, Place(label, row, column=name, unit="row"), _DROP)
+        return casts.from_polars(values).cast(self.types[name].dtype)
+
+
+@keyword_record
+class FarTimestamps(ParquetRows):
+    """A search of the INT96 columns in `types` for years that nanoseconds cannot reach."""
+
+    def batches(self, work: Work) -> Iterator[Batch]:
+        columns = self.columns()
+        work.reach = Reach(findings=[name for name in self.types if columns[name]().to_physical().max() == INT64_MAX])
+        return iter(())
+
 
 def damaged(why: object, place: Place) -> DataError:
     return DataError(f"cannot read as Parquet: {str(why).strip().splitlines()[0]}", place)
 
 
-def _converted(column: Callable[[], pl.Series], type: Type) -> pl.Series:
-    # Polars would take a name such as `^a$` for a pattern.
-    return casts.from_polars(column()).cast(type.dtype)
+def _has_lost_times(values: pl.Series, numbers: pl.Series) -> bool:
+    """Polars gives null for a time that lies outside the day."""
+    pairs = zip(leaves(values), leaves(numbers), strict=True)
+    return any(leaf.dtype == pl.Time and leaf.null_count() > bare.null_count() for leaf, bare in pairs)

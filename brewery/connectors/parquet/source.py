@@ -14,11 +14,11 @@ from brewery.connectors.files.inputs import Input
 from brewery.connectors.files.source import FileReader, FileSource, require_same_columns
 from brewery.connectors.files.spool import Spool
 from brewery.connectors.parquet.file import ParquetFile
-from brewery.connectors.parquet.pieces import ParquetRows
+from brewery.connectors.parquet.pieces import FarTimestamps, ParquetRows
 from brewery.errors import DataError, Place
 from brewery.lazy import pl
 from brewery.piece import BATCH_BYTES, Part
-from brewery.schema import STR, Column, Kind, Sample, Type
+from brewery.schema import DATETIME, STR, Column, Kind, Sample, Type
 
 _SAMPLE_ROWS = 5000
 
@@ -39,6 +39,10 @@ class ParquetReader(FileReader):
         self.size_bytes = sum(file.weight for file in files)  # Plans budget memory by it, so it is not the stored size.
 
     def survey(self, brew: Brew) -> None:
+        if any(file.int96_columns for file in self._files):
+            far = {name for reach in brew(self._searches()) for name in reach.findings}
+            for file in self._files:
+                file.expect_far_timestamps(far)
         unlike: dict[Part, ParquetFile] = {}
         for file in self._files:
             unlike.setdefault(file.outline.parts[0], file)
@@ -56,6 +60,15 @@ class ParquetReader(FileReader):
     def pieces(self, chunk_bytes: int) -> Iterator[ParquetRows]:
         for file in self._files:
             yield from file.pieces(chunk_bytes, self._types)
+
+    def _searches(self) -> Iterator[FarTimestamps]:
+        """INT96 holds any year to the nanosecond, and no type here does, so only the values can settle the unit."""
+        for file in self._files:
+            if types := dict.fromkeys(file.int96_columns, DATETIME):
+                for each in file.pieces(BATCH_BYTES, {}):
+                    yield FarTimestamps(
+                        parts=each.parts, segments=each.segments, rows=each.rows, bands=each.bands, types=types
+                    )
 
     def _first_values(self, name: str) -> list[str]:
         values = chain.from_iterable(columns[name]().alias("").head(_SAMPLE_ROWS) for columns in self._first_columns)

@@ -122,13 +122,14 @@ def test_east_asian_dates(convert, built_in, number, text):
 def by_hand(sheet, job):
     """A workbook with this XML below the header."""
 
-    def make(rows):
+    def make(rows, calculated=False):
         conversion = sheet([["a", "b"]])
         with zipfile.ZipFile(job.path / "in.xlsx") as old:
             parts = {name: old.read(name) for name in old.namelist()}
         with zipfile.ZipFile(job.path / "in.xlsx", "w") as new:
             for name, data in parts.items():
-                new.writestr(name, data.replace(b"</sheetData>", rows.encode() + b"</sheetData>"))
+                kept = data.replace(b' fullCalcOnLoad="1"', b"") if calculated else data
+                new.writestr(name, kept.replace(b"</sheetData>", rows.encode() + b"</sheetData>"))
         return conversion
 
     return make
@@ -185,3 +186,33 @@ def test_a_missing_library_names_the_extra(sheet, monkeypatch):
     job = sheet([["a"]])
     monkeypatch.setitem(sys.modules, "openpyxl.reader.excel", None)
     assert "brewery-etl[excel]" in job.error()
+
+
+@pytest.mark.parametrize("mode", ["auto", "manual"])
+@pytest.mark.parametrize("cell", ["A1", "A2"])
+def test_the_zero_that_stands_in_for_a_result_is_refused(convert, mode, cell):
+    job = convert("in.xlsx")
+    with xlsxwriter.Workbook(job.path / "in.xlsx") as book:
+        book.set_calc_mode(mode)
+        page = book.add_worksheet()
+        page.write_column("A1", ["n", 0, 0])
+        page.write_formula(cell, "=1+1")
+    assert f"the formula in cell {cell} was never calculated" in job.error()
+
+
+@pytest.mark.parametrize("kind", ["n", "str", "b", "e", "inlineStr"])
+def test_a_formula_of_any_kind_needs_a_result(by_hand, kind):
+    assert "A2 was never calculated" in by_hand(f'<row><c t="{kind}"><f>x</f></c></row>').error()
+
+
+def test_a_calculated_formula_may_give_zero_or_nothing(by_hand):
+    job = by_hand('<row><c><f>x</f><v>0</v></c><c t="str"><f>x</f><v></v></c></row>', calculated=True)
+    assert job.text() == "a,b\n0,\n"
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [("_xD83D__xDE00_", "😀"), ("caf_x00e9_", "café"), ("_x005F_x0041_", "_x0041_"), ("_xD83D_", "_xD83D_")],
+)
+def test_escapes(by_hand, written, meant):
+    assert by_hand(f'<row><c t="inlineStr"><is><t>{written}</t></is></c></row>').text() == f"a,b\n{meant},\n"
