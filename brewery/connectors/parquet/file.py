@@ -82,7 +82,7 @@ class ParquetFile:
         return [] if has_arrow_schema(self._footer) else names
 
     def expect_far_timestamps(self, names: Collection[str]) -> None:
-        """Settle how columns are decoded. The INT96 ones with these names are read in microseconds, to reach further."""
+        """Settle how columns are decoded. The named INT96 ones are read in microseconds, to reach further."""
         with self._reading():
             timedeltas, far = timedelta_columns(self._footer), set(names).intersection(self.int96_columns)
             self._conversions = [
