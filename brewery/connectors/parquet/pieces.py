@@ -139,7 +139,7 @@ class ParquetRows(Piece):
         values, (label, first_row, *_) = column(), self.segments[0]
         for leaf in leaves(values):
             if (index := first_outside_calendar(leaf)) is not None:
-                row = None if values.dtype.is_nested() else first_row + index
+                row = None if values.dtype.is_nested() else (first_row or 1) + index
                 message = f"a date or timestamp is infinite, or out of the range of {leaf.dtype}"
                 raise DataError(message, Place(label, row, column=name, unit="row"), _DROP)
         return casts.from_polars(values).cast(self.types[name].dtype)
