@@ -52,6 +52,7 @@ _TARGETS = {
     "character varying": Target("text"),
     "character": Target("text", changes=" $"),
     **dict.fromkeys(("object", "float_vector"), Target("json")),
+    **dict.fromkeys(("geo_point", "geo_shape"), Target("any")),
 }
 _HERE = "table_schema = :schema AND table_name = :name"
 
@@ -125,19 +126,28 @@ class Cratedb(Database):
 
     def definition(self, table: str) -> Definition | None:
         names = self.catalog_names(table)
-        columns = f"""SELECT column_name, data_type, character_maximum_length, numeric_precision, numeric_scale
-            FROM information_schema.columns WHERE {_HERE} ORDER BY ordinal_position"""
-        types = {
-            name: type
-            + (f"({digits},{scale or 0})" if type == "numeric" and digits else f"({length})" if length else "")
-            for name, type, length, digits, scale in self.run(columns, names).rows
-            if "['" not in name  # The members of objects are listed too.
-        }
+        types = {name: type for name, type in self.catalog_types(table).items() if "['" not in name}
         if not types:
             return None
+        if "numeric" in types.values():  # The catalog's numeric_scale is always null.
+            for name, type in re.findall(r'(?m)^ {3}"((?:[^"]|"")+)" (NUMERIC\([\d, ]+\))', self.creation(table)):
+                types[name.replace('""', '"')] = type.lower().replace(" ", "")
+            if "numeric" in types.values():
+                raise JobError("cannot find the precision and scale of the table's numeric columns")
         key_columns = self.run(f"SELECT column_name FROM information_schema.key_column_usage WHERE {_HERE}", names).rows
         key = frozenset(name for (name,) in key_columns if name in types)
         return Definition(types, [key] if key else [])
+
+    def catalog_types(self, table: str) -> dict[str, str]:
+        """The type of each column, and of each member of an object, which is named as in `a['b']`."""
+        columns = f"""SELECT column_name, data_type, character_maximum_length
+            FROM information_schema.columns WHERE {_HERE} ORDER BY ordinal_position"""
+        rows = self.run(columns, self.catalog_names(table)).rows
+        return {name: f"{type}({length})" if length else type for name, type, length in rows}
+
+    def creation(self, table: str) -> str:
+        """The statement that would create the table."""
+        return str(self.execute(f"SHOW CREATE TABLE {self.quote_table(table)}").rows[0][0])
 
     def column_type(self, type: Type, key_size: int) -> str:
         holds = holds_of(type)
@@ -146,7 +156,11 @@ class Cratedb(Database):
         return f"numeric{decimal_size(type)}" if holds == "decimal" else _COLUMN_TYPES.get(holds, "text")
 
     def target(self, column_type: str) -> Target:
-        return Target("json") if column_type.endswith("_array") else target_of(column_type, _TARGETS)
+        if size := re.fullmatch(r"numeric\((\d+),(\d+)\)", column_type):
+            # CrateDB rounds a number that has too many digits before the point, where others refuse it.
+            too_long = rf"^\s*[+-]?0*[1-9][0-9]{{{int(size[1]) - int(size[2])}}}|[eE]\+?[0-9]"
+            return Target("decimal", scale=int(size[2]), changes=too_long)
+        return Target("json") if "_array" in column_type else target_of(column_type, _TARGETS)
 
     def bulk(self, statement: str, arguments: bytes) -> list[dict[str, Any]]:
         """Run a statement for each of some JSON arrays, and return their results. The caller reports errors."""

@@ -13,7 +13,7 @@ import msgpack
 
 from brewery.connectors.base import Load
 from brewery.connectors.cratedb.database import Cratedb
-from brewery.connectors.sql.encoders import BulkArguments
+from brewery.connectors.cratedb.nested import Arguments, changed_values
 from brewery.connectors.sql.loading import on_conflict
 from brewery.connectors.sql.writer import SpoolingWriter
 from brewery.errors import BreweryError, DataError, OutsideError, shorten
@@ -24,11 +24,29 @@ _DIRECTLY = "With load.atomic set to false, rows go straight into the table."
 
 
 class _BulkWriter(SpoolingWriter[Cratedb]):
-    encoder_class = BulkArguments
+    encoder_class = Arguments
 
     def _lock(self) -> None:
         """CrateDB has no locks."""
         self._database.close()  # The connection may have been dropped as idle by now.
+
+    def _had_rows(self) -> bool:
+        if self._plan.definition:  # A query does not see the newest rows until then.
+            self._database.execute(f"REFRESH TABLE {self._table}")
+        return super()._had_rows()
+
+    def _check_nested_values(self) -> None:
+        nested = {index: fit.column for index, fit in enumerate(self._plan.fits) if fit.target.holds == "json"}
+        if not nested:
+            return
+        types = self._database.catalog_types(self._load.table)
+        runs = (arguments for data, _ in self._spooled() for _, arguments in msgpack.unpackb(data))
+        for number, row in enumerate((row for run in runs for row in json.loads(b"[%b]" % run)), 1):
+            for index, column in nested.items():
+                for path, value in changed_values(row[index], column, types):
+                    found = f"{shorten(json.dumps(value))}, in row {number:,} of the load,"
+                    message = f"{found} would not be stored as it is: {path} is of type {types[path]}"
+                    raise DataError(message, self._place._replace(column=column), "Change the value or the column.")
 
     def _send(self, table: str, batches: Iterator[tuple[bytes, int]]) -> None:
         markers = ", ".join("?" * len(self._plan.fits))
@@ -62,6 +80,7 @@ class DirectWriter(_BulkWriter):
     """Writes each row once, and says after a failure which were written."""
 
     def _fill(self, batches: Iterator[tuple[bytes, int]]) -> None:
+        self._check_nested_values()
         if not self._plan.definition:
             self._database.execute(f"CREATE TABLE IF NOT EXISTS {self._table} ({self._plan.layout})")
             self._look_again()
@@ -98,6 +117,7 @@ class StagingWriter(_BulkWriter):
 
     def _fill(self, batches: Iterator[tuple[bytes, int]]) -> None:
         database = self._database
+        self._check_nested_values()
         self._is_staged = True
         if self._plan.definition:
             self._copy_definition()
@@ -114,14 +134,14 @@ class StagingWriter(_BulkWriter):
             database.execute(f"ALTER TABLE {self._stage} RESET (number_of_replicas, refresh_interval)")
 
     def _copy_definition(self) -> None:
-        ((creation,),) = self._database.execute(f"SHOW CREATE TABLE {self._table}").rows
+        creation = self._database.creation(self._load.table)
         head = re.match(r'\s*CREATE TABLE (IF NOT EXISTS )?"([^"]|"")+"\."([^"]|"")+"', creation)
         if not head:
             raise OutsideError("cannot copy the table's definition", self._place, _DIRECTLY)
         try:
             self._database.execute(f"CREATE TABLE {self._stage}{creation[head.end() :]}")
         except OutsideError as error:
-            error.hint = f"That was a table in which to prove the rows. {_DIRECTLY}"
+            error.hint = f"Staging the rows needs DDL, DML and DQL on the schema. {_DIRECTLY}"
             raise
 
     def _prepare_for_table(self) -> None:
@@ -141,13 +161,11 @@ class StagingWriter(_BulkWriter):
             ).rows:
                 self._database.execute(f"{state} {privilege} ON TABLE {self._stage} TO {self._database.quote(grantee)}")
         except OutsideError as error:
-            error.hint = f"The table's privileges must be copied to the one that replaces it. {_DIRECTLY}"
+            error.hint = f"The table's privileges must be copied to its replacement, which needs AL. {_DIRECTLY}"
             raise
 
     def _check_keys_are_new(self, key: list[str]) -> None:
-        """INSERT ... SELECT would skip such rows, and write the others."""
-        if not set(key) <= set(self._plan.columns):
-            return
+        """INSERT ... SELECT would skip such rows, and write the others. The stage has generated keys too."""
         self._database.execute(f"REFRESH TABLE {self._table}")
         names = list(map(self._database.quote, key))
         same = " AND ".join(f"a.{name} = b.{name}" for name in names)

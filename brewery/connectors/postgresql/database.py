@@ -114,7 +114,10 @@ class Postgresql(Database):
             self.driver = psycopg.connect(_conninfo(login), autocommit=True, cursor_factory=psycopg.ClientCursor)
         try:
             if self.driver.info.parameter_status("crate_version"):
-                hint = "Use `type: cratedb`, with its HTTP port, which is usually 4200."
+                hint = (
+                    f"Write `type: cratedb`, and in `connection` write `host: {login.host}` and `port: 4200` (its HTTP "
+                    "port) in place of any `url`. Keep `user` and `password`. Name any schema in `schema`."
+                )
                 raise JobError("this server is CrateDB, which has no COPY and no transactions", Place(self.label), hint)
             lock_ms = f"{max(login.timeout_s * 1000, 1):.0f}"
             self._set(standard_conforming_strings="on", lock_timeout=lock_ms, idle_in_transaction_session_timeout="0")

@@ -32,9 +32,11 @@ TYPE_IDS = {
     "object": 12,
     "timestamp without time zone": 15,
     "numeric": 22,
+    "geo_point": 13,
+    "integer_array": 100,
 }
 BITS = {"smallint": 16, "integer": 32, "bigint": 64}
-COLUMN = rf"({NAME}) ({'|'.join(TYPE_IDS)})(?:\((\d+)(?:, ?(\d+))?\))?( NOT NULL)?( PRIMARY KEY)?"
+COLUMN = rf"({NAME}) ({'|'.join(sorted(TYPE_IDS, reverse=True))})(?:\((\d+)(?:, ?(\d+))?\))?( NOT NULL)?( PRIMARY KEY)?"
 UPSERT = rf"(?: ON CONFLICT \(({NAMES})\) DO (?:NOTHING|UPDATE SET ((?:{NAME} = excluded\.{NAME}(?:, )?)+)))?"
 
 
@@ -67,6 +69,10 @@ class Column:
     scale: int | None
     required: bool
 
+    def spelled(self):
+        size = f"({self.size}, {self.scale})" if self.type == "numeric" else f"({self.size})" if self.size else ""
+        return re.sub(r"(\w+)_ARRAY", r"ARRAY(\1)", self.type.upper()) + size + " NOT NULL" * self.required
+
     def store(self, value):
         if value is None:
             require(not self.required, 4000, "the value must not be null")
@@ -87,7 +93,14 @@ class Column:
                 return int(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1000)
             return int(value * 1000) if isinstance(value, float) else value
         if self.type == "numeric":
-            return str(Decimal(str(value)).quantize(Decimal(1).scaleb(-self.scale), ROUND_HALF_UP, Context(self.size)))
+            rounded = Context(self.size, ROUND_HALF_UP).create_decimal(str(value))
+            return str(rounded.quantize(Decimal(1).scaleb(-self.scale), ROUND_HALF_UP, Context(99)))
+        if self.type == "geo_point":
+            point = re.findall(r"POINT ?\((\S+) (\S+)\)", value)[:1] if isinstance(value, str) else [value]
+            ((x, y),) = point
+            return json.dumps([float(x), float(y)])
+        if self.type == "integer_array":
+            return json.dumps([item and int(item) for item in value])
         if self.type in ("text", "varchar"):
             require(len(str(value).encode()) <= 32766, 4000, "Document contains at least one immense term")
             require(len(str(value).rstrip(" ")) <= (self.size or 32766), 4000, "too long for the text type")
@@ -99,7 +112,6 @@ class Column:
 
 @dataclass
 class Table:
-    layout: str
     columns: dict
     key: list
     settings: dict
@@ -187,6 +199,8 @@ class FakeCratedb:
             require(if_missing, 4093, f"RelationAlreadyExists[Relation '{name}' already exists.]")
             return
         require(not re.search(r'[\\/*?"<>|\s,#.]', path[1]), 4002, f"InvalidRelationName[{name}]")
+        layout = layout.strip().replace(",\n   ", ", ")
+        layout = re.sub(r"(?i)\barray\((\w+)\)", r"\1_array", layout)
         found = re.fullmatch(rf"(?is)((?:{COLUMN}(?:, )?)+?)(?:PRIMARY KEY \((?P<key>{NAMES})\))?", layout)
         require(found, 4000, f"SQLParseException[cannot read the columns {layout!r}]")
         columns, key = {}, unquote_all(found["key"])
@@ -196,7 +210,7 @@ class FakeCratedb:
             require(size or type != "numeric", 4000, "NUMERIC storage is only supported with precision and scale")
             key += [column] * bool(is_key)
             columns[column] = Column(type, int(size or 0) or None, int(scale or 0), bool(required) or column in key)
-        self.tables[path] = Table(layout, columns, key, dict(re.findall(r"(\w+) = ([^,]+)", settings or "")))
+        self.tables[path] = Table(columns, key, dict(re.findall(r"(\w+) = ([^,]+)", settings or "")))
         self._refresh(path)
 
     def _drop(self, if_exists, name):
@@ -207,7 +221,10 @@ class FakeCratedb:
     def _show(self, name):
         table = self.tables[path := self._path(name)]
         settings = ", ".join(f"{key} = {value}" for key, value in {"codec": "'default'", **table.settings}.items())
-        text = f"CREATE TABLE IF NOT EXISTS {_spelled(path)} ({table.layout})\nWITH ({settings})"
+        lines = [f"{quote(name)} {column.spelled()}" for name, column in table.columns.items()]
+        lines += [f"PRIMARY KEY ({', '.join(map(quote, table.key))})"] if table.key else []
+        layout = "\n   " + ",\n   ".join(lines) + "\n"
+        text = f"CREATE TABLE IF NOT EXISTS {_spelled(path)} ({layout})\nWITH ({settings})"
         return {"cols": [f"SHOW CREATE TABLE {'.'.join(path)}"], "col_types": [4], "rows": [[text]], "rowcount": 1}
 
     def _reset(self, name, settings):
@@ -290,9 +307,11 @@ class FakeCratedb:
 
     def _insert_select(self, name, names, selected, source, conflict, updates):
         insert, written = self._inserter(name, names, conflict, updates), 0
+        columns = self.tables[self._path(source)].columns
+        is_json = [columns[name].type in ("geo_point", "integer_array") for name in unquote_all(selected)]
         for row in self._sqlite.execute(f"SELECT {selected} FROM {_spelled(self._path(source))}").fetchall():
             with suppress(Refusal):  # Bad rows are skipped without a word.
-                written += insert(row)
+                written += insert([json.loads(x) if x and parse else x for x, parse in zip(row, is_json, strict=True)])
         return _counted(written)
 
     def _select(self, query, arguments):
@@ -307,7 +326,14 @@ class FakeCratedb:
         except sqlite3.Error as error:
             raise Refusal(4041 if "no such table" in str(error) else 4000, f"SQLParseException[{error}]") from None
         ids = [int(type[4:]) if re.fullmatch(r"BLOB\d+", type) else 4 for type in declared]
-        shown = {3: bool, 12: json.loads, 22: float, 6: lambda x: x if x - x == 0 else json.dumps(x)}
+        shown = {
+            3: bool,
+            12: json.loads,
+            13: json.loads,
+            100: json.loads,
+            22: float,
+            6: lambda x: x if x - x == 0 else json.dumps(x),
+        }
         rows = [
             [shown[id](x) if id in shown and x is not None else x for id, x in zip(ids, row, strict=True)]
             for row in rows
@@ -318,7 +344,7 @@ class FakeCratedb:
         columns, keys, privileges = [], [], []
         for path, table in self.tables.items():
             for position, (name, column) in enumerate(table.columns.items()):
-                sizes = (None, column.size, column.scale) if column.type == "numeric" else (column.size, None, None)
+                sizes = (None, column.size, None) if column.type == "numeric" else (column.size, None, None)
                 columns.append((*path, name, column.type.replace("varchar", "text"), position, *sizes))
             keys += [(*path, name) for name in table.key]
             privileges += [("TABLE", ".".join(path), *privilege) for privilege in table.privileges]

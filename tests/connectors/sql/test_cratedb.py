@@ -1,8 +1,10 @@
 """What CrateDB's lack of transactions calls for. These need the fake, in which they cause faults."""
 
+import random
+
 import pytest
 
-from brewery.errors import DataError, OutsideError
+from brewery.errors import BreweryError, DataError, OutsideError
 from tests.connectors.sql.fake_cratedb import Refusal
 
 pytestmark = pytest.mark.parametrize("table", ["cratedb"], indirect=True)
@@ -96,3 +98,30 @@ def test_infinity_and_long_decimals(table):
     table.create("x double precision, n numeric(30,2)")
     table.load("x,n\n-inf,1234567890123456789012345678.91\n")
     assert table.read() == "x,n\n-inf,1234567890123456789012345678.91\n"
+
+
+@pytest.mark.parametrize(
+    ("type", "value"), [("numeric(6,2)", "1.005"), ("numeric(6,2)", "123456.78"), ("array(integer)", "[1.9]")]
+)
+def test_a_value_that_would_be_changed_is_refused(table, type, value):
+    table.create(f"v {type}")
+    with pytest.raises(BreweryError, match="would not be stored as it is"):
+        table.load(f"v\n{value}\n")
+    assert table.rows() == []
+
+
+def test_a_point_may_be_wkt(table):
+    table.create("p geo_point")
+    table.load("p\nPOINT (9.5 47.25)\n")
+    assert table.read() == 'p\n"[9.5, 47.25]"\n'
+
+
+def test_values_come_back_from_the_fake_through_csv(table):
+    rng = random.Random(0)
+    table.create("id bigint, n numeric(12,2), p geo_point, a array(integer)")
+    csv = "id,n,p,a\n"
+    for id in range(50):
+        point = [rng.uniform(-180, 180), rng.uniform(-90, 90)]
+        csv += f'{id},{rng.randrange(10**10)}.{rng.randrange(100):02},"{point}","{rng.sample(range(99), 2)}"\n'
+    table.load(csv)
+    assert table.read("SELECT * FROM $t ORDER BY id") == csv
