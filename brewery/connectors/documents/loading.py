@@ -7,22 +7,24 @@ deletes what it wrote. Whatever stays is accounted for row by row.
 
 from __future__ import annotations
 
+import re
 import struct
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
 
-from brewery.connectors.base import Load, Writer
+from brewery.connectors.base import Load, ParsedAs, Writer
 from brewery.errors import BreweryError
 from brewery.ops.emit import Encoder
 from brewery.scratch import disk_file, scratch_failed
 
 REQUEST_ROWS = 10_000
 REQUEST_BYTES = 8 << 20
-STAGING_MARK = "-brewery-"
+STAGING_MARK = "_brewery_"
+"""It has no hyphen, or the copy of `logs` would match Elasticsearch's own template for `logs-*-*`."""
 _SIZE = struct.Struct("<Q")
 _SHOWN_SPANS = 20
 
@@ -42,10 +44,14 @@ class Target(ABC):
     label: str
     encoder: Encoder
     notes: list[str]
+    parses: Mapping[str, ParsedAs] = {}
     lanes = 1
     """How many requests may be under way at once."""
     was_created = False
     """Readers can see a new index or collection, whether or not it holds rows."""
+
+    @abstractmethod
+    def has_documents(self) -> bool: ...
 
     @abstractmethod
     def begin(self) -> None:
@@ -80,6 +86,7 @@ class DocumentWriter(Writer):
     def __init__(self, target: Target, load: Load) -> None:
         self.encoder = target.encoder
         self.notes = target.notes
+        self.parses = target.parses
         self._target = target
         self._mode = load.mode
         self._spool = _Spool() if load.atomic and load.mode != "replace" else None
@@ -96,6 +103,9 @@ class DocumentWriter(Writer):
             self._spool.add(data)
         else:
             self._send([bytes(data)])
+
+    def replaces_rows(self) -> bool:
+        return self._mode == "replace" and self._target.has_documents()
 
     def prepare(self) -> None:
         try:
@@ -194,8 +204,8 @@ def staging_name(name: str) -> str:
 
 
 def is_staging(candidate: str, name: str) -> bool:
-    token = candidate.removeprefix(name + STAGING_MARK)
-    return token != candidate and len(token) == 12 and not token.strip("0123456789abcdef")
+    """Stores may still hold copies that were named with hyphens."""
+    return bool(re.fullmatch(re.escape(name) + "[-_]brewery[-_][0-9a-f]{12}", candidate))
 
 
 class _Rows:

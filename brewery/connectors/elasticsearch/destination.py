@@ -14,14 +14,15 @@ from brewery.connectors.documents.loading import DocumentWriter, Outcome, Target
 from brewery.connectors.elasticsearch.bulk import CONFLICT, send_bulk
 from brewery.connectors.elasticsearch.client import Client, ElasticConnection, RequestFailed, path_of
 from brewery.connectors.elasticsearch.encoder import ROW_END, BulkEncoder
-from brewery.connectors.elasticsearch.keys import KeyFinder
-from brewery.connectors.elasticsearch.mapping import PLAIN_TYPES, fields_of, lacking_fields
-from brewery.connectors.elasticsearch.search import describe_indexes, require_whole
+from brewery.connectors.elasticsearch.fitting import reads_iso
+from brewery.connectors.elasticsearch.keys import KeyFinder, with_routing
+from brewery.connectors.elasticsearch.mapping import PLAIN_TYPES, lacking_fields, unstored_fields, value_fields
+from brewery.connectors.elasticsearch.search import describe_indexes, most_hits, require_whole, search
 from brewery.connectors.elasticsearch.staging import Staging, definition_for, only_index, written_index
 from brewery.connectors.files.writer import require_distinct_names
 from brewery.connectors.json.encoder import json_columns
 from brewery.errors import BreweryError, JobError, Place
-from brewery.schema import Schema
+from brewery.schema import STR, Schema
 
 _FORBIDDEN = '\\/*?"<>|, #:'
 _MAX_NAME_BYTES = 230  # The server's 255, less the end of a staging name.
@@ -74,7 +75,7 @@ class _Index(Target):
         self._indexes = describe_indexes(client, self.label)
         self._staging: Staging | None = None
         self._finder: KeyFinder | None = None
-        self._has_begun = False
+        self._has_begun = self._is_routed = False
         if self._indexes and self._mode != "append":
             only_index(self._indexes, self.label, self._mode)
         self._definition = definition_for(client, self._indexes)
@@ -84,11 +85,17 @@ class _Index(Target):
         self._schema = schema
         self._key = key_columns(schema, load.key if self._mode == "upsert" else (), self.label)
         self._require_names()
-        fields = fields_of(self._definition["mappings"])
-        types = {name: type for name, field in fields.items() if (type := PLAIN_TYPES.get(field.get("type", "")))}
-        self.encoder = BulkEncoder(
-            label=self.label, key=self._key, field_types=types, as_json=json_columns(schema), paths=self._paths()
-        )
+        fields = value_fields(self._definition["mappings"])
+        if self._key and self._indexes:
+            self._require_stored()
+        as_json = json_columns(schema)
+        texts = {name: fields.get(name, {}) for name in schema if schema[name].type == STR and name not in as_json}
+        self.parses = {
+            name: "time" if reads_iso(field) else "number"
+            for name, field in texts.items()
+            if reads_iso(field) or PLAIN_TYPES.get(field.get("type", ""), STR).is_number
+        }
+        self.encoder = BulkEncoder(label=self.label, key=self._key, fields=fields, as_json=as_json, paths=self._paths())
         if self._needs_finder() and fields.keys() >= set(self._key):
             KeyFinder(client, self._key, self._indexes)
 
@@ -100,6 +107,28 @@ class _Index(Target):
         if self._key and ID in self._schema and self._key != (ID,):
             message = "a column named _id says which document a row is, so it must be the whole key"
             raise JobError(message, Place(self.label), "Set `key: _id`, or rename or drop that column.")
+
+    def _require_stored(self) -> None:
+        for name in unstored_fields(self._definition["mappings"]):
+            if name in self._key or not (name in self._schema or parent_among(name, self._schema)):
+                message = "an upsert would erase or miss this field, which the mapping leaves out of _source"
+                hint = "Load it as a column that is not the key, or use mode replace."
+                raise JobError(message, Place(self.label, column=name), hint)
+
+    def has_documents(self) -> bool:
+        if not self._indexes:
+            return False
+        require_whole(self._client.call("POST", path_of(self.label, "/_refresh")), self.label)
+        return bool(self._client.call("GET", path_of(self.label, "/_count"))["count"])
+
+    def _has_routed_documents(self) -> bool:
+        """With one shard and no routing required, an id alone finds its document."""
+        is_sharded = int(self._definition["settings"].get("index.number_of_shards", 1)) > 1
+        if not (is_sharded or self._definition["mappings"].get("_routing", {}).get("required")):
+            return False
+        require_whole(self._client.call("POST", path_of(self.label, "/_refresh")), self.label)
+        body = {"query": {"exists": {"field": "_routing"}}, "size": 1, "_source": False}
+        return bool(search(self._client, self.label, body)["hits"]["hits"])
 
     def _paths(self) -> frozenset[str]:
         """A document can hold `a.b` both as one name and as a path, so an upsert must spell it as the index does."""
@@ -124,8 +153,14 @@ class _Index(Target):
         elif not self._indexes:
             self._indexes = describe_indexes(self._client, self.label)  # Another run may have made it meanwhile.
             if not self._indexes:
-                self._create()
-                self.was_created = True
+                try:
+                    self._create()
+                    self.was_created = True
+                except RequestFailed as error:
+                    if "already exists" not in str(error):
+                        raise
+        elif self._key == (ID,):
+            self._is_routed = self._has_routed_documents()
 
         # The mapping is read back, since the server's templates may have added to it.
         mapping = written_index(describe_indexes(self._client, self._into), self.label)["mappings"]
@@ -150,6 +185,7 @@ class _Index(Target):
         if self._mode == "upsert":
             try:
                 rows = self._finder.redirect(rows) if self._finder else rows
+                rows = with_routing(self._client, rows, most_hits(self._indexes)) if self._is_routed else rows
             except BreweryError as error:
                 return Outcome(error=error)
             return send_bulk(self._client, self._into, rows, first, ordered=True)

@@ -5,18 +5,21 @@ from __future__ import annotations
 import json
 import secrets
 from base64 import urlsafe_b64encode
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
 from brewery import casts
 from brewery.connectors.documents.columns import ID, FieldPath, map_leaves, nested, require_values
+from brewery.connectors.elasticsearch.fitting import changed_by
+from brewery.connectors.elasticsearch.mapping import DATES, PLAIN_TYPES, Json
 from brewery.connectors.json.encoder import json_lines
 from brewery.errors import Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.emit import Encoder
 from brewery.record import keyword_record
-from brewery.schema import FLOAT, INT, Type
+from brewery.schema import FLOAT, INT, STR, Type
 
 if TYPE_CHECKING:
     from brewery.ops.batch import Batch
@@ -35,7 +38,7 @@ class BulkEncoder(Encoder):
 
     label: str
     key: tuple[str, ...]
-    field_types: Mapping[str, Type]
+    fields: Mapping[str, Json]
     """What the index already takes some fields for."""
     as_json: frozenset[str]
     paths: frozenset[str]
@@ -81,32 +84,70 @@ class BulkEncoder(Encoder):
     def _fitted(self, batch: Batch, name: str) -> Batch:
         type = batch.slots[name].type
         if name in self.as_json:
-            if self.field_types.get(name) == INT:
-                self._refuse_any(name, INT, batch[name].filter(batch[name].str.contains(r"\.\d*[1-9]|\d[eE]-")))
+            self._check_json(name, batch[name])
             return batch
-        if type.kind != "other" and name not in self.field_types:
+        if type.kind != "other" and name not in self.fields:
             return batch
         values = map_leaves(batch[name], self._fit, (name,))
         return batch.with_values(name, values, type if values.dtype == type.dtype else casts.type_of(values.dtype))
+
+    def _check_json(self, name: str, texts: pl.Series) -> None:
+        """The values within arrays and objects are sent as they are written, so they are only checked."""
+        mapped = [field.get("type") for path, field in self.fields.items() if f"{path}.".startswith(f"{name}.")]
+        if not any(type in PLAIN_TYPES or type in DATES for type in mapped):
+            return
+        found: dict[str, list[str]] = defaultdict(list)
+        for text in texts.drop_nulls().unique(maintain_order=True):
+            try:
+                value = json.loads(text, parse_int=str, parse_float=str)
+            except ValueError:  # A step put other text here, which is sent as a string.
+                value = text
+            for path, leaf in _leaves(name, value):
+                found[path].append(leaf)
+        for path, leaves in found.items():
+            self._fit((path,), pl.Series(leaves))
 
     def _fit(self, path: FieldPath, values: pl.Series) -> pl.Series:
         """The server would index 1.9 as 1 in a field of whole numbers, and say nothing."""
         if values.dtype == pl.Binary:
             return values.bin.encode("base64")
         name, source = ".".join(path), casts.type_of(values.dtype)
-        target = self.field_types.get(name)
-        is_exact_number = source.kind == "other" and target == FLOAT  # The stored document keeps all its digits.
+        field = self.fields.get(name, {})
+        target = PLAIN_TYPES.get(field.get("type", ""))
+        if not values.dtype.is_nested() and not (source == FLOAT and target == INT):
+            self._refuse_any(name, field.get("type"), changed_by(field, values))
+        if field.get("type") == "unsigned_long" and source == STR:  # Half of its range lies beyond an int.
+            wide = values.cast(pl.UInt64, strict=False)
+            small = self._converted(name, values.set(wide.is_not_null(), None), source, INT)
+            return wide.fill_null(small.cast(pl.UInt64))
+        # The stored document keeps all the digits of a decimal.
+        is_exact_number = source.kind == "other" and (target == FLOAT or field.get("type") == "unsigned_long")
         if not target or is_exact_number or not casts.can_convert(source, target):
             return values
+        return self._converted(name, values, source, target)
+
+    def _converted(self, name: str, values: pl.Series, source: Type, target: Type) -> pl.Series:
         converted, bad = casts.convert(casts.from_polars(values), source, target)
         if bad is not None:
             self._refuse_any(name, target, values.filter(bad))
+        self._refuse_any(name, self.fields[name]["type"], changed_by(self.fields[name], converted))
         return converted
 
-    def _refuse_any(self, name: str, target: Type, values: pl.Series) -> None:
+    def _refuse_any(self, name: str, target: object, values: pl.Series) -> None:
         if len(values):
             message = f"the index maps this field as {target}, which cannot hold {shorten(str(values[0]))}"
             raise UnfitValue(message, Place(self.label, column=name), "Change the value in a step, or the mapping.")
+
+
+def _leaves(path: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, child in value.items():
+            yield from _leaves(f"{path}.{key}", child)
+    elif isinstance(value, list):
+        for child in value:
+            yield from _leaves(path, child)
+    elif isinstance(value, str):
+        yield path, value
 
 
 def _quoted(text: str) -> bytes:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from brewery.connectors.documents.columns import value_at
+from brewery.connectors.documents.columns import ID, value_at
 from brewery.connectors.elasticsearch.client import Client
 from brewery.connectors.elasticsearch.mapping import DATES, PLAIN_TYPES, Json, fields_of
 from brewery.connectors.elasticsearch.search import most_hits, search
@@ -47,7 +47,7 @@ class KeyFinder:
         """The field or subfield that holds whole values, and the longest that it takes."""
         subfields = {f"{name}.{sub}": each for sub, each in field.get("fields", {}).items()}
         for path, each in {name: field, **subfields}.items():
-            if each.get("type") in ("keyword", "unsigned_long", "ip", *PLAIN_TYPES, *DATES):
+            if each.get("type") in ("keyword", "ip", *PLAIN_TYPES, *DATES):
                 return path, each.get("ignore_above")
         hint = "Map it as a keyword, or make the documents' ids the key, in a column named _id."
         raise JobError("the index cannot find this key's exact values", Place(self._client.label, column=name), hint)
@@ -90,6 +90,26 @@ class KeyFinder:
         values = ", ".join(f"{name} = {value}" for name, value in zip(self._types, key, strict=True))
         message = f"several documents have {values}, so the key does not say which to change"
         return DataError(message, Place(self._client.label))
+
+
+def with_routing(client: Client, rows: Sequence[bytes], most: int) -> list[bytes]:
+    """Send each row to the shard that holds its id. Elsewhere the server would store a second document of that id."""
+    routed = []
+    for start in range(0, len(rows), most):
+        lines = [row.partition(b"\n") for row in rows[start : start + most]]
+        actions = [json.loads(action) for action, _, _ in lines]
+        details = [each for action in actions for each in action.values()]
+        query = {"ids": {"values": [each[ID] for each in details]}}
+        body = {"query": query, "_source": False, "size": most, "track_total_hits": True}
+        hits = search(client, client.label, body)["hits"]
+        routings = {hit[ID]: hit.get("_routing") for hit in hits["hits"]}
+        if hits["total"]["value"] > len(routings):
+            raise DataError("several documents have the same _id, under different routings", Place(client.label))
+        for each in details:
+            if routing := routings.get(each[ID]):
+                each["routing"] = routing
+        routed += [json.dumps(action).encode() + b"\n" + line[2] for action, line in zip(actions, lines, strict=True)]
+    return routed
 
 
 def _comparable(value: Any, type: str) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from fnmatch import fnmatchcase
 from typing import Any
 
 from brewery.lazy import pl
@@ -12,7 +13,7 @@ Json = dict[str, Any]
 
 DATES = ("date", "date_nanos")
 PLAIN_TYPES: dict[str, Type] = {
-    **dict.fromkeys(("long", "integer", "short", "byte"), INT),
+    **dict.fromkeys(("long", "integer", "short", "byte", "unsigned_long"), INT),
     **dict.fromkeys(("double", "float", "half_float", "scaled_float"), FLOAT),
     "boolean": BOOL,
 }
@@ -36,6 +37,35 @@ def fields_of(mapping: Json, prefix: str = "") -> dict[str, Json]:
     for name, field in mapping.get("properties", {}).items():
         fields |= {prefix + name: field, **fields_of(field, f"{prefix}{name}.")}
     return fields
+
+
+def value_fields(mapping: Json) -> dict[str, Json]:
+    """Every field, and each bound of a range as a field of the range's own type."""
+    fields = fields_of(mapping)
+    return fields | {
+        f"{name}.{bound}": field | {"type": field["type"].removesuffix("_range")}
+        for name, field in fields.items()
+        if field.get("type", "").endswith("_range")
+        for bound in ("gt", "gte", "lt", "lte")
+    }
+
+
+def unstored_fields(mapping: Json) -> list[str]:
+    """The fields that are indexed but left out of `_source`, from which an update rebuilds the document."""
+    source, fields = mapping.get("_source", {}), fields_of(mapping)
+    rebuilt = {target for field in fields.values() for target in field.get("copy_to", ())}
+
+    def is_stored(name: str) -> bool:
+        included, excluded = (
+            any(fnmatchcase(name, each) or fnmatchcase(name, f"{each}.*") for each in patterns)
+            for patterns in (source.get("includes") or ["*"], source.get("excludes", ()))
+        )
+        return source.get("enabled", True) and included and not excluded
+
+    leaves = (
+        name for name, field in fields.items() if field.get("type", "object") not in ("object", "nested", "alias")
+    )
+    return [name for name in leaves if name not in rebuilt and not is_stored(name)]
 
 
 def lacking_fields(mapping: Json, schema: Schema, left_out: Collection[str]) -> Json:

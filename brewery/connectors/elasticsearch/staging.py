@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from brewery.connectors.documents.loading import STAGING_MARK, is_staging, staging_name
+from brewery.connectors.documents.loading import is_staging, staging_name
 from brewery.connectors.elasticsearch.client import Client, RequestFailed, path_of
 from brewery.connectors.elasticsearch.mapping import Json
 from brewery.connectors.elasticsearch.search import describe_indexes, require_whole
@@ -58,9 +58,13 @@ def definition_for(client: Client, indexes: dict[str, Json]) -> Json:
     """The index's mappings and settings or, for a new one, those that the server's templates would give it."""
     if indexes:
         return written_index(indexes, client.label)
-    simulated = client.call("POST", "/_index_template/_simulate_index" + path_of(client.label), absent=403) or {}
-    template = simulated.get("template") or {}
+    template = _template_for(client, client.label)
     return {"mappings": template.get("mappings", {}), "settings": _flat(template.get("settings", {}))}
+
+
+def _template_for(client: Client, name: str) -> Json:
+    simulated = client.call("POST", "/_index_template/_simulate_index" + path_of(name), absent=403) or {}
+    return simulated.get("template") or {}
 
 
 class Staging:
@@ -71,10 +75,29 @@ class Staging:
         self._settings = {
             key: value for key, value in definition["settings"].items() if not key.startswith(_SET_BY_THE_SERVER)
         }
+        self._while_loading = dict(_WHILE_LOADING)
         self._may_be_live = False
 
     def create(self) -> None:
-        body = {"mappings": self._mappings, "settings": self._settings | _WHILE_LOADING}
+        """A template's aliases would show the copy to readers, so it is made with inert ones, which are removed."""
+        self._template_aliases = _template_for(self._client, self.name).get("aliases", {})
+        inert = {
+            alias: options | {"is_write_index": False, "filter": {"match_none": {}}}
+            for alias, options in self._template_aliases.items()
+        }
+        try:
+            self._put(inert)
+        except RequestFailed as error:
+            if "serverless mode" not in str(error):
+                raise
+            del self._while_loading["index.number_of_replicas"]  # Elastic Serverless manages them itself.
+            self._put(inert)
+        if inert:
+            actions = [{"remove": {"index": self.name, "alias": alias}} for alias in inert]
+            self._client.call("POST", "/_aliases", {"actions": actions}, repeatable=False)
+
+    def _put(self, aliases: Json) -> None:
+        body = {"mappings": self._mappings, "settings": self._settings | self._while_loading, "aliases": aliases}
         self._client.call("PUT", path_of(self.name), body, repeatable=False)
 
     def finish(self, rows: int) -> None:
@@ -87,12 +110,12 @@ class Staging:
         count = call("GET", path_of(self.name, "/_count"))["count"]
         if count != rows:
             raise OutsideError(f"{rows:,} rows were sent, but the server counts {count:,}", place)
-        self._restore("index.refresh_interval", "index.number_of_replicas")
+        self._restore(*self._while_loading.keys() - {"index.hidden"})
 
     def swap(self) -> list[str]:
         """Return notes for the run's summary."""
         label, notes = self._client.label, []
-        copies = self._client.call("GET", path_of(f"{label}{STAGING_MARK}*", "/_alias?expand_wildcards=all"))
+        copies = self._client.call("GET", path_of(f"{label}*brewery*", "/_alias?expand_wildcards=all"))
         # Copies that killed runs left go in the same step, so that none can be made live in between.
         doomed = {name for name in copies if is_staging(name, label) and name != self.name}
         aliases: dict[str, Json] = {label: {}}
@@ -101,11 +124,13 @@ class Staging:
             old_name, old = only_index(indexes, label, "replace")
             if old_name == label or old_name in doomed:
                 doomed.add(old_name)
-                aliases |= old["aliases"]
+                aliases |= self._template_aliases | old["aliases"]
             else:
                 actions.append({"remove": {"index": old_name, "alias": label}})
                 aliases[label] = old["aliases"][label]
                 notes.append(f"{label} was an alias of {old_name}, which is kept with its old rows")
+        else:
+            aliases |= _template_for(self._client, label).get("aliases", {})
         actions += [{"remove_index": {"index": name}} for name in sorted(doomed)]
         actions += [{"add": {"index": self.name, "alias": alias, **options}} for alias, options in aliases.items()]
         self._may_be_live = True

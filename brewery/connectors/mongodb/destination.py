@@ -18,7 +18,7 @@ from brewery.connectors.mongodb.client import MongoConnection, explain, reportin
 from brewery.connectors.mongodb.encoder import BsonEncoder
 from brewery.errors import BreweryError, DataError, JobError, OutsideError, Place
 from brewery.model import Names
-from brewery.schema import STR, Schema, require_column
+from brewery.schema import INT, STR, Schema, require_column
 
 if TYPE_CHECKING:
     from brewery.connectors.mongodb.client import Db
@@ -98,17 +98,30 @@ class _Collection(Target):
                 raise JobError("mode replace would lose this collection's search indexes", place, hint)
 
     def _encoder(self, load: MongoLoad, schema: Schema) -> BsonEncoder:
-        from bson import ObjectId
+        from bson import Binary, Int64, ObjectId
+        from bson.binary import UUID_SUBTYPE
 
         self._require_paths(schema)
         self._key = key_columns(schema, load.key if self._mode == "upsert" else (), self.label)
         sample = list(self._real.find(limit=SAMPLE_SIZE))
         held = {name: [value for each in sample if (value := value_at(each, name)) is not None] for name in schema}
         object_ids = {require_column(name, schema) for name in load.object_ids}
+        for name in self._key:  # A key of the wrong form matches nothing, so all documents have a say.
+            for forms in (["objectId"], ["binData"], ["string"], ["number", "date", "bool"]):
+                if found := self._real.find_one({name: {"$type": forms}}, [name]):
+                    held[name].append(value_at(found, name))
+        uuids, longs, as_json = set(), set(), json_columns(schema)
         for name, column in schema.items():
             if name in object_ids and column.type != STR:
                 raise JobError(f"an ObjectId is made from text, not {column.type}", Place(self.label, column=name))
             kinds = set(map(type, held[name]))
+            if column.type == INT and Int64 in kinds and int not in kinds:
+                longs.add(name)
+            if column.sample and not column.declared and name not in as_json and self._mode != "append":
+                self._require_unmixed(name, kinds)
+            has_uuids = any(isinstance(each, Binary) and each.subtype == UUID_SUBTYPE for each in held[name])
+            if column.type == STR and has_uuids and ObjectId not in kinds:
+                uuids.add(name)
             if column.type == STR and (ObjectId in kinds or (name == ID and str not in kinds)):
                 object_ids.add(name)
         for name in self._key:
@@ -117,7 +130,9 @@ class _Collection(Target):
             label=self.label,
             key=self._key,
             object_ids=frozenset(object_ids),
-            as_json=json_columns(schema),
+            uuids=frozenset(uuids),
+            longs=frozenset(longs),
+            as_json=as_json,
             truncates=load.truncate_datetimes,
         )
 
@@ -135,18 +150,29 @@ class _Collection(Target):
                 continue
             raise JobError(reason, Place(self.label, column=name), "Rename the column.")
 
+    def _require_unmixed(self, name: str, kinds: set[type]) -> None:
+        """A field of mixed types is read as text, and writing that back would make every value a string."""
+        if len(kinds) > 1 and kinds & {list, datetime}:
+            message = "the collection holds arrays or dates beside other types here, and this text would replace them"
+            hint = "Leave the column out, or cast it to str if every value is meant to be text."
+            raise JobError(message, Place(self.label, column=name), hint)
+
     def _require_comparable(self, name: str, kind: str, held: list[Any]) -> None:
         """The text `1` does not match the number 1, so every row would be added beside its old self."""
-        from bson import Decimal128, ObjectId
+        from bson import Binary, Decimal128, ObjectId
 
         place = Place(self.label, column=name)
-        families = _FAMILIES | {ObjectId: ("str",), Decimal128: ("float", "int")}
+        families = _FAMILIES | {ObjectId: ("str",), Binary: ("str",), Decimal128: ("float", "int")}
         found = [next((kinds for cls, kinds in families.items() if isinstance(value, cls)), ()) for value in held]
         if found and not any(kind in kinds for kinds in found):
             hint = f"Add a step: cast: {{mapping: {{{name}: {found[0][0]}}}}}." if found[0] else None
             raise JobError(
                 f"this key is {kind}, and would match nothing: the collection holds {held[0]!r}", place, hint
             )
+
+    def has_documents(self) -> bool:
+        with reporting(self.label):
+            return self._real.find_one({}, [ID]) is not None
 
     def begin(self) -> None:
         with reporting(self.label):

@@ -8,6 +8,7 @@ from contextlib import suppress
 from decimal import DecimalException
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
 from brewery import casts
 from brewery.connectors.documents.columns import ID, FieldPath, map_leaves, nested, require_values
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 MAX_DOCUMENT_BYTES = 16 << 20
 _OBJECT_ID = re.compile("[0-9a-f]{24}")
+_UUID = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 Document = dict[str, Any]
 
 
@@ -38,6 +40,10 @@ class BsonEncoder(Encoder):
     """The text columns in which 24 hexadecimal digits are an ObjectId."""
     as_json: frozenset[str] = frozenset()
     """The text columns that hold arrays and objects, as Extended JSON."""
+    uuids: frozenset[str] = frozenset()
+    """The text columns in which a UUID is stored as one."""
+    longs: frozenset[str] = frozenset()
+    """The int columns in which even a small number takes 64 bits."""
     truncates: bool = False
 
     def encode(self, batch: Batch) -> bytes:
@@ -72,10 +78,14 @@ class BsonEncoder(Encoder):
         return {"q": match, "u": {"$set": row, "$setOnInsert": kept} if kept else {"$set": row}}
 
     def _values(self, name: str, batch: Batch) -> list[Any]:
-        from bson import ObjectId
+        from bson import Binary, Int64, ObjectId
 
         type = batch.slots[name].type
         values = map_leaves(casts.to_polars(batch[name], type), self._storable, (name,)).to_list()
+        if name in self.longs:
+            return [value if value is None else Int64(value) for value in values]
+        if name in self.uuids:
+            return [Binary.from_uuid(UUID(text)) if text and _UUID.fullmatch(text) else text for text in values]
         if name in self.object_ids:
             return [ObjectId(text) if text and _OBJECT_ID.fullmatch(text) else text for text in values]
         if name in self.as_json:

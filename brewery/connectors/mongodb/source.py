@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import AliasChoices, Field
+from pydantic import AliasChoices, Field, field_validator
 
 from brewery.connectors.base import Brew, Extract, Folders, Reader, Source
 from brewery.connectors.documents.columns import ID, FieldPath
@@ -22,6 +22,7 @@ from brewery.template import Template
 if TYPE_CHECKING:
     from brewery.connectors.mongodb.client import Db
 
+_AS_BREWERY_READS = {"mode": "auto", "fields": [], "drift_policy": "adapt", "validation_policy": "best_effort"}
 _BATCH_SIZE = 10_000
 _TYPE_MARKS = {"$oid", "$date", "$numberDecimal", "$numberLong", "$numberInt", "$numberDouble", "$uuid", "$binary"}
 
@@ -50,6 +51,15 @@ class MongoSource(Source):
 
     connection: MongoConnection
     extract: MongoExtract
+
+    @field_validator("declared_schema")
+    @classmethod
+    def _only_inferred(cls, schema: dict[str, Any] | None) -> dict[str, Any] | None:
+        for key, value in (schema or {}).items():
+            if key != "sample_size" and value != _AS_BREWERY_READS.get(key):
+                hint = "Remove it, and choose and convert columns with select and cast steps"
+                raise ValueError(f"`{key}` is not supported: every field of every document is read. {hint}")
+        return schema
 
     def open(self, folders: Folders) -> Reader:
         database = self.connection.connect(folders, self.describe())

@@ -355,3 +355,25 @@ def test_vectors_are_read(fake, faked, hides_vectors):
     index.mappings["properties"]["v"] = {"type": "dense_vector", "dims": 2}
     fake.hides_vectors = hides_vectors
     assert faked.read().rows() == [(1, "[0.5,1.5]")]
+
+
+def test_replace_sets_no_replicas_on_serverless(fake, faked):
+    refusal = 400, {"error": "Settings [index.number_of_replicas] are not available when running in serverless mode"}
+    fake.intercept = lambda method, path, body, proceed: refusal if b"number_of_replicas" in body else proceed(body)
+    faked.load(THREE, "replace")
+    assert faked.rows() == THREE
+
+
+def test_append_joins_an_index_that_another_run_has_just_made(fake, faked):
+    def intercept(method, path, body, proceed):
+        if (method, path) == ("PUT", f"/{faked.table}"):
+            proceed(body)
+        return proceed(body)
+
+    fake.intercept = intercept
+    faked.load(THREE, "append")
+    assert faked.rows() == THREE
+
+
+def test_a_staging_name_matches_no_built_in_template():
+    assert "-" not in loading.staging_name("logs")

@@ -1,0 +1,48 @@
+"""Finds the values that a field would index as something else. Brewers use this, so it must stay free of pydantic."""
+
+from __future__ import annotations
+
+from brewery.connectors.elasticsearch.mapping import DATES, Json
+from brewery.lazy import pl
+
+_BITS = {"byte": 8, "short": 16, "integer": 32, "long": 64}
+_DEFAULT_FORMAT = "strict_date_optional_time||epoch_millis"
+
+
+def reads_iso(field: Json) -> bool:
+    """Whether it is a date field with no layout of its own."""
+    formats = field.get("format", _DEFAULT_FORMAT).split("||")
+    named = [each for each in formats if not each.startswith("epoch_")]
+    return field.get("type") in DATES and bool(named) and all("date_optional_time" in each for each in named)
+
+
+def changed_by(field: Json, values: pl.Series) -> pl.Series:
+    """The values that the field would round, misread or, under `ignore_malformed`, leave out."""
+    type = field.get("type", "")
+    if reads_iso(field):
+        if values.dtype.is_temporal():
+            return values.clear()
+        # The server takes 20240131 for milliseconds since 1970. Only a count of the usual length is meant as one.
+        digits = 10 if "epoch_second" in field.get("format", "") else 13
+        texts = values.cast(pl.String)
+        return values.filter(texts.str.contains(r"^-?[\d.]+$") & ~texts.str.contains(rf"^\d{{{digits}}}$"))
+    if not values.dtype.is_numeric():
+        return values.clear()
+    numbers = values.cast(pl.Float64)
+    if type in _BITS or type == "unsigned_long":
+        limit = 1 << (_BITS.get(type, 65) - 1)
+        low = -limit if type in _BITS else 0
+        fits = values.cast(pl.Int128, strict=False).is_between(low, limit - 1).fill_null(False) & (numbers % 1 == 0)
+    elif type == "scaled_float":
+        scaled = numbers * float(field["scaling_factor"])
+        fits = ((scaled - scaled.round()).abs() <= scaled.abs() * 1e-15) & (scaled.abs() < 2.0**63)
+    elif type in ("float", "half_float"):
+        held = numbers.cast(pl.Float32 if type == "float" else pl.Float16).cast(pl.Float64)
+        fits = held == numbers
+        for digits in range(1, 10):  # A fraction such as 0.1 fits if the field keeps all the digits that it has.
+            fits |= (numbers % 1 != 0) & ((held.round_sig_figs(digits) - numbers).abs() <= numbers.abs() * 1e-15)
+    elif type == "double" and values.dtype.is_integer():
+        fits = numbers.cast(pl.Int128) == values.cast(pl.Int128)
+    else:
+        return values.clear()
+    return values.filter(~fits & values.is_not_null())
