@@ -14,7 +14,7 @@ from brewery.connectors.documents.loading import DocumentWriter, Outcome, Target
 from brewery.connectors.elasticsearch.bulk import CONFLICT, send_bulk
 from brewery.connectors.elasticsearch.client import Client, ElasticConnection, RequestFailed, path_of
 from brewery.connectors.elasticsearch.encoder import ROW_END, BulkEncoder
-from brewery.connectors.elasticsearch.fitting import reads_iso
+from brewery.connectors.elasticsearch.fitting import drops_unseen, reads_iso
 from brewery.connectors.elasticsearch.keys import KeyFinder, with_routing
 from brewery.connectors.elasticsearch.mapping import PLAIN_TYPES, lacking_fields, unstored_fields, value_fields
 from brewery.connectors.elasticsearch.search import describe_indexes, most_hits, require_whole, search
@@ -86,6 +86,12 @@ class _Index(Target):
         self._key = key_columns(schema, load.key if self._mode == "upsert" else (), self.label)
         self._require_names()
         fields = value_fields(self._definition["mappings"])
+        if self._definition["settings"].get("index.mapping.ignore_malformed") == "true":
+            fields = {name: {"ignore_malformed": True} | field for name, field in fields.items()}
+        for name, field in fields.items():
+            if drops_unseen(field) and any(f"{column}.".startswith(f"{name}.") for column in schema):
+                message = "the index would leave a malformed value of this field out, and say nothing"
+                raise JobError(message, Place(self.label, column=name), "Map it with ignore_malformed: false.")
         if self._key and self._indexes:
             self._require_stored()
         as_json = json_columns(schema)

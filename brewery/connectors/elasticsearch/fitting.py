@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from ipaddress import ip_address
+
 from brewery.connectors.elasticsearch.mapping import DATES, Json
 from brewery.lazy import pl
 
 _BITS = {"byte": 8, "short": 16, "integer": 32, "long": 64}
+_ISO = r"^\d{4}-\d\d-\d\d(T([01]\d|2[0-3])(:[0-5]\d){1,2}(\.\d{1,9})?(Z|[-+](0\d|1[0-7]):?([0-5]\d)?)?)?$"
 _DEFAULT_FORMAT = "strict_date_optional_time||epoch_millis"
 
 
@@ -14,6 +17,13 @@ def reads_iso(field: Json) -> bool:
     formats = field.get("format", _DEFAULT_FORMAT).split("||")
     named = [each for each in formats if not each.startswith("epoch_")]
     return field.get("type") in DATES and bool(named) and all("date_optional_time" in each for each in named)
+
+
+def drops_unseen(field: Json) -> bool:
+    """Whether the server leaves out a bad value in silence, where only it can tell which are bad."""
+    type = field.get("type", "")
+    is_opaque = type.endswith(("point", "shape")) or (type in DATES and not reads_iso(field))
+    return is_opaque and bool(field.get("ignore_malformed"))
 
 
 def changed_by(field: Json, values: pl.Series) -> pl.Series:
@@ -25,7 +35,14 @@ def changed_by(field: Json, values: pl.Series) -> pl.Series:
         # The server takes 20240131 for milliseconds since 1970. Only a count of the usual length is meant as one.
         digits = 10 if "epoch_second" in field.get("format", "") else 13
         texts = values.cast(pl.String)
-        return values.filter(texts.str.contains(r"^-?[\d.]+$") & ~texts.str.contains(rf"^\d{{{digits}}}$"))
+        unfit = texts.str.contains(r"^-?[\d.]+$")
+        if field.get("ignore_malformed"):
+            unfit |= ~texts.str.contains(_ISO) | texts.str.head(10).str.to_date("%F", strict=False).is_null()
+        return values.filter(unfit & ~texts.str.contains(rf"^\d{{{digits}}}$"))
+    if type == "ip" and field.get("ignore_malformed"):
+        return pl.Series([text for text in values.drop_nulls().unique().cast(pl.String) if not _is_address(text)])
+    if type == "binary" and values.dtype == pl.String:  # CSV and JSON files hold bytes so, and the field takes base64.
+        return values.filter(values.str.contains("^([0-9a-f]{2})+$"))
     if not values.dtype.is_numeric():
         return values.clear()
     numbers = values.cast(pl.Float64)
@@ -46,3 +63,10 @@ def changed_by(field: Json, values: pl.Series) -> pl.Series:
     else:
         return values.clear()
     return values.filter(~fits & values.is_not_null())
+
+
+def _is_address(text: str) -> bool:
+    try:
+        return bool(ip_address(text))
+    except ValueError:
+        return False

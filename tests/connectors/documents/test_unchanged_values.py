@@ -14,6 +14,8 @@ from brewery.errors import BreweryError, DataError, JobError
         ({"type": "date"}, 1706659200000, 20240131),
         ({"type": "unsigned_long"}, str(2**64 - 1), 1.9),
         ({"type": "byte", "ignore_malformed": True}, -128, 128),
+        ({"type": "ip", "ignore_malformed": True}, "::1", "1.2.3"),
+        ({"type": "date", "ignore_malformed": True}, "2024-01-31", "2024-02-31"),
         ({"type": "float"}, 0.1, 16777217),
         ({"type": "half_float"}, 0.1, 0.12345),
         ({"type": "scaled_float", "scaling_factor": 100}, 3 * 19.95, 1.005),
@@ -23,7 +25,7 @@ from brewery.errors import BreweryError, DataError, JobError
 def test_a_field_changes_no_value(opensearch_index, field, fit, unfit):
     opensearch_index.create({"v": field})
     opensearch_index.load({"v": [fit]}, "append")
-    with pytest.raises(DataError, match="cannot hold"):
+    with pytest.raises(DataError, match="column 'v"):
         opensearch_index.load({"v": [unfit]}, "append")
     assert len(opensearch_index.documents()) == 1
 
