@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from brewery import casts
 from brewery.connectors.documents.columns import ID, FieldPath, map_leaves, nested, require_values
-from brewery.connectors.elasticsearch.fitting import changed_by
+from brewery.connectors.elasticsearch.fitting import changed_by, reads_iso
 from brewery.connectors.elasticsearch.mapping import DATES, PLAIN_TYPES, Json
 from brewery.connectors.json.encoder import json_lines
 from brewery.errors import Place, UnfitValue, shorten
@@ -114,6 +114,8 @@ class BulkEncoder(Encoder):
         name, source = ".".join(path), casts.type_of(values.dtype)
         field = self.fields.get(name, {})
         target = PLAIN_TYPES.get(field.get("type", ""))
+        if source == STR and reads_iso(field) and name not in self.as_json:  # A cast takes a space for the T.
+            values = values.cast(pl.String).str.replace(r"^(\d{4}-\d\d-\d\d) (\d)", "${1}T${2}")
         if not values.dtype.is_nested() and not (source == FLOAT and target == INT):
             self._refuse_any(name, field.get("type"), changed_by(field, values))
         if field.get("type") == "unsigned_long" and source == STR:  # Half of its range lies beyond an int.

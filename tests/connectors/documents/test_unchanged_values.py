@@ -100,3 +100,17 @@ def test_mixed_fields_become_text_only_on_request(mongo):
         mongo.job.write(**ends).run()
     mongo.job.write(None, [{"cast": {"mapping": {"v": "str"}}}], **ends).run()
     assert mongo.documents() == [{"v": "[1]"}, {"v": "a"}]
+
+
+@pytest.mark.parametrize(
+    ("field", "text", "stored"),
+    [
+        ({}, "2024-01-31 10:00:00", "2024-01-31T10:00:00"),
+        ({}, "31.01.2024", "2024-01-31"),
+        ({"format": "dd.MM.yyyy"}, "31.01.2024", "31.01.2024"),
+    ],
+)
+def test_dates_are_read_as_a_cast_reads_them_unless_the_field_has_a_format(opensearch_index, field, text, stored):
+    opensearch_index.create({"at": {"type": "date", **field}})
+    opensearch_index.load(f"at\n{text}\n", "append")
+    assert opensearch_index.documents()[0]["at"].startswith(stored)
