@@ -22,15 +22,15 @@ from benchmarks import options
 from benchmarks.idle import Idle
 from benchmarks.report import table
 from brewery.connectors.files.outputs import Output
-from brewery.coordinator.cluster import Cluster
-from brewery.coordinator.dispatcher import DEPTH, Dispatcher, Send
-from brewery.coordinator.grants import Grants
-from brewery.coordinator.ordering import in_order
-from brewery.keys import create_key_file, read_key_file
-from brewery.ops.flow import Renumber
+from brewery.coordinator.cluster.cluster import Cluster
+from brewery.coordinator.cluster.dispatcher import DEPTH, Dispatcher, Send
+from brewery.coordinator.run.grants import Grants
+from brewery.coordinator.run.ordering import in_order
+from brewery.ops.shuffle.flow import Renumber
 from brewery.piece import BATCH_BYTES
-from brewery.protocol import Instruction, Outlet, Program, Task
-from brewery.tcp import Address
+from brewery.wire.keys import create_key_file, read_key_file
+from brewery.wire.messages import Instruction, Outlet, Program, Task
+from brewery.wire.tcp import Address
 
 DISPATCHER_TARGET = 10_000
 MB = 1_000_000

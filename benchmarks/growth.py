@@ -14,7 +14,7 @@ from benchmarks.memory import peak_bytes
 from benchmarks.race import compile_bytecode, race
 from benchmarks.report import table
 from benchmarks.workspace import lay_out
-from brewery.sizes import parse_size
+from brewery.declarations.sizes import parse_size
 
 NEAR_EMPTY_SCALE = 1e-5
 MOST_TIME_GROWTH = 13  # Ten, with room for noise and for a sort's logarithm.

@@ -21,7 +21,7 @@ import click
 import brewery
 from benchmarks.case import Case, Contender, Job, Manifests
 from benchmarks.contenders import script
-from brewery.keys import create_key_file
+from brewery.wire.keys import create_key_file
 
 COMMAND = str(Path(sysconfig.get_path("scripts"), "brewery"))
 

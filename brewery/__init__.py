@@ -6,7 +6,7 @@ The command line and every brewer import this package, so each public name is lo
 TYPE_CHECKING = False  # Importing `typing` for this would cost them milliseconds.
 
 if TYPE_CHECKING:
-    from brewery.coordinator.report import Report
+    from brewery.coordinator.run.report import Report
     from brewery.errors import BreweryError, DataError, JobError, OutsideError
     from brewery.pot.brewery import Brewery
     from brewery.pot.fill import Fill
@@ -21,7 +21,7 @@ else:
         "Fill": "pot.fill",
         "Pot": "pot.pot",
         "Pour": "pot.pour",
-        "Report": "coordinator.report",
+        "Report": "coordinator.run.report",
     }
 
     def __getattr__(name: str) -> object:

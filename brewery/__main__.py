@@ -12,7 +12,7 @@ def main() -> NoReturn:
     # Brewers take as long to load Polars as this process takes to load all else, so they get a head start.
     pool = None
     if any(sys.argv[1 : 1 + len(words)] == words for words in _BREWING):
-        from brewery.coordinator.pool import Pool
+        from brewery.coordinator.cluster.pool import Pool
 
         pool = Pool()
     gc.set_threshold(200_000)

@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 import yaml
 
-from brewery.coordinator.cluster import Cluster
-from brewery.coordinator.report import Settings
-from brewery.coordinator.run import run_job
+from brewery.coordinator.cluster.cluster import Cluster
+from brewery.coordinator.run.job import run_job
+from brewery.coordinator.run.report import Settings
 from brewery.manifest import load_job
 
 COMMAND = [sys.executable, "-m", "brewery"]

@@ -8,8 +8,17 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from brewery.casts import can_convert, convert, from_polars, in_microseconds, schema_of, to_polars, to_text, type_of
 from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Column, Type
+from brewery.schema.casts import (
+    can_convert,
+    convert,
+    from_polars,
+    in_microseconds,
+    schema_of,
+    to_polars,
+    to_text,
+    type_of,
+)
 
 BAD = "bad"
 AT_UTC, AT_PARIS = Type("datetime", 0), Type("datetime", 60)

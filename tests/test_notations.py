@@ -5,11 +5,11 @@ import polars as pl
 import pytest
 
 from brewery import native
-from brewery.casts import to_text
 from brewery.errors import JobError
 from brewery.native import Notation
-from brewery.notations import NO_DECIMAL_MARK, refusal, settle_notation
 from brewery.schema import Sample
+from brewery.schema.casts import to_text
+from brewery.schema.notations import NO_DECIMAL_MARK, refusal, settle_notation
 
 
 def settle(values, kind, format=None, thousands=None):
@@ -180,7 +180,6 @@ def test_refusals(value, notation, reason, hint):
 
 
 def test_detection_loads_no_heavy_library():
-    code = (
-        "import sys, brewery.notations, brewery.connectors.csv.layout; print({'polars', 'pydantic'} & {*sys.modules})"
-    )
+    code = "import sys, brewery.schema.notations, brewery.connectors.csv.layout"
+    code += "; print({'polars', 'pydantic'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from brewery.coordinator.cluster import Cluster
-from brewery.memory_file import memory_file
+from brewery.coordinator.cluster.cluster import Cluster
+from brewery.storage.memory_file import memory_file
 
 
 @pytest.fixture(autouse=True)

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 from brewery.bench.memory import PeakMemory
 from brewery.connectors import DESTINATIONS
-from brewery.coordinator.cluster import Cluster
-from brewery.coordinator.report import Settings
-from brewery.coordinator.run import run_job
+from brewery.coordinator.cluster.cluster import Cluster
+from brewery.coordinator.run.job import run_job
+from brewery.coordinator.run.report import Settings
 from brewery.errors import JobError
-from brewery.job import Job
+from brewery.plan.job import Job
 
 _FILE_TYPES = ("csv", "json", "parquet")
 _START_S = 30.0

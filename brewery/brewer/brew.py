@@ -10,7 +10,7 @@ from brewery.errors import BreweryError, OutsideError
 from brewery.ops.batch import Batch
 from brewery.ops.work import Work
 from brewery.piece import batch_scale
-from brewery.protocol import BrewerBug, Program, Result, Task
+from brewery.wire.messages import BrewerBug, Program, Result, Task
 
 READING = "read"
 """The name under which the time spent on the piece itself is reported."""

@@ -1,4 +1,4 @@
-"""A brewer's side of the conversation in `brewery.protocol`, whatever carries it."""
+"""A brewer's side of the conversation in `brewery.wire.messages`, whatever carries it."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from brewery.arena import Arena
 from brewery.brewer.programs import Programs
-from brewery.protocol import Result, pack_header, pack_result, unpack_header
+from brewery.wire.messages import Result, pack_header, pack_result, unpack_header
+from brewery.wire.shared_memory import Arena
 
 Message = Sequence[bytes | memoryview]
 

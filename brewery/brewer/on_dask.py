@@ -6,8 +6,8 @@ import threading
 
 from brewery.brewer.programs import Programs
 from brewery.errors import OutsideError
-from brewery.protocol import Result, pack_header, pack_result
-from brewery.versions import mismatch, versions
+from brewery.wire.messages import Result, pack_header, pack_result
+from brewery.wire.versions import mismatch, versions
 
 
 class _Thread(threading.local):

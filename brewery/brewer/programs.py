@@ -6,9 +6,9 @@ import os
 import pickle
 
 from brewery.brewer.brew import brew
-from brewery.brewer.kept import Kept
+from brewery.brewer.direct_writes import Kept
 from brewery.errors import BreweryError, OutsideError
-from brewery.protocol import Grant, Program, Result
+from brewery.wire.messages import Grant, Program, Result
 
 
 class Programs:
@@ -32,7 +32,7 @@ class Programs:
         """None if the files in `proof` are not the coordinator's."""
         if not proof:
             return self._brew(key, task, task_id)
-        from brewery.sight import sees
+        from brewery.wire.shared_files import sees
 
         result = self._brew(key, task, task_id) if sees(proof) else None
         return result if result and sees(proof) else None  # One may have been replaced while it was read.

@@ -10,11 +10,11 @@ from contextlib import suppress
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
-from brewery import tcp
 from brewery.brewer.loop import Message, serve
-from brewery.keys import Keys
-from brewery.protocol import pack_header, unpack_header
-from brewery.versions import versions
+from brewery.wire import tcp
+from brewery.wire.keys import Keys
+from brewery.wire.messages import pack_header, unpack_header
+from brewery.wire.versions import versions
 
 _ENDINGS = (
     zmq.EVENT_DISCONNECTED

@@ -15,7 +15,7 @@ from brewery.cli.declaring import Commands
 from brewery.errors import BreweryError
 
 if TYPE_CHECKING:
-    from brewery.coordinator.pool import Pool
+    from brewery.coordinator.cluster.pool import Pool
 
 _COMMANDS = {
     "run": "brewery.cli.run:run",
@@ -56,7 +56,7 @@ class _Commands(Commands):
 
 def _show_version(context: click.Context, _option: click.Parameter, is_asked: bool) -> None:
     if is_asked:  # Click's own option fails in a source tree that is not installed.
-        from brewery.versions import versions
+        from brewery.wire.versions import versions
 
         click.echo(f"brewery {versions()['Brewery']}")
         context.exit()

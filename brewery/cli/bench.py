@@ -12,10 +12,10 @@ from click.core import ParameterSource
 
 from brewery.cli.job_options import job_options
 from brewery.cli.run_options import size_options
-from brewery.coordinator.pool import usable_cores
-from brewery.coordinator.report import Settings
+from brewery.coordinator.cluster.pool import usable_cores
+from brewery.coordinator.run.report import Settings
+from brewery.declarations.sizes import show_size
 from brewery.errors import DataError
-from brewery.sizes import show_size
 
 if TYPE_CHECKING:
     from brewery.bench.scaling import Measurement

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import click
 
-from brewery.coordinator.pool import Pool, usable_cores
+from brewery.coordinator.cluster.pool import Pool, usable_cores
 from brewery.errors import JobError, OutsideError
 
 
@@ -18,8 +18,8 @@ def brewer(connect: str, key_file: str, workers: int | None) -> None:
     """Work for a coordinator on another host, job after job, until stopped."""
     import msgpack
 
-    from brewery.keys import read_key_file
-    from brewery.tcp import Address
+    from brewery.wire.keys import read_key_file
+    from brewery.wire.tcp import Address
 
     try:
         address = Address.parse(connect)

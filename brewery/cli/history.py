@@ -11,9 +11,9 @@ from pathlib import Path
 import click
 
 from brewery.cli.workflow_display import printable, step_text
+from brewery.declarations.sizes import show_size
 from brewery.errors import JobError
 from brewery.manifest.project import is_job
-from brewery.sizes import show_size
 from brewery.workflow.history.reader import History
 from brewery.workflow.history.records import MAX_ID, TOP, RunRecord, StepRecord, history_root
 

@@ -9,7 +9,7 @@ import click
 @click.argument("file", type=click.Path(dir_okay=False, readable=False))
 def keygen(file: str) -> None:
     """Write a new key to FILE, for `run --listen` and `brewer --connect`."""
-    from brewery.keys import create_key_file
+    from brewery.wire.keys import create_key_file
 
     create_key_file(file)
     click.echo(

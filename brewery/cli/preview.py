@@ -9,12 +9,12 @@ import click
 
 from brewery.cli.job_options import job_options
 from brewery.cli.run_options import run_options
-from brewery.coordinator.report import Settings
+from brewery.coordinator.run.report import Settings
+from brewery.declarations.secrets import mask
 from brewery.manifest import LoadOptions, load_job
-from brewery.masking import mask
 
 if TYPE_CHECKING:
-    from brewery.coordinator.executor import Executor
+    from brewery.coordinator.cluster.executor import Executor
 
 _MIN_COLUMN_WIDTH = 14
 
@@ -30,7 +30,7 @@ def preview(path: Path, options: LoadOptions, executor: Executor, settings: Sett
     from rich.table import Table
     from rich.text import Text
 
-    from brewery.coordinator.preview import preview_job
+    from brewery.coordinator.run.preview import preview_job
 
     job = load_job(path, options)
 

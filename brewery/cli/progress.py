@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from brewery.coordinator.report import Progress, Report, Watcher
-from brewery.sizes import show_size
+from brewery.coordinator.run.report import Progress, Report, Watcher
+from brewery.declarations.sizes import show_size
 
 if TYPE_CHECKING:
     import rich.progress

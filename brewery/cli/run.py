@@ -12,14 +12,14 @@ from brewery.cli.job_options import job_options
 from brewery.cli.outcome import Reporting, note_unrecorded, outcome_options
 from brewery.cli.progress import show_summary, watching
 from brewery.cli.run_options import run_options
-from brewery.coordinator.report import Settings
+from brewery.coordinator.run.report import Settings
 from brewery.errors import JobError, PipeClosed
 from brewery.manifest import LoadOptions, load_job
 from brewery.manifest.project import is_job, is_project
 from brewery.manifest.sections import KEYS
 
 if TYPE_CHECKING:
-    from brewery.coordinator.executor import Executor
+    from brewery.coordinator.cluster.executor import Executor
 
 
 def _refuse_fallback(_context: click.Context, _option: click.Parameter, name: str | None) -> None:
@@ -85,7 +85,7 @@ def _run_job(path: Path, options: LoadOptions, reporting: Reporting, executor: E
 
 def _rehearse(path: Path, options: LoadOptions, reporting: Reporting, executor: Executor) -> None:
     from brewery.cli.validate import show_checks, step_checks
-    from brewery.coordinator.run import rehearse_job
+    from brewery.coordinator.run.job import rehearse_job
 
     job = load_job(path, options)
     assert job.destination

@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from brewery.cli.declaring import Command, with_parameters
-from brewery.coordinator.report import Settings
+from brewery.coordinator.run.report import Settings
+from brewery.declarations.sizes import parse_size
 from brewery.errors import JobError
-from brewery.sizes import parse_size
 
 
 def _size(_context: click.Context, _option: click.Parameter, text: str | None) -> int | None:
@@ -49,7 +49,7 @@ def run_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_options(*arguments: Any, **flags: Any) -> None:
-        from brewery.coordinator.executors import open_executor
+        from brewery.coordinator.cluster.choice import open_executor
 
         settings = Settings(flags.pop("chunk_size"), flags.pop("memory"), flags.pop("resume"))
         chosen = {name: flags.pop(name) for name in ("workers", "listen", "key_file", "dask")}

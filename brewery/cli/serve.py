@@ -12,7 +12,7 @@ import click
 
 from brewery.cli.job_options import value_options
 from brewery.cli.run_options import size_options
-from brewery.coordinator.report import Settings
+from brewery.coordinator.run.report import Settings
 from brewery.errors import JobError, OutsideError
 from brewery.manifest.options import LoadOptions
 
@@ -50,7 +50,7 @@ def serve(
     """
     import secrets
 
-    from brewery.coordinator.cluster import Cluster
+    from brewery.coordinator.cluster.cluster import Cluster
     from brewery.workflow.history.records import history_root
 
     try:

@@ -10,8 +10,8 @@ import click
 
 from brewery.cli.job_options import job_options
 from brewery.cli.validate import show_checks, step_checks
+from brewery.declarations.secrets import masking_errors
 from brewery.manifest import LoadOptions, load_job
-from brewery.masking import masking_errors
 from brewery.schema import title
 
 
@@ -22,8 +22,8 @@ from brewery.schema import title
 @click.option("--only-transform", "only", flag_value="transform", help="Leave the destination out.")
 def test(path: Path, options: LoadOptions, only: str | None) -> None:
     """Open a job's sources, follow columns and types through its steps, and try its destination."""
-    from brewery.coordinator.cluster import Cluster
-    from brewery.coordinator.run import rehearse_job
+    from brewery.coordinator.cluster.cluster import Cluster
+    from brewery.coordinator.run.job import rehearse_job
 
     job = load_job(path, replace(options, strict=True))
     assert job.destination

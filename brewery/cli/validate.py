@@ -8,9 +8,9 @@ from pathlib import Path
 import click
 
 from brewery.cli.job_options import job_options
-from brewery.job import Job
+from brewery.declarations.secrets import mask
 from brewery.manifest import LoadOptions, load_job
-from brewery.masking import mask
+from brewery.plan.job import Job
 
 
 @click.command()

@@ -14,12 +14,12 @@ from brewery.cli.job_options import value_options
 from brewery.cli.outcome import Reporting, outcome_options
 from brewery.cli.run_options import run_options
 from brewery.cli.workflow_display import Display, outcome_json, show_plan
-from brewery.coordinator.report import Settings
+from brewery.coordinator.run.report import Settings
 from brewery.errors import JobError
 from brewery.manifest.options import LoadOptions
 
 if TYPE_CHECKING:
-    from brewery.coordinator.executor import Executor
+    from brewery.coordinator.cluster.executor import Executor
     from brewery.workflow.model import Workflow
     from brewery.workflow.resume import Earlier
     from brewery.workflow.runner import Outcome, WorkflowRun

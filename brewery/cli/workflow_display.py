@@ -14,7 +14,7 @@ import click
 from brewery.cli.outcome import note_unrecorded
 
 if TYPE_CHECKING:
-    from brewery.coordinator.report import Progress
+    from brewery.coordinator.run.report import Progress
     from brewery.workflow.history.records import StepRecord
     from brewery.workflow.logs import Log
     from brewery.workflow.model import Step, Workflow

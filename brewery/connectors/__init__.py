@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from brewery.registry import Registry
+from brewery.declarations.registry import Registry
 
 if TYPE_CHECKING:
     from brewery.connectors.base import Destination, Source

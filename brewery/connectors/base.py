@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from pydantic import AliasChoices, Field, model_validator
 
-from brewery.model import Model, Names
+from brewery.declarations.model import Model, Names
 
 if TYPE_CHECKING:
     from brewery.connectors.files.inputs import Input

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from brewery.declarations.template import Template
 from brewery.errors import JobError, did_you_mean
 from brewery.expr import functions, syntax  # noqa: F401 - `functions` fills the table of signatures
 from brewery.expr.operands import nullable
@@ -15,7 +16,6 @@ from brewery.expr.tokens import Constant, Name
 from brewery.expr.tree import LIST, Call, ColumnRef, Node, Planned, literal, walk
 from brewery.lazy import pl
 from brewery.schema import HIDDEN_MARK, INT, Column, Schema, find_column, require_column
-from brewery.template import Template
 
 
 class Prerequisite(NamedTuple):

@@ -6,12 +6,11 @@ import re
 from collections.abc import Sequence
 from datetime import datetime, time, timedelta
 
-from brewery import casts
 from brewery.errors import JobError, shorten
 from brewery.expr.calls import call
 from brewery.expr.tree import NONE, Checked, ColumnRef, Node, Value, constant
 from brewery.lazy import pl
-from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Type, text_used_as_number
+from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Type, casts, text_used_as_number
 
 
 def wrong_type(node: Node, wanted: str, hint: str | None = None) -> JobError:

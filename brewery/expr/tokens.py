@@ -12,8 +12,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from brewery.declarations.template import Pasted, parts_of
 from brewery.errors import JobError, shorten
-from brewery.template import Pasted, parts_of
 
 MAX_LENGTH = 50_000
 _HOLE = "\0"

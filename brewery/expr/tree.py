@@ -15,7 +15,7 @@ from brewery.record import keyword_record, record
 from brewery.schema import BOOL, FLOAT, INT, STR, Column, Type
 
 if TYPE_CHECKING:
-    from brewery.notations import Reading
+    from brewery.schema.notations import Reading
 
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
 NONE, LIST = Type("other", foreign="None"), Type("other", foreign="a list")

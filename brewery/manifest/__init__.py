@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from brewery.manifest.options import DEFAULTS, LoadOptions
 
 if TYPE_CHECKING:
-    from brewery.job import Job
+    from brewery.plan.job import Job
 
 __all__ = ["LoadOptions", "load_job"]
 

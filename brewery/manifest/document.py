@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from brewery.declarations.template import Template
 from brewery.errors import JobError, Place, shorten
 from brewery.manifest.problems import Problems
-from brewery.template import Template
 
 MAX_FILE_BYTES = 1024 * 1024
 MAX_DEPTH = 50

@@ -11,15 +11,15 @@ from pydantic import Field
 
 from brewery.connectors import DESTINATIONS, SOURCES
 from brewery.connectors.base import Destination, Folders, Source
+from brewery.declarations.model import Model
 from brewery.errors import JobError, JobErrors, Place, did_you_mean, shorten
-from brewery.job import Job, PlacedStep, Rejects
 from brewery.manifest.document import Node
 from brewery.manifest.options import LoadOptions
 from brewery.manifest.problems import Problems
 from brewery.manifest.scope import Scope, credentials_in
 from brewery.manifest.sections import read_sections
 from brewery.manifest.validation import REPORTED, describe, validate
-from brewery.model import Model
+from brewery.plan.job import Job, PlacedStep, Rejects
 from brewery.steps import STEPS
 
 C = TypeVar("C", Source, Destination)

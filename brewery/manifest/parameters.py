@@ -9,13 +9,13 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
+from brewery.declarations.model import Model
 from brewery.errors import JobError, Place
 from brewery.manifest.document import Node, bare_value, node_of, read_document
 from brewery.manifest.options import Untyped
 from brewery.manifest.problems import Problems
 from brewery.manifest.project import find_yaml, shown_name
 from brewery.manifest.validation import REPORTED, describe, validate
-from brewery.model import Model
 
 ParameterType = Literal["string", "str", "int", "float", "bool", "boolean", "json", "any"]
 _SCALARS = {"int": int, "float": float, "bool": bool, "boolean": bool}

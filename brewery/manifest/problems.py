@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
+from brewery.declarations.secrets import mask
 from brewery.errors import NOWHERE, BreweryError, JobError, JobErrors, Place
-from brewery.masking import mask
 
 MAX_SHOWN = 25
 

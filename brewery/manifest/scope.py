@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from brewery.declarations.template import Pasted, Template
 from brewery.errors import JobError, Place, did_you_mean
 from brewery.manifest.document import Node, node_of, read_bytes, read_document
 from brewery.manifest.options import LoadOptions
@@ -18,7 +19,6 @@ from brewery.manifest.placeholders import CREDENTIAL_KEYS, Placeholder, split
 from brewery.manifest.problems import Problems
 from brewery.manifest.project import find_project, settings_folders, shown_name
 from brewery.manifest.validation import REPORTED
-from brewery.template import Pasted, Template
 
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 

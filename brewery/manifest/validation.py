@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, Union, get_a
 
 from pydantic import AliasChoices, BaseModel, ValidationError
 
+from brewery.declarations.model import KEEPS_TEMPLATE, Code
 from brewery.errors import JobError, did_you_mean, shorten, suggestion
 from brewery.manifest.document import Node
 from brewery.manifest.problems import Problems
-from brewery.model import KEEPS_TEMPLATE, Code
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails

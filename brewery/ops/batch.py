@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
-from brewery import casts, native
+from brewery import native
 from brewery.lazy import pl
 from brewery.ops.series import as_rows, pick, positions, repeated, true_rows
-from brewery.schema import HIDDEN_MARK, INT, STR, Type, title
+from brewery.schema import HIDDEN_MARK, INT, STR, Type, casts, title
 
 _PROBE_ROWS = 256
 

@@ -6,22 +6,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from brewery.casts import fits
 from brewery.errors import DataError, Place
 from brewery.expr import Prerequisite
 from brewery.expr.tree import Planned
-from brewery.ops.aggregate import Measure
-from brewery.ops.blocks import Block, Format
-from brewery.ops.columns import Broadcast
-from brewery.ops.convert import TryParse
-from brewery.ops.sort import Order
-from brewery.ops.window import Function
+from brewery.ops.group.aggregate import Measure
+from brewery.ops.order.sort import Order
+from brewery.ops.order.window import Function
+from brewery.ops.rows.columns import Broadcast
+from brewery.ops.rows.convert import TryParse
+from brewery.ops.shuffle.blocks import Block, Format
 from brewery.plan.computed import compute
 from brewery.plan.exchange import gathered, twice
 from brewery.plan.groups import aggregate_unchecked, sums_as_text
 from brewery.plan.table import Table
 from brewery.plan.windows import window
 from brewery.schema import INT, Column
+from brewery.schema.casts import fits
 
 _IN_ORDER = ("cumsum", "cummin", "cummax", "shift", "index")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from brewery.expr import Expression
-from brewery.ops.evaluate import Compute
+from brewery.ops.rows.evaluate import Compute
 from brewery.plan.guards import guard_expression
 from brewery.plan.table import Table
 from brewery.schema import Sample

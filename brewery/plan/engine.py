@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from brewery.ops.base import Op
 from brewery.ops.work import Output
 from brewery.piece import Piece
-from brewery.protocol import Task
 from brewery.record import record
 from brewery.schema import Schema
+from brewery.wire.messages import Task
 
 if TYPE_CHECKING:
     from brewery.connectors.base import Destination, Reader, Source, Writer

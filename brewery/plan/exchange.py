@@ -13,11 +13,11 @@ from functools import reduce
 
 from brewery.errors import BreweryError
 from brewery.ops.base import Op
-from brewery.ops.blocks import Block, Format
-from brewery.ops.exchange import HOME, ROW, Address, Attach, ByColumn, ByHash, Router, Store, Unanswered
-from brewery.ops.flow import Quietly, Renumber
-from brewery.ops.guards import GuardText
-from brewery.ops.sort import ByRange, Order, PickSplitters, Sort
+from brewery.ops.order.sort import ByRange, Order, PickSplitters, Sort
+from brewery.ops.rows.guards import GuardText
+from brewery.ops.shuffle.blocks import Block, Format
+from brewery.ops.shuffle.flow import Quietly, Renumber
+from brewery.ops.shuffle.routing import HOME, ROW, Address, Attach, ByColumn, ByHash, Router, Store, Unanswered
 from brewery.ops.work import Output
 from brewery.piece import BATCH_BYTES, Segment, total_size
 from brewery.plan.engine import Engine, Feed, Leg, Planned

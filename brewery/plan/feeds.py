@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from brewery.boundaries import glimpse
-from brewery.ops.blocks import Pair, StoredRows, StoredShare
+from brewery.connectors.csv.boundaries import glimpse
+from brewery.ops.shuffle.blocks import Pair, StoredRows, StoredShare
 from brewery.piece import BATCH_BYTES, Extent, Piece, Segment
 from brewery.plan.engine import Feed, Leg
 from brewery.plan.shelf import Shelf
-from brewery.protocol import Task
+from brewery.wire.messages import Task
 
 
 class InOrder:

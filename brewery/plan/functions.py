@@ -12,14 +12,14 @@ from types import SimpleNamespace
 from typing import Any, Literal, get_type_hints
 
 from brewery.errors import JobError
-from brewery.ops.functions import Function, KeepRows, OnArrays, OnFrames, OnRows, Transform
+from brewery.functions.calls import Function, KeepRows, OnArrays, OnFrames, OnRows, Transform
+from brewery.functions.pickling import Parcel
+from brewery.functions.tea import fields_of, is_tea
+from brewery.plan.inference import try_out
 from brewery.plan.table import Table
 from brewery.plan.teas import fit
-from brewery.plan.trial import try_out
 from brewery.record import record
 from brewery.schema import STR, Column, Kind, Schema, Type, text_made_from
-from brewery.shipping import Parcel
-from brewery.tea import fields_of, is_tea
 
 Over = Literal["batch", "arrays", "row"]
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from brewery.errors import JobError
-from brewery.ops.aggregate import HOLISTIC, Finish, Measure, Reduce
-from brewery.ops.distinct import DIGEST, Abridge, Digest, DropRepeats, ThinRepeats
-from brewery.ops.flow import Collect
-from brewery.ops.sort import Order
-from brewery.ops.window import Function
+from brewery.ops.group.aggregate import HOLISTIC, Finish, Measure, Reduce
+from brewery.ops.group.distinct import DIGEST, Abridge, Digest, DropRepeats, ThinRepeats
+from brewery.ops.order.sort import Order
+from brewery.ops.order.window import Function
+from brewery.ops.shuffle.flow import Collect
 from brewery.piece import BATCH_BYTES
 from brewery.plan.exchange import ask, by_range, renumbered, stored
 from brewery.plan.guards import guard_order

@@ -8,7 +8,7 @@ from typing import Literal
 from brewery.errors import JobError
 from brewery.expr import Expression
 from brewery.expr.tree import ColumnRef, Planned, Value, walk
-from brewery.ops.guards import Form, GuardText, Operand
+from brewery.ops.rows.guards import Form, GuardText, Operand
 from brewery.plan.table import Table
 from brewery.schema import require_groupable
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from brewery.errors import JobError
-from brewery.ops.exchange import Unanswered
-from brewery.ops.join import How, JoinBlock, JoinPartner
+from brewery.ops.combine.join import How, JoinBlock, JoinPartner
+from brewery.ops.shuffle.routing import Unanswered
 from brewery.plan.engine import Leg
 from brewery.plan.exchange import ask, gathered, stored
 from brewery.plan.table import Table

@@ -10,11 +10,11 @@ from typing import IO
 
 from brewery.connectors.files.streams import write_all
 from brewery.errors import OutsideError
-from brewery.memory_file import memory_file
-from brewery.ops.blocks import Block, Format, StoredRows
+from brewery.ops.shuffle.blocks import Block, Format, StoredRows
 from brewery.ops.work import Output
 from brewery.piece import Extent, File, Piece, Segment, read
-from brewery.scratch import as_file, disk_file, scratch_failed
+from brewery.storage.memory_file import memory_file
+from brewery.storage.scratch import as_file, disk_file, scratch_failed
 
 
 class Budget:

@@ -8,17 +8,16 @@ from functools import cache, partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from brewery import casts
 from brewery.errors import JobError
-from brewery.notations import Reading, settle_readings
 from brewery.ops.base import Op
-from brewery.ops.columns import Constant, Project
-from brewery.ops.convert import Convert, Parse, Respell, respelled_name
 from brewery.ops.emit import Emit
+from brewery.ops.rows.columns import Constant, Project
+from brewery.ops.rows.convert import Convert, Parse, Respell, respelled_name
 from brewery.piece import total_size
 from brewery.plan.engine import Engine, Leg, Planned, Receiver
 from brewery.record import record
-from brewery.schema import HIDDEN_MARK, STR, Column, Sample, Schema, Type, require_column
+from brewery.schema import HIDDEN_MARK, STR, Column, Sample, Schema, Type, casts, require_column
+from brewery.schema.notations import Reading, settle_readings
 
 if TYPE_CHECKING:
     from brewery.connectors.base import Destination, Source

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from brewery.errors import JobError
-from brewery.ops.columns import Constant
+from brewery.functions.tea import KINDS, REQUIRED, fields_of, is_model
+from brewery.ops.rows.columns import Constant
 from brewery.plan.table import Table
 from brewery.schema import STR, Column, Type, find_column
-from brewery.tea import KINDS, REQUIRED, fields_of, is_model
 
 
 def fit(table: Table, tea: Any) -> tuple[Table, list[str]]:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from brewery.ops.blocks import Format
-from brewery.ops.sort import Order
-from brewery.ops.window import Function, Window
-from brewery.ops.window_stream import TASK, Carry, ContinueWindow, EdgePartitions, Heads
+from brewery.ops.order.sort import Order
+from brewery.ops.order.window import Function, Window
+from brewery.ops.order.window_stream import TASK, Carry, ContinueWindow, EdgePartitions, Heads
+from brewery.ops.shuffle.blocks import Format
 from brewery.plan.engine import Leg
 from brewery.plan.exchange import ask, gathered, sort, stored, twice
 from brewery.plan.feeds import Only

@@ -9,11 +9,11 @@ from typing import Any, TypeVar, get_args
 from pydantic import AliasChoices, BaseModel
 
 from brewery.errors import JobError, Place, did_you_mean
+from brewery.functions.tea import KINDS
 from brewery.manifest.document import Node
 from brewery.manifest.problems import Problems
 from brewery.manifest.scope import credentials_in
 from brewery.manifest.validation import validate
-from brewery.tea import KINDS
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -7,14 +7,14 @@ import threading
 import weakref
 from typing import TYPE_CHECKING, Self
 
-from brewery.coordinator.pool import Pool
+from brewery.coordinator.cluster.pool import Pool
 from brewery.errors import JobError
 from brewery.pot.declared import StrPath
 
 if TYPE_CHECKING:
-    from brewery.coordinator.executor import Executor
-    from brewery.coordinator.report import Report
-    from brewery.job import Job
+    from brewery.coordinator.cluster.executor import Executor
+    from brewery.coordinator.run.report import Report
+    from brewery.plan.job import Job
 
 _MAX_BREWERS = 1024
 _ARGUMENTS = {"--workers": "brewers", "--listen": "listen", "--key-file": "key_file", "--dask": "dask"}
@@ -46,8 +46,8 @@ class Brewery:
         # First of all, so that the brewers load Polars while this process loads the rest.
         pool = Pool() if dask is None else None
         try:
-            from brewery.coordinator.executors import open_executor
-            from brewery.coordinator.report import Settings
+            from brewery.coordinator.cluster.choice import open_executor
+            from brewery.coordinator.run.report import Settings
 
             chunk_bytes = None if chunk_size is None else _size("chunk_size", chunk_size)
             self._settings = Settings(chunk_bytes, _size("memory", memory))
@@ -64,7 +64,7 @@ class Brewery:
 
     def run(self, job: Job) -> Report:
         """Run a job that is already built. `Pot.brew` is the usual way here."""
-        from brewery.coordinator.run import run_job
+        from brewery.coordinator.run.job import run_job
 
         if not self._finalizer.alive:
             raise JobError("this Brewery is closed", hint="Brew inside its `with` block, or make a new one.")
@@ -85,7 +85,7 @@ class Brewery:
 
 
 def _size(argument: str, value: int | str) -> int:
-    from brewery.sizes import parse_size
+    from brewery.declarations.sizes import parse_size
 
     try:
         return parse_size(str(value))

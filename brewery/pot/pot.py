@@ -14,8 +14,8 @@ from brewery.pot.ingredients import Steep
 from brewery.pot.pour import Pour
 
 if TYPE_CHECKING:
-    from brewery.coordinator.report import Report
-    from brewery.job import Job
+    from brewery.coordinator.run.report import Report
+    from brewery.plan.job import Job
 
 
 class Pot(Declared):

@@ -9,7 +9,8 @@ from typing import Any
 from brewery.connectors import DESTINATIONS, SOURCES
 from brewery.connectors.base import Destination, Folders, Source
 from brewery.errors import JobError, did_you_mean
-from brewery.job import Job, PlacedStep, Rejects
+from brewery.functions.tea import is_tea
+from brewery.plan.job import Job, PlacedStep, Rejects
 from brewery.pot import steps
 from brewery.pot.arguments import Checker
 from brewery.pot.declared import Declared, Ingredient
@@ -19,7 +20,6 @@ from brewery.pot.pot import Pot
 from brewery.pot.pour import Pour
 from brewery.steps import STEPS
 from brewery.steps.base import Step
-from brewery.tea import is_tea
 
 _FUNCTION_OPTIONS = ("args", "returns", "over", "tea")
 

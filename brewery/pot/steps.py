@@ -9,15 +9,15 @@ from typing import Any
 from pydantic import InstanceOf, SkipValidation
 
 from brewery.connectors.base import Destination, Source
-from brewery.job import PlacedStep
-from brewery.model import Code
-from brewery.ops.evaluate import Compute, Keep
+from brewery.declarations.model import Code
+from brewery.functions.tea import fields_of, has_rules
+from brewery.ops.rows.evaluate import Compute, Keep
+from brewery.plan.job import PlacedStep
+from brewery.plan.planner import plan_steps
 from brewery.plan.table import Table
-from brewery.planner import plan_steps
 from brewery.record import record
 from brewery.schema import BOOL, HIDDEN_MARK, Column, title
 from brewery.steps.base import Step
-from brewery.tea import fields_of, has_rules
 
 
 class Shape(Step):

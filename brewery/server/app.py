@@ -16,8 +16,8 @@ from fastapi.responses import FileResponse, Response
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 
-from brewery.coordinator.executor import Executor
-from brewery.coordinator.report import Settings
+from brewery.coordinator.cluster.executor import Executor
+from brewery.coordinator.run.report import Settings
 from brewery.errors import BreweryError, OutsideError
 from brewery.server.api import hooks, jobs, runs, workflows
 from brewery.server.guard import Guard, error_response

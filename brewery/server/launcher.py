@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from brewery.coordinator.executor import Executor
-from brewery.coordinator.report import Settings
+from brewery.coordinator.cluster.executor import Executor
+from brewery.coordinator.run.report import Settings
 from brewery.errors import OutsideError
 from brewery.manifest.options import LoadOptions
 from brewery.manifest.project import find_yaml

@@ -7,13 +7,13 @@ from collections.abc import Collection
 from pathlib import Path
 from time import monotonic
 
-from brewery.coordinator.executor import Executor
-from brewery.coordinator.preview import preview_job
-from brewery.coordinator.report import Progress, Settings
+from brewery.coordinator.cluster.executor import Executor
+from brewery.coordinator.run.preview import preview_job
+from brewery.coordinator.run.report import Progress, Settings
+from brewery.declarations.secrets import MASK, mask, masking_errors
 from brewery.errors import OutsideError
 from brewery.manifest import LoadOptions, load_job
-from brewery.masking import MASK, mask, masking_errors
-from brewery.ops.peek import SHOWN_CHARACTERS
+from brewery.ops.rows.peek import SHOWN_CHARACTERS
 from brewery.server.refusals import Busy, NotFound
 from brewery.server.schemas import Column, Snapshot
 from brewery.server.workspace import Workspace

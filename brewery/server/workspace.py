@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from brewery.declarations.secrets import mask
 from brewery.errors import BreweryError, JobError, Place, shorten
 from brewery.manifest.options import DEFAULTS, LoadOptions
 from brewery.manifest.parameters import declared_parameters
@@ -15,7 +16,6 @@ from brewery.manifest.problems import Problems
 from brewery.manifest.project import find_project, find_yaml, settings_folders
 from brewery.manifest.scope import Scope
 from brewery.manifest.validation import REPORTED
-from brewery.masking import mask
 from brewery.server.refusals import NotFound
 from brewery.server.schemas import Parameter
 from brewery.workflow.history.reader import History

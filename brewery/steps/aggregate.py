@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from brewery.declarations.model import ByName, Model, Names
 from brewery.errors import JobError, did_you_mean
-from brewery.model import ByName, Model, Names
-from brewery.ops.aggregate import Measure
+from brewery.ops.group.aggregate import Measure
 from brewery.plan.groups import aggregate
 from brewery.plan.table import Table
 from brewery.schema import INT, find_column, title

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
 from pydantic import Field, InstanceOf
 
 from brewery.connectors.base import Source
-from brewery.model import Model
+from brewery.declarations.model import Model
 
 if TYPE_CHECKING:
     from brewery.plan.table import Table

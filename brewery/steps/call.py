@@ -9,11 +9,11 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from brewery.connectors.base import Folders, Reader, Source
-from brewery.model import ByName, Model
+from brewery.declarations.model import ByName, Model
+from brewery.functions.pickling import imported
 from brewery.piece import Piece
 from brewery.plan.functions import Callee, Over, call, prepare
 from brewery.plan.table import Table
-from brewery.shipping import imported
 from brewery.steps.base import Example, Step
 from brewery.steps.cast import TypeName
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from brewery.model import ByName, Model
+from brewery.declarations.model import ByName, Model
 from brewery.plan.table import Table
 from brewery.schema import Type
 from brewery.steps.base import Example, Step

@@ -7,16 +7,16 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from brewery.casts import fits
+from brewery.declarations.model import ByName, Code, Names, SomeNames, Value
 from brewery.errors import JobError, shorten
 from brewery.expr import check_pattern
-from brewery.model import ByName, Code, Names, SomeNames, Value
-from brewery.ops.check import Bound, Enforce, Flagged, Holds, Matches, NotMissing, OneOf, Rule
-from brewery.ops.distinct import FindRepeats
+from brewery.ops.group.distinct import FindRepeats
+from brewery.ops.rows.check import Bound, Enforce, Flagged, Holds, Matches, NotMissing, OneOf, Rule
 from brewery.plan.exchange import ask
 from brewery.plan.guards import guard_order
 from brewery.plan.table import Table
 from brewery.schema import BOOL, HIDDEN_MARK, Column, text_used_as_number
+from brewery.schema.casts import fits
 from brewery.steps.base import Example, Step
 from brewery.steps.expressions import bind_condition
 

@@ -6,8 +6,8 @@ from collections import Counter
 
 from pydantic import Field
 
+from brewery.declarations.model import ByName, SomeNames
 from brewery.errors import JobError
-from brewery.model import ByName, SomeNames
 from brewery.plan.table import Table
 from brewery.steps.base import Example, Step
 

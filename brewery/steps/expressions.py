@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 from pydantic import Field
 
+from brewery.declarations.model import Code
 from brewery.errors import JobError
 from brewery.expr import Expression, columns_in
-from brewery.model import Code
-from brewery.ops.evaluate import Keep
+from brewery.ops.rows.evaluate import Keep
 from brewery.plan.computed import compute
 from brewery.plan.guards import guard_expression
 from brewery.plan.table import Table

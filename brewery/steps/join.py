@@ -6,10 +6,10 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from brewery.declarations.model import Names
 from brewery.errors import DataError
-from brewery.model import Names
-from brewery.ops.join import CrossJoin, FloatKey
-from brewery.ops.sort import Order
+from brewery.ops.combine.join import CrossJoin, FloatKey
+from brewery.ops.order.sort import Order
 from brewery.plan import exchange, joins
 from brewery.plan.feeds import InShares
 from brewery.plan.groups import aggregate

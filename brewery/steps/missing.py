@@ -6,12 +6,12 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from brewery.casts import fits
-from brewery.model import ByName, SomeNames, Value
-from brewery.notations import in_marks_of
-from brewery.ops.text import DropMissing, Fill
+from brewery.declarations.model import ByName, SomeNames, Value
+from brewery.ops.rows.text import DropMissing, Fill
 from brewery.plan.table import Table
 from brewery.schema import FLOAT, INT, STR, find_column, mix, own_text
+from brewery.schema.casts import fits
+from brewery.schema.notations import in_marks_of
 from brewery.steps.base import Example, Step
 
 

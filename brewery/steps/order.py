@@ -6,8 +6,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from brewery.model import SomeNames
-from brewery.ops.sort import Order
+from brewery.declarations.model import SomeNames
+from brewery.ops.order.sort import Order
 from brewery.plan import exchange
 from brewery.plan.groups import distinct
 from brewery.plan.guards import guard_order

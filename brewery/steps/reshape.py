@@ -8,14 +8,14 @@ from typing import Literal
 
 from pydantic import Field
 
+from brewery.declarations.model import Names, SomeNames
 from brewery.errors import DataError, JobError, Place, shorten
-from brewery.model import Names, SomeNames
-from brewery.ops.blocks import Block, StoredRows
-from brewery.ops.columns import Constant
-from brewery.ops.exchange import ByColumn
-from brewery.ops.reshape import MELTED, Flip, Melt, RequireOneValue, Spread
-from brewery.ops.sort import Order
-from brewery.ops.text import BlankAsMissing
+from brewery.ops.combine.reshape import MELTED, Flip, Melt, RequireOneValue, Spread
+from brewery.ops.order.sort import Order
+from brewery.ops.rows.columns import Constant
+from brewery.ops.rows.text import BlankAsMissing
+from brewery.ops.shuffle.blocks import Block, StoredRows
+from brewery.ops.shuffle.routing import ByColumn
 from brewery.plan import exchange
 from brewery.plan.engine import ColumnsUnknown, Leg
 from brewery.plan.feeds import InOrder, Only

@@ -7,12 +7,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from brewery.declarations.model import ByName, Code, Names
 from brewery.errors import JobError, OutsideError
-from brewery.model import ByName, Code, Names
-from brewery.ops.convert import Convert
-from brewery.ops.script import ColumnScript, Conform, RowScript, types_column
-from brewery.ops.script_code import compile_script
-from brewery.ops.values import common_type
+from brewery.functions.script import ColumnScript, Conform, RowScript, types_column
+from brewery.functions.script_code import compile_script
+from brewery.functions.values import common_type
+from brewery.ops.rows.convert import Convert
 from brewery.plan.engine import ColumnsUnknown
 from brewery.plan.exchange import ask, gathered, twice
 from brewery.plan.groups import aggregate

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pydantic import Field
 
 from brewery.connectors.base import Source
-from brewery.model import SomeNames
+from brewery.declarations.model import SomeNames
 from brewery.plan import joins
 from brewery.plan.exchange import stored, twice
 from brewery.plan.groups import distinct

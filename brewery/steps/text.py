@@ -8,10 +8,10 @@ from typing import Literal
 
 from pydantic import Field
 
+from brewery.declarations.model import SomeNames
 from brewery.expr import check_pattern
 from brewery.lazy import pl
-from brewery.model import SomeNames
-from brewery.ops.text import Split, Tidy
+from brewery.ops.rows.text import Split, Tidy
 from brewery.plan.table import Table
 from brewery.schema import INT, STR, Column, Sample
 from brewery.steps.base import Example, Step

@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from brewery.casts import fits
+from brewery.declarations.model import ByName, Model, Names, Value
 from brewery.errors import JobError, shorten
-from brewery.model import ByName, Model, Names, Value
-from brewery.ops.window import RANKS, RUNNING, SHIFTS, Function
+from brewery.ops.order.window import RANKS, RUNNING, SHIFTS, Function
 from brewery.plan.table import Table
 from brewery.plan.windows import window
 from brewery.schema import INT
+from brewery.schema.casts import fits
 from brewery.steps.base import Example, Step
 from brewery.steps.order import order_of
 

@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from brewery.coordinator.report import Settings, Watcher
+from brewery.coordinator.run.report import Settings, Watcher
 from brewery.errors import BreweryError, JobError
-from brewery.job import Job
 from brewery.manifest import load_job
 from brewery.manifest.document import Node
 from brewery.manifest.scope import credentials_in
 from brewery.manifest.validation import validated
+from brewery.plan.job import Job
 from brewery.workflow.actions import ACTIONS
 from brewery.workflow.checks import job_folder
 from brewery.workflow.history.recorder import Recorder, secret_params
@@ -25,7 +25,7 @@ from brewery.workflow.logs import Log
 from brewery.workflow.model import Step, Workflow
 
 if TYPE_CHECKING:
-    from brewery.coordinator.executor import Executor
+    from brewery.coordinator.cluster.executor import Executor
 
 
 class Attempts:

@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any
 
+from brewery.declarations.template import Pasted, Template, parts_of
 from brewery.errors import JobError, shorten
 from brewery.expr.tokens import Constant, parse_python, rewrite
-from brewery.template import Pasted, Template, parts_of
 
 Condition = Callable[[], Any]
 

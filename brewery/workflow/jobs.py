@@ -10,7 +10,7 @@ from pathlib import Path
 from time import monotonic, time
 from typing import TYPE_CHECKING, Literal
 
-from brewery.coordinator.report import Progress, Report, Settings, Watcher
+from brewery.coordinator.run.report import Progress, Report, Settings, Watcher
 from brewery.errors import BreweryError, PipeClosed
 from brewery.manifest.options import LoadOptions
 from brewery.manifest.project import is_job
@@ -18,8 +18,8 @@ from brewery.workflow.history.recorder import Recorder, secret_params
 from brewery.workflow.history.records import State, StepRecord
 
 if TYPE_CHECKING:
-    from brewery.coordinator.executor import Executor
-    from brewery.job import Job
+    from brewery.coordinator.cluster.executor import Executor
+    from brewery.plan.job import Job
 
 SHOWN_REJECTS = 20
 _PROGRESS_EVERY_S = 0.5
@@ -90,7 +90,7 @@ def run_as_step(
     watcher: Watcher | None,
 ) -> tuple[Report, StepRecord]:
     """Returns the step with the job's results."""
-    from brewery.coordinator.run import run_job
+    from brewery.coordinator.run.job import run_job
 
     save_at = monotonic() + _PROGRESS_EVERY_S
 

@@ -9,11 +9,11 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from brewery.connectors.base import Folders
+from brewery.declarations.model import Model, Names
 from brewery.errors import Place
 from brewery.manifest.document import Node
 from brewery.manifest.options import LoadOptions
 from brewery.manifest.scope import Scope
-from brewery.model import Model, Names
 
 MAX_SECONDS = 365 * 86_400
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}

@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from brewery.declarations.model import Model
 from brewery.errors import JobError, Place, did_you_mean
 from brewery.manifest.document import Node, read_document
 from brewery.manifest.problems import Problems
 from brewery.manifest.project import find_project, find_yaml, is_job, shown_name
 from brewery.manifest.validation import validate
-from brewery.model import Model
 from brewery.workflow.loader import refuse
 from brewery.workflow.model import Name, Seconds
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from brewery.declarations.secrets import MASK
 from brewery.errors import JobError
 from brewery.manifest.options import LoadOptions, Untyped
-from brewery.masking import MASK
 from brewery.workflow.history.reader import History
 from brewery.workflow.history.records import RunRecord, StepRecord, history_root
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from time import time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from brewery.coordinator.report import Settings, Watcher
+from brewery.coordinator.run.report import Settings, Watcher
 from brewery.errors import OutsideError
 from brewery.manifest.problems import Problems
 from brewery.manifest.validation import validated
@@ -27,7 +27,7 @@ from brewery.workflow.model import ForEach, Step, Workflow
 from brewery.workflow.threads import Threads
 
 if TYPE_CHECKING:
-    from brewery.coordinator.executor import Executor
+    from brewery.coordinator.cluster.executor import Executor
     from brewery.workflow.resume import Earlier
 
 _DEFAULTS = Settings()

@@ -14,8 +14,8 @@ import polars as pl
 import pytest
 import yaml
 
-from brewery.coordinator.preview import preview_job
-from brewery.coordinator.report import Settings
+from brewery.coordinator.run.preview import preview_job
+from brewery.coordinator.run.report import Settings
 from brewery.manifest import load_job
 from brewery.manifest.json_schema import json_schema
 from brewery.steps import STEPS

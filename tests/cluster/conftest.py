@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
-from brewery.coordinator.executors import open_executor
-from brewery.keys import create_key_file
+from brewery.coordinator.cluster.choice import open_executor
+from brewery.wire.keys import create_key_file
 
 
 @pytest.fixture(scope="session")

@@ -5,11 +5,11 @@ import os
 import signal
 import time
 
-from brewery.coordinator.ordering import in_order
-from brewery.ops.flow import Renumber
+from brewery.coordinator.run.ordering import in_order
+from brewery.ops.shuffle.flow import Renumber
 from brewery.piece import Piece, Segment
-from brewery.protocol import Instruction, Program, Task
 from brewery.record import keyword_record
+from brewery.wire.messages import Instruction, Program, Task
 
 PROGRAM = Program([Instruction(Renumber(), None)])
 

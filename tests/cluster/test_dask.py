@@ -7,16 +7,16 @@ from contextlib import closing
 
 import pytest
 
-from brewery.coordinator.report import Settings
-from brewery.coordinator.run import run_job
+from brewery.coordinator.run.job import run_job
+from brewery.coordinator.run.report import Settings
 from brewery.errors import DataError, OutsideError
 from brewery.manifest import load_job
-from brewery.versions import versions
+from brewery.wire.versions import versions
 from tests.cluster.hosts import ROW_WISE, SHUFFLING, UNSEEN, every_step, free_address, rows
 from tests.cluster.mischief import perform
 
 distributed = pytest.importorskip("distributed")
-DaskExecutor = pytest.importorskip("brewery.coordinator.on_dask").DaskExecutor
+DaskExecutor = pytest.importorskip("brewery.coordinator.cluster.on_dask").DaskExecutor
 
 
 def local_cluster(workers):
@@ -57,7 +57,7 @@ def test_the_command_gives_the_local_bytes_without_a_shared_disk(job, dask, step
 
 def test_a_job_large_enough_for_brewers_to_write_themselves(job, executor, monkeypatch):
     expected = job.write(rows(60_000), ROW_WISE).result()
-    monkeypatch.setattr("brewery.coordinator.stages.MIN_SHARED_BYTES", 0)
+    monkeypatch.setattr("brewery.coordinator.run.stages.MIN_SHARED_BYTES", 0)
     assert job.result(executor=executor, chunk_bytes=400_000) == expected
 
 
@@ -81,7 +81,7 @@ def test_a_result_may_take_longer_to_arrive_than_a_poll(executor, monkeypatch):
         await asyncio.sleep(0.1)
         return await gather(*arguments)
 
-    monkeypatch.setattr("brewery.coordinator.on_dask._POLL_S", 0.02)
+    monkeypatch.setattr("brewery.coordinator.cluster.on_dask._POLL_S", 0.02)
     monkeypatch.setattr(distributed.Client, "_gather", over_a_slow_link)
     perform(executor, count=1)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from brewery.coordinator.dispatcher import Deliver, Dispatcher, Fail, GiveUp, Send
+from brewery.coordinator.cluster.dispatcher import Deliver, Dispatcher, Fail, GiveUp, Send
 
 STORIES = {
     "the least loaded brewer gets the next task, up to two each": """

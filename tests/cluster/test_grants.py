@@ -10,17 +10,18 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from brewery.brewer.kept import BLOCK_BYTES, Kept
+from brewery.brewer.direct_writes import BLOCK_BYTES, Kept
 from brewery.connectors.files.outputs import Output
-from brewery.coordinator import checkpoints, stages
-from brewery.coordinator.executors import open_executor
-from brewery.coordinator.grants import Grants
-from brewery.coordinator.report import Settings
-from brewery.coordinator.run import run_job
+from brewery.coordinator.cluster.choice import open_executor
+from brewery.coordinator.run import stages
+from brewery.coordinator.run.grants import Grants
+from brewery.coordinator.run.job import run_job
+from brewery.coordinator.run.report import Settings
+from brewery.coordinator.state import checkpoints
 from brewery.errors import DataError, OutsideError
 from brewery.manifest import load_job
 from brewery.ops import work
-from brewery.protocol import Grant, Outlet, Result, Task
+from brewery.wire.messages import Grant, Outlet, Result, Task
 from tests.cluster.hosts import ROW_WISE, SHUFFLING, UNSEEN, brewers, rows, until
 from tests.cluster.mischief import Act
 from tests.cluster.test_resume import counts, files, to

@@ -12,18 +12,18 @@ import psutil
 import pytest
 import zmq
 
-from brewery import tcp
 from brewery.brewer.remote import _Connection
-from brewery.coordinator.cluster import Cluster
-from brewery.coordinator.dispatcher import Dispatcher
-from brewery.coordinator.executors import open_executor
-from brewery.coordinator.report import Settings
-from brewery.coordinator.run import run_job
+from brewery.coordinator.cluster.choice import open_executor
+from brewery.coordinator.cluster.cluster import Cluster
+from brewery.coordinator.cluster.dispatcher import Dispatcher
+from brewery.coordinator.run.job import run_job
+from brewery.coordinator.run.report import Settings
 from brewery.errors import DataError, OutsideError
-from brewery.keys import read_key_file
 from brewery.manifest import load_job
 from brewery.piece import Extent, File, Piece
-from brewery.sight import Prover, sees
+from brewery.wire import tcp
+from brewery.wire.keys import read_key_file
+from brewery.wire.shared_files import Prover, sees
 from tests.cluster.hosts import ROW_WISE, SHUFFLING, UNSEEN, brewers, every_step, free_address, rows, until
 from tests.cluster.mischief import Act, perform
 

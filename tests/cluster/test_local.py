@@ -12,10 +12,10 @@ from importlib import import_module
 import psutil
 import pytest
 
-from brewery.coordinator.cluster import Cluster
-from brewery.coordinator.dispatcher import Dispatcher
+from brewery.coordinator.cluster.cluster import Cluster
+from brewery.coordinator.cluster.dispatcher import Dispatcher
 from brewery.errors import OutsideError
-from brewery.protocol import Instruction, Program, Task
+from brewery.wire.messages import Instruction, Program, Task
 from tests.cluster.hosts import COMMAND, ENVIRONMENT, ROW_WISE, rows, running, until
 from tests.cluster.mischief import Act, perform
 
@@ -57,7 +57,9 @@ def test_runs_share_a_cluster_while_brewers_die(tmp_path):
 
 def test_brewers_follow_the_import_path(cluster, tmp_path, monkeypatch):
     for name in ("late_op", "lost_op"):
-        (tmp_path / f"{name}.py").write_text("from brewery.ops.flow import Renumber\nclass Op(Renumber): pass\n")
+        (tmp_path / f"{name}.py").write_text(
+            "from brewery.ops.shuffle.flow import Renumber\nclass Op(Renumber): pass\n"
+        )
     monkeypatch.syspath_prepend(tmp_path)
     late, lost = (Program([Instruction(import_module(name).Op(), None)]) for name in ("late_op", "lost_op"))
     (tmp_path / "lost_op.py").unlink()
@@ -101,5 +103,12 @@ def test_a_local_run_loads_nothing_for_other_hosts(job):
     job.write(rows(10), ROW_WISE)
     script = "import sys; from brewery.cli import invoke; assert not invoke(['run']); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", script], cwd=job.path, capture_output=True, text=True, check=True)
-    unwanted = {"zmq.auth", "distributed", "brewery.tcp", "brewery.keys", "brewery.sight", "brewery.versions"}
+    unwanted = {
+        "zmq.auth",
+        "distributed",
+        "brewery.wire.tcp",
+        "brewery.wire.keys",
+        "brewery.wire.shared_files",
+        "brewery.wire.versions",
+    }
     assert not unwanted & set(done.stdout.split())

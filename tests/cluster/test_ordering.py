@@ -2,7 +2,7 @@
 
 from concurrent.futures import Future
 
-from brewery.coordinator.ordering import as_done
+from brewery.coordinator.run.ordering import as_done
 
 
 def test_a_slow_task_holds_up_no_others_but_keeps_its_credit():

@@ -9,11 +9,11 @@ import pytest
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
-from brewery import tcp
 from brewery.errors import OutsideError
-from brewery.keys import create_key_file, read_key_file
-from brewery.protocol import Task, pack_header, unpack_header
-from brewery.versions import versions
+from brewery.wire import tcp
+from brewery.wire.keys import create_key_file, read_key_file
+from brewery.wire.messages import Task, pack_header, unpack_header
+from brewery.wire.versions import versions
 from tests.cluster.hosts import brewers, rows, until
 from tests.cluster.mischief import PROGRAM, Act, perform
 

@@ -10,9 +10,9 @@ from dataclasses import replace
 import pytest
 
 from brewery.connectors.files import journal
-from brewery.coordinator import checkpoints
-from brewery.coordinator.report import Settings
-from brewery.coordinator.run import run_job
+from brewery.coordinator.run.job import run_job
+from brewery.coordinator.run.report import Settings
+from brewery.coordinator.state import checkpoints
 from brewery.errors import DataError, OutsideError
 from brewery.manifest import load_job
 from tests.cluster.hosts import ENVIRONMENT, ROW_WISE, SHUFFLING, rows, running, until
@@ -240,7 +240,7 @@ def test_a_write_that_fails_in_a_checkpoints_sync_fails_the_run(job, monkeypatch
 
 STALLING = """
 import time
-from brewery.coordinator import checkpoints
+from brewery.coordinator.state import checkpoints
 record = checkpoints.Checkpoints.record
 checkpoints.Checkpoints.record = lambda self, result: (record(self, result), time.sleep(0.05))
 from brewery.__main__ import main

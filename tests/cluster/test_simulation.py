@@ -11,14 +11,14 @@ from functools import cache, partial
 from itertools import count
 from random import Random
 
-from brewery.brewer import kept
+from brewery.brewer import direct_writes as kept
 from brewery.brewer.brew import brew
-from brewery.coordinator import stages
-from brewery.coordinator.dispatcher import MAX_DEATHS, Deliver, Dispatcher, Send
-from brewery.coordinator.report import Settings
-from brewery.coordinator.run import run_job
+from brewery.coordinator.cluster.dispatcher import MAX_DEATHS, Deliver, Dispatcher, Send
+from brewery.coordinator.run import stages
+from brewery.coordinator.run.job import run_job
+from brewery.coordinator.run.report import Settings
 from brewery.manifest import load_job
-from brewery.protocol import Grant
+from brewery.wire.messages import Grant
 from tests.cluster.hosts import ROW_WISE, rows
 
 SCHEDULES = int(os.environ.get("BREWERY_SCHEDULES", 300))

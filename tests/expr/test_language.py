@@ -9,10 +9,10 @@ from datetime import date, datetime
 import polars as pl
 import pytest
 
+from brewery.declarations.template import Pasted, Template
 from brewery.errors import JobError
 from brewery.expr import Expression, check_syntax, columns_in
 from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Column, Sample, Type
-from brewery.template import Pasted, Template
 
 T, F, N = True, False, None
 TABLE = {

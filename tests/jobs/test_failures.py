@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from brewery import native
-from brewery.coordinator.report import Settings
-from brewery.coordinator.run import run_job
+from brewery.coordinator.run.job import run_job
+from brewery.coordinator.run.report import Settings
 from brewery.errors import DataError, OutsideError
 from brewery.manifest import load_job
 from brewery.schema import MAX_COLUMNS

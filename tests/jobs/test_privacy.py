@@ -8,7 +8,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from brewery.masking import mask
+from brewery.declarations.secrets import mask
 
 BAD = "k,n\na,1\nb\n"
 REJECTS = {"table": "bad.csv"}

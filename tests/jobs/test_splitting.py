@@ -8,7 +8,7 @@ from random import Random
 
 import pytest
 
-from brewery.boundaries import glimpse, guess_start
+from brewery.connectors.csv.boundaries import glimpse, guess_start
 from brewery.connectors.csv.pieces import SLACK_BYTES
 from brewery.errors import DataError
 from brewery.native import Dialect, padded

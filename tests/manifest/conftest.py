@@ -7,8 +7,8 @@ import pytest
 
 from brewery.connectors import DESTINATIONS, SOURCES
 from brewery.connectors.base import Destination, Source
+from brewery.declarations.model import ByName, Code, Model, Names
 from brewery.manifest import LoadOptions, load_job
-from brewery.model import ByName, Code, Model, Names
 from brewery.steps import STEPS
 from brewery.steps.base import Step
 

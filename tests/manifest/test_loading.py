@@ -6,10 +6,10 @@ from click.testing import CliRunner
 
 from brewery.cli.schema import schema
 from brewery.cli.validate import validate
+from brewery.declarations.secrets import mask
+from brewery.declarations.template import Pasted
 from brewery.errors import JobErrors
 from brewery.manifest.options import Untyped
-from brewery.masking import mask
-from brewery.template import Pasted
 
 T = "transformations.yaml"
 ONE_STEP = "steps:\n- probe: {}\n"

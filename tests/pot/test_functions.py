@@ -16,12 +16,12 @@ import pytest
 
 from brewery import DataError, Fill, JobError, Pour, Skim, Steep, Transfuse
 from brewery.connectors.csv.pieces import CsvRecords
+from brewery.functions.calls import Function, OnArrays, OnFrames, OnRows
+from brewery.functions.pickling import Parcel
 from brewery.native import Dialect
-from brewery.ops.convert import Convert
-from brewery.ops.functions import Function, OnArrays, OnFrames, OnRows
+from brewery.ops.rows.convert import Convert
 from brewery.ops.work import Work
 from brewery.schema import FLOAT, INT
-from brewery.shipping import Parcel
 
 KEGS = "beer,kegs,price\nOwl,2,1.5\nFox,,0.0\nElk,4,3.0\n"
 MANY = "n\n" + "".join(f"{n}\n" for n in range(150))

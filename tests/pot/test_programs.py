@@ -14,7 +14,7 @@ import pytest
 
 import brewery
 from brewery import Brewery, Fill, JobError, Pot, Pour, Steep
-from brewery.coordinator.run import rehearse_job
+from brewery.coordinator.run.job import rehearse_job
 
 ROOT = Path(__file__).parents[2]
 POT = "from brewery import *\npot = Pot().add_source(Fill.csv('in.csv'))\n"

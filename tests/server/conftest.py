@@ -9,7 +9,7 @@ import httpx
 import pytest
 import yaml
 
-from brewery.coordinator.report import Settings
+from brewery.coordinator.run.report import Settings
 from brewery.server.app import listen, open_server
 from brewery.server.workspace import Workspace
 

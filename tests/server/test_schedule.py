@@ -9,7 +9,7 @@ from itertools import takewhile
 
 import pytest
 
-from brewery.coordinator.report import Settings
+from brewery.coordinator.run.report import Settings
 from brewery.server.launcher import Launcher
 from brewery.server.schedule import Scheduler, due_times
 from brewery.server.workspace import Workspace

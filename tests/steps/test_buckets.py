@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from brewery.ops.batch import Batch
-from brewery.ops.buckets import Buckets
+from brewery.ops.group.buckets import Buckets
 
 ROWS = 5000
 KEYS = {

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from brewery.errors import BreweryError, DataError, JobError
-from brewery.ops.guards import Form
+from brewery.ops.rows.guards import Form
 
 PADDING = "x" * 3000
 """A hundred rows of it fill the sample."""

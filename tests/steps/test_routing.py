@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 
 from brewery.ops.batch import Batch
-from brewery.ops.blocks import Block, Format
-from brewery.ops.distinct import DIGEST, LONG_BYTES, DropRepeats
-from brewery.ops.sort import ByRange, Order
+from brewery.ops.group.distinct import DIGEST, LONG_BYTES, DropRepeats
+from brewery.ops.order.sort import ByRange, Order
+from brewery.ops.shuffle.blocks import Block, Format
 from brewery.ops.work import Work
 from brewery.schema import INT, STR, Column
 

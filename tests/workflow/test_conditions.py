@@ -1,7 +1,7 @@
 import pytest
 
+from brewery.declarations.template import Pasted, Template
 from brewery.errors import JobError
-from brewery.template import Pasted, Template
 from brewery.workflow.conditions import holds
 
 

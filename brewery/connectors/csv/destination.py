@@ -14,7 +14,7 @@ from brewery.connectors.files.compression import content_suffix
 from brewery.connectors.files.existing import Existing
 from brewery.connectors.files.outputs import Output, output_for, probe_output
 from brewery.connectors.files.writer import FileDestination, FileWriter
-from brewery.model import Model
+from brewery.declarations.model import Model
 from brewery.schema import Schema, title
 
 _WITHOUT_BOM = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}

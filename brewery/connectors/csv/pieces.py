@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from brewery import native
-from brewery.boundaries import guess_start
+from brewery.connectors.csv.boundaries import guess_start
 from brewery.connectors.csv.damage import explain
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, Slot

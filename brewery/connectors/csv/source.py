@@ -9,7 +9,7 @@ from functools import cache, partial
 from pydantic import Field
 
 from brewery import native
-from brewery.boundaries import glimpse
+from brewery.connectors.csv.boundaries import glimpse
 from brewery.connectors.csv.file import SAMPLE_BYTES, CsvFile
 from brewery.connectors.csv.layout import ReadOptions
 from brewery.connectors.csv.options import CsvConnection

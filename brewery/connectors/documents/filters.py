@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import PlainValidator
 
 from brewery.connectors.documents.columns import FieldPath
-from brewery.template import Pasted, Template
+from brewery.declarations.template import Pasted, Template
 
 Paste = Callable[[FieldPath, Template], Any]
 """Given the keys above a placeholder, what stands in for it. Raises ValueError where it would be run as code."""

@@ -19,7 +19,7 @@ from typing import NamedTuple
 from brewery.connectors.base import Load, ParsedAs, Writer
 from brewery.errors import BreweryError
 from brewery.ops.emit import Encoder
-from brewery.scratch import disk_file, scratch_failed
+from brewery.storage.scratch import disk_file, scratch_failed
 
 REQUEST_ROWS = 10_000
 REQUEST_BYTES = 8 << 20

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from brewery import casts
 from brewery.errors import shorten
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
 from brewery.ops.work import Work
 from brewery.piece import Piece
 from brewery.record import keyword_record
-from brewery.schema import Type
+from brewery.schema import Type, casts
 
 
 @keyword_record

@@ -12,8 +12,8 @@ from urllib.parse import quote, unquote, urlsplit
 from pydantic import AliasChoices, Field, model_validator
 
 from brewery.connectors.base import Folders
+from brewery.declarations.model import Model
 from brewery.errors import JobError, OutsideError, Place
-from brewery.model import Model
 
 PAUSES_S = (0.2, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0)
 """The longest wait before each further attempt."""

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
-from brewery import casts
 from brewery.connectors.documents.columns import ID, FieldPath, map_leaves, nested, require_values
 from brewery.connectors.elasticsearch.fitting import changed_by, reads_iso
 from brewery.connectors.elasticsearch.mapping import DATES, PLAIN_TYPES, Json
@@ -19,7 +18,7 @@ from brewery.errors import Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.emit import Encoder
 from brewery.record import keyword_record
-from brewery.schema import FLOAT, INT, STR, Type
+from brewery.schema import FLOAT, INT, STR, Type, casts
 
 if TYPE_CHECKING:
     from brewery.ops.batch import Batch

@@ -89,7 +89,7 @@ def _is_open(field: Json) -> bool:
 
 
 def _definitions(name: str, type: Type) -> Iterator[tuple[str, Json]]:
-    from brewery.casts import type_of
+    from brewery.schema.casts import type_of
 
     dtype = type.foreign
     if type.kind != "other":

@@ -19,11 +19,11 @@ from brewery.connectors.elasticsearch.client import Client, ElasticConnection
 from brewery.connectors.elasticsearch.mapping import DATES, PLAIN_TYPES, Json, fields_of
 from brewery.connectors.elasticsearch.search import all_hits, describe_indexes, most_hits, whole_documents
 from brewery.connectors.json.columns import JsonSample
+from brewery.declarations.model import KEEPS_TEMPLATE
+from brewery.declarations.template import Template
 from brewery.errors import DataError, JobError, Place
 from brewery.lazy import pl
-from brewery.model import KEEPS_TEMPLATE
 from brewery.schema import DATE, DATETIME, FLOAT, INT, STR, Column, Type
-from brewery.template import Template
 
 _LANGUAGES = {"script", "query_string", "simple_query_string", "regexp", "wildcard", "wrapper", "kql"}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?)?", re.ASCII)

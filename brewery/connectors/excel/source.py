@@ -17,7 +17,7 @@ from brewery.connectors.excel.workbook import MAX_CELLS, read_sheet, require_sma
 from brewery.connectors.files.inputs import Input
 from brewery.connectors.files.source import FileConnection, FileExtract, FileReader, FileSource, require_same_columns
 from brewery.connectors.files.spool import Spool
-from brewery.model import Names
+from brewery.declarations.model import Names
 from brewery.piece import Piece, Segment, read
 from brewery.schema import STR, Column, Sample, title
 

@@ -8,7 +8,7 @@ from typing import Protocol
 from brewery.connectors.files.paths import trying_to
 from brewery.connectors.files.streams import write_all
 from brewery.piece import File
-from brewery.scratch import as_file, disk_file, scratch_folder
+from brewery.storage.scratch import as_file, disk_file, scratch_folder
 
 _BLOCK_BYTES = 1 << 20
 

@@ -13,8 +13,8 @@ from pydantic import AfterValidator, Field
 from brewery.connectors.base import Extract, Folders, Reader, Source
 from brewery.connectors.files.inputs import Input, Pages, find_inputs
 from brewery.connectors.files.paths import public_name
+from brewery.declarations.model import Model
 from brewery.errors import DataError, Place
-from brewery.model import Model
 from brewery.schema import title
 
 

@@ -11,7 +11,7 @@ from brewery.connectors.files.inputs import Input
 from brewery.connectors.files.streams import write_all
 from brewery.errors import DataError, Place
 from brewery.piece import Extent, cut, read
-from brewery.scratch import as_file, disk_file, scratch_failed
+from brewery.storage.scratch import as_file, disk_file, scratch_failed
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer

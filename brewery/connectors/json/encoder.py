@@ -7,13 +7,12 @@ import json
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
-from brewery import casts
 from brewery.connectors.json.columns import JsonSample
 from brewery.errors import Place, UnfitValue
 from brewery.lazy import pl
 from brewery.ops.emit import Encoder
 from brewery.record import record
-from brewery.schema import Schema, title
+from brewery.schema import Schema, casts, title
 
 if TYPE_CHECKING:
     from brewery.connectors.files.compression import Compressor

@@ -20,9 +20,9 @@ from brewery.connectors.files.spool import Spool
 from brewery.connectors.log.pieces import LogRows, LogSample
 from brewery.connectors.log.presets import PATTERNS, Preset, forms_of
 from brewery.connectors.log.spaced import spaced_forms
+from brewery.declarations.model import Names
 from brewery.errors import DataError, JobError, Place
 from brewery.expr import grouped
-from brewery.model import Names
 from brewery.piece import Extent, Piece, cut, read
 from brewery.schema import STR, Column, Sample
 

@@ -8,12 +8,11 @@ from typing import Any
 
 from pydantic import Field
 
-from brewery import casts
 from brewery.connectors.base import Destination, Folders, Load, Writer
 from brewery.connectors.memory.pieces import FrameEncoder, unpack
 from brewery.errors import JobError
 from brewery.lazy import pl
-from brewery.schema import Schema, title
+from brewery.schema import Schema, casts, title
 
 
 class FrameDestination(Destination):

@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from io import BytesIO
 
-from brewery import casts
+from brewery.functions.values import conform
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, Slot
 from brewery.ops.emit import Encoder
-from brewery.ops.values import conform
 from brewery.ops.work import Work
 from brewery.piece import Piece, read
 from brewery.record import keyword_record
-from brewery.schema import Type
+from brewery.schema import Type, casts
 
 
 def pack(frame: pl.DataFrame) -> bytes:

@@ -8,16 +8,15 @@ from typing import Any
 
 from pydantic import Field, PrivateAttr
 
-from brewery import casts
 from brewery.connectors.base import Folders, Reader, Source
 from brewery.connectors.memory.frames import to_polars
 from brewery.connectors.memory.pieces import FrameRows, pack
 from brewery.errors import DataError, JobError, Place
+from brewery.functions.tea import Misfit, fields_of, kinds_in, take_apart
+from brewery.functions.values import column_of, common_type, type_of_value
 from brewery.lazy import pl
-from brewery.ops.values import column_of, common_type, type_of_value
 from brewery.piece import Piece, Segment
-from brewery.schema import STR, Column, Sample, Type, find_column
-from brewery.tea import Misfit, fields_of, kinds_in, take_apart
+from brewery.schema import STR, Column, Sample, Type, casts, find_column
 
 SAMPLE_ROWS = 1000
 _BYTES_PER_VALUE = 64

@@ -10,8 +10,8 @@ from urllib.parse import parse_qs
 from pydantic import AliasChoices, Field, model_validator
 
 from brewery.connectors.base import Folders
+from brewery.declarations.model import Model
 from brewery.errors import BreweryError, JobError, OutsideError, Place
-from brewery.model import Model
 
 if TYPE_CHECKING:
     from pymongo.database import Database

@@ -16,8 +16,8 @@ from brewery.connectors.files.writer import require_distinct_names
 from brewery.connectors.json.encoder import json_columns
 from brewery.connectors.mongodb.client import MongoConnection, explain, reporting
 from brewery.connectors.mongodb.encoder import BsonEncoder
+from brewery.declarations.model import Names
 from brewery.errors import BreweryError, DataError, JobError, OutsideError, Place
-from brewery.model import Names
 from brewery.schema import INT, STR, Schema, require_column
 
 if TYPE_CHECKING:

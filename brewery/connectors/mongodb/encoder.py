@@ -10,12 +10,12 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from brewery import casts
 from brewery.connectors.documents.columns import ID, FieldPath, map_leaves, nested, require_values
 from brewery.errors import OutsideError, Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.emit import Encoder
 from brewery.record import keyword_record
+from brewery.schema import casts
 
 if TYPE_CHECKING:
     from brewery.ops.batch import Batch

@@ -14,10 +14,10 @@ from brewery.connectors.documents.columns import ID, FieldPath
 from brewery.connectors.documents.filters import as_filter, pasted_value
 from brewery.connectors.documents.reader import EXAMPLES, DocumentReader, Documents
 from brewery.connectors.mongodb.client import MongoConnection, reporting
+from brewery.declarations.model import KEEPS_TEMPLATE
+from brewery.declarations.template import Template
 from brewery.errors import JobError, Place, did_you_mean
-from brewery.model import KEEPS_TEMPLATE
 from brewery.schema import Column, Type
-from brewery.template import Template
 
 if TYPE_CHECKING:
     from brewery.connectors.mongodb.client import Db

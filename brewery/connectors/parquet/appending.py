@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from brewery import casts
 from brewery.connectors.files.source import differences
 from brewery.connectors.parquet.encoder import Compression, ParquetEncoder, Unit
 from brewery.connectors.parquet.file import ParquetFile
@@ -18,7 +17,7 @@ from brewery.connectors.parquet.logical_types import logical_type
 from brewery.connectors.parquet.thrift import get
 from brewery.errors import JobError, Place
 from brewery.lazy import pl
-from brewery.schema import Schema, Type, title
+from brewery.schema import Schema, Type, casts, title
 
 _LAYOUT = (ElementField.TYPE, ElementField.REPETITION, ElementField.NAME, ElementField.CHILDREN, ElementField.SCALE)
 _CONTAINERS = ("STRUCT", "LIST", "MAP")

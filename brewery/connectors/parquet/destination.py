@@ -6,7 +6,6 @@ from contextlib import ExitStack
 
 from pydantic import Field
 
-from brewery import casts
 from brewery.connectors.base import Folders, Writer
 from brewery.connectors.files.existing import Existing
 from brewery.connectors.files.outputs import probe_output
@@ -30,7 +29,7 @@ from brewery.connectors.parquet.thrift import Struct, get
 from brewery.errors import JobError, Place
 from brewery.lazy import pl
 from brewery.piece import BATCH_BYTES, Extent, File, cut, read
-from brewery.schema import Schema, title
+from brewery.schema import Schema, casts, title
 
 
 class ParquetWriteOptions(FileConnection):

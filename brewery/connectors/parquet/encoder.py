@@ -6,12 +6,12 @@ import io
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from brewery import casts
 from brewery.errors import DataError, Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
 from brewery.ops.emit import Encoder
 from brewery.record import record
+from brewery.schema import casts
 
 Compression = Literal["snappy", "zstd", "gzip", "lz4", "brotli", "uncompressed"]
 

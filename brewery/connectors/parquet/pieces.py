@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
-from brewery import casts
 from brewery.connectors.parquet.conversions import INT64_MAX, Conversion, convert, first_outside_calendar, leaves
 from brewery.connectors.parquet.footer import MAGIC, AboutField, GroupField, chunk_of, ending
 from brewery.connectors.parquet.thrift import I64, LIST, STRUCT, Items, Struct
@@ -16,7 +15,7 @@ from brewery.ops.batch import Batch, Slot
 from brewery.ops.work import Work
 from brewery.piece import Part, Piece, Reach, read, size_of
 from brewery.record import keyword_record
-from brewery.schema import Type
+from brewery.schema import Type, casts
 
 _DROP = "To read the other columns, drop this one in the first step."
 

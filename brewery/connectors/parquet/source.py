@@ -8,7 +8,6 @@ from functools import cache, cached_property, partial
 from itertools import chain, islice
 from typing import Any
 
-from brewery import casts
 from brewery.connectors.base import Brew
 from brewery.connectors.files.inputs import Input
 from brewery.connectors.files.source import FileReader, FileSource, require_same_columns
@@ -18,7 +17,7 @@ from brewery.connectors.parquet.pieces import FarTimestamps, ParquetRows
 from brewery.errors import DataError, Place
 from brewery.lazy import pl
 from brewery.piece import BATCH_BYTES, Part
-from brewery.schema import DATETIME, STR, Column, Kind, Sample, Type
+from brewery.schema import DATETIME, STR, Column, Kind, Sample, Type, casts
 
 _SAMPLE_ROWS = 5000
 

@@ -6,14 +6,14 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-from brewery import casts, native
+from brewery import native
 from brewery.connectors.sql.pieces import SqlPiece
 from brewery.errors import DataError, Place
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, Slot
 from brewery.piece import read
 from brewery.record import keyword_record
-from brewery.schema import BOOL, STR, Type
+from brewery.schema import BOOL, STR, Type, casts
 
 ROW_LEAD = b".\t"
 """A first cell for every row, since the scanner would skip a row of empty strings as blank."""

@@ -12,8 +12,8 @@ from pydantic import Field, model_validator
 from brewery.connectors.base import Destination, Extract, Folders, Reader, Source, Writer
 from brewery.connectors.sql.database import Database
 from brewery.connectors.sql.statements import Statement, parse
+from brewery.declarations.model import Code, Model
 from brewery.errors import JobError
-from brewery.model import Code, Model
 from brewery.schema import Schema
 
 

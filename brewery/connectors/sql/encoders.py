@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from brewery import casts
 from brewery.connectors.sql.fitting import WITH_OFFSET, Fit
 from brewery.errors import Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
 from brewery.ops.emit import Encoder
 from brewery.record import record
-from brewery.schema import DATETIME
+from brewery.schema import DATETIME, casts
 
 _VALUES_PER_INSERT = 400
 """SQLite takes rows over twice as fast when one statement has many."""

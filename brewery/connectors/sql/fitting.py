@@ -12,12 +12,11 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal, InvalidOperation
 from typing import Any, Literal, NamedTuple
 
-from brewery import casts
 from brewery.connectors.sql.pieces import INSTANT
 from brewery.errors import Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
-from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Type
+from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Type, casts
 
 Holds = Literal[
     "int", "float", "decimal", "bool", "flag", "date", "datetime", "instant", "time", "text", "json", "bytes", "any"

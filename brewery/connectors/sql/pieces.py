@@ -13,14 +13,13 @@ from typing import Any
 
 import msgpack
 
-from brewery import casts
 from brewery.errors import shorten
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, Slot
 from brewery.ops.work import Work
 from brewery.piece import Piece
 from brewery.record import keyword_record
-from brewery.schema import FLOAT, STR, Type, title
+from brewery.schema import FLOAT, STR, Type, casts, title
 
 INSTANT = Type("datetime", 0)
 _MAX_DECIMAL_DIGITS = 38

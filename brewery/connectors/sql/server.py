@@ -11,9 +11,9 @@ from pydantic import AliasChoices, Field, model_validator
 
 from brewery.connectors.base import Folders
 from brewery.connectors.sql.declarations import Connection
+from brewery.declarations.model import Code
+from brewery.declarations.template import parts_of
 from brewery.errors import JobError, Place
-from brewery.model import Code
-from brewery.template import parts_of
 
 if TYPE_CHECKING:
     import ssl

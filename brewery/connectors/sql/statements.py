@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from brewery.declarations.template import Pasted, parts_of
 from brewery.errors import JobError, did_you_mean
-from brewery.template import Pasted, parts_of
 
 POSTGRESQL_STRINGS = r"[Ee]'(?:[^'\\]|\\.|'')*+'|(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag)"
 """`E'…'` and `$tag$…$tag$`."""

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from brewery import casts
 from brewery.errors import JobError, did_you_mean
 from brewery.expr.calls import call
 from brewery.expr.operands import nullable
 from brewery.expr.signatures import Setting, rule
 from brewery.expr.tree import LIST, NONE, Checked, ColumnRef, Node, Planned, constant, walk
 from brewery.lazy import pl
-from brewery.notations import settle_readings
-from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Column, Type
+from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Column, Type, casts
+from brewery.schema.notations import settle_readings
 
 _TYPES = {str(of): of for of in (INT, FLOAT, STR, BOOL, DATE, DATETIME)} | {"int64": INT, "float64": FLOAT}
 

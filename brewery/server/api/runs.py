@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query
 
+from brewery.declarations.secrets import MASK
 from brewery.errors import shorten
 from brewery.manifest.options import Untyped
-from brewery.masking import MASK
 from brewery.server.refusals import Conflict, NotFound
 from brewery.server.schemas import Accepted, LogLine, Run, RunDetail, Snapshot, Step, StepDetail, WithParams
 from brewery.server.services import Served, Services

@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 from pydantic import Field
 
 from brewery.connectors.base import Folders
-from brewery.coordinator.report import Settings
+from brewery.coordinator.run.report import Settings
+from brewery.declarations.model import Model
 from brewery.errors import JobError, OutsideError
 from brewery.manifest.document import Node
-from brewery.model import Model
 from brewery.workflow.model import Seconds
 
 if TYPE_CHECKING:
     from ssl import SSLCertVerificationError
 
-    from brewery.coordinator.executor import Executor
+    from brewery.coordinator.cluster.executor import Executor
 
 Result = dict[str, Any]
 """Only what JSON can hold, so that a resumed run sees the same."""

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import re
 
+from brewery.declarations.model import Code
+from brewery.declarations.template import Pasted, parts_of
 from brewery.errors import JobError, shorten
-from brewery.model import Code
-from brewery.template import Pasted, parts_of
 from brewery.workflow.actions.base import Context, Result
 from brewery.workflow.actions.process import Program
 

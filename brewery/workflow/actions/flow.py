@@ -6,10 +6,10 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AliasChoices, Field, model_validator
 
+from brewery.declarations.model import Code
 from brewery.errors import NOWHERE, JobError
 from brewery.manifest.document import node_of
 from brewery.manifest.parameters import ParameterType, convert
-from brewery.model import Code
 from brewery.workflow.actions.base import Action, Context, Result
 from brewery.workflow.jobs import Cancelled
 from brewery.workflow.model import Seconds

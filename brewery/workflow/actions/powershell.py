@@ -6,9 +6,9 @@ import re
 import shutil
 from collections.abc import Iterator
 
+from brewery.declarations.model import Code
+from brewery.declarations.template import Pasted
 from brewery.errors import OutsideError
-from brewery.model import Code
-from brewery.template import Pasted
 from brewery.workflow.actions.base import Context, Result
 from brewery.workflow.actions.bash import HOLE, split_values
 from brewery.workflow.actions.process import Program

@@ -13,9 +13,9 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
+from brewery.declarations.model import Code
+from brewery.declarations.template import Pasted, parts_of
 from brewery.errors import JobError
-from brewery.model import Code
-from brewery.template import Pasted, parts_of
 from brewery.workflow.actions.base import Context, Result
 from brewery.workflow.actions.process import Program
 

@@ -12,11 +12,11 @@ from pydantic import model_validator
 from brewery.connectors import SOURCES
 from brewery.connectors.sql import connection_model
 from brewery.connectors.sql.declarations import Connection
+from brewery.declarations.model import Code
 from brewery.errors import NOWHERE, DataError, JobError, Place
-from brewery.job import Job, PlacedStep
 from brewery.manifest.document import Node, node_of, read_bytes
 from brewery.manifest.validation import validated
-from brewery.model import Code
+from brewery.plan.job import Job, PlacedStep
 from brewery.steps.check import Check
 from brewery.workflow.actions.base import Action, Context, Result
 from brewery.workflow.jobs import Cancelled
@@ -87,7 +87,7 @@ class SqlCheck(_OnDatabase):
         return self
 
     def run(self, context: Context) -> Result:
-        from brewery.coordinator.run import run_job
+        from brewery.coordinator.run.job import run_job
 
         def watch(_progress: object) -> None:
             if context.cancelled.is_set():

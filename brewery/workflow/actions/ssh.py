@@ -8,8 +8,8 @@ import shlex
 from contextlib import suppress
 from typing import Any
 
+from brewery.declarations.model import Code
 from brewery.errors import OutsideError
-from brewery.model import Code
 from brewery.workflow.actions.base import Action, Context, Port, Result, Timeout, timed_out
 from brewery.workflow.actions.bash import bind_values
 from brewery.workflow.actions.output import Lines

@@ -16,9 +16,9 @@ from pydantic import Field
 
 from brewery.connectors.files.download import split_login
 from brewery.connectors.files.paths import is_url
+from brewery.declarations.model import Code
+from brewery.declarations.template import Pasted, parts_of
 from brewery.errors import JobError, OutsideError, shorten
-from brewery.model import Code
-from brewery.template import Pasted, parts_of
 from brewery.workflow.actions.base import Action, Context, Result, Timeout, untrusted
 from brewery.workflow.actions.output import MAX_OUTPUT_BYTES, Lines
 

@@ -18,11 +18,11 @@ from queue import Empty, SimpleQueue
 from time import time
 from typing import TYPE_CHECKING, Any, Literal
 
+from brewery.declarations.secrets import MASK, mask
 from brewery.errors import NOWHERE, BreweryError
 from brewery.manifest.document import node_of
 from brewery.manifest.options import LoadOptions
 from brewery.manifest.scope import credentials_in
-from brewery.masking import MASK, mask
 from brewery.workflow.history.records import RunRecord, State, StepRecord, history_root
 
 if TYPE_CHECKING:

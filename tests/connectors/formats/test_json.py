@@ -8,9 +8,9 @@ import pytest
 from brewery import native
 from brewery.connectors.json import documents
 from brewery.connectors.json.reader import JsonLinesReader
-from brewery.coordinator.ledger import Ledger
-from brewery.coordinator.report import Settings
-from brewery.coordinator.stages import Stages
+from brewery.coordinator.run.ledger import Ledger
+from brewery.coordinator.run.report import Settings
+from brewery.coordinator.run.stages import Stages
 from brewery.errors import DataError
 from brewery.native._codec import JsonLines
 from brewery.piece import File

@@ -14,7 +14,7 @@ import pytest
 from brewery.connectors.parquet import file as parquet_file
 from brewery.connectors.parquet import thrift
 from brewery.connectors.parquet.footer import read_footer
-from brewery.coordinator.cluster import Cluster
+from brewery.coordinator.cluster.cluster import Cluster
 from brewery.errors import DataError
 from brewery.piece import Extent, File
 
@@ -192,7 +192,8 @@ def test_no_rows_still_have_columns(convert):
 def test_the_coordinator_writes_without_polars(convert):
     job = convert("in.csv", CSV, CAST, to="out.parquet")
     code = (
-        "import sys; from brewery.coordinator.cluster import Cluster; from brewery.coordinator.run import run_job; "
+        "import sys; from brewery.coordinator.cluster.cluster import Cluster; "
+        "from brewery.coordinator.run.job import run_job; "
         "from brewery.manifest import load_job; from pathlib import Path; cluster = Cluster(1); "
         "run_job(load_job(Path(sys.argv[1])), cluster); cluster.close(); sys.exit('polars' in sys.modules)"
     )

@@ -9,9 +9,9 @@ import pytest
 from brewery.connectors import SOURCES
 from brewery.connectors.base import Folders
 from brewery.connectors.parquet import file as parquet_file
-from brewery.coordinator.ledger import Ledger
-from brewery.coordinator.report import Settings
-from brewery.coordinator.stages import Stages
+from brewery.coordinator.run.ledger import Ledger
+from brewery.coordinator.run.report import Settings
+from brewery.coordinator.run.stages import Stages
 from brewery.ops.work import Work
 
 FRAME = pl.DataFrame({"a": [f"row {n}" for n in range(500)]})

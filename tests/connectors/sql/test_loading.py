@@ -12,7 +12,7 @@ import pytest
 
 from brewery.connectors import DESTINATIONS
 from brewery.connectors.base import Folders
-from brewery.coordinator.run import rehearse_job
+from brewery.coordinator.run.job import rehearse_job
 from brewery.errors import BreweryError, DataError, JobError, OutsideError
 from brewery.manifest import load_job
 from brewery.ops.batch import Batch

@@ -8,8 +8,8 @@ import pytest
 
 from brewery.connectors.sql.database import MAX_ANSWER_ROWS
 from brewery.connectors.sql.statements import POSTGRESQL_STRINGS, Lexicon, parse
+from brewery.declarations.template import Pasted, Template
 from brewery.errors import JobError, OutsideError
-from brewery.template import Pasted, Template
 
 LEXICON = Lexicon(opaque=POSTGRESQL_STRINGS)
 TRICKY = ["it's", "'; DROP TABLE t; --", "\\'", "ends in \\", '"', "%s 100% ? :x", "é🍺\n", ""]

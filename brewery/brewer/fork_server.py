@@ -1,0 +1,145 @@
+"""The parent of all brewers on a host. It imports Polars once, forks them, and replaces those that die.
+
+It never runs a query itself, since a process that has done so cannot safely fork. It starts before its owner knows
+what is wanted, reads one order from standard input, and clears up when that closes, however the owner ended.
+It reports what becomes of each brewer as msgpack: [name, event, detail].
+"""
+
+from __future__ import annotations
+
+import gc
+import os
+import select
+import signal
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from itertools import count
+from typing import Any, NoReturn
+
+import msgpack
+
+from brewery.errors import describe_exit
+
+_PRELOADED = (
+    "polars",
+    "zmq",
+    "brewery.brewer.loop",
+    "brewery.connectors.csv.encoder",
+    "brewery.connectors.csv.pieces",
+    "brewery.ops.rows.columns",
+    "brewery.ops.rows.evaluate",
+)
+_RESPAWN_PAUSE_S = 0.05
+
+
+def main(reports_fd: int, arena_fd: int) -> None:
+    gc.disable()
+    for module in _PRELOADED:
+        import_module(module)
+    gc.freeze()  # Or the collector would touch, and so copy, every inherited page.
+    # Python 3.12 warns of any thread. Those here are idle housekeepers, which Polars and its allocator start on import.
+    warnings.filterwarnings("ignore", r"This process .* is multi-threaded", DeprecationWarning, __name__)
+
+    order = next(msgpack.Unpacker(os.fdopen(0, "rb", buffering=0, closefd=False)), None)
+    if order:
+        children: dict[int, bytes] = {}
+        try:
+            _tend(children, order, reports_fd, arena_fd)
+        finally:
+            for pid in children:
+                os.kill(pid, signal.SIGKILL)
+            if "socket" in order:
+                with suppress(OSError):
+                    os.unlink(order["socket"])
+                with suppress(OSError):
+                    os.rmdir(os.path.dirname(order["socket"]))
+            for pid in children:
+                os.waitpid(pid, 0)
+
+
+def _tend(children: dict[int, bytes], order: dict[str, Any], reports_fd: int, arena_fd: int) -> None:
+    lifeline, held_open = os.pipe()
+    woken, wake = os.pipe2(os.O_NONBLOCK)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.set_wakeup_fd(wake)
+    names = (b"local %d" % number for number in count(1))
+    while True:
+        while len(children) < order["brewers"]:
+            name = next(names)
+            if not (pid := os.fork()):
+                os.close(held_open)
+                _be_brewer(name, order, reports_fd, arena_fd, lifeline)
+            children[pid] = name
+        if 0 in select.select([0, woken], [], [])[0]:
+            return
+        os.read(woken, 4096)
+        while children and (ended := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
+            pid, status = ended
+            if os.WIFSTOPPED(status):  # A frozen brewer would hold its memory and its tasks for ever.
+                os.kill(pid, signal.SIGKILL)
+                continue
+            _report(reports_fd, children.pop(pid), "died", describe_exit(os.waitstatus_to_exitcode(status)))
+        time.sleep(_RESPAWN_PAUSE_S)
+
+
+def _report(reports_fd: int, name: bytes, event: str, detail: str = "") -> None:
+    with suppress(BrokenPipeError):
+        os.write(reports_fd, msgpack.packb([name, event, detail]))
+
+
+def _be_brewer(name: bytes, order: dict[str, Any], reports_fd: int, arena_fd: int, lifeline: int) -> NoReturn:
+    try:
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        threading.Thread(target=_end_with_nursery, args=(lifeline,), daemon=True).start()
+        gc.set_threshold(100_000)
+        gc.enable()
+        if "socket" in order:
+            os.close(reports_fd)  # Its end tells the owner that the nursery has died.
+            _serve_locally(name, order, arena_fd)
+        else:
+            _serve_remotely(order, partial(_report, reports_fd, name))
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        os._exit(1)
+
+
+def _serve_locally(name: bytes, order: dict[str, Any], arena_fd: int) -> None:
+    import zmq
+
+    from brewery.brewer.loop import serve
+    from brewery.wire.shared_memory import Arena
+
+    socket = zmq.Context().socket(zmq.DEALER)
+    socket.routing_id = name
+    socket.connect(f"ipc://{order['socket']}")
+    socket.send(msgpack.packb({"hello": None}))
+    serve(
+        iter(socket.recv_multipart, None), partial(socket.send_multipart, copy=False), Arena(arena_fd, order["slots"])
+    )
+
+
+def _serve_remotely(order: dict[str, Any], report: Callable[..., None]) -> None:
+    from brewery.brewer.remote import attend
+    from brewery.wire.keys import Keys, Pair
+    from brewery.wire.tcp import Address
+
+    report("refused", attend(Address(*order["connect"]), Keys._make(map(Pair._make, order["keys"])), report))
+
+
+def _end_with_nursery(lifeline: int) -> None:
+    os.read(lifeline, 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
+    os._exit(0)

@@ -1,0 +1,1 @@
+"""The ways to get tasks done: local brewers, remote brewers and Dask."""

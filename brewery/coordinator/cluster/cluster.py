@@ -1,0 +1,248 @@
+"""The shell around the dispatcher: one thread that watches the links, and turns what they report into events."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import partial
+from itertools import count
+from time import monotonic, sleep
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import zmq
+
+from brewery import native
+from brewery.coordinator.cluster.dispatcher import Deliver, Dispatcher, Fail, GiveUp, Instruction, Send
+from brewery.coordinator.cluster.executor import NoBrewers, Submit, keeps_killing
+from brewery.coordinator.cluster.link import Link, Peer, Stage
+from brewery.coordinator.cluster.local import LocalLink
+from brewery.coordinator.cluster.pool import Pool, usable_cores
+from brewery.errors import OutsideError
+from brewery.wire.messages import Grant, Program, Result, Task, dump
+
+if TYPE_CHECKING:
+    from brewery.wire.keys import Keys
+    from brewery.wire.tcp import Address
+
+_TICK_S = 0.5
+_MANY_BREWERS = 4
+"""Fewer cannot outrun the coordinator's writer, and would only wait for each other at the file's lock."""
+
+
+class _Pending(NamedTuple):
+    stage: Stage
+    task: Task
+    future: Future[Result]
+
+
+class Cluster:
+    """Brewers behind ZeroMQ, as an `Executor`: `workers` of them on this host, and any that connect to `listen`."""
+
+    def __init__(
+        self,
+        workers: int | None = None,
+        pool: Pool | None = None,
+        *,
+        listen: tuple[Address, Keys] | None = None,
+        dispatcher: Dispatcher | None = None,
+    ) -> None:
+        _keep_freed_buffers()
+        self._workers = usable_cores() if workers is None else workers
+        self.takes_grants = listen is not None or self._workers >= _MANY_BREWERS
+        self._dispatcher = dispatcher or Dispatcher()
+        self._ids = count()
+        self._pending: dict[int, _Pending] = {}
+        self._broken: BaseException | None = None
+        self._calls: deque[Callable[[], None]] = deque()
+        self._calling = threading.RLock()
+        self._closing = False
+        self._links: list[Link] = []
+        self.address: Address | None = None
+        """Where it listens, with the port that was chosen if that was 0."""
+        if listen:
+            from brewery.coordinator.cluster.remote import RemoteLink
+
+            remote = RemoteLink(self, *listen)
+            self._links.append(remote)
+            self.address = remote.address
+        if self._workers:
+            self._local = LocalLink(self, self._workers, pool or Pool())
+            self._links.append(self._local)
+        elif pool:
+            pool.close()
+        self._wake = os.eventfd(0)
+        self._watch()
+        self._thread = threading.Thread(target=self._serve, name="brewery-cluster", daemon=True)
+        self._thread.start()
+
+    @property
+    def brewers(self) -> int:
+        return max(self._workers, self.brewers_ready)
+
+    @property
+    def brewers_ready(self) -> int:
+        """How many have greeted, and are not known to be lost."""
+        return self._dispatcher.brewers
+
+    @property
+    def waiting_for(self) -> str | None:
+        return None if self.brewers else f"a brewer to connect to {self.address}"
+
+    def wait_for_brewer(self) -> None:
+        """Return once a brewer has started, or raise the reason why none will."""
+        while not self.brewers_ready:
+            if self._broken:
+                raise self._broken
+            sleep(0.01)
+
+    @contextmanager
+    def stage(self, program: Program) -> Iterator[Submit]:
+        stage = Stage(next(self._ids), program, dump(program))
+        try:
+            yield partial(self._submit, stage)
+        finally:
+            stage.is_over = True
+            self.call(partial(self._forget, stage))
+
+    def close(self) -> None:
+        with self._calling:
+            if self._closing:
+                return
+            self._calls.append(partial(self._break, _shut_down()))
+            self._closing = True
+            os.eventfd_write(self._wake, 1)
+        self._thread.join()
+        for link in self._links:
+            link.close()
+        os.close(self._wake)
+
+    def call(self, function: Callable[[], None]) -> None:
+        with self._calling:
+            if not self._closing:
+                self._calls.append(function)
+                os.eventfd_write(self._wake, 1)
+
+    def _submit(self, stage: Stage, task: Task, granted: tuple[Peer, Grant] | None = None) -> Future[Result]:
+        pending = _Pending(stage, task, Future())
+        with self._calling:
+            if self._closing:
+                raise _shut_down()
+            self.call(partial(self._enqueue, pending, granted))
+        return pending.future
+
+    def _claim(self, stage: Stage, task: Task, peer: Peer, task_id: int, offset: int) -> Future[Result]:
+        """To the dispatcher this is the same task again, which any other brewer would do afresh."""
+        return self._submit(stage, task._replace(keep_from=None), (peer, Grant(task_id, offset)))
+
+    # All that follows runs in the cluster's thread. First come the `Events` of its links.
+
+    def joined(self, peer: Peer) -> None:
+        self._obey(self._dispatcher.joined(peer, monotonic()))
+
+    def left(self, peer: Peer, death: str | None) -> None:
+        self._obey(self._dispatcher.left(peer, death, monotonic()))
+
+    def answered(self, peer: Peer, task_id: int, result: Result) -> None:
+        if result.kept_bytes and (pending := self._pending.get(task_id)):
+            result.claim = partial(self._claim, pending.stage, pending.task, peer, task_id)
+        self._obey(self._dispatcher.answered(peer, task_id, monotonic()), result)
+
+    def nursery_died(self) -> None:
+        self._links.remove(self._local)
+        try:
+            self._local.close()
+            if not self._local.has_worked:
+                raise self._local.pool.failure()
+            self._local = LocalLink(self, self._workers, Pool())
+            self._links.append(self._local)
+        finally:
+            self._watch()
+
+    def _watch(self) -> None:
+        self._handlers: dict[Any, Callable[[], None]] = {self._wake: self._run_calls}
+        for link in self._links:
+            self._handlers.update(link.sources)
+        self._poller = zmq.Poller()
+        for source in self._handlers:
+            self._poller.register(source, zmq.POLLIN)
+
+    def _serve(self) -> None:
+        next_tick = monotonic()
+        while not self._closing or self._calls:
+            try:
+                poller = self._poller
+                for source, _ in poller.poll(int(_TICK_S * 1000)):
+                    if poller is self._poller:  # Or the source may have been closed.
+                        self._handlers[source]()
+                if monotonic() >= next_tick:
+                    next_tick = monotonic() + _TICK_S
+                    for link in self._links:
+                        link.tick()
+                    self._obey(self._dispatcher.ticked(monotonic()))
+            except Exception as error:
+                self._break(error)
+                os.eventfd_write(self._wake, 1)  # It may have cut the calls short.
+
+    def _break(self, error: BaseException) -> None:
+        """Fail every task from now on, so that no run waits for ever."""
+        self._broken = self._broken or error
+        for task, pending in self._pending.items():
+            self._dispatcher.cancelled(task)
+            pending.future.set_exception(self._broken)
+        self._pending.clear()
+
+    def _run_calls(self) -> None:
+        os.eventfd_read(self._wake)
+        while self._calls:
+            self._calls.popleft()()
+
+    def _enqueue(self, pending: _Pending, granted: tuple[Peer, Grant] | None) -> None:
+        if self._broken:
+            pending.future.set_exception(self._broken)
+            return
+        task = next(self._ids)
+        self._pending[task] = pending
+        if granted and self._dispatcher.handed(task, granted[0], monotonic()):
+            peer, grant = granted
+            peer.link.send(peer, task, pending.stage, grant)
+        else:
+            self._obey(self._dispatcher.submitted(task, monotonic()))
+
+    def _forget(self, stage: Stage) -> None:
+        for task in [task for task, pending in self._pending.items() if pending.stage is stage]:
+            del self._pending[task]
+            self._dispatcher.cancelled(task)
+        for link in self._links:
+            link.forget(stage)
+
+    def _obey(self, instructions: list[Instruction], result: Result | None = None) -> None:
+        for instruction in instructions:
+            match instruction:
+                case Send(task, peer):
+                    assert isinstance(peer, Peer)
+                    peer.link.send(peer, task, self._pending[task].stage, self._pending[task].task)
+                case Deliver(task):
+                    assert result
+                    self._pending.pop(task).future.set_result(result)
+                case Fail(task, death):
+                    pending = self._pending.pop(task)
+                    pending.future.set_exception(keeps_killing(pending.task, death))
+                case GiveUp(task):
+                    error = NoBrewers(self.waiting_for or "a brewer to start", self._dispatcher.patience_s)
+                    self._pending.pop(task).future.set_exception(error)
+
+
+def _keep_freed_buffers() -> None:
+    """Each chunk that passes through here takes a few large buffers, which are slow to get anew from the kernel.
+
+    glibc keeps freed ones for reuse up to the largest size that it has seen freed, if that is under 32 MB.
+    """
+    native.Bytes(30 << 20)
+
+
+def _shut_down() -> OutsideError:
+    return OutsideError("the brewers were shut down")

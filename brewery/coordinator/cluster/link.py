@@ -1,0 +1,58 @@
+"""The interface between a cluster and one way of reaching brewers. All of it runs in the cluster's thread."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from brewery.wire.messages import Grant, Program, Result, Task
+
+
+@dataclass(eq=False)
+class Stage:
+    id: int
+    program: Program
+    pickled: bytes
+    is_over: bool = False
+
+
+@dataclass(eq=False)
+class Peer:
+    """A brewer, from its greeting until it is lost. If it greets again, it is another."""
+
+    link: Link
+    name: bytes
+    stages: set[int] = field(default_factory=set)
+    """Those whose programs it holds."""
+
+
+class Link(Protocol):
+    @property
+    def sources(self) -> Mapping[Any, Callable[[], None]]:
+        """Sockets and descriptors to watch, and what to call when each has something."""
+
+    def send(self, peer: Peer, task_id: int, stage: Stage, task: Task | Grant) -> None:
+        """Never blocks, and never calls the cluster back before it returns."""
+
+    def forget(self, stage: Stage) -> None: ...
+
+    def tick(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Events(Protocol):
+    """What a link tells its cluster."""
+
+    def joined(self, peer: Peer) -> None: ...
+
+    def left(self, peer: Peer, death: str | None) -> None:
+        """`death` says how it died, if its task may be to blame."""
+
+    def answered(self, peer: Peer, task_id: int, result: Result) -> None: ...
+
+    def nursery_died(self) -> None: ...
+
+    def call(self, function: Callable[[], None]) -> None:
+        """From any thread: have the cluster's thread call a function."""

@@ -1,0 +1,120 @@
+"""The link to brewers on this host: a Unix socket for messages, and shared memory for results."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import msgpack
+import zmq
+
+from brewery.coordinator.cluster.dispatcher import DEPTH, MAX_DEATHS
+from brewery.coordinator.cluster.link import Events, Peer, Stage
+from brewery.coordinator.cluster.pool import Pool
+from brewery.errors import OutsideError
+from brewery.wire.messages import Grant, Task, dump, pack_header, unpack_header, unpack_result
+from brewery.wire.shared_memory import Arena, affordable_slots
+
+
+class LocalLink:
+    """It lasts as long as its nursery."""
+
+    def __init__(self, events: Events, workers: int, pool: Pool) -> None:
+        self.has_worked = False
+        """Whether any brewer got as far as greeting."""
+        self._events = events
+        self._workers = workers
+        self.pool = pool
+        self._reports = msgpack.Unpacker()
+        self._peers: dict[bytes, Peer] = {}
+        self._dead: set[bytes] = set()
+        self._lent: dict[Peer, dict[int, int]] = {}
+        """The arena slot lent with each task. It is free again only when the brewer has answered or died."""
+
+        slots = affordable_slots((DEPTH + 2) * workers + 2)
+        self._arena = Arena(pool.arena_fd, slots)
+        self._free_slots = list(reversed(range(slots)))  # A stack, so that the same few stay warm.
+        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
+        self._socket = self._context.socket(zmq.ROUTER)
+        self._socket.router_mandatory = True
+        self._socket.hwm = 0  # The dispatcher bounds what is in flight.
+        # Only this user can enter the folder, and so reach the socket. Its path must be short.
+        folder = tempfile.mkdtemp(prefix="brewery-", dir=None if len(tempfile.gettempdir()) < 70 else "/tmp")
+        self._path = f"{folder}/socket"
+        self._socket.bind(f"ipc://{self._path}")
+        pool.start(msgpack.packb({"socket": self._path, "brewers": workers, "slots": slots}))
+        self.sources: dict[Any, Callable[[], None]] = {self._socket: self._receive, pool.reports_fd: self._bury}
+
+    def send(self, peer: Peer, task_id: int, stage: Stage, task: Task | Grant) -> None:
+        if stage.id not in peer.stages:
+            peer.stages.add(stage.id)
+            # The owner's import path and working folder may have changed since the nursery started.
+            path = [os.path.abspath(entry) for entry in sys.path]
+            self._tell(peer, {"program": stage.id, "path": path}, stage.pickled)
+        if self._free_slots:
+            self._lent[peer][task_id] = self._free_slots.pop()
+        self._tell(peer, {"task": task_id, "of": stage.id, "slot": self._lent[peer].get(task_id)}, dump(task))
+
+    def forget(self, stage: Stage) -> None:
+        for peer in self._peers.values():
+            if stage.id in peer.stages:
+                peer.stages.remove(stage.id)
+                self._tell(peer, {"forget": stage.id})
+
+    def tick(self) -> None:
+        """The nursery watches over these brewers."""
+
+    def close(self) -> None:
+        self.pool.close()
+        self._context.destroy(linger=0)
+        with suppress(OSError):  # The nursery has done this, unless it was killed.
+            os.unlink(self._path)
+        with suppress(OSError):
+            os.rmdir(os.path.dirname(self._path))
+
+    def _receive(self) -> None:
+        sender, head, *frames = self._socket.recv_multipart(copy=False)
+        name, header = sender.bytes, unpack_header(head.buffer)
+        if "hello" in header and name not in self._dead:
+            self.has_worked = True
+            joiner = self._peers[name] = Peer(self, name)
+            self._lent[joiner] = {}
+            self._events.joined(joiner)
+        elif peer := self._peers.get(name):
+            slot = self._lent[peer].pop(header["done"], None)
+            if slot is None or header["sizes"] is None:
+                data = [frame.buffer for frame in frames]
+            else:
+                data = self._arena.get(slot, header["sizes"])
+            result = unpack_result(header["result"], data)
+            if slot is not None:
+                weakref.finalize(result, self._free_slots.append, slot)
+            self._events.answered(peer, header["done"], result)
+
+    def _bury(self) -> None:
+        reports = os.read(self.pool.reports_fd, 1 << 16)
+        self._reports.feed(reports)
+        for name, _, death in self._reports:
+            self._lose(name, death)
+        if not reports:
+            for name in list(self._peers):
+                self._lose(name, "died with the process that started it")
+            self._events.nursery_died()
+
+    def _lose(self, name: bytes, death: str) -> None:
+        if peer := self._peers.pop(name, None):
+            self._free_slots += self._lent.pop(peer).values()
+            self._events.left(peer, death)
+        else:
+            self._dead.add(name)  # Its greeting may still be on the way.
+            if not self.has_worked and len(self._dead) == MAX_DEATHS * self._workers:
+                raise OutsideError(f"brewers keep dying as they start; the last {death}")
+
+    def _tell(self, peer: Peer, header: dict[str, Any], *frames: bytes) -> None:
+        with suppress(zmq.ZMQError):  # It has died, and the nursery is about to say so.
+            self._socket.send_multipart([peer.name, pack_header(header), *frames], copy=False)

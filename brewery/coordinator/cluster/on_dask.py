@@ -1,0 +1,142 @@
+"""Dask's workers as an `Executor`. Dask places and retries the tasks; order and proof stay with the coordinator."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from itertools import count
+from time import monotonic
+from typing import Any
+from uuid import uuid4
+
+import distributed
+
+from brewery.coordinator.cluster.dispatcher import PATIENCE_S
+from brewery.coordinator.cluster.executor import NoBrewers, Submit, keeps_killing
+from brewery.errors import OutsideError
+from brewery.wire.messages import Program, Result, Task, dump, unpack_header, unpack_result
+from brewery.wire.shared_files import Prover, pack_task
+from brewery.wire.versions import versions
+
+_POLL_S = 1.0
+_CONNECT_S = 30.0
+_MAX_TASKS = 1024
+
+
+def _brew_task() -> Callable[..., Any]:
+    """A function that travels by value. A worker that lacks Brewery would die of unpickling one that names it."""
+
+    def brew(*arguments: Any) -> Any:
+        from brewery.brewer.on_dask import brew_task
+
+        return brew_task(*arguments)
+
+    return brew
+
+
+@dataclass
+class _Stage:
+    name: str
+    program: Any
+    """A Dask future of the pickled program, so that each worker fetches it once."""
+    prover: Prover | None = field(default_factory=Prover)
+    """None once a worker could not see a file. Dask picks the worker, so from then on all are sent the bytes."""
+    is_over: bool = False
+
+
+class DaskExecutor:
+    takes_grants = False  # Dask cannot be made to send a grant to the worker that holds the result.
+
+    def __init__(self, address: str, patience_s: float = PATIENCE_S, connect_s: float = _CONNECT_S) -> None:
+        self._address = address
+        self._patience_s = patience_s
+        # Shipped bytes are what makes a graph large here, and they must travel somehow.
+        warnings.filterwarnings("ignore", "Sending large graph", UserWarning)
+        connect: Any = distributed.Client
+        try:
+            self._client = connect(address, timeout=connect_s, set_as_default=False, name="brewery")
+        except (OSError, ValueError, TypeError) as error:
+            raise OutsideError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+        self._waiters = ThreadPoolExecutor(_MAX_TASKS, "brewery-dask")
+        """A thread for each task in flight, which reads its bytes if need be, and waits for its result."""
+        self._ids = count()
+        self._threads = 0
+        self._counted_at = float("-inf")
+
+    @property
+    def brewers(self) -> int:
+        if monotonic() - self._counted_at > _POLL_S and self._client.status == "running":
+            self._counted_at = monotonic()
+            with suppress(OSError):  # The tasks will say so, if the scheduler is lost.
+                self._threads = sum(self._client.nthreads().values())
+        return self._threads
+
+    @property
+    def waiting_for(self) -> str | None:
+        return None if self.brewers else f"a worker to join the Dask cluster at {self._address}"
+
+    @contextmanager
+    def stage(self, program: Program) -> Iterator[Submit]:
+        name = f"brewery-{uuid4().hex}"
+        # Unlike scattered data, the result of a task can be made again if its worker dies.
+        stage = _Stage(name, self._start(bytes, dump(program), key=f"{name}-program"))
+
+        def submit(task: Task) -> Future[Result]:
+            return self._waiters.submit(self._brew, stage, task, next(self._ids))
+
+        try:
+            yield submit
+        finally:
+            stage.is_over = True
+
+    def close(self) -> None:
+        self._waiters.shutdown(wait=False, cancel_futures=True)
+        self._client.close()
+
+    def _brew(self, stage: _Stage, task: Task, number: int) -> Result:
+        while True:
+            pickled, proof = pack_task(task, stage.prover)
+            if stage.is_over:
+                raise CancelledError
+            arguments = versions(), stage.name, stage.program, pickled, proof
+            future = self._start(_brew_task(), *arguments, key=f"brew-{uuid4().hex}", priority=-number)
+            try:
+                reply = self._wait(stage, task, future)
+            finally:
+                future.release()
+            if reply:
+                return unpack_result(unpack_header(reply[0]), [memoryview(data) for data in reply[1:]])
+            stage.prover = None
+
+    def _start(self, *call: Any, **options: Any) -> Any:
+        try:
+            return self._client.submit(*call, **options)
+        except Exception as error:
+            raise self._lost(error) from None
+
+    def _wait(self, stage: _Stage, task: Task, future: Any) -> Any:
+        staffed_at, wait_s = monotonic(), _POLL_S
+        while not stage.is_over:
+            try:
+                return future.result(wait_s)
+            except TimeoutError:
+                wait_s = 2 * wait_s if future.done() else _POLL_S  # The download counts too, and starts afresh.
+                if not (wanted := self.waiting_for):
+                    staffed_at = monotonic()
+                elif monotonic() - staffed_at > self._patience_s:
+                    raise NoBrewers(wanted, self._patience_s) from None
+            except distributed.KilledWorker as killed:
+                raise keeps_killing(task, f"was the Dask worker at {killed.last_worker.address}") from None
+            except (CancelledError, OSError) as error:
+                raise self._lost(error) from None
+            except Exception as error:  # `brew_task` raises nothing, so it never ran.
+                hint = "Install the same Brewery on every Dask worker."
+                cause = f"{type(error).__name__}: {error.__cause__ or error}"
+                raise OutsideError(f"Dask could not start a task: {cause}", hint=hint) from None
+        raise CancelledError
+
+    def _lost(self, error: BaseException) -> OutsideError:
+        return OutsideError(f"lost the Dask scheduler at {self._address}: {error}")

@@ -1,0 +1,194 @@
+"""The link to brewers on other hosts: TCP, encrypted and authenticated. Nothing that arrives here can break it."""
+
+from __future__ import annotations
+
+import logging
+import socket
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import zmq
+from zmq.auth.thread import ThreadAuthenticator
+
+from brewery.coordinator.cluster.link import Events, Peer, Stage
+from brewery.coordinator.cluster.pool import usable_cores
+from brewery.errors import OutsideError
+from brewery.wire import tcp
+from brewery.wire.keys import Keys
+from brewery.wire.messages import Grant, Result, Task, is_well_formed, pack_header, unpack_header, unpack_result
+from brewery.wire.shared_files import Proof, Prover, pack_task
+from brewery.wire.versions import mismatch, versions
+
+_MAX_WARNINGS = 20
+_MAX_CIPHER_THREADS = 16
+_MALFORMED = "it sent a malformed message"
+
+
+class _Held(NamedTuple):
+    stage: Stage
+    task: Task | Grant
+
+
+@dataclass(eq=False)
+class _Remote(Peer):
+    held: dict[int, _Held] = field(default_factory=dict)
+    blind: set[int] = field(default_factory=set)
+    """The stages in which it could not see a file. For the rest of those it is sent the bytes."""
+
+
+class RemoteLink:
+    def __init__(self, events: Events, address: tcp.Address, keys: Keys) -> None:
+        self._events = events
+        self._versions = versions()
+        self._peers: dict[bytes, _Remote] = {}
+        self._provers: dict[int, Prover] = {}
+        self._warned: set[str] = set()
+        self._packer = ThreadPoolExecutor(1, "brewery-packer")
+        """Reading files here would stall the sockets. One thread keeps each brewer's tasks in order."""
+
+        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context(min(usable_cores(), _MAX_CIPHER_THREADS))
+        # Without this, any client that knew the coordinator's public key would be let in.
+        self._authenticator = ThreadAuthenticator(self._context)
+        self._authenticator.start()
+        only_brewers = SimpleNamespace(callback=lambda _domain, key: key == keys.brewer.public)
+        self._authenticator.configure_curve_callback(credentials_provider=only_brewers)
+        self._socket = self._context.socket(zmq.ROUTER)
+        tcp.configure(self._socket, address)
+        self._socket.router_mandatory = True
+        self._socket.backlog = 1024
+        self._socket.curve_publickey, self._socket.curve_secretkey = keys.coordinator
+        self._socket.curve_server = True
+        self._monitor = self._socket.get_monitor_socket(
+            zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+        )
+        self.sources: dict[Any, Callable[[], None]] = {self._socket: self._receive, self._monitor: self._note_stranger}
+        try:
+            host = address.host if address.is_ipv6 or address.host == "*" else socket.gethostbyname(address.host)
+            self._socket.bind(str(address._replace(host=host)))
+        except (OSError, UnicodeError, zmq.ZMQError) as error:
+            self.close()
+            reason = zmq.strerror(error.errno or 0) if isinstance(error, zmq.ZMQError) else "no host has this name"
+            hint = "Name a free port, and an address of this host or 0.0.0.0 for all of them."
+            raise OutsideError(f"cannot listen on {address}: {reason}", hint=hint) from None
+        self.address = address._replace(port=int(self._socket.get_string(zmq.LAST_ENDPOINT).rpartition(":")[2]))
+
+    def send(self, peer: Peer, task_id: int, stage: Stage, task: Task | Grant) -> None:
+        assert isinstance(peer, _Remote)
+        peer.held[task_id] = _Held(stage, task)
+        prover = None if stage.id in peer.blind else self._provers.setdefault(stage.id, Prover())
+        packing = self._packer.submit(pack_task, task, prover)
+        packing.add_done_callback(lambda _: self._events.call(partial(self._send_packed, peer, task_id, packing)))
+
+    def forget(self, stage: Stage) -> None:
+        self._provers.pop(stage.id, None)
+        for peer in self._peers.values():
+            peer.blind.discard(stage.id)
+            if stage.id in peer.stages:
+                peer.stages.remove(stage.id)
+                self._tell(peer.name, {"forget": stage.id})
+
+    def tick(self) -> None:
+        """ZeroMQ closes a silent connection, but says so only when something is sent to it."""
+        for peer in list(self._peers.values()):
+            if not self._tell(peer.name, {"ping": None}):
+                self._lose(peer.name, "died or was cut off")
+
+    def close(self) -> None:
+        self._packer.shutdown(wait=False, cancel_futures=True)
+        self._socket.disable_monitor()
+        self._monitor.close(linger=0)
+        self._socket.close()
+        self._authenticator.stop()
+        self._context.destroy(linger=0)
+
+    def _send_packed(self, peer: _Remote, task_id: int, packing: Future[tuple[bytes, Proof | None]]) -> None:
+        if self._peers.get(peer.name) is not peer or task_id not in peer.held:
+            return
+        stage = peer.held[task_id].stage
+        # Once a stage is over, the path of a scratch file may name any other, and what was read must go nowhere.
+        if stage.is_over:
+            self._answer(peer, task_id, Result())
+            return
+        try:
+            pickled, proof = packing.result()
+        except Exception as error:
+            self._answer(peer, task_id, Result(error=error))
+            return
+        if stage.id not in peer.stages:
+            peer.stages.add(stage.id)
+            self._tell(peer.name, {"program": stage.id}, stage.pickled)
+        self._tell(peer.name, {"task": task_id, "of": stage.id, "proof": proof}, pickled)
+
+    def _receive(self) -> None:
+        sender, *frames = self._socket.recv_multipart(copy=False)
+        try:
+            act = self._parse(sender.bytes, frames)
+        except Exception:  # Whatever kind it is, the peer's bytes caused it.
+            act = partial(self._refuse, sender.bytes, frames[0], _MALFORMED)
+        act()
+
+    def _parse(self, name: bytes, frames: list[zmq.Frame]) -> Callable[[], None]:
+        """Return what to do about a message, having changed nothing."""
+        head, *data = tcp.join(frames)
+        header = unpack_header(head)
+        if "hello" in header:
+            reason = mismatch(header["hello"], self._versions)
+            return partial(self._refuse, name, frames[0], reason) if reason else partial(self._welcome, name)
+        task_id = header["blind"] if "blind" in header else header["done"]
+        peer = self._peers.get(name)
+        if not peer or task_id not in peer.held:  # A duplicate, or meant for a connection that has ended.
+            return lambda: None
+        if "blind" in header:
+            return partial(self._ship, peer, task_id)
+        result = unpack_result(header["result"], data)
+        if not is_well_formed(result, peer.held[task_id].stage.program):
+            raise ValueError(_MALFORMED)
+        return partial(self._answer, peer, task_id, result)
+
+    def _welcome(self, name: bytes) -> None:
+        self._lose(name, None)
+        self._peers[name] = _Remote(self, name)
+        self._tell(name, {"welcome": None})
+        self._events.joined(self._peers[name])
+
+    def _ship(self, peer: _Remote, task_id: int) -> None:
+        stage, task = peer.held[task_id]
+        if stage.is_over:
+            self._answer(peer, task_id, Result())
+        else:
+            peer.blind.add(stage.id)
+            self.send(peer, task_id, stage, task)
+
+    def _answer(self, peer: _Remote, task_id: int, result: Result) -> None:
+        del peer.held[task_id]
+        self._events.answered(peer, task_id, result)
+
+    def _refuse(self, name: bytes, frame: zmq.Frame, reason: str) -> None:
+        self._tell(name, {"refused": reason})
+        self._warn(f"Refused a brewer at {frame.get('Peer-Address')}: {reason}.")
+        self._lose(name, None)
+
+    def _lose(self, name: bytes, death: str | None) -> None:
+        if peer := self._peers.pop(name, None):
+            self._events.left(peer, death)
+
+    def _note_stranger(self) -> None:
+        self._monitor.recv_multipart()
+        self._warn("Refused a connection that does not have this key.")
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warned and len(self._warned) < _MAX_WARNINGS:
+            self._warned.add(text)
+            logging.getLogger("brewery").warning("%s", text)
+
+    def _tell(self, name: bytes, header: dict[str, Any], *frames: bytes) -> bool:
+        """False if the connection has ended."""
+        try:
+            self._socket.send_multipart([name, *tcp.split([pack_header(header), *frames])], zmq.NOBLOCK, copy=False)
+        except zmq.ZMQError:
+            return False
+        return True

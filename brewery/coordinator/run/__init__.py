@@ -1,0 +1,1 @@
+"""One run of a job: lowering its plan to stages, proving and ordering their results, and the commit."""

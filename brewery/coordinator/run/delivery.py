@@ -1,0 +1,45 @@
+"""The coordinator's end of one destination: it hands results to the writer, and counts them."""
+
+from __future__ import annotations
+
+from brewery.connectors.base import Destination, Writer
+from brewery.coordinator.run.ledger import Ledger
+from brewery.ops.work import Output
+from brewery.wire.messages import Outlet
+
+
+class Delivery:
+    """The `Receiver` that hands a stage's results to one destination's writer."""
+
+    def __init__(self, destination: Destination, writer: Writer, ledger: Ledger) -> None:
+        self.destination = destination
+        self.rows = 0
+        self.counts_rows = True
+        """Only a job's last destination does."""
+        self._writer = writer
+        self._ledger = ledger
+
+    def __call__(self, output: Output) -> None:
+        if self._ledger.is_doomed:
+            return
+        self._writer.write(output.data, output.rows)
+        if output.placed_bytes:
+            assert self._writer.file
+            self._writer.file.skip(output.placed_bytes)
+        self.rows += output.rows
+        self._ledger.counts["bytes written"] += output.size_bytes
+        self._ledger.counts["written"] += output.rows if self.counts_rows else 0
+
+    def empties_table(self) -> bool:
+        """Whether the commit would delete rows and put none in their place, without the job's leave."""
+        return not self.rows and not self.destination.load.allow_empty and self._writer.replaces_rows()
+
+    def outlet(self, channel: int) -> Outlet | None:
+        """None if brewers cannot write for themselves."""
+        shared = self._writer.file and self._writer.file.share()
+        return Outlet(channel, *shared) if shared else None
+
+    def written(self) -> int:
+        assert self._writer.file
+        self._writer.write(memoryview(b""), 0)  # The header waits for the first batch.
+        return self._writer.file.size()

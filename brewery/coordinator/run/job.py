@@ -1,0 +1,232 @@
+"""One run of a job, from opening its sources to publishing its outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from time import perf_counter
+
+from brewery.connectors.base import Destination, Reader, Source, Writer
+from brewery.coordinator.cluster.executor import Executor, NoBrewers
+from brewery.coordinator.run.delivery import Delivery
+from brewery.coordinator.run.ledger import Ledger
+from brewery.coordinator.run.report import Report, Settings, Watcher, Written
+from brewery.coordinator.run.stages import Stages
+from brewery.coordinator.state.checkpoints import Checkpoints, afresh
+from brewery.declarations.secrets import mask, masking_errors
+from brewery.errors import DataError, Place
+from brewery.plan.engine import ColumnsUnknown, Leg, Receiver
+from brewery.plan.job import Job
+from brewery.plan.planner import plan_job
+from brewery.plan.shelf import Budget
+from brewery.schema import Schema
+
+_DEFAULTS = Settings()
+
+
+def run_job(job: Job, executor: Executor, settings: Settings = _DEFAULTS, watcher: Watcher | None = None) -> Report:
+    """Run a job and publish its outputs. On any exception, a note says what readers can see of it, if anything."""
+    started = perf_counter()
+    with masking_errors(job.secrets), ExitStack() as cleanup:
+        run = _Run(job, executor, settings, watcher, cleanup)
+        run.rehearse()
+        try:
+            run.perform()
+        except BaseException as error:
+            if run.checkpoints:
+                run.checkpoints.wait()
+                if isinstance(error, KeyboardInterrupt | NoBrewers) and run.checkpoints.keep():
+                    error.add_note("To carry on from here, run the job again with --resume.")
+            for writer in run.writers:
+                if left := writer.left_behind():
+                    error.add_note(left)
+            raise
+        report = run.report()
+    report.seconds = perf_counter() - started
+    return report
+
+
+def rehearse_job(job: Job, executor: Executor, *, probe: bool = True) -> Schema | None:
+    """Open the sources, follow columns and types through the steps, and probe the destinations.
+
+    Returns the output's columns, unless they depend on the data.
+    """
+    with masking_errors(job.secrets), ExitStack() as cleanup:
+        run = _Run(job, executor, _DEFAULTS, None, cleanup)
+        run.probing = probe
+        if probe and job.destination:
+            job.destination.probe(None, job.folders)  # First, since opening some sources reads all of them.
+        return run.rehearse()
+
+
+def _reads_files(reader: Reader) -> bool:
+    return reader.inputs is not None and all(each.version for each in reader.inputs)
+
+
+class _Run:
+    """The `Engine` that a job's plan works with."""
+
+    def __init__(
+        self, job: Job, executor: Executor, settings: Settings, watcher: Watcher | None, cleanup: ExitStack
+    ) -> None:
+        self.rehearsing = True
+        self.probing = False
+        self.keeps_rejects = job.rejects is not None
+        self.params = job.params
+        self.budget = Budget(settings.memory_bytes)
+        self.writers: list[Writer] = []
+        self.checkpoints: Checkpoints | None = None
+        self._job = job
+        self._settings = settings
+        self._executor = executor
+        self._cleanup = cleanup
+        self._ledger = Ledger()
+        self._stages = Stages(executor, settings, self._ledger, watcher)
+        self._sources: list[Source] = []
+        self._readers: list[Reader] = []
+        self._deliveries: list[Delivery] = []
+        self._has_run = self._has_written = False
+        self._reads = 0
+        self._notes: list[str] = []
+        cleanup.enter_context(self.budget.cleanup)
+
+    def rehearse(self) -> Schema | None:
+        with suppress(ColumnsUnknown):
+            return plan_job(self._job, self).schema
+        return None
+
+    def perform(self) -> None:
+        self.rehearsing, self._reads = False, 0
+        if self._job.rejects:
+            from brewery.coordinator.run.rejects import RejectsFile
+
+            self._ledger.rejects = RejectsFile(self._job, self._ledger.origins)
+            self._cleanup.callback(self._ledger.rejects.close)
+        try:
+            plan_job(self._job, self).run()
+        except Exception:
+            self._verify()  # A file that changed explains whatever was found in it.
+            raise
+        if self.checkpoints:
+            self.checkpoints.finish()
+        self._verify()
+        self._ledger.raise_failures()
+        self._refuse_emptying()
+
+        rejects = self._ledger.rejects
+        if rejects:
+            rejects.prepare(self._ledger.counts["read"], self.writers)
+        for writer in self.writers:
+            writer.prepare()
+        # Rejects go first: if the run dies in between, no row has been loaded without its account.
+        if rejects:
+            rejects.output.commit()
+        for writer in self.writers:
+            writer.commit()
+
+    def report(self) -> Report:
+        counts, rejects, secrets = self._ledger.counts, self._ledger.rejects, self._job.secrets
+        notes = [note for reader in self._readers for note in reader.notes] + self._notes
+        notes += [note for writer in self.writers for note in writer.notes]
+        return Report(
+            job=self._job.name,
+            rows_read=counts["read"],
+            rows_written=counts["written"],
+            rows_filtered=counts["filtered"],
+            rows_rejected=rejects.count if rejects else 0,
+            rows_skipped=counts["skipped"],
+            bytes_read=sum(reader.size_bytes or 0 for reader in self._readers),
+            bytes_written=counts["bytes written"],
+            bytes_spilled=self.budget.spilled_bytes,
+            brewers=self._executor.brewers,
+            step_seconds=dict(self._ledger.seconds),
+            notes=[mask(note, secrets) for note in dict.fromkeys(notes)],
+            outputs=[Written(mask(each.destination.describe(), secrets), each.rows) for each in self._deliveries],
+        )
+
+    def _verify(self) -> None:
+        for reader in self._readers:
+            reader.verify()
+
+    def _refuse_emptying(self) -> None:
+        """A source without rows is most often a failed export. A filter that keeps none is the job's own doing."""
+        rejected = self._ledger.rejects.count if self._ledger.rejects else 0
+        # After an aggregate, one rejected row stands for many, and so the source's own count does not reach zero.
+        if self._ledger.good_rows[self._readers[0]] > 0 and (self._ledger.counts["filtered"] or not rejected):
+            return
+        for delivery in self._deliveries:
+            if delivery.empties_table():
+                cause = f"no rows are left once {rejected:,} are rejected" if rejected else "the source has no rows"
+                message = f"{cause}, so `replace` would empty {delivery.destination.describe()}"
+                hint = "Nothing was changed. If that is intended, set `load.allow_empty` to true."
+                if self._ledger.rejects and rejected:
+                    hint = f"{self._ledger.rejects.first()}\n  {hint}"
+                raise DataError(message, Place(self._job.source.describe()), hint)
+
+    def _checkpoints_for(self, legs: Sequence[Leg]) -> Checkpoints | None:
+        """For the first stage that writes, if those before it only tried out functions, and it can be done in parts."""
+        receivers = {planned.receiver for leg in legs for planned in leg.ops if planned.receiver}
+        output = self.writers[0].file if len(self.writers) == 1 else None
+        if (
+            self._ledger.counts["read"]
+            or receivers != set(self._deliveries)
+            or any(leg.log is not None for leg in legs)
+        ):
+            note = afresh("the job is not row-wise from a source to a destination")
+        elif not output or not output.journal:
+            note = afresh("the output is not a single CSV or JSON Lines file that is written atomically")
+        elif not all(map(_reads_files, self._readers)):
+            note = afresh("an input is not a local file")
+        else:
+            # A trial has cut the pieces already, so it is too late to take over another run's chunk size.
+            cut = {"--chunk-size": b"%a" % self._settings.chunk_bytes} if self._has_run else {}
+
+            def identify() -> dict[str, bytes]:
+                from brewery.coordinator.state.identity import identity
+
+                return identity(self._job, self._sources, self._readers, legs, output) | cut
+
+            self.checkpoints = Checkpoints(output, identify, self._ledger.counts, self._settings.chunk_bytes)
+            note = self.checkpoints.restore() if self._settings.resume else ""
+            self._deliveries[0].rows = self._ledger.counts["written"]  # Those of the run that it carries on.
+        if self._settings.resume:
+            self.note(note)
+        return self.checkpoints
+
+    # The engine.
+
+    def chunk_bytes(self, total_bytes: int | None) -> int:
+        return self._stages.chunk_bytes(total_bytes)
+
+    def read(self, source: Source) -> Reader:
+        if self._reads == len(self._readers):
+            reader = source.open(self._job.folders)
+            self._cleanup.callback(reader.close)
+            self._sources.append(source)
+            self._readers.append(reader)
+            reader.survey(self._stages.survey)
+        self._reads += 1
+        return self._readers[self._reads - 1]
+
+    def write(self, destination: Destination, schema: Schema) -> tuple[Writer, Receiver] | None:
+        if self.rehearsing:
+            if self.probing:
+                destination.probe(schema, self._job.folders)
+            return None
+        writer = destination.open(schema, self._job.folders)
+        self._cleanup.callback(writer.close)
+        self.writers.append(writer)
+        self._ledger.counts["written"] = 0
+        for earlier in self._deliveries:
+            earlier.counts_rows = False
+        self._deliveries.append(Delivery(destination, writer, self._ledger))
+        return writer, self._deliveries[-1]
+
+    def run(self, legs: Sequence[Leg], label: str, *, counts: bool = True) -> None:
+        if not self.rehearsing:
+            checkpoints = self._checkpoints_for(legs) if self.writers and not self._has_written else None
+            self._has_run, self._has_written = True, bool(self.writers)
+            self._stages.run(legs, label, counts, checkpoints)
+
+    def note(self, text: str) -> None:
+        self._notes.append(text)

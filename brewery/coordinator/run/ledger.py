@@ -1,0 +1,91 @@
+"""Accounts for every row of a run, and decides when bad ones end it."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from typing import TYPE_CHECKING
+
+from brewery.coordinator.run.origins import Origins
+from brewery.errors import DataError, Place
+from brewery.ops.work import LINE_BITS, SHOWN_FAILURES, Fault, Tally
+from brewery.wire.messages import Instruction, Program, Result, Task
+
+if TYPE_CHECKING:
+    from brewery.connectors.base import Reader
+    from brewery.coordinator.run.rejects import RejectsFile
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.origins = Origins()
+        self.counts: Counter[str] = Counter()
+        self.seconds: dict[str, float] = defaultdict(float)
+        self.rejects: RejectsFile | None = None
+        self.good_rows: Counter[Reader | None] = Counter()
+        """For each source, its rows that were neither blank nor rejected."""
+        self._sources: dict[int, Reader] = {}
+        """The source that each task read, by the task's serial number."""
+        self._tallies: dict[Instruction, dict[str, Tally]] = defaultdict(dict)
+        self._fault: Fault | None = None
+        self._failures: dict[tuple[str | None, str], tuple[int, list[int]]] = {}
+
+    @property
+    def is_doomed(self) -> bool:
+        """The run will fail, and goes on only to say exactly why."""
+        return bool(self._fault or self._failures)
+
+    def enter(self, task: Task, result: Result, source: Reader | None = None) -> None:
+        if source:
+            self._sources[task.serial] = source
+            self.good_rows[source] += result.counts.get("read", 0) - result.counts.get("skipped", 0)
+        self.origins.add(task.serial, task.piece.segments, result.reach.lines)
+        self.counts.update(result.counts)
+        for label, seconds in result.seconds.items():
+            self.seconds[label] += seconds
+        for step, rule, rows, origins in result.failures:
+            count, first = self._failures.get((step, rule), (0, []))
+            self._failures[step, rule] = count + rows, sorted(first + origins)[:SHOWN_FAILURES]
+
+        stopping = [fault for fault in result.faults if fault.fatal] if self.rejects else result.faults
+        if stopping:
+            self._fault = min([self._fault, *stopping] if self._fault else stopping, key=lambda fault: fault[:2])
+        elif self.rejects and result.faults:
+            self.rejects.add(result.faults)
+            for serial, count in Counter(fault.origin >> LINE_BITS for fault in result.faults).items():
+                self.good_rows[self._sources.get(serial)] -= count
+
+    def add_tallies(self, result: Result, program: Program) -> None:
+        for tally in result.tallies:
+            totals = self._tallies[program.instructions[tally.channel]]
+            totals[tally.kind] = totals[tally.kind] + tally if tally.kind in totals else tally
+
+    def raise_fault(self) -> None:
+        if fault := self._fault:
+            raise DataError(fault.reason, self.origins.place(fault.origin, fault.column, fault.step), fault.hint)
+
+    def raise_objection(self) -> None:
+        """At the end of a stage, let each op judge what it has tallied."""
+        tallies, self._tallies = self._tallies, defaultdict(dict)
+        found = [(step, objection) for (op, step), totals in tallies.items() if (objection := op.conclude(totals))]
+        if found:
+            step, (reason, hint, column, origin) = min(found, key=lambda each: (each[1].origin or 0, each[1].reason))
+            place = Place(column=column, step=step) if origin is None else self.origins.place(origin, column, step)
+            raise DataError(reason, place, hint)
+
+    def raise_failures(self) -> None:
+        lines = [
+            f"{count:,} {'row breaks' if count == 1 else 'rows break'} the rule {rule}, in step {step}; "
+            f"{'first at' if count > len(origins) else 'at'} {self._list(origins)}"
+            for (step, rule), (count, origins) in sorted(self._failures.items(), key=lambda item: (item[1][1], item[0]))
+        ]
+        if lines:
+            hint = "To set such rows aside and load the rest, add pipeline.rejects."
+            raise DataError("\n  ".join(["a check failed:", *lines]), Place(), hint)
+
+    def _list(self, origins: list[int]) -> str:
+        by_label: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for label, line, unit in map(self.origins.locate, origins):
+            by_label[label, unit].append(str(line))
+        return "; ".join(
+            f"{label}, {unit}{'s' * (len(lines) > 1)} {', '.join(lines)}" for (label, unit), lines in by_label.items()
+        )

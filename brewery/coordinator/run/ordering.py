@@ -1,0 +1,69 @@
+"""Guess, then prove: turns tasks that finish in any order into proved results in input order."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from itertools import islice
+
+from brewery.coordinator.cluster.executor import Submit
+from brewery.piece import Reach
+from brewery.wire.messages import Result, Task
+
+_POLL_S = 0.1
+
+
+def result_of(future: Future[Result], while_waiting: Callable[[], None]) -> Result:
+    while not future.done() and not wait([future], _POLL_S).done:
+        while_waiting()
+    return future.result()
+
+
+def in_order(
+    tasks: Iterator[Task],
+    submit: Submit,
+    credits: Callable[[], int],
+    while_waiting: Callable[[], None],
+    after: Reach | None = None,
+) -> Iterator[tuple[Task, Result]]:
+    """Yield each task as it was finally done, with its result. At most `credits()` tasks run ahead of the caller.
+
+    `after` is the reach of the piece before the first, in a run that carries on from there.
+    """
+    ahead: deque[tuple[Task, Future[Result]]] = deque()
+    previous = after or Reach()
+    unreadable: Exception | None = None
+
+    while True:
+        try:
+            while not unreadable and len(ahead) < credits() and (task := next(tasks, None)):
+                ahead.append((task, submit(task)))
+        except Exception as error:  # Its turn comes after the rows before it, whatever the credits.
+            unreadable = error
+        if not ahead:
+            break
+        task, future = ahead.popleft()
+        result = result_of(future, while_waiting)
+        # Without a reach the piece was never read, and so there is no guess to mend.
+        while result.reach.lines and (mended := task.piece.mend(previous, result.reach)):
+            task = task._replace(piece=mended)
+            result = result_of(submit(task), while_waiting)
+        previous = result.reach
+        yield task, result
+        del future, result  # Frees its slot before the next task needs one.
+    if unreadable:
+        raise unreadable
+
+
+def as_done(
+    tasks: Iterator[Task], submit: Submit, credits: Callable[[], int], while_waiting: Callable[[], None]
+) -> Iterator[tuple[Task, Result]]:
+    """For tasks that need neither proof nor order. A slow one then holds up no others."""
+    running: dict[Future[Result], Task] = {}
+    while running := running | {submit(task): task for task in islice(tasks, max(credits() - len(running), 0))}:
+        if future := next(iter(wait(running, _POLL_S, FIRST_COMPLETED).done), None):
+            yield running.pop(future), future.result()
+            del future
+        else:
+            while_waiting()

@@ -1,0 +1,115 @@
+"""The rejects file: every bad row, in input order."""
+
+from __future__ import annotations
+
+import heapq
+import marshal
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import chain, islice
+from operator import itemgetter
+
+from brewery.connectors.base import Load, Writer
+from brewery.connectors.files.inputs import is_being_read
+from brewery.connectors.files.outputs import output_for
+from brewery.coordinator.run.origins import Origins
+from brewery.declarations.secrets import mask
+from brewery.errors import DataError, JobError, Place
+from brewery.ops.work import Fault
+from brewery.plan.job import Job
+from brewery.storage.scratch import disk_file
+
+_HEADER = "file,line,column,reason,record\n"
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]').search
+_BLOCK_ROWS = 1000
+_RUN_ROWS = 200_000
+
+_Row = tuple[int, str]
+"""An origin, and its line of the file."""
+
+
+class RejectsFile:
+    """Later stages find fault with earlier rows, so rejects wait on disk in sorted runs, and are merged at the end."""
+
+    def __init__(self, job: Job, origins: Origins) -> None:
+        assert job.rejects
+        self.count = 0
+        self._rejects = job.rejects
+        self._secrets = job.secrets
+        self._origins = origins
+        self._waiting: list[_Row] = []
+        self._first: Fault | None = None
+        self._is_in_order, self._latest = True, -1
+        self._runs: list[list[tuple[int, int]]] = []
+        self._spool = disk_file()
+        self.output = output_for(Load(table=job.rejects.table, mode="replace"), job.folders, None)
+
+    def add(self, faults: Sequence[Fault]) -> None:
+        """Secrets are masked in all but the record, which is the user's data and must stay whole."""
+        self.count += len(faults)
+        self._first = min([*faults, self._first] if self._first else faults, key=itemgetter(0, 1))
+        self._is_in_order &= self._latest < min(faults, key=itemgetter(0)).origin
+        self._latest = max(faults, key=itemgetter(0)).origin
+        locate, cell = self._origins.locate, cache(lambda text: _cell(mask(text, self._secrets)))
+        for origin, reason, _, column, _, record, _ in faults:
+            label, line, _ = locate(origin)
+            self._waiting.append(
+                (origin, f"{cell(label)},{line},{cell(column or '')},{cell(reason)},{_cell(record)}\n")
+            )
+        if len(self._waiting) >= _RUN_ROWS:
+            self._spill()
+        if isinstance(self._rejects.max, int) and self.count > self._rejects.max:
+            raise self._too_many(f"more than {self._rejects.max:,} rows were rejected")
+
+    def prepare(self, rows_read: int, writers: Sequence[Writer]) -> None:
+        from fractions import Fraction
+
+        # Only now are all sources open: the plan cannot see those that follow a pivot or a transpose.
+        old = self.output.existing
+        if old.is_file and old.status and is_being_read(old.status):
+            raise JobError("the rejects would replace this input", Place(old.label), "Change pipeline.rejects.table.")
+        limit = self._rejects.max
+        if isinstance(limit, str) and self.count * 100 > Fraction(limit.rstrip("% ")) * rows_read:
+            raise self._too_many(f"{self.count:,} of {rows_read:,} rows were rejected, which is more than {limit}")
+        for writer in writers:
+            self.output.restrict_to(writer.file_status())
+        self._spill()
+        runs = map(self._read_run, self._runs)
+        lines = map(itemgetter(1), chain(*runs) if self._is_in_order else heapq.merge(*runs))
+        text, compress = _HEADER, self.output.compress
+        while text:
+            data = text.encode(errors="backslashreplace")
+            self.output.write(memoryview(compress(data) if compress else data))
+            text = "".join(islice(lines, 20 * _BLOCK_ROWS))
+        self.output.prepare()
+
+    def first(self) -> str:
+        """A hint that names the first bad row, for a run that fails and so leaves no rejects file."""
+        assert self._first
+        place = self._origins.place(self._first.origin, self._first.column, self._first.step)
+        return f"The first is at {place}: {self._first.reason}"
+
+    def close(self) -> None:
+        self._spool.close()
+        self.output.close()
+
+    def _spill(self) -> None:
+        rows, self._waiting = sorted(self._waiting), []
+        run = []
+        for start in range(0, len(rows), _BLOCK_ROWS):
+            data = marshal.dumps(rows[start : start + _BLOCK_ROWS])
+            run.append((self._spool.tell(), self._spool.write(data)))
+        self._runs.append(run)
+
+    def _read_run(self, run: list[tuple[int, int]]) -> Iterator[_Row]:
+        for start, size in run:
+            self._spool.seek(start)
+            yield from marshal.loads(self._spool.read(size))
+
+    def _too_many(self, what: str) -> DataError:
+        return DataError(f"{what}, the most that pipeline.rejects.max allows", hint=self.first())
+
+
+def _cell(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES(text) else text

@@ -1,0 +1,51 @@
+"""What must not have changed for a run to carry on where another stopped."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import marshal
+import pickle
+from collections.abc import Sequence
+from types import FunctionType
+
+from brewery.connectors.base import Reader, Source
+from brewery.connectors.files.outputs import Output
+from brewery.connectors.files.paths import lasting_version_of
+from brewery.plan.engine import Leg
+from brewery.plan.job import Job
+from brewery.wire.versions import versions
+
+
+def identity(
+    job: Job, sources: Sequence[Source], readers: Sequence[Reader], legs: Sequence[Leg], output: Output
+) -> dict[str, bytes]:
+    """Digests, each under the words that tell a user what has changed."""
+    ops = [[(planned.op, planned.step) for planned in leg.ops] for leg in legs]
+    modules = [(path.name, path.read_bytes()) for path in sorted(job.folders.job.glob("*.py")) if path.is_file()]
+    old = output.existing.status if output.existing.kept_bytes else None
+    return {
+        "the version of Brewery, Python or Polars": _digest(versions()),
+        "the input": _digest([[each.version for each in reader.inputs or ()] for reader in readers]),
+        "the file to append to": _digest(old and lasting_version_of(old)),
+        "the job": _digest([repr([sources, job.destination, job.rejects]), ops, modules]),
+    }
+
+
+def _digest(value: object) -> bytes:
+    buffer = io.BytesIO()
+    pickler = _Canonical(buffer)
+    pickler.fast = True  # Or the bytes would depend on which equal objects are also identical.
+    pickler.dump(value)
+    return hashlib.sha256(buffer.getbuffer()).digest()
+
+
+class _Canonical(pickle.Pickler):
+    """Gives the same bytes in every process. They are never loaded."""
+
+    def persistent_id(self, obj: object) -> object:
+        if isinstance(obj, set | frozenset):
+            return sorted(map(_digest, obj))
+        if isinstance(obj, FunctionType):  # Its name alone would not show an edit.
+            return marshal.dumps(obj.__code__, 2)
+        return None

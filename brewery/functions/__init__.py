@@ -1,0 +1,1 @@
+"""Users' Python: Teas, scripts and functions, and how they reach brewers."""

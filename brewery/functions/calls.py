@@ -1,0 +1,272 @@
+"""Ops that call a user's function: on a frame, on NumPy arrays, or on one row at a time.
+
+A column that comes back as it went in keeps its slot, and so its link to the CSV cells, which are copied rather than
+printed. That is judged by the values alone, so no way of changing them can go unseen.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from operator import is_
+from typing import Any
+
+from brewery.functions.lineage import trace_rows
+from brewery.functions.pickling import Parcel, users_traceback
+from brewery.functions.tea import Misfit, kinds_in, make_rows, take_apart
+from brewery.functions.values import column_of, common_type, conform, each_row, to_python, type_of_value
+from brewery.lazy import pl
+from brewery.ops.base import Op
+from brewery.ops.batch import Batch, Slot
+from brewery.ops.rows.evaluate import discard
+from brewery.ops.series import pick
+from brewery.ops.work import Fault, Work
+from brewery.record import keyword_record, record
+from brewery.schema import FLOAT, INT, Type, casts
+
+Types = Mapping[str, Type]
+
+_SAME_COLUMNS = "A function must give the same columns and types for all rows. `returns` can declare them."
+
+
+class Failed(Exception):
+    """The function let down a whole batch. The arguments are a reason and a hint."""
+
+
+@record
+class Function:
+    name: str
+    parcel: Parcel
+    """Holds the function with its arguments bound, and its Tea or None."""
+
+    @cached_property
+    def _content(self) -> tuple[Callable[[Any], Any], Any]:
+        content: tuple[Callable[[Any], Any], Any] = self.parcel.open(self.name)
+        return content
+
+    def call(self, batch: Any) -> Any:
+        function, _ = self._content
+        self.parcel.move_in()
+        try:
+            result = function(batch)
+            return result.collect() if isinstance(result, pl.LazyFrame) else result
+        except MemoryError:
+            raise
+        except (Exception, SystemExit, pl.exceptions.PanicException) as error:
+            raise Failed(self._raised(error), users_traceback(error)) from None
+
+    def call_each(
+        self, batch: Batch, names: Sequence[str], work: Work
+    ) -> tuple[Batch, list[Any], dict[str, list[Any]]]:
+        """Return the rows for which it raised nothing, their results, and the values that went in."""
+        function, tea = self._content
+        self.parcel.move_in()
+        given = {name: to_python(batch, name) for name in names}
+
+        def explain(error: BaseException) -> tuple[str, str | None]:
+            return self._raised(error), users_traceback(error)
+
+        kept, results = each_row(batch, map(function, make_rows(tea, given)), work, explain)
+        return kept, results, given if kept is batch else {}
+
+    def _raised(self, error: BaseException) -> str:
+        message = " ".join(str(error).split("\n\n")[0].split())
+        return f"{self.name} raised {type(error).__name__}{f': {message}' if message else ''}"
+
+
+@record
+class Transform(Op):
+    runs_user_code = True
+    function: Function
+    types: Types | None = None
+    """All columns of the result. None until a trial has shown them."""
+    guessed: frozenset[str] = frozenset()
+    """Those of the columns whose types were not declared."""
+
+    @abstractmethod
+    def transform(self, batch: Batch, work: Work) -> Batch:
+        """The result, in whatever types the function gave."""
+
+    def apply(self, batch: Batch, work: Work) -> Batch | None:
+        types = self.types
+        try:
+            result = self.transform(batch, work) if batch.height else None
+            if types is None:
+                return None
+            if result is None or not result.height:
+                empty = {name: Slot(type, pl.Series(dtype=type.dtype)) for name, type in types.items()}
+                return Batch(empty, 0, Slot(INT, pl.Series(dtype=pl.Int64)))
+            if differing := [name for name in {**result.slots, **types} if (name in types) != (name in result.slots)]:
+                verb = "did not give the" if differing[0] in types else "gave the unexpected"
+                raise Failed(f"{self.function.name} {verb} column {differing[0]!r}", _SAME_COLUMNS)
+            return conform(result.select(types), types, work, _SAME_COLUMNS, self.guessed)
+        except Failed as failure:
+            assert batch.origins
+            reason, hint = failure.args
+            rows = f"the batch of {batch.height:,} rows that starts here" if batch.height > 1 else "this row"
+            first = batch.origins.values().sort()[0]
+            work.faults.append(Fault(first, f"on {rows}, {reason}", hint, step=work.step, fatal=True))
+            return None
+
+    def _slot(self, name: str, values: pl.Series) -> Slot:
+        if values.dtype == pl.Object:
+            hint = "Give numbers, text, booleans or dates."
+            raise Failed(f"{self.function.name} gave Python objects in column {name!r}", hint)
+        return Slot(casts.type_of(values.dtype), casts.from_polars(values))
+
+    def _python_slot(self, name: str, values: Sequence[Any], guess: Callable[[], Type]) -> Slot:
+        if self.types and name in self.types:
+            return self._slot(name, column_of(values, self.types[name]))
+        target = guess()  # In a trial, where only the type counts.
+        column = column_of(values, target)
+        return Slot(target, casts.convert(column, casts.type_of(column.dtype), target)[0])
+
+
+class OnFrames(Transform):
+    def transform(self, batch: Batch, work: Work) -> Batch:
+        given = {name: casts.to_polars(batch[name], slot.type) for name, slot in batch.slots.items()}
+        result = self.function.call(pl.DataFrame([values.alias(name) for name, values in given.items()]))
+        if not isinstance(result, pl.DataFrame) or not result.width:
+            found = "no columns" if isinstance(result, pl.DataFrame) else _type_name(result)
+            raise Failed(f"{self.function.name} returned {found}", "It must return a Polars DataFrame.")
+
+        made = {values.name: values for values in result.get_columns()}
+        slots = {
+            name: batch.slots[name] if name in given and _is_same(given[name], values) else self._slot(name, values)
+            for name, values in made.items()
+        }
+        work.counts["filtered"] += max(batch.height - result.height, 0)
+        # The function may have dropped or moved rows. That is worked out only if an origin is ever needed.
+        origins = batch.origins
+        traced = origins and Slot(INT, lambda: pick(origins.values(), trace_rows(given, made)))
+        if result.height != batch.height:
+            return Batch(slots, result.height, traced)
+        rows = batch.rows
+        return Batch(slots, result.height, traced, batch.cells, None if rows is None else Slot(INT, rows))
+
+
+class OnArrays(Transform):
+    def transform(self, batch: Batch, work: Work) -> Batch:
+        arrays = _Arrays(batch)
+        result = self.function.call(arrays)
+        if not isinstance(result, Mapping) or not all(isinstance(name, str) for name in result):
+            hint = "It must return a dict of the columns to add or replace."
+            raise Failed(f"{self.function.name} returned {_type_name(result)}", hint)
+        changed = {name: array for name, array in result.items() if array is not arrays.made.get(name, arrays)}
+        return batch.with_slots({**batch.slots, **{name: self._from(name, changed[name], batch) for name in changed}})
+
+    def _from(self, name: str, result: Any, batch: Batch) -> Slot:
+        import numpy as np
+
+        if not isinstance(result, np.ndarray):
+            is_column = isinstance(result, Collection) and not isinstance(result, str | bytes)
+            result = np.fromiter(result if is_column else [result] * batch.height, object)
+        array = np.ma.asarray(result)
+        if array.shape != (batch.height,):
+            reason = f"{self.function.name} gave column {name!r} the shape {array.shape}"
+            raise Failed(reason, "Each array must have one value for each row.")
+        if array.dtype.kind in "bif" or array.dtype in ("u1", "u2", "u4"):
+            values = pl.Series(np.array(array.data))  # A copy, since the function may use its buffer again.
+            return self._slot(
+                name, values.set(pl.Series(np.ma.getmaskarray(array)), None) if np.ma.is_masked(array) else values
+            )
+        items = (array.astype("M8[us]") if array.dtype == "M8[ns]" else array).tolist()
+        return self._python_slot(name, items, lambda: common_type(map(type_of_value, items)))
+
+
+@keyword_record
+class OnRows(Transform):
+    inputs: Sequence[str]
+    """The columns that make a row. The result takes their place, and any others pass by."""
+
+    def transform(self, batch: Batch, work: Work) -> Batch:
+        batch, rows, given = self.function.call_each(batch, self.inputs, work)
+        passing = {name: slot for name, slot in batch.slots.items() if name not in self.inputs}
+        try:
+            columns = take_apart(rows, None if self.types is None else self._names(rows, self.types, passing))
+        except Misfit as misfit:
+            assert batch.origins
+            hint = "Return a Tea or a dict for each row, with the same columns. To drop rows, use a filter."
+            reason = f"the result of {self.function.name} {misfit.reason}"
+            work.faults.append(Fault(batch.origins.values()[misfit.position], reason, hint, step=work.step, fatal=True))
+            return batch.slice(0, 0)
+
+        slots = {}
+        for name, values in columns.items():
+            if name in given and all(map(is_, values, given[name])) and batch.slots[name].type.kind != "other":
+                slots[name] = batch.slots[name]
+            else:
+                slots[name] = self._python_slot(name, values, partial(_guess_type, name, values, rows, batch))
+        kept = {name: slot for name, slot in batch.slots.items() if name in passing or name in slots}
+        return batch.with_slots({**kept, **slots} if passing else slots)
+
+    def _names(self, rows: Sequence[Any], types: Types, passing: Mapping[str, Slot]) -> list[str]:
+        """The columns that the function itself gives, which may include one that it was not given."""
+        own = take_apart(rows[:1]) if passing else {}
+        return [name for name in types if name not in passing or name in own]
+
+
+@record
+class KeepRows(Op):
+    runs_user_code = True
+    function: Function
+    inputs: Sequence[str]
+    wanted: bool
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        batch, verdicts, _ = self.function.call_each(batch, self.inputs, work)
+        keep = pl.Series(list(map(bool, verdicts)), dtype=pl.Boolean) == self.wanted
+        return discard(batch, batch.filter(keep), work)
+
+
+class _Arrays(Mapping[str, Any]):
+    """A batch as read-only NumPy arrays, each made when it is first asked for."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        self.made: dict[str, Any] = {}
+
+    def __getitem__(self, name: str) -> Any:
+        import numpy as np
+
+        if name not in self.made:
+            type = self._batch.slots[name].type
+            values = casts.to_polars(self._batch[name], type)
+            array: Any
+            if type.kind in ("int", "bool") and values.has_nulls():  # As floats, large ints would lose digits.
+                array = np.ma.array(values.fill_null(strategy="zero").to_numpy(), mask=values.is_null().to_numpy())
+                array.mask.flags.writeable = False
+            else:
+                array = values.to_numpy()
+            array.flags.writeable = False
+            self.made[name] = array
+        return self.made[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._batch.slots)
+
+    def __len__(self) -> int:
+        return len(self._batch.slots)
+
+
+def _is_same(before: pl.Series, after: pl.Series) -> bool:
+    if before.dtype != after.dtype or len(before) != len(after) or before.dtype.is_nested():
+        return False
+    if before.dtype == FLOAT.dtype and (before == 0).any():  # -0.0 equals 0.0, but prints otherwise.
+        before, after = before.reinterpret(dtype=pl.Int64), after.reinterpret(dtype=pl.Int64)
+    return before.equals(after) if before.has_nulls() or after.has_nulls() else (before == after).all()
+
+
+def _guess_type(name: str, values: Sequence[Any], rows: Sequence[Any], batch: Batch) -> Type:
+    found, before = common_type(map(type_of_value, values)), batch.slots.get(name)
+    if (kind := kinds_in(rows).get(name)) and kind != found.kind:
+        return Type(kind)
+    if before and before.type.kind == "other" and not any(isinstance(value, str | int | float) for value in values):
+        return before.type
+    return found
+
+
+def _type_name(value: Any) -> str:
+    library = type(value).__module__.partition(".")[0]
+    return "None" if value is None else f"a value of type {library}.{type(value).__name__}".replace("builtins.", "")

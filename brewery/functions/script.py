@@ -1,0 +1,152 @@
+"""Ops that run the code of a `script` step, on each row or on whole columns."""
+
+from __future__ import annotations
+
+import builtins
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta, timezone
+from functools import cached_property
+from importlib import import_module
+from itertools import repeat, starmap
+from types import MappingProxyType
+from typing import Any, NoReturn
+
+from brewery.errors import DataError
+from brewery.functions.script_code import BUILT_INS, FILE, FUNCTION, MODULES, UNASSIGNED, compile_script
+from brewery.functions.values import column_of, conform, each_row, texts_of, to_python, type_of_value
+from brewery.lazy import pl
+from brewery.ops.base import Op
+from brewery.ops.batch import Batch
+from brewery.ops.work import Work
+from brewery.record import record
+from brewery.schema import FLOAT, HIDDEN_MARK, STR, Type, casts
+
+MISFIT_HINT = "Change the code, or the column's type in `outputs`."
+
+
+def types_column(output: str) -> str:
+    """The hidden column that goes with an output of type `any`. It has each value's kind, then any UTC offset."""
+    return f"{HIDDEN_MARK}type of {output}"
+
+
+class _Unassigned(Exception):
+    pass
+
+
+def _unassigned(output: str) -> NoReturn:
+    raise _Unassigned(f"the code did not assign the output {output!r}")
+
+
+@record
+class _Script(Op):
+    runs_user_code = True
+    code: str
+    inputs: Sequence[str]
+    outputs: Mapping[str, Type | None]
+    """None for `any`, which leaves the op as text."""
+    params: Mapping[str, Any]
+
+    @cached_property
+    def _run(self) -> Callable[..., tuple[Any, ...]]:
+        code, reads, pasted = compile_script(self.code, self.inputs, self.outputs)
+        # The code cannot name `__import__`, but methods such as `strftime` look for it in their caller's scope.
+        given = {name: getattr(builtins, name) for name in (*BUILT_INS, "__import__")}
+        given |= {name: import_module(module) for name, module in MODULES.items() if name in reads}
+        given |= {**pasted, "params": MappingProxyType(self.params), UNASSIGNED: _unassigned}
+        scope: dict[str, Any] = {"__builtins__": given}
+        exec(code, scope)
+        function: Callable[..., tuple[Any, ...]] = scope[FUNCTION]
+        return function
+
+    def _with_any(self, batch: Batch, name: str, values: Sequence[Any]) -> Batch:
+        types = [type and f"{type.kind} {type.offset_min}" for type in map(type_of_value, values)]
+        batch = batch.with_values(types_column(name), pl.Series(types, dtype=pl.String), STR)
+        return batch.with_values(name, texts_of(values, STR), STR)
+
+
+class RowScript(_Script):
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        columns = [to_python(batch, name) for name in self.inputs]
+        calls = map(self._run, *columns) if columns else starmap(self._run, repeat((), batch.height))
+        batch, rows = each_row(batch, calls, work, lambda error: (_explain(error), None))
+        for index, (name, target) in enumerate(self.outputs.items()):
+            values = [row[index] for row in rows]
+            if target is None:
+                batch = self._with_any(batch, name, values)
+            else:
+                column = column_of(values, target)
+                batch = batch.with_values(name, column, casts.type_of(column.dtype))
+        return conform(batch, {name: type for name, type in self.outputs.items() if type}, work, MISFIT_HINT)
+
+
+class ColumnScript(_Script):
+    """A question for `exchange.ask`. It cannot reject a row, so its answers travel as text for `Conform` to cast."""
+
+    def apply(self, batch: Batch, work: Work) -> Batch | None:
+        if not batch.height:
+            return None
+        columns = [_to_pandas(batch, name) for name in self.inputs]
+        try:
+            results = self._run(*columns)
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise DataError(_explain(error)) from None
+        for (name, target), result in zip(self.outputs.items(), results, strict=True):
+            series = _one_for_each_row(name, result, batch.height)
+            if target is None:
+                batch = self._with_any(batch, name, series.tolist())
+            elif target.is_number and series.dtype in ("int64", "float64"):
+                numbers = casts.from_polars(pl.Series(series.to_numpy()))
+                batch = batch.with_values(name, numbers, casts.type_of(numbers.dtype))
+            else:
+                batch = batch.with_values(name, texts_of(series.tolist(), target), STR)
+        return batch
+
+
+@record
+class Conform(Op):
+    replays = True
+    types: Mapping[str, Type]
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        return conform(batch, self.types, work, MISFIT_HINT)
+
+
+def _to_pandas(batch: Batch, name: str) -> Any:
+    import pandas as pd
+
+    values, type = batch[name], batch.slots[name].type
+    if type.kind in ("int", "bool") and values.has_nulls():  # As floats, large ints would lose digits.
+        return pd.Series(values.to_list(), dtype="Int64" if type.kind == "int" else "boolean", name=name)
+    if type.kind == "other":
+        return pd.Series(values.to_list(), dtype=object, name=name)
+    series = pd.Series(
+        values.to_numpy(writable=True), name=name, dtype="float64" if type == FLOAT else None, copy=False
+    )
+    return series if type.offset_min is None else series.dt.tz_localize(timezone(timedelta(minutes=type.offset_min)))
+
+
+def _one_for_each_row(name: str, result: Any, height: int) -> Any:
+    """As pandas assigns a column: a Series is matched by its index, and one value fills every row."""
+    import pandas as pd
+
+    frame = pd.DataFrame(index=pd.RangeIndex(height))
+    try:
+        if isinstance(result, pd.Series):
+            if not (result.index.equals(frame.index) or result.index.isin(frame.index).all()):
+                raise ValueError("its index is not that of the inputs")
+            if len(result) < height:
+                result = result.astype(object)  # Or the gaps would turn its ints into floats.
+        frame["values"] = result
+    except (TypeError, ValueError) as error:
+        raise DataError(f"the output {name!r} does not have one value for each row: {error}") from None
+    return frame["values"]
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, _Unassigned):
+        return str(error)
+    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == FILE]
+    return f"{f'line {lines[-1]} of ' if lines else ''}the code raised {type(error).__name__}: {error}"

@@ -1,0 +1,1 @@
+"""Ops that combine or multiply rows: joins, pivots and the like."""

@@ -1,0 +1,1 @@
+"""Ops over the rows that share a key: aggregates and duplicates."""

@@ -1,0 +1,1 @@
+"""Ops that depend on the order of rows: sorts and windows."""

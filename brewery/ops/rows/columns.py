@@ -1,0 +1,52 @@
+"""Ops that choose and add columns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from brewery.lazy import pl
+from brewery.ops.base import Op
+from brewery.ops.batch import Batch
+from brewery.ops.series import repeated
+from brewery.ops.shuffle.blocks import Block
+from brewery.ops.work import Work
+from brewery.record import record
+from brewery.schema import Type
+
+
+@record
+class Project(Op):
+    replays = True
+    sources: Mapping[str, str]
+    """Each column of the result, and the column that it is."""
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        return batch.with_slots({name: batch.slots[source] for name, source in self.sources.items()})
+
+
+@record
+class Constant(Op):
+    replays = True
+    name: str
+    type: Type
+    value: Any = None
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        def repeat() -> pl.Series:
+            return repeated(self.value, batch.height, self.type.dtype)
+
+        return batch.with_values(self.name, repeat, self.type)
+
+
+@record
+class Broadcast(Op):
+    """Give every row the columns of a table of one row."""
+
+    replays = True
+    row: Block
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        for name, slot in self.row.batch.slots.items():
+            batch = batch.with_values(name, self.row.batch[name].new_from_index(0, batch.height), slot.type)
+        return batch

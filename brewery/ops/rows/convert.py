@@ -1,0 +1,181 @@
+"""Ops that give a column another type, or its text another notation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from brewery.errors import shorten
+from brewery.lazy import pl
+from brewery.native import Notation
+from brewery.ops.base import Objection, Op
+from brewery.ops.batch import Batch
+from brewery.ops.work import Tally, Work
+from brewery.record import record
+from brewery.schema import FLOAT, HIDDEN_MARK, STR, Type, casts
+from brewery.schema.notations import DECLARE_MARKS, UNCLEAR_YEARS, Reading, possible_notations, refusal, unclear_century
+
+_MIXED_HINT = "The column mixes text of different origins. Cast each before they meet, or write them alike."
+
+
+@record
+class Convert(Op):
+    """Convert values, or text that is in Brewery's own notation."""
+
+    replays = True
+    name: str
+    target: Type
+    exact: bool = False
+    """The user did not ask for floats, so an integer that a float would round is a bad row."""
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        source = batch.slots[self.name].type
+        if source == self.target:
+            return batch
+        if source == STR and self.target.kind != "other":
+            return Parse(self.name, [Reading(self.target, casts.notation_of(self.target))], self.exact).apply(
+                batch, work
+            )
+        values, bad = casts.convert(batch[self.name], source, self.target, exact=self.exact)
+        if bad is not None:
+
+            def explain(rows: Batch) -> list[tuple[str, str | None]]:
+                return [_lossy(text, self.target) for text in casts.to_text(rows[self.name], source)]
+
+            batch, values = work.reject(batch, bad, _shown(self.name), explain), values.filter(~bad)
+        return batch.with_values(self.name, values, self.target)
+
+
+@record
+class Parse(Op):
+    """Read text as the sample of its origin suggests, and make every row bear that out.
+
+    If the text has several origins, a row takes the value on which all the notations that can read it agree.
+    """
+
+    replays = True
+    name: str
+    readings: Sequence[Reading]
+    exact: bool = False
+    """As for `Convert`."""
+
+    @cached_property
+    def notations(self) -> list[Notation]:
+        return possible_notations(self.readings)
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        values, bad, cell = self._read(batch, work)
+        if bad is not None:
+            batch, values = work.reject(batch, bad, _shown(self.name), self._explain), values.filter(~bad)
+        return batch.with_values(self.name, values, self.readings[0].type, cell)
+
+    def conclude(self, tallies: Mapping[str, Tally]) -> Objection | None:
+        """A row in a rival notation is not just a bad row if other rows have another value in that notation."""
+        for number, rival in enumerate(self._rivals):
+            if (only := tallies.get(f"only {number}")) and (either := tallies.get(f"either {number}")):
+                what, hint = "its number marks", DECLARE_MARKS
+                if rival.kind in ("date", "datetime"):
+                    what, hint = "the order of its date", "Give the cast a `format`, such as '%d/%m/%Y' or '%m/%d/%Y'."
+                example, unclear = shorten(only.example), shorten(either.example)
+                reason = f"{example} differs from the first rows in {what}, so {unclear} can be read in two ways"
+                return Objection(reason, hint, _shown(self.name), only.origin)
+        return None
+
+    @property
+    def _rivals(self) -> list[Notation]:
+        return list(dict.fromkeys(rival for reading in self.readings for rival in reading.rivals))
+
+    def _read(self, batch: Batch, work: Work) -> tuple[pl.Series, pl.Series | None, int | None]:
+        """Return the values, which rows are bad, and the column of cells if that already prints those values."""
+        first, *others = self.notations
+        cast = batch.parse_text(self.name, first)
+        values, bad = casts.unpack(cast)
+        cell = batch.slots[self.name].cell if cast.canonical and not others else None
+        flaws = []
+        for notation in others:
+            other = pl.Series(batch.parse_text(self.name, notation).values)
+            flaws.append(values != other)
+            values = values.zip_with(values.is_not_null(), other)
+        if bad is not None and others:
+            bad &= values.is_null()
+        if work.keeps_rejects:  # Otherwise the first row in a rival notation stops the run anyway.
+            self._tally_rivals(batch, values, work)
+        if any(reading.guesses_century for reading in self.readings):
+            is_short = ~batch[self.name].str.contains(r"20[4-6]\d")
+            flaws.append(values.dt.year().is_between(UNCLEAR_YEARS[0], UNCLEAR_YEARS[-1]) & is_short)
+        if self.exact and self.readings[0].type == FLOAT and casts.may_be_rounded(values):
+            flaws.append(casts.rounded(pl.Series(batch.parse_text(self.name, first._replace(kind="int")).values)))
+        for flaw in flaws:
+            if flaw.any():
+                bad = flaw.fill_null(False) if bad is None else bad | flaw.fill_null(False)
+        return values, bad, cell
+
+    def _tally_rivals(self, batch: Batch, values: pl.Series, work: Work) -> None:
+        for number, rival in enumerate(self._rivals):
+            other = pl.Series(batch.parse_text(self.name, rival).values)
+            for kind, rows in (("only", values.is_null() & other.is_not_null()), ("either", values != other)):
+                if rows.any():
+                    work.tally(f"{kind} {number}", batch, batch[self.name], rows.fill_null(False))
+
+    def _explain(self, rows: Batch) -> list[tuple[str, str | None]]:
+        texts, target = rows[self.name].to_list(), self.readings[0].type
+        parsed = [pl.Series(rows.parse_text(self.name, notation).values).to_list() for notation in self.notations]
+        reasons: dict[str, tuple[str, str | None]] = {}
+        for text, *values in zip(texts, *parsed, strict=True):
+            if text in reasons:
+                continue
+            found = sorted({value for value in values if value is not None})
+            if not found:
+                reasons[text] = refusal(text, self.notations[0])
+            elif len(found) > 1:
+                reasons[text] = f"{shorten(text)} could be {found[0]} or {found[1]}", _MIXED_HINT
+            elif target.is_time:
+                layout = next(reading.notation.layout for reading in self.readings if reading.guesses_century)
+                reasons[text] = unclear_century(text, layout)
+            else:
+                reasons[text] = _lossy(text, target)
+        return [reasons[text] for text in texts]
+
+
+class TryParse(Parse):
+    """Leave a value that cannot be read missing. The expression that asked for it knows in which rows that matters."""
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        values, bad, _ = self._read(batch, work)
+        return batch.with_values(self.name, values if bad is None else values.set(bad, None), self.readings[0].type)
+
+
+class Respell(Parse):
+    """Rewrite numbers or times in Brewery's own notation, keeping every digit.
+
+    Text without number marks, such as `NaN` or `true`, is left for the destination to judge.
+    """
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        values, bad, _ = self._read(batch, work)
+        texts, type = batch[self.name], self.readings[0].type
+        if type.is_time:
+            respelled = casts.to_text(values, type).str.strip_suffix(" 00:00:00")
+        else:
+            respelled = texts
+            for notation in self.notations:
+                plain = texts.str.replace_all(notation.thousands, "", literal=True) if notation.thousands else texts
+                fits = pl.Series(batch.parse_text(self.name, notation).values).is_not_null()
+                respelled = plain.str.replace(notation.decimal, ".", literal=True).zip_with(fits, respelled)
+            bad = None if bad is None else bad & texts.str.contains("[.,]")
+        if bad is not None:
+            batch, respelled = work.reject(batch, bad, self.name, self._explain), respelled.filter(~bad)
+        return batch.with_values(respelled_name(self.name), respelled, STR)
+
+
+def respelled_name(name: str) -> str:
+    return f"{HIDDEN_MARK}respelled {name}"
+
+
+def _shown(name: str) -> str | None:
+    return None if name.startswith(HIDDEN_MARK) else name
+
+
+def _lossy(text: str, target: Type) -> tuple[str, str | None]:
+    hint = "Cast the column to float first to allow rounding, or to str to keep every digit."
+    return f"{shorten(text)} cannot be cast to {target} without loss", hint if target == FLOAT else None

@@ -1,0 +1,71 @@
+"""Ops that evaluate an expression for each row."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from brewery.errors import shorten
+from brewery.expr import BadRows, Expression
+from brewery.lazy import pl
+from brewery.ops.base import Op
+from brewery.ops.batch import Batch
+from brewery.ops.work import Work
+from brewery.record import record
+from brewery.schema import HIDDEN_MARK, casts
+
+
+@record
+class Keep(Op):
+    replays = True
+    condition: Expression
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        batch, keep = evaluate(self.condition, batch, work)
+        return discard(batch, batch.filter(keep), work)
+
+
+@record
+class Compute(Op):
+    replays = True
+    name: str
+    expression: Expression
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        if source := self.expression.bare_column:
+            return batch.with_slots({**batch.slots, self.name: batch.slots[source]})
+        batch, values = evaluate(self.expression, batch, work)
+        return batch.with_values(self.name, values, self.expression.type)
+
+
+def discard(batch: Batch, kept: Batch, work: Work) -> Batch:
+    """Return `kept`, and count the rest of the batch as filtered."""
+    work.counts["filtered"] += batch.height - kept.height
+    return kept
+
+
+def evaluate(expression: Expression, batch: Batch, work: Work) -> tuple[Batch, pl.Series]:
+    """Return the rows for which the expression has a value, and those values. The others are rejected."""
+    values, failures = expression.evaluate({name: batch[name] for name in expression.columns}, batch.height)
+    while failures:
+        failure, *failures = failures
+        named = [name for name in failure.columns if not name.startswith(HIDDEN_MARK)]
+        bad = failure.rows.fill_null(False)
+        batch = work.reject(batch, bad, named[0] if named else None, partial(_explain, failure, named))
+        values = values.filter(~bad)
+        failures = [later._replace(rows=later.rows.filter(~bad)) for later in failures]
+    return batch, values
+
+
+def _explain(failure: BadRows, names: list[str], rows: Batch) -> list[tuple[str, None]]:
+    return [(f"{failure.reason}{shown}", None) for shown in show_values(rows, names)]
+
+
+def show_values(rows: Batch, names: list[str]) -> list[str]:
+    """For each row, its values in these columns, to end a message."""
+    if not names:
+        return [""] * rows.height
+    columns = [casts.to_text(rows[name], rows.slots[name].type).fill_null("").to_list() for name in names]
+    return [
+        f" ({', '.join(f'{name} is {shorten(text)}' for name, text in zip(names, texts, strict=True))})"
+        for texts in zip(*columns, strict=True)
+    ]

@@ -1,0 +1,199 @@
+"""Guards against ordering or adding text that holds numbers or dates: `10` would come before `9`, and 2 + 3 be 23.
+
+A column is judged by all the values that reach the step, so that neither the sample nor the cut of the input decides.
+Brewers count the values of each form, and the coordinator judges the totals at the end of the stage.
+
+| Values | Verdict |
+|---|---|
+| `9`, `10`, `N/A` | Numbers, which text would misorder |
+| `1999`, `2031`; or `2031-01-02`, `2031-11-30` | Numbers or dates, but of one form, in which text has the right order |
+| `31/01/2020`, `15/06/2024` | Dates, which text would misorder |
+| `10`, `9`, `ale`, `pils`; or `1010`, `10115`, `SW1A 1AA` | Text, since too many are words or codes |
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Literal, NamedTuple
+
+from brewery.errors import shorten
+from brewery.expr import Expression
+from brewery.native import Notation
+from brewery.ops.base import Objection, Op
+from brewery.ops.batch import Batch
+from brewery.ops.work import Tally, Work
+from brewery.record import record
+from brewery.schema import cast_hint
+from brewery.schema.notations import MISSING_WORDS
+
+_WORDS_PER_CODE = 20
+"""A code such as `SW1A 1AA` says this much more than a word like `pending` does that the digits beside it are text."""
+
+_DAY, _YEAR = "(?:0?[1-9]|[12][0-9]|3[01])", "(?:[12][0-9])?[0-9]{2}"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
+_DATES = [
+    *(f"{_DAY}{mark}{_DAY}{mark}{_YEAR}|[12][0-9]{{3}}{mark}{_DAY}{mark}{_DAY}" for mark in ("/", "-", r"\.")),
+    rf"(?:[A-Za-z]{{3,9}},? )?(?:{_DAY}\.?[-/ ]?{_MONTH},?[-/ ]?|{_MONTH}[- ]{_DAY},?[- ]){_YEAR}",
+]
+_PADDED_TIME = "[T ][0-9]{2}[0-9:.]*(?: ?[-+][0-9:]+| ?Z| UTC)?"
+_DIGITS = "[0-9][0-9.,']*|[.,][0-9]+|[0-9]{1,3}(?:[ \xa0\u202f][0-9]{3})+[.,][0-9]+"
+_FORMS = {
+    "missing": rf"\s*(?i:{'|'.join(map(re.escape, sorted(MISSING_WORDS)))})?\s*",
+    "digits": "[0-9]+",
+    "year first": rf"[0-9]{{4}}(?:-[0-9]{{2}}-|/[0-9]{{2}}/|\.[0-9]{{2}}\.)[0-9]{{2}}(?:{_PADDED_TIME})?",
+    "date": rf"\s*(?:{'|'.join(_DATES)})(?:(?:[T ]|, )[0-9]{{1,2}}:.*)?\s*",
+    "number": rf"\s*[-+]?(?:[$€£¥] ?[-+]?)?(?:{_DIGITS})(?:[eE][-+]?[0-9]+)?(?: ?[%$€£¥])?\s*",
+    "word": "[^0-9]*",
+    "code": "(?s:.*)",
+}
+"""The first pattern that matches the whole of a value names its form. They mean the same to Python and to Polars."""
+_TIME_MARKS = re.compile(r"([T ])[0-9:.]+(.*)")
+_NUMBERS, _DATED = ("digits", "number"), ("year first", "date")
+
+
+class Form(NamedTuple):
+    name: str
+    detail: str = ""
+    """The width of digits, or the marks and offset of a date whose year is first. Text orders values that share it."""
+
+    @classmethod
+    def of(cls, value: str) -> Form:
+        name = next(name for name in _FORMS if _compiled(name).fullmatch(value))
+        if name == "year first":
+            time = _TIME_MARKS.match(value, 10)
+            return cls(name, value[4] + "".join(time.groups() if time else ()))
+        return cls(name, str(len(value)) if name == "digits" else "")
+
+    @property
+    def patterns(self) -> tuple[str, str | None]:
+        """What all values of the form match, and what none of them does."""
+        if self.name == "digits":
+            return rf"\A[0-9]{{{self.detail}}}\z", None
+        if self.name == "year first":
+            mark, time, offset = (
+                re.sub("[.+]", r"[\g<0>]", part) for part in (*self.detail[:2].ljust(2), self.detail[2:])
+            )
+            time = f"{time}[0-9]{{2}}[0-9:.]*{offset}" if self.detail[1:] else ""
+            return rf"\A[0-9]{{4}}{mark}[0-9]{{2}}{mark}[0-9]{{2}}{time}\z", None
+        earlier = list(_FORMS.values())[: list(_FORMS).index(self.name)]
+        if self.name == "code":
+            return "[0-9]", rf"\A(?:{'|'.join(earlier[:-1])})\z"
+        return rf"\A(?:{_FORMS[self.name]})\z", rf"\A(?:{'|'.join(earlier)})\z" if earlier else None
+
+
+@cache
+def _compiled(form: str) -> re.Pattern[str]:
+    return re.compile(_FORMS[form])
+
+
+class Operand(NamedTuple):
+    name: str
+    """The column that messages name."""
+    expression: Expression | None = None
+    """None if the operand is just that column."""
+
+
+@record
+class GuardText(Op):
+    """Leaves the rows as they are. The operands of `order` are compared with each other and with `literals`."""
+
+    replays = True
+    use: Literal["order", "add"]
+    operands: Sequence[Operand]
+    literals: Sequence[str] = ()
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        for side, (name, expression) in enumerate(self.operands):
+            rows = batch
+            if expression:
+                values, _ = expression.evaluate({each: batch[each] for each in expression.columns}, batch.height)
+                rows = batch.with_values(name, values, expression.type)
+            if rows.height:
+                _count_forms(rows, name, side, work)
+        return batch
+
+    def conclude(self, tallies: Mapping[str, Tally]) -> Objection | None:
+        sides: list[dict[Form, Tally]] = [{} for _ in self.operands]
+        for kind, tally in tallies.items():
+            side, name, detail = kind.split("\t")
+            sides[int(side)][Form(name, detail)] = tally
+        return self._judge(sides)
+
+    def foresee(self, samples: Sequence[Iterable[str]]) -> Objection | None:
+        """Judge the samples, to refuse a job before it runs. One with any other text is left to the run."""
+        sides: list[dict[Form, Tally]] = []
+        for values in samples:
+            sides.append({})
+            for value in dict.fromkeys(values):
+                if (form := Form.of(value)).name in ("word", "code"):
+                    return None
+                sides[-1].setdefault(form, Tally(0, "", 1, None, value, False))
+        return self._judge(sides)
+
+    def _judge(self, sides: Sequence[Mapping[Form, Tally]]) -> Objection | None:
+        """Each finding is a side, a form and its tally. Without origins, those that came first stay first."""
+        found = [(side, form, tally) for side, forms in enumerate(sides) for form, tally in forms.items()]
+        typed = [each for each in found if each[1].name in _mostly(sides[each[0]])]
+        typed.sort(key=lambda each: each[2].origin or 0)
+        seen: list[Form] = [form for form in map(Form.of, self.literals) if form.name in _NUMBERS + _DATED]
+        seen_sides = set()
+        for side, form, tally in typed:
+            seen_sides.add(side)
+            is_misordered = form.name in ("number", "date") or not all(_order_alike(form, each) for each in seen)
+            if len(seen_sides) == len(sides) if self.use == "add" else is_misordered:
+                return self._objection(self.operands[side].name, tally, [form for at, form, _ in typed if at == side])
+            seen.append(form)
+        return None
+
+    def _objection(self, name: str, tally: Tally, forms: Sequence[Form]) -> Objection:
+        what, kind = "number", "int" if all(form.name == "digits" for form in forms) else "float"
+        if forms[0].name in _DATED:
+            what, kind = "date", "datetime" if ":" in tally.example else "date"
+        reason = f"column {name!r} is text, but is used as a {what}, as with {shorten(tally.example)}"
+        return Objection(reason, cast_hint(name, kind, or_text=True), None, tally.origin)
+
+
+def _count_forms(batch: Batch, name: str, side: int, work: Work) -> None:
+    """Most batches have one form, and so take one pass."""
+    texts = batch[name]
+    left = texts.is_not_null()
+    while left.any():
+        form = Form.of(texts[left.arg_max() or 0])
+        rows = left
+        if not (form == Form("year first", "-") and _are_iso_dates(batch, name)):
+            pattern, unless = form.patterns
+            rows = rows & texts.str.contains(pattern)
+            rows = rows & ~texts.str.contains(unless) if unless else rows
+            rows = rows.scatter(left.arg_max() or 0, True)  # Python and Polars differ on what is white space.
+        work.tally(f"{side}\t{form.name}\t{form.detail}", batch, texts, rows)
+        left = left & ~rows
+
+
+def _are_iso_dates(batch: Batch, name: str) -> bool:
+    """The codec tells this several times as fast as a pattern does."""
+    cast = batch.parse_text(name, Notation("date"))
+    return cast.canonical and cast.bad is None
+
+
+def _mostly(forms: Mapping[Form, Tally]) -> tuple[str, ...]:
+    """The forms of numbers or those of dates, if a column holds these and little else."""
+    for family in (_NUMBERS, _DATED):
+        weight = 0
+        for (name, _), tally in forms.items():
+            if name in family:
+                weight += tally.rows
+            elif name == "word":
+                weight -= tally.rows * tally.varies  # A single word is a marker for values that are not known.
+            elif name != "missing":
+                weight -= tally.rows * _WORDS_PER_CODE
+        if weight > 0:
+            return family
+    return ()
+
+
+def _order_alike(form: Form, other: Form) -> bool:
+    if form.name == other.name == "year first":
+        return form.detail.startswith(other.detail) or other.detail.startswith(form.detail)
+    return form == other or (form.name == "year first" and other == Form("digits", "4"))

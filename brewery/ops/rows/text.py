@@ -1,0 +1,103 @@
+"""Ops that tidy and split text, and that deal with missing values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from brewery.expr import matching
+from brewery.expr.operands import blank_as_null
+from brewery.lazy import pl
+from brewery.ops.base import Op
+from brewery.ops.batch import Batch
+from brewery.ops.rows.evaluate import discard
+from brewery.ops.series import pick, repeated
+from brewery.ops.work import Work
+from brewery.record import record
+from brewery.schema import INT, STR, casts
+
+
+@record
+class Tidy(Op):
+    replays = True
+    name: str
+    squeeze: bool = False
+    case: str = "none"
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        texts = batch[self.name].str.strip_chars()
+        if self.squeeze:
+            texts = texts.str.replace_all(r"\s{2,}|[^\S ]", " ")  # A lone space needs no replacing.
+        if self.case != "none":
+            texts = texts.str.to_lowercase() if self.case == "lower" else texts.str.to_uppercase()
+        return batch.with_values(self.name, blank_as_null(texts), STR)
+
+
+@record
+class BlankAsMissing(Op):
+    replays = True
+    name: str
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        return batch.with_values(self.name, blank_as_null(batch[self.name]), STR)
+
+
+@record
+class Split(Op):
+    replays = True
+    name: str
+    separator: str
+    regex: bool
+    trim: bool
+    keep_empty: bool
+    index_name: str | None
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        lists = self.lists(batch[self.name])
+        rows, pieces = pl.DataFrame({"piece": lists}).with_row_index().explode("piece", keep_nulls=True)
+        is_piece = pieces.is_not_null()
+        pieces = blank_as_null(pieces.str.strip_chars() if self.trim else pieces)
+        if not self.keep_empty and pieces.has_nulls():
+            is_piece = pieces.is_not_null()
+            has_piece = repeated(False, batch.height).scatter(rows.filter(is_piece), True)
+            keep = is_piece | (rows.ne_missing(rows.shift()) & ~pick(has_piece, rows))
+            rows, pieces, is_piece = rows.filter(keep), pieces.filter(keep), is_piece.filter(keep)
+        batch = batch.take(rows).with_values(self.name, pieces, STR)
+        if self.index_name is None:
+            return batch
+        number = pl.when("is_piece").then(pl.int_range(1, pl.len() + 1).over("row"))
+        numbers = pl.DataFrame({"row": rows, "is_piece": is_piece}).select(number).to_series()
+        return batch.with_values(self.index_name, numbers, INT)
+
+    def lists(self, texts: pl.Series) -> pl.Series:
+        def split(texts: pl.Series) -> pl.Series:
+            return pl.select(pl.lit(texts).str.split(self.separator, literal=not self.regex)).to_series()
+
+        return matching(self.separator, split, texts)
+
+
+@record
+class Fill(Op):
+    replays = True
+    name: str
+    text: str
+    """The value, which is known to cast to the column's type."""
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        values, type = batch[self.name], batch.slots[self.name].type
+        if not values.has_nulls():
+            return batch
+        filler, _ = casts.convert(pl.Series([self.text]), STR, type)
+        return batch.with_values(self.name, values.zip_with(values.is_not_null(), filler), type)
+
+
+@record
+class DropMissing(Op):
+    replays = True
+    names: Sequence[str]
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        keep = None
+        for values in map(batch.__getitem__, self.names):
+            if values.has_nulls():
+                keep = values.is_not_null() if keep is None else keep & values.is_not_null()
+        return batch if keep is None else discard(batch, batch.filter(keep), work)

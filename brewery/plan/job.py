@@ -1,0 +1,51 @@
+"""A job: what manifests and the Python API both build, and the coordinator runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+from pydantic import Field, field_validator
+
+from brewery.connectors.base import Destination, Folders, Source
+from brewery.connectors.files.extensions import require_fitting_name
+from brewery.declarations.model import Model
+from brewery.errors import NOWHERE, Place
+
+if TYPE_CHECKING:
+    from brewery.steps.base import Step
+
+
+class Rejects(Model):
+    """Where bad rows go instead of stopping the run."""
+
+    table: str = Field(description="The CSV file to write them to.")
+    max: Annotated[int, Field(ge=0)] | Annotated[str, Field(pattern=r"^\d+(\.\d+)? ?%$")] | None = Field(
+        None, description="How many to allow: a count, or a percentage of the rows read such as `1%`."
+    )
+
+    @field_validator("table")
+    @classmethod
+    def _name_fits_csv(cls, table: str) -> str:
+        require_fitting_name(table, "CSV", "the name")
+        return table
+
+
+class PlacedStep(NamedTuple):
+    step: Step
+    place: Place = NOWHERE
+    """The manifest file and line that declare it."""
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    source: Source
+    steps: Sequence[PlacedStep]
+    destination: Destination | None
+    folders: Folders
+    rejects: Rejects | None = None
+    params: Mapping[str, Any] = field(default_factory=dict)
+    secrets: frozenset[str] = frozenset()
+    """Values that must be masked wherever text about this job is shown or kept."""

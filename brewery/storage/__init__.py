@@ -1,0 +1,1 @@
+"""Where bytes lie: inputs, outputs and scratch space. Nothing here knows a file format."""

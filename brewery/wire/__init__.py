@@ -1,0 +1,1 @@
+"""What passes between processes: messages, keys, versions, addresses and shared memory."""

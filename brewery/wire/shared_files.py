@@ -1,0 +1,70 @@
+"""Whether another host sees the very files that the coordinator sees, and so can read its own ranges.
+
+Each side works out a digest for itself. A copy can keep a file's size and modification time, but neither its inode
+number nor its change time, which only the kernel sets. Samples of the content guard against those two coinciding.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+from collections.abc import Mapping
+
+from brewery.piece import Extent, File, Piece
+from brewery.wire.messages import Grant, Task, dump
+
+_SAMPLES = 16
+_SAMPLE_BYTES = 1024
+
+Proof = Mapping[str, bytes]
+"""The digest of each file that a piece reads, by its path."""
+
+
+class Prover:
+    """The coordinator's side, for one stage."""
+
+    def __init__(self) -> None:
+        self._digests: dict[File, bytes | None] = {}
+
+    def proof(self, piece: Piece) -> Proof | None:
+        """None if the piece must be shipped whoever gets it."""
+        proof = {}
+        for file in {part.file for part in piece.parts if isinstance(part, Extent)}:
+            if file.mtime_ns is None:
+                return None
+            if file not in self._digests:
+                self._digests[file] = _digest(file.path)
+            if (digest := self._digests[file]) is None:
+                return None
+            proof[file.path] = digest
+        return proof
+
+
+def pack_task(task: Task | Grant, prover: Prover | None) -> tuple[bytes, Proof | None]:
+    """Pickle a task for another host: with a proof to check where there can be one, and otherwise with its bytes."""
+    if isinstance(task, Grant):
+        return dump(task), None
+    proof = prover.proof(task.piece) if prover else None
+    return dump(task._replace(piece=task.piece.shipped()) if proof is None else task), proof
+
+
+def sees(proof: Proof) -> bool:
+    return all(_digest(path) == digest for path, digest in proof.items())
+
+
+def _digest(path: str) -> bytes | None:
+    try:
+        if not stat.S_ISREG(os.stat(path).st_mode):  # Merely opening a pipe or a device has effects.
+            return None
+        with open(path, "rb", buffering=0) as file:
+            status = os.fstat(file.fileno())  # Opening has made a network file system refresh this.
+            digest = hashlib.sha256(
+                b"%d %d %d %d " % (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            )
+            last = max(status.st_size - _SAMPLE_BYTES, 0)
+            for start in sorted({last * sample // (_SAMPLES - 1) for sample in range(_SAMPLES)}):
+                digest.update(os.pread(file.fileno(), _SAMPLE_BYTES, start))
+            return digest.digest()
+    except OSError:
+        return None
