@@ -29,7 +29,7 @@ from brewery.coordinator.run.ordering import in_order
 from brewery.ops.shuffle.flow import Renumber
 from brewery.piece import BATCH_BYTES
 from brewery.wire.keys import create_key_file, read_key_file
-from brewery.wire.messages import Instruction, Outlet, Program, Task
+from brewery.wire.messages import Instruction, Program, SharedOutput, Task
 from brewery.wire.tcp import Address
 
 DISPATCHER_TARGET = 10_000
@@ -57,8 +57,10 @@ def pour(cluster: Cluster, chunks: int, size: int, path: Path | None = None, *, 
 
     with ExitStack() as cleanup:
         output = path and cleanup.enter_context(closing(Output(path, append=False, label=path.name)))
-        outlet = Outlet(0, *output.share()) if granted else None
-        submit = cleanup.enter_context(cluster.stage(Program([Instruction(Renumber(), None)], outlet=outlet)))
+        shared_output = SharedOutput(0, *output.share()) if granted else None
+        submit = cleanup.enter_context(
+            cluster.stage(Program([Instruction(Renumber(), None)], shared_output=shared_output))
+        )
         tasks = (Task(Idle(result_bytes=size), position) for position in range(chunks))
         grants = Grants(0, output.size) if granted else None
         for _, result in (grants.in_order if grants else in_order)(tasks, submit, credits, lambda: None):

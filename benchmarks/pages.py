@@ -18,7 +18,7 @@ import httpx
 
 from benchmarks import options
 from benchmarks.report import table
-from brewery.workflow.history.database import Database
+from brewery.workflow.history.database import HistoryDatabase
 
 TARGET_MS = 200
 BREWERY = [sys.executable, "-m", "brewery"]
@@ -34,7 +34,7 @@ def make_workspace(root: Path, runs: int, workflows: int) -> None:
     for path in others:
         (root / path).write_text((root / "workflow.yaml").read_text().replace("job: .", "job: .."))
 
-    with closing(Database(root)) as database, database.transaction():
+    with closing(HistoryDatabase(root)) as database, database.transaction():
         (run,) = database.select("SELECT * FROM runs")
         steps, lines = database.select("SELECT * FROM steps"), database.select("SELECT * FROM logs")
         for number in range(2, runs + 1):

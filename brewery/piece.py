@@ -58,7 +58,7 @@ class Segment(NamedTuple):
     unit: str = "line"
 
 
-class Reach(NamedTuple):
+class ScanResult(NamedTuple):
     """What a brewer found out about a piece by reading it."""
 
     lines: Sequence[int] = ()
@@ -67,7 +67,7 @@ class Reach(NamedTuple):
     end: int = 0
     complete: bool = True
     findings: Any = None
-    """Plain data for `Reader.survey`."""
+    """Plain data for `Reader.infer_schema`."""
 
 
 @keyword_record
@@ -84,7 +84,7 @@ class Piece(ABC):
     def batches(self, work: Work) -> Iterator[Batch]:
         """In a brewer: decode the rows, and tell `work` of the reach and of any bad records."""
 
-    def mend(self, previous: Reach, reach: Reach) -> Piece | None:
+    def mend(self, previous: ScanResult, scan: ScanResult) -> Piece | None:
         """In the coordinator: if the brewer had to guess, and guessed wrong, return the piece to do instead."""
         return None
 

@@ -1,1 +1,1 @@
-"""The worker: `brew` does a task, `loop` takes tasks from a coordinator, and `nursery` starts a host's brewers."""
+"""The worker: `brew` does a task, `loop` takes tasks from a coordinator, and `fork_server` starts a host's brewers."""

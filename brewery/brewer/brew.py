@@ -52,4 +52,4 @@ def brew(program: Program, task: Task) -> Result:
         error = OutsideError(f"a brewer ran out of memory on {task.piece.describe()}")
     except BaseException:  # A panic in Polars is no Exception.
         error = BrewerBug(traceback.format_exc())
-    return Result(work.reach, work.counts, seconds, work.faults, work.failures, work.outputs, error, 0, work.tallies)
+    return Result(work.scan, work.counts, seconds, work.bad_rows, work.violations, work.outputs, error, 0, work.tallies)

@@ -10,27 +10,27 @@ import os
 from dataclasses import replace
 from typing import NamedTuple
 
-from brewery.ops.work import Output
-from brewery.wire.messages import Grant, Outlet, Result, Task
+from brewery.ops.work import Emitted
+from brewery.wire.messages import Grant, Result, SharedOutput, Task
 
 BLOCK_BYTES = 64 << 10
 MIN_BLOCKS = 4
 """A smaller result is not worth the second round trip."""
 
 
-class _Entry(NamedTuple):
+class _HeldResult(NamedTuple):
     position: int
     result: Result
 
 
-class Kept:
+class HeldResults:
     """For one stage."""
 
-    def __init__(self, outlet: Outlet, *, is_remote: bool) -> None:
-        self._outlet = outlet
+    def __init__(self, shared_output: SharedOutput, *, is_remote: bool) -> None:
+        self._shared_output = shared_output
         self._flags = os.O_WRONLY | os.O_NOFOLLOW | (os.O_DSYNC if is_remote else 0)
         """The coordinator's sync reaches only what its own host wrote."""
-        self._entries: dict[int, _Entry] = {}
+        self._entries: dict[int, _HeldResult] = {}
         self._can_write = self._try_to_write([])
 
     def offer(self, task_id: int, task: Task, result: Result) -> Result:
@@ -38,11 +38,11 @@ class Kept:
         if task.keep_from is None:
             return result
         self._entries = {key: entry for key, entry in self._entries.items() if entry.position >= task.keep_from}
-        size = result.bytes_for(self._outlet.channel)
+        size = result.bytes_for(self._shared_output.channel)
         if not self._can_write or result.error or size < MIN_BLOCKS * BLOCK_BYTES:
             return result
-        self._entries[task_id] = _Entry(task.position, result)
-        return Result(result.reach, kept_bytes=size)
+        self._entries[task_id] = _HeldResult(task.position, result)
+        return Result(result.scan, kept_bytes=size)
 
     def place(self, grant: Grant) -> Result:
         """Return the result without the bytes that were written."""
@@ -52,11 +52,11 @@ class Kept:
         # If the disk is full, the coordinator will find that out too, and say so.
         return replace(result, outputs=rest) if self._can_write else result
 
-    def _cut(self, result: Result, offset: int) -> tuple[list[tuple[memoryview, int]], list[Output]]:
+    def _cut(self, result: Result, offset: int) -> tuple[list[tuple[memoryview, int]], list[Emitted]]:
         """The whole blocks, each with its offset; and the outputs without them."""
         blocks, rest = [], []
         for output in result.outputs:
-            if output.channel != self._outlet.channel:
+            if output.channel != self._shared_output.channel:
                 rest.append(output)
                 continue
             data = memoryview(output.data)
@@ -71,8 +71,8 @@ class Kept:
     def _try_to_write(self, blocks: list[tuple[memoryview, int]]) -> bool:
         """The file is opened anew each time, so that taking its name away shuts out a brewer that is late."""
         try:
-            with open(os.open(self._outlet.path, self._flags), "wb", buffering=0) as file:
-                return os.fstat(file.fileno()).st_ino == self._outlet.inode and all(
+            with open(os.open(self._shared_output.path, self._flags), "wb", buffering=0) as file:
+                return os.fstat(file.fileno()).st_ino == self._shared_output.inode and all(
                     os.pwrite(file.fileno(), data, offset) == data.nbytes for data, offset in blocks
                 )
         except OSError:

@@ -98,11 +98,11 @@ def _be_brewer(name: bytes, order: dict[str, Any], reports_fd: int, arena_fd: in
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        threading.Thread(target=_end_with_nursery, args=(lifeline,), daemon=True).start()
+        threading.Thread(target=_end_with_fork_server, args=(lifeline,), daemon=True).start()
         gc.set_threshold(100_000)
         gc.enable()
         if "socket" in order:
-            os.close(reports_fd)  # Its end tells the owner that the nursery has died.
+            os.close(reports_fd)  # Its end tells the owner that the fork server has died.
             _serve_locally(name, order, arena_fd)
         else:
             _serve_remotely(order, partial(_report, reports_fd, name))
@@ -129,13 +129,13 @@ def _serve_locally(name: bytes, order: dict[str, Any], arena_fd: int) -> None:
 
 def _serve_remotely(order: dict[str, Any], report: Callable[..., None]) -> None:
     from brewery.brewer.remote import attend
-    from brewery.wire.keys import Keys, Pair
+    from brewery.wire.keys import KeyPair, Keys
     from brewery.wire.tcp import Address
 
-    report("refused", attend(Address(*order["connect"]), Keys._make(map(Pair._make, order["keys"])), report))
+    report("refused", attend(Address(*order["connect"]), Keys._make(map(KeyPair._make, order["keys"])), report))
 
 
-def _end_with_nursery(lifeline: int) -> None:
+def _end_with_fork_server(lifeline: int) -> None:
     os.read(lifeline, 1)
     os._exit(1)
 

@@ -31,7 +31,7 @@ def serve(messages: Iterable[Message], send: Callable[[Message], object], arena:
 
 def _reply(request: dict[str, Any], result: Result | None, arena: Arena | None) -> Message:
     if result is None:
-        return [pack_header({"blind": request["task"]})]
+        return [pack_header({"unseen": request["task"]})]
     data = [memoryview(output.data) for output in result.outputs]
     header = {"done": request["task"], "result": pack_result(result), "sizes": None}
     if arena and request["slot"] is not None and arena.put(request["slot"], data):

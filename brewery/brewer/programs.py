@@ -6,7 +6,7 @@ import os
 import pickle
 
 from brewery.brewer.brew import brew
-from brewery.brewer.direct_writes import Kept
+from brewery.brewer.direct_writes import HeldResults
 from brewery.errors import BreweryError, OutsideError
 from brewery.wire.messages import Grant, Program, Result
 
@@ -17,7 +17,7 @@ class Programs:
     def __init__(self, *, is_remote: bool) -> None:
         self._is_remote = is_remote
         self._programs: dict[object, Program | bytes] = {}
-        self._kept: dict[object, Kept] = {}
+        self._kept: dict[object, HeldResults] = {}
 
     def add(self, key: object, pickled: bytes) -> None:
         self._programs[key] = pickled
@@ -41,12 +41,12 @@ class Programs:
         try:
             if isinstance(program := self._programs[key], bytes):
                 program = self._programs[key] = pickle.loads(program)
-                if program.outlet:
-                    self._kept[key] = Kept(program.outlet, is_remote=self._is_remote)
+                if program.shared_output:
+                    self._kept[key] = HeldResults(program.shared_output, is_remote=self._is_remote)
             if isinstance(task := pickle.loads(pickled), Grant):
                 return self._kept[key].place(task)
             result = brew(program, task)
-            return self._kept[key].offer(task_id, task, result) if program.outlet else result
+            return self._kept[key].offer(task_id, task, result) if program.shared_output else result
         except BreweryError as error:
             return Result(error=error)
         except Exception as error:  # `brew` raises nothing, so this is from importing what a pickle names.

@@ -34,7 +34,7 @@ def attend(address: tcp.Address, keys: Keys, announce: Callable[[str], None]) ->
     while failures < _FAILED_HANDSHAKES:
         # A new socket for each connection, so that nothing queued for one coordinator can reach the next.
         with context.socket(zmq.DEALER) as dealer:
-            connection = _Connection(dealer, address, keys)
+            connection = _CoordinatorConnection(dealer, address, keys)
             try:
                 if connection.is_secured():
                     failures = 0
@@ -50,7 +50,7 @@ def attend(address: tcp.Address, keys: Keys, announce: Callable[[str], None]) ->
     return "it does not have this key"
 
 
-class _Connection:
+class _CoordinatorConnection:
     def __init__(self, dealer: zmq.Socket[bytes], address: tcp.Address, keys: Keys) -> None:
         self.refusal: str | None = None
         self._dealer = dealer

@@ -34,7 +34,7 @@ _COMMANDS = {
 }
 
 
-class _Commands(Commands):
+class _TopCommands(Commands):
     """Imports only the command that is used."""
 
     not_supported: ClassVar = {
@@ -62,7 +62,7 @@ def _show_version(context: click.Context, _option: click.Parameter, is_asked: bo
         context.exit()
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(cls=_TopCommands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.option(
     "--version", is_flag=True, is_eager=True, expose_value=False, callback=_show_version, help="Show the version."
 )

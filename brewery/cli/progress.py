@@ -23,10 +23,10 @@ _DELAY_S = 0.4
 @contextmanager
 def watching() -> Iterator[Watcher]:
     with ExitStack() as cleanup:
-        yield _Display(cleanup).show
+        yield _ProgressDisplay(cleanup).show
 
 
-class _Display:
+class _ProgressDisplay:
     def __init__(self, cleanup: ExitStack) -> None:
         self._cleanup = cleanup
         self._show_from = monotonic() + _DELAY_S if sys.stderr.isatty() else float("inf")

@@ -13,7 +13,7 @@ from brewery.cli.declaring import Commands
 from brewery.cli.job_options import value_options
 from brewery.cli.outcome import Reporting, outcome_options
 from brewery.cli.run_options import run_options
-from brewery.cli.workflow_display import Display, outcome_json, show_plan
+from brewery.cli.workflow_display import WorkflowDisplay, outcome_json, show_plan
 from brewery.coordinator.run.report import Settings
 from brewery.errors import JobError
 from brewery.manifest.options import LoadOptions
@@ -30,14 +30,14 @@ _PROJECT = click.option(
 )
 
 
-class _Commands(Commands):
+class _WorkflowCommands(Commands):
     not_supported: ClassVar = {
         "undo": "There is no rollback. After a failure, finish the run with `brewery workflow run --resume`.",
         **dict.fromkeys(("add", "remove"), "Edit the files in workflows/."),
     }
 
 
-@click.group(cls=_Commands)
+@click.group(cls=_WorkflowCommands)
 def workflow() -> None:
     """Check and run workflows of jobs and actions."""
 
@@ -95,7 +95,7 @@ def run(
         return
     with recording_refusal("workflow", file):
         loaded = load_workflow(file, earlier.options if earlier else options)
-    display = Display(timings=reporting.timings, prefixed=False)
+    display = WorkflowDisplay(timings=reporting.timings, prefixed=False)
     outcome = _begin(executor, settings, display, loaded, earlier).run()
     display.end(outcome)
     _conclude([outcome], outcome_json(outcome), reporting)
@@ -123,7 +123,7 @@ def run_project(
         _show_dry_run([loaded for loaded, _ in project.workflows.values()], reporting)
         return
     is_parallel = any(stage.mode == "parallel" for stage in project.stages)
-    display = Display(timings=reporting.timings, prefixed=is_parallel)
+    display = WorkflowDisplay(timings=reporting.timings, prefixed=is_parallel)
     outcomes: list[Outcome] = []
 
     def ended(outcome: Outcome) -> None:
@@ -140,7 +140,7 @@ def run_project(
 def _begin(
     executor: Executor,
     settings: Settings,
-    display: Display,
+    display: WorkflowDisplay,
     loaded: Workflow,
     earlier: Earlier | None,
     batch: str | None = None,

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from brewery.coordinator.run.report import Progress
     from brewery.workflow.history.records import StepRecord
     from brewery.workflow.logs import Log
-    from brewery.workflow.model import Step, Workflow
+    from brewery.workflow.model import Workflow, WorkflowStep
     from brewery.workflow.runner import Outcome
 
 _SHOWN_LINES = 20
@@ -66,7 +66,7 @@ def _say(text: str) -> None:
         click.echo(text, err=True)
 
 
-class Display:
+class WorkflowDisplay:
     def __init__(self, *, timings: bool, prefixed: bool) -> None:
         self._timings = timings
         self._prefixed = prefixed
@@ -105,7 +105,7 @@ class Display:
                 _say(f"  `brewery history {run.id}` has the logs. --resume reruns what did not succeed.")
 
 
-def show_plan(steps: Sequence[Step], depth: int = 1) -> None:
+def show_plan(steps: Sequence[WorkflowStep], depth: int = 1) -> None:
     for step in steps:
         facts = [step.kind + (f" {step.body.text}" if step.kind == "job" else "")]
         facts += [f"after {', '.join(step.depends_on)}"] if step.depends_on else []

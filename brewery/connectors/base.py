@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from brewery.connectors.files.inputs import Input
     from brewery.connectors.files.outputs import Output
     from brewery.ops.emit import Encoder
-    from brewery.piece import Piece, Reach
+    from brewery.piece import Piece, ScanResult
     from brewery.schema import Schema
 
-Brew = Callable[[Iterable["Piece"]], Iterator["Reach"]]
+Brew = Callable[[Iterable["Piece"]], Iterator["ScanResult"]]
 """Has brewers read pieces, and gives what they found, in order."""
 
 ParsedAs = Literal["number", "time"]
@@ -54,14 +54,14 @@ class Reader(ABC):
     inputs: Sequence[Input] | None = None
     """The files that it reads, if the same files always give the same pieces. `--resume` needs that."""
 
-    def survey(self, brew: Brew) -> None:  # noqa: B027
+    def infer_schema(self, brew: Brew) -> None:  # noqa: B027
         """Set `schema` here if that takes a pass over all the input."""
 
     @abstractmethod
     def pieces(self, chunk_bytes: int) -> Iterator[Piece]:
         """Cut the rows, in order, into pieces of about this size. Called once, and consumed as brewers get free."""
 
-    def glimpse(self, count: int) -> Piece | None:
+    def spread_sample(self, count: int) -> Piece | None:
         """A piece of a few rows from each of `count` places, if that is cheap. It only serves to balance a sort."""
         return None
 

@@ -8,11 +8,11 @@ never run as Python. Types are checked without loading Polars.
 
 from brewery.expr.expression import Expression, Prerequisite, check_syntax, columns_in
 from brewery.expr.patterns import check_pattern, grouped, matching
-from brewery.expr.program import BadRows
+from brewery.expr.program import FailedRows
 
 __all__ = [
-    "BadRows",
     "Expression",
+    "FailedRows",
     "Prerequisite",
     "check_pattern",
     "check_syntax",

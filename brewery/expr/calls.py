@@ -6,13 +6,15 @@ from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
-from brewery.expr.tree import Call, Kernel, Node, Value
+from brewery.expr.tree import Kernel, KernelCall, Node, Value
 from brewery.lazy import pl
 from brewery.schema import STR, Column, Sample, Type, mix, own_text
 
 
-def call(type: Type, kernel: Kernel, *args: Node, options: Mapping[str, Any] | None = None, **traits: Any) -> Call:
-    """`traits` are further fields of `Call`."""
+def call(
+    type: Type, kernel: Kernel, *args: Node, options: Mapping[str, Any] | None = None, **traits: Any
+) -> KernelCall:
+    """`traits` are further fields of `KernelCall`."""
     options, column = options or {}, Column(type)
     sampled = [arg.column for arg in args if arg.column.sample]
     if type == STR and sampled:
@@ -24,7 +26,7 @@ def call(type: Type, kernel: Kernel, *args: Node, options: Mapping[str, Any] | N
         texts = [arg.value for arg in own if isinstance(arg, Value) and traits.get("keeps_text")]
         sample = mix([sample, own_text(*texts)]) if own else sample
         column = Column(STR, sample, declared=all(each.declared for each in sampled))
-    return Call(column, kernel=kernel, args=args, options=options, **traits)
+    return KernelCall(column, kernel=kernel, args=args, options=options, **traits)
 
 
 def _may_hold_marks(text: Node) -> bool:

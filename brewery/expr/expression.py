@@ -10,10 +10,10 @@ from brewery.declarations.template import Template
 from brewery.errors import JobError, did_you_mean
 from brewery.expr import functions, syntax  # noqa: F401 - `functions` fills the table of signatures
 from brewery.expr.operands import nullable
-from brewery.expr.program import BadRows, Program, columns_of
+from brewery.expr.program import FailedRows, KernelProgram, columns_of
 from brewery.expr.signatures import SIGNATURES
 from brewery.expr.tokens import Constant, Name
-from brewery.expr.tree import LIST, Call, ColumnRef, Node, Planned, literal, walk
+from brewery.expr.tree import LIST, ColumnRef, KernelCall, Node, Planned, literal, walk
 from brewery.lazy import pl
 from brewery.schema import HIDDEN_MARK, INT, Column, Schema, find_column, require_column
 
@@ -52,7 +52,7 @@ class Expression:
         self.type = result.type
         self.columns = columns_of(root, names)
         self.bare_column = root.name if isinstance(root, ColumnRef) else None
-        self._program = Program.of(result, names)
+        self._program = KernelProgram.of(result, names)
 
     def part(self, node: Node) -> Expression:
         """A node of the tree, as an expression of its own."""
@@ -61,15 +61,15 @@ class Expression:
         return part
 
     @property
-    def calls(self) -> list[Call]:
-        return [node for node in walk(self.tree) if isinstance(node, Call)]
+    def calls(self) -> list[KernelCall]:
+        return [node for node in walk(self.tree) if isinstance(node, KernelCall)]
 
-    def evaluate(self, values: Mapping[str, pl.Series], height: int) -> tuple[pl.Series, list[BadRows]]:
+    def evaluate(self, values: Mapping[str, pl.Series], height: int) -> tuple[pl.Series, list[FailedRows]]:
         """Return a value for each row, and the rows that have none, with why. A bad row never raises."""
         return self._program.run(values, height) if height else (pl.Series(dtype=self.type.dtype), [])
 
     def __getstate__(self) -> dict[str, Any]:
-        program = Program(self._program.instructions)
+        program = KernelProgram(self._program.instructions)
         return {"type": self.type, "columns": self.columns, "bare_column": self.bare_column, "_program": program}
 
 
@@ -81,7 +81,7 @@ class _Binder:
         self._nodes: dict[object, Node] = {}
 
     def bind(self, tree: syntax.Tree) -> Node:
-        if not isinstance(tree, syntax.Call):
+        if not isinstance(tree, syntax.Application):
             key: object = repr(tree)  # Unlike the trees themselves, this tells 1 from 1.0.
             if key not in self._nodes:
                 self._nodes[key] = literal(tree.value) if isinstance(tree, Constant) else self._column(tree.name)
@@ -113,7 +113,7 @@ def columns_in(text: str) -> list[str]:
 
 def _walk(tree: syntax.Tree) -> Iterator[syntax.Tree]:
     yield tree
-    if isinstance(tree, syntax.Call):
+    if isinstance(tree, syntax.Application):
         for branch in (*tree.args, *(value for _, value in tree.keywords)):
             yield from _walk(branch)
 
@@ -129,12 +129,12 @@ def _read(text: str) -> syntax.Tree:
     for tree in _walk(root):
         if isinstance(tree, Constant):
             literal(tree.value)
-        elif isinstance(tree, syntax.Call):
+        elif isinstance(tree, syntax.Application):
             _check_call(tree)
     return root
 
 
-def _check_call(call: syntax.Call) -> None:
+def _check_call(call: syntax.Application) -> None:
     if call.name not in SIGNATURES:
         written = [name for name in SIGNATURES if name.endswith(")") or name.startswith(".")]
         raise JobError(f"there is no {call.name} in expressions", hint=did_you_mean(call.name, written))

@@ -10,13 +10,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from brewery.expr.tree import Call, Checked, ColumnRef, Kernel, Node, Planned, Value, walk
+from brewery.expr.tree import Checked, ColumnRef, Kernel, KernelCall, Node, Planned, Value, walk
 from brewery.lazy import pl
 from brewery.record import record
 from brewery.schema import Type
 
 
-class BadRows(NamedTuple):
+class FailedRows(NamedTuple):
     """Rows for which an expression has no value."""
 
     rows: pl.Series
@@ -38,7 +38,7 @@ class _Apply(NamedTuple):
     """Those that a message about a failure shows."""
 
 
-class _Constant(NamedTuple):
+class _ConstantLoad(NamedTuple):
     value: Any
     type: Type
 
@@ -49,27 +49,27 @@ class _Constant(NamedTuple):
 
 
 @record
-class Program:
-    instructions: Sequence[str | _Constant | _Apply]
+class KernelProgram:
+    instructions: Sequence[str | _ConstantLoad | _Apply]
     """A string reads that column. The last instruction gives the result."""
 
     @classmethod
-    def of(cls, root: Node, names: Mapping[Planned, str]) -> Program:
+    def of(cls, root: Node, names: Mapping[Planned, str]) -> KernelProgram:
         positions: dict[Node, int] = {}
-        instructions: list[str | _Constant | _Apply] = []
+        instructions: list[str | _ConstantLoad | _Apply] = []
         for node in walk(root):
             positions[node] = len(instructions)
-            if isinstance(node, Call):
+            if isinstance(node, KernelCall):
                 operands = [positions[arg] for arg in node.args]
                 columns = columns_of(node, names) if node.can_fail else []
                 instructions.append(_Apply(node.kernel, operands, node.options, node.reached, columns))
             elif isinstance(node, Value):
-                instructions.append(_Constant(node.value, node.type))
+                instructions.append(_ConstantLoad(node.value, node.type))
             else:
                 instructions += columns_of(node, names)
         return cls(instructions)
 
-    def run(self, columns: Mapping[str, pl.Series], height: int) -> tuple[pl.Series, list[BadRows]]:
+    def run(self, columns: Mapping[str, pl.Series], height: int) -> tuple[pl.Series, list[FailedRows]]:
         values = dict(self._constants)
         failures: dict[int, _Failures] = {}
         for position, each in enumerate(self.instructions):
@@ -96,12 +96,12 @@ class Program:
         for (position, reason), rows in sorted(failures.get(last, {}).items(), key=lambda item: item[0][0]):
             failed = self.instructions[position]
             assert isinstance(failed, _Apply)
-            bad_rows.append(BadRows(rows, reason, failed.columns))
+            bad_rows.append(FailedRows(rows, reason, failed.columns))
         return stretched(values[last], height), bad_rows
 
     @cached_property
     def _constants(self) -> dict[int, pl.Series]:
-        return {at: each.series() for at, each in enumerate(self.instructions) if isinstance(each, _Constant)}
+        return {at: each.series() for at, each in enumerate(self.instructions) if isinstance(each, _ConstantLoad)}
 
     @cached_property
     def _last_uses(self) -> dict[int, list[int]]:

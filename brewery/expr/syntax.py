@@ -35,13 +35,13 @@ _HINTS = (
 )
 
 
-class Call(NamedTuple):
+class Application(NamedTuple):
     name: str
     args: tuple[Tree, ...]
     keywords: tuple[tuple[str, Tree], ...] = ()
 
 
-Tree = Name | Constant | Call
+Tree = Name | Constant | Application
 
 
 def parse(text: str) -> Tree:
@@ -49,7 +49,7 @@ def parse(text: str) -> Tree:
     if not source:
         raise JobError("the expression is empty")
     try:
-        return _Reader(aside).read(parse_python(source), 0)
+        return _AstReader(aside).read(parse_python(source), 0)
     except (SyntaxError, ValueError) as error:
         if "too many nested" in str(error):
             raise _too_deep() from None
@@ -63,15 +63,15 @@ def _too_deep() -> JobError:
     return JobError(f"the expression nests more than {MAX_DEPTH} operations deep", hint="Split it into steps.")
 
 
-class _Reader(NamedTuple):
+class _AstReader(NamedTuple):
     aside: dict[str, Name | Constant]
 
     def read(self, node: ast.expr | None, depth: int) -> Tree:
         if depth > MAX_DEPTH:
             raise _too_deep()
 
-        def call(name: str, *args: ast.expr | None) -> Call:
-            return Call(name, tuple([self.read(arg, depth + 1) for arg in args]))
+        def call(name: str, *args: ast.expr | None) -> Application:
+            return Application(name, tuple([self.read(arg, depth + 1) for arg in args]))
 
         match node:
             case None:
@@ -87,7 +87,7 @@ class _Reader(NamedTuple):
                 return Constant([value[0] for value in values])
             case ast.UnaryOp(op, operand):
                 match unary := call(_OPERATORS[type(op)], operand):
-                    case Call("unary -", (Constant(int() | float() as number),)):
+                    case Application("unary -", (Constant(int() | float() as number),)):
                         return Constant(-number)
                 return unary
             case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
@@ -96,7 +96,7 @@ class _Reader(NamedTuple):
                 return call(_OPERATORS[type(op)], *operands)
             case ast.Compare(left, ops, others):
                 signs = Constant([_OPERATORS[type(op)] for op in ops])
-                return Call("a comparison", (signs, *call("", left, *others).args))
+                return Application("a comparison", (signs, *call("", left, *others).args))
             case ast.IfExp(test, body, orelse):
                 return call(".where()", body, test, orelse)
             case ast.Subscript(ast.Attribute(text, "str"), ast.Slice(start, stop, None)):

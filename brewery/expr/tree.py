@@ -69,7 +69,7 @@ class Value(Node):
     """For a `LIST`, its items as nodes. For any other type, a tuple is a set of values to look among."""
 
 
-class Guard(NamedTuple):
+class TextUse(NamedTuple):
     """Text that a call orders or adds. It must not turn out to be numbers or dates; see `ops.guards`."""
 
     use: Literal["order", "add"]
@@ -77,7 +77,7 @@ class Guard(NamedTuple):
 
 
 @keyword_record
-class Call(Node):
+class KernelCall(Node):
     kernel: Kernel
     args: Sequence[Node]
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -85,7 +85,7 @@ class Call(Node):
     """The kernel returns `Checked`."""
     reached: Callable[..., Sequence[pl.Series | None]] | None = None
     """Given the operands' values, the rows in which each is needed. A failure in any other row does not count."""
-    guard: Guard | None = None
+    guard: TextUse | None = None
     keeps_text: bool = False
     """Each result is the text of an operand, but for white space."""
 

@@ -13,15 +13,15 @@ from operator import is_
 from typing import Any
 
 from brewery.functions.lineage import trace_rows
-from brewery.functions.pickling import Parcel, users_traceback
+from brewery.functions.pickling import Pickled, users_traceback
 from brewery.functions.tea import Misfit, kinds_in, make_rows, take_apart
 from brewery.functions.values import column_of, common_type, conform, each_row, to_python, type_of_value
 from brewery.lazy import pl
 from brewery.ops.base import Op
-from brewery.ops.batch import Batch, Slot
+from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.rows.evaluate import discard
 from brewery.ops.series import pick
-from brewery.ops.work import Fault, Work
+from brewery.ops.work import BadRow, Work
 from brewery.record import keyword_record, record
 from brewery.schema import FLOAT, INT, Type, casts
 
@@ -35,19 +35,19 @@ class Failed(Exception):
 
 
 @record
-class Function:
+class UserFunction:
     name: str
-    parcel: Parcel
+    pickled: Pickled
     """Holds the function with its arguments bound, and its Tea or None."""
 
     @cached_property
     def _content(self) -> tuple[Callable[[Any], Any], Any]:
-        content: tuple[Callable[[Any], Any], Any] = self.parcel.open(self.name)
+        content: tuple[Callable[[Any], Any], Any] = self.pickled.open(self.name)
         return content
 
     def call(self, batch: Any) -> Any:
         function, _ = self._content
-        self.parcel.move_in()
+        self.pickled.move_in()
         try:
             result = function(batch)
             return result.collect() if isinstance(result, pl.LazyFrame) else result
@@ -61,7 +61,7 @@ class Function:
     ) -> tuple[Batch, list[Any], dict[str, list[Any]]]:
         """Return the rows for which it raised nothing, their results, and the values that went in."""
         function, tea = self._content
-        self.parcel.move_in()
+        self.pickled.move_in()
         given = {name: to_python(batch, name) for name in names}
 
         def explain(error: BaseException) -> tuple[str, str | None]:
@@ -78,7 +78,7 @@ class Function:
 @record
 class Transform(Op):
     runs_user_code = True
-    function: Function
+    function: UserFunction
     types: Types | None = None
     """All columns of the result. None until a trial has shown them."""
     guessed: frozenset[str] = frozenset()
@@ -95,9 +95,11 @@ class Transform(Op):
             if types is None:
                 return None
             if result is None or not result.height:
-                empty = {name: Slot(type, pl.Series(dtype=type.dtype)) for name, type in types.items()}
-                return Batch(empty, 0, Slot(INT, pl.Series(dtype=pl.Int64)))
-            if differing := [name for name in {**result.slots, **types} if (name in types) != (name in result.slots)]:
+                empty = {name: LazyColumn(type, pl.Series(dtype=type.dtype)) for name, type in types.items()}
+                return Batch(empty, 0, LazyColumn(INT, pl.Series(dtype=pl.Int64)))
+            if differing := [
+                name for name in {**result.columns, **types} if (name in types) != (name in result.columns)
+            ]:
                 verb = "did not give the" if differing[0] in types else "gave the unexpected"
                 raise Failed(f"{self.function.name} {verb} column {differing[0]!r}", _SAME_COLUMNS)
             return conform(result.select(types), types, work, _SAME_COLUMNS, self.guessed)
@@ -106,44 +108,44 @@ class Transform(Op):
             reason, hint = failure.args
             rows = f"the batch of {batch.height:,} rows that starts here" if batch.height > 1 else "this row"
             first = batch.origins.values().sort()[0]
-            work.faults.append(Fault(first, f"on {rows}, {reason}", hint, step=work.step, fatal=True))
+            work.bad_rows.append(BadRow(first, f"on {rows}, {reason}", hint, step=work.step, fatal=True))
             return None
 
-    def _slot(self, name: str, values: pl.Series) -> Slot:
+    def _column(self, name: str, values: pl.Series) -> LazyColumn:
         if values.dtype == pl.Object:
             hint = "Give numbers, text, booleans or dates."
             raise Failed(f"{self.function.name} gave Python objects in column {name!r}", hint)
-        return Slot(casts.type_of(values.dtype), casts.from_polars(values))
+        return LazyColumn(casts.type_of(values.dtype), casts.from_polars(values))
 
-    def _python_slot(self, name: str, values: Sequence[Any], guess: Callable[[], Type]) -> Slot:
+    def _python_column(self, name: str, values: Sequence[Any], guess: Callable[[], Type]) -> LazyColumn:
         if self.types and name in self.types:
-            return self._slot(name, column_of(values, self.types[name]))
+            return self._column(name, column_of(values, self.types[name]))
         target = guess()  # In a trial, where only the type counts.
         column = column_of(values, target)
-        return Slot(target, casts.convert(column, casts.type_of(column.dtype), target)[0])
+        return LazyColumn(target, casts.convert(column, casts.type_of(column.dtype), target)[0])
 
 
 class OnFrames(Transform):
     def transform(self, batch: Batch, work: Work) -> Batch:
-        given = {name: casts.to_polars(batch[name], slot.type) for name, slot in batch.slots.items()}
+        given = {name: casts.to_polars(batch[name], column.type) for name, column in batch.columns.items()}
         result = self.function.call(pl.DataFrame([values.alias(name) for name, values in given.items()]))
         if not isinstance(result, pl.DataFrame) or not result.width:
             found = "no columns" if isinstance(result, pl.DataFrame) else _type_name(result)
             raise Failed(f"{self.function.name} returned {found}", "It must return a Polars DataFrame.")
 
         made = {values.name: values for values in result.get_columns()}
-        slots = {
-            name: batch.slots[name] if name in given and _is_same(given[name], values) else self._slot(name, values)
+        columns = {
+            name: batch.columns[name] if name in given and _is_same(given[name], values) else self._column(name, values)
             for name, values in made.items()
         }
         work.counts["filtered"] += max(batch.height - result.height, 0)
         # The function may have dropped or moved rows. That is worked out only if an origin is ever needed.
         origins = batch.origins
-        traced = origins and Slot(INT, lambda: pick(origins.values(), trace_rows(given, made)))
+        traced = origins and LazyColumn(INT, lambda: pick(origins.values(), trace_rows(given, made)))
         if result.height != batch.height:
-            return Batch(slots, result.height, traced)
+            return Batch(columns, result.height, traced)
         rows = batch.rows
-        return Batch(slots, result.height, traced, batch.cells, None if rows is None else Slot(INT, rows))
+        return Batch(columns, result.height, traced, batch.cells, None if rows is None else LazyColumn(INT, rows))
 
 
 class OnArrays(Transform):
@@ -154,9 +156,11 @@ class OnArrays(Transform):
             hint = "It must return a dict of the columns to add or replace."
             raise Failed(f"{self.function.name} returned {_type_name(result)}", hint)
         changed = {name: array for name, array in result.items() if array is not arrays.made.get(name, arrays)}
-        return batch.with_slots({**batch.slots, **{name: self._from(name, changed[name], batch) for name in changed}})
+        return batch.with_columns(
+            {**batch.columns, **{name: self._from(name, changed[name], batch) for name in changed}}
+        )
 
-    def _from(self, name: str, result: Any, batch: Batch) -> Slot:
+    def _from(self, name: str, result: Any, batch: Batch) -> LazyColumn:
         import numpy as np
 
         if not isinstance(result, np.ndarray):
@@ -168,11 +172,11 @@ class OnArrays(Transform):
             raise Failed(reason, "Each array must have one value for each row.")
         if array.dtype.kind in "bif" or array.dtype in ("u1", "u2", "u4"):
             values = pl.Series(np.array(array.data))  # A copy, since the function may use its buffer again.
-            return self._slot(
+            return self._column(
                 name, values.set(pl.Series(np.ma.getmaskarray(array)), None) if np.ma.is_masked(array) else values
             )
         items = (array.astype("M8[us]") if array.dtype == "M8[ns]" else array).tolist()
-        return self._python_slot(name, items, lambda: common_type(map(type_of_value, items)))
+        return self._python_column(name, items, lambda: common_type(map(type_of_value, items)))
 
 
 @keyword_record
@@ -182,26 +186,28 @@ class OnRows(Transform):
 
     def transform(self, batch: Batch, work: Work) -> Batch:
         batch, rows, given = self.function.call_each(batch, self.inputs, work)
-        passing = {name: slot for name, slot in batch.slots.items() if name not in self.inputs}
+        passing = {name: column for name, column in batch.columns.items() if name not in self.inputs}
         try:
             columns = take_apart(rows, None if self.types is None else self._names(rows, self.types, passing))
         except Misfit as misfit:
             assert batch.origins
             hint = "Return a Tea or a dict for each row, with the same columns. To drop rows, use a filter."
             reason = f"the result of {self.function.name} {misfit.reason}"
-            work.faults.append(Fault(batch.origins.values()[misfit.position], reason, hint, step=work.step, fatal=True))
+            work.bad_rows.append(
+                BadRow(batch.origins.values()[misfit.position], reason, hint, step=work.step, fatal=True)
+            )
             return batch.slice(0, 0)
 
-        slots = {}
+        lazy_columns = {}
         for name, values in columns.items():
-            if name in given and all(map(is_, values, given[name])) and batch.slots[name].type.kind != "other":
-                slots[name] = batch.slots[name]
+            if name in given and all(map(is_, values, given[name])) and batch.columns[name].type.kind != "other":
+                lazy_columns[name] = batch.columns[name]
             else:
-                slots[name] = self._python_slot(name, values, partial(_guess_type, name, values, rows, batch))
-        kept = {name: slot for name, slot in batch.slots.items() if name in passing or name in slots}
-        return batch.with_slots({**kept, **slots} if passing else slots)
+                lazy_columns[name] = self._python_column(name, values, partial(_guess_type, name, values, rows, batch))
+        kept = {name: column for name, column in batch.columns.items() if name in passing or name in lazy_columns}
+        return batch.with_columns({**kept, **lazy_columns} if passing else lazy_columns)
 
-    def _names(self, rows: Sequence[Any], types: Types, passing: Mapping[str, Slot]) -> list[str]:
+    def _names(self, rows: Sequence[Any], types: Types, passing: Mapping[str, LazyColumn]) -> list[str]:
         """The columns that the function itself gives, which may include one that it was not given."""
         own = take_apart(rows[:1]) if passing else {}
         return [name for name in types if name not in passing or name in own]
@@ -210,7 +216,7 @@ class OnRows(Transform):
 @record
 class KeepRows(Op):
     runs_user_code = True
-    function: Function
+    function: UserFunction
     inputs: Sequence[str]
     wanted: bool
 
@@ -231,7 +237,7 @@ class _Arrays(Mapping[str, Any]):
         import numpy as np
 
         if name not in self.made:
-            type = self._batch.slots[name].type
+            type = self._batch.columns[name].type
             values = casts.to_polars(self._batch[name], type)
             array: Any
             if type.kind in ("int", "bool") and values.has_nulls():  # As floats, large ints would lose digits.
@@ -244,10 +250,10 @@ class _Arrays(Mapping[str, Any]):
         return self.made[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._batch.slots)
+        return iter(self._batch.columns)
 
     def __len__(self) -> int:
-        return len(self._batch.slots)
+        return len(self._batch.columns)
 
 
 def _is_same(before: pl.Series, after: pl.Series) -> bool:
@@ -259,7 +265,7 @@ def _is_same(before: pl.Series, after: pl.Series) -> bool:
 
 
 def _guess_type(name: str, values: Sequence[Any], rows: Sequence[Any], batch: Batch) -> Type:
-    found, before = common_type(map(type_of_value, values)), batch.slots.get(name)
+    found, before = common_type(map(type_of_value, values)), batch.columns.get(name)
     if (kind := kinds_in(rows).get(name)) and kind != found.kind:
         return Type(kind)
     if before and before.type.kind == "other" and not any(isinstance(value, str | int | float) for value in values):

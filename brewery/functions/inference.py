@@ -14,7 +14,7 @@ from brewery.schema import STR
 TRIAL_ROWS = 100
 
 
-class Head(Op):
+class FirstRows(Op):
     """Pass on no more of a task than a trial needs."""
 
     def apply(self, batch: Batch, work: Work) -> Batch | None:
@@ -38,14 +38,14 @@ class Try(Op):
             return work.emit(b"", 0, {"failure": failure.args})
         except BreweryError as error:
             return work.emit(b"", 0, {"failure": (error.message, error.hint)})
-        if aside.faults and not result.height:
-            return work.emit(b"", 0, {"failure": (aside.faults[0].reason, aside.faults[0].hint)})
+        if aside.bad_rows and not result.height:
+            return work.emit(b"", 0, {"failure": (aside.bad_rows[0].reason, aside.bad_rows[0].hint)})
 
         columns = []
-        for name, slot in result.slots.items():
-            type, values = slot.type, result[name]
+        for name, column in result.columns.items():
+            type, values = column.type, result[name]
             is_kept = False
-            if before := batch.slots.get(name):
+            if before := batch.columns.get(name):
                 is_blank = type == STR and values.null_count() == len(values)
                 if is_blank or None not in (type.offset_min, before.type.offset_min):
                     type = before.type

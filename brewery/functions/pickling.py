@@ -33,14 +33,14 @@ _LOCK = threading.RLock()
 
 
 @record
-class Parcel:
+class Pickled:
     pickled: bytes
     search_path: list[str]
     folder: str
     """The caller's working directory."""
 
     @classmethod
-    def of(cls, content: object, label: str) -> Parcel:
+    def of(cls, content: object, label: str) -> Pickled:
         try:
             pickled = _pickle(content)
         except Exception as error:
@@ -168,7 +168,7 @@ def _load_code(marshalled: bytes, lines: list[str] | None) -> CodeType:
 def _users_modules() -> list[ModuleType]:
     """The loaded modules of packages that are neither Python's, nor Brewery, nor installed."""
     loaded = sys.modules.copy()
-    others = {"__main__", "__mp_main__", __package__, *sys.stdlib_module_names}
+    others = {"__main__", "__mp_main__", "brewery", *sys.stdlib_module_names}
     packages = [name for name in loaded.keys() - others if "." not in name and _is_users(loaded[name])]
     prefixes = tuple(f"{name}." for name in packages)
     names = packages and [*packages, *(name for name in loaded if name.startswith(prefixes))]

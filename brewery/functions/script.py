@@ -39,7 +39,7 @@ def _unassigned(output: str) -> NoReturn:
 
 
 @record
-class _Script(Op):
+class _ScriptOp(Op):
     runs_user_code = True
     code: str
     inputs: Sequence[str]
@@ -65,7 +65,7 @@ class _Script(Op):
         return batch.with_values(name, texts_of(values, STR), STR)
 
 
-class RowScript(_Script):
+class RowScript(_ScriptOp):
     def apply(self, batch: Batch, work: Work) -> Batch:
         columns = [to_python(batch, name) for name in self.inputs]
         calls = map(self._run, *columns) if columns else starmap(self._run, repeat((), batch.height))
@@ -80,7 +80,7 @@ class RowScript(_Script):
         return conform(batch, {name: type for name, type in self.outputs.items() if type}, work, MISFIT_HINT)
 
 
-class ColumnScript(_Script):
+class ColumnScript(_ScriptOp):
     """A question for `exchange.ask`. It cannot reject a row, so its answers travel as text for `Conform` to cast."""
 
     def apply(self, batch: Batch, work: Work) -> Batch | None:
@@ -117,7 +117,7 @@ class Conform(Op):
 def _to_pandas(batch: Batch, name: str) -> Any:
     import pandas as pd
 
-    values, type = batch[name], batch.slots[name].type
+    values, type = batch[name], batch.columns[name].type
     if type.kind in ("int", "bool") and values.has_nulls():  # As floats, large ints would lose digits.
         return pd.Series(values.to_list(), dtype="Int64" if type.kind == "int" else "boolean", name=name)
     if type.kind == "other":

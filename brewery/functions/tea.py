@@ -27,7 +27,7 @@ _FROM_FACTORY = object()
 """A default that only making the row can give, since it may differ for each."""
 
 
-class Field(NamedTuple):
+class TeaField(NamedTuple):
     annotation: Any
     default: Any = REQUIRED
     alias: str | None = None
@@ -88,10 +88,10 @@ def has_rules(tea: Any) -> bool:
     )
 
 
-def fields_of(tea: Any) -> dict[str, Field]:
+def fields_of(tea: Any) -> dict[str, TeaField]:
     if is_model(tea):
         return {
-            name: Field(field.annotation, _model_default(field), _model_alias(field))
+            name: TeaField(field.annotation, _model_default(field), _model_alias(field))
             for name, field in tea.model_fields.items()
         }
     hints = {
@@ -100,9 +100,9 @@ def fields_of(tea: Any) -> dict[str, Field]:
     with suppress(NameError):  # Quoted names of a local scope are gone by now; `kind_of` reads the usual ones.
         hints = get_type_hints(tea)
     if not dataclasses.is_dataclass(tea):
-        return {name: Field(hints.get(name, Any), tea._field_defaults.get(name, REQUIRED)) for name in tea._fields}
+        return {name: TeaField(hints.get(name, Any), tea._field_defaults.get(name, REQUIRED)) for name in tea._fields}
     return {
-        field.name: Field(
+        field.name: TeaField(
             hints[field.name],
             _FROM_FACTORY if callable(field.default_factory) else field.default,
             None,

@@ -29,7 +29,7 @@ _POSITION = f"{HIDDEN_MARK}position"
 
 
 def to_python(batch: Batch, name: str) -> list[Any]:
-    values, offset_min = batch[name].to_list(), batch.slots[name].type.offset_min
+    values, offset_min = batch[name].to_list(), batch.columns[name].type.offset_min
     if offset_min is None:
         return values
     zone = timezone(offset_min * _MINUTE)
@@ -85,9 +85,9 @@ def conform(
 
     Nobody has asked for floats in a column whose type was `guessed`, so no integer is rounded there.
     """
-    known = len(work.faults)
+    known = len(work.bad_rows)
     for name, target in types.items():
-        source = batch.slots[name].type
+        source = batch.columns[name].type
         if source == target:
             continue
         if batch[name].null_count() == batch.height:
@@ -97,7 +97,7 @@ def conform(
         else:
             raise DataError(f"column {name!r} should be {target}, but is {source}", hint=hint)
     if hint:
-        work.faults[known:] = [fault._replace(hint=hint) for fault in work.faults[known:]]
+        work.bad_rows[known:] = [bad_row._replace(hint=hint) for bad_row in work.bad_rows[known:]]
     return batch
 
 
@@ -129,7 +129,7 @@ def reject_rows(batch: Batch, failures: Mapping[int, tuple[str, str | None]], wo
     positions = pl.int_range(batch.height, eager=True)
     marked = batch.with_values(_POSITION, positions, Type("int"))
     bad = positions.is_in(list(failures))
-    return work.reject(marked, bad, None, lambda rows: [failures[at] for at in rows[_POSITION]]).select(batch.slots)
+    return work.reject(marked, bad, None, lambda rows: [failures[at] for at in rows[_POSITION]]).select(batch.columns)
 
 
 def _plain(value: Any) -> Any:

@@ -36,7 +36,7 @@ _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)?\.[0-9]+([eE][-+]?[0-9]+)?")
 _STANDARD_TAG = "tag:yaml.org,2002:"
 
 
-class Node(NamedTuple):
+class YamlNode(NamedTuple):
     value: Any
     """A `dict[str, Node]`, a `list[Node]` or a scalar."""
     place: Place
@@ -47,10 +47,10 @@ class Node(NamedTuple):
     """Set if the value, or a part of its text, came from a placeholder."""
     secret: bool = False
 
-    def get(self, key: str) -> Node | None:
+    def get(self, key: str) -> YamlNode | None:
         return self.value.get(key) if isinstance(self.value, dict) else None
 
-    def with_entry(self, key: str, child: Node) -> Node:
+    def with_entry(self, key: str, child: YamlNode) -> YamlNode:
         return self._replace(value=self.value | {key: child})
 
     def plain(self) -> Any:
@@ -65,7 +65,7 @@ class Node(NamedTuple):
             return ""
         return json.dumps(self.plain(), ensure_ascii=False, default=str) if self.text is None else self.text
 
-    def entries(self) -> Iterator[tuple[str, Node]]:
+    def entries(self) -> Iterator[tuple[str, YamlNode]]:
         """Every key and its value, at any depth."""
         if isinstance(self.value, dict):
             for key, child in self.value.items():
@@ -76,15 +76,15 @@ class Node(NamedTuple):
                 yield from child.entries()
 
 
-def node_of(value: Any, place: Place, depth: int = 0) -> Node:
+def node_of(value: Any, place: Place, depth: int = 0) -> YamlNode:
     """Wrap a Python value."""
     if depth > MAX_DEPTH:
         raise JobError(f"values are nested more than {MAX_DEPTH} deep", place)
     if isinstance(value, dict):
-        return Node({str(key): node_of(item, place, depth + 1) for key, item in value.items()}, place)
+        return YamlNode({str(key): node_of(item, place, depth + 1) for key, item in value.items()}, place)
     if isinstance(value, list | tuple):
-        return Node([node_of(item, place, depth + 1) for item in value], place)
-    return Node(value, place, "" if value is None else str(value), value if isinstance(value, Template) else None)
+        return YamlNode([node_of(item, place, depth + 1) for item in value], place)
+    return YamlNode(value, place, "" if value is None else str(value), value if isinstance(value, Template) else None)
 
 
 def bare_value(text: str) -> Any:
@@ -108,7 +108,7 @@ def read_bytes(path: Path, name: str) -> bytes:
     return data
 
 
-def read_documents(path: Path, name: str, problems: Problems) -> list[Node] | None:
+def read_documents(path: Path, name: str, problems: Problems) -> list[YamlNode] | None:
     """Return the documents of a file that are not empty, or None if it cannot be read at all."""
     with problems.caught():
         data = read_bytes(path, name)
@@ -125,7 +125,7 @@ def read_documents(path: Path, name: str, problems: Problems) -> list[Node] | No
     return None
 
 
-def read_document(path: Path, name: str, problems: Problems) -> Node | None:
+def read_document(path: Path, name: str, problems: Problems) -> YamlNode | None:
     """Return the only document of a file, or None if it is empty or cannot be read."""
     documents = read_documents(path, name, problems) or []
     for other in documents[1:]:
@@ -134,7 +134,7 @@ def read_document(path: Path, name: str, problems: Problems) -> Node | None:
 
 
 class _Anchor(NamedTuple):
-    node: Node
+    node: YamlNode
     values: int
     characters: int
     height: int
@@ -150,11 +150,11 @@ class _Composer:
         self._anchors: dict[str, _Anchor] = {}
         self._values = self._characters = self._deepest = 0
 
-    def documents(self) -> list[Node]:
+    def documents(self) -> list[YamlNode]:
         roots = (self._node(event, 0) for event in self._events if isinstance(event, yaml.NodeEvent))
         return [root for root in roots if root.value is not None]
 
-    def _node(self, event: Any, depth: int) -> Node:
+    def _node(self, event: Any, depth: int) -> YamlNode:
         place = Place(self._name, event.start_mark.line + 1)
         if isinstance(event, yaml.AliasEvent):
             if (anchor := self._anchors.get(event.anchor or "")) is None:
@@ -169,23 +169,23 @@ class _Composer:
         self._count(1, len(getattr(event, "value", "")), depth, place)
         if isinstance(event, yaml.ScalarEvent):
             is_bare = event.tag != _STANDARD_TAG + "str" if event.tag else not event.style
-            node = Node(bare_value(event.value) if is_bare else event.value, place, event.value)
+            node = YamlNode(bare_value(event.value) if is_bare else event.value, place, event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
-            node = Node(list(self._children(depth)), place)
+            node = YamlNode(list(self._children(depth)), place)
         else:
-            node = Node(self._mapping(self._children(depth)), place)
+            node = YamlNode(self._mapping(self._children(depth)), place)
         if event.anchor:
             size = self._values - values, self._characters - characters, self._deepest - depth
             self._anchors[event.anchor] = _Anchor(node, *size)
         self._deepest = max(self._deepest, deepest)
         return node
 
-    def _children(self, depth: int) -> Iterator[Node]:
+    def _children(self, depth: int) -> Iterator[YamlNode]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield self._node(event, depth + 1)
 
-    def _mapping(self, children: Iterator[Node]) -> dict[str, Node]:
-        entries: dict[str, Node] = {}
+    def _mapping(self, children: Iterator[YamlNode]) -> dict[str, YamlNode]:
+        entries: dict[str, YamlNode] = {}
         own_lines: dict[str, int | None] = {}
         for key in children:
             value = next(children)

@@ -10,7 +10,7 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from brewery.connectors import DESTINATIONS, SOURCES
 from brewery.connectors.base import Source
-from brewery.manifest.loader import Pipeline, Transformations
+from brewery.manifest.loader import PipelineSection, Transformations
 from brewery.manifest.sections import KEYS
 from brewery.steps import STEPS
 
@@ -57,7 +57,7 @@ def file_schema(title: str, keys: Json, required: Sequence[str], definitions: Js
 
 def json_schema(manifest: str | None = None) -> Json:
     """The schema of one of a job's manifests, or with None one that fits any of them."""
-    refs, definitions = describe_models([Pipeline, *SOURCES.values(), *DESTINATIONS.values(), *STEPS.values()])
+    refs, definitions = describe_models([PipelineSection, *SOURCES.values(), *DESTINATIONS.values(), *STEPS.values()])
 
     operations = {op: refs[model] for op, model in STEPS.items()}
     steps = {"type": ["array", "null"], "items": _object(operations) | {"minProperties": 1, "maxProperties": 1}}
@@ -65,7 +65,7 @@ def json_schema(manifest: str | None = None) -> Json:
     sections = {
         "sources": {"type": "object", "minProperties": 1, "additionalProperties": _ref("any-source")},
         "destinations": {"type": "object", "minProperties": 1, "additionalProperties": _connector(DESTINATIONS, refs)},
-        "pipeline": refs[Pipeline],
+        "pipeline": refs[PipelineSection],
         "steps": steps,
         "engine": engine,
         "transformations": _object({"steps": steps, "engine": engine}) | {"type": ["object", "null"]},

@@ -13,7 +13,7 @@ from brewery.connectors import DESTINATIONS, SOURCES
 from brewery.connectors.base import Destination, Folders, Source
 from brewery.declarations.model import Model
 from brewery.errors import JobError, JobErrors, Place, did_you_mean, shorten
-from brewery.manifest.document import Node
+from brewery.manifest.document import YamlNode
 from brewery.manifest.options import LoadOptions
 from brewery.manifest.problems import Problems
 from brewery.manifest.scope import Scope, credentials_in
@@ -28,7 +28,7 @@ _HYDRA_CONNECTORS = ("sqlserver", "mssql", "web_api", "snowflake", "postgresql_c
 """Those that Brewery lacks."""
 
 
-class Pipeline(Model):
+class PipelineSection(Model):
     """Which source flows into which destination."""
 
     source: str = Field(alias="from", description="The id of the main source.")
@@ -73,7 +73,7 @@ class JobLoader:
         pipeline = source = destination = None
         if node := self._sections.get("pipeline"):
             node = self._scope.substitute(node, self._problems)
-            pipeline = validate(Pipeline, node, "pipeline", self._problems)
+            pipeline = validate(PipelineSection, node, "pipeline", self._problems)
             source = self._named("sources", SOURCES, node.get("from"))
             destination = self._named("destinations", DESTINATIONS, node.get("to"))
             self._check_unread_steps(node.get("transformations"), step_nodes)
@@ -96,7 +96,7 @@ class JobLoader:
 
     # Sources and destinations.
 
-    def _entries(self, section: str) -> dict[str, Node]:
+    def _entries(self, section: str) -> dict[str, YamlNode]:
         node = self._sections.get(section)
         if node and isinstance(node.value, dict) and node.value:
             return node.value
@@ -104,7 +104,7 @@ class JobLoader:
             self._problems.add(f"{section} must map at least one id to its declaration", node.place)
         return {}
 
-    def _named(self, section: str, registry: Mapping[str, type[C]], reference: Node | None) -> C | None:
+    def _named(self, section: str, registry: Mapping[str, type[C]], reference: YamlNode | None) -> C | None:
         """The source or destination whose id a node holds."""
         declared = self._declared[section]
         if not declared or reference is None or reference.text is None:
@@ -126,7 +126,7 @@ class JobLoader:
                 unresolved = self._problems if self._options.strict else Problems()
                 self._connector(registry, self._scope.substitute(node, unresolved), f"{section}.{name}")
 
-    def _connector(self, registry: Mapping[str, type[C]], node: Node, label: str) -> C | None:
+    def _connector(self, registry: Mapping[str, type[C]], node: YamlNode, label: str) -> C | None:
         self._scope.secrets.update(credentials_in(node))
         kind = node.get("type")
         if node.value is REPORTED or (kind and kind.value is REPORTED):
@@ -136,7 +136,7 @@ class JobLoader:
             return None
         name = kind.text.lower()
         if name in registry:
-            lowered = node.with_entry("type", Node(name, kind.place, name))
+            lowered = node.with_entry("type", YamlNode(name, kind.place, name))
             return validate(registry[name], lowered, label, self._problems)
         role = "source" if registry is SOURCES else "destination"
         if name in _HYDRA_CONNECTORS:
@@ -148,12 +148,12 @@ class JobLoader:
 
     # Steps.
 
-    def _step_nodes(self) -> list[Node]:
+    def _step_nodes(self) -> list[YamlNode]:
         top = {key: self._sections[key] for key in ("steps", "engine") if key in self._sections}
-        blocks = {"file": Node(top, Place())} if top else {}
+        blocks = {"file": YamlNode(top, Place())} if top else {}
         if nested := self._sections.get("transformations"):
             blocks["transformations"] = nested
-        found: list[Node] = []
+        found: list[YamlNode] = []
         for label, block in blocks.items():
             block = self._scope.substitute(block, self._problems)
             if isinstance(block.value, list):
@@ -166,7 +166,7 @@ class JobLoader:
                 found += steps.value
         return found
 
-    def _step(self, node: Node) -> PlacedStep | None:
+    def _step(self, node: YamlNode) -> PlacedStep | None:
         if node.value is REPORTED:
             return None
         if not isinstance(node.value, dict) or len(node.value) != 1:
@@ -180,7 +180,7 @@ class JobLoader:
             return None
         model = STEPS[op]
         if "right" in model.model_fields and (right := body.get("right")):
-            body = body.with_entry("right", Node(self._right(right, op) or REPORTED, right.place))
+            body = body.with_entry("right", YamlNode(self._right(right, op) or REPORTED, right.place))
         step = validate(model, body, op, self._problems)
         if step is None:
             return None
@@ -192,12 +192,12 @@ class JobLoader:
                     check_syntax(text)
         return PlacedStep(step, body.place)
 
-    def _right(self, node: Node, op: str) -> Source | None:
+    def _right(self, node: YamlNode, op: str) -> Source | None:
         if node.text is None:
             return self._connector(SOURCES, node, f"{op}.right")
         return self._named("sources", SOURCES, node)
 
-    def _check_unread_steps(self, node: Node | None, steps: list[Node]) -> None:
+    def _check_unread_steps(self, node: YamlNode | None, steps: list[YamlNode]) -> None:
         """`pipeline.transformations` has no effect, which is harmless only while it agrees with what runs."""
         if node is None or not node.value or node.value is REPORTED or self._options.transformations:
             return

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from brewery.declarations.model import Model
 from brewery.errors import JobError, Place
-from brewery.manifest.document import Node, bare_value, node_of, read_document
+from brewery.manifest.document import YamlNode, bare_value, node_of, read_document
 from brewery.manifest.options import Untyped
 from brewery.manifest.problems import Problems
 from brewery.manifest.project import find_yaml, shown_name
@@ -35,10 +35,10 @@ class _ParametersFile(Model):
 
 def read_parameters(
     folders: Sequence[Path], env: str | None, given: Mapping[str, Any], problems: Problems, *, required: bool
-) -> dict[str, Node]:
+) -> dict[str, YamlNode]:
     """Settle each parameter's value. `folders` are nearest first, and the nearest wins name by name."""
-    declared: dict[str, Node] = {}
-    values: dict[str, Node] = {}
+    declared: dict[str, YamlNode] = {}
+    values: dict[str, YamlNode] = {}
     for folder in reversed(folders):
         if root := _read(folder, "parameters", problems):
             declared |= _entries(root, problems)
@@ -53,7 +53,7 @@ def read_parameters(
             values.setdefault(name, node)
             continue
         value = values.get(name) or node.get("default")
-        values[name] = Node(REPORTED, node.place)
+        values[name] = YamlNode(REPORTED, node.place)
         if (parameter := validate(Parameter, node, f"parameters.{name}", problems)) is None:
             continue
         if value is not None and value.value is REPORTED:
@@ -78,21 +78,21 @@ def declared_parameters(folders: Sequence[Path]) -> dict[str, Parameter]:
     return {name: validate(Parameter, node, name, ignored) or Parameter() for name, node in nodes.items()}
 
 
-def given_node(value: Any) -> Node:
+def given_node(value: Any) -> YamlNode:
     """A parameter's value as a caller gives it. `REPORTED` stands for one that is known only at run time."""
     if value is REPORTED:
-        return Node(REPORTED, Place())
+        return YamlNode(REPORTED, Place())
     return untyped(value) if isinstance(value, Untyped) else node_of(value, Place())
 
 
-def untyped(text: str) -> Node:
+def untyped(text: str) -> YamlNode:
     """Read text from the command line or a variable, where `5` is a number but `no` and `null` are words."""
     value = bare_value(text)
     is_typed = type(value) in (int, float) or text.lower() in ("true", "false")
-    return Node(value if is_typed else str(text), Place(), str(text))
+    return YamlNode(value if is_typed else str(text), Place(), str(text))
 
 
-def convert(node: Node, kind: str, name: str) -> Node:
+def convert(node: YamlNode, kind: str, name: str) -> YamlNode:
     """Give a parameter's value its declared type."""
     try:
         if kind in _SCALARS:
@@ -104,14 +104,14 @@ def convert(node: Node, kind: str, name: str) -> Node:
     return node_of(node.as_text(), node.place) if kind in ("string", "str") else node
 
 
-def _read(folder: Path, stem: str, problems: Problems) -> Node | None:
+def _read(folder: Path, stem: str, problems: Problems) -> YamlNode | None:
     with problems.caught():
         if path := find_yaml(folder, stem):
             return read_document(path, shown_name(path), problems)
     return None
 
 
-def _entries(root: Node, problems: Problems) -> dict[str, Node]:
+def _entries(root: YamlNode, problems: Problems) -> dict[str, YamlNode]:
     validate(_ParametersFile, root, "file", problems)
     section = root.get("parameters")
     return section.value if section and isinstance(section.value, dict) else {}

@@ -12,7 +12,7 @@ from typing import Any
 
 from brewery.declarations.template import Pasted, Template
 from brewery.errors import JobError, Place, did_you_mean
-from brewery.manifest.document import Node, node_of, read_bytes, read_document
+from brewery.manifest.document import YamlNode, node_of, read_bytes, read_document
 from brewery.manifest.options import LoadOptions
 from brewery.manifest.parameters import read_parameters, untyped
 from brewery.manifest.placeholders import CREDENTIAL_KEYS, Placeholder, split
@@ -22,7 +22,7 @@ from brewery.manifest.validation import REPORTED
 
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 
-LookUp = Callable[[str, str], Node]
+LookUp = Callable[[str, str], YamlNode]
 
 
 class Scope:
@@ -56,12 +56,12 @@ class Scope:
     def params(self) -> dict[str, Any]:
         return {name: node.plain() for name, node in self._params.items()}
 
-    def substitute(self, node: Node, problems: Problems, *, provisional: bool = False) -> Node:
+    def substitute(self, node: YamlNode, problems: Problems, *, provisional: bool = False) -> YamlNode:
         """If `provisional`, a placeholder may lack a value, but a mistaken one is still a problem."""
         is_lenient = provisional or self._is_provisional
         return substitute(node, self._look_up_leniently if is_lenient else self.look_up, problems)
 
-    def look_up(self, kind: str, name: str) -> Node:
+    def look_up(self, kind: str, name: str) -> YamlNode:
         """The value of one placeholder. `kind` is the word before its colon."""
         if kind == "param":
             self.asked_params.add(name)
@@ -77,7 +77,7 @@ class Scope:
             raise JobError(f"variable {name!r} is not set", hint="Set it in the shell, or in the job's .env file.")
         return node_of(None, Place())
 
-    def param(self, name: str, overrides: Mapping[str, Node]) -> Node:
+    def param(self, name: str, overrides: Mapping[str, YamlNode]) -> YamlNode:
         """`name` may go on into a mapping or a list, as `row.city` does."""
         params = {**self._params, **overrides}
         first, *path = name.split(".")
@@ -87,12 +87,12 @@ class Scope:
         nearest = f"{did_you_mean(name, params)} " if params else ""
         raise JobError(f"parameter {name!r} has no value", hint=nearest + hint)
 
-    def _look_up_leniently(self, kind: str, name: str) -> Node:
+    def _look_up_leniently(self, kind: str, name: str) -> YamlNode:
         with Problems().caught():
             return self.look_up(kind, name)
-        return Node(REPORTED, Place())
+        return YamlNode(REPORTED, Place())
 
-    def _secret(self, name: str) -> Node:
+    def _secret(self, name: str) -> YamlNode:
         variable = re.sub(r"[.-]", "_", name.upper())
         value = self.variables.get(variable, self.variables.get(name))
         if value is None:
@@ -101,7 +101,7 @@ class Scope:
             file = shown_name(self._secrets_file or self._settings / "secrets")
             raise JobError(f"secret {name!r} is not set", hint=f"Set the variable {variable}, or add it to {file}.")
         self.secrets.add(value)
-        return Node(value, Place(), value, secret=True)
+        return YamlNode(value, Place(), value, secret=True)
 
     @cached_property
     def _stored_secrets(self) -> dict[str, str]:
@@ -129,7 +129,7 @@ class Scope:
             problems.add(f"unknown environment {env!r}: there is no environments/{env}.yaml", hint=hint)
 
 
-def substitute(node: Node, look_up: LookUp, problems: Problems, key: str = "") -> Node:
+def substitute(node: YamlNode, look_up: LookUp, problems: Problems, key: str = "") -> YamlNode:
     """Fill in the placeholders of every string value, in one pass, so that pasted text is never scanned."""
     if isinstance(node.value, dict):
         children = {name: substitute(child, look_up, problems, name) for name, child in node.value.items()}
@@ -140,32 +140,32 @@ def substitute(node: Node, look_up: LookUp, problems: Problems, key: str = "") -
         return node
     with problems.caught(node.place):
         return _filled(node, split(node.value, key), look_up, problems)
-    return Node(REPORTED, node.place)
+    return YamlNode(REPORTED, node.place)
 
 
-def _filled(node: Node, parts: list[str | Placeholder], look_up: LookUp, problems: Problems) -> Node:
-    found = {part: Node(REPORTED, node.place) for part in parts if isinstance(part, Placeholder)}
+def _filled(node: YamlNode, parts: list[str | Placeholder], look_up: LookUp, problems: Problems) -> YamlNode:
+    found = {part: YamlNode(REPORTED, node.place) for part in parts if isinstance(part, Placeholder)}
     for placeholder in found:
         with problems.caught(node.place):
             found[placeholder] = look_up(*placeholder)
     if any(value.value is REPORTED for value in found.values()):
-        return Node(REPORTED, node.place)
+        return YamlNode(REPORTED, node.place)
     if len(parts) == 1:
         (part,) = parts
         return node._replace(value=part, text=part) if isinstance(part, str) else _pasted_whole(found[part], node.place)
     pasted = {placeholder: Pasted(value.plain(), value.as_text()) for placeholder, value in found.items()}
     text = Template(part if isinstance(part, str) else pasted[part] for part in parts)
-    return Node(str(text), node.place, str(text), text, secret=any(value.secret for value in found.values()))
+    return YamlNode(str(text), node.place, str(text), text, secret=any(value.secret for value in found.values()))
 
 
-def credentials_in(node: Node) -> Iterator[str]:
+def credentials_in(node: YamlNode) -> Iterator[str]:
     """A password is a secret however it was written."""
     for key, child in node.entries():
         if child.text and child.value is not None:
             yield from [child.text] if key.lower() in CREDENTIAL_KEYS else _URL_PASSWORD.findall(child.text)
 
 
-def part_of(node: Node, path: Iterable[str]) -> Node | None:
+def part_of(node: YamlNode, path: Iterable[str]) -> YamlNode | None:
     """Follow keys and indexes into a value."""
     for key in path:
         if isinstance(node.value, list) and key.isdecimal() and int(key[:18]) < len(node.value):
@@ -177,7 +177,7 @@ def part_of(node: Node, path: Iterable[str]) -> Node | None:
     return node
 
 
-def _pasted_whole(node: Node, place: Place) -> Node:
+def _pasted_whole(node: YamlNode, place: Place) -> YamlNode:
     """Mark a value, and all within it, as pasted."""
     value = node.value
     if isinstance(value, dict):

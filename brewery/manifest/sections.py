@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 
 from brewery.errors import Place, did_you_mean, shorten
-from brewery.manifest.document import Node, read_documents
+from brewery.manifest.document import YamlNode, read_documents
 from brewery.manifest.options import LoadOptions
 from brewery.manifest.problems import Problems
 from brewery.manifest.project import find_yaml, shown_name
@@ -30,9 +30,9 @@ _NEAR_MISSES = {
 }
 
 
-def read_sections(folder: Path, options: LoadOptions, problems: Problems) -> dict[str, Node]:
+def read_sections(folder: Path, options: LoadOptions, problems: Problems) -> dict[str, YamlNode]:
     """Return each top-level key of the job's manifests with its value."""
-    sections: dict[str, Node] = {}
+    sections: dict[str, YamlNode] = {}
     paths: dict[str, Path | None] = {}
     faulty = set()
     for manifest in KEYS:
@@ -58,7 +58,7 @@ def read_sections(folder: Path, options: LoadOptions, problems: Problems) -> dic
 
 
 def _add_sections(
-    document: Node, manifest: str, sections: dict[str, Node], options: LoadOptions, problems: Problems
+    document: YamlNode, manifest: str, sections: dict[str, YamlNode], options: LoadOptions, problems: Problems
 ) -> None:
     if not isinstance(document.value, dict):
         problems.add(f"the file must start with a key, such as `{KEYS[manifest][0]}:`", document.place)

@@ -11,7 +11,7 @@ from pydantic import AliasChoices, BaseModel, ValidationError
 
 from brewery.declarations.model import KEEPS_TEMPLATE, Code
 from brewery.errors import JobError, did_you_mean, shorten, suggestion
-from brewery.manifest.document import Node
+from brewery.manifest.document import YamlNode
 from brewery.manifest.problems import Problems
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ _EXPECTED = {
 }
 
 
-def validate(model: type[M], node: Node, label: str, problems: Problems) -> M | None:
+def validate(model: type[M], node: YamlNode, label: str, problems: Problems) -> M | None:
     """Return the model that a node declares, or else report why not. Messages call the node `label`."""
     with problems.caught(node.place):
         try:
@@ -55,7 +55,7 @@ def validate(model: type[M], node: Node, label: str, problems: Problems) -> M | 
     return None
 
 
-def validated(model: type[M], node: Node, label: str) -> M:
+def validated(model: type[M], node: YamlNode, label: str) -> M:
     """As `validate`, but raises `JobErrors`."""
     problems = Problems()
     declared = validate(model, node, label, problems)
@@ -64,7 +64,7 @@ def validated(model: type[M], node: Node, label: str) -> M:
     return declared
 
 
-def describe(node: Node) -> str:
+def describe(node: YamlNode) -> str:
     """Say what was found, for a message."""
     if node.secret:
         return "the secret that was given"
@@ -127,7 +127,7 @@ class _Decimal(float):
         return float, (float(self),)  # A brewer must not need this module.
 
 
-def _read(node: Node, wanted: list[Any]) -> Any:
+def _read(node: YamlNode, wanted: list[Any]) -> Any:
     """Turn a node into plain data, taking each scalar's text or value as the wanted types suggest."""
     value = node.value
     if node.template is not None and Code in wanted:
@@ -166,7 +166,7 @@ def _read(node: Node, wanted: list[Any]) -> Any:
 # From pydantic's errors to ours.
 
 
-def _explain(errors: list[ErrorDetails], model: type[BaseModel], root: Node, label: str) -> Iterator[JobError]:
+def _explain(errors: list[ErrorDetails], model: type[BaseModel], root: YamlNode, label: str) -> Iterator[JobError]:
     found: dict[KeyPath, list[ErrorDetails]] = defaultdict(list)
     for error in errors:
         found[_path(root, error["loc"][:-1] if error["type"] == "missing" else error["loc"])].append(error)
@@ -198,7 +198,7 @@ def _unknown_key_hint(key: str, wanted: list[Any]) -> str:
     return f"It belongs under `{homes[0]}`." if homes else did_you_mean(key, known)
 
 
-def _wrong_value(errors: list[ErrorDetails], node: Node, name: str, wanted: list[Any]) -> JobError:
+def _wrong_value(errors: list[ErrorDetails], node: YamlNode, name: str, wanted: list[Any]) -> JobError:
     for error in errors:
         if error["type"] == "too_short" and error["ctx"]["min_length"] == 1:
             return JobError(f"{name} must not be empty", node.place)
@@ -216,7 +216,7 @@ def _wrong_value(errors: list[ErrorDetails], node: Node, name: str, wanted: list
     return JobError(f"{name} must be {' or '.join(expected)}, not {describe(node)}", node.place, hint)
 
 
-def _path(node: Node, location: KeyPath) -> KeyPath:
+def _path(node: YamlNode, location: KeyPath) -> KeyPath:
     """The parts of pydantic's location that lead through the document; the rest name members of unions."""
     path = []
     for part in location:
@@ -227,7 +227,7 @@ def _path(node: Node, location: KeyPath) -> KeyPath:
     return tuple(path)
 
 
-def _follow(node: Node, model: type[BaseModel], path: KeyPath) -> tuple[Node, list[Any]]:
+def _follow(node: YamlNode, model: type[BaseModel], path: KeyPath) -> tuple[YamlNode, list[Any]]:
     wanted: list[Any] = [model]
     for part in path:
         node, wanted = node.value[part], _inside(wanted, part)

@@ -20,7 +20,7 @@ Make = Callable[[], "pl.Series"]
 Field = int | tuple["pl.Series", int | None]
 
 
-class Slot:
+class LazyColumn:
     """One column. If `cell` is set, that column of the batch's cells holds the values as Brewery prints them."""
 
     __slots__ = ("_picks", "_values", "cell", "type")
@@ -43,28 +43,28 @@ class Slot:
         self._values, self._picks = values, ()
         return values
 
-    def picked(self, rows: pl.Series) -> Slot:
-        slot = Slot(self.type, self._values, self.cell)
+    def picked(self, rows: pl.Series) -> LazyColumn:
+        column = LazyColumn(self.type, self._values, self.cell)
         if self._values is not None:
-            slot._picks = (*self._picks, rows)
-        return slot
+            column._picks = (*self._picks, rows)
+        return column
 
 
 class Batch:
     """Never changed once made: every method returns a new batch."""
 
-    __slots__ = ("_rows", "cells", "height", "origins", "records", "slots")
+    __slots__ = ("_rows", "cells", "columns", "height", "origins", "records")
 
     def __init__(
         self,
-        slots: Mapping[str, Slot],
+        columns: Mapping[str, LazyColumn],
         height: int,
-        origins: Slot | None = None,
+        origins: LazyColumn | None = None,
         cells: native.Cells | None = None,
-        rows: Slot | None = None,
-        records: Slot | None = None,
+        rows: LazyColumn | None = None,
+        records: LazyColumn | None = None,
     ) -> None:
-        self.slots = slots
+        self.columns = columns
         self.height = height
         self.origins = origins
         """Where each row came from; see `Work.origin`."""
@@ -76,8 +76,8 @@ class Batch:
     @classmethod
     def of(cls, columns: Mapping[str, pl.Series]) -> Batch:
         """A batch of values that are already in the form of some `Type`."""
-        slots = {name: Slot(casts.type_of(values.dtype), values) for name, values in columns.items()}
-        return cls(slots, len(next(iter(columns.values()))))
+        lazy_columns = {name: LazyColumn(casts.type_of(values.dtype), values) for name, values in columns.items()}
+        return cls(lazy_columns, len(next(iter(columns.values()))))
 
     @classmethod
     def concat(cls, batches: Sequence[Batch]) -> Batch:
@@ -91,26 +91,26 @@ class Batch:
         def stack_origins() -> pl.Series:
             return pl.concat([batch.origins.values() for batch in batches if batch.origins])
 
-        slots = {name: Slot(slot.type, partial(stack, name)) for name, slot in first.slots.items()}
-        return cls(slots, sum(batch.height for batch in batches), first.origins and Slot(INT, stack_origins))
+        columns = {name: LazyColumn(column.type, partial(stack, name)) for name, column in first.columns.items()}
+        return cls(columns, sum(batch.height for batch in batches), first.origins and LazyColumn(INT, stack_origins))
 
     def __getitem__(self, name: str) -> pl.Series:
-        slot = self.slots[name]
-        if not slot.is_built:
-            assert slot.cell is not None and self.cells is not None
+        column = self.columns[name]
+        if not column.is_built:
+            assert column.cell is not None and self.cells is not None
             rows = self.rows
             if rows is not None and 2 * len(rows) > self.cells.height and not rows.head(_PROBE_ROWS).is_sorted():
                 # Reading all cells in their own order, and then picking, spares the caches. The cells of rows that
                 # were set aside need not be valid.
-                values, bad = casts.unpack(self.cells.read(slot.cell, None, casts.notation_of(slot.type).native()))
+                values, bad = casts.unpack(self.cells.read(column.cell, None, casts.notation_of(column.type).native()))
                 values, bad = pick(values, rows), None if bad is None else pick(bad, rows)
             else:
-                values, bad = casts.unpack(self.parse(slot.cell, casts.notation_of(slot.type)))
+                values, bad = casts.unpack(self.parse(column.cell, casts.notation_of(column.type)))
             if bad is not None and bad.any():
-                texts = pl.Series(self.parse(slot.cell, casts.notation_of(STR)).values)
-                values = casts.with_far_years(texts, slot.type)
-            slot._values = values
-        return slot.values()
+                texts = pl.Series(self.parse(column.cell, casts.notation_of(STR)).values)
+                values = casts.with_far_years(texts, column.type)
+            column._values = values
+        return column.values()
 
     @property
     def rows(self) -> pl.Series | None:
@@ -123,16 +123,16 @@ class Batch:
 
     def parse_text(self, name: str, notation: native.Notation) -> native.Cast:
         """Read a text column. One that is still cells need not be built first."""
-        cell = self.slots[name].cell
+        cell = self.columns[name].cell
         return (
             native.parse_column(self[name].rechunk(), notation.native()) if cell is None else self.parse(cell, notation)
         )
 
     def stacked(self, names: Sequence[str], *, by_row: bool = False) -> pl.Series:
         """The values of columns of one type: one column after another, or one row after another."""
-        slots = [self.slots[name] for name in names]
-        cells = [slot.cell for slot in slots if slot.cell is not None and slot.type == STR]
-        if self.cells and len(cells) == len(slots):
+        columns = [self.columns[name] for name in names]
+        cells = [column.cell for column in columns if column.cell is not None and column.type == STR]
+        if self.cells and len(cells) == len(columns):
             return pl.Series(self.cells.stacked(cells, self.rows, by_row))
         stack = pl.concat([self[name].alias("") for name in names])
         if not by_row:
@@ -140,29 +140,29 @@ class Batch:
         places = positions(len(stack))
         return pick(stack, places % len(names) * self.height + places // len(names)).rechunk()
 
-    def with_slots(self, slots: Mapping[str, Slot]) -> Batch:
+    def with_columns(self, columns: Mapping[str, LazyColumn]) -> Batch:
         """The same rows, with these columns and no others."""
-        return Batch(slots, self.height, self.origins, self.cells, self._rows, self.records)
+        return Batch(columns, self.height, self.origins, self.cells, self._rows, self.records)
 
-    def with_origins(self, origins: Slot | None) -> Batch:
-        return Batch(self.slots, self.height, origins, self.cells, self._rows, self.records)
+    def with_origins(self, origins: LazyColumn | None) -> Batch:
+        return Batch(self.columns, self.height, origins, self.cells, self._rows, self.records)
 
     def with_values(self, name: str, values: pl.Series | Make, type: Type, cell: int | None = None) -> Batch:
         """Replace a column where it stands, or add it last."""
-        return self.with_slots({**self.slots, name: Slot(type, values, cell)})
+        return self.with_columns({**self.columns, name: LazyColumn(type, values, cell)})
 
     def with_missing(self, name: str, type: Type) -> Batch:
         return self.with_values(name, repeated(None, self.height, type.dtype), type)
 
     def select(self, names: Iterable[str]) -> Batch:
-        return self.with_slots({name: self.slots[name] for name in names})
+        return self.with_columns({name: self.columns[name] for name in names})
 
     def beside(self, other: Batch, names: Iterable[str], rows: pl.Series | None = None) -> Batch:
         """Add columns of another batch, from its `rows`; a null there gives missing values."""
-        added = {name: Slot(other.slots[name].type, partial(other.__getitem__, name)) for name in names}
+        added = {name: LazyColumn(other.columns[name].type, partial(other.__getitem__, name)) for name in names}
         if rows is not None:
-            added = {name: slot.picked(rows) for name, slot in added.items()}
-        return self.with_slots({**self.slots, **added})
+            added = {name: column.picked(rows) for name, column in added.items()}
+        return self.with_columns({**self.columns, **added})
 
     def filter(self, keep: pl.Series) -> Batch:
         """Keep the rows where `keep` is true."""
@@ -178,25 +178,25 @@ class Batch:
         return self if stop - start == self.height else self.take(as_rows(positions(stop - start, start)))
 
     def _picked(self, chosen: pl.Series, height: int, numbers: pl.Series | Make) -> Batch:
-        slots = {name: slot.picked(chosen) for name, slot in self.slots.items()}
-        rows = self._rows.picked(chosen) if self._rows else Slot(INT, numbers)
-        origins, records = (slot and slot.picked(chosen) for slot in (self.origins, self.records))
-        return Batch(slots, height, origins, self.cells, rows, records)
+        columns = {name: column.picked(chosen) for name, column in self.columns.items()}
+        rows = self._rows.picked(chosen) if self._rows else LazyColumn(INT, numbers)
+        origins, records = (column and column.picked(chosen) for column in (self.origins, self.records))
+        return Batch(columns, height, origins, self.cells, rows, records)
 
     def to_polars(self) -> pl.DataFrame:
         """The rows as the world outside expects them."""
-        columns = [casts.to_polars(self[name], slot.type).alias(title(name)) for name, slot in self.slots.items()]
+        columns = [casts.to_polars(self[name], column.type).alias(title(name)) for name, column in self.columns.items()]
         return pl.DataFrame(columns)
 
     def to_csv(self, style: native.Style, names: Sequence[str] | None = None) -> native.Bytes:
-        fields = [self.field(name, style) for name in (self.slots if names is None else names)]
+        fields = [self.field(name, style) for name in (self.columns if names is None else names)]
         return native.encode(self.cells, self.rows, self.height, fields, style.native())
 
     def as_records(self) -> pl.Series:
         """Each row as it was read or, if no text stands behind it, as it is now."""
         if self.records:
             return self.records.values()
-        names = [name for name in self.slots if not name.startswith(HIDDEN_MARK)]
+        names = [name for name in self.columns if not name.startswith(HIDDEN_MARK)]
         return self.joined(names) if names else repeated(None, self.height, pl.String)
 
     def joined(self, names: Sequence[str]) -> pl.Series:
@@ -207,14 +207,14 @@ class Batch:
 
     def field(self, name: str, style: native.Style) -> Field:
         """A column as the encoder takes it."""
-        slot = self.slots[name]
+        column = self.columns[name]
         # The encoder takes any cell for text, so a style that treats numbers apart needs their values.
-        as_text = slot.type.kind == "str" or not (style.quote_text or style.decimal != ".")
-        if slot.cell is not None and as_text:
-            return slot.cell
+        as_text = column.type.kind == "str" or not (style.quote_text or style.decimal != ".")
+        if column.cell is not None and as_text:
+            return column.cell
         values = self[name]
-        if slot.type.kind == "other":
-            values = casts.to_text(values, slot.type)
-            if slot.type.foreign.is_decimal():
+        if column.type.kind == "other":
+            values = casts.to_text(values, column.type)
+            if column.type.foreign.is_decimal():
                 values = values.str.replace(".", style.decimal, literal=True)
-        return values.rechunk(), slot.type.offset_min
+        return values.rechunk(), column.type.offset_min

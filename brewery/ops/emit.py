@@ -45,13 +45,13 @@ class Emit(Op):
             if not refused:
                 raise
         for row, error in refused.items():
-            work.fault(batch.slice(row, row + 1), error)
+            work.reject_row(batch.slice(row, row + 1), error)
         kept = batch.filter(repeated(True, batch.height).scatter(list(refused), False))
         return self.apply(kept, work) if work.keeps_rejects else kept
 
     def _encode(self, batch: Batch) -> Any:
         if self.sources:
-            batch = batch.with_slots({name: batch.slots[source] for name, source in self.sources.items()})
+            batch = batch.with_columns({name: batch.columns[source] for name, source in self.sources.items()})
         return self.encoder.encode(batch)
 
     def _refused(self, batch: Batch, first_row: int) -> Iterator[tuple[int, UnfitValue]]:

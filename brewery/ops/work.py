@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 
 from brewery.errors import BreweryError
 from brewery.lazy import pl
-from brewery.ops.batch import Batch, Slot
+from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.series import positions
-from brewery.piece import BATCH_BYTES, Reach
+from brewery.piece import BATCH_BYTES, ScanResult
 from brewery.schema import INT
 
 LINE_BITS = 32
-SHOWN_FAILURES = 5
+SHOWN_VIOLATIONS = 5
 _EXAMPLE_CHARACTERS = 100
 
 Explain = Callable[[Batch], Iterable[tuple[str, str | None]]]
 """Given the bad rows, a reason and a hint for each."""
 
 
-class Fault(NamedTuple):
+class BadRow(NamedTuple):
     """One bad row."""
 
     origin: int
@@ -35,7 +35,7 @@ class Fault(NamedTuple):
     """It hides where the next row starts, so the run cannot go on even if it keeps rejects."""
 
 
-class Failure(NamedTuple):
+class Violation(NamedTuple):
     """The rows of one batch that broke a rule of a check."""
 
     step: str | None
@@ -63,7 +63,7 @@ class Tally(NamedTuple):
         return first._replace(rows=self.rows + later.rows, varies=varies)
 
 
-class Output(NamedTuple):
+class Emitted(NamedTuple):
     channel: int
     """The position in the program of the op that made it."""
     data: Any
@@ -93,23 +93,23 @@ class Work:
         self.partner: Batch | None = None
         """Stored rows that came with the piece: the other side of a join, or answers for its rows."""
 
-        self.reach = Reach()
+        self.scan = ScanResult()
         self.counts: Counter[str] = Counter()
-        self.faults: list[Fault] = []
-        self.failures: list[Failure] = []
+        self.bad_rows: list[BadRow] = []
+        self.violations: list[Violation] = []
         self.tallies: list[Tally] = []
-        self.outputs: list[Output] = []
+        self.outputs: list[Emitted] = []
         self.held: dict[int, Any] = {}
         """What each op, by its channel, keeps from one batch of this task to the next."""
 
     def emit(self, data: Any, rows: int, detail: Any = None) -> None:
-        self.outputs.append(Output(self.channel, data, rows, detail))
+        self.outputs.append(Emitted(self.channel, data, rows, detail))
 
     def number(self, batch: Batch) -> Batch:
         """Give origins to the next rows of a piece that has one segment and counts in rows."""
-        done = sum(self.reach.lines)
-        self.reach = self.reach._replace(lines=[done + batch.height])
-        return batch.with_origins(Slot(INT, lambda: positions(batch.height, self.origin + done)))
+        done = sum(self.scan.lines)
+        self.scan = self.scan._replace(lines=[done + batch.height])
+        return batch.with_origins(LazyColumn(INT, lambda: positions(batch.height, self.origin + done)))
 
     def reject(self, batch: Batch, bad: pl.Series, column: str | None, explain: Explain) -> Batch:
         """Report the rows where `bad` is true, and return the others.
@@ -124,22 +124,22 @@ class Work:
             rows = rows.filter(origins == origins.min())
         records = rows.as_records().fill_null("").to_list() if self.keeps_rejects else repeat("")
         step = self.step
-        self.faults += [
-            Fault(origin, reason, hint, column, step, record)
+        self.bad_rows += [
+            BadRow(origin, reason, hint, column, step, record)
             for origin, (reason, hint), record in zip(
                 self._origins(rows).to_list(), explain(rows), records, strict=False
             )
         ]
         return batch.filter(~bad)
 
-    def fault(self, row: Batch, error: BreweryError) -> None:
+    def reject_row(self, row: Batch, error: BreweryError) -> None:
         """Report a batch of one row as bad."""
         self.reject(row, pl.Series([True]), error.place.column, lambda _: [(error.message, error.hint)])
 
-    def fail(self, batch: Batch, bad: pl.Series, rule: str) -> None:
+    def count_violations(self, batch: Batch, bad: pl.Series, rule: str) -> None:
         """Count the rows that break a rule. The run goes on to count them all, and then fails."""
         origins = self._origins(batch.filter(bad))
-        self.failures.append(Failure(self.step, rule, len(origins), origins.bottom_k(SHOWN_FAILURES).to_list()))
+        self.violations.append(Violation(self.step, rule, len(origins), origins.bottom_k(SHOWN_VIOLATIONS).to_list()))
 
     def tally(self, kind: str, batch: Batch, texts: pl.Series, among: pl.Series) -> None:
         """Count the texts of the rows where `among` is true."""

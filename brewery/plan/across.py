@@ -11,7 +11,7 @@ from brewery.expr import Prerequisite
 from brewery.expr.tree import Planned
 from brewery.ops.group.aggregate import Measure
 from brewery.ops.order.sort import Order
-from brewery.ops.order.window import Function
+from brewery.ops.order.window import WindowFunction
 from brewery.ops.rows.columns import Broadcast
 from brewery.ops.rows.convert import TryParse
 from brewery.ops.shuffle.blocks import Block, Format
@@ -57,8 +57,8 @@ def _total(table: Table, name: str, across: Planned, argument: str) -> Table:
 
 def _in_order(table: Table, name: str, across: Planned, argument: str) -> Table:
     if across.func == "index":
-        function = Function(name, "index", None, INT)
+        function = WindowFunction(name, "index", None, INT)
     else:
         func = "lag" if across.func == "shift" else across.func
-        function = Function(name, func, argument, table.schema[argument].type, across.offset, repeats=False)
+        function = WindowFunction(name, func, argument, table.schema[argument].type, across.offset, repeats=False)
     return window(table, [], Order([], []), [function])

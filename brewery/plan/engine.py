@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from brewery.ops.base import Op
-from brewery.ops.work import Output
+from brewery.ops.work import Emitted
 from brewery.piece import Piece
 from brewery.record import record
 from brewery.schema import Schema
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from brewery.connectors.base import Destination, Reader, Source, Writer
     from brewery.plan.shelf import Budget
 
-Receiver = Callable[[Output], None]
+Receiver = Callable[[Emitted], None]
 """Gets an op's outputs in input order. Their data is valid only during the call."""
 
 
@@ -32,7 +32,7 @@ class Feed(Protocol):
     def pieces(self, chunk_bytes: int) -> Iterator[Piece | Task]:
         """A task is a piece that was read before, and that keeps its numbers."""
 
-    def glimpse(self, count: int) -> Piece | None: ...
+    def spread_sample(self, count: int) -> Piece | None: ...
 
 
 class Planned(NamedTuple):

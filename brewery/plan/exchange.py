@@ -13,12 +13,12 @@ from functools import reduce
 
 from brewery.errors import BreweryError
 from brewery.ops.base import Op
-from brewery.ops.order.sort import ByRange, Order, PickSplitters, Sort
+from brewery.ops.order.sort import ByRange, Order, PickSplitters, SortBatch
 from brewery.ops.rows.guards import GuardText
 from brewery.ops.shuffle.blocks import Block, Format
 from brewery.ops.shuffle.flow import Quietly, Renumber
-from brewery.ops.shuffle.routing import HOME, ROW, Address, Attach, ByColumn, ByHash, Router, Store, Unanswered
-from brewery.ops.work import Output
+from brewery.ops.shuffle.routing import HOME, ROW, AddRowAddress, Attach, ByColumn, ByHash, Router, Store, Unanswered
+from brewery.ops.work import Emitted
 from brewery.piece import BATCH_BYTES, Segment, total_size
 from brewery.plan.engine import Engine, Feed, Leg, Planned
 from brewery.plan.feeds import Answered, InOrder, LargestFirst, Only, Paired, Partitions, Replay
@@ -46,7 +46,7 @@ def shelve(
     """Run the table, and keep its rows. `limit` is the most rows to take, and what to raise past that."""
     shelf = Shelf(Format.of(table.schema, origins, origins and table.engine.keeps_rejects), count, table.engine.budget)
 
-    def receive(output: Output) -> None:
+    def receive(output: Emitted) -> None:
         shelf.put(output)
         if limit and shelf.rows > limit[0]:
             raise limit[1]
@@ -110,9 +110,9 @@ def by_range(table: Table, order: Order, *, spread_ties: bool, origins: bool) ->
         table = stored(table, origins=origins)
     count, router = partition_count(table), None
     if count > 1 and order.keys and not table.engine.rehearsing:
-        if (sample := _glimpse(table, count)) is None:
+        if (sample := _spread_sample(table, count)) is None:
             table = stored(table, origins=origins)
-            sample = _glimpse(table, count := partition_count(table))
+            sample = _spread_sample(table, count := partition_count(table))
         assert sample
         keys = whole(sample.select(order.keys), counts=False) if len(sample.legs) > 1 else sample
         splitters = gathered(keys.select(order.keys).then(PickSplitters(order, count)), counts=False)
@@ -122,7 +122,7 @@ def by_range(table: Table, order: Order, *, spread_ties: bool, origins: bool) ->
 
 
 def sort(table: Table, order: Order) -> Table:
-    ranged = by_range(table, order, spread_ties=True, origins=table.needs_origins).then(Sort(order))
+    ranged = by_range(table, order, spread_ties=True, origins=table.needs_origins).then(SortBatch(order))
     return ranged if table.needs_origins else renumbered(ranged)
 
 
@@ -148,7 +148,7 @@ def ask(
     `if_too_large` answers in place of `question`, from batches that keep only the order within each key.
     """
     first, again = twice(table)
-    narrow = first.select(dict.fromkeys([*keys, *about])).adding(Address(), ADDRESS)
+    narrow = first.select(dict.fromkeys([*keys, *about])).adding(AddRowAddress(), ADDRESS)
     count = partition_count(first, partner[0] if partner else None) if keys else 1
     shelf = shelve(reduce(Table.then, before, narrow), ByHash(keys), count)
     feed = Paired(shelf, shelve(partner[0], ByHash(partner[1]), count)) if partner else LargestFirst(shelf)
@@ -182,11 +182,11 @@ def _fit_in_memory(sizes: Sequence[int], engine: Engine) -> bool:
     return swollen * _WORKING_BYTES_PER_BYTE <= engine.budget.total_bytes // 2
 
 
-def _glimpse(table: Table, count: int) -> Table | None:
+def _spread_sample(table: Table, count: int) -> Table | None:
     legs = []
     for leg in table.legs:
         share = (leg.feed.size_bytes or 0) / (table.size_bytes or 1)
-        piece = leg.feed.glimpse(int(count * _GLIMPSES_PER_PARTITION * share) + 1) if leg.replays else None
+        piece = leg.feed.spread_sample(int(count * _GLIMPSES_PER_PARTITION * share) + 1) if leg.replays else None
         if piece is None:
             return None
         legs.append(Leg(Only(piece), leg.ops))

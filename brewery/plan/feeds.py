@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from brewery.connectors.csv.boundaries import glimpse
-from brewery.ops.shuffle.blocks import Pair, StoredRows, StoredShare
+from brewery.connectors.csv.boundaries import spread_sample
+from brewery.ops.shuffle.blocks import PairedPiece, StoredRows, StoredShare
 from brewery.piece import BATCH_BYTES, Extent, Piece, Segment
 from brewery.plan.engine import Feed, Leg
 from brewery.plan.shelf import Shelf
@@ -27,8 +27,8 @@ class InOrder:
         partitions = (self.shelf.extents(index, index + 1) for index in range(self.shelf.count))
         return map(self.shelf.piece, _bundles(chain.from_iterable(partitions), chunk_bytes))
 
-    def glimpse(self, count: int) -> Piece:
-        data = glimpse(self.shelf.extents(), self.shelf.format.dialect, count)
+    def spread_sample(self, count: int) -> Piece:
+        data = spread_sample(self.shelf.extents(), self.shelf.format.dialect, count)
         return StoredRows(parts=[data], format=self.shelf.format, trusted=False)
 
 
@@ -70,7 +70,7 @@ class Partitions:
         for first, last in self.spans(self.shelf.sizes(), chunk_bytes):
             yield self.shelf.piece(self.shelf.extents(first, last), self._segments)
 
-    def glimpse(self, count: int) -> None:
+    def spread_sample(self, count: int) -> None:
         return None
 
 
@@ -92,7 +92,7 @@ class Only:
     def pieces(self, chunk_bytes: int) -> Iterator[Piece]:
         yield self.piece
 
-    def glimpse(self, count: int) -> None:
+    def spread_sample(self, count: int) -> None:
         return None
 
 
@@ -108,8 +108,8 @@ class Replay:
     def pieces(self, chunk_bytes: int) -> Iterator[Task]:
         return iter(self._leg.log or ())
 
-    def glimpse(self, count: int) -> Piece | None:
-        return self._leg.feed.glimpse(count)
+    def spread_sample(self, count: int) -> Piece | None:
+        return self._leg.feed.spread_sample(count)
 
 
 class Answered:
@@ -126,9 +126,9 @@ class Answered:
         for task in self._replay.pieces(chunk_bytes):
             assert isinstance(task, Task)
             extents = self._replies.extents(task.position, task.position + 1)
-            yield task._replace(piece=Pair.of(task.piece, self._replies.format, extents))
+            yield task._replace(piece=PairedPiece.of(task.piece, self._replies.format, extents))
 
-    def glimpse(self, count: int) -> None:
+    def spread_sample(self, count: int) -> None:
         return None
 
 
@@ -145,7 +145,7 @@ class Paired(Partitions):
             partner = self._partner.extents(*span)
             limit = 2 * max(chunk_bytes, sum(extent.size for extent in partner))
             for extents in _bundles(self.shelf.extents(*span), limit):
-                yield Pair.of(self.shelf.piece(extents), self._partner.format, partner)
+                yield PairedPiece.of(self.shelf.piece(extents), self._partner.format, partner)
 
 
 def _bundles(extents: Iterable[Extent], limit_bytes: int) -> Iterator[list[Extent]]:

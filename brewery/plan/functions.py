@@ -12,8 +12,8 @@ from types import SimpleNamespace
 from typing import Any, Literal, get_type_hints
 
 from brewery.errors import JobError
-from brewery.functions.calls import Function, KeepRows, OnArrays, OnFrames, OnRows, Transform
-from brewery.functions.pickling import Parcel
+from brewery.functions.calls import KeepRows, OnArrays, OnFrames, OnRows, Transform, UserFunction
+from brewery.functions.pickling import Pickled
 from brewery.functions.tea import fields_of, is_tea
 from brewery.plan.inference import try_out
 from brewery.plan.table import Table
@@ -28,7 +28,7 @@ Over = Literal["batch", "arrays", "row"]
 class Callee:
     """A function that is ready to be sent, and what its signature says."""
 
-    function: Function
+    function: UserFunction
     over: Over
     tea: type | None
     returns: type | None
@@ -55,8 +55,8 @@ def prepare(
         returns = _annotated_tea(function, signature.return_annotation)
     over = over or ("row" if tea or takes else "batch")
     tea = (tea or takes or usual_tea) if over == "row" else None
-    parcel = Parcel.of((partial(function, **args) if args else function, tea), name)
-    return Callee(Function(name, parcel), over, tea, returns)
+    pickled = Pickled.of((partial(function, **args) if args else function, tea), name)
+    return Callee(UserFunction(name, pickled), over, tea, returns)
 
 
 def call(table: Table, callee: Callee, returns: type | Mapping[str, Kind] | None) -> Table:

@@ -8,7 +8,7 @@ from brewery.errors import JobError
 from brewery.ops.group.aggregate import HOLISTIC, Finish, Measure, Reduce
 from brewery.ops.group.distinct import DIGEST, Abridge, Digest, DropRepeats, ThinRepeats
 from brewery.ops.order.sort import Order
-from brewery.ops.order.window import Function
+from brewery.ops.order.window import WindowFunction
 from brewery.ops.shuffle.flow import Collect
 from brewery.piece import BATCH_BYTES
 from brewery.plan.exchange import ask, by_range, renumbered, stored
@@ -84,17 +84,17 @@ def distinct(table: Table, keys: Sequence[str], *, keep_last: bool = False, miss
     return ask(digested, [DIGEST], keys, question, {}, before=[thin]).without([DIGEST])
 
 
-def guard_extremes(table: Table, columns: Sequence[Measure | Function]) -> Table:
+def guard_extremes(table: Table, columns: Sequence[Measure | WindowFunction]) -> Table:
     return guard_order(table, [each.column for each in columns if each.column and each.func in ("min", "max")])
 
 
-def sums_as_text(columns: Sequence[Measure | Function]) -> Schema:
+def sums_as_text(columns: Sequence[Measure | WindowFunction]) -> Schema:
     """An int sum travels as text, which is the same bytes, so that one too large can be refused at its own row."""
     names = [column.name for column in columns if column.func.endswith("sum") and column.type != FLOAT]
     return dict.fromkeys(names, Column(STR, from_cells=True))
 
 
-def checking_sums(table: Table, columns: Sequence[Measure | Function]) -> Table:
+def checking_sums(table: Table, columns: Sequence[Measure | WindowFunction]) -> Table:
     for name in sums_as_text(columns):
         table = table.convert(name, INT)
     return table

@@ -14,9 +14,9 @@ from typing import IO, Any
 
 from brewery.errors import DataError
 from brewery.functions.calls import Transform
-from brewery.functions.inference import TRIAL_ROWS, Head, Try
+from brewery.functions.inference import TRIAL_ROWS, FirstRows, Try
 from brewery.lazy import pl
-from brewery.ops.work import Output
+from brewery.ops.work import Emitted
 from brewery.piece import Piece
 from brewery.plan.engine import ColumnsUnknown, Feed, Leg
 from brewery.plan.exchange import fed_by, shelve
@@ -38,7 +38,7 @@ def try_out(table: Table, op: Transform) -> tuple[Table, Schema | None]:
     table, shelf = _first_rows(table)
     outputs: list[tuple[bytes, Any]] = []
 
-    def receive(output: Output) -> None:
+    def receive(output: Emitted) -> None:
         outputs.append((bytes(output.data), output.detail))
 
     fed_by(table, Partitions(shelf)).then(Try(op), receiver=receive).run()
@@ -79,7 +79,7 @@ def _first_rows(table: Table) -> tuple[Table, Shelf]:
             legs.append(Leg(_Start(feed, count), tuple(planned for planned in leg.ops if not planned.receiver)))
             if not (is_whole := feed.ends_within(count)):
                 break
-        shelf = shelve(replace(table, legs=tuple(legs)).then(Head()), counts=False)
+        shelf = shelve(replace(table, legs=tuple(legs)).then(FirstRows()), counts=False)
         if is_whole or shelf.rows >= TRIAL_ROWS:
             again = (replace(leg, feed=feed) for leg, feed in zip(table.legs, feeds, strict=True))
             return replace(table, legs=tuple(again)), shelf
@@ -92,7 +92,7 @@ class _Peeked:
     def __init__(self, feed: Feed, chunk_bytes: int, spool: IO[bytes]) -> None:
         self.size_bytes = feed.size_bytes
         self.rereadable = feed.rereadable
-        self.glimpse = feed.glimpse
+        self.spread_sample = feed.spread_sample
         self._rest = chain.from_iterable(map(feed.pieces, [chunk_bytes]))
         self._spool = spool
         self._offsets: list[int] = []
@@ -126,5 +126,5 @@ class _Start:
     def pieces(self, chunk_bytes: int) -> Iterator[Piece | Task]:
         return islice(self.feed.held(), self.count)
 
-    def glimpse(self, count: int) -> None:
+    def spread_sample(self, count: int) -> None:
         return None

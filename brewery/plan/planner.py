@@ -24,7 +24,7 @@ def plan_steps(table: Table, steps: Sequence[PlacedStep], *, is_last: bool = Fal
     for index, (step, place) in enumerate(steps):
         number += step.is_numbered
         label = f"{number} ({step.op})"
-        needs_origins = not is_last or any(later.step.finds_faults for later in steps[index + 1 :])
+        needs_origins = not is_last or any(later.step.can_reject for later in steps[index + 1 :])
         try:
             table = step.plan(replace(table, step=label, needs_origins=needs_origins))
         except JobError as error:

@@ -11,7 +11,7 @@ from typing import IO
 from brewery.connectors.files.streams import write_all
 from brewery.errors import OutsideError
 from brewery.ops.shuffle.blocks import Block, Format, StoredRows
-from brewery.ops.work import Output
+from brewery.ops.work import Emitted
 from brewery.piece import Extent, File, Piece, Segment, read
 from brewery.storage.memory_file import memory_file
 from brewery.storage.scratch import as_file, disk_file, scratch_failed
@@ -43,7 +43,7 @@ class Shelf:
         # Once no table refers to the shelf, its memory goes to later stages.
         budget.cleanup.callback(weakref.finalize(self, self._files.close))
 
-    def put(self, output: Output) -> None:
+    def put(self, output: Emitted) -> None:
         offsets, fingerprint = output.detail
         if fingerprint is not None:
             self._budget.fingerprints.add(fingerprint)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from brewery.errors import JobError
 from brewery.ops.base import Op
 from brewery.ops.emit import Emit
-from brewery.ops.rows.columns import Constant, Project
+from brewery.ops.rows.columns import AddConstant, Projection
 from brewery.ops.rows.convert import Convert, Parse, Respell, respelled_name
 from brewery.piece import total_size
 from brewery.plan.engine import Engine, Leg, Planned, Receiver
@@ -85,7 +85,7 @@ class Table:
         """Make each column named by a key from the column named by its value, and drop all others."""
         if list(sources) == list(sources.values()) == list(self.schema):
             return self
-        return self.then(Project(dict(sources)), {name: self.schema[source] for name, source in sources.items()})
+        return self.then(Projection(dict(sources)), {name: self.schema[source] for name, source in sources.items()})
 
     def select(self, names: Iterable[str]) -> Table:
         return self.project({name: name for name in names})
@@ -99,7 +99,7 @@ class Table:
         return self.without(hidden) if hidden else self
 
     def with_missing(self, name: str, column: Column) -> Table:
-        return self.adding(Constant(name, column.type), {name: column})
+        return self.adding(AddConstant(name, column.type), {name: column})
 
     def cast(
         self, name: str, target: Type, format: str | None = None, *, utc: bool = False, exact: bool = False
@@ -157,7 +157,7 @@ class Table:
         sources = {name: respelled.get(name, name) for name in self.schema} if respelled else None
         table = table.then(Emit(writer.encoder, sources), receiver=receiver)
         if respelled:
-            table = table.then(Project({name: name for name in self.schema}))
+            table = table.then(Projection({name: name for name in self.schema}))
         return replace(table, step=self.step)
 
     def run(self, *, counts: bool = True) -> None:

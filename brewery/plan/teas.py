@@ -6,7 +6,7 @@ from typing import Any
 
 from brewery.errors import JobError
 from brewery.functions.tea import KINDS, REQUIRED, fields_of, is_model
-from brewery.ops.rows.columns import Constant
+from brewery.ops.rows.columns import AddConstant
 from brewery.plan.table import Table
 from brewery.schema import STR, Column, Type, find_column
 
@@ -38,6 +38,6 @@ def with_defaults(table: Table, tea: Any) -> Table:
     for name, field in fields_of(tea).items():
         if field.is_input and name not in table.schema and (field.default is None or type(field.default) in KINDS):
             column = Column(Type(field.kind or KINDS.get(type(field.default), "str")))
-            table = table.adding(Constant(name, column.type, field.default), {name: column})
+            table = table.adding(AddConstant(name, column.type, field.default), {name: column})
             table.engine.note(f"there is no column {name!r}, so {tea.__name__} gave it the value {field.default!r}")
     return table

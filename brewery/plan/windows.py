@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from brewery.ops.order.sort import Order
-from brewery.ops.order.window import Function, Window
+from brewery.ops.order.window import ComputeWindow, WindowFunction
 from brewery.ops.order.window_stream import TASK, Carry, ContinueWindow, EdgePartitions, Heads
 from brewery.ops.shuffle.blocks import Format
 from brewery.plan.engine import Leg
@@ -19,14 +19,14 @@ from brewery.plan.table import Table
 from brewery.schema import INT, Column, require_groupable
 
 
-def window(table: Table, partition: Sequence[str], order: Order, functions: Sequence[Function]) -> Table:
+def window(table: Table, partition: Sequence[str], order: Order, functions: Sequence[WindowFunction]) -> Table:
     for key in partition:
         require_groupable(key, table.schema[key])
     results = {function.name: result_of(function.func, function.column, table) for function in functions}
     about = [*order.keys, *(function.column for function in functions if function.column is not None)]
     table = guard_extremes(guard_order(table, order.keys), functions)
     sums = sums_as_text(functions)
-    op = Window(partition, order, functions)
+    op = ComputeWindow(partition, order, functions)
     ints = dict.fromkeys(sums, INT)
     table = ask(
         table, partition, about, [op], {**results, **sums}, likely_types=ints, if_too_large=partial(_stream, op)
@@ -34,7 +34,7 @@ def window(table: Table, partition: Sequence[str], order: Order, functions: Sequ
     return checking_sums(table, functions)
 
 
-def _stream(op: Window, rows: Table) -> Table:
+def _stream(op: ComputeWindow, rows: Table) -> Table:
     rows = replace(rows, needs_origins=False)
     if op.full_order.keys:
         rows = stored(sort(rows, op.full_order), origins=False)

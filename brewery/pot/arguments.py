@@ -10,7 +10,7 @@ from pydantic import AliasChoices, BaseModel
 
 from brewery.errors import JobError, Place, did_you_mean
 from brewery.functions.tea import KINDS
-from brewery.manifest.document import Node
+from brewery.manifest.document import YamlNode
 from brewery.manifest.problems import Problems
 from brewery.manifest.scope import credentials_in
 from brewery.manifest.validation import validate
@@ -84,17 +84,17 @@ def _keys(model: type[BaseModel]) -> Iterator[str]:
         yield from map(str, alias.choices if isinstance(alias, AliasChoices) else [alias or name])
 
 
-def _node(value: Any, place: Place) -> Node:
+def _node(value: Any, place: Place) -> YamlNode:
     """A path reads as its text, and a type such as `int` as its name."""
     if isinstance(value, Mapping):
-        return Node({str(key): _node(item, place) for key, item in value.items()}, place)
+        return YamlNode({str(key): _node(item, place) for key, item in value.items()}, place)
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     elif isinstance(value, type):
         value = KINDS.get(value, value.__name__)
     if isinstance(value, Sequence | set | frozenset) and not isinstance(value, str | bytes):
-        return Node([_node(item, place) for item in _in_order(value)], place)
-    return Node(value, place, "" if value is None else str(value))
+        return YamlNode([_node(item, place) for item in _in_order(value)], place)
+    return YamlNode(value, place, "" if value is None else str(value))
 
 
 def _in_order(items: Collection[Any]) -> Collection[Any]:

@@ -91,7 +91,7 @@ class _Recipe(Checker):
             case Steep(step=str(name)):
                 return [self._declared(name, ingredient.parameters, ingredient)]
             case Steep():
-                return [steps.Function(**self._function(ingredient.step, ingredient.parameters, main, ingredient))]
+                return [steps.FunctionStep(**self._function(ingredient.step, ingredient.parameters, main, ingredient))]
             case Skim():
                 return [self._skim(ingredient, main)]
             case Transfuse():

@@ -33,7 +33,7 @@ class Shape(Step):
 
         table = with_defaults(fit(replace(table, step="Fill"), self.tea)[0], self.tea)
         if has_rules(self.tea):
-            table = Function(function=_validated, over="row", tea=self.tea, returns=self.tea).plan(table)
+            table = FunctionStep(function=_validated, over="row", tea=self.tea, returns=self.tea).plan(table)
         names = fields_of(self.tea)
         if others := [repr(title(name)) for name in table.schema if name not in names]:
             table.engine.note(f"{self.tea.__name__} leaves out the columns {', '.join(others)}")
@@ -44,7 +44,7 @@ def _validated(row: Any) -> Any:
     return row
 
 
-class Function(Step):
+class FunctionStep(Step):
     op = "steep"
 
     function: Callable[..., Any]
@@ -69,7 +69,7 @@ class Function(Step):
         return self.source_tea if is_same else None
 
 
-class SkimByFunction(Function):
+class SkimByFunction(FunctionStep):
     op = "skim"
 
     keeps: bool
@@ -97,7 +97,7 @@ class SkimWhere(Step):
 
 class Write(Step):
     op = "pour"
-    finds_faults = False
+    can_reject = False
 
     destination: InstanceOf[Destination]
 

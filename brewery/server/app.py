@@ -28,7 +28,7 @@ from brewery.server.schedule import Scheduler
 from brewery.server.schemas import Error
 from brewery.server.services import Services
 from brewery.server.workspace import Workspace
-from brewery.workflow.history.database import Database, reporting
+from brewery.workflow.history.database import HistoryDatabase, reporting
 from brewery.workflow.jobs import explain
 
 MAX_BODY_BYTES = 1 << 20
@@ -57,7 +57,7 @@ def open_server(
     """Schedules fire within the block, and leaving it cancels the runs. The caller runs the server on a socket."""
     with reporting(workspace.root):
         # While one connection stays open, the others need not each set up and fold away the write-ahead log.
-        database = Database(workspace.root)
+        database = HistoryDatabase(workspace.root)
     with closing(database), closing(Launcher(workspace, executor, settings)) as launcher:
         app = _make_app(Services(workspace, launcher, Previews(workspace, executor, settings), clock))
         config = uvicorn.Config(

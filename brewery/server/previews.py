@@ -15,7 +15,7 @@ from brewery.errors import OutsideError
 from brewery.manifest import LoadOptions, load_job
 from brewery.ops.rows.peek import SHOWN_CHARACTERS
 from brewery.server.refusals import Busy, NotFound
-from brewery.server.schemas import Column, Snapshot
+from brewery.server.schemas import ColumnView, SnapshotView
 from brewery.server.workspace import Workspace
 from brewery.workflow.history.recorder import secret_params
 
@@ -31,7 +31,7 @@ class Previews:
         self._settings = settings
         self._slots = threading.Semaphore(MAX_AT_ONCE)
 
-    def of(self, folder: Path, options: LoadOptions) -> list[Snapshot]:
+    def of(self, folder: Path, options: LoadOptions) -> list[SnapshotView]:
         if not self._workspace.holds(folder):
             raise NotFound("the job lies outside the workspace", hint="Use `brewery preview`.")
         if not self._slots.acquire(blocking=False):
@@ -41,7 +41,7 @@ class Previews:
         finally:
             self._slots.release()
 
-    def _run(self, folder: Path, options: LoadOptions) -> list[Snapshot]:
+    def _run(self, folder: Path, options: LoadOptions) -> list[SnapshotView]:
         deadline = monotonic() + TIMEOUT_S
 
         def watch(_progress: Progress) -> None:
@@ -49,16 +49,16 @@ class Previews:
                 raise OutsideError(f"the preview took more than {TIMEOUT_S} s", hint="Use `brewery preview`.")
 
         # The data may hold a secret that some other step wrote there.
-        secrets = {secret for each in self._workspace.survey() for secret in each.secrets}
+        secrets = {secret for each in self._workspace.infer_schema() for secret in each.secrets}
         secrets.update(secret_params(options.params))
         with masking_errors(secrets):
             job = load_job(folder, options)
             secrets.update(job.secrets, secret_params(job.params))
             snapshots = preview_job(job, self._executor, self._settings, ROWS, watch)
         return [
-            Snapshot(
+            SnapshotView(
                 label=snapshot.label,
-                columns=[Column(name=mask(name, secrets), type=kind) for name, kind in snapshot.columns],
+                columns=[ColumnView(name=mask(name, secrets), type=kind) for name, kind in snapshot.columns],
                 rows=[[value and _masked_cell(value, secrets) for value in row] for row in snapshot.rows],
             )
             for snapshot in snapshots

@@ -47,7 +47,7 @@ class Scheduler:
         """Start what fell due since the last tick: once, however many of its times have passed."""
         since, self._last_tick = self._last_tick, now
         try:
-            workflows = self._workspace.survey(afresh=True)
+            workflows = self._workspace.infer_schema(afresh=True)
         except (BreweryError, OSError) as error:
             _log.error("The workflows could not be listed: %s", error)
             return

@@ -44,7 +44,7 @@ class Accepted(BaseModel):
     id: int = Field(description="The run's number.")
 
 
-class Run(BaseModel):
+class RunView(BaseModel):
     id: int
     kind: Literal["job", "workflow"]
     name: str
@@ -64,16 +64,16 @@ class Run(BaseModel):
     bytes_written: int
 
 
-class RunDetail(Run):
+class RunDetail(RunView):
     resumed_by: int | None
     can_resume: bool
 
 
-class GridColumn(Run):
+class GridColumn(RunView):
     steps: dict[str, State] = Field(description="By step name.")
 
 
-class Step(BaseModel):
+class StepView(BaseModel):
     key: str
     name: str
     kind: str
@@ -88,21 +88,21 @@ class Step(BaseModel):
     instances: dict[State, int] | None = Field(description="For a mapped step, how many are in each state.")
 
 
-class StepDetail(Step):
+class StepDetail(StepView):
     job: str | None
     error: str | None = Field(description="Failed checks are listed here.")
     result: Values
     rejects: list[Values] = Field(description="The first rejected rows.")
 
 
-class LogLine(BaseModel):
+class LogLineView(BaseModel):
     id: int
     attempt: int
     at: float
     text: str
 
 
-class Parameter(BaseModel):
+class ParameterView(BaseModel):
     name: str
     type: str
     description: str | None
@@ -111,38 +111,38 @@ class Parameter(BaseModel):
     default: Annotated[Any, BeforeValidator(_encodable)]
 
 
-class Trigger(BaseModel):
+class TriggerView(BaseModel):
     type: Literal["manual", "schedule", "webhook"] = "manual"
     cron: str | None = None
     timezone: str | None = None
     has_secret: bool = False
 
 
-class Workflow(BaseModel):
+class WorkflowView(BaseModel):
     name: str = Field(description="Its file's name, without the extension.")
     title: str
     description: str | None
     path: str
     problem: str | None = Field(description="What is wrong in its manifests.")
-    trigger: Trigger
+    trigger: TriggerView
     next_run_at: float | None
     steps: list[str]
-    parameters: list[Parameter]
+    parameters: list[ParameterView]
     environments: list[str]
-    runs: list[Run] = Field(description="The latest, newest first.")
+    runs: list[RunView] = Field(description="The latest, newest first.")
 
 
-class Job(BaseModel):
+class JobView(BaseModel):
     path: str
     name: str
 
 
-class Column(BaseModel):
+class ColumnView(BaseModel):
     name: str
     type: str
 
 
-class Snapshot(BaseModel):
+class SnapshotView(BaseModel):
     label: str
-    columns: list[Column]
+    columns: list[ColumnView]
     rows: list[list[str | None]]

@@ -10,7 +10,7 @@ from fastapi import Depends, Request
 
 from brewery.server.launcher import Launcher
 from brewery.server.previews import Previews
-from brewery.server.schemas import Run
+from brewery.server.schemas import RunView
 from brewery.server.workspace import Workspace
 from brewery.workflow.history.records import RunRecord
 
@@ -22,10 +22,10 @@ class Services:
     previews: Previews
     clock: Callable[[], float]
 
-    def shown(self, records: Iterable[RunRecord], names: dict[str, str] | None = None) -> list[Run]:
+    def shown(self, records: Iterable[RunRecord], names: dict[str, str] | None = None) -> list[RunView]:
         """`names` are those of the workflows by path, if the caller has them."""
         names = names or self.workspace.names_by_path()
-        runs = [Run(**record._asdict(), workflow=names.get(record.path)) for record in records]
+        runs = [RunView(**record._asdict(), workflow=names.get(record.path)) for record in records]
         for run in runs:
             if run.state == "running" and run.id in self.launcher.queued:
                 run.state = "queued"

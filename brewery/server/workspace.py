@@ -17,7 +17,7 @@ from brewery.manifest.project import find_project, find_yaml, settings_folders
 from brewery.manifest.scope import Scope
 from brewery.manifest.validation import REPORTED
 from brewery.server.refusals import NotFound
-from brewery.server.schemas import Parameter
+from brewery.server.schemas import ParameterView
 from brewery.workflow.history.reader import History
 from brewery.workflow.history.recorder import masked, secret_params
 from brewery.workflow.history.records import history_root
@@ -38,7 +38,7 @@ class Description:
     description: str | None = None
     trigger: Trigger | None = None
     steps: Sequence[str] = ()
-    parameters: Sequence[Parameter] = ()
+    parameters: Sequence[ParameterView] = ()
     environments: Sequence[str] = ()
     problem: str | None = None
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
@@ -83,7 +83,7 @@ class Workspace:
             return read_trigger(file, self.options)
         return None
 
-    def survey(self, *, afresh: bool = False) -> list[Description]:
+    def infer_schema(self, *, afresh: bool = False) -> list[Description]:
         """Checking every job of every workflow is too slow for a page, so a sound, unchanged file is taken as known."""
         found = []
         for name, file in self.files().items():
@@ -119,7 +119,7 @@ class Workspace:
             found.secrets |= workflow.secrets
         finally:
             found.parameters = [
-                Parameter(
+                ParameterView(
                     name=name,
                     type=each.type,
                     description=each.description,

@@ -42,7 +42,7 @@ class Aggregate(Step):
         "      most: {func: max, col: kegs}",
         "style,kegs,most\nale,2,2\npils,11,7\n",
     )
-    finds_faults = False
+    can_reject = False
 
     by: Names = Field([], description="The key columns. With none, the whole input is one group.")
     agg: ByName[Annotated[Summary, BeforeValidator(_as_summary, json_schema_input_type=FuncName | Summary)]] = Field(

@@ -38,7 +38,7 @@ class Step(Model):
     example: ClassVar[Example]
     is_numbered: ClassVar[bool] = True
     """False for one that the user did not write, so that the others keep their numbers in messages."""
-    finds_faults: ClassVar[bool] = True
+    can_reject: ClassVar[bool] = True
     """Whether it can find a row bad. If no later step can, a sort need not carry each row's file and line."""
 
     @abstractmethod

@@ -14,14 +14,14 @@ from brewery.steps.base import Example, Step
 TypeName = Literal["int", "float", "str", "bool", "date", "datetime"]
 
 
-class Target(Model):
+class CastTarget(Model):
     type: Annotated[TypeName, BeforeValidator(lambda name: name.lower() if isinstance(name, str) else name)]
     format: str | None = Field(None, description="How dates are written, as for `strptime`: `%d/%m/%Y`.")
     utc: bool = Field(False, description="Move datetimes that have a UTC offset to UTC.")
 
 
 def _as_target(value: Any) -> Any:
-    return value if isinstance(value, dict | Target) else {"type": value}
+    return value if isinstance(value, dict | CastTarget) else {"type": value}
 
 
 class Cast(Step):
@@ -43,9 +43,9 @@ class Cast(Step):
         "kegs,brewed\n7,2031-02-01\n",
     )
 
-    mapping: ByName[Annotated[Target, BeforeValidator(_as_target, json_schema_input_type=TypeName | Target)]] = Field(
-        description="Each column, and its type or `{type, format, utc}`."
-    )
+    mapping: ByName[
+        Annotated[CastTarget, BeforeValidator(_as_target, json_schema_input_type=TypeName | CastTarget)]
+    ] = Field(description="Each column, and its type or `{type, format, utc}`.")
 
     def plan(self, table: Table) -> Table:
         table = table.reading(self.mapping)

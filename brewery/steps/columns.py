@@ -17,7 +17,7 @@ class Select(Step):
 
     op = "select"
     example = Example("tank,litres,style\nT1,200,ale\n", "- select: {columns: [style, tank]}", "style,tank\nale,T1\n")
-    finds_faults = False
+    can_reject = False
 
     columns: SomeNames = Field(description="The columns to keep. A repeated name counts once.")
 
@@ -30,7 +30,7 @@ class Drop(Step):
 
     op = "drop"
     example = Example("tank,litres,style\nT1,200,ale\n", "- drop: {columns: [litres]}", "tank,style\nT1,ale\n")
-    finds_faults = False
+    can_reject = False
 
     columns: SomeNames = Field(description="The columns to remove.")
 
@@ -46,7 +46,7 @@ class Rename(Step):
 
     op = "rename"
     example = Example("tank,l\nT1,200\n", "- rename: {mapping: {l: litres}}", "tank,litres\nT1,200\n")
-    finds_faults = False
+    can_reject = False
 
     mapping: ByName[str] = Field(description="Each old name, and the new one.")
 

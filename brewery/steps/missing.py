@@ -7,7 +7,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from brewery.declarations.model import ByName, SomeNames, Value
-from brewery.ops.rows.text import DropMissing, Fill
+from brewery.ops.rows.text import DropMissing, FillMissing
 from brewery.plan.table import Table
 from brewery.schema import FLOAT, INT, STR, find_column, mix, own_text
 from brewery.schema.casts import fits
@@ -58,7 +58,7 @@ def _fill(table: Table, name: str, text: str) -> Table:
             text = spelled
         else:
             column = column._replace(sample=mix([column.sample, own_text(text)]))
-    return table.adding(Fill(name, text), {name: column})
+    return table.adding(FillMissing(name, text), {name: column})
 
 
 class DropNulls(Step):
@@ -66,7 +66,7 @@ class DropNulls(Step):
 
     op = "drop_nulls"
     example = Example("lot,kegs\nA,3\nB,\n", "- drop_nulls: {}", "lot,kegs\nA,3\n")
-    finds_faults = False
+    can_reject = False
 
     columns: SomeNames | None = Field(None, description="The columns to look at; by default, all.")
 

@@ -24,7 +24,7 @@ class Sort(Step):
         "- cast: {mapping: {kegs: int}}\n- sort: {by: kegs, ascending: false}",
         "lot,kegs\nC,10\nA,9\nB,\n",
     )
-    finds_faults = False
+    can_reject = False
 
     by: SomeNames = Field(description="The columns to sort by.")
     ascending: bool | list[bool] = Field(True, description="The direction: one for all columns, or one for each.")

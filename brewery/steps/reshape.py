@@ -12,7 +12,7 @@ from brewery.declarations.model import Names, SomeNames
 from brewery.errors import DataError, JobError, Place, shorten
 from brewery.ops.combine.reshape import MELTED, Flip, Melt, RequireOneValue, Spread
 from brewery.ops.order.sort import Order
-from brewery.ops.rows.columns import Constant
+from brewery.ops.rows.columns import AddConstant
 from brewery.ops.rows.text import BlankAsMissing
 from brewery.ops.shuffle.blocks import Block, StoredRows
 from brewery.ops.shuffle.routing import ByColumn
@@ -42,7 +42,7 @@ class Pivot(Step):
         "- cast: {mapping: {kegs: int}}\n- pivot: {index: site, column: month, values: kegs, aggfunc: sum}",
         "site,feb,mar\nN,,3\nS,7,1\n",
     )
-    finds_faults = False
+    can_reject = False
 
     index: SomeNames = Field(description="The columns that identify a row of the result.")
     column: str = Field(description="The column whose values become headings.")
@@ -120,7 +120,9 @@ class Unpivot(Step):
         first, again = exchange.twice(table)
         for copy, name in copies.items():
             part = (again if legs else first).project({**{key: key for key in self.id_vars}, self.value_name: copy})
-            legs += part.adding(Constant(self.var_name, STR, title(name)), {self.var_name: _NAMES}).select(schema).legs
+            legs += (
+                part.adding(AddConstant(self.var_name, STR, title(name)), {self.var_name: _NAMES}).select(schema).legs
+            )
         return replace(table, schema=schema, legs=tuple(legs))
 
 

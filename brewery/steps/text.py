@@ -23,7 +23,7 @@ class Trim(Step):
 
     op = "trim"
     example = Example("beer,note\n Night Owl , keep \n", "- trim: {columns: beer}", "beer,note\nNight Owl, keep \n")
-    finds_faults = False
+    can_reject = False
 
     columns: SomeNames | None = Field(None, description="By default, all text columns. A listed one becomes text.")
 
@@ -39,7 +39,7 @@ class Clean(Step):
 
     op = "clean"
     example = Example("beer\n night   owl \n", "- clean: {case: upper}", "beer\nNIGHT OWL\n")
-    finds_faults = False
+    can_reject = False
 
     columns: SomeNames | None = Field(None, description="By default, all text columns. Others pass unchanged.")
     case: Literal["none", "lower", "upper"] = Field("none", description="The letter case to set.")
@@ -57,7 +57,7 @@ class TextToRows(Step):
         "- text_to_rows: {column: hops, sep: ;, index_column: place}",
         "beer,hops,place\nOwl,Saaz,1\nOwl,Citra,2\nFox,,\n",
     )
-    finds_faults = False
+    can_reject = False
 
     column: str = Field(description="The column to split.")
     sep: str = Field(",", min_length=1, description="What stands between the pieces.")

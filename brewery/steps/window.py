@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from brewery.declarations.model import ByName, Model, Names, Value
 from brewery.errors import JobError, shorten
-from brewery.ops.order.window import RANKS, RUNNING, SHIFTS, Function
+from brewery.ops.order.window import RANKS, RUNNING, SHIFTS, WindowFunction
 from brewery.plan.table import Table
 from brewery.plan.windows import window
 from brewery.schema import INT
@@ -82,10 +82,10 @@ class Window(Step):
         return window(table, list(dict.fromkeys(self.partition_by)), order, functions)
 
 
-def _function(name: str, column: WindowColumn, table: Table) -> Function:
+def _function(name: str, column: WindowColumn, table: Table) -> WindowFunction:
     if column.col is None:
-        return Function(name, "size" if column.func == "count" else column.func, None, INT)
+        return WindowFunction(name, "size" if column.func == "count" else column.func, None, INT)
     type = table.schema[column.col].type
     if column.default and not fits(column.default, type):
         raise JobError(f"the default {shorten(column.default)} does not fit column {column.col!r}, which is {type}")
-    return Function(name, column.func, column.col, type, column.offset, column.default or None)
+    return WindowFunction(name, column.func, column.col, type, column.offset, column.default or None)

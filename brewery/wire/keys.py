@@ -17,7 +17,7 @@ _VERSION = 1
 _MAX_BYTES = 4096
 
 
-class Pair(NamedTuple):
+class KeyPair(NamedTuple):
     """A CURVE key pair, in Z85."""
 
     public: bytes
@@ -28,8 +28,8 @@ class Pair(NamedTuple):
 
 
 class Keys(NamedTuple):
-    coordinator: Pair
-    brewer: Pair
+    coordinator: KeyPair
+    brewer: KeyPair
 
 
 def create_key_file(path: str | os.PathLike[str]) -> None:
@@ -64,6 +64,6 @@ def read_key_file(path: str | os.PathLike[str]) -> Keys:
     return keys
 
 
-def _pair(text: str) -> Pair:
+def _pair(text: str) -> KeyPair:
     secret = bytes(text, "ascii")
-    return Pair(zmq.curve_public(secret), secret)
+    return KeyPair(zmq.curve_public(secret), secret)

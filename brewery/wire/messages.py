@@ -9,12 +9,12 @@ brewer trusts its coordinator. Nothing that a brewer sends is ever unpickled by 
                                            ←   {program: id, path}, program     once, before its first task
                                            ←   {task: id, of: id, slot, proof}, task
       {done: id, result, sizes}, outputs   →                                    outputs may be in the slot instead
-      or {blind: id}                       →                                    it cannot see the task's files
+      or {unseen: id}                       →                                    it cannot see the task's files
                                            ←   {task: id, of: id, slot}, grant  if it kept its result; answered alike
                                            ←   {forget: id}
                                            ←   {ping}                           needs no answer
 
-`path`, `slot` and `sizes` are for brewers on the coordinator's host. The welcome, the refusal, `proof`, `blind` and
+`path`, `slot` and `sizes` are for brewers on the coordinator's host. The welcome, the refusal, `proof`, `unseen` and
 `ping` are for the others.
 """
 
@@ -30,8 +30,8 @@ import msgpack
 from brewery import errors
 from brewery.errors import BreweryError, Place
 from brewery.ops.base import Op
-from brewery.ops.work import Failure, Fault, Output, Tally
-from brewery.piece import Piece, Reach
+from brewery.ops.work import BadRow, Emitted, Tally, Violation
+from brewery.piece import Piece, ScanResult
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -45,7 +45,7 @@ class Instruction(NamedTuple):
     """The step that it serves, for messages and timings."""
 
 
-class Outlet(NamedTuple):
+class SharedOutput(NamedTuple):
     """The output file, for brewers to write to. Its name is random, so only one that shares the folder can open it."""
 
     channel: int
@@ -58,7 +58,7 @@ class Program(NamedTuple):
 
     instructions: Sequence[Instruction]
     keeps_rejects: bool = False
-    outlet: Outlet | None = None
+    shared_output: SharedOutput | None = None
 
 
 class Task(NamedTuple):
@@ -81,12 +81,12 @@ class Grant(NamedTuple):
 
 @dataclass
 class Result:
-    reach: Reach = field(default_factory=Reach)
+    scan: ScanResult = field(default_factory=ScanResult)
     counts: Mapping[str, int] = field(default_factory=dict)
     seconds: Mapping[str, float] = field(default_factory=dict)
-    faults: Sequence[Fault] = ()
-    failures: Sequence[Failure] = ()
-    outputs: Sequence[Output] = ()
+    bad_rows: Sequence[BadRow] = ()
+    violations: Sequence[Violation] = ()
+    outputs: Sequence[Emitted] = ()
     """Their data may lie in shared memory, which is used again once this result is dropped."""
     error: Exception | None = None
     """Like all else here, it counts only once the piece's guess is proved."""
@@ -127,11 +127,11 @@ def pack_result(result: Result) -> list[Any]:
         error = str(error)
     outputs = [(output.channel, output.rows, output.detail, output.placed_bytes) for output in result.outputs]
     return [
-        result.reach,
+        result.scan,
         result.counts,
         result.seconds,
-        result.faults,
-        result.failures,
+        result.bad_rows,
+        result.violations,
         outputs,
         error,
         result.kept_bytes,
@@ -140,19 +140,19 @@ def pack_result(result: Result) -> list[Any]:
 
 
 def unpack_result(packed: Sequence[Any], data: Sequence[memoryview]) -> Result:
-    reach, counts, seconds, faults, failures, outputs, error, kept_bytes, tallies = packed
+    scan, counts, seconds, bad_rows, violations, outputs, error, kept_bytes, tallies = packed
     if isinstance(error, str):
         error = BrewerBug(error)
     elif error is not None:
         kind, message, place, hint = error
         error = _ERRORS[kind](message, Place(*place), hint)
     return Result(
-        Reach(*reach),
+        ScanResult(*scan),
         counts,
         seconds,
-        list(map(Fault._make, faults)),
-        list(map(Failure._make, failures)),
-        [Output(channel, view, *rest) for (channel, *rest), view in zip(outputs, data, strict=True)],
+        list(map(BadRow._make, bad_rows)),
+        list(map(Violation._make, violations)),
+        [Emitted(channel, view, *rest) for (channel, *rest), view in zip(outputs, data, strict=True)],
         error,
         kept_bytes,
         list(map(Tally._make, tallies)),
@@ -161,18 +161,18 @@ def unpack_result(packed: Sequence[Any], data: Sequence[memoryview]) -> Result:
 
 def is_well_formed(result: Result, program: Program) -> bool:
     """Whether a result from another host has the types and ranges that the coordinator relies on."""
-    reach, error, outlet = result.reach, result.error, program.outlet
+    scan, error, shared_output = result.scan, result.error, program.shared_output
     numbers = [
-        *(*reach.lines, reach.begin, reach.end, result.kept_bytes, *result.counts.values()),
-        *(fault.origin for fault in result.faults),
-        *(number for failure in result.failures for number in (failure.rows, *failure.first_origins)),
+        *(*scan.lines, scan.begin, scan.end, result.kept_bytes, *result.counts.values()),
+        *(bad_row.origin for bad_row in result.bad_rows),
+        *(number for violation in result.violations for number in (violation.rows, *violation.first_origins)),
         *(number for tally in result.tallies for number in (tally.channel, tally.rows, tally.origin or 0)),
         *(number for output in result.outputs for number in (output.channel, output.rows, output.placed_bytes)),
     ]
     texts = [
         *(*result.counts, *result.seconds),
-        *(text for fault in result.faults for text in fault[1:6]),
-        *(text for failure in result.failures for text in (failure.step, failure.rule)),
+        *(text for bad_row in result.bad_rows for text in bad_row[1:6]),
+        *(text for violation in result.violations for text in (violation.step, violation.rule)),
         *(text for tally in result.tallies for text in (tally.kind, tally.example)),
         *((error.message, error.hint) if isinstance(error, BreweryError) else ()),
     ]
@@ -182,8 +182,12 @@ def is_well_formed(result: Result, program: Program) -> bool:
         and all(isinstance(seconds, float) for seconds in result.seconds.values())
         and all(output.channel < len(program.instructions) for output in result.outputs)
         and all(tally.channel < len(program.instructions) for tally in result.tallies)
-        and all(outlet and outlet.channel == output.channel for output in result.outputs if output.placed_bytes)
-        and (outlet is not None or not result.kept_bytes)
+        and all(
+            shared_output and shared_output.channel == output.channel
+            for output in result.outputs
+            if output.placed_bytes
+        )
+        and (shared_output is not None or not result.kept_bytes)
     )
 
 

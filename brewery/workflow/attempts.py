@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from brewery.coordinator.run.report import Settings, Watcher
 from brewery.errors import BreweryError, JobError
 from brewery.manifest import load_job
-from brewery.manifest.document import Node
+from brewery.manifest.document import YamlNode
 from brewery.manifest.scope import credentials_in
 from brewery.manifest.validation import validated
 from brewery.plan.job import Job
@@ -22,7 +22,7 @@ from brewery.workflow.history.records import TOP, StepRecord
 from brewery.workflow.inputs import Inputs
 from brewery.workflow.jobs import Cancelled, PartlyDone, explain, run_as_step, state_after
 from brewery.workflow.logs import Log
-from brewery.workflow.model import Step, Workflow
+from brewery.workflow.model import Workflow, WorkflowStep
 
 if TYPE_CHECKING:
     from brewery.coordinator.cluster.executor import Executor
@@ -49,7 +49,7 @@ class Attempts:
         self._working_dir = working_dir
         self._owners = {output: step.key for step in reused for output in step.result.get("replaced", ())}
 
-    def perform(self, step: Step, record: StepRecord, inputs: Inputs, log: Log) -> StepRecord:
+    def perform(self, step: WorkflowStep, record: StepRecord, inputs: Inputs, log: Log) -> StepRecord:
         while True:
             record = record._replace(attempts=record.attempts + 1)
             log.attempt = record.attempts
@@ -79,7 +79,7 @@ class Attempts:
             log.write("".join(traceback.format_exception(error)) + "This is a bug in Brewery. Please report it.")
         return record._replace(state=state_after(error), error=explain(error))
 
-    def fill(self, node: Node, inputs: Inputs, *, for_condition: bool = False) -> Node:
+    def fill(self, node: YamlNode, inputs: Inputs, *, for_condition: bool = False) -> YamlNode:
         """Fill in placeholders, and hide the secrets that come to light."""
         try:
             filled = inputs.fill(node, for_condition=for_condition)
@@ -88,7 +88,7 @@ class Attempts:
         self._recorder.hide(credentials_in(filled))
         return filled
 
-    def _action(self, body: Node, record: StepRecord, inputs: Inputs, log: Log) -> StepRecord:
+    def _action(self, body: YamlNode, record: StepRecord, inputs: Inputs, log: Log) -> StepRecord:
         from brewery.workflow.actions.base import Context
 
         action = validated(ACTIONS[record.kind], body, record.kind)
@@ -108,7 +108,7 @@ class Attempts:
         )
         return record._replace(result=action.run(context))
 
-    def _job(self, step: Step, folder: Path, record: StepRecord, log: Log) -> StepRecord:
+    def _job(self, step: WorkflowStep, folder: Path, record: StepRecord, log: Log) -> StepRecord:
         job = load_job(folder, replace(self._workflow.options, params=record.params))
         self._recorder.hide([*job.secrets, *secret_params(job.params)])
         job = replace(job, secrets=self._recorder.secrets)  # A parameter may carry one from another step.
@@ -124,7 +124,7 @@ class Attempts:
             raise
         return done._replace(result={**done.result, "replaced": replaced}) if replaced else done
 
-    def _claim_outputs(self, step: Step, job: Job, key: str) -> list[str]:
+    def _claim_outputs(self, step: WorkflowStep, job: Job, key: str) -> list[str]:
         """Keep the items of a mapped step from overwriting each other. Returns a digest of each such output."""
         from hashlib import blake2b
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from brewery.errors import NOWHERE, JobError, did_you_mean
-from brewery.manifest.document import Node
+from brewery.manifest.document import YamlNode
 from brewery.manifest.loader import JobLoader
 from brewery.manifest.options import LoadOptions
 from brewery.manifest.problems import Problems
@@ -21,13 +21,13 @@ from brewery.manifest.scope import LookUp, Scope, credentials_in, substitute
 from brewery.manifest.validation import REPORTED, describe, validate
 from brewery.workflow.actions import ACTIONS, SETTERS
 from brewery.workflow.inputs import result_names, split_reference
-from brewery.workflow.model import ForEach, Step
+from brewery.workflow.model import ForEach, WorkflowStep
 
 
 class _Known(NamedTuple):
     """What a step can count on."""
 
-    steps: Mapping[str, Step] = {}
+    steps: Mapping[str, WorkflowStep] = {}
     params: Collection[str] = ()
     """Those set at run time."""
     out_of_reach: Mapping[str, str] = {}
@@ -35,7 +35,7 @@ class _Known(NamedTuple):
     may_be_skipped: bool = False
 
 
-def job_folder(node: Node, workflow_folder: Path) -> Path:
+def job_folder(node: YamlNode, workflow_folder: Path) -> Path:
     if not node.text or "\0" in node.text:
         raise JobError(f"job must be the name of a folder, not {describe(node)}", node.place)
     folder = workflow_folder / os.path.expanduser(node.text)
@@ -53,7 +53,7 @@ class Checks:
         self._options = options
         self._problems = problems
 
-    def check(self, steps: Sequence[Step], outer: _Known | None = None) -> None:
+    def check(self, steps: Sequence[WorkflowStep], outer: _Known | None = None) -> None:
         outer = outer or _Known()
         by_name = {step.name: step for step in steps}
         setters = [(step, self._set_by(step)) for step in steps if step.kind in SETTERS]
@@ -70,11 +70,11 @@ class Checks:
                 known = _Known({**outer.steps, **before}, params, {**outer.out_of_reach, **beside}, may_be_skipped)
                 self._check_step(step, known)
 
-    def _set_by(self, step: Step) -> str:
+    def _set_by(self, step: WorkflowStep) -> str:
         name = step.body.get("name")
         return (name and self._scope.substitute(name, Problems()).text) or step.name
 
-    def _check_step(self, step: Step, known: _Known) -> None:
+    def _check_step(self, step: WorkflowStep, known: _Known) -> None:
         item = (step.for_each and (name := step.for_each.get("as")) and name.text) or "item"
         if step.when:
             self._check_when(step.when, known, item if step.for_each else None)
@@ -98,17 +98,17 @@ class Checks:
             elif body.value is not REPORTED:
                 self._check_job(job_folder(body, self._folder), known)
 
-    def _check_when(self, node: Node, known: _Known, item: str | None) -> None:
+    def _check_when(self, node: YamlNode, known: _Known, item: str | None) -> None:
         from brewery.workflow.conditions import parse_condition
 
         strict = self._looker(known._replace(may_be_skipped=True))
 
-        def look_up(kind: str, name: str) -> Node:
+        def look_up(kind: str, name: str) -> YamlNode:
             if kind == "param" and name.split(".")[0] == item and item not in known.params:
                 hint = "To choose among items, put the step in a group, and `when` on the step."
                 raise JobError(f"`when` is settled before for_each, so it cannot use {name!r}", hint=hint)
             strict(kind, name)
-            return Node(0, node.place, "0")
+            return YamlNode(0, node.place, "0")
 
         with self._problems.caught(node.place):
             if node.text is None:
@@ -124,13 +124,13 @@ class Checks:
         for name in sorted(scope.asked_params):
             self._check_reach(name, known)
 
-    def _fill(self, node: Node, known: _Known) -> Node:
+    def _fill(self, node: YamlNode, known: _Known) -> YamlNode:
         return substitute(node, self._looker(known), self._problems)
 
     def _looker(self, known: _Known) -> LookUp:
-        unknown = Node(REPORTED, NOWHERE)
+        unknown = YamlNode(REPORTED, NOWHERE)
 
-        def look_up(kind: str, name: str) -> Node:
+        def look_up(kind: str, name: str) -> YamlNode:
             if kind == "step":
                 _check_reference(name, known.steps)
                 return unknown
@@ -155,12 +155,12 @@ class Checks:
             raise JobError(message, hint=f"Add {setter!r} to depends_on.")
 
 
-def _is_known(node: Node) -> bool:
+def _is_known(node: YamlNode) -> bool:
     children = node.value.values() if isinstance(node.value, dict) else node.value
     return all(map(_is_known, children)) if isinstance(node.value, dict | list) else node.value is not REPORTED
 
 
-def _check_reference(reference: str, steps: Mapping[str, Step]) -> None:
+def _check_reference(reference: str, steps: Mapping[str, WorkflowStep]) -> None:
     name, path = split_reference(reference, steps)
     results = result_names(steps[name])
     if not path or path[0] not in results:

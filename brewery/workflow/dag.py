@@ -7,14 +7,14 @@ from graphlib import TopologicalSorter
 from typing import Literal
 
 from brewery.workflow.history.records import State
-from brewery.workflow.model import Step
+from brewery.workflow.model import WorkflowStep
 
 Verdict = Literal["skipped", "blocked"] | None
 """Why a step does not start, if it does not."""
 
 
 class Dag:
-    def __init__(self, steps: Sequence[Step]) -> None:
+    def __init__(self, steps: Sequence[WorkflowStep]) -> None:
         self._steps = {step.name: step for step in steps}
         self._passed_on: dict[str, Verdict] = {}
         self._sorter = TopologicalSorter({step.name: step.depends_on for step in steps})
@@ -24,7 +24,7 @@ class Dag:
     def is_done(self) -> bool:
         return not self._sorter.is_active()
 
-    def ready(self) -> list[tuple[Step, Verdict]]:
+    def ready(self) -> list[tuple[WorkflowStep, Verdict]]:
         """The steps whose last dependency has ended since the last call. Each must be reported as `ended`."""
         return [(self._steps[name], self._verdict(name)) for name in self._sorter.get_ready()]
 

@@ -8,20 +8,20 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from brewery.errors import NOWHERE, JobError, did_you_mean
-from brewery.manifest.document import Node, node_of
+from brewery.manifest.document import YamlNode, node_of
 from brewery.manifest.parameters import given_node, untyped
 from brewery.manifest.problems import Problems
 from brewery.manifest.scope import LookUp, Scope, part_of, substitute
 from brewery.workflow.actions import ACTIONS, SETTERS
 from brewery.workflow.history.records import StepRecord
-from brewery.workflow.model import Step
+from brewery.workflow.model import WorkflowStep
 
 JOB_COUNTS = ("rows_read", "rows_written", "rows_filtered", "rows_rejected", "rows_skipped", "bytes_written")
 _OF_EVERY_STEP = ("state", "error", "seconds")
 _FROM_OUTPUT = ("lines", "json")
 
 
-def result_names(step: Step) -> tuple[str, ...]:
+def result_names(step: WorkflowStep) -> tuple[str, ...]:
     names: tuple[str, ...] = JOB_COUNTS if step.kind == "job" else ()
     if step.for_each:
         names += "count", "results"
@@ -54,7 +54,7 @@ class Inputs(NamedTuple):
     def given(self, params: Mapping[str, Any]) -> Inputs:
         return self._replace(params={**self.params, **params})
 
-    def fill(self, node: Node, *, for_condition: bool = False) -> Node:
+    def fill(self, node: YamlNode, *, for_condition: bool = False) -> YamlNode:
         """In a condition, a parameter or a result that is missing is null."""
         problems = Problems()
         filled = substitute(node, self._looker(for_condition), problems)
@@ -62,7 +62,7 @@ class Inputs(NamedTuple):
         return filled
 
     def _looker(self, for_condition: bool) -> LookUp:
-        def look_up(kind: str, name: str) -> Node:
+        def look_up(kind: str, name: str) -> YamlNode:
             if kind == "step":
                 return self._result(name, for_condition)
             if for_condition and kind in ("env", "ENV"):
@@ -78,7 +78,7 @@ class Inputs(NamedTuple):
 
         return look_up
 
-    def _result(self, reference: str, for_condition: bool) -> Node:
+    def _result(self, reference: str, for_condition: bool) -> YamlNode:
         name, (field, *path) = split_reference(reference, self.steps)
         step = self.steps[name]
         stored = "output" if field in _FROM_OUTPUT else field

@@ -6,7 +6,7 @@ from brewery.manifest.json_schema import VERSION, Json, describe_models, file_sc
 from brewery.workflow.actions import ACTIONS
 from brewery.workflow.loader import KEYS_OF_TYPE
 from brewery.workflow.model import DeclaredStep, DeclaredWorkflow, ForEach
-from brewery.workflow.project import Stage
+from brewery.workflow.project import ProjectStage
 
 _EMPTY: Json = {"enum": [None, {}, []]}
 
@@ -39,8 +39,8 @@ def workflow_schema() -> Json:
 
 
 def thread_schema() -> Json:
-    refs, definitions = describe_models([Stage])
-    stages = {"type": "array", "minItems": 1, "items": refs[Stage]}
+    refs, definitions = describe_models([ProjectStage])
+    stages = {"type": "array", "minItems": 1, "items": refs[ProjectStage]}
     return file_schema("thread", {"thread": stages}, ["thread"], definitions)
 
 

@@ -9,7 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from brewery.errors import JobError, Place, did_you_mean, shorten
-from brewery.manifest.document import Node, read_document
+from brewery.manifest.document import YamlNode, read_document
 from brewery.manifest.options import DEFAULTS, LoadOptions
 from brewery.manifest.problems import Problems
 from brewery.manifest.project import shown_name
@@ -17,7 +17,7 @@ from brewery.manifest.scope import Scope
 from brewery.manifest.validation import REPORTED, describe, validate, validated
 from brewery.workflow.actions import ACTIONS
 from brewery.workflow.checks import Checks
-from brewery.workflow.model import DeclaredStep, DeclaredWorkflow, Step, Trigger, Workflow, WorkflowFile
+from brewery.workflow.model import DeclaredStep, DeclaredWorkflow, Trigger, Workflow, WorkflowFile, WorkflowStep
 
 MAX_STEPS = 1000
 """In one list."""
@@ -40,7 +40,7 @@ def load_workflow(file: Path, options: LoadOptions = DEFAULTS) -> Workflow:
     """Read a workflow and check its steps and jobs, or raise `JobErrors`."""
     file = file.parent.resolve() / file.name
     problems = Problems()
-    root = read_document(file, shown_name(file), problems) or Node({}, Place(shown_name(file)))
+    root = read_document(file, shown_name(file), problems) or YamlNode({}, Place(shown_name(file)))
     problems.raise_any()
     validated(WorkflowFile, root, "the file")
 
@@ -74,37 +74,37 @@ def read_trigger(file: Path, options: LoadOptions = DEFAULTS) -> Trigger | None:
     return None
 
 
-def refuse(feature: str, node: Node, problems: Problems, hint: str | None = None) -> None:
+def refuse(feature: str, node: YamlNode, problems: Problems, hint: str | None = None) -> None:
     problems.add(f"Brewery does not support Hydra's {feature}", node.place, hint)
 
 
-def _substitute_except(keys: Collection[str], node: Node, scope: Scope, problems: Problems) -> Node:
+def _substitute_except(keys: Collection[str], node: YamlNode, scope: Scope, problems: Problems) -> YamlNode:
     if not isinstance(node.value, dict):
         return node
     filled = {key: child if key in keys else scope.substitute(child, problems) for key, child in node.value.items()}
     return node._replace(value=filled)
 
 
-def _with_trigger(node: Node, scope: Scope, problems: Problems) -> Node:
+def _with_trigger(node: YamlNode, scope: Scope, problems: Problems) -> YamlNode:
     """Only the server needs a webhook's secret, so one that is not set here is left out."""
     node = _substitute_except(("steps", "trigger"), node, scope, problems)
     if (trigger := node.get("trigger")) is None:
         return node
     trigger = _substitute_except(("secret",), trigger, scope, problems)
     if secret := trigger.get("secret"):
-        alone = Node({"secret": secret}, secret.place)  # Under its key, messages do not quote it.
+        alone = YamlNode({"secret": secret}, secret.place)  # Under its key, messages do not quote it.
         secret = scope.substitute(alone, problems, provisional=True).value["secret"]
-        trigger = trigger.with_entry("secret", Node(None, secret.place) if secret.value is REPORTED else secret)
+        trigger = trigger.with_entry("secret", YamlNode(None, secret.place) if secret.value is REPORTED else secret)
     return node.with_entry("trigger", trigger)
 
 
-def _steps(node: Node | None, scope: Scope, problems: Problems) -> list[Step]:
+def _steps(node: YamlNode | None, scope: Scope, problems: Problems) -> list[WorkflowStep]:
     if node is None or not isinstance(node.value, list):
         return []
     if len(node.value) > MAX_STEPS:
         problems.add(f"there are more than {MAX_STEPS:,} steps", node.place, "Repeat a step with for_each.")
         return []
-    steps: dict[str, Step] = {}
+    steps: dict[str, WorkflowStep] = {}
     is_whole = True
     for child in node.value:
         if (step := _step(child, scope, problems)) is None:
@@ -124,7 +124,7 @@ def _steps(node: Node | None, scope: Scope, problems: Problems) -> list[Step]:
     return []
 
 
-def _step(node: Node, scope: Scope, problems: Problems) -> Step | None:
+def _step(node: YamlNode, scope: Scope, problems: Problems) -> WorkflowStep | None:
     if (kind := node.get("type")) and kind.text == "project":
         refuse("sub-projects (`type: project`)", kind, problems, "Call `brewery run PROJECT` from a bash action.")
         return None
@@ -151,7 +151,7 @@ def _step(node: Node, scope: Scope, problems: Problems) -> Step | None:
         problems.add(f"steps must be a list, not {describe(inner)}", inner.place)
     if len(problems.errors) > errors_before:
         return None
-    return Step(
+    return WorkflowStep(
         name=declared.name,
         kind=declared.action or declared.type,
         place=node.place,
@@ -159,14 +159,14 @@ def _step(node: Node, scope: Scope, problems: Problems) -> Step | None:
         on_failure=declared.on_failure,
         enabled=declared.enabled,
         retry=declared.retry,
-        body=given.get("job") or given.get("params") or Node({}, node.place),
+        body=given.get("job") or given.get("params") or YamlNode({}, node.place),
         when=given.get("when"),
         for_each=given.get("for_each"),
         steps=_steps(inner, scope, problems),
     )
 
 
-def _in_order(steps: Sequence[Step]) -> list[Step]:
+def _in_order(steps: Sequence[WorkflowStep]) -> list[WorkflowStep]:
     """Put each step after its dependencies, and tell it all that lies upstream."""
     positions = {step.name: position for position, step in enumerate(steps)}
     sorter = TopologicalSorter({step.name: step.depends_on for step in steps})
@@ -177,7 +177,7 @@ def _in_order(steps: Sequence[Step]) -> list[Step]:
         message = f"steps wait for each other in a cycle: {' → '.join(cycle)}"
         raise JobError(message, steps[positions[cycle[0]]].place) from None
 
-    ordered: dict[str, Step] = {}
+    ordered: dict[str, WorkflowStep] = {}
     ready: list[int] = []
     while sorter.is_active():
         for name in sorter.get_ready():

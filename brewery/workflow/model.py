@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from brewery.connectors.base import Folders
 from brewery.declarations.model import Model, Names
 from brewery.errors import Place
-from brewery.manifest.document import Node
+from brewery.manifest.document import YamlNode
 from brewery.manifest.options import LoadOptions
 from brewery.manifest.scope import Scope
 
@@ -138,7 +138,7 @@ class WorkflowFile(Model):
     workflow: Any
 
 
-class Step(NamedTuple):
+class WorkflowStep(NamedTuple):
     name: str
     kind: str
     """`job`, `group`, or the name of an action."""
@@ -147,11 +147,11 @@ class Step(NamedTuple):
     on_failure: OnFailure
     enabled: bool
     retry: Retry | None
-    body: Node
+    body: YamlNode
     """A job's folder, or an action's parameters."""
-    when: Node | None
-    for_each: Node | None
-    steps: Sequence[Step]
+    when: YamlNode | None
+    for_each: YamlNode | None
+    steps: Sequence[WorkflowStep]
     """Those of a group."""
     upstream: Sequence[str] = ()
     """All that it depends on, directly or not; each after its own dependencies."""
@@ -161,7 +161,7 @@ class Workflow(NamedTuple):
     name: str
     description: str | None
     trigger: Trigger | None
-    steps: Sequence[Step]
+    steps: Sequence[WorkflowStep]
     """Each after its dependencies, and otherwise in the file's order."""
     file: Path
     options: LoadOptions

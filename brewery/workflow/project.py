@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field
 
 from brewery.declarations.model import Model
 from brewery.errors import JobError, Place, did_you_mean
-from brewery.manifest.document import Node, read_document
+from brewery.manifest.document import YamlNode, read_document
 from brewery.manifest.problems import Problems
 from brewery.manifest.project import find_project, find_yaml, is_job, shown_name
 from brewery.manifest.validation import validate
@@ -33,7 +33,7 @@ def _as_entry(value: Any) -> Any:
     return {"name": value} if isinstance(value, str) else value
 
 
-class Stage(Model):
+class ProjectStage(Model):
     mode: Literal["sequential", "parallel"] = "sequential"
     delay_after: Seconds = 0
     workflows: list[Annotated[Entry, BeforeValidator(_as_entry, json_schema_input_type=Entry | str)]]
@@ -41,7 +41,7 @@ class Stage(Model):
 
 class _ThreadFile(Model):
     version: str | None = None
-    thread: Annotated[list[Stage], Field(min_length=1)]
+    thread: Annotated[list[ProjectStage], Field(min_length=1)]
     loops: Any = None
 
 
@@ -84,18 +84,18 @@ def job_folders(folder: Path, depth: int = 0) -> Iterator[Path]:
             yield from job_folders(folder / name, depth + 1)
 
 
-def read_stages(project: Path) -> list[Stage]:
+def read_stages(project: Path) -> list[ProjectStage]:
     """Without `thread.yaml`, every workflow runs, in name order."""
     files = workflow_files(project)
     if (thread := find_yaml(project / "workflows", "thread")) is None:
         if not files:
             raise JobError("the project has no workflow", Place(shown_name(project / "workflows")), "Add one there.")
-        return [Stage(workflows=[Entry(name=name) for name in files])]
+        return [ProjectStage(workflows=[Entry(name=name) for name in files])]
 
     problems = Problems()
     root = read_document(thread, shown_name(thread), problems)
     problems.raise_any()
-    root = root or Node({}, Place(shown_name(thread)))
+    root = root or YamlNode({}, Place(shown_name(thread)))
     for key, node in root.entries():
         if key in ("loops", "fallback") and node.value:
             refuse("loops" if key == "loops" else "fallbacks", node, problems)

@@ -23,7 +23,7 @@ from brewery.workflow.history.records import TOP, RunRecord, State, StepRecord
 from brewery.workflow.inputs import JOB_COUNTS, Inputs
 from brewery.workflow.jobs import explain, state_after
 from brewery.workflow.logs import Log
-from brewery.workflow.model import ForEach, Step, Workflow
+from brewery.workflow.model import ForEach, Workflow, WorkflowStep
 from brewery.workflow.threads import Threads
 
 if TYPE_CHECKING:
@@ -135,7 +135,7 @@ class WorkflowRun:
         stored = [recorder.as_stored(step) for step in steps]
         return Outcome(run, stored, str(recorder.problem) if recorder.problem else None)
 
-    def _run_list(self, steps: Sequence[Step], level: _Level, inputs: Inputs) -> list[StepRecord]:
+    def _run_list(self, steps: Sequence[WorkflowStep], level: _Level, inputs: Inputs) -> list[StepRecord]:
         records = {step.name: self._pending(step, level, position) for position, step in enumerate(steps)}
         dag = Dag(steps)
         with Threads[StepRecord](self.cancel) as threads:
@@ -149,7 +149,7 @@ class WorkflowRun:
                 dag.ended(record.name, record.state)
         return list(records.values())
 
-    def _pending(self, step: Step, level: _Level, position: int) -> StepRecord:
+    def _pending(self, step: WorkflowStep, level: _Level, position: int) -> StepRecord:
         name = step.name.replace("%", "%25").replace("/", "%2F")
         record = StepRecord(f"{level.key}/{name}".removeprefix("/"), step.name, step.kind, level.key, position)
         return self._announce(record._replace(depends_on=step.depends_on, is_mapped=step.for_each is not None))
@@ -164,7 +164,7 @@ class WorkflowRun:
         return record
 
     def _run_step(
-        self, step: Step, record: StepRecord, verdict: State | None, level: _Level, inputs: Inputs
+        self, step: WorkflowStep, record: StepRecord, verdict: State | None, level: _Level, inputs: Inputs
     ) -> StepRecord:
         """Run a step or one of its instances, unless there is a verdict against that."""
         log = Log(self._recorder, record.key)
@@ -187,7 +187,7 @@ class WorkflowRun:
                 self._listener(self._recorder.masked(level.title_of(record)), stored, log)
         return record
 
-    def _verdict(self, step: Step, inputs: Inputs) -> State | None:
+    def _verdict(self, step: WorkflowStep, inputs: Inputs) -> State | None:
         if not step.enabled:
             return "disabled"
         if step.when is None:
@@ -200,7 +200,7 @@ class WorkflowRun:
             return None if holds(filled.template or filled.as_text()) else "skipped"
         raise problems.errors[0]
 
-    def _perform(self, step: Step, record: StepRecord, level: _Level, inputs: Inputs, log: Log) -> StepRecord:
+    def _perform(self, step: WorkflowStep, record: StepRecord, level: _Level, inputs: Inputs, log: Log) -> StepRecord:
         if not record.is_mapped and step.kind != "group":
             return self._attempts.perform(step, record, inputs, log)
         self._recorder.save(record)
@@ -218,7 +218,7 @@ class WorkflowRun:
         state = overall(part.state for part in parts)
         return record._replace(state=state, error=_first_error(parts), result=result, withheld=withheld)
 
-    def _run_instances(self, step: Step, mapped: StepRecord, level: _Level, inputs: Inputs) -> list[StepRecord]:
+    def _run_instances(self, step: WorkflowStep, mapped: StepRecord, level: _Level, inputs: Inputs) -> list[StepRecord]:
         from brewery.workflow.items import list_items
 
         assert step.for_each

@@ -15,14 +15,14 @@ from brewery.manifest.problems import Problems
 from brewery.workflow.history.reader import History
 from brewery.workflow.loader import load_workflow
 from brewery.workflow.model import Workflow
-from brewery.workflow.project import Entry, Stage, read_stages, workflow_files
+from brewery.workflow.project import Entry, ProjectStage, read_stages, workflow_files
 from brewery.workflow.resume import Earlier, find_earlier, last_run, same_options
 from brewery.workflow.runner import Outcome, WorkflowRun
 from brewery.workflow.threads import Threads
 
 
 class Project(NamedTuple):
-    stages: Sequence[Stage]
+    stages: Sequence[ProjectStage]
     """With only the entries that will run."""
     workflows: dict[str, tuple[Workflow, Earlier | None]]
     batch: str
@@ -34,7 +34,9 @@ def load_project(folder: Path, options: LoadOptions, only: Collection[str] = (),
     for name in only:
         if name not in files:
             raise JobError(f"there is no workflow {name!r}", hint=did_you_mean(name, files))
-    stages = [Stage(workflows=[Entry(name=name) for name in dict.fromkeys(only)])] if only else read_stages(folder)
+    stages = (
+        [ProjectStage(workflows=[Entry(name=name) for name in dict.fromkeys(only)])] if only else read_stages(folder)
+    )
     stages = [stage.model_copy(update={"workflows": [e for e in stage.workflows if e.active]}) for stage in stages]
 
     history, batch = History(folder), os.urandom(8).hex()

@@ -37,7 +37,7 @@ class Act(Piece):
         return True
 
 
-def _kill_nursery():
+def _kill_fork_server():
     os.kill(os.getppid(), signal.SIGKILL)
     time.sleep(60)
 
@@ -47,7 +47,7 @@ DEEDS = {
     "exit": lambda: os._exit(7),
     "freeze": lambda: os.kill(os.getpid(), signal.SIGSTOP),
     "hang": lambda: time.sleep(60),
-    "kill the nursery": _kill_nursery,
+    "kill the fork server": _kill_fork_server,
     "hold the lock": lambda: ctypes.PyDLL(None).sleep(3),
 }
 

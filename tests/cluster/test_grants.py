@@ -10,7 +10,7 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from brewery.brewer.direct_writes import BLOCK_BYTES, Kept
+from brewery.brewer.direct_writes import BLOCK_BYTES, HeldResults
 from brewery.connectors.files.outputs import Output
 from brewery.coordinator.cluster.choice import open_executor
 from brewery.coordinator.run import stages
@@ -21,7 +21,7 @@ from brewery.coordinator.state import checkpoints
 from brewery.errors import DataError, OutsideError
 from brewery.manifest import load_job
 from brewery.ops import work
-from brewery.wire.messages import Grant, Outlet, Result, Task
+from brewery.wire.messages import Grant, Result, SharedOutput, Task
 from tests.cluster.hosts import ROW_WISE, SHUFFLING, UNSEEN, brewers, rows, until
 from tests.cluster.mischief import Act
 from tests.cluster.test_resume import counts, files, to
@@ -152,7 +152,7 @@ def test_a_result_that_no_longer_fits_its_place_fails_the_run():
         (future := Future()).set_result(result)
         return future
 
-    first = Result(kept_bytes=3, claim=lambda _: answer(Result(outputs=[work.Output(0, b"ab", 1)])))
+    first = Result(kept_bytes=3, claim=lambda _: answer(Result(outputs=[work.Emitted(0, b"ab", 1)])))
     tasks = (Task(Act(number=number), number) for number in range(3))
     with pytest.raises(OutsideError, match="gave other bytes the second time"):
         next(Grants(0, lambda: 0).in_order(tasks, lambda _: answer(first), lambda: 2, lambda: None))
@@ -162,8 +162,10 @@ def test_a_result_that_no_longer_fits_its_place_fails_the_run():
 def kept(tmp_path):
     """A brewer that has kept a result, the result, and the file."""
     (path := tmp_path / "file").touch()
-    result = Result(outputs=[work.Output(0, os.urandom(size), 1) for size in (5 * BLOCK_BYTES + 7, 9, 2 * BLOCK_BYTES)])
-    brewer = Kept(Outlet(0, str(path), path.stat().st_ino), is_remote=True)
+    result = Result(
+        outputs=[work.Emitted(0, os.urandom(size), 1) for size in (5 * BLOCK_BYTES + 7, 9, 2 * BLOCK_BYTES)]
+    )
+    brewer = HeldResults(SharedOutput(0, str(path), path.stat().st_ino), is_remote=True)
     assert brewer.offer(1, Task(Act(number=0), keep_from=0), replace(result)).kept_bytes == result.bytes_for(0)
     return brewer, result, path
 

@@ -12,7 +12,7 @@ import psutil
 import pytest
 import zmq
 
-from brewery.brewer.remote import _Connection
+from brewery.brewer.remote import _CoordinatorConnection
 from brewery.coordinator.cluster.choice import open_executor
 from brewery.coordinator.cluster.cluster import Cluster
 from brewery.coordinator.cluster.dispatcher import Dispatcher
@@ -185,7 +185,7 @@ def test_a_tunnel_may_hang_up_all_through_a_long_task(key):
         tunnel.settimeout(10)
         dealer = context.socket(zmq.DEALER)
         dealer.reconnect_ivl = 1
-        connection = _Connection(dealer, tcp.Address(*tunnel.getsockname()), read_key_file(key))
+        connection = _CoordinatorConnection(dealer, tcp.Address(*tunnel.getsockname()), read_key_file(key))
         for _ in range(1100):  # Each makes two events, and by default 2,000 may wait.
             tunnel.accept()[0].close()
     assert not connection.is_secured()

@@ -20,7 +20,7 @@ from tests.cluster.hosts import COMMAND, ENVIRONMENT, ROW_WISE, rows, running, u
 from tests.cluster.mischief import Act, perform
 
 
-@pytest.mark.parametrize("deed", ["die", "exit", "freeze", "hang", "kill the nursery"])
+@pytest.mark.parametrize("deed", ["die", "exit", "freeze", "hang", "kill the fork server"])
 def test_a_lost_brewers_tasks_go_to_another(deed, tmp_path):
     with closing(Cluster(2, dispatcher=Dispatcher(min_lease_s=1))) as cluster:
         perform(cluster, deed, once=tmp_path / "done")
@@ -71,7 +71,7 @@ def test_brewers_follow_the_import_path(cluster, tmp_path, monkeypatch):
     assert "cannot load the job's code: ModuleNotFoundError: No module named 'lost_op'" in error.message
 
 
-@pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGTERM, signal.SIGKILL, "nursery"])
+@pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGTERM, signal.SIGKILL, "fork_server"])
 def test_the_socket_is_private_and_nothing_outlives_the_run(job, ending, tmp_path_factory):
     temporary = tmp_path_factory.mktemp("t")
     job.write(rows(50_000), ROW_WISE, destination={"load": {"table": "-"}})
@@ -82,12 +82,12 @@ def test_the_socket_is_private_and_nothing_outlives_the_run(job, ending, tmp_pat
         assert stat.S_IMODE(os.stat(folder).st_mode) == 0o700
         assert not psutil.Process(run.pid).net_connections("inet")
         family = psutil.Process(run.pid).children(recursive=True)
-        if ending == "nursery":
+        if ending == "fork_server":
             family[0].kill()
         elif ending:
             run.send_signal(ending)
         run.stdout.read()
-        assert run.wait() == {None: 0, "nursery": 0, signal.SIGKILL: -9}.get(ending, 130)
+        assert run.wait() == {None: 0, "fork_server": 0, signal.SIGKILL: -9}.get(ending, 130)
 
     def is_gone(process):
         try:

@@ -71,8 +71,10 @@ class Simulation:
             self._results[key] = brew(self._program, task)
             self._results[key].outputs = [o._replace(data=memoryview(o.data)) for o in self._results[key].outputs]
         if not self._kept[brewer]:
-            outlet = self._program.outlet
-            self._kept[brewer] = kept.Kept(outlet if brewer % 3 else outlet._replace(inode=0), is_remote=False)
+            shared_output = self._program.shared_output
+            self._kept[brewer] = kept.HeldResults(
+                shared_output if brewer % 3 else shared_output._replace(inode=0), is_remote=False
+            )
         result = self._kept[brewer].offer(number, task, self._results[key])
         if result.kept_bytes:
             result.claim = partial(self._submit, task._replace(keep_from=None), (brewer, self._kept[brewer]), number)

@@ -8,7 +8,7 @@ from random import Random
 
 import pytest
 
-from brewery.connectors.csv.boundaries import glimpse, guess_start
+from brewery.connectors.csv.boundaries import guess_start, spread_sample
 from brewery.connectors.csv.pieces import SLACK_BYTES
 from brewery.errors import DataError
 from brewery.native import Dialect, padded
@@ -145,7 +145,7 @@ def test_a_glimpse_finds_whole_records_that_are_longer_than_its_window(tmp_path)
     body = '"' + 'some words, and ""more""\n' * 400 + '"'
     (path := tmp_path / "in.csv").write_text("".join(f"{number},{body},end\n" for number in range(100)))
     file = File(str(path), path.stat().st_size, 0)
-    rows = list(csv.reader(io.StringIO(glimpse([Extent(file, 0, file.size)], Dialect(3), 10).decode())))
+    rows = list(csv.reader(io.StringIO(spread_sample([Extent(file, 0, file.size)], Dialect(3), 10).decode())))
     assert {(row[1].count("\n"), row[2]) for row in rows} == {(400, "end")}
     assert {int(row[0]) // 10 for row in rows} == set(range(10))
 
@@ -153,6 +153,6 @@ def test_a_glimpse_finds_whole_records_that_are_longer_than_its_window(tmp_path)
 def test_a_glimpse_finds_records_where_no_stretch_is_free_of_bad_ones(tmp_path):
     (path := tmp_path / "in.csv").write_text("".join(f"{n},a,b{',c' * (n % 4 == 3)}\n" for n in range(100_000)))
     file = File(str(path), path.stat().st_size, 0)
-    found = glimpse([Extent(file, 0, file.size)], Dialect(3), 10)
+    found = spread_sample([Extent(file, 0, file.size)], Dialect(3), 10)
     assert {int(line.split(b",")[0]) // 10_000 for line in found.splitlines()} == set(range(10))
     assert len(found) < file.size // 10

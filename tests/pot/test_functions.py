@@ -16,8 +16,8 @@ import pytest
 
 from brewery import DataError, Fill, JobError, Pour, Skim, Steep, Transfuse
 from brewery.connectors.csv.pieces import CsvRecords
-from brewery.functions.calls import Function, OnArrays, OnFrames, OnRows
-from brewery.functions.pickling import Parcel
+from brewery.functions.calls import OnArrays, OnFrames, OnRows, UserFunction
+from brewery.functions.pickling import Pickled
 from brewery.native import Dialect
 from brewery.ops.rows.convert import Convert
 from brewery.ops.work import Work
@@ -123,8 +123,8 @@ def test_untouched_columns_stay_linked_to_their_cells(make):
     work = Work()
     (batch,) = CsvRecords(parts=[b"1.5,2,x\n"], dialect=Dialect(3), columns={"a": 0, "b": 1, "c": 2}).batches(work)
     batch = Convert("b", INT).apply(Convert("a", FLOAT).apply(batch, work), work)
-    result = make(lambda function: Function("f", Parcel.of((function, None), "f"))).transform(batch, work)
-    assert [slot.cell for slot in result.slots.values()] == [0, None, 2]
+    result = make(lambda function: UserFunction("f", Pickled.of((function, None), "f"))).transform(batch, work)
+    assert [column.cell for column in result.columns.values()] == [0, None, 2]
 
 
 def test_passed_on_columns_keep_their_notation_and_offset(brew):

@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from brewery.connectors.cratedb.pieces import JsonRows
+from brewery.connectors.cratedb.pieces import CratedbRows
 from brewery.connectors.sql.database import (
     MAX_ANSWER_BYTES,
     Answer,
@@ -57,7 +57,7 @@ _TARGETS = {
 _HERE = "table_schema = :schema AND table_name = :name"
 
 
-class Refusal(Exception):
+class StatementFailed(Exception):
     """The server's answer to a statement that failed."""
 
 
@@ -65,7 +65,7 @@ class Cratedb(Database):
     lexicon = Lexicon(opaque=POSTGRESQL_STRINGS)
     begin = None
     max_columns = 1000
-    driver_errors = (Refusal, OSError, http.client.HTTPException, UnicodeError, json.JSONDecodeError)
+    driver_errors = (StatementFailed, OSError, http.client.HTTPException, UnicodeError, json.JSONDecodeError)
 
     def __init__(self, login: Login) -> None:
         self.label = f"CrateDB at {login.address}"
@@ -191,7 +191,7 @@ class Cratedb(Database):
         if not rows:
             return None
         self._row_bytes = len(answer) / rows
-        return JsonRows(parts=[answer])
+        return CratedbRows(parts=[answer])
 
     def _post(self, body: bytes, timeout_s: float | None = None, max_bytes: int | None = None) -> bytes:
         try:
@@ -214,7 +214,7 @@ class Cratedb(Database):
         return answer
 
     def _explain(self, error: Exception) -> tuple[str, str | None]:
-        if isinstance(error, Refusal):
+        if isinstance(error, StatementFailed):
             return str(error), None
         if isinstance(error, TimeoutError):
             return "no answer in time", "connection.timeout sets the wait."
@@ -224,12 +224,12 @@ class Cratedb(Database):
         return f"cannot connect: {cause}", self._login.tls_hint(cause)
 
 
-def _refusal(status: int, answer: dict[str, Any]) -> Refusal:
+def _refusal(status: int, answer: dict[str, Any]) -> StatementFailed:
     error = answer.get("error")
     if isinstance(error, dict) and "message" in error:
-        return Refusal(error["message"])
+        return StatementFailed(error["message"])
     if status == http.HTTPStatus.UNAUTHORIZED:
-        return Refusal("cannot connect: the user or password was refused")
+        return StatementFailed("cannot connect: the user or password was refused")
     if status == http.HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
-        return Refusal("the request is too large for the server's http.max_content_length, or for a proxy")
-    return Refusal(f"the answer, with HTTP status {status}, is not CrateDB's")
+        return StatementFailed("the request is too large for the server's http.max_content_length, or for a proxy")
+    return StatementFailed(f"the answer, with HTTP status {status}, is not CrateDB's")

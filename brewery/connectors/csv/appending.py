@@ -9,8 +9,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from brewery.connectors.csv.encoder import BOM, CsvEncoder, Start
-from brewery.connectors.csv.head import Head
+from brewery.connectors.csv.encoder import BOM, CsvEncoder, FileStart
+from brewery.connectors.csv.head import FileHead
 from brewery.connectors.csv.layout import MAX_HEADER_BYTES, Layout, NeedMore, ReadOptions, detect_layout
 from brewery.connectors.files.existing import Existing
 from brewery.errors import DataError, JobError, Place, shorten
@@ -26,13 +26,13 @@ _TELLING_VALUES = 100
 _OR_REPLACE = "Or use `mode: replace`, or another file."
 
 
-def carry_on(existing: Existing, schema: Schema, options: WriteOptions, encoder: CsvEncoder) -> Start:
+def carry_on(existing: Existing, schema: Schema, options: WriteOptions, encoder: CsvEncoder) -> FileStart:
     """Fit `encoder`, which is right for a new file, to the old content."""
     encoding, head = _decode(existing, options.encoding, encoder.encoding)
     encoder = replace(encoder, encoding=encoding)
     ends_line = existing.tail(4).endswith(("\n".encode(encoding), "\r".encode(encoding)))
     if head.final and not head.data.strip():
-        return Start(encoder, encoder.style.line_end if head.data and not ends_line else "", options.header)
+        return FileStart(encoder, encoder.style.line_end if head.data and not ends_line else "", options.header)
 
     layout = _layout(head, schema, options, encoder.style)
     style = _follow_dialect(head, layout, options, encoder.style)
@@ -57,10 +57,10 @@ def carry_on(existing: Existing, schema: Schema, options: WriteOptions, encoder:
         followed.append("column order")
     notes = [f"{head.label}: appended with the file's own {', '.join(followed)}"] if followed else []
     encoder = replace(encoder, style=style, names=(*names, *[None] * layout.dialect.trailing_delimiter))
-    return Start(encoder, "" if ends_line else style.line_end, False, notes)
+    return FileStart(encoder, "" if ends_line else style.line_end, False, notes)
 
 
-def _decode(existing: Existing, declared: str, encoding: str) -> tuple[str, Head]:
+def _decode(existing: Existing, declared: str, encoding: str) -> tuple[str, FileHead]:
     """Return the codec for new text, which must have the file's byte order, and the file's start in UTF-8."""
     size = MAX_HEADER_BYTES
     data = existing.head(size)
@@ -75,7 +75,7 @@ def _decode(existing: Existing, declared: str, encoding: str) -> tuple[str, Head
         found = f"is in utf-8, not {declared}"
     else:
         in_utf8 = data if encoding == "utf-8" else text.encode(errors="replace")
-        return encoding, Head(in_utf8.removeprefix(BOM.encode()), final, existing.label)
+        return encoding, FileHead(in_utf8.removeprefix(BOM.encode()), final, existing.label)
     hint = f"Set `connection.encoding` to the file's encoding. {_OR_REPLACE}"
     raise DataError(f"cannot append: the file {found}", Place(existing.label), hint)
 
@@ -93,7 +93,7 @@ def _is_plainly_utf8(data: bytes, text: str, final: bool) -> bool:
     return as_utf8 is not None and as_utf8 != text and "\0" not in as_utf8 and not as_utf8.isascii()
 
 
-def _layout(head: Head, schema: Schema, options: WriteOptions, style: Style) -> Layout:
+def _layout(head: FileHead, schema: Schema, options: WriteOptions, style: Style) -> Layout:
     """Read the file as this job would have written it, and if that does not give our columns, as a source would."""
     detected = ReadOptions(quote=style.quote, escape=style.escape, header=options.header)
     readings = [detected._replace(delimiter=style.delimiter, skip_rows=0), detected]
@@ -119,11 +119,11 @@ def _layout(head: Head, schema: Schema, options: WriteOptions, style: Style) -> 
     return max(layouts, key=lambda layout: (len(wanted.intersection(map(_loosely, layout.names))), len(layout.names)))
 
 
-def _names_delimiter(head: Head) -> bool:
+def _names_delimiter(head: FileHead) -> bool:
     return head.data[:5].lower().lstrip(b'"').startswith(b"sep=")
 
 
-def _follow_dialect(head: Head, layout: Layout, options: WriteOptions, style: Style) -> Style:
+def _follow_dialect(head: FileHead, layout: Layout, options: WriteOptions, style: Style) -> Style:
     if layout.dialect.width > 1 or layout.dialect.trailing_delimiter or _names_delimiter(head):
         style = style._replace(delimiter=_agree("delimiter", options.delimiter, layout.dialect.delimiter, head.label))
     if b"\n" in head.data or b"\r" in head.data:

@@ -20,7 +20,7 @@ _PROBE_BYTES = 512
 _PROBE_RECORDS = 4
 """A line of a long quoted cell often passes for a record, but several in a row seldom do."""
 _PROBE_LIMIT_BYTES = 64 << 10
-_GLIMPSE_BYTES = 2048
+_SAMPLE_WINDOW_BYTES = 2048
 _MAX_MISSES = 16
 """A place with no good record is costly to search, and a file with many is about to be refused."""
 
@@ -51,10 +51,10 @@ def guess_start(data: native.Bytes, dialect: native.Dialect, final: bool) -> int
     return first or size
 
 
-def glimpse(extents: Sequence[Extent], dialect: native.Dialect, count: int) -> bytes:
+def spread_sample(extents: Sequence[Extent], dialect: native.Dialect, count: int) -> bytes:
     """Return whole records from about `count` evenly spread places."""
     total = sum(extent.size for extent in extents)
-    stride = max(total // count, _GLIMPSE_BYTES)
+    stride = max(total // count, _SAMPLE_WINDOW_BYTES)
     found, at, misses = [], 0, 0
     for extent in extents:
         while at < extent.size and misses < _MAX_MISSES:
@@ -67,7 +67,7 @@ def glimpse(extents: Sequence[Extent], dialect: native.Dialect, count: int) -> b
 
 
 def _records_near(extent: Extent, at: int, dialect: native.Dialect) -> bytes:
-    size = _GLIMPSE_BYTES
+    size = _SAMPLE_WINDOW_BYTES
     while True:
         window = read([cut(extent, at, at + size)])
         begin = guess_start(window, dialect, False) if at else 0

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from brewery import native
 from brewery.connectors.base import Folders, Writer
-from brewery.connectors.csv.encoder import BOM, CsvEncoder, Start
+from brewery.connectors.csv.encoder import BOM, CsvEncoder, FileStart
 from brewery.connectors.files.compression import content_suffix
 from brewery.connectors.files.existing import Existing
 from brewery.connectors.files.outputs import Output, output_for, probe_output
@@ -83,7 +83,7 @@ class CsvDestination(FileDestination):
         if schema is not None:
             _opening(schema, self._start(schema, existing))
 
-    def _start(self, schema: Schema, existing: Existing) -> Start:
+    def _start(self, schema: Schema, existing: Existing) -> FileStart:
         options = self.connection
         encoder = CsvEncoder(
             label=existing.label,
@@ -103,11 +103,11 @@ class CsvDestination(FileDestination):
             from brewery.connectors.csv.appending import carry_on
 
             return carry_on(existing, schema, options, encoder)
-        return Start(encoder, BOM if options.encoding in _WITHOUT_BOM else "", options.header)
+        return FileStart(encoder, BOM if options.encoding in _WITHOUT_BOM else "", options.header)
 
 
 class CsvWriter(FileWriter):
-    def __init__(self, output: Output, schema: Schema, start: Start) -> None:
+    def __init__(self, output: Output, schema: Schema, start: FileStart) -> None:
         super().__init__(output)
         self.encoder = start.encoder
         self.notes = start.notes
@@ -119,7 +119,7 @@ class CsvWriter(FileWriter):
             self._output.write(self._opening)
 
 
-def _opening(schema: Schema, start: Start) -> bytes:
+def _opening(schema: Schema, start: FileStart) -> bytes:
     """What is stored before the first row."""
     header = _header(schema, start.encoder.style) if start.needs_header else b""
     return bytes(start.encoder.stored(start.lead.encode() + header))

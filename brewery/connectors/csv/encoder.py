@@ -52,7 +52,7 @@ class CsvEncoder(Encoder):
             ) from None
 
 
-class Start(NamedTuple):
+class FileStart(NamedTuple):
     """How a run's part of a file begins."""
 
     encoder: CsvEncoder

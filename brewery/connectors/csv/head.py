@@ -38,7 +38,7 @@ class Record(NamedTuple):
         return len(self.cells) - self.cells.count("")
 
 
-class Head:
+class FileHead:
     def __init__(self, data: bytes, final: bool, label: str) -> None:
         # The LF of a CRLF may be yet to come.
         self.data = data if final else data.removesuffix(b"\r")

@@ -11,7 +11,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from brewery.connectors.csv.damage import explain
-from brewery.connectors.csv.head import MAX_HEADER_BYTES, Head, NeedMore, Record
+from brewery.connectors.csv.head import MAX_HEADER_BYTES, FileHead, NeedMore, Record
 from brewery.errors import DataError, Place
 from brewery.native import Damage, Dialect
 from brewery.schema import distinct_names
@@ -76,7 +76,7 @@ def detect_layout(head: bytes, final: bool, options: ReadOptions, label: str) ->
         raise _not_csv(head, label)
     text = head.removeprefix(_BOM)
     try:
-        layout = _Detector(Head(text, final, label), options).layout()
+        layout = _Detector(FileHead(text, final, label), options).layout()
     except NeedMore:
         if len(head) < MAX_HEADER_BYTES:
             raise
@@ -96,7 +96,7 @@ def _not_csv(head: bytes, label: str) -> DataError:
 
 
 class _Detector:
-    def __init__(self, head: Head, options: ReadOptions) -> None:
+    def __init__(self, head: FileHead, options: ReadOptions) -> None:
         self.head = head
         self.options = options
         self.delimiter = options.delimiter

@@ -9,9 +9,9 @@ from brewery import native
 from brewery.connectors.csv.boundaries import guess_start
 from brewery.connectors.csv.damage import explain
 from brewery.lazy import pl
-from brewery.ops.batch import Batch, Slot
-from brewery.ops.work import Fault, Work
-from brewery.piece import Extent, Piece, Reach, cut, read, size_of
+from brewery.ops.batch import Batch, LazyColumn
+from brewery.ops.work import BadRow, Work
+from brewery.piece import Extent, Piece, ScanResult, cut, read, size_of
 from brewery.record import keyword_record
 from brewery.schema import INT, STR
 
@@ -38,12 +38,12 @@ class _CsvPiece(Piece):
             reason, hint = explain(bad, view, self.dialect)
             if work.keeps_rejects and not fatal:
                 record = str(view[bad.begin : bad.end], "utf-8", "backslashreplace")
-                work.faults.append(Fault(origin + bad.line, reason, hint, record=record))
+                work.bad_rows.append(BadRow(origin + bad.line, reason, hint, record=record))
             else:
-                work.faults.append(Fault(origin + bad.fault_line, reason, hint, fatal=fatal))
-        slots = {name: Slot(STR, cell=cell) for name, cell in self.columns.items()}
-        origins = Slot(INT, lambda: pl.Series(cells.lines()) + origin)
-        return Batch(slots, cells.height, origins, cells, records=Slot(STR, lambda: pl.Series(cells.records())))
+                work.bad_rows.append(BadRow(origin + bad.fault_line, reason, hint, fatal=fatal))
+        columns = {name: LazyColumn(STR, cell=cell) for name, cell in self.columns.items()}
+        origins = LazyColumn(INT, lambda: pl.Series(cells.lines()) + origin)
+        return Batch(columns, cells.height, origins, cells, records=LazyColumn(STR, lambda: pl.Series(cells.records())))
 
 
 @keyword_record
@@ -71,24 +71,24 @@ class CsvRange(_CsvPiece):
             begin = at + skip if begin is None else begin
             cells = native.Cells(data, settings, skip, stop - at, len(data), final)
             at += cells.end
-            work.reach = Reach([lines + cells.line_breaks], begin, at, cells.complete or limit < part_end)
+            work.scan = ScanResult([lines + cells.line_breaks], begin, at, cells.complete or limit < part_end)
             yield self._batch(data, cells, lines, work)
             lines += cells.line_breaks
-            if not work.reach.complete or any(fault.fatal for fault in work.faults[-1:]):
+            if not work.scan.complete or any(bad_row.fatal for bad_row in work.bad_rows[-1:]):
                 return
             slack *= 1 if cells.complete else 8
 
     def describe(self) -> str:
         return f"{super().describe()}, bytes {self.start:,} to {self.stop:,}"
 
-    def mend(self, previous: Reach, reach: Reach) -> Piece | None:
+    def mend(self, previous: ScanResult, scan: ScanResult) -> Piece | None:
         begin = self.start if self.segments[0].first_line else previous.end
-        if reach.begin == begin and reach.complete:
+        if scan.begin == begin and scan.complete:
             return None
         (extent,) = self.parts
         assert isinstance(extent, Extent)
         end = max(begin, extent.start + extent.size)
-        if reach.begin == begin:
+        if scan.begin == begin:
             end = min(self.stop + 8 * max(end - self.stop, SLACK_BYTES), self.file_size)
         return replace(self, parts=[Extent(extent.file, begin, end - begin)], offset=begin, start=begin)
 
@@ -102,11 +102,11 @@ class CsvRecords(_CsvPiece):
         if len(self.parts) == 1:
             data = read(self.parts)
             cells = native.Cells(data, settings, 0, len(data), len(data), True)
-            work.reach = Reach([cells.line_breaks])
+            work.scan = ScanResult([cells.line_breaks])
         else:
             data, lines = self._join([read([part]) for part in self.parts])
             cells = native.Cells(data, settings, 0, len(data), len(data), True)
-            work.reach = Reach(lines)
+            work.scan = ScanResult(lines)
         yield self._batch(data, cells, 0, work)
 
     def _join(self, files: list[native.Bytes]) -> tuple[native.Bytes, list[int]]:

@@ -9,7 +9,7 @@ from functools import cache, partial
 from pydantic import Field
 
 from brewery import native
-from brewery.connectors.csv.boundaries import glimpse
+from brewery.connectors.csv.boundaries import spread_sample
 from brewery.connectors.csv.file import SAMPLE_BYTES, CsvFile
 from brewery.connectors.csv.layout import ReadOptions
 from brewery.connectors.csv.options import CsvConnection
@@ -65,11 +65,11 @@ class CsvReader(FileReader):
         if small:
             yield _together(small)
 
-    def glimpse(self, count: int) -> Piece | None:
+    def spread_sample(self, count: int) -> Piece | None:
         first = self._files[0]
         if not all(file.body and file.reads_like(first) for file in self._files):
             return None
-        data = glimpse([file.body for file in self._files if file.body], first.layout.dialect, count)
+        data = spread_sample([file.body for file in self._files if file.body], first.layout.dialect, count)
         return CsvRecords(parts=[data], dialect=first.layout.dialect, columns=first.columns)
 
 

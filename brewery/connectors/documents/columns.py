@@ -31,7 +31,7 @@ def key_columns(schema: Schema, key: Sequence[str], label: str) -> tuple[str, ..
 def require_values(batch: Batch, key: Sequence[str], label: str) -> None:
     """A store would take every row that lacks its key for the same document."""
     for name in (*key, ID):
-        if name in batch.slots and batch[name].has_nulls():
+        if name in batch.columns and batch[name].has_nulls():
             hint = "Fill it in with fill_null, or leave such rows out with drop_nulls."
             raise UnfitValue("a row has no value for its key", Place(label, column=name), hint)
 

@@ -29,7 +29,7 @@ _SIZE = struct.Struct("<Q")
 _SHOWN_SPANS = 20
 
 
-class Outcome(NamedTuple):
+class BulkOutcome(NamedTuple):
     """What became of one request. Rows are named by their positions in it."""
 
     written: Sequence[int] = ()
@@ -38,7 +38,7 @@ class Outcome(NamedTuple):
     error: BreweryError | None = None
 
 
-class Target(ABC):
+class DocumentTarget(ABC):
     """An index or a collection that is being loaded. Its rows are the byte strings that `split` makes."""
 
     label: str
@@ -62,11 +62,11 @@ class Target(ABC):
         """Cut what the encoder made into rows."""
 
     @abstractmethod
-    def send(self, rows: Sequence[bytes], first: int) -> Outcome:
+    def send(self, rows: Sequence[bytes], first: int) -> BulkOutcome:
         """Write rows, of which the first has this number in the output. Runs in a thread."""
 
     @abstractmethod
-    def take_back(self, rows: Sequence[bytes]) -> Outcome:
+    def take_back(self, rows: Sequence[bytes]) -> BulkOutcome:
         """Delete rows that were appended. Those that are gone count as `written`."""
 
     @abstractmethod
@@ -83,15 +83,15 @@ class Target(ABC):
 
 
 class DocumentWriter(Writer):
-    def __init__(self, target: Target, load: Load) -> None:
+    def __init__(self, target: DocumentTarget, load: Load) -> None:
         self.encoder = target.encoder
         self.notes = target.notes
         self.parses = target.parses
         self._target = target
         self._mode = load.mode
-        self._spool = _Spool() if load.atomic and load.mode != "replace" else None
+        self._spool = _DocumentSpool() if load.atomic and load.mode != "replace" else None
         self._threads = ThreadPoolExecutor(target.lanes)
-        self._pending: deque[tuple[int, Future[Outcome]]] = deque()
+        self._pending: deque[tuple[int, Future[BulkOutcome]]] = deque()
         self._has_begun = False
         self._swap_note: str | None = None
         self._sent = 0
@@ -184,7 +184,7 @@ class DocumentWriter(Writer):
             with suppress(BreweryError):  # The run has failed already, and its first error says why.
                 self._settle(0)
 
-    def _take_back(self, spool: _Spool) -> None:
+    def _take_back(self, spool: _DocumentSpool) -> None:
         first = 1
         for rows in self._requests(spool):
             if first > self._sent:
@@ -241,7 +241,7 @@ class _Rows:
         return f"{count:,} {'row' if count == 1 else 'rows'} of the output ({', '.join(shown)})"
 
 
-class _Spool:
+class _DocumentSpool:
     """Encoded batches, kept on disk."""
 
     def __init__(self) -> None:

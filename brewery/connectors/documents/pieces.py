@@ -39,7 +39,7 @@ def _retyped(batch: Batch, name: str, type: Type, work: Work) -> Batch:
 
     old = batch[name]
     if type.kind != "other":
-        new = casts.convert(old, batch.slots[name].type, type)[0]
+        new = casts.convert(old, batch.columns[name].type, type)[0]
     elif type.foreign == pl.Binary:
         new = old.str.decode("base64", strict=False)
     else:

@@ -52,14 +52,14 @@ class DocumentReader(Reader):
         self._cleanup = ExitStack()
         self._types: dict[str, Type] = {}
 
-    def survey(self, brew: Brew) -> None:
+    def infer_schema(self, brew: Brew) -> None:
         documents, spool = self._documents, Spool(self._cleanup)
         text = spool.add(documents.lines(brew))
         self.size_bytes = text.size
         if not text.size:
             text = spool.add(documents.examples(brew))
         self._json = JsonLinesReader([(documents.label, text)], "document")
-        self._json.survey(brew)
+        self._json.infer_schema(brew)
         found = self._json.schema
         self._types = {
             name: type for name, column in found.items() if (type := documents.type_of(name, column)) != column.type
@@ -73,8 +73,8 @@ class DocumentReader(Reader):
             for piece in self._json.pieces(chunk_bytes):
                 yield Retyped.of(piece, self._types)
 
-    def glimpse(self, count: int) -> Piece | None:
-        piece = self._json.glimpse(count) if self.size_bytes else None
+    def spread_sample(self, count: int) -> Piece | None:
+        piece = self._json.spread_sample(count) if self.size_bytes else None
         return piece and Retyped.of(piece, self._types)
 
     def close(self) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from brewery.connectors.documents.loading import Outcome
+from brewery.connectors.documents.loading import BulkOutcome
 from brewery.connectors.elasticsearch.client import OVERLOADED, Client, RequestFailed, attempts, path_of, reason_of
 from brewery.connectors.elasticsearch.mapping import Json
 from brewery.errors import BreweryError, DataError, OutsideError, Place
@@ -24,7 +24,7 @@ def send_bulk(
     repeatable: bool = True,
     ordered: bool = False,
     harmless: Collection[int] = (),
-) -> Outcome:
+) -> BulkOutcome:
     """`ordered` sends again all that follows a row that was put off, so that the last row of a key still wins.
 
     A row with a `harmless` status counts as written.
@@ -58,7 +58,7 @@ def send_bulk(
             else:
                 failed[position] = result
         if not failed:
-            return Outcome(range(len(rows)))
+            return BulkOutcome(range(len(rows)))
         final = [position for position, result in failed.items() if result["status"] not in _PASSING]
         position = (final or list(failed))[0]
         reason = reason_of(failed[position].get("error", "not found")).replace(index, client.label)
@@ -67,4 +67,4 @@ def send_bulk(
         if final:
             break
         waiting = range(position, len(rows)) if ordered else list(failed)
-    return Outcome(sorted(written), sorted(in_doubt - written), error)
+    return BulkOutcome(sorted(written), sorted(in_doubt - written), error)

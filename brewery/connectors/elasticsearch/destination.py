@@ -10,7 +10,7 @@ from pydantic import AliasChoices, Field, field_validator
 
 from brewery.connectors.base import Destination, Folders, Load, Writer
 from brewery.connectors.documents.columns import ID, SAMPLE_SIZE, key_columns, parent_among
-from brewery.connectors.documents.loading import DocumentWriter, Outcome, Target
+from brewery.connectors.documents.loading import BulkOutcome, DocumentTarget, DocumentWriter
 from brewery.connectors.elasticsearch.bulk import CONFLICT, send_bulk
 from brewery.connectors.elasticsearch.client import Client, ElasticConnection, RequestFailed, path_of
 from brewery.connectors.elasticsearch.encoder import ROW_END, BulkEncoder
@@ -18,7 +18,7 @@ from brewery.connectors.elasticsearch.fitting import drops_unseen, reads_iso
 from brewery.connectors.elasticsearch.keys import KeyFinder, with_routing
 from brewery.connectors.elasticsearch.mapping import PLAIN_TYPES, lacking_fields, unstored_fields, value_fields
 from brewery.connectors.elasticsearch.search import describe_indexes, most_hits, require_whole, search
-from brewery.connectors.elasticsearch.staging import Staging, definition_for, only_index, written_index
+from brewery.connectors.elasticsearch.staging import StagingIndex, definition_for, only_index, written_index
 from brewery.connectors.files.writer import require_distinct_names
 from brewery.connectors.json.encoder import json_columns
 from brewery.errors import BreweryError, JobError, Place
@@ -53,17 +53,17 @@ class ElasticDestination(Destination):
     def open(self, schema: Schema, folders: Folders) -> Writer:
         client = Client(self.connection, folders, self.load.table)
         try:
-            return DocumentWriter(_Index(client, self.load, schema), self.load)
+            return DocumentWriter(_IndexTarget(client, self.load, schema), self.load)
         except BaseException:
             client.close()
             raise
 
     def probe(self, schema: Schema | None, folders: Folders) -> None:
         with closing(Client(self.connection, folders, self.load.table)) as client:
-            _Index(client, self.load, schema)
+            _IndexTarget(client, self.load, schema)
 
 
-class _Index(Target):
+class _IndexTarget(DocumentTarget):
     """Making one changes nothing, and raises whatever can be known beforehand."""
 
     def __init__(self, client: Client, load: Load, schema: Schema | None) -> None:
@@ -73,7 +73,7 @@ class _Index(Target):
         self._client = client
         self._mode = load.mode
         self._indexes = describe_indexes(client, self.label)
-        self._staging: Staging | None = None
+        self._staging: StagingIndex | None = None
         self._finder: KeyFinder | None = None
         self._has_begun = self._is_routed = False
         if self._indexes and self._mode != "append":
@@ -153,7 +153,7 @@ class _Index(Target):
     def begin(self) -> None:
         self._has_begun = True
         if self._mode == "replace":
-            self._staging = Staging(self._client, self._definition)
+            self._staging = StagingIndex(self._client, self._definition)
             self._into = self._staging.name
             self._staging.create()
         elif not self._indexes:
@@ -187,19 +187,19 @@ class _Index(Target):
     def split(self, data: bytes) -> list[bytes]:
         return data.split(ROW_END)
 
-    def send(self, rows: Sequence[bytes], first: int) -> Outcome:
+    def send(self, rows: Sequence[bytes], first: int) -> BulkOutcome:
         if self._mode == "upsert":
             try:
                 rows = self._finder.redirect(rows) if self._finder else rows
                 rows = with_routing(self._client, rows, most_hits(self._indexes)) if self._is_routed else rows
             except BreweryError as error:
-                return Outcome(error=error)
+                return BulkOutcome(error=error)
             return send_bulk(self._client, self._into, rows, first, ordered=True)
         if ID in self._schema:  # After a lost answer, a conflict could be with the row itself or with an older one.
             return send_bulk(self._client, self._into, rows, first, repeatable=False)
         return send_bulk(self._client, self._into, rows, first, harmless=[CONFLICT])
 
-    def take_back(self, rows: Sequence[bytes]) -> Outcome:
+    def take_back(self, rows: Sequence[bytes]) -> BulkOutcome:
         ids = (json.loads(row.partition(b"\n")[0])["create"] for row in rows)
         return send_bulk(self._client, self._into, [json.dumps({"delete": id}).encode() + b"\n" for id in ids], 1)
 

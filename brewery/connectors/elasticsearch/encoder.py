@@ -45,13 +45,13 @@ class BulkEncoder(Encoder):
 
     def encode(self, batch: Batch) -> bytes:
         require_values(batch, self.key, self.label)
-        for name in batch.slots:
+        for name in batch.columns:
             batch = self._fitted(batch, name)
         form = _UPDATE if self.key else _CREATE
         return ROW_END.join(map(form.__mod__, zip(self._ids(batch), self._documents(batch), strict=True)))
 
     def _documents(self, batch: Batch) -> list[bytes]:
-        names = [name for name in batch.slots if name != ID]
+        names = [name for name in batch.columns if name != ID]
         if not self.paths:
             return json_lines(batch.select(names), self.as_json).splitlines() if names else [b"{}"] * batch.height
         shape: dict[str, Any] = {name: name for name in names if name not in self.paths}
@@ -67,8 +67,8 @@ class BulkEncoder(Encoder):
 
     def _ids(self, batch: Batch) -> Iterable[bytes]:
         """As JSON strings."""
-        if ID in batch.slots:
-            texts = casts.to_text(batch[ID], batch.slots[ID].type)
+        if ID in batch.columns:
+            texts = casts.to_text(batch[ID], batch.columns[ID].type)
             if len(unfit := texts.filter(~texts.str.len_bytes().is_between(1, _MAX_ID_BYTES))):
                 message = f"an id must have 1 to {_MAX_ID_BYTES} bytes, unlike {shorten(unfit[0])}"
                 raise UnfitValue(message, Place(self.label, column=ID))
@@ -81,7 +81,7 @@ class BulkEncoder(Encoder):
         return map(form.__mod__, range(batch.height))
 
     def _fitted(self, batch: Batch, name: str) -> Batch:
-        type = batch.slots[name].type
+        type = batch.columns[name].type
         if name in self.as_json:
             self._check_json(name, batch[name])
             return batch

@@ -67,7 +67,7 @@ def _template_for(client: Client, name: str) -> Json:
     return simulated.get("template") or {}
 
 
-class Staging:
+class StagingIndex:
     def __init__(self, client: Client, definition: Json) -> None:
         self.name = staging_name(client.label)
         self._client = client

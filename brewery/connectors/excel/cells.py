@@ -16,7 +16,7 @@ from openpyxl.utils import column_index_from_string, get_column_letter
 from openpyxl.utils.datetime import from_excel, from_ISO8601
 from openpyxl.xml.constants import SHEET_MAIN_NS
 
-from brewery.connectors.excel.values import Flawed
+from brewery.connectors.excel.values import BadSheet
 
 _ROW, _CELL, _VALUE, _FORMULA, _INLINE, _SHARED, _RUN, _TEXT = (
     f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("row", "c", "v", "f", "is", "si", "r", "t")
@@ -75,7 +75,7 @@ class CellReader(NamedTuple):
         kind, text = cell.get("t", "n"), cell.findtext(_VALUE)
         if (not text or (text == "0" and not self.is_calculated)) and self._lacks_result(cell, kind, text):
             reason = f"the formula in cell {get_column_letter(column)}{row} was never calculated"
-            return Flawed("=", reason, "Open the workbook in a spreadsheet program, recalculate it, and save it.")
+            return BadSheet("=", reason, "Open the workbook in a spreadsheet program, recalculate it, and save it.")
         if kind == "n" and text:
             number = int(text) if text.isdigit() else _number(text)
             if not (shown := self._shown(cell)):
@@ -97,7 +97,7 @@ class CellReader(NamedTuple):
                 return _time(from_ISO8601(text), self._shown(cell) or "date")
             case "e":
                 hint = f"To read it as missing, add {text!r} to `connection.null_values`."
-                return Flawed(text, f"cell {get_column_letter(column)}{row} holds the error {text}", hint)
+                return BadSheet(text, f"cell {get_column_letter(column)}{row} holds the error {text}", hint)
         return _unescaped(text)
 
     def _lacks_result(self, cell: Element, kind: str, text: str | None) -> bool:

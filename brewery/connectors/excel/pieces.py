@@ -7,11 +7,11 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from brewery.connectors.excel.values import Flawed, converted, text_of
+from brewery.connectors.excel.values import BadSheet, converted, text_of
 from brewery.lazy import pl
-from brewery.ops.batch import Batch, Slot
-from brewery.ops.work import Fault, Work
-from brewery.piece import Piece, Reach
+from brewery.ops.batch import Batch, LazyColumn
+from brewery.ops.work import BadRow, Work
+from brewery.piece import Piece, ScanResult
 from brewery.record import keyword_record
 from brewery.schema import INT, Type, title
 
@@ -24,24 +24,24 @@ class SheetRows(Piece):
     is_filled: Sequence[bool]
 
     def batches(self, work: Work) -> Iterator[Batch]:
-        faults: dict[int, Fault] = {}
+        bad_rows: dict[int, BadRow] = {}
         for name, cells in self.columns.items():
             for row, cell in enumerate(cells):
-                if isinstance(cell, Flawed) and row not in faults:
-                    faults[row] = Fault(
+                if isinstance(cell, BadSheet) and row not in bad_rows:
+                    bad_rows[row] = BadRow(
                         work.origin + row, cell.reason, cell.hint, title(name), record=self._record(row)
                     )
-        good = [row for row, is_filled in enumerate(self.is_filled) if is_filled and row not in faults]
+        good = [row for row, is_filled in enumerate(self.is_filled) if is_filled and row not in bad_rows]
 
-        work.reach = Reach([len(self.is_filled)])
+        work.scan = ScanResult([len(self.is_filled)])
         work.counts["read"] += len(self.is_filled)
         work.counts["skipped"] += self.is_filled.count(False)
-        work.faults += [faults[row] for row in sorted(faults)]
-        slots = {name: self._slot(self.columns[name], good, type) for name, type in self.types.items()}
-        yield Batch(slots, len(good), Slot(INT, pl.Series(good, dtype=pl.Int64) + work.origin))
+        work.bad_rows += [bad_rows[row] for row in sorted(bad_rows)]
+        columns = {name: self._column(self.columns[name], good, type) for name, type in self.types.items()}
+        yield Batch(columns, len(good), LazyColumn(INT, pl.Series(good, dtype=pl.Int64) + work.origin))
 
-    def _slot(self, cells: Sequence[Any], rows: Sequence[int], type: Type) -> Slot:
-        return Slot(type, lambda: pl.Series([converted(cells[row], type) for row in rows], dtype=type.dtype))
+    def _column(self, cells: Sequence[Any], rows: Sequence[int], type: Type) -> LazyColumn:
+        return LazyColumn(type, lambda: pl.Series([converted(cells[row], type) for row in rows], dtype=type.dtype))
 
     def _record(self, row: int) -> str:
         record = io.StringIO()

@@ -11,8 +11,8 @@ from typing import Any
 from pydantic import Field
 
 from brewery.connectors.excel.pieces import SheetRows
-from brewery.connectors.excel.table import Table, find_table
-from brewery.connectors.excel.values import Flawed, settle_type, text_of
+from brewery.connectors.excel.table import SheetTable, find_table
+from brewery.connectors.excel.values import BadSheet, settle_type, text_of
 from brewery.connectors.excel.workbook import MAX_CELLS, read_sheet, require_small, too_many_cells
 from brewery.connectors.files.inputs import Input
 from brewery.connectors.files.source import FileConnection, FileExtract, FileReader, FileSource, require_same_columns
@@ -57,7 +57,7 @@ class ExcelSource(FileSource):
 
 
 class ExcelReader(FileReader):
-    def __init__(self, tables: Sequence[Table]) -> None:
+    def __init__(self, tables: Sequence[SheetTable]) -> None:
         self._tables = tables
         for table in tables[1:]:
             require_same_columns(table.label, list(table.columns), tables[0].label, list(tables[0].columns))
@@ -89,5 +89,5 @@ class ExcelReader(FileReader):
         return chain.from_iterable(table.columns[name] for table in self._tables)
 
     def _sample(self, name: str) -> list[str]:
-        values = (value for value in self._values(name) if value is not None and not isinstance(value, Flawed))
+        values = (value for value in self._values(name) if value is not None and not isinstance(value, BadSheet))
         return list(map(text_of, islice(values, _SAMPLE_VALUES)))

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from itertools import count
 from typing import Any, NamedTuple
 
-from brewery.connectors.excel.values import Flawed, text_of
+from brewery.connectors.excel.values import BadSheet, text_of
 from brewery.connectors.excel.workbook import MAX_CELLS, too_many_cells
 from brewery.errors import DataError, Place
 from brewery.schema import distinct_names
@@ -14,7 +14,7 @@ from brewery.schema import distinct_names
 _SKIP = "To say where the header is, set `connection.skip_rows` to the number of rows above it."
 
 
-class Table(NamedTuple):
+class SheetTable(NamedTuple):
     label: str
     first_row: int
     """The number in the sheet of the first row below the header."""
@@ -25,7 +25,9 @@ class Table(NamedTuple):
     note: str | None
 
 
-def find_table(rows: list[list[Any]], label: str, skip_rows: int | None, header: bool, nulls: Collection[str]) -> Table:
+def find_table(
+    rows: list[list[Any]], label: str, skip_rows: int | None, header: bool, nulls: Collection[str]
+) -> SheetTable:
     filled = [index for index in range(skip_rows or 0, len(rows)) if rows[index]]
     if not filled:
         raise DataError("the sheet is empty" if not skip_rows else "no rows are left after `skip_rows`", Place(label))
@@ -34,7 +36,7 @@ def find_table(rows: list[list[Any]], label: str, skip_rows: int | None, header:
     first = filled[top]
     if header:
         for cell in rows[first]:
-            if isinstance(cell, Flawed) and cell.text == "=":
+            if isinstance(cell, BadSheet) and cell.text == "=":
                 raise DataError(cell.reason, Place(label, first + 1, unit="row"), cell.hint)
         places = {place: text.strip() for place, cell in enumerate(rows[first]) if (text := text_of(cell))}
     else:
@@ -51,14 +53,14 @@ def find_table(rows: list[list[Any]], label: str, skip_rows: int | None, header:
                 raise DataError(message, Place(label, number, unit="row"), f"Name the column. {_SKIP}")
     names = distinct_names(list(places.values()))
     columns = {name: _column(body, place, nulls) for name, place in zip(names, places, strict=True)}
-    return Table(label, first + header + 1, list(map(bool, body)), columns, note)
+    return SheetTable(label, first + header + 1, list(map(bool, body)), columns, note)
 
 
 def _column(rows: list[list[Any]], place: int, nulls: Collection[str]) -> list[Any]:
     cells = [row[place] if place < len(row) else None for row in rows]
     if not nulls:
         return cells
-    return [None if isinstance(cell, str | Flawed) and text_of(cell) in nulls else cell for cell in cells]
+    return [None if isinstance(cell, str | BadSheet) and text_of(cell) in nulls else cell for cell in cells]
 
 
 def _has_title(rows: list[list[Any]], filled: list[int], label: str) -> bool:

@@ -22,7 +22,7 @@ _NOUNS = {
 }
 
 
-class Flawed(NamedTuple):
+class BadSheet(NamedTuple):
     """A cell that has no value to give."""
 
     text: str
@@ -32,7 +32,7 @@ class Flawed(NamedTuple):
 
 def settle_type(values: Sequence[Any]) -> tuple[Type, str | None]:
     """The type that changes none of the values; and what they are, if only text can hold them all."""
-    kinds = set(map(type, values)) - {NoneType, Flawed}
+    kinds = set(map(type, values)) - {NoneType, BadSheet}
     found = next((found for held, found in _TYPES if kinds and kinds <= held), STR)
     limit = 2**63 - 1 if found == INT else 2**53
     if found.is_number and any(abs(value) > limit for value in values if type(value) is int):
@@ -53,4 +53,4 @@ def text_of(value: Any) -> str:
     if isinstance(value, timedelta):  # As Excel shows it, in hours that may pass 24.
         hours, rest = divmod(abs(value), timedelta(hours=1))
         return f"{'-' * (value < timedelta())}{hours:02}{str(rest)[1:]}"
-    return "" if value is None else value.text if isinstance(value, Flawed) else str(value)
+    return "" if value is None else value.text if isinstance(value, BadSheet) else str(value)

@@ -33,7 +33,7 @@ _HTML_START = rb"(?is)(<\?xml.*?>\s*|<!--.*?-->\s*)*+<(!doctype\s+html|html|head
 _EARLY_TAG = rb'(?i)(?![\[{"])[^\n<]*<[!?a-z][^>]*>'
 
 
-class Answer(NamedTuple):
+class DownloadedPage(NamedTuple):
     body: File
     is_gzip: bool
     is_called_html: bool
@@ -41,7 +41,7 @@ class Answer(NamedTuple):
     """The URL in a `Link` header with `rel="next"`."""
 
 
-def require_data(head: bytes, answer: Answer, label: str) -> None:
+def require_data(head: bytes, answer: DownloadedPage, label: str) -> None:
     """Refuse a web page. Many servers call all that they send HTML, so the content must bear that out."""
     head = head.removeprefix(b"\xef\xbb\xbf").lstrip()
     if re.match(_HTML_START, head) or (answer.is_called_html and re.match(_EARLY_TAG, head)):
@@ -49,7 +49,7 @@ def require_data(head: bytes, answer: Answer, label: str) -> None:
         raise DataError("the server sent an HTML page, not data", Place(label), hint)
 
 
-def download(url: str, label: str, scratch: Scratch) -> Answer:
+def download(url: str, label: str, scratch: Scratch) -> DownloadedPage:
     pauses_s = list(PAUSES_S)
     while True:
         try:
@@ -85,7 +85,7 @@ def _timestamp(http_date: str) -> float | None:
     return None
 
 
-def _fetch(url: str, scratch: Scratch) -> Answer:
+def _fetch(url: str, scratch: Scratch) -> DownloadedPage:
     with urllib.request.build_opener(_WebRedirects).open(_request(url), timeout=TIMEOUT_S) as response:
         if response.status not in (200, 203):
             raise urllib.error.HTTPError("", response.status, "", response.headers, None)
@@ -97,7 +97,7 @@ def _fetch(url: str, scratch: Scratch) -> Answer:
         is_gzip = headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip")
         link = _next_link(", ".join(headers.get_all("Link", ())))
         next_page = None if link is None else _with_login_of(url, urljoin(response.url, link))
-        return Answer(file, is_gzip, "html" in headers.get_content_subtype(), next_page)
+        return DownloadedPage(file, is_gzip, "html" in headers.get_content_subtype(), next_page)
 
 
 def _next_link(header: str) -> str | None:

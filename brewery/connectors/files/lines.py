@@ -13,8 +13,8 @@ from typing import TypeVar
 
 from brewery import native
 from brewery.ops.batch import Batch
-from brewery.ops.work import Fault, Work
-from brewery.piece import BATCH_BYTES, Extent, Piece, Reach, Segment, cut, read
+from brewery.ops.work import BadRow, Work
+from brewery.piece import BATCH_BYTES, Extent, Piece, ScanResult, Segment, cut, read
 from brewery.record import keyword_record
 
 SAMPLE_BYTES = 256 << 10
@@ -34,7 +34,7 @@ class LinePiece(Piece):
         for part in self.parts:
             batch, count = self.decode(read([part]), work.origin + sum(counts), work)
             counts.append(count)
-            work.reach = Reach(counts)
+            work.scan = ScanResult(counts)
             yield batch
 
     @abstractmethod
@@ -88,7 +88,7 @@ class Texts:
                 break
         return _joined(found)
 
-    def glimpse(self, count: int) -> bytes:
+    def spread_sample(self, count: int) -> bytes:
         """Whole records from about `count` evenly spread places."""
         stride = max(self.size_bytes // count, _WINDOW_BYTES)
         found: list[Extent] = []
@@ -127,8 +127,8 @@ class Texts:
         return text.size
 
 
-def too_long(origin: int, hint: str | None = None) -> Fault:
-    return Fault(origin, f"the record is longer than {native.MAX_RECORD_BYTES >> 20} MB", hint, fatal=True)
+def too_long(origin: int, hint: str | None = None) -> BadRow:
+    return BadRow(origin, f"the record is longer than {native.MAX_RECORD_BYTES >> 20} MB", hint, fatal=True)
 
 
 def undecodable(byte: int) -> tuple[str, str]:

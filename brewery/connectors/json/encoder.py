@@ -27,13 +27,13 @@ def json_columns(schema: Schema) -> frozenset[str]:
 def json_lines(batch: Batch, as_json: Collection[str] = ()) -> bytes:
     """An object for each row, each ended by LF, which appears nowhere else. See `json_columns` for `as_json`."""
     out = io.BytesIO()
-    if any(name in as_json for name in batch.slots):
-        members = [_member(title(name), _values(batch, name), name in as_json) for name in batch.slots]
+    if any(name in as_json for name in batch.columns):
+        members = [_member(title(name), _values(batch, name), name in as_json) for name in batch.columns]
         frame = pl.DataFrame({str(place): member for place, member in enumerate(members)})
         objects = frame.select("{" + pl.concat_str(pl.all(), separator=",") + "}")
         objects.write_csv(out, include_header=False, quote_style="never")
     else:
-        pl.DataFrame([_values(batch, name).alias(title(name)) for name in batch.slots]).write_ndjson(out)
+        pl.DataFrame([_values(batch, name).alias(title(name)) for name in batch.columns]).write_ndjson(out)
     return out.getvalue()
 
 
@@ -52,7 +52,7 @@ class JsonEncoder(Encoder):
 
 
 def _values(batch: Batch, name: str) -> pl.Series:
-    values, type = batch[name].alias(""), batch.slots[name].type
+    values, type = batch[name].alias(""), batch.columns[name].type
     if type.kind == "datetime":
         values = casts.to_text(values, type).str.replace(" ", "T", literal=True)
     elif type.kind == "date" or (type.kind == "other" and values.dtype == pl.Binary):

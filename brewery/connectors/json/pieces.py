@@ -11,9 +11,9 @@ from brewery.connectors.files.lines import LinePiece, too_long, undecodable
 from brewery.errors import shorten
 from brewery.lazy import pl
 from brewery.native._codec import MAX_JSON_DEPTH, BadLine, Flaw, JsonLines, Kind
-from brewery.ops.batch import Batch, Slot
-from brewery.ops.work import Fault, Work
-from brewery.piece import Reach, read
+from brewery.ops.batch import Batch, LazyColumn
+from brewery.ops.work import BadRow, Work
+from brewery.piece import ScanResult, read
 from brewery.record import keyword_record
 from brewery.schema import INT, Type
 
@@ -60,7 +60,7 @@ class JsonRows(LinePiece):
         work.counts["read"] += lines.height + lines.skipped + len(bad_lines)
         work.counts["skipped"] += lines.skipped
         for bad in bad_lines if work.keeps_rejects else bad_lines[:1]:
-            work.faults.append(self.fault(bad, data, origin))
+            work.bad_rows.append(self.reject_row(bad, data, origin))
         places = {path: place for place, (path, _, _) in enumerate(lines.keys())}
 
         def values(pick: Pick) -> pl.Series:
@@ -68,10 +68,12 @@ class JsonRows(LinePiece):
                 return pl.Series(dtype=pick.type.dtype).clear(lines.height)
             return pl.Series(lines.read(places[pick.path], Kind[pick.type.kind], pick.kinds))
 
-        slots = {name: Slot(pick.type, partial(values, pick)) for name, pick in self.columns.items()}
-        return Batch(slots, lines.height, Slot(INT, lambda: pl.Series(lines.lines()) + origin)), lines.line_count
+        columns = {name: LazyColumn(pick.type, partial(values, pick)) for name, pick in self.columns.items()}
+        return Batch(
+            columns, lines.height, LazyColumn(INT, lambda: pl.Series(lines.lines()) + origin)
+        ), lines.line_count
 
-    def fault(self, bad: BadLine, data: native.Bytes, origin: int) -> Fault:
+    def reject_row(self, bad: BadLine, data: native.Bytes, origin: int) -> BadRow:
         hint = _NOT_LINES if self.unit == "line" else None
         if bad.flaw == Flaw.too_long:
             return too_long(origin + bad.line, hint)
@@ -79,7 +81,7 @@ class JsonRows(LinePiece):
         record = str(view[bad.begin : bad.end], "utf-8", "backslashreplace").removesuffix("\r")
         reason, own_hint = explain(bad, view)
         is_of_document = record.startswith("[") or record.rstrip() == "{"
-        return Fault(origin + bad.line, reason, hint if is_of_document else own_hint, record=record)
+        return BadRow(origin + bad.line, reason, hint if is_of_document else own_hint, record=record)
 
 
 @keyword_record
@@ -91,10 +93,10 @@ class JsonKeys(JsonRows):
         for part in self.parts:
             data = read([part])
             lines = JsonLines(data, keeps_values=False)
-            fault = self.fault(lines.bad_lines[0], data, 0)[:3] if lines.bad_lines else None
+            fault = self.reject_row(lines.bad_lines[0], data, 0)[:3] if lines.bad_lines else None
             counts.append(lines.line_count)
             findings.append(Findings(lines.keys(), lines.height, fault))
-        work.reach = Reach(counts, findings=findings)
+        work.scan = ScanResult(counts, findings=findings)
         return iter(())
 
 

@@ -23,7 +23,7 @@ _SHOWN_NOTES = 10
 
 
 class JsonLinesReader(FileReader):
-    """`unit` is what messages call a line. `schema` is set by `survey`.
+    """`unit` is what messages call a line. `schema` is set by `infer_schema`.
 
     Records without any keys give no columns, which is an error unless `fallback` names some.
     """
@@ -48,13 +48,11 @@ class JsonLinesReader(FileReader):
         """The average size of a row, where rows are shortest."""
         self._columns: dict[str, Pick] = {}
 
-    def survey(self, brew: Brew) -> None:
+    def infer_schema(self, brew: Brew) -> None:
         sent, kept = tee(self._texts.pieces(JsonKeys(columns={}, unit=self._unit), BATCH_BYTES))
         place = offset = line = 0
-        for reach, piece in zip(brew(sent), kept, strict=True):
-            for part, segment, count, found in zip(
-                piece.parts, piece.segments, reach.lines, reach.findings, strict=True
-            ):
+        for scan, piece in zip(brew(sent), kept, strict=True):
+            for part, segment, count, found in zip(piece.parts, piece.segments, scan.lines, scan.findings, strict=True):
                 assert isinstance(part, Extent)
                 if segment.first_line:
                     place, offset, line = self._places[part.file, part.start], 0, 1
@@ -72,8 +70,8 @@ class JsonLinesReader(FileReader):
         affordable = max(_CELLS_PER_PIECE // len(self._columns), 1) * self._row_bytes
         return self._texts.pieces(JsonRows(columns=self._columns, unit=self._unit), min(chunk_bytes, affordable))
 
-    def glimpse(self, count: int) -> Piece | None:
-        return JsonRows(parts=[self._texts.glimpse(count)], columns=self._columns)
+    def spread_sample(self, count: int) -> Piece | None:
+        return JsonRows(parts=[self._texts.spread_sample(count)], columns=self._columns)
 
     def _enter(self, keys: Any, place: int, offset: int, label: str) -> None:
         for names, kinds, first_at in keys:

@@ -11,10 +11,10 @@ from brewery.connectors.files.lines import LinePiece, too_long, undecodable
 from brewery.connectors.log.spaced import Spaced
 from brewery.errors import shorten
 from brewery.lazy import pl
-from brewery.ops.batch import Batch, Slot
+from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.series import positions, repeated
-from brewery.ops.work import Fault, Work
-from brewery.piece import Reach
+from brewery.ops.work import BadRow, Work
+from brewery.piece import ScanResult
 from brewery.record import keyword_record
 from brewery.schema import INT, STR
 
@@ -38,7 +38,7 @@ class LogRows(LinePiece):
         for form in () if has_lone_cr else self.shortcuts:
             if batch := form.read(data, self.null_values):
                 work.counts["read"] += batch.height
-                return batch.with_origins(Slot(INT, partial(positions, batch.height, origin))), batch.height
+                return batch.with_origins(LazyColumn(INT, partial(positions, batch.height, origin))), batch.height
         return self._capture(_lines(data, content, has_lone_cr), len(data), origin, work)
 
     def _capture(self, lines: pl.DataFrame, size: int, origin: int, work: Work) -> tuple[Batch, int]:
@@ -50,17 +50,17 @@ class LogRows(LinePiece):
         is_blank = texts.str.contains(_BLANK) if starts_blank.any() else starts_blank
         if size > native.MAX_RECORD_BYTES:
             for line in entries["line"].filter(texts.str.len_bytes() > native.MAX_RECORD_BYTES):
-                work.faults.append(too_long(origin + line, self.hint))
+                work.bad_rows.append(too_long(origin + line, self.hint))
 
         work.counts["read"] += entries.height
         work.counts["skipped"] += int(is_blank.sum())
         if bad.any():
             faulty = entries.filter(bad & ~is_blank)
-            work.faults += [
+            work.bad_rows += [
                 self._fault(origin, *row) for row in faulty.head(faulty.height if work.keeps_rejects else 1).rows()
             ]
-        slots = {values.name: Slot(STR, partial(self._cleaned, values)) for values in groups}
-        batch = Batch(slots, entries.height, Slot(INT, lambda: entries["line"] + origin))
+        columns = {values.name: LazyColumn(STR, partial(self._cleaned, values)) for values in groups}
+        batch = Batch(columns, entries.height, LazyColumn(INT, lambda: entries["line"] + origin))
         return batch.filter(~(bad | is_blank)), lines.height
 
     def _match(self, texts: pl.Series) -> tuple[list[pl.Series], pl.Series]:
@@ -77,10 +77,10 @@ class LogRows(LinePiece):
             is_missing |= values == marker
         return values.set(is_missing.fill_null(False), None) if is_missing.any() else values
 
-    def _fault(self, origin: int, line: int, text: str, bad_byte: int | None) -> Fault:
+    def _fault(self, origin: int, line: int, text: str, bad_byte: int | None) -> BadRow:
         if bad_byte is not None:
-            return Fault(origin + line, *undecodable(bad_byte), record=text)
-        return Fault(origin + line, f"the pattern does not match {shorten(text)}", self.hint, record=text)
+            return BadRow(origin + line, *undecodable(bad_byte), record=text)
+        return BadRow(origin + line, f"the pattern does not match {shorten(text)}", self.hint, record=text)
 
 
 @keyword_record
@@ -89,7 +89,7 @@ class LogSample(LogRows):
 
     def batches(self, work: Work) -> Iterator[Batch]:
         (batch,) = super().batches(Work())
-        work.reach = Reach(findings={name: batch[name].drop_nulls().to_list() for name in batch.slots})
+        work.scan = ScanResult(findings={name: batch[name].drop_nulls().to_list() for name in batch.columns})
         return iter(())
 
 

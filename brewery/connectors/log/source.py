@@ -107,17 +107,17 @@ class LogReader(FileReader):
         self._blank = blank
         self.size_bytes = self._texts.size_bytes
 
-    def survey(self, brew: Brew) -> None:
-        (reach,) = brew([LogSample(**asdict(self._blank)).with_parts([self._texts.sample()])])
-        if not reach.findings:
+    def infer_schema(self, brew: Brew) -> None:
+        (scan,) = brew([LogSample(**asdict(self._blank)).with_parts([self._texts.sample()])])
+        if not scan.findings:
             raise JobError(f"`connection.pattern` {_NO_GROUPS}")
-        self.schema = {name: Column(STR, Sample(values.copy), True) for name, values in reach.findings.items()}
+        self.schema = {name: Column(STR, Sample(values.copy), True) for name, values in scan.findings.items()}
 
     def pieces(self, chunk_bytes: int) -> Iterator[Piece]:
         return self._texts.pieces(self._blank, chunk_bytes)
 
-    def glimpse(self, count: int) -> Piece | None:
-        return self._blank.with_parts([self._texts.glimpse(count)])
+    def spread_sample(self, count: int) -> Piece | None:
+        return self._blank.with_parts([self._texts.spread_sample(count)])
 
 
 def _opens(matches: Callable[[str], bool], line: bytes) -> bool:

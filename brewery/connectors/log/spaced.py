@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from brewery import native
 from brewery.lazy import pl
-from brewery.ops.batch import Batch, Slot
+from brewery.ops.batch import Batch, LazyColumn
 from brewery.schema import STR
 
 _WORD = r'[^ "\[\]]+'
@@ -45,8 +45,8 @@ class Spaced(NamedTuple):
             return (clock + " " + zone).str.strip_prefix("[").str.strip_suffix("]")
 
         places = _COMMON_CELLS | {name: cell for cell, name in enumerate(self.more, _COMMON_WIDTH)}
-        slots = {name: Slot(STR, cell=cell) for name, cell in places.items()} | {"time": Slot(STR, time)}
-        batch = Batch(slots, cells.height, cells=cells)
+        columns = {name: LazyColumn(STR, cell=cell) for name, cell in places.items()} | {"time": LazyColumn(STR, time)}
+        batch = Batch(columns, cells.height, cells=cells)
         for name in self.absent:
             batch = batch.with_missing(name, STR)
         return batch

@@ -7,7 +7,7 @@ from io import BytesIO
 
 from brewery.functions.values import conform
 from brewery.lazy import pl
-from brewery.ops.batch import Batch, Slot
+from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.emit import Encoder
 from brewery.ops.work import Work
 from brewery.piece import Piece, read
@@ -32,8 +32,10 @@ class FrameRows(Piece):
     def batches(self, work: Work) -> Iterator[Batch]:
         frame = unpack(memoryview(read(self.parts)))
         work.counts["read"] += frame.height
-        slots = {each.name: Slot(casts.type_of(each.dtype), casts.from_polars(each)) for each in frame.get_columns()}
-        yield conform(work.number(Batch(slots, frame.height)), self.types, work, self.hint)
+        columns = {
+            each.name: LazyColumn(casts.type_of(each.dtype), casts.from_polars(each)) for each in frame.get_columns()
+        }
+        yield conform(work.number(Batch(columns, frame.height)), self.types, work, self.hint)
 
 
 class FrameEncoder(Encoder):

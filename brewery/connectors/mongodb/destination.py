@@ -11,7 +11,7 @@ from pydantic import Field
 
 from brewery.connectors.base import Destination, Folders, Load, Writer
 from brewery.connectors.documents.columns import ID, SAMPLE_SIZE, key_columns, parent_among, value_at
-from brewery.connectors.documents.loading import DocumentWriter, Outcome, Target, is_staging, staging_name
+from brewery.connectors.documents.loading import BulkOutcome, DocumentTarget, DocumentWriter, is_staging, staging_name
 from brewery.connectors.files.writer import require_distinct_names
 from brewery.connectors.json.encoder import json_columns
 from brewery.connectors.mongodb.client import MongoConnection, explain, reporting
@@ -59,7 +59,7 @@ class MongoDestination(Destination):
             _Collection(database, self.load, schema)
 
 
-class _Collection(Target):
+class _Collection(DocumentTarget):
     """Making one changes nothing, and raises whatever can be known beforehand."""
 
     def __init__(self, database: Db, load: MongoLoad, schema: Schema | None) -> None:
@@ -209,7 +209,7 @@ class _Collection(Target):
             start = stop
         return rows
 
-    def send(self, rows: Sequence[bytes], first: int) -> Outcome:
+    def send(self, rows: Sequence[bytes], first: int) -> BulkOutcome:
         outcome = self._send_once(rows, first)
         # The driver repeats inserts after an election, but never an update of many. Ours are safe to repeat.
         if self._key and outcome.in_doubt:
@@ -217,7 +217,7 @@ class _Collection(Target):
             return again._replace(in_doubt=outcome.in_doubt[len(again.written) :])
         return outcome
 
-    def _send_once(self, rows: Sequence[bytes], first: int) -> Outcome:
+    def _send_once(self, rows: Sequence[bytes], first: int) -> BulkOutcome:
         from bson.raw_bson import RawBSONDocument
         from pymongo import InsertOne, UpdateMany, errors
 
@@ -234,37 +234,39 @@ class _Collection(Target):
         except errors.BulkWriteError as error:
             return self._refusal(error.details, every, first)
         except errors.ServerSelectionTimeoutError as error:
-            return Outcome(error=explain(error, self.label))
+            return BulkOutcome(error=explain(error, self.label))
         except errors.PyMongoError as error:
             is_refused = isinstance(error, errors.OperationFailure) and error.code == _UNAUTHORIZED
-            return Outcome(in_doubt=() if is_refused else every, error=explain(error, self.label))
+            return BulkOutcome(in_doubt=() if is_refused else every, error=explain(error, self.label))
         if (count := result.inserted_count + result.upserted_count + result.matched_count) < len(rows):
-            return Outcome(in_doubt=every, error=self._miscount(count, len(rows)))
-        return Outcome(every)
+            return BulkOutcome(in_doubt=every, error=self._miscount(count, len(rows)))
+        return BulkOutcome(every)
 
-    def _refusal(self, details: Any, every: range, first: int) -> Outcome:
+    def _refusal(self, details: Any, every: range, first: int) -> BulkOutcome:
         if not details["writeErrors"]:
             reason = details["writeConcernErrors"][0]["errmsg"]
-            return Outcome(every, error=OutsideError(f"MongoDB did not confirm a write: {reason}", Place(self.label)))
+            return BulkOutcome(
+                every, error=OutsideError(f"MongoDB did not confirm a write: {reason}", Place(self.label))
+            )
         fault = details["writeErrors"][0]
         reason = fault["errmsg"].replace(self._into.name, self.label)
         if rules := fault.get("errInfo", {}).get("details"):
             reason += f": {str(rules)[:500]}"
         place = Place(self.label, first + fault["index"], unit="output row")
-        return Outcome(every[: fault["index"]], error=DataError(f"MongoDB refused it: {reason}", place))
+        return BulkOutcome(every[: fault["index"]], error=DataError(f"MongoDB refused it: {reason}", place))
 
     def _miscount(self, count: int, sent: int) -> OutsideError:
         return OutsideError(f"{sent:,} rows were sent, but MongoDB counts {count:,}", Place(self.label))
 
-    def take_back(self, rows: Sequence[bytes]) -> Outcome:
+    def take_back(self, rows: Sequence[bytes]) -> BulkOutcome:
         from bson.raw_bson import RawBSONDocument
 
         try:
             with reporting(self.label):
                 self._real.delete_many({ID: {"$in": [RawBSONDocument(row)[ID] for row in rows]}})
         except BreweryError as error:
-            return Outcome(error=error)
-        return Outcome(range(len(rows)))
+            return BulkOutcome(error=error)
+        return BulkOutcome(range(len(rows)))
 
     def finish(self, rows: int) -> None:
         from pymongo.errors import DuplicateKeyError

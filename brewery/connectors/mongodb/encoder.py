@@ -53,7 +53,7 @@ class BsonEncoder(Encoder):
             raise OutsideError("a brewer lacks pymongo", hint="Run: pip install 'brewery-etl[mongodb]'") from None
 
         require_values(batch, self.key, self.label)
-        columns = {name: self._values(name, batch) for name in batch.slots}
+        columns = {name: self._values(name, batch) for name in batch.columns}
         if not self.key and not any(map(is_identity, columns)):  # Made here, so a failed append knows what to delete.
             columns[ID] = [bson.ObjectId() for _ in range(batch.height)]
         names = list(columns)
@@ -80,7 +80,7 @@ class BsonEncoder(Encoder):
     def _values(self, name: str, batch: Batch) -> list[Any]:
         from bson import Binary, Int64, ObjectId
 
-        type = batch.slots[name].type
+        type = batch.columns[name].type
         values = map_leaves(casts.to_polars(batch[name], type), self._storable, (name,)).to_list()
         if name in self.longs:
             return [value if value is None else Int64(value) for value in values]

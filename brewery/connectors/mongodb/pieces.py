@@ -16,7 +16,7 @@ from bson import Binary, Decimal128, Int64, ObjectId, json_util
 from brewery.errors import DataError, Place
 from brewery.ops.batch import Batch
 from brewery.ops.work import Work
-from brewery.piece import Piece, Reach
+from brewery.piece import Piece, ScanResult
 from brewery.record import keyword_record
 
 MAX_DIGITS = 38
@@ -31,24 +31,24 @@ _encode = json.JSONEncoder(
 
 @keyword_record
 class BsonDocuments(Piece):
-    """One answer of the server. It gives no rows: its findings are the lines, and what `_Lines` noted."""
+    """One answer of the server. It gives no rows: its findings are the lines, and what `_JsonText` noted."""
 
     label: str
 
     def batches(self, work: Work) -> Iterator[Batch]:
         (data,) = self.parts
         assert isinstance(data, bytes)
-        lines = _Lines()
+        lines = _JsonText()
         try:
             text = "".join([lines.line(document) + "\n" for document in bson.decode_iter(data, _DECODING)])
         except bson.errors.BSONError as error:
             raise DataError(f"a document cannot be read: {error}", Place(self.label)) from None
         classes = {name: [cls.__name__ for cls in seen] for name, seen in lines.classes.items()}
-        work.reach = Reach(findings=(text.encode(), classes, lines.digits))
+        work.scan = ScanResult(findings=(text.encode(), classes, lines.digits))
         return iter(())
 
 
-class _Lines:
+class _JsonText:
     """A value that gets a column of its own is written plainly. One within an array or a deeper object is written
     as Extended JSON, which names its type, so that a MongoDB destination can store it as it was.
     """

@@ -108,8 +108,8 @@ class _Found(Documents):
 
         collection = self._database[self.label]
         with reporting(self.label), collection.find_raw_batches(filter, limit=limit, batch_size=_BATCH_SIZE) as answers:
-            for reach in brew(BsonDocuments(parts=[answer], label=self.label) for answer in answers):
-                lines, *noted = reach.findings
+            for scan in brew(BsonDocuments(parts=[answer], label=self.label) for answer in answers):
+                lines, *noted = scan.findings
                 self._columns.enter(*noted)
                 yield lines
 

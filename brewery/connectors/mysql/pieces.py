@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from brewery.connectors.sql.pieces import SqlPiece, unpacked
 from brewery.errors import DataError, Place
 from brewery.lazy import pl
-from brewery.ops.batch import Batch, Slot
+from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.series import repeated
 from brewery.record import keyword_record
 from brewery.schema import STR, Type
@@ -32,8 +32,8 @@ class MysqlRows(SqlPiece):
 
     def _decode(self) -> Batch:
         columns = list(self._columns())
-        slots = map(self._slot, columns, self.columns.values(), self.is_bits, self.is_single)
-        return Batch(dict(zip(self.columns, slots, strict=True)), len(columns[0]))
+        lazy_columns = map(self._column, columns, self.columns.values(), self.is_bits, self.is_single)
+        return Batch(dict(zip(self.columns, lazy_columns, strict=True)), len(columns[0]))
 
     def _columns(self) -> Iterator[pl.Series]:
         payloads = pl.Series(unpacked(self.data), dtype=pl.Binary)
@@ -50,13 +50,13 @@ class MysqlRows(SqlPiece):
             yield pl.select(pl.when(~is_null).then(pl.lit(payloads).bin.slice(start, length))).to_series()
             end = start + length
 
-    def _slot(self, values: pl.Series, type: Type, is_bits: bool, is_single: bool) -> Slot:
+    def _column(self, values: pl.Series, type: Type, is_bits: bool, is_single: bool) -> LazyColumn:
         if is_single:
-            return Slot(STR, self._texts(values).cast(pl.Float64).cast(pl.Float32).cast(pl.String))
+            return LazyColumn(STR, self._texts(values).cast(pl.Float64).cast(pl.Float32).cast(pl.String))
         if is_bits:
             texts = [None if bits is None else str(int.from_bytes(bits)) for bits in values]
-            return Slot(STR, pl.Series(texts, dtype=pl.String))
-        return Slot(type, values) if type.foreign == pl.Binary else Slot(STR, self._texts(values))
+            return LazyColumn(STR, pl.Series(texts, dtype=pl.String))
+        return LazyColumn(type, values) if type.foreign == pl.Binary else LazyColumn(STR, self._texts(values))
 
     def _texts(self, values: pl.Series) -> pl.Series:
         try:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from brewery.connectors.files.source import differences
 from brewery.connectors.parquet.encoder import Compression, ParquetEncoder, Unit
 from brewery.connectors.parquet.file import ParquetFile
-from brewery.connectors.parquet.footer import ElementField, Field, Physical, fields_of, read_footer
+from brewery.connectors.parquet.footer import ElementField, Physical, ThriftField, fields_of, read_footer
 from brewery.connectors.parquet.logical_types import logical_type
 from brewery.connectors.parquet.thrift import get
 from brewery.errors import JobError, Place
@@ -72,7 +72,7 @@ def _fits(type: Type, dtype: pl.DataType) -> bool:
     return type == casts.type_of(dtype) or (dtype == pl.Duration and isinstance(type.foreign, pl.Duration))
 
 
-def _unit(field: Field, dtype: pl.DataType, leaves_in_seconds: set[int]) -> Unit | None:
+def _unit(field: ThriftField, dtype: pl.DataType, leaves_in_seconds: set[int]) -> Unit | None:
     """For a column whose unit is coarser than any that Polars has for its type."""
     if not field.is_flat:
         return None
@@ -87,16 +87,16 @@ def _unit(field: Field, dtype: pl.DataType, leaves_in_seconds: set[int]) -> Unit
     return Unit("seconds", 1000) if dtype == pl.Datetime and type == "TIMESTAMP(ms)" and in_seconds else None
 
 
-def _types(field: Field) -> list[str]:
+def _types(field: ThriftField) -> list[str]:
     return [type for type in map(logical_type, field.elements) if type not in _CONTAINERS]
 
 
-def _is_laid_out_alike(old: Field, new: Field) -> bool:
+def _is_laid_out_alike(old: ThriftField, new: ThriftField) -> bool:
     """Whether pages that were written for the new field can be decoded under the old one."""
     return _layout(old) == _layout(new)
 
 
-def _layout(field: Field) -> list[list[object]]:
+def _layout(field: ThriftField) -> list[list[object]]:
     """Some writers give a length, or a count of no children, where neither applies."""
     layout = []
     for element in field.elements:

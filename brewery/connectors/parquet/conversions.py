@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal
 
-from brewery.connectors.parquet.footer import ElementField, Field, Physical
+from brewery.connectors.parquet.footer import ElementField, Physical, ThriftField
 from brewery.connectors.parquet.logical_types import is_int96, logical_type, unannotated
 from brewery.connectors.parquet.thrift import I32, Struct
 from brewery.lazy import pl
@@ -26,7 +26,7 @@ _MAX_DAYS = 95_000_000
 _LIMITS = {"ms": _MAX_DAYS * _DAY_MS, "us": _MAX_DAYS * _DAY_MS * 1000, "ns": INT64_MAX - 1}
 
 
-def conversion_of(field: Field, *, is_timedelta: bool, is_far: bool) -> Conversion | None:
+def conversion_of(field: ThriftField, *, is_timedelta: bool, is_far: bool) -> Conversion | None:
     """`is_far` is whether the column has timestamps outside the years 1677 to 2262."""
     if not field.is_flat:
         return None

@@ -13,9 +13,9 @@ from brewery.connectors.parquet.footer import (
     MAGIC,
     AboutField,
     ChunkField,
-    Field,
     FileField,
     GroupField,
+    ThriftField,
     ending,
     fields_of,
     read_footer,
@@ -45,7 +45,7 @@ _BYTES_PER_VALUE = 6
 _NEEDED = (AboutField.TYPE, AboutField.ENCODINGS, AboutField.PATH, AboutField.CODEC, AboutField.PLAIN_BYTES)
 
 
-class _Stored(NamedTuple):
+class _StoredRange(NamedTuple):
     """A column chunk."""
 
     about: Struct
@@ -57,7 +57,7 @@ class _Stored(NamedTuple):
 class _Group(NamedTuple):
     first_row: int
     rows: int
-    chunks: Sequence[_Stored]
+    chunks: Sequence[_StoredRange]
     weight: int
 
 
@@ -141,7 +141,7 @@ class ParquetFile:
                 yield _Group(first_row, rows, chunks, sum(chunk.weight for chunk in chunks))
                 first_row += rows
 
-    def _read_chunk(self, chunk: Struct) -> _Stored:
+    def _read_chunk(self, chunk: Struct) -> _StoredRange:
         about = get(chunk, ChunkField.ABOUT)
         start, size = span_of(about)
         if get(chunk, ChunkField.PATH) or not 0 < start <= start + size <= self._content.size:
@@ -149,7 +149,7 @@ class ParquetFile:
         text_bytes = get(get(about, AboutField.SIZES, {}), 1, 0)
         weight = max(get(about, AboutField.PLAIN_BYTES), _BYTES_PER_VALUE * get(about, AboutField.VALUES), text_bytes)
         needed = {field: about[field] for field in (*_NEEDED, AboutField.VALUES)}
-        return _Stored(needed, Extent(self._content.file, self._content.start + start, size), weight)
+        return _StoredRange(needed, Extent(self._content.file, self._content.start + start, size), weight)
 
     def _whole(self, groups: Sequence[_Group], types: Mapping[str, Type]) -> ParquetRows:
         parts: list[Part] = [chunk.extent for group in groups for chunk in group.chunks]
@@ -213,5 +213,5 @@ def _is_time(element: Struct) -> bool:
     return logical_type(element).startswith("TIME(")
 
 
-def _without_times(field: Field) -> Field:
+def _without_times(field: ThriftField) -> ThriftField:
     return field._replace(elements=[unannotated(each) if _is_time(each) else each for each in field.elements])

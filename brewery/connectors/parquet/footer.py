@@ -43,7 +43,7 @@ class AboutField:
     BLOOM_OFFSET, BLOOM_BYTES, SIZES = 14, 15, 16
 
 
-class Field(NamedTuple):
+class ThriftField(NamedTuple):
     """A top-level column."""
 
     elements: Sequence[Struct]
@@ -89,7 +89,7 @@ def ending(footer: Struct, groups: Sequence[Struct | bytes], rows: int) -> bytes
     return encoded + len(encoded).to_bytes(4, "little") + MAGIC
 
 
-def fields_of(footer: Struct) -> Iterator[Field]:
+def fields_of(footer: Struct) -> Iterator[ThriftField]:
     elements: list[Struct] = []
     owed, first_leaf, leaves = 1, 0, 0
     for element in get(footer, FileField.SCHEMA)[1:]:
@@ -97,11 +97,11 @@ def fields_of(footer: Struct) -> Iterator[Field]:
         owed += get(element, ElementField.CHILDREN, 0) - 1
         leaves += ElementField.TYPE in element
         if not owed:
-            yield Field(elements, range(first_leaf, leaves))
+            yield ThriftField(elements, range(first_leaf, leaves))
             elements, owed, first_leaf = [], 1, leaves
 
 
-def schema_of(fields: Sequence[Field]) -> tuple[int, Items]:
+def schema_of(fields: Sequence[ThriftField]) -> tuple[int, Items]:
     root: Struct = {ElementField.NAME: (thrift.BINARY, b"root"), ElementField.CHILDREN: (I32, len(fields))}
     return LIST, Items(STRUCT, [root, *(element for field in fields for element in field.elements)])
 

@@ -84,7 +84,7 @@ def leaves_in_seconds(footer: Struct) -> set[int]:
         return set()
     data = base64.b64decode(encoded).removeprefix(b"\xff" * 4)[4:]
     try:
-        schema = _Table(data, 0).table(2)
+        schema = _FlatTable(data, 0).table(2)
         return {index for index, leaf in enumerate(_arrow_leaves(schema.tables(1))) if _is_in_seconds(leaf)}
     except (struct.error, RecursionError):
         raise ValueError("its Arrow schema is damaged") from None
@@ -98,17 +98,17 @@ def _metadata(footer: Struct, key: bytes) -> bytes | None:
     return next((get(pair, 2) for pair in get(footer, FileField.METADATA, []) if get(pair, 1) == key), None)
 
 
-def _arrow_leaves(fields: list[_Table]) -> Iterator[_Table]:
+def _arrow_leaves(fields: list[_FlatTable]) -> Iterator[_FlatTable]:
     for field in fields:
         yield from _arrow_leaves(children) if (children := field.tables(5)) else [field]
 
 
-def _is_in_seconds(field: _Table) -> bool:
+def _is_in_seconds(field: _FlatTable) -> bool:
     default = _ARROW_DEFAULT_UNITS.get(field.number(2, "B", 0))
     return default is not None and field.table(3).number(0, "h", default) == 0
 
 
-class _Table:
+class _FlatTable:
     """A FlatBuffers table, given the place of the offset that points to it. Its fields are found by number."""
 
     def __init__(self, data: bytes, pointer: int) -> None:
@@ -118,14 +118,14 @@ class _Table:
     def number(self, field: int, code: str, default: int) -> int:
         return self._read(code, at) if (at := self._find(field)) else default
 
-    def table(self, field: int) -> _Table:
-        return _Table(self._data, self._find(field))
+    def table(self, field: int) -> _FlatTable:
+        return _FlatTable(self._data, self._find(field))
 
-    def tables(self, field: int) -> list[_Table]:
+    def tables(self, field: int) -> list[_FlatTable]:
         if not (at := self._find(field)):
             return []
         vector = self._follow(at)
-        return [_Table(self._data, vector + 4 + 4 * index) for index in range(self._read("I", vector))]
+        return [_FlatTable(self._data, vector + 4 + 4 * index) for index in range(self._read("I", vector))]
 
     def _find(self, field: int) -> int:
         """Where a field's value lies, or 0 if it is left out."""

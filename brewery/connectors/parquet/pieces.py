@@ -11,9 +11,9 @@ from brewery.connectors.parquet.footer import MAGIC, AboutField, GroupField, chu
 from brewery.connectors.parquet.thrift import I64, LIST, STRUCT, Items, Struct
 from brewery.errors import DataError, Place
 from brewery.lazy import pl
-from brewery.ops.batch import Batch, Slot
+from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.work import Work
-from brewery.piece import Part, Piece, Reach, read, size_of
+from brewery.piece import Part, Piece, ScanResult, read, size_of
 from brewery.record import keyword_record
 from brewery.schema import Type, casts
 
@@ -77,7 +77,7 @@ class Outline(Piece):
     def batches(self, work: Work) -> Iterator[Batch]:
         """Each column's kind and UTC offset, or None if the file gives it no type."""
         types = {name: None if dtype == pl.Null else casts.type_of(dtype) for name, dtype in self.dtypes().items()}
-        work.reach = Reach(findings={name: type and (type.kind, type.offset_min) for name, type in types.items()})
+        work.scan = ScanResult(findings={name: type and (type.kind, type.offset_min) for name, type in types.items()})
         return iter(())
 
     def dtypes(self) -> Mapping[str, pl.DataType]:
@@ -104,8 +104,10 @@ class ParquetRows(Piece):
     def batches(self, work: Work) -> Iterator[Batch]:
         work.counts["read"] += self.rows
         columns = self.columns()
-        slots = {name: Slot(type, partial(self._typed, name, columns[name])) for name, type in self.types.items()}
-        yield work.number(Batch(slots, self.rows))
+        lazy_columns = {
+            name: LazyColumn(type, partial(self._typed, name, columns[name])) for name, type in self.types.items()
+        }
+        yield work.number(Batch(lazy_columns, self.rows))
 
     def columns(self) -> dict[str, Callable[[], pl.Series]]:
         """For each column, a function that reads it as the file has it."""
@@ -150,7 +152,9 @@ class FarTimestamps(ParquetRows):
 
     def batches(self, work: Work) -> Iterator[Batch]:
         columns = self.columns()
-        work.reach = Reach(findings=[name for name in self.types if columns[name]().to_physical().max() == INT64_MAX])
+        work.scan = ScanResult(
+            findings=[name for name in self.types if columns[name]().to_physical().max() == INT64_MAX]
+        )
         return iter(())
 
 

@@ -37,16 +37,16 @@ class ParquetReader(FileReader):
         self._files = files
         self.size_bytes = sum(file.weight for file in files)  # Plans budget memory by it, so it is not the stored size.
 
-    def survey(self, brew: Brew) -> None:
+    def infer_schema(self, brew: Brew) -> None:
         if any(file.int96_columns for file in self._files):
-            far = {name for reach in brew(self._searches()) for name in reach.findings}
+            far = {name for scan in brew(self._searches()) for name in scan.findings}
             for file in self._files:
                 file.expect_far_timestamps(far)
         unlike: dict[Part, ParquetFile] = {}
         for file in self._files:
             unlike.setdefault(file.outline.parts[0], file)
         reaches = brew(file.outline for file in unlike.values())
-        found = {file: reach.findings for reach, file in zip(reaches, unlike.values(), strict=True)}
+        found = {file: scan.findings for scan, file in zip(reaches, unlike.values(), strict=True)}
         first = self._files[0]
         for file, columns in found.items():
             require_same_columns(file.label, columns, first.label, found[first])

@@ -24,12 +24,13 @@ class CopyCsv(SqlEncoder):
     """An empty field is NULL, and `""` is an empty string."""
 
     def _encode(self, batch: Batch) -> bytes:
-        for name, slot in batch.slots.items():
-            if slot.type.kind == "other":
+        for name, column in batch.columns.items():
+            if column.type.kind == "other":
                 batch = batch.with_values(name, "\\x" + batch[name].bin.encode("hex"), STR)
         # Without quotes, cells are copied in whole runs, and the server reads faster. But a lone `\.` ends the data.
-        quote_text = len(batch.slots) == 1 or any(
-            slot.type == STR and slot.cell is None and (batch[name] == "").any() for name, slot in batch.slots.items()
+        quote_text = len(batch.columns) == 1 or any(
+            column.type == STR and column.cell is None and (batch[name] == "").any()
+            for name, column in batch.columns.items()
         )
         rows = bytes(batch.to_csv(native.Style(quote_text=quote_text, mark_empty_rows=False)))
         if b"\0" in rows:  # One search of the whole is far quicker than building each column of text.
@@ -38,7 +39,7 @@ class CopyCsv(SqlEncoder):
 
     def _refuse_nul(self, batch: Batch) -> None:
         for fit in self.fits:
-            if batch.slots[fit.name].type == STR:
+            if batch.columns[fit.name].type == STR:
                 for text in batch[fit.name].filter(batch[fit.name].str.contains("\0", literal=True)):
                     message = f"{shorten(text)} has a NUL character, which PostgreSQL cannot store"
                     raise UnfitValue(message, Place(self.table, column=fit.column), "Remove it in a step.")

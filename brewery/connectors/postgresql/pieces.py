@@ -10,7 +10,7 @@ from brewery import native
 from brewery.connectors.sql.pieces import SqlPiece
 from brewery.errors import DataError, Place
 from brewery.lazy import pl
-from brewery.ops.batch import Batch, Slot
+from brewery.ops.batch import Batch, LazyColumn
 from brewery.piece import read
 from brewery.record import keyword_record
 from brewery.schema import BOOL, STR, Type, casts
@@ -37,20 +37,20 @@ class CopyText(SqlPiece):
 
     def _decode(self) -> Batch:
         cells = self._scan()
-        slots = {name: self._slot(cells, at, type) for at, (name, type) in enumerate(self.columns.items(), 1)}
-        return Batch(slots, cells.height)
+        columns = {name: self._column(cells, at, type) for at, (name, type) in enumerate(self.columns.items(), 1)}
+        return Batch(columns, cells.height)
 
-    def _slot(self, cells: native.Cells, column: int, type: Type) -> Slot:
+    def _column(self, cells: native.Cells, column: int, type: Type) -> LazyColumn:
         texts = partial(_texts, cells, column)
         if type == BOOL:
-            return Slot(type, lambda: texts() == "t")
+            return LazyColumn(type, lambda: texts() == "t")
         if type.foreign == pl.Binary:
-            return Slot(type, lambda: texts().str.slice(2).str.decode("hex"))
+            return LazyColumn(type, lambda: texts().str.slice(2).str.decode("hex"))
         if type.kind in ("int", "float", "date", "datetime"):
             values, bad = casts.unpack(cells.read(column, None, casts.notation_of(type).native()))
             if bad is None or texts().filter(bad).null_count() == bad.sum():
-                return Slot(type, values)
-        return Slot(STR, texts)
+                return LazyColumn(type, values)
+        return LazyColumn(STR, texts)
 
 
 def _texts(cells: native.Cells, column: int) -> pl.Series:

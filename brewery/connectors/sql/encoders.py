@@ -84,10 +84,12 @@ class PackedValues(SqlEncoder):
 
     def _encode(self, batch: Batch) -> Any:
         columns = (
-            casts.to_text(batch[name], slot.type) if slot.type.kind in ("date", "datetime") else batch[name]
-            for name, slot in batch.slots.items()
+            casts.to_text(batch[name], lazy_column.type)
+            if lazy_column.type.kind in ("date", "datetime")
+            else batch[name]
+            for name, lazy_column in batch.columns.items()
         )
-        width = len(batch.slots)
+        width = len(batch.columns)
         values: list[Any] = [None] * (batch.height * width)
         for index, column in enumerate(columns):
             values[index::width] = column.to_list()
@@ -104,7 +106,7 @@ class ValueLists(SqlEncoder):
         return _in_runs(rows, 512 << 10)
 
     def _literals(self, batch: Batch, fit: Fit) -> pl.Series:
-        values, type = batch[fit.name], batch.slots[fit.name].type
+        values, type = batch[fit.name], batch.columns[fit.name].type
         if type.kind == "other":
             return "x'" + values.bin.encode("hex") + "'"
         if type.kind in ("int", "float", "bool"):
@@ -127,7 +129,7 @@ class BulkArguments(SqlEncoder):
         return _in_runs(pl.Series(list(map(dump, rows))), 1 << 20)
 
     def _values(self, batch: Batch, fit: Fit) -> list[Any]:
-        values, kind = batch[fit.name], batch.slots[fit.name].type.kind
+        values, kind = batch[fit.name], batch.columns[fit.name].type.kind
         if kind in ("date", "datetime"):
             return values.dt.epoch("ms").to_list()
         if kind == "float" and values.is_infinite().any():

@@ -145,7 +145,7 @@ class Fit(NamedTuple):
 
     def apply(self, batch: Batch, table: str) -> Batch:
         """Afterwards the column holds bytes, or is of one of Brewery's own types."""
-        type, target = batch.slots[self.name].type, self.target
+        type, target = batch.columns[self.name].type, self.target
         if self.is_key and batch[self.name].has_nulls():
             hint = "A row without a key would be added again by every run. Drop or fill such rows first."
             raise UnfitValue("a key is missing", Place(table, column=self.column), hint)

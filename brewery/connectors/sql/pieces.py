@@ -15,7 +15,7 @@ import msgpack
 
 from brewery.errors import shorten
 from brewery.lazy import pl
-from brewery.ops.batch import Batch, Slot
+from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.work import Work
 from brewery.piece import Piece
 from brewery.record import keyword_record
@@ -56,7 +56,7 @@ class SqlPiece(Piece):
         batch = work.number(self._decode())
         work.counts["read"] += batch.height
         for name, type in self.columns.items():
-            if batch.slots[name].type != type:
+            if batch.columns[name].type != type:
                 values, bad = _parse(batch[name], type)
                 if bad is not None and bad.any():
                     batch = work.reject(batch, bad, title(name), partial(_explain, name, type))
@@ -93,19 +93,19 @@ class PackedRows(SqlPiece):
     def _decode(self) -> Batch:
         rows = self._rows()
         columns = zip(self.columns.items(), zip(*rows, strict=True), strict=True)
-        return Batch({name: self._slot(values, type) for (name, type), values in columns}, len(rows))
+        return Batch({name: self._column(values, type) for (name, type), values in columns}, len(rows))
 
-    def _slot(self, values: Sequence[Any], type: Type) -> Slot:
+    def _column(self, values: Sequence[Any], type: Type) -> LazyColumn:
         """Build the column at once if the values are of its type, and otherwise leave them as text."""
         classes = set(map(builtins.type, values)) - {NoneType}
         if classes <= _CLASSES.get("bytes" if type.foreign == pl.Binary else type.kind, set()):
-            return Slot(type, pl.Series(values, dtype=type.dtype))
+            return LazyColumn(type, pl.Series(values, dtype=type.dtype))
         if type.foreign == pl.Binary:
             values = [self._text(value).encode() if isinstance(value, str | int | float) else value for value in values]
-            return Slot(type, pl.Series(values, dtype=pl.Binary))
+            return LazyColumn(type, pl.Series(values, dtype=pl.Binary))
         if not classes <= {str}:
             values = [None if value is None else self._text(value) for value in values]
-        return Slot(STR, pl.Series(values, dtype=pl.String))
+        return LazyColumn(STR, pl.Series(values, dtype=pl.String))
 
     def _text(self, value: Any) -> str:
         return str(value)

@@ -90,8 +90,10 @@ class Sqlite(Database):
         declared = [row[2].upper() for row in self._cursor(Statement(["PRAGMA temp.table_info(_brewery_query)"]))]
         aliases = [f"c{index}" for index in range(len(declared))]
         kinds = ", ".join(f"sum(DISTINCT {_kind(*column)})" for column in zip(aliases, declared, strict=True))
-        survey = query.within(f"WITH _brewery_rows({', '.join(aliases)}) AS (", f") SELECT {kinds} FROM _brewery_rows")
-        (seen,) = self._cursor(survey).fetchall()
+        infer_schema = query.within(
+            f"WITH _brewery_rows({', '.join(aliases)}) AS (", f") SELECT {kinds} FROM _brewery_rows"
+        )
+        (seen,) = self._cursor(infer_schema).fetchall()
         self._rows = self._cursor(query)
         types = [_type(_Seen(kinds or 0), name) for kinds, name in zip(seen, declared, strict=True)]
         return Selection([column[0] for column in self._rows.description], types, packing(self._rows))

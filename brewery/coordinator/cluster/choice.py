@@ -20,7 +20,7 @@ def open_executor(
     dask: str | None = None,
     pool: Pool | None = None,
 ) -> Executor:
-    """`pool` is a nursery that was started early. The caller must close the executor.
+    """`pool` is a fork server that was started early. The caller must close the executor.
 
     Raises `JobError` for arguments that do not go together.
     """

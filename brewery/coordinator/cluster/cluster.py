@@ -18,7 +18,7 @@ import zmq
 from brewery import native
 from brewery.coordinator.cluster.dispatcher import Deliver, Dispatcher, Fail, GiveUp, Instruction, Send
 from brewery.coordinator.cluster.executor import NoBrewers, Submit, keeps_killing
-from brewery.coordinator.cluster.link import Link, Peer, Stage
+from brewery.coordinator.cluster.link import Link, OpenStage, Peer
 from brewery.coordinator.cluster.local import LocalLink
 from brewery.coordinator.cluster.pool import Pool, usable_cores
 from brewery.errors import OutsideError
@@ -34,7 +34,7 @@ _MANY_BREWERS = 4
 
 
 class _Pending(NamedTuple):
-    stage: Stage
+    stage: OpenStage
     task: Task
     future: Future[Result]
 
@@ -101,7 +101,7 @@ class Cluster:
 
     @contextmanager
     def stage(self, program: Program) -> Iterator[Submit]:
-        stage = Stage(next(self._ids), program, dump(program))
+        stage = OpenStage(next(self._ids), program, dump(program))
         try:
             yield partial(self._submit, stage)
         finally:
@@ -126,7 +126,7 @@ class Cluster:
                 self._calls.append(function)
                 os.eventfd_write(self._wake, 1)
 
-    def _submit(self, stage: Stage, task: Task, granted: tuple[Peer, Grant] | None = None) -> Future[Result]:
+    def _submit(self, stage: OpenStage, task: Task, granted: tuple[Peer, Grant] | None = None) -> Future[Result]:
         pending = _Pending(stage, task, Future())
         with self._calling:
             if self._closing:
@@ -134,7 +134,7 @@ class Cluster:
             self.call(partial(self._enqueue, pending, granted))
         return pending.future
 
-    def _claim(self, stage: Stage, task: Task, peer: Peer, task_id: int, offset: int) -> Future[Result]:
+    def _claim(self, stage: OpenStage, task: Task, peer: Peer, task_id: int, offset: int) -> Future[Result]:
         """To the dispatcher this is the same task again, which any other brewer would do afresh."""
         return self._submit(stage, task._replace(keep_from=None), (peer, Grant(task_id, offset)))
 
@@ -151,7 +151,7 @@ class Cluster:
             result.claim = partial(self._claim, pending.stage, pending.task, peer, task_id)
         self._obey(self._dispatcher.answered(peer, task_id, monotonic()), result)
 
-    def nursery_died(self) -> None:
+    def fork_server_died(self) -> None:
         self._links.remove(self._local)
         try:
             self._local.close()
@@ -212,7 +212,7 @@ class Cluster:
         else:
             self._obey(self._dispatcher.submitted(task, monotonic()))
 
-    def _forget(self, stage: Stage) -> None:
+    def _forget(self, stage: OpenStage) -> None:
         for task in [task for task, pending in self._pending.items() if pending.stage is stage]:
             del self._pending[task]
             self._dispatcher.cancelled(task)

@@ -49,7 +49,7 @@ Instruction = Send | Deliver | Fail | GiveUp
 
 
 @dataclass(slots=True)
-class _Task:
+class _Lease:
     queued: bool = True
     deaths: int = 0
     last_death: float = float("-inf")
@@ -57,7 +57,7 @@ class _Task:
 
 
 @dataclass(slots=True)
-class _Load:
+class _BrewerLoad:
     heard: float
     """When it last spoke."""
     tasks: list[int] = field(default_factory=list)
@@ -73,10 +73,10 @@ class Dispatcher:
     def __init__(self, min_lease_s: float = MIN_LEASE_S, patience_s: float = PATIENCE_S) -> None:
         self.patience_s = patience_s
         self._min_lease_s = min_lease_s
-        self._tasks: dict[int, _Task] = {}
+        self._tasks: dict[int, _Lease] = {}
         self._queue: list[int] = []
         """A heap, which may still hold tasks that have been settled."""
-        self._loads: dict[Brewer, _Load] = {}
+        self._loads: dict[Brewer, _BrewerLoad] = {}
         self._free: list[dict[Brewer, None]] = [{} for _ in range(DEPTH)]
         """The brewers that can take a task, by how many they hold."""
         self._typical_s = 0.0
@@ -87,7 +87,7 @@ class Dispatcher:
         return len(self._loads)
 
     def submitted(self, task: int, now: float) -> list[Instruction]:
-        self._tasks[task] = _Task()
+        self._tasks[task] = _Lease()
         heapq.heappush(self._queue, task)
         return self._assign(now)
 
@@ -96,7 +96,7 @@ class Dispatcher:
         load = self._loads.get(brewer)
         if not load or load.overdue:
             return False
-        self._tasks[task] = _Task()
+        self._tasks[task] = _Lease()
         self._lease(task, brewer, now)
         return True
 
@@ -106,7 +106,7 @@ class Dispatcher:
     def joined(self, brewer: Brewer, now: float) -> list[Instruction]:
         """A brewer that greets again has lost whatever it held."""
         instructions = self.left(brewer, None, now)
-        self._loads[brewer] = _Load(heard=now)
+        self._loads[brewer] = _BrewerLoad(heard=now)
         self._file(brewer)
         return instructions + self._assign(now)
 
@@ -145,7 +145,7 @@ class Dispatcher:
         for brewer, load in self._loads.items():
             if load.tasks and not load.overdue:
                 # A task that was overdue before may simply be long, so each new lease on it is longer.
-                current = self._tasks.get(load.tasks[0]) or _Task()
+                current = self._tasks.get(load.tasks[0]) or _Lease()
                 if now - load.since > lease_s * 4**current.expiries:
                     current.expiries += 1
                     load.overdue = True

@@ -10,7 +10,7 @@ from brewery.wire.messages import Grant, Program, Result, Task
 
 
 @dataclass(eq=False)
-class Stage:
+class OpenStage:
     id: int
     program: Program
     pickled: bytes
@@ -32,10 +32,10 @@ class Link(Protocol):
     def sources(self) -> Mapping[Any, Callable[[], None]]:
         """Sockets and descriptors to watch, and what to call when each has something."""
 
-    def send(self, peer: Peer, task_id: int, stage: Stage, task: Task | Grant) -> None:
+    def send(self, peer: Peer, task_id: int, stage: OpenStage, task: Task | Grant) -> None:
         """Never blocks, and never calls the cluster back before it returns."""
 
-    def forget(self, stage: Stage) -> None: ...
+    def forget(self, stage: OpenStage) -> None: ...
 
     def tick(self) -> None: ...
 
@@ -52,7 +52,7 @@ class Events(Protocol):
 
     def answered(self, peer: Peer, task_id: int, result: Result) -> None: ...
 
-    def nursery_died(self) -> None: ...
+    def fork_server_died(self) -> None: ...
 
     def call(self, function: Callable[[], None]) -> None:
         """From any thread: have the cluster's thread call a function."""

@@ -14,7 +14,7 @@ import msgpack
 import zmq
 
 from brewery.coordinator.cluster.dispatcher import DEPTH, MAX_DEATHS
-from brewery.coordinator.cluster.link import Events, Peer, Stage
+from brewery.coordinator.cluster.link import Events, OpenStage, Peer
 from brewery.coordinator.cluster.pool import Pool
 from brewery.errors import OutsideError
 from brewery.wire.messages import Grant, Task, dump, pack_header, unpack_header, unpack_result
@@ -22,7 +22,7 @@ from brewery.wire.shared_memory import Arena, affordable_slots
 
 
 class LocalLink:
-    """It lasts as long as its nursery."""
+    """It lasts as long as its fork server."""
 
     def __init__(self, events: Events, workers: int, pool: Pool) -> None:
         self.has_worked = False
@@ -50,29 +50,29 @@ class LocalLink:
         pool.start(msgpack.packb({"socket": self._path, "brewers": workers, "slots": slots}))
         self.sources: dict[Any, Callable[[], None]] = {self._socket: self._receive, pool.reports_fd: self._bury}
 
-    def send(self, peer: Peer, task_id: int, stage: Stage, task: Task | Grant) -> None:
+    def send(self, peer: Peer, task_id: int, stage: OpenStage, task: Task | Grant) -> None:
         if stage.id not in peer.stages:
             peer.stages.add(stage.id)
-            # The owner's import path and working folder may have changed since the nursery started.
+            # The owner's import path and working folder may have changed since the fork server started.
             path = [os.path.abspath(entry) for entry in sys.path]
             self._tell(peer, {"program": stage.id, "path": path}, stage.pickled)
         if self._free_slots:
             self._lent[peer][task_id] = self._free_slots.pop()
         self._tell(peer, {"task": task_id, "of": stage.id, "slot": self._lent[peer].get(task_id)}, dump(task))
 
-    def forget(self, stage: Stage) -> None:
+    def forget(self, stage: OpenStage) -> None:
         for peer in self._peers.values():
             if stage.id in peer.stages:
                 peer.stages.remove(stage.id)
                 self._tell(peer, {"forget": stage.id})
 
     def tick(self) -> None:
-        """The nursery watches over these brewers."""
+        """The fork server watches over these brewers."""
 
     def close(self) -> None:
         self.pool.close()
         self._context.destroy(linger=0)
-        with suppress(OSError):  # The nursery has done this, unless it was killed.
+        with suppress(OSError):  # The fork server has done this, unless it was killed.
             os.unlink(self._path)
         with suppress(OSError):
             os.rmdir(os.path.dirname(self._path))
@@ -104,7 +104,7 @@ class LocalLink:
         if not reports:
             for name in list(self._peers):
                 self._lose(name, "died with the process that started it")
-            self._events.nursery_died()
+            self._events.fork_server_died()
 
     def _lose(self, name: bytes, death: str) -> None:
         if peer := self._peers.pop(name, None):
@@ -116,5 +116,5 @@ class LocalLink:
                 raise OutsideError(f"brewers keep dying as they start; the last {death}")
 
     def _tell(self, peer: Peer, header: dict[str, Any], *frames: bytes) -> None:
-        with suppress(zmq.ZMQError):  # It has died, and the nursery is about to say so.
+        with suppress(zmq.ZMQError):  # It has died, and the fork server is about to say so.
             self._socket.send_multipart([peer.name, pack_header(header), *frames], copy=False)

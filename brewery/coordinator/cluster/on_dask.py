@@ -38,7 +38,7 @@ def _brew_task() -> Callable[..., Any]:
 
 
 @dataclass
-class _Stage:
+class _DaskStage:
     name: str
     program: Any
     """A Dask future of the pickled program, so that each worker fetches it once."""
@@ -82,7 +82,7 @@ class DaskExecutor:
     def stage(self, program: Program) -> Iterator[Submit]:
         name = f"brewery-{uuid4().hex}"
         # Unlike scattered data, the result of a task can be made again if its worker dies.
-        stage = _Stage(name, self._start(bytes, dump(program), key=f"{name}-program"))
+        stage = _DaskStage(name, self._start(bytes, dump(program), key=f"{name}-program"))
 
         def submit(task: Task) -> Future[Result]:
             return self._waiters.submit(self._brew, stage, task, next(self._ids))
@@ -96,7 +96,7 @@ class DaskExecutor:
         self._waiters.shutdown(wait=False, cancel_futures=True)
         self._client.close()
 
-    def _brew(self, stage: _Stage, task: Task, number: int) -> Result:
+    def _brew(self, stage: _DaskStage, task: Task, number: int) -> Result:
         while True:
             pickled, proof = pack_task(task, stage.prover)
             if stage.is_over:
@@ -117,7 +117,7 @@ class DaskExecutor:
         except Exception as error:
             raise self._lost(error) from None
 
-    def _wait(self, stage: _Stage, task: Task, future: Any) -> Any:
+    def _wait(self, stage: _DaskStage, task: Task, future: Any) -> Any:
         staffed_at, wait_s = monotonic(), _POLL_S
         while not stage.is_over:
             try:

@@ -1,4 +1,4 @@
-"""The owner's handle on the nursery. It imports next to nothing, so that it can start before all else."""
+"""The owner's handle on the fork server. It imports next to nothing, so that it can start before all else."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def usable_cores() -> int:
 
 
 class Pool:
-    """Starts the nursery at once; it loads Polars while the caller reads its job."""
+    """Starts the fork server at once; it loads Polars while the caller reads its job."""
 
     def __init__(self) -> None:
         orders, self._orders = os.pipe()
@@ -76,7 +76,7 @@ class Pool:
         os.kill(self._pid, signal.SIGCONT if self._ordered else signal.SIGKILL)
         os.close(self._orders)
         os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOWAIT)
-        os.killpg(self._pid, signal.SIGKILL)  # If the nursery was killed, it could not end its brewers.
+        os.killpg(self._pid, signal.SIGKILL)  # If the fork server was killed, it could not end its brewers.
         self._exit_code = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
         os.close(self.reports_fd)
         os.close(self.arena_fd)

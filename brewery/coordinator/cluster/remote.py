@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
-from brewery.coordinator.cluster.link import Events, Peer, Stage
+from brewery.coordinator.cluster.link import Events, OpenStage, Peer
 from brewery.coordinator.cluster.pool import usable_cores
 from brewery.errors import OutsideError
 from brewery.wire import tcp
@@ -29,14 +29,14 @@ _MALFORMED = "it sent a malformed message"
 
 
 class _Held(NamedTuple):
-    stage: Stage
+    stage: OpenStage
     task: Task | Grant
 
 
 @dataclass(eq=False)
 class _Remote(Peer):
     held: dict[int, _Held] = field(default_factory=dict)
-    blind: set[int] = field(default_factory=set)
+    unseen: set[int] = field(default_factory=set)
     """The stages in which it could not see a file. For the rest of those it is sent the bytes."""
 
 
@@ -76,17 +76,17 @@ class RemoteLink:
             raise OutsideError(f"cannot listen on {address}: {reason}", hint=hint) from None
         self.address = address._replace(port=int(self._socket.get_string(zmq.LAST_ENDPOINT).rpartition(":")[2]))
 
-    def send(self, peer: Peer, task_id: int, stage: Stage, task: Task | Grant) -> None:
+    def send(self, peer: Peer, task_id: int, stage: OpenStage, task: Task | Grant) -> None:
         assert isinstance(peer, _Remote)
         peer.held[task_id] = _Held(stage, task)
-        prover = None if stage.id in peer.blind else self._provers.setdefault(stage.id, Prover())
+        prover = None if stage.id in peer.unseen else self._provers.setdefault(stage.id, Prover())
         packing = self._packer.submit(pack_task, task, prover)
         packing.add_done_callback(lambda _: self._events.call(partial(self._send_packed, peer, task_id, packing)))
 
-    def forget(self, stage: Stage) -> None:
+    def forget(self, stage: OpenStage) -> None:
         self._provers.pop(stage.id, None)
         for peer in self._peers.values():
-            peer.blind.discard(stage.id)
+            peer.unseen.discard(stage.id)
             if stage.id in peer.stages:
                 peer.stages.remove(stage.id)
                 self._tell(peer.name, {"forget": stage.id})
@@ -138,11 +138,11 @@ class RemoteLink:
         if "hello" in header:
             reason = mismatch(header["hello"], self._versions)
             return partial(self._refuse, name, frames[0], reason) if reason else partial(self._welcome, name)
-        task_id = header["blind"] if "blind" in header else header["done"]
+        task_id = header["unseen"] if "unseen" in header else header["done"]
         peer = self._peers.get(name)
         if not peer or task_id not in peer.held:  # A duplicate, or meant for a connection that has ended.
             return lambda: None
-        if "blind" in header:
+        if "unseen" in header:
             return partial(self._ship, peer, task_id)
         result = unpack_result(header["result"], data)
         if not is_well_formed(result, peer.held[task_id].stage.program):
@@ -160,7 +160,7 @@ class RemoteLink:
         if stage.is_over:
             self._answer(peer, task_id, Result())
         else:
-            peer.blind.add(stage.id)
+            peer.unseen.add(stage.id)
             self.send(peer, task_id, stage, task)
 
     def _answer(self, peer: _Remote, task_id: int, result: Result) -> None:

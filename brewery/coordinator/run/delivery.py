@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from brewery.connectors.base import Destination, Writer
 from brewery.coordinator.run.ledger import Ledger
-from brewery.ops.work import Output
-from brewery.wire.messages import Outlet
+from brewery.ops.work import Emitted
+from brewery.wire.messages import SharedOutput
 
 
 class Delivery:
@@ -19,7 +19,7 @@ class Delivery:
         self._writer = writer
         self._ledger = ledger
 
-    def __call__(self, output: Output) -> None:
+    def __call__(self, output: Emitted) -> None:
         if self._ledger.is_doomed:
             return
         self._writer.write(output.data, output.rows)
@@ -34,10 +34,10 @@ class Delivery:
         """Whether the commit would delete rows and put none in their place, without the job's leave."""
         return not self.rows and not self.destination.load.allow_empty and self._writer.replaces_rows()
 
-    def outlet(self, channel: int) -> Outlet | None:
+    def shared_output(self, channel: int) -> SharedOutput | None:
         """None if brewers cannot write for themselves."""
         shared = self._writer.file and self._writer.file.share()
-        return Outlet(channel, *shared) if shared else None
+        return SharedOutput(channel, *shared) if shared else None
 
     def written(self) -> int:
         assert self._writer.file

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from brewery.coordinator.cluster.executor import Submit
 from brewery.coordinator.run.ordering import in_order, result_of
 from brewery.errors import OutsideError
-from brewery.piece import Reach
+from brewery.piece import ScanResult
 from brewery.wire.messages import Result, Task
 
 
@@ -41,7 +41,7 @@ class Grants:
         submit: Submit,
         credits: Callable[[], int],
         while_waiting: Callable[[], None],
-        after: Reach | None = None,
+        after: ScanResult | None = None,
     ) -> Iterator[tuple[Task, Result]]:
         """As `ordering.in_order`, but each result comes only once its brewer has written what it kept."""
         offers = (task._replace(keep_from=self._position) for task in tasks)

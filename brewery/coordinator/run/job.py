@@ -28,7 +28,7 @@ def run_job(job: Job, executor: Executor, settings: Settings = _DEFAULTS, watche
     """Run a job and publish its outputs. On any exception, a note says what readers can see of it, if anything."""
     started = perf_counter()
     with masking_errors(job.secrets), ExitStack() as cleanup:
-        run = _Run(job, executor, settings, watcher, cleanup)
+        run = _JobRun(job, executor, settings, watcher, cleanup)
         run.rehearse()
         try:
             run.perform()
@@ -52,7 +52,7 @@ def rehearse_job(job: Job, executor: Executor, *, probe: bool = True) -> Schema 
     Returns the output's columns, unless they depend on the data.
     """
     with masking_errors(job.secrets), ExitStack() as cleanup:
-        run = _Run(job, executor, _DEFAULTS, None, cleanup)
+        run = _JobRun(job, executor, _DEFAULTS, None, cleanup)
         run.probing = probe
         if probe and job.destination:
             job.destination.probe(None, job.folders)  # First, since opening some sources reads all of them.
@@ -63,7 +63,7 @@ def _reads_files(reader: Reader) -> bool:
     return reader.inputs is not None and all(each.version for each in reader.inputs)
 
 
-class _Run:
+class _JobRun:
     """The `Engine` that a job's plan works with."""
 
     def __init__(
@@ -110,7 +110,7 @@ class _Run:
         if self.checkpoints:
             self.checkpoints.finish()
         self._verify()
-        self._ledger.raise_failures()
+        self._ledger.raise_violations()
         self._refuse_emptying()
 
         rejects = self._ledger.rejects
@@ -204,7 +204,7 @@ class _Run:
             self._cleanup.callback(reader.close)
             self._sources.append(source)
             self._readers.append(reader)
-            reader.survey(self._stages.survey)
+            reader.infer_schema(self._stages.infer_schema)
         self._reads += 1
         return self._readers[self._reads - 1]
 

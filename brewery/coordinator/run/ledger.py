@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from brewery.coordinator.run.origins import Origins
 from brewery.errors import DataError, Place
-from brewery.ops.work import LINE_BITS, SHOWN_FAILURES, Fault, Tally
+from brewery.ops.work import LINE_BITS, SHOWN_VIOLATIONS, BadRow, Tally
 from brewery.wire.messages import Instruction, Program, Result, Task
 
 if TYPE_CHECKING:
@@ -26,32 +26,34 @@ class Ledger:
         self._sources: dict[int, Reader] = {}
         """The source that each task read, by the task's serial number."""
         self._tallies: dict[Instruction, dict[str, Tally]] = defaultdict(dict)
-        self._fault: Fault | None = None
-        self._failures: dict[tuple[str | None, str], tuple[int, list[int]]] = {}
+        self._bad_row: BadRow | None = None
+        self._violations: dict[tuple[str | None, str], tuple[int, list[int]]] = {}
 
     @property
     def is_doomed(self) -> bool:
         """The run will fail, and goes on only to say exactly why."""
-        return bool(self._fault or self._failures)
+        return bool(self._bad_row or self._violations)
 
     def enter(self, task: Task, result: Result, source: Reader | None = None) -> None:
         if source:
             self._sources[task.serial] = source
             self.good_rows[source] += result.counts.get("read", 0) - result.counts.get("skipped", 0)
-        self.origins.add(task.serial, task.piece.segments, result.reach.lines)
+        self.origins.add(task.serial, task.piece.segments, result.scan.lines)
         self.counts.update(result.counts)
         for label, seconds in result.seconds.items():
             self.seconds[label] += seconds
-        for step, rule, rows, origins in result.failures:
-            count, first = self._failures.get((step, rule), (0, []))
-            self._failures[step, rule] = count + rows, sorted(first + origins)[:SHOWN_FAILURES]
+        for step, rule, rows, origins in result.violations:
+            count, first = self._violations.get((step, rule), (0, []))
+            self._violations[step, rule] = count + rows, sorted(first + origins)[:SHOWN_VIOLATIONS]
 
-        stopping = [fault for fault in result.faults if fault.fatal] if self.rejects else result.faults
+        stopping = [bad_row for bad_row in result.bad_rows if bad_row.fatal] if self.rejects else result.bad_rows
         if stopping:
-            self._fault = min([self._fault, *stopping] if self._fault else stopping, key=lambda fault: fault[:2])
-        elif self.rejects and result.faults:
-            self.rejects.add(result.faults)
-            for serial, count in Counter(fault.origin >> LINE_BITS for fault in result.faults).items():
+            self._bad_row = min(
+                [self._bad_row, *stopping] if self._bad_row else stopping, key=lambda bad_row: bad_row[:2]
+            )
+        elif self.rejects and result.bad_rows:
+            self.rejects.add(result.bad_rows)
+            for serial, count in Counter(bad_row.origin >> LINE_BITS for bad_row in result.bad_rows).items():
                 self.good_rows[self._sources.get(serial)] -= count
 
     def add_tallies(self, result: Result, program: Program) -> None:
@@ -59,9 +61,11 @@ class Ledger:
             totals = self._tallies[program.instructions[tally.channel]]
             totals[tally.kind] = totals[tally.kind] + tally if tally.kind in totals else tally
 
-    def raise_fault(self) -> None:
-        if fault := self._fault:
-            raise DataError(fault.reason, self.origins.place(fault.origin, fault.column, fault.step), fault.hint)
+    def raise_bad_row(self) -> None:
+        if bad_row := self._bad_row:
+            raise DataError(
+                bad_row.reason, self.origins.place(bad_row.origin, bad_row.column, bad_row.step), bad_row.hint
+            )
 
     def raise_objection(self) -> None:
         """At the end of a stage, let each op judge what it has tallied."""
@@ -72,11 +76,13 @@ class Ledger:
             place = Place(column=column, step=step) if origin is None else self.origins.place(origin, column, step)
             raise DataError(reason, place, hint)
 
-    def raise_failures(self) -> None:
+    def raise_violations(self) -> None:
         lines = [
             f"{count:,} {'row breaks' if count == 1 else 'rows break'} the rule {rule}, in step {step}; "
             f"{'first at' if count > len(origins) else 'at'} {self._list(origins)}"
-            for (step, rule), (count, origins) in sorted(self._failures.items(), key=lambda item: (item[1][1], item[0]))
+            for (step, rule), (count, origins) in sorted(
+                self._violations.items(), key=lambda item: (item[1][1], item[0])
+            )
         ]
         if lines:
             hint = "To set such rows aside and load the rest, add pipeline.rejects."

@@ -8,7 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import islice
 
 from brewery.coordinator.cluster.executor import Submit
-from brewery.piece import Reach
+from brewery.piece import ScanResult
 from brewery.wire.messages import Result, Task
 
 _POLL_S = 0.1
@@ -25,14 +25,14 @@ def in_order(
     submit: Submit,
     credits: Callable[[], int],
     while_waiting: Callable[[], None],
-    after: Reach | None = None,
+    after: ScanResult | None = None,
 ) -> Iterator[tuple[Task, Result]]:
     """Yield each task as it was finally done, with its result. At most `credits()` tasks run ahead of the caller.
 
     `after` is the reach of the piece before the first, in a run that carries on from there.
     """
     ahead: deque[tuple[Task, Future[Result]]] = deque()
-    previous = after or Reach()
+    previous = after or ScanResult()
     unreadable: Exception | None = None
 
     while True:
@@ -46,10 +46,10 @@ def in_order(
         task, future = ahead.popleft()
         result = result_of(future, while_waiting)
         # Without a reach the piece was never read, and so there is no guess to mend.
-        while result.reach.lines and (mended := task.piece.mend(previous, result.reach)):
+        while result.scan.lines and (mended := task.piece.mend(previous, result.scan)):
             task = task._replace(piece=mended)
             result = result_of(submit(task), while_waiting)
-        previous = result.reach
+        previous = result.scan
         yield task, result
         del future, result  # Frees its slot before the next task needs one.
     if unreadable:

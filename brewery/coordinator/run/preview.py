@@ -12,7 +12,7 @@ from brewery.coordinator.cluster.executor import Executor
 from brewery.coordinator.run.job import run_job
 from brewery.coordinator.run.report import Settings, Watcher
 from brewery.ops.rows.peek import Peek
-from brewery.ops.work import Output
+from brewery.ops.work import Emitted
 from brewery.plan.job import Job, PlacedStep, Rejects
 from brewery.plan.table import Table
 from brewery.schema import title
@@ -59,7 +59,7 @@ class _Spyhole(Step):
         snapshot = self.snapshot
         snapshot.columns = [(title(name), str(column.type)) for name, column in table.schema.items()]
 
-        def receive(output: Output) -> None:
+        def receive(output: Emitted) -> None:
             snapshot.rows += output.detail[: snapshot.wanted - len(snapshot.rows)]
             if self.is_last and len(snapshot.rows) == snapshot.wanted:
                 raise _Enough

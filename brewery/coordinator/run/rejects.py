@@ -16,7 +16,7 @@ from brewery.connectors.files.outputs import output_for
 from brewery.coordinator.run.origins import Origins
 from brewery.declarations.secrets import mask
 from brewery.errors import DataError, JobError, Place
-from brewery.ops.work import Fault
+from brewery.ops.work import BadRow
 from brewery.plan.job import Job
 from brewery.storage.scratch import disk_file
 
@@ -39,20 +39,20 @@ class RejectsFile:
         self._secrets = job.secrets
         self._origins = origins
         self._waiting: list[_Row] = []
-        self._first: Fault | None = None
+        self._first: BadRow | None = None
         self._is_in_order, self._latest = True, -1
         self._runs: list[list[tuple[int, int]]] = []
         self._spool = disk_file()
         self.output = output_for(Load(table=job.rejects.table, mode="replace"), job.folders, None)
 
-    def add(self, faults: Sequence[Fault]) -> None:
+    def add(self, bad_rows: Sequence[BadRow]) -> None:
         """Secrets are masked in all but the record, which is the user's data and must stay whole."""
-        self.count += len(faults)
-        self._first = min([*faults, self._first] if self._first else faults, key=itemgetter(0, 1))
-        self._is_in_order &= self._latest < min(faults, key=itemgetter(0)).origin
-        self._latest = max(faults, key=itemgetter(0)).origin
+        self.count += len(bad_rows)
+        self._first = min([*bad_rows, self._first] if self._first else bad_rows, key=itemgetter(0, 1))
+        self._is_in_order &= self._latest < min(bad_rows, key=itemgetter(0)).origin
+        self._latest = max(bad_rows, key=itemgetter(0)).origin
         locate, cell = self._origins.locate, cache(lambda text: _cell(mask(text, self._secrets)))
-        for origin, reason, _, column, _, record, _ in faults:
+        for origin, reason, _, column, _, record, _ in bad_rows:
             label, line, _ = locate(origin)
             self._waiting.append(
                 (origin, f"{cell(label)},{line},{cell(column or '')},{cell(reason)},{_cell(record)}\n")

@@ -13,9 +13,9 @@ from brewery.coordinator.run.ledger import Ledger
 from brewery.coordinator.run.ordering import as_done, in_order
 from brewery.coordinator.run.report import Progress, Settings, Watcher
 from brewery.coordinator.state.checkpoints import Checkpoints
-from brewery.piece import BATCH_BYTES, Piece, Reach, batch_scale, total_size
+from brewery.piece import BATCH_BYTES, Piece, ScanResult, batch_scale, total_size
 from brewery.plan.engine import Leg
-from brewery.wire.messages import Instruction, Outlet, Program, Result, Task
+from brewery.wire.messages import Instruction, Program, Result, SharedOutput, Task
 
 _MIN_CHUNK_BYTES = 256 << 10
 _MIN_TASKS = 16
@@ -52,9 +52,9 @@ class Stages:
         self._total_bytes = total_size(leg.feed.size_bytes for leg in legs)
         positions = count()
         for leg in legs:
-            outlet, grants = self._share(leg) or (None, None)
+            shared_output, grants = self._share(leg) or (None, None)
             instructions = [Instruction(op, step) for op, step, _ in leg.ops]
-            program = Program(instructions, self._ledger.rejects is not None, outlet)
+            program = Program(instructions, self._ledger.rejects is not None, shared_output)
             scale = leg.chunk_scale or batch_scale(len(leg.ops))
             pieces = leg.feed.pieces(self.chunk_bytes(leg.feed.size_bytes, scale))
             tasks = self._tasks(pieces, positions)
@@ -71,14 +71,14 @@ class Stages:
                 self._done_bytes += task.piece.size_bytes
                 self._show()
                 del result
-        self._ledger.raise_fault()
+        self._ledger.raise_bad_row()
         self._ledger.raise_objection()
 
-    def survey(self, pieces: Iterable[Piece]) -> Iterator[Reach]:
+    def infer_schema(self, pieces: Iterable[Piece]) -> Iterator[ScanResult]:
         for _, result in self._results(Program(()), (Task(piece) for piece in pieces)):
             if result.error:
                 raise result.error
-            yield result.reach
+            yield result.scan
 
     def _tasks(self, pieces: Iterator[Piece | Task], positions: Iterator[int]) -> Iterator[Task]:
         before = self._done_bytes
@@ -87,33 +87,33 @@ class Stages:
             yield task._replace(position=next(positions), fraction=before / (self._total_bytes or before + 1))
             before += task.piece.size_bytes
 
-    def _replay(self, program: Program, tasks: Iterator[Task], checkpoints: Checkpoints) -> Reach | None:
+    def _replay(self, program: Program, tasks: Iterator[Task], checkpoints: Checkpoints) -> ScanResult | None:
         """Account for the tasks that an interrupted run did, and return the reach of the last."""
-        reach = None
+        scan = None
         for task in islice(tasks, checkpoints.restored):
             result = checkpoints.replay()
             self._ledger.enter(task, result)
             self._ledger.add_tallies(result, program)
             self._done_bytes += task.piece.size_bytes
             self._show()
-            reach = result.reach
-        return reach
+            scan = result.scan
+        return scan
 
-    def _share(self, leg: Leg) -> tuple[Outlet, Grants] | None:
+    def _share(self, leg: Leg) -> tuple[SharedOutput, Grants] | None:
         """Open a destination to brewers, if a task that must be done again is sure to fill the same place."""
         is_small = leg.feed.size_bytes is not None and leg.feed.size_bytes < MIN_SHARED_BYTES
         if is_small or not self._executor.takes_grants or any(planned.op.runs_user_code for planned in leg.ops):
             return None
         for channel, (_, _, receiver) in enumerate(leg.ops):
-            if isinstance(receiver, Delivery) and (outlet := receiver.outlet(channel)):
-                return outlet, Grants(channel, receiver.written)
+            if isinstance(receiver, Delivery) and (shared_output := receiver.shared_output(channel)):
+                return shared_output, Grants(channel, receiver.written)
         return None
 
     def _results(
         self,
         program: Program,
         tasks: Iterator[Task],
-        after: Reach | None = None,
+        after: ScanResult | None = None,
         grants: Grants | None = None,
         any_order: bool = False,
     ) -> Iterator[tuple[Task, Result]]:
@@ -131,7 +131,7 @@ class Stages:
         self._ledger.enter(task, result, leg.source)
         self._ledger.add_tallies(result, program)
         if leg.in_order or result.error:
-            self._ledger.raise_fault()
+            self._ledger.raise_bad_row()
         if result.error:
             raise result.error
         if leg.log is not None:

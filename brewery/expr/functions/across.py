@@ -8,7 +8,7 @@ from brewery.expr.calls import call
 from brewery.expr.functions.arithmetic import ring
 from brewery.expr.operands import blank_as_null, common, number, wrong_type
 from brewery.expr.signatures import Setting, rule
-from brewery.expr.tree import NONE, Guard, Node, Planned, literal
+from brewery.expr.tree import NONE, Node, Planned, TextUse, literal
 from brewery.schema import FLOAT, INT, STR, Column, Type
 
 _ONE = literal(1)
@@ -21,7 +21,7 @@ def _total(x: Node, *, func: str, gives: Type | None = None) -> Node:
 
 def _extreme(x: Node, *, func: str) -> Node:
     if _plain(x).type == STR:
-        x = call(STR, blank_as_null, x, keeps_text=True, guard=Guard("order", [x]))
+        x = call(STR, blank_as_null, x, keeps_text=True, guard=TextUse("order", [x]))
     return Planned(x.column.from_any_row(), func, x)
 
 

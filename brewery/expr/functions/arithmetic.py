@@ -12,7 +12,7 @@ from brewery.expr.calls import call
 from brewery.expr.operands import number, real, text
 from brewery.expr.program import aligned
 from brewery.expr.signatures import Setting, function, rule
-from brewery.expr.tree import INT_MAX, INT_MIN, NULL, Call, Checked, Guard, Node, literal, value_of, walk
+from brewery.expr.tree import INT_MAX, INT_MIN, NULL, Checked, KernelCall, Node, TextUse, literal, value_of, walk
 from brewery.lazy import pl
 from brewery.schema import FLOAT, INT, STR
 
@@ -93,13 +93,13 @@ def _ring_of_ints(left: pl.Series, right: pl.Series, op: Kernel) -> Checked:
 def add(left: Node, right: Node) -> Node:
     if not left.type == right.type == STR:
         return ring(left, right, op=operator.add)
-    guard = Guard("add", [left, right]) if _is_source_text(left) and _is_source_text(right) else None
+    guard = TextUse("add", [left, right]) if _is_source_text(left) and _is_source_text(right) else None
     return call(STR, operator.add, text(left), text(right), guard=guard)
 
 
 def _is_source_text(node: Node) -> bool:
     """Text that has been cut, padded or joined is plainly meant as text."""
-    made = (each for each in walk(node) if isinstance(each, Call) and each.type == STR)
+    made = (each for each in walk(node) if isinstance(each, KernelCall) and each.type == STR)
     return node.column.is_uncast and all(each.keeps_text for each in made)
 
 

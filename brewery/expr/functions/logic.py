@@ -13,7 +13,7 @@ from brewery.expr.functions.arithmetic import fits_float
 from brewery.expr.operands import common, condition, nullable, text, wrong_type
 from brewery.expr.program import aligned
 from brewery.expr.signatures import Setting, rule
-from brewery.expr.tree import INT_MAX, INT_MIN, LIST, NONE, NULL, Guard, Node, Value, constant, literal, value_of
+from brewery.expr.tree import INT_MAX, INT_MIN, LIST, NONE, NULL, Node, TextUse, Value, constant, literal, value_of
 from brewery.lazy import pl
 from brewery.schema import BOOL, FLOAT, INT, STR
 
@@ -75,7 +75,7 @@ def compare(sign: str, left: Node, right: Node) -> Node:
     a, b = common([left, right])
     if a.type != STR:
         return call(BOOL, _SIGNS[sign], a, b)
-    return call(BOOL, _SIGNS[sign], text(a), text(b), guard=None if sign in ("==", "!=") else Guard("order", [a, b]))
+    return call(BOOL, _SIGNS[sign], text(a), text(b), guard=None if sign in ("==", "!=") else TextUse("order", [a, b]))
 
 
 def _compare_exactly(a: pl.Series, b: pl.Series, op: Callable[[Any, Any], pl.Series]) -> pl.Series:
@@ -178,7 +178,7 @@ def extreme(first: Node, second: Node, *others: Node, method: str) -> Node:
     """The least or greatest of a row's values, skipping the missing ones."""
     given = common([first, second, *others])
     operands = list(map(nullable, given))
-    guard = Guard("order", given) if operands[0].type == STR else None
+    guard = TextUse("order", given) if operands[0].type == STR else None
     return call(operands[0].type, _extreme, *operands, options={"method": method}, guard=guard, keeps_text=True)
 
 

@@ -22,7 +22,7 @@ _DENSE_SLOTS = 1 << 20
 
 
 @record
-class _Join(Op):
+class _JoinOp(Op):
     how: How
     keys: Sequence[str]
     other_keys: Sequence[str]
@@ -40,7 +40,7 @@ class _Join(Op):
         return batch.beside(other, self.names, matches)
 
 
-class JoinPartner(_Join):
+class JoinPartner(_JoinOp):
     """Join a partition to the other side's."""
 
     def apply(self, batch: Batch, work: Work) -> Batch:
@@ -55,15 +55,15 @@ class JoinPartner(_Join):
 
 
 @record
-class JoinBlock(_Join):
+class JoinBlock(_JoinOp):
     """Join to a small table, which each brewer indexes once."""
 
     replays = True
     other: Block
 
     @cached_property
-    def _index(self) -> _Index:
-        return _Index(self.other.batch, self.other_keys, any_row=self.how == "anti")
+    def _index(self) -> _JoinIndex:
+        return _JoinIndex(self.other.batch, self.other_keys, any_row=self.how == "anti")
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         matches = self._index.find(batch, self.keys)
@@ -95,10 +95,10 @@ class CrossJoin(Op):
         other = self.other.batch
         pairs = positions(batch.height * other.height)
         rows, matches = pairs // max(other.height, 1), pairs % max(other.height, 1)
-        return batch.take(as_rows(rows)).beside(other, other.slots, as_rows(matches))
+        return batch.take(as_rows(rows)).beside(other, other.columns, as_rows(matches))
 
 
-class _Index:
+class _JoinIndex:
     """Finds the first row with each key. Polars' own join would hash the whole table again for every batch."""
 
     def __init__(self, table: Batch, keys: Sequence[str], *, any_row: bool) -> None:
@@ -135,7 +135,7 @@ class _Index:
 
 def _single_key(batch: Batch, keys: Sequence[str]) -> pl.Series:
     """An int or a text that is equal exactly where all keys are, and missing where any is."""
-    if len(keys) == 1 and batch.slots[keys[0]].type == INT:
+    if len(keys) == 1 and batch.columns[keys[0]].type == INT:
         return batch[keys[0]]
     texts = [_as_text(key_values(batch, key)).alias(str(index)) for index, key in enumerate(keys)]
     if len(texts) == 1:

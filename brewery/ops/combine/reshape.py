@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from brewery.errors import DataError, shorten
 from brewery.lazy import pl
 from brewery.ops.base import Op
-from brewery.ops.batch import Batch, Slot
+from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.order.sort import Order, run_ids
 from brewery.ops.rows.evaluate import show_values
 from brewery.ops.series import as_rows, inverse, pick, positions
@@ -34,7 +34,7 @@ class Melt(Op):
             batch.select(self.ids)
             .take(as_rows(cells - columns * height))
             .with_values(self.title_name, pick(pl.Series(self.titles, dtype=pl.String), columns), STR)
-            .with_values(self.value_name, batch.stacked(self.names), batch.slots[self.names[0]].type)
+            .with_values(self.value_name, batch.stacked(self.names), batch.columns[self.names[0]].type)
             .with_values(MELTED, columns, INT)
         )
 
@@ -51,7 +51,7 @@ class RequireOneValue(Op):
         torn = batch.filter(batch[self.least].ne_missing(batch[self.greatest]))
         if torn.height:
             torn = torn.slice(0, 1)
-            one, other = (casts.to_text(torn[name], torn.slots[name].type)[0] for name in (self.least, self.greatest))
+            one, other = (casts.to_text(torn[name], torn.columns[name].type)[0] for name in (self.least, self.greatest))
             message = f"one cell{show_values(torn, list(self.keys))[0]} gets both {shorten(one)} and {shorten(other)}"
             raise DataError(message, hint="Say how to combine them with `aggfunc`, such as sum or first.")
         return batch
@@ -71,15 +71,15 @@ class Spread(Op):
         batch = Order.ascending(self.index).sort(batch)
         rows = run_ids(batch, self.index)
         result = batch.select(self.index).filter(rows.ne_missing(rows.shift()))
-        texts = casts.to_text(batch[self.heading], batch.slots[self.heading].type).fill_null("")
+        texts = casts.to_text(batch[self.heading], batch.columns[self.heading].type).fill_null("")
         columns = texts.cast(pl.Enum(self.headings)).to_physical().cast(pl.Int64)
         sources = inverse(columns * result.height + rows, result.height * len(self.headings))
-        values = Slot(batch.slots[self.value].type, batch[self.value])
+        values = LazyColumn(batch.columns[self.value].type, batch[self.value])
         spread = {
             name: values.picked(sources.slice(column * result.height, result.height))
             for column, name in enumerate(self.headings)
         }
-        return result.with_slots({**result.slots, **spread})
+        return result.with_columns({**result.columns, **spread})
 
 
 @record
@@ -92,9 +92,9 @@ class Flip(Op):
     new_names: Sequence[str]
 
     def apply(self, batch: Batch, work: Work) -> Batch:
-        type, width = batch.slots[self.names[0]].type, len(self.names)
+        type, width = batch.columns[self.names[0]].type, len(self.names)
         by_row = batch.stacked(self.names, by_row=True)
-        slots = {self.title_name: Slot(STR, pl.Series(self.titles, dtype=pl.String))}
+        columns = {self.title_name: LazyColumn(STR, pl.Series(self.titles, dtype=pl.String))}
         for row, name in enumerate(self.new_names):
-            slots[name] = Slot(type, by_row.slice(row * width, width))
-        return Batch(slots, width)
+            columns[name] = LazyColumn(type, by_row.slice(row * width, width))
+        return Batch(columns, width)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from brewery.lazy import pl
 from brewery.ops.base import Op
-from brewery.ops.batch import Batch, Slot
+from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.group import sums
 from brewery.ops.group.buckets import Buckets
 from brewery.ops.order.sort import Order
@@ -120,26 +120,26 @@ class Reduce(_Aggregation):
         else:
             grouped = self._group(key_frame(batch, self.keys), parts)
 
-        slots = _key_slots(self.keys, batch, grouped)
-        layers: list[dict[str, Slot]] = [{}]
+        columns = _key_columns(self.keys, batch, grouped)
+        layers: list[dict[str, LazyColumn]] = [{}]
         for state, own in parts.items():
             results = [grouped[part.name] for part in own]
             (name, type), *others = state.columns.items()
             if not state.is_sum:
-                layers[0][name] = Slot(type, results[0].cast(type.dtype))
+                layers[0][name] = LazyColumn(type, results[0].cast(type.dtype))
                 continue
             for layer, pair in enumerate(sums.pairs(results)):
                 if layer == len(layers):
                     layers.append({})
-                layers[layer] |= {name: Slot(type, pair[0]), others[0][0]: Slot(type, pair[1])}
-        return Batch.concat([self._layer(slots | layer, grouped.height) for layer in layers])
+                layers[layer] |= {name: LazyColumn(type, pair[0]), others[0][0]: LazyColumn(type, pair[1])}
+        return Batch.concat([self._layer(columns | layer, grouped.height) for layer in layers])
 
-    def _layer(self, slots: dict[str, Slot], height: int) -> Batch:
+    def _layer(self, columns: dict[str, LazyColumn], height: int) -> Batch:
         """A sum that two floats cannot hold goes on in further rows, whose other states are missing."""
-        batch = Batch(slots, height)
+        batch = Batch(columns, height)
         for state in self.states:
             for name, type in state.columns.items():
-                batch = batch if name in slots else batch.with_missing(name, type)
+                batch = batch if name in columns else batch.with_missing(name, type)
         return batch
 
     def _inputs(self, batch: Batch, state: State) -> Sequence[pl.Series | None]:
@@ -183,13 +183,13 @@ class Finish(_Aggregation):
         for state, own in parts.items():
             results = [grouped[part.name] for part in own]
             merged[state] = sums.total(results) if state.is_sum else results[0]
-        slots = _key_slots(self.keys, batch, grouped)
+        lazy_columns = _key_columns(self.keys, batch, grouped)
         for measure in self.measures:
-            slots[measure.name] = _result(measure, [merged[state] for state in measure.states])
-        return Order.ascending(self.keys).sort(Batch(slots, grouped.height))
+            lazy_columns[measure.name] = _result(measure, [merged[state] for state in measure.states])
+        return Order.ascending(self.keys).sort(Batch(lazy_columns, grouped.height))
 
 
-def _result(measure: Measure, states: list[pl.Series]) -> Slot:
+def _result(measure: Measure, states: list[pl.Series]) -> LazyColumn:
     values = states[0]
     if measure.func == "mean":
         values = values.cast(pl.Float64) / states[1].cast(pl.Float64)
@@ -204,14 +204,18 @@ def _result(measure: Measure, states: list[pl.Series]) -> Slot:
     if values.dtype == pl.Float64:
         # Zero and minus zero tie, so which of them is the least would depend on the order.
         is_chosen = measure.func in ("first", "last")
-        return Slot(FLOAT, values if is_chosen else without_negative_zero(values.fill_nan(None)))
-    return Slot(INT if measure.func in _COUNTS else measure.type, values)
+        return LazyColumn(FLOAT, values if is_chosen else without_negative_zero(values.fill_nan(None)))
+    return LazyColumn(INT if measure.func in _COUNTS else measure.type, values)
 
 
-def narrowed(values: pl.Series) -> Slot:
+def narrowed(values: pl.Series) -> LazyColumn:
     """Wide integers as an int column if all of them fit, and otherwise as text."""
     narrow = values.cast(pl.Int64, strict=False)
-    return Slot(INT, narrow) if narrow.null_count() == values.null_count() else Slot(STR, values.cast(pl.String))
+    return (
+        LazyColumn(INT, narrow)
+        if narrow.null_count() == values.null_count()
+        else LazyColumn(STR, values.cast(pl.String))
+    )
 
 
 def _is_one_group(keys: pl.DataFrame) -> bool:
@@ -219,8 +223,8 @@ def _is_one_group(keys: pl.DataFrame) -> bool:
     return keys.height > 0 and keys.head(1).equals(keys.tail(1)) and all(key.eq_missing(key[:1]).all() for key in keys)
 
 
-def _key_slots(keys: Sequence[str], batch: Batch, grouped: pl.DataFrame) -> dict[str, Slot]:
-    return {key: Slot(batch.slots[key].type, grouped[str(index)]) for index, key in enumerate(keys)}
+def _key_columns(keys: Sequence[str], batch: Batch, grouped: pl.DataFrame) -> dict[str, LazyColumn]:
+    return {key: LazyColumn(batch.columns[key].type, grouped[str(index)]) for index, key in enumerate(keys)}
 
 
 def _parts(state_index: int, func: str, inputs: Sequence[pl.Series | None]) -> list[_Part]:

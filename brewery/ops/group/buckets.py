@@ -78,15 +78,15 @@ class Buckets:
 
 def few_codes(batch: Batch, key: str, memo: dict[str, Any]) -> Codes | None:
     """None unless the key has few distinct values. Text that is still cells need not be built."""
-    slot = batch.slots[key]
-    if slot.type != STR or slot.cell is None or batch.cells is None:
+    column = batch.columns[key]
+    if column.type != STR or column.cell is None or batch.cells is None:
         return _by_sample(key_values(batch, key).alias(""), key, memo)
-    coded = batch.cells.coded(slot.cell, batch.rows)
+    coded = batch.cells.coded(column.cell, batch.rows)
     return coded and Codes(*map(pl.Series, coded))
 
 
 def _by_range(batch: Batch, key: str, room: int) -> Codes | None:
-    if batch.slots[key].type not in (INT, DATE):
+    if batch.columns[key].type not in (INT, DATE):
         return None
     values = batch[key]
     numbers = values.cast(pl.Int64)

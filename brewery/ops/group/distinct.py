@@ -32,7 +32,7 @@ class Digest(Op):
         return batch.with_values(DIGEST, partial(self._digests, batch), INT)
 
     def _digests(self, batch: Batch) -> pl.Series:
-        texts = [key for key in self.keys if batch.slots[key].type == STR]
+        texts = [key for key in self.keys if batch.columns[key].type == STR]
         others = key_frame(batch, [key for key in self.keys if key not in texts])
         return (hash_of(pl.DataFrame([*others, batch.joined(texts)]) if texts else others) % _DIGESTS).cast(pl.Int64)
 
@@ -62,7 +62,7 @@ class _Distinct(Op):
     """A row with a missing key repeats no other."""
 
     def _survivors(self, batch: Batch) -> pl.Series:
-        if DIGEST not in batch.slots:
+        if DIGEST not in batch.columns:
             return self._by_keys(batch)
         rows, survivors = true_rows(batch[DIGEST].is_duplicated()), repeated(True, batch.height)
         return survivors.scatter(rows, self._by_keys(batch.take(rows))) if len(rows) else survivors

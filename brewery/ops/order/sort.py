@@ -38,7 +38,7 @@ class Order(NamedTuple):
 
 
 @record
-class Sort(Op):
+class SortBatch(Op):
     order: Order
 
     def apply(self, batch: Batch, work: Work) -> Batch:

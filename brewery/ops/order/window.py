@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from brewery.lazy import pl
 from brewery.ops.base import Op
-from brewery.ops.batch import Batch, Slot
+from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.group.aggregate import Finish, Measure, Reduce, narrowed
 from brewery.ops.group.sums import cannot_overflow
 from brewery.ops.order.sort import Order, run_ids
@@ -28,7 +28,7 @@ SHIFTS = ("lag", "lead")
 _NUMBER = f"{HIDDEN_MARK}number"
 
 
-class Function(NamedTuple):
+class WindowFunction(NamedTuple):
     name: str
     func: str
     column: str | None
@@ -47,12 +47,12 @@ class Function(NamedTuple):
 
 
 @record
-class Window(Op):
+class ComputeWindow(Op):
     """The rows keep their order. As in `Finish`, a sum too large for an int comes out as text."""
 
     partition: Sequence[str]
     order: Order
-    functions: Sequence[Function]
+    functions: Sequence[WindowFunction]
 
     @property
     def full_order(self) -> Order:
@@ -71,14 +71,16 @@ class Window(Op):
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         if not self.full_order.keys:
-            return batch.with_slots({**batch.slots, **SortedRows(self, batch).results(work)})
+            return batch.with_columns({**batch.columns, **SortedRows(self, batch).results(work)})
         order = self.full_order.arg_sort(key_frame(batch, self.full_order.keys))
         results, back = SortedRows(self, batch.take(order)).results(work), inverse(order, batch.height)
-        return batch.with_slots({**batch.slots, **{name: slot.picked(back) for name, slot in results.items()}})
+        return batch.with_columns({**batch.columns, **{name: column.picked(back) for name, column in results.items()}})
 
 
 class SortedRows:
-    def __init__(self, window: Window, batch: Batch, seeded_row: int = -1, seeds: Mapping[str, Any] | None = None):
+    def __init__(
+        self, window: ComputeWindow, batch: Batch, seeded_row: int = -1, seeds: Mapping[str, Any] | None = None
+    ):
         """`seeds` are what `running` held for the row at `seeded_row`, when the rows before it were at hand."""
         self._window = window
         self._batch = batch
@@ -89,13 +91,13 @@ class SortedRows:
         self.running: dict[str, pl.Series] = {}
         """Each result that builds on the previous row's, before it takes its final form."""
 
-    def results(self, work: Work) -> dict[str, Slot]:
-        results: dict[str, Slot] = {}
+    def results(self, work: Work) -> dict[str, LazyColumn]:
+        results: dict[str, LazyColumn] = {}
         for function in self._window.functions:
             if function.func in SHIFTS:
-                results[function.name] = Slot(function.type, self._shift(function))
+                results[function.name] = LazyColumn(function.type, self._shift(function))
             elif function.func in RANKS or (function.func == "cumcount" and function.column is None):
-                results[function.name] = Slot(INT, self._rank(function))
+                results[function.name] = LazyColumn(INT, self._rank(function))
             elif function.func in RUNNING:
                 results[function.name] = self._run(function)
         if totals := self._window.totals:
@@ -103,10 +105,10 @@ class SortedRows:
             keys = self._window.partition
             measures = self._window.measures
             groups = Finish(keys, measures).apply(Reduce(keys, measures).apply(self._batch, work), work)
-            results |= {total.name: groups.slots[total_name(total.name)].picked(self.group) for total in totals}
+            results |= {total.name: groups.columns[total_name(total.name)].picked(self.group) for total in totals}
         return results
 
-    def _rank(self, function: Function) -> pl.Series:
+    def _rank(self, function: WindowFunction) -> pl.Series:
         if function.func not in ("rank", "dense_rank"):
             return self._number - int(function.func == "index")
         peers = run_ids(self._batch, self._window.full_order.keys)
@@ -122,19 +124,19 @@ class SortedRows:
         self.running[name] = counts
         return counts
 
-    def _shift(self, function: Function) -> pl.Series:
+    def _shift(self, function: WindowFunction) -> pl.Series:
         assert function.column is not None
         offset = max(-self._batch.height, min(function.looks_back, self._batch.height))
         within = (self.group.shift(offset) == self.group).fill_null(False)
         default, _ = casts.convert(pl.Series([function.default], dtype=pl.String), STR, function.type)
         return self._batch[function.column].shift(offset).zip_with(within, default.new_from_index(0, len(within)))
 
-    def _run(self, function: Function) -> Slot:
+    def _run(self, function: WindowFunction) -> LazyColumn:
         assert function.column is not None
         values = key_values(self._batch, function.column)
         known = values.is_not_null()
         if function.func == "cumcount":
-            return Slot(INT, self._counting_on(function.name, self._total(known.cast(pl.Int64)), self.group))
+            return LazyColumn(INT, self._counting_on(function.name, self._total(known.cast(pl.Int64)), self.group))
 
         is_int_sum = function.func == "cumsum" and function.type != FLOAT
         if is_int_sum:
@@ -154,7 +156,7 @@ class SortedRows:
             result = result.zip_with(known, result.clear(len(result)))
         if is_int_sum:
             return narrowed(result)
-        return Slot(function.type, result.fill_nan(None) if function.type == FLOAT else result)
+        return LazyColumn(function.type, result.fill_nan(None) if function.type == FLOAT else result)
 
     def _seeded(self, name: str, values: pl.Series) -> pl.Series:
         """Put the seed in place of all values up to the seeded row."""

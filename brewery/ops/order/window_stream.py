@@ -11,14 +11,14 @@ from typing import Any
 
 from brewery.lazy import pl
 from brewery.ops.base import Op
-from brewery.ops.batch import Batch, Slot
+from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.group.aggregate import narrowed
 from brewery.ops.order.sort import run_ids
-from brewery.ops.order.window import SortedRows, Window, total_name
+from brewery.ops.order.window import ComputeWindow, SortedRows, total_name
 from brewery.ops.series import pick, repeated
 from brewery.ops.shuffle.blocks import Block, Format
 from brewery.ops.shuffle.routing import key_frame
-from brewery.ops.work import Output, Work
+from brewery.ops.work import Emitted, Work
 from brewery.record import record
 from brewery.schema import HIDDEN_MARK, INT, STR
 
@@ -40,7 +40,7 @@ class Heads(Op):
 class EdgePartitions(Op):
     """The rows of a batch's first and last partitions."""
 
-    window: Window
+    window: ComputeWindow
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         groups = run_ids(batch, self.window.partition)
@@ -54,13 +54,13 @@ class Carry:
     data: bytes = b""
     seeds: dict[str, Any] = field(default_factory=dict)
 
-    def receive(self, output: Output) -> None:
+    def receive(self, output: Emitted) -> None:
         self.data, self.seeds = bytes(output.data), output.detail
 
 
 @record
 class ContinueWindow(Op):
-    window: Window
+    window: ComputeWindow
     format: Format
     carry: Carry
     heads: Block
@@ -81,9 +81,9 @@ class ContinueWindow(Op):
         work.emit(tail, 0, {name: _plain(values.to_physical()[end - 1]) for name, values in rows.running.items()})
         if self.totals:
             results |= self._whole_totals(both, self.totals.batch, results)
-        return both.with_slots({**both.slots, **results}).slice(before.height, end)
+        return both.with_columns({**both.columns, **results}).slice(before.height, end)
 
-    def _whole_totals(self, batch: Batch, totals: Batch, partial: dict[str, Slot]) -> dict[str, Slot]:
+    def _whole_totals(self, batch: Batch, totals: Batch, partial: dict[str, LazyColumn]) -> dict[str, LazyColumn]:
         keys = self.window.partition
         matches = repeated(0, batch.height, pl.UInt32)
         if keys:
@@ -91,13 +91,13 @@ class ContinueWindow(Op):
             matches = own.join(others, own.columns, how="left", nulls_equal=True, maintain_order="left")["index"]
         results = {}
         for total in self.window.totals:
-            whole, own_slot = pick(totals[total_name(total.name)], matches), partial[total.name]
-            type = totals.slots[total_name(total.name)].type
+            whole, own_column = pick(totals[total_name(total.name)], matches), partial[total.name]
+            type = totals.columns[total_name(total.name)].type
             if total.func == "sum" and type == STR:
-                wide = whole.cast(pl.Int128).zip_with(matches.is_not_null(), own_slot.values().cast(pl.Int128))
+                wide = whole.cast(pl.Int128).zip_with(matches.is_not_null(), own_column.values().cast(pl.Int128))
                 results[total.name] = narrowed(wide)
             else:
-                results[total.name] = Slot(type, whole.zip_with(matches.is_not_null(), own_slot.values()))
+                results[total.name] = LazyColumn(type, whole.zip_with(matches.is_not_null(), own_column.values()))
         return results
 
 

@@ -29,7 +29,7 @@ class Rule(ABC):
         """True for each row that breaks the rule; null counts as false."""
 
     def _values(self, batch: Batch, texts: Sequence[str]) -> pl.Series:
-        return casts.convert(pl.Series(texts, dtype=pl.String), STR, batch.slots[self.columns[0]].type)[0]
+        return casts.convert(pl.Series(texts, dtype=pl.String), STR, batch.columns[self.columns[0]].type)[0]
 
 
 class NotMissing(Rule):
@@ -71,7 +71,7 @@ class Matches(Rule):
 
     def broken(self, batch: Batch) -> pl.Series:
         name = self.columns[0]
-        texts = casts.to_text(batch[name], batch.slots[name].type)
+        texts = casts.to_text(batch[name], batch.columns[name].type)
         whole = rf"\A{grouped(self.pattern)}\z"
         return ~matching(self.pattern, lambda texts: texts.str.contains(whole), texts)
 
@@ -93,7 +93,7 @@ class Enforce(Op):
         broken = [(rule, bad.fill_null(False)) for rule in self.rules if (bad := rule.broken(batch)).any()]
         if not work.keeps_rejects:
             for rule, bad in broken:
-                work.fail(batch, bad, rule.label)
+                work.count_violations(batch, bad, rule.label)
         while broken:
             (rule, bad), *broken = broken
             named = [name for name in rule.columns if not name.startswith(HIDDEN_MARK)]

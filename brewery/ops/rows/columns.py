@@ -16,17 +16,17 @@ from brewery.schema import Type
 
 
 @record
-class Project(Op):
+class Projection(Op):
     replays = True
     sources: Mapping[str, str]
     """Each column of the result, and the column that it is."""
 
     def apply(self, batch: Batch, work: Work) -> Batch:
-        return batch.with_slots({name: batch.slots[source] for name, source in self.sources.items()})
+        return batch.with_columns({name: batch.columns[source] for name, source in self.sources.items()})
 
 
 @record
-class Constant(Op):
+class AddConstant(Op):
     replays = True
     name: str
     type: Type
@@ -47,6 +47,6 @@ class Broadcast(Op):
     row: Block
 
     def apply(self, batch: Batch, work: Work) -> Batch:
-        for name, slot in self.row.batch.slots.items():
-            batch = batch.with_values(name, self.row.batch[name].new_from_index(0, batch.height), slot.type)
+        for name, column in self.row.batch.columns.items():
+            batch = batch.with_values(name, self.row.batch[name].new_from_index(0, batch.height), column.type)
         return batch

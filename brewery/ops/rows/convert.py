@@ -29,7 +29,7 @@ class Convert(Op):
     """The user did not ask for floats, so an integer that a float would round is a bad row."""
 
     def apply(self, batch: Batch, work: Work) -> Batch:
-        source = batch.slots[self.name].type
+        source = batch.columns[self.name].type
         if source == self.target:
             return batch
         if source == STR and self.target.kind != "other":
@@ -90,7 +90,7 @@ class Parse(Op):
         first, *others = self.notations
         cast = batch.parse_text(self.name, first)
         values, bad = casts.unpack(cast)
-        cell = batch.slots[self.name].cell if cast.canonical and not others else None
+        cell = batch.columns[self.name].cell if cast.canonical and not others else None
         flaws = []
         for notation in others:
             other = pl.Series(batch.parse_text(self.name, notation).values)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from brewery.errors import shorten
-from brewery.expr import BadRows, Expression
+from brewery.expr import Expression, FailedRows
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
@@ -32,7 +32,7 @@ class Compute(Op):
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         if source := self.expression.bare_column:
-            return batch.with_slots({**batch.slots, self.name: batch.slots[source]})
+            return batch.with_columns({**batch.columns, self.name: batch.columns[source]})
         batch, values = evaluate(self.expression, batch, work)
         return batch.with_values(self.name, values, self.expression.type)
 
@@ -56,7 +56,7 @@ def evaluate(expression: Expression, batch: Batch, work: Work) -> tuple[Batch, p
     return batch, values
 
 
-def _explain(failure: BadRows, names: list[str], rows: Batch) -> list[tuple[str, None]]:
+def _explain(failure: FailedRows, names: list[str], rows: Batch) -> list[tuple[str, None]]:
     return [(f"{failure.reason}{shown}", None) for shown in show_values(rows, names)]
 
 
@@ -64,7 +64,7 @@ def show_values(rows: Batch, names: list[str]) -> list[str]:
     """For each row, its values in these columns, to end a message."""
     if not names:
         return [""] * rows.height
-    columns = [casts.to_text(rows[name], rows.slots[name].type).fill_null("").to_list() for name in names]
+    columns = [casts.to_text(rows[name], rows.columns[name].type).fill_null("").to_list() for name in names]
     return [
         f" ({', '.join(f'{name} is {shorten(text)}' for name, text in zip(names, texts, strict=True))})"
         for texts in zip(*columns, strict=True)

@@ -17,6 +17,8 @@ class Peek(Op):
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         head = batch.slice(0, self.rows)
-        columns = [casts.to_text(head[name], slot.type).str.head(SHOWN_CHARACTERS) for name, slot in head.slots.items()]
+        columns = [
+            casts.to_text(head[name], column.type).str.head(SHOWN_CHARACTERS) for name, column in head.columns.items()
+        ]
         work.emit(b"", head.height, list(zip(*(texts.to_list() for texts in columns), strict=True)))
         return batch

@@ -76,14 +76,14 @@ class Split(Op):
 
 
 @record
-class Fill(Op):
+class FillMissing(Op):
     replays = True
     name: str
     text: str
     """The value, which is known to cast to the column's type."""
 
     def apply(self, batch: Batch, work: Work) -> Batch:
-        values, type = batch[self.name], batch.slots[self.name].type
+        values, type = batch[self.name], batch.columns[self.name].type
         if not values.has_nulls():
             return batch
         filler, _ = casts.convert(pl.Series([self.text]), STR, type)

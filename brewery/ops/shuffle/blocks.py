@@ -15,7 +15,7 @@ from typing import Any
 from brewery import native
 from brewery.errors import DataError, OutsideError
 from brewery.lazy import pl
-from brewery.ops.batch import Batch, Field, Slot
+from brewery.ops.batch import Batch, Field, LazyColumn
 from brewery.ops.series import as_rows
 from brewery.ops.work import Work
 from brewery.piece import Part, Piece, read, size_of
@@ -83,15 +83,15 @@ class Format:
             texts = column(cell, "str")
             return texts.str.strip_prefix(_ESCAPE) if type == STR else _foreign_values(texts, type.foreign)
 
-        slots = {
-            name: Slot(type, partial(restore, cell, type))
+        columns = {
+            name: LazyColumn(type, partial(restore, cell, type))
             if name in self.escaped or type.kind == "other"
-            else Slot(type, cell=cell)
+            else LazyColumn(type, cell=cell)
             for cell, (name, type) in enumerate(self.types.items())
         }
-        origins = Slot(INT, partial(column, len(slots), "int"), len(slots)) if self.has_origins else None
-        records = Slot(STR, partial(column, len(slots) + 1, "str")) if self.has_records else None
-        return Batch(slots, cells.height, origins, cells, records=records)
+        origins = LazyColumn(INT, partial(column, len(columns), "int"), len(columns)) if self.has_origins else None
+        records = LazyColumn(STR, partial(column, len(columns) + 1, "str")) if self.has_records else None
+        return Batch(columns, cells.height, origins, cells, records=records)
 
     def _field(self, batch: Batch, name: str) -> Field:
         if self.types[name].kind == "other":
@@ -147,7 +147,7 @@ class StoredShare(StoredRows):
 
 
 @keyword_record
-class Pair(Piece):
+class PairedPiece(Piece):
     """A piece, and stored rows that its ops will find in `work.partner`. Those are its last `partner_parts` parts."""
 
     main: Piece
@@ -155,7 +155,7 @@ class Pair(Piece):
     partner_parts: int
 
     @classmethod
-    def of(cls, main: Piece, fmt: Format, parts: Sequence[Part]) -> Pair:
+    def of(cls, main: Piece, fmt: Format, parts: Sequence[Part]) -> PairedPiece:
         return cls(
             parts=[*main.parts, *parts],
             segments=main.segments,

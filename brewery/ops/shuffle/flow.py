@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from brewery.ops.base import Op
-from brewery.ops.batch import Batch, Slot
+from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.shuffle.routing import key_frame
 from brewery.ops.work import Work
 from brewery.record import record
@@ -23,7 +23,7 @@ class Quietly(Op):
     def apply(self, batch: Batch, work: Work) -> Batch | None:
         # Forget what the piece itself has reported, but not what later ops found in its earlier batches.
         del work.counts["read"], work.counts["skipped"]
-        work.faults[:] = [fault for fault in work.faults if fault.step]
+        work.bad_rows[:] = [bad_row for bad_row in work.bad_rows if bad_row.step]
         unheard = Work()
         for op in self.ops:
             result = op.apply(batch, unheard)
@@ -49,8 +49,8 @@ class Collect(Op):
         if work.held[work.channel] is None:
             return batch
         # Built at once, so that the batch's cells can go.
-        slots = {name: Slot(batch.slots[name].type, batch[name]) for name in self.names}
-        work.held[work.channel].append(Batch(slots, batch.height))
+        columns = {name: LazyColumn(batch.columns[name].type, batch[name]) for name in self.names}
+        work.held[work.channel].append(Batch(columns, batch.height))
         return None
 
     def flush(self, work: Work) -> Batch | None:

@@ -67,7 +67,7 @@ class ByHash(Router):
         return _hash_fingerprint()
 
 
-class Address(Op):
+class AddRowAddress(Op):
     """Add `HOME` and `ROW`."""
 
     def apply(self, batch: Batch, work: Work) -> Batch:
@@ -101,7 +101,7 @@ class Attach(Op):
 
     def _typed(self, answers: Batch) -> Batch:
         for name, type in self.likely_types.items():
-            if (cell := answers.slots[name].cell) is not None:
+            if (cell := answers.columns[name].cell) is not None:
                 values, bad = casts.unpack(answers.parse(cell, casts.notation_of(type)))
                 answers = answers if bad is not None else answers.with_values(name, values, type)
         return answers
@@ -124,11 +124,11 @@ def key_frame(batch: Batch, keys: Sequence[str]) -> pl.DataFrame:
 
 
 def key_values(batch: Batch, key: str) -> pl.Series:
-    slot, values = batch.slots[key], batch[key]
-    if slot.type == FLOAT:
+    column, values = batch.columns[key], batch[key]
+    if column.type == FLOAT:
         return without_negative_zero(values)
-    if slot.type.kind == "other" and not (values.dtype.is_numeric() or values.dtype.is_temporal()):
-        return casts.to_text(values, slot.type)
+    if column.type.kind == "other" and not (values.dtype.is_numeric() or values.dtype.is_temporal()):
+        return casts.to_text(values, column.type)
     return values
 
 

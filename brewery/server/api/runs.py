@@ -9,7 +9,16 @@ from brewery.declarations.secrets import MASK
 from brewery.errors import shorten
 from brewery.manifest.options import Untyped
 from brewery.server.refusals import Conflict, NotFound
-from brewery.server.schemas import Accepted, LogLine, Run, RunDetail, Snapshot, Step, StepDetail, WithParams
+from brewery.server.schemas import (
+    Accepted,
+    LogLineView,
+    RunDetail,
+    RunView,
+    SnapshotView,
+    StepDetail,
+    StepView,
+    WithParams,
+)
 from brewery.server.services import Served, Services
 from brewery.workflow.history.records import MAX_ID, TOP, RunRecord, State, StepRecord
 
@@ -27,7 +36,7 @@ router = APIRouter(prefix="/api/runs", tags=["Runs"])
 @router.get("")
 def list_runs(
     services: Served, workflow: str | None = None, state: State | None = None, before: Before = None, limit: Limit = 50
-) -> list[Run]:
+) -> list[RunView]:
     """Runs of workflows and jobs, newest first, wherever they were started. `running` includes the queued."""
     file = None if workflow is None else services.workspace.file(workflow)
     return services.shown(services.workspace.history.runs(file, state=state, before=before, limit=limit))
@@ -64,11 +73,11 @@ def resume_run(services: Served, id: Id, body: WithParams | None = None) -> Acce
 
 
 @router.get("/{id}/steps")
-def list_steps(services: Served, id: Id, parent: str = TOP, offset: Skip = 0, limit: Limit = 1000) -> list[Step]:
+def list_steps(services: Served, id: Id, parent: str = TOP, offset: Skip = 0, limit: Limit = 1000) -> list[StepView]:
     """A run's steps. With the key of a mapped step as `parent`, its instances; with that of an instance, its steps."""
     _run(services, id)
     steps = services.workspace.history.steps(id, parent, limit=limit, offset=offset)
-    return [Step(**_fields(services, id, step)) for step in steps]
+    return [StepView(**_fields(services, id, step)) for step in steps]
 
 
 @router.get("/{id}/step")
@@ -78,17 +87,17 @@ def get_step(services: Served, id: Id, key: Key) -> StepDetail:
 
 
 @router.get("/{id}/log")
-def get_log(services: Served, id: Id, key: Key, after: Skip = 0, limit: Limit = 1000) -> list[LogLine]:
+def get_log(services: Served, id: Id, key: Key, after: Skip = 0, limit: Limit = 1000) -> list[LogLineView]:
     """A step's log. To follow it, pass the last line's id as `after`."""
     history = services.workspace.history
     step = _step(services, id, key)
     while step.reused and (earlier := _run(services, id).resumes) and (original := history.step(earlier, key)):
         id, step = earlier, original
-    return [LogLine(**line._asdict()) for line in history.logs(id, key, after=after, limit=limit)]
+    return [LogLineView(**line._asdict()) for line in history.logs(id, key, after=after, limit=limit)]
 
 
 @router.post("/{id}/preview")
-def preview_step(services: Served, id: Id, key: Key) -> list[Snapshot]:
+def preview_step(services: Served, id: Id, key: Key) -> list[SnapshotView]:
     """The first rows after each step of a job, with this run's parameters and today's input. Nothing is written."""
     run, step = _run(services, id), _step(services, id, key)
     if step.job is None:

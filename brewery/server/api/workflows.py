@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query
 
 from brewery.server.api.runs import Before
 from brewery.server.schedule import due_times
-from brewery.server.schemas import Accepted, GridColumn, RunRequest, Trigger, Workflow
+from brewery.server.schemas import Accepted, GridColumn, RunRequest, TriggerView, WorkflowView
 from brewery.server.services import Served, Services
 from brewery.server.workspace import Description
 
@@ -18,13 +18,13 @@ router = APIRouter(prefix="/api/workflows", tags=["Workflows"])
 
 
 @router.get("")
-def list_workflows(services: Served) -> list[Workflow]:
+def list_workflows(services: Served) -> list[WorkflowView]:
     """Every workflow, with its latest runs and the time of its next."""
-    return [_shown(services, each) for each in services.workspace.survey()]
+    return [_shown(services, each) for each in services.workspace.infer_schema()]
 
 
 @router.get("/{name}")
-def get_workflow(services: Served, name: str) -> Workflow:
+def get_workflow(services: Served, name: str) -> WorkflowView:
     """One workflow, checked afresh with all its jobs."""
     return _shown(services, services.workspace.describe(name))
 
@@ -50,13 +50,13 @@ def start_run(services: Served, name: str, body: RunRequest | None = None) -> Ac
     return Accepted(id=services.launcher.start(workspace.file(name), options, "api"))
 
 
-def _shown(services: Services, workflow: Description) -> Workflow:
+def _shown(services: Services, workflow: Description) -> WorkflowView:
     path = os.path.relpath(workflow.file, services.workspace.root)
-    trigger = Trigger()
+    trigger = TriggerView()
     if given := workflow.trigger:
-        trigger = Trigger(type=given.type, cron=given.cron, timezone=given.timezone, has_secret=bool(given.secret))
+        trigger = TriggerView(type=given.type, cron=given.cron, timezone=given.timezone, has_secret=bool(given.secret))
     runs = services.workspace.history.runs(workflow.file, limit=_LATEST_RUNS)
-    return Workflow(
+    return WorkflowView(
         name=workflow.name,
         title=workflow.title,
         description=workflow.description,

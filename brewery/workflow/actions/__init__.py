@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 ACTIONS: Registry[type[Action]] = Registry(
     "brewery.actions",
     {
-        "log": "brewery.workflow.actions.flow:Log",
+        "log": "brewery.workflow.actions.flow:LogAction",
         "delay": "brewery.workflow.actions.flow:Delay",
         "set_param": "brewery.workflow.actions.flow:SetParam",
         "assign_param": "brewery.workflow.actions.flow:AssignParam",

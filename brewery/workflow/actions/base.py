@@ -15,7 +15,7 @@ from brewery.connectors.base import Folders
 from brewery.coordinator.run.report import Settings
 from brewery.declarations.model import Model
 from brewery.errors import JobError, OutsideError
-from brewery.manifest.document import Node
+from brewery.manifest.document import YamlNode
 from brewery.workflow.model import Seconds
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class Context(NamedTuple):
     run_time_params: Collection[str]
     """The names of those that the caller or a step has set."""
     variables: Mapping[str, str]
-    fill: Callable[[Node], Node]
+    fill: Callable[[YamlNode], YamlNode]
     """Fills in placeholders as they were in the action's own parameters."""
     log: Callable[[str], None]
     cancelled: threading.Event

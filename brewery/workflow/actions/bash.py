@@ -12,7 +12,7 @@ from brewery.declarations.model import Code
 from brewery.declarations.template import Pasted, parts_of
 from brewery.errors import JobError, shorten
 from brewery.workflow.actions.base import Context, Result
-from brewery.workflow.actions.process import Program
+from brewery.workflow.actions.process import ExternalProgram
 
 HOLE = "\0"
 _TOKEN = r"""(?sx) \\[^\0] | (?<!\S)\# | \$\(\( | \(\( | \$\( | \$' | <<< | .
@@ -24,7 +24,7 @@ _OPENERS = {'"': ("$(", "$((", "`"), "'": (), "$'": (), "#": ()}
 _COMPARISON = r"-(?:eq|ne|lt|le|gt|ge)"
 
 
-class Bash(Program):
+class Bash(ExternalProgram):
     command: Code
 
     def run(self, context: Context) -> Result:

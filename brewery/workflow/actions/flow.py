@@ -17,7 +17,7 @@ from brewery.workflow.model import Seconds
 ParameterName = Annotated[str, Field(pattern=r"^[\w.-]+$")]
 
 
-class Log(Action):
+class LogAction(Action):
     message: Code | None = None
 
     def run(self, context: Context) -> Result:

@@ -11,7 +11,7 @@ from brewery.declarations.template import Pasted
 from brewery.errors import OutsideError
 from brewery.workflow.actions.base import Context, Result
 from brewery.workflow.actions.bash import HOLE, split_values
-from brewery.workflow.actions.process import Program
+from brewery.workflow.actions.process import ExternalProgram
 
 _TOKEN = r"""(?sx)
     `[^\0] | <\#.*?\#> | (?<!\S)\#[^\n]* | @"\n.*?\n"@ | "(?:[^"`]|`.|"")*"
@@ -19,7 +19,7 @@ _TOKEN = r"""(?sx)
 """
 
 
-class PowerShell(Program):
+class PowerShell(ExternalProgram):
     command: Code
 
     def run(self, context: Context) -> Result:

@@ -23,7 +23,7 @@ _PIPE_BYTES = 1 << 20
 _MAX_VARIABLE_BYTES = 128 * 1024
 
 
-class Program(Action):
+class ExternalProgram(Action):
     results = ("output",)
 
     working_dir: str | None = None

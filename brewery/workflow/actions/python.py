@@ -17,14 +17,14 @@ from brewery.declarations.model import Code
 from brewery.declarations.template import Pasted, parts_of
 from brewery.errors import JobError
 from brewery.workflow.actions.base import Context, Result
-from brewery.workflow.actions.process import Program
+from brewery.workflow.actions.process import ExternalProgram
 
 _STAND_IN = r"_brewery_value_(\d+)_"
 _RUN_STDIN = "exec(__import__('marshal').load(__import__('sys').stdin.buffer))"
 _SETTINGS = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8:surrogateescape"}
 
 
-class Python(Program):
+class Python(ExternalProgram):
     script: Code | None = None
     file_path: str | None = None
 

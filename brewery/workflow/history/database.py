@@ -73,7 +73,7 @@ def reporting(root: Path) -> Iterator[None]:
         raise OutsideError(f"cannot use the history: {reason}", Place(str(file_of(root))), hint) from None
 
 
-class Database:
+class HistoryDatabase:
     """One connection, for one thread. It creates the files if need be."""
 
     def __init__(self, root: Path) -> None:

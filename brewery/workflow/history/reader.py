@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from brewery.workflow.history.database import Database, file_of, reporting, storable
+from brewery.workflow.history.database import HistoryDatabase, file_of, reporting, storable
 from brewery.workflow.history.records import TOP, LogLine, RunRecord, State, StepRecord
 
 _RUNS = f"SELECT {', '.join(RunRecord._fields)} FROM runs"
@@ -111,7 +111,7 @@ class History:
             return database.select(query, *arguments)
 
     @contextmanager
-    def _open(self) -> Iterator[Database]:
-        with reporting(self.root), closing(Database(self.root)) as database:
+    def _open(self) -> Iterator[HistoryDatabase]:
+        with reporting(self.root), closing(HistoryDatabase(self.root)) as database:
             database.bury_dead_runs()
             yield database

@@ -26,7 +26,7 @@ from brewery.manifest.scope import credentials_in
 from brewery.workflow.history.records import RunRecord, State, StepRecord, history_root
 
 if TYPE_CHECKING:
-    from brewery.workflow.history.database import Database
+    from brewery.workflow.history.database import HistoryDatabase
 
 MAX_RESULT_CHARACTERS = 2_000_000
 _TOTALS = ("rows_read", "rows_written", "rows_rejected", "bytes_written")
@@ -135,17 +135,17 @@ class Recorder:
     def _serve(self) -> None:
         with ExitStack() as cleanup:  # Closing syncs the file, which nobody needs to wait for.
             try:
-                from brewery.workflow.history.database import Database, reporting
+                from brewery.workflow.history.database import HistoryDatabase, reporting
 
                 with reporting(self._root), ExitStack() as lock:
-                    database = cleanup.enter_context(closing(Database(self._root)))
+                    database = cleanup.enter_context(closing(HistoryDatabase(self._root)))
                     self._follow(database, self._begin(database, lock))
             except BreweryError as error:
                 self.problem = error
             finally:
                 self._stop()
 
-    def _begin(self, database: Database, lock: ExitStack) -> int:
+    def _begin(self, database: HistoryDatabase, lock: ExitStack) -> int:
         with database.transaction():
             run = database.insert("runs", self._run._asdict())
             lock.enter_context(database.alive(run))
@@ -163,7 +163,7 @@ class Recorder:
         database.prune(self._run.path)
         return run
 
-    def _follow(self, database: Database, run: int) -> None:
+    def _follow(self, database: HistoryDatabase, run: int) -> None:
         from sqlite3 import OperationalError
 
         changes: list[_Change] = []
@@ -185,7 +185,7 @@ class Recorder:
                     raise
 
 
-def _write(database: Database, run: int, changes: Sequence[_Change]) -> None:
+def _write(database: HistoryDatabase, run: int, changes: Sequence[_Change]) -> None:
     with database.transaction():
         for table, row in changes:
             if table == "runs":

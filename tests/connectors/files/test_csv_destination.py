@@ -33,7 +33,7 @@ def destination(table="out.csv", mode="append", **connection):
 def write(folder, columns, table="out.csv", mode="append", **connection):
     """Write each row as a batch of its own, and return the file's bytes."""
     batch = Batch.of({name: pl.Series(values) for name, values in columns.items()})
-    schema = {name: Column(slot.type) for name, slot in batch.slots.items()}
+    schema = {name: Column(column.type) for name, column in batch.columns.items()}
     declared = destination(table, mode, **connection)
     declared.probe(schema, Folders(folder))
     with closing(declared.open(schema, Folders(folder))) as writer:

@@ -137,16 +137,16 @@ def test_sorting_across_partitions(convert):
 
 
 def test_another_source_can_spool_its_records(tmp_path, cluster):
-    def survey(data, **keys):
+    def infer_schema(data, **keys):
         (path := tmp_path / "spool").write_bytes(data)
         reader = JsonLinesReader([("orders", File(str(path), len(data), None))], "document", **keys)
-        reader.survey(Stages(cluster, Settings(), Ledger(), None).survey)
+        reader.infer_schema(Stages(cluster, Settings(), Ledger(), None).infer_schema)
         return list(reader.schema)
 
-    assert survey(b'{"a":1}\n') == ["a"]
-    assert survey(b"", fallback=["_id"]) == ["_id"]
+    assert infer_schema(b'{"a":1}\n') == ["a"]
+    assert infer_schema(b"", fallback=["_id"]) == ["_id"]
     with pytest.raises(DataError, match="orders, document 1"):
-        survey(b"5\n")
+        infer_schema(b"5\n")
 
 
 def test_the_scanner_agrees_with_the_standard_library():

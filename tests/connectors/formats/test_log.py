@@ -51,7 +51,7 @@ def test_the_shortcut_for_plain_web_logs_finds_what_the_pattern_does(preset, mor
         work = Work(keeps_rejects=True)
         (batch,) = piece.batches(work)
         rows = bytes(batch.to_csv(native.Style())), batch.to_polars().rows(named=True), batch.origins.values().to_list()
-        return (rows, +work.counts, work.faults, work.reach), batch.cells is not None
+        return (rows, +work.counts, work.bad_rows, work.scan), batch.cells is not None
 
     rng, shortcuts = random.Random(more), 0
     line = '::1 - jo [10/Oct/2030:13:55:36 -0700] "GET /é,\\x16" 200 -' + "".join([' "-"', ' "curl/8"', ' ""'][:more])
