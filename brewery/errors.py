@@ -51,6 +51,14 @@ class JobError(BreweryError):
     """The job is wrong, whatever its data."""
 
 
+class MissingColumn(JobError):
+    """A step names a column that the table lacks."""
+
+    def __init__(self, name: str, hint: str) -> None:
+        super().__init__(f"there is no column {name!r}", hint=hint)
+        self.name = name
+
+
 class JobErrors(JobError):
     """Several faults of one job, found together."""
 

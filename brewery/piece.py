@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from brewery import native
 from brewery.errors import DataError, OutsideError, Place
@@ -19,6 +19,8 @@ from brewery.record import keyword_record
 if TYPE_CHECKING:
     from brewery.ops.batch import Batch
     from brewery.ops.work import Work
+
+T = TypeVar("T")
 
 BATCH_BYTES = 4 << 20
 """A larger piece is worked through in batches of about this size, which the processor's caches can hold."""
@@ -107,6 +109,21 @@ def total_size(sizes: Iterable[int | None]) -> int | None:
     """None if any is unknown."""
     listed = list(sizes)
     return None if None in listed else sum(filter(None, listed))
+
+
+def packed(items: Iterable[T], size: Callable[[T], int], limit: int) -> Iterator[list[T]]:
+    """Gather neighbours into lists whose sizes add up to at most `limit`. An item larger than that is alone."""
+    held: list[T] = []
+    total = 0
+    for item in items:
+        own = size(item)
+        if total and total + own > limit:
+            yield held
+            held, total = [], 0
+        held.append(item)
+        total += own
+    if held:
+        yield held
 
 
 def cut(part: Part, start: int, stop: int) -> Part:

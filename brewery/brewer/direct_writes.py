@@ -35,7 +35,7 @@ class HeldResults:
 
     def offer(self, task_id: int, task: Task, result: Result) -> Result:
         """Return the first answer to a task: its result, or only the size of what is kept."""
-        if task.keep_from is None:
+        if task.keep_from is None or task.part or result.has_more:
             return result
         self._entries = {key: entry for key, entry in self._entries.items() if entry.position >= task.keep_from}
         size = result.bytes_for(self._shared_output.channel)

@@ -21,6 +21,7 @@ _COMMANDS = {
     "run": "brewery.cli.run:run",
     "validate": "brewery.cli.validate:validate",
     "test": "brewery.cli.test:test",
+    "explain": "brewery.cli.explain:explain",
     "preview": "brewery.cli.preview:preview",
     "bench": "brewery.cli.bench:bench",
     "brewer": "brewery.cli.brewer:brewer",

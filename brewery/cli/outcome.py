@@ -16,7 +16,7 @@ from brewery.errors import BreweryError
 _PARAMETERS = (
     click.option("--dry-run", is_flag=True, help="Check what would run, and write nothing."),
     click.option("--json", "as_json", is_flag=True, help="Print the summary, or the error, as JSON."),
-    click.option("--profile", is_flag=True, help="Show the time that brewers spent on each step."),
+    click.option("--profile", is_flag=True, help="Show the plan, with the rows and seconds of each step."),
     click.option("-v", "--verbose", count=True, help="The same as --profile."),
 )
 

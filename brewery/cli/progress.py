@@ -67,7 +67,7 @@ def _bar() -> rich.progress.Progress:
     )
 
 
-def show_summary(report: Report, *, timings: bool = False) -> None:
+def show_summary(report: Report) -> None:
     for note in report.notes:
         click.echo(f"  note  {note}", err=True)
     rows = {
@@ -85,5 +85,7 @@ def show_summary(report: Report, *, timings: bool = False) -> None:
         click.echo(f"    {output.rows:,} to {output.destination}", err=True)
     if report.bytes_spilled:
         click.echo(f"  Spilled {show_size(report.bytes_spilled)} to disk", err=True)
-    for step, seconds in report.step_seconds.items() if timings else ():
-        click.echo(f"  {seconds:8.3f} s  {step}", err=True)
+    if report.plan:
+        from brewery.plan.explain import lines_of
+
+        click.echo("\n".join(f"  {line}" for line in lines_of(report.plan)), err=True)

@@ -55,7 +55,7 @@ def run(
             hint = f"Name the folder: brewery run {path.parent}"
         raise JobError(f"{path} is not a job's folder", hint=hint)
     if reporting.dry_run:
-        _rehearse(path, options, reporting, executor)
+        _dry_run(path, options, reporting, executor)
     else:
         _run_job(path, options, reporting, executor, settings)
 
@@ -71,7 +71,7 @@ def _run_job(path: Path, options: LoadOptions, reporting: Reporting, executor: E
     recorder = Recorder("job", job.name, job.folders.job, options, job.secrets)
     try:
         with watching() as watcher:
-            report = run_recorded(job, recorder, executor, settings, watcher)
+            report = run_recorded(job, recorder, executor, settings._replace(profile=reporting.timings), watcher)
     except PipeClosed:
         if reporting.data_on_stdout and not job.rejects:  # As with `| head`, and nothing else was to be published.
             raise click.exceptions.Exit(0) from None
@@ -79,17 +79,17 @@ def _run_job(path: Path, options: LoadOptions, reporting: Reporting, executor: E
     reporting.show_json("succeeded", asdict(report))
     if not reporting.as_json:
         note_unrecorded(recorder.problem)
-        show_summary(report, timings=reporting.timings)
+        show_summary(report)
         click.secho(f"Pipeline completed successfully in {report.seconds:.2f} s.", fg="green", bold=True, err=True)
 
 
-def _rehearse(path: Path, options: LoadOptions, reporting: Reporting, executor: Executor) -> None:
+def _dry_run(path: Path, options: LoadOptions, reporting: Reporting, executor: Executor) -> None:
     from brewery.cli.validate import show_checks, step_checks
-    from brewery.coordinator.run.job import rehearse_job
+    from brewery.coordinator.run.job import check_job
 
     job = load_job(path, options)
     assert job.destination
-    rehearse_job(job, executor)
+    check_job(job, executor)
     target = f"{job.destination.describe()} ({job.destination.load.mode})"
     show_checks([("would read", job.source.describe()), *step_checks(job), ("would write", target)], job)
     click.secho("Dry run: nothing was written.", fg="green", bold=True, err=True)

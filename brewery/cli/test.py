@@ -23,7 +23,7 @@ from brewery.schema import title
 def test(path: Path, options: LoadOptions, only: str | None) -> None:
     """Open a job's sources, follow columns and types through its steps, and try its destination."""
     from brewery.coordinator.cluster.cluster import Cluster
-    from brewery.coordinator.run.job import rehearse_job
+    from brewery.coordinator.run.job import check_job
 
     job = load_job(path, replace(options, strict=True))
     assert job.destination
@@ -33,7 +33,7 @@ def test(path: Path, options: LoadOptions, only: str | None) -> None:
             job.destination.probe(None, job.folders)
     else:
         with closing(Cluster()) as executor:
-            schema = rehearse_job(replace(job, steps=()) if only == "sources" else job, executor, probe=not only)
+            schema = check_job(replace(job, steps=()) if only == "sources" else job, executor, probe=not only)
         checks.append(("source", f"{job.source.describe()} ({job.source.type})"))
         checks += step_checks(job) if only != "sources" else []
         columns = ", ".join(f"{title(name)} ({column.type})" for name, column in (schema or {}).items())

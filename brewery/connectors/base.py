@@ -51,6 +51,8 @@ class Reader(ABC):
     """What was detected or skipped, for the run's summary."""
     rereadable: bool = False
     """Its pieces hold extents rather than bytes, so a plan may keep them and have them read again."""
+    keeps_records: bool = False
+    """Its batches have `records`: each row as the source wrote it."""
     inputs: Sequence[Input] | None = None
     """The files that it reads, if the same files always give the same pieces. `--resume` needs that."""
 

@@ -52,6 +52,7 @@ class Expression:
         self.type = result.type
         self.columns = columns_of(root, names)
         self.bare_column = root.name if isinstance(root, ColumnRef) else None
+        self.can_fail = any(call.can_fail for call in self.calls)
         self._program = KernelProgram.of(result, names)
 
     def part(self, node: Node) -> Expression:
@@ -69,8 +70,8 @@ class Expression:
         return self._program.run(values, height) if height else (pl.Series(dtype=self.type.dtype), [])
 
     def __getstate__(self) -> dict[str, Any]:
-        program = KernelProgram(self._program.instructions)
-        return {"type": self.type, "columns": self.columns, "bare_column": self.bare_column, "_program": program}
+        sent = {name: getattr(self, name) for name in ("type", "columns", "bare_column", "can_fail")}
+        return sent | {"_program": KernelProgram(self._program.instructions)}
 
 
 class _Binder:

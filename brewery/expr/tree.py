@@ -10,6 +10,7 @@ from dataclasses import field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from brewery.errors import JobError
+from brewery.graphs import postorder
 from brewery.lazy import pl
 from brewery.record import keyword_record, record
 from brewery.schema import BOOL, FLOAT, INT, STR, Column, Type
@@ -108,16 +109,8 @@ class Planned(Node):
 
 
 def walk(root: Node) -> Iterator[Node]:
-    """Each node once, after its operands. Trees may be too deep for recursion."""
-    seen, stack = {root}, [(root, iter(root.operands))]
-    while stack:
-        node, operands = stack[-1]
-        if operand := next((operand for operand in operands if operand not in seen), None):
-            seen.add(operand)
-            stack.append((operand, iter(operand.operands)))
-        else:
-            yield node
-            stack.pop()
+    """Each node once, after its operands."""
+    return postorder(root, lambda node: node.operands)
 
 
 def value_of(node: Node) -> Any:

@@ -1,56 +1,91 @@
-"""The ops of a trial, which shows the plan what columns a user's function makes."""
+"""Infers the columns that a user's function makes, by calling it on the first rows that reach it."""
 
 from __future__ import annotations
+
+from typing import NamedTuple
+
+import msgpack
 
 from brewery.errors import BreweryError
 from brewery.functions.calls import Failed, Transform
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
-from brewery.ops.work import Work
+from brewery.ops.work import Emitted, Work
 from brewery.record import record
-from brewery.schema import STR
+from brewery.schema import STR, Column, Kind, Schema, Type, text_made_from
 
-TRIAL_ROWS = 100
+SAMPLE_ROWS = 100
+
+
+class InferredColumn(NamedTuple):
+    name: str
+    kind: Kind
+    offset_min: int | None
+    is_passed_on: bool
+    """It is text, and all its values were in the column of that name before."""
+
+
+class Inference(NamedTuple):
+    """What a brewer tells the coordinator: the columns, or why there are none."""
+
+    columns: list[InferredColumn]
+    empty_frame: bytes = b""
+    """In Arrow's format. It has the types that Brewery has no name for."""
+    reason: str | None = None
+    hint: str | None = None
+
+    @classmethod
+    def read(cls, emitted: Emitted) -> Inference:
+        columns, *rest = msgpack.unpackb(emitted.data, unicode_errors="surrogatepass")
+        return cls(list(map(InferredColumn._make, columns)), *rest)
+
+    def schema(self, before: Schema) -> Schema:
+        schema, made = {}, text_made_from(before.values())
+        for name, kind, offset_min, is_passed_on in self.columns:
+            if kind == "str":  # Text that was only passed on is still in its source's notation.
+                schema[name] = before[name]._replace(from_cells=False) if is_passed_on else made
+            else:
+                foreign = pl.read_ipc_stream(self.empty_frame).schema[name] if kind == "other" else None
+                schema[name] = Column(Type(kind, offset_min, foreign))
+        return schema
 
 
 class FirstRows(Op):
-    """Pass on no more of a task than a trial needs."""
+    """Pass on no more of a task than the sample needs."""
 
     def apply(self, batch: Batch, work: Work) -> Batch | None:
-        passed = work.held.get(work.channel, 0)
-        work.held[work.channel] = passed + batch.height
-        return batch.slice(0, TRIAL_ROWS - passed) if passed < TRIAL_ROWS else None
+        passed = work.count_rows(batch)
+        return batch.slice(0, SAMPLE_ROWS - passed) if passed < SAMPLE_ROWS else None
 
 
 @record
-class Try(Op):
-    """Emits the result's empty frame, and as its detail either each column's description, or why there is none."""
-
+class InferColumns(Op):
     op: Transform
 
     def apply(self, batch: Batch, work: Work) -> None:
+        work.emit(msgpack.packb(self._infer(batch), unicode_errors="surrogatepass"), 0)
+
+    def _infer(self, batch: Batch) -> Inference:
         aside = Work(keeps_rejects=True)
-        batch = aside.number(batch.slice(0, TRIAL_ROWS))
+        batch = aside.number(batch.slice(0, SAMPLE_ROWS))
         try:
             result = self.op.transform(batch, aside)
         except Failed as failure:
-            return work.emit(b"", 0, {"failure": failure.args})
+            return Inference([], b"", *failure.args)
         except BreweryError as error:
-            return work.emit(b"", 0, {"failure": (error.message, error.hint)})
+            return Inference([], b"", error.message, error.hint)
         if aside.bad_rows and not result.height:
-            return work.emit(b"", 0, {"failure": (aside.bad_rows[0].reason, aside.bad_rows[0].hint)})
+            return Inference([], b"", aside.bad_rows[0].reason, aside.bad_rows[0].hint)
 
-        columns = []
+        columns, dtypes = [], {}
         for name, column in result.columns.items():
-            type, values = column.type, result[name]
-            is_kept = False
+            type, values, is_passed_on = column.type, result[name], False
             if before := batch.columns.get(name):
                 is_blank = type == STR and values.null_count() == len(values)
                 if is_blank or None not in (type.offset_min, before.type.offset_min):
                     type = before.type
-                is_kept = type == before.type == STR and set(values) <= set(batch[name])
-            columns.append((name, type, is_kept))
-        frame = pl.DataFrame(schema={name: type.dtype for name, type, _ in columns})
-        detail = [(name, type.kind, type.offset_min, is_kept) for name, type, is_kept in columns]
-        return work.emit(frame.write_ipc_stream(None).getvalue(), 0, {"columns": detail})
+                is_passed_on = type == before.type == STR and set(values) <= set(batch[name])
+            columns.append(InferredColumn(name, type.kind, type.offset_min, is_passed_on))
+            dtypes[name] = type.dtype
+        return Inference(columns, pl.DataFrame(schema=dtypes).write_ipc_stream(None).getvalue())

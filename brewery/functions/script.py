@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import timedelta, timezone
 from functools import cached_property
 from importlib import import_module
@@ -66,6 +66,14 @@ class _ScriptOp(Op):
 
 
 class RowScript(_ScriptOp):
+    @property
+    def reads(self) -> Collection[str]:
+        return self.inputs
+
+    @property
+    def keeps_rows(self) -> bool:
+        return True
+
     def apply(self, batch: Batch, work: Work) -> Batch:
         columns = [to_python(batch, name) for name in self.inputs]
         calls = map(self._run, *columns) if columns else starmap(self._run, repeat((), batch.height))
@@ -81,7 +89,7 @@ class RowScript(_ScriptOp):
 
 
 class ColumnScript(_ScriptOp):
-    """A question for `exchange.ask`. It cannot reject a row, so its answers travel as text for `Conform` to cast."""
+    """Runs on the whole table. It cannot reject a row, so its results travel as text for `Conform` to cast."""
 
     def apply(self, batch: Batch, work: Work) -> Batch | None:
         if not batch.height:
@@ -109,6 +117,14 @@ class ColumnScript(_ScriptOp):
 class Conform(Op):
     replays = True
     types: Mapping[str, Type]
+
+    @property
+    def reads(self) -> Collection[str]:
+        return list(self.types)
+
+    @property
+    def keeps_rows(self) -> bool:
+        return True
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         return conform(batch, self.types, work, MISFIT_HINT)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import ClassVar, NamedTuple
 
 from brewery.ops.batch import Batch
 from brewery.ops.work import Tally, Work
+from brewery.record import record
 
 
 class Objection(NamedTuple):
@@ -20,16 +21,37 @@ class Objection(NamedTuple):
 
 
 class Op(ABC):
-    """Pickled and sent to each brewer once for a stage. Whatever belongs to one task goes in `work.held`."""
+    """What a brewer does to each batch. It is pickled and sent once for a stage, so state goes in `work.state`.
+
+    Only `apply` is required. The rest tells the planner what it may assume, and by default it assumes nothing.
+    """
 
     replays: ClassVar[bool] = False
     """It is cheap and always gives the same rows, so doing it again beats storing its result."""
     runs_user_code: ClassVar[bool] = False
     """It may give other rows each time."""
 
+    @property
+    def reads(self) -> Collection[str] | None:
+        """The columns whose values it looks at, or None if it may look at any."""
+        return None
+
+    @property
+    def can_fail(self) -> bool:
+        """Whether it can find a row bad, or stop the run."""
+        return True
+
+    @property
+    def keeps_rows(self) -> bool:
+        """Whether it passes on every row once and in its place, apart from bad ones."""
+        return False
+
     @abstractmethod
-    def apply(self, batch: Batch, work: Work) -> Batch | None:
-        """Return the batch for the next op, or None to pass nothing on."""
+    def apply(self, batch: Batch, work: Work) -> Batch | Iterator[Batch] | None:
+        """Return the batch for the next op, or None to pass nothing on.
+
+        An op that multiplies rows or columns yields several batches instead, each of a bounded size.
+        """
 
     def flush(self, work: Work) -> Batch | None:
         """Return what was held back, once the task has no more batches."""
@@ -38,3 +60,23 @@ class Op(ABC):
     def conclude(self, tallies: Mapping[str, Tally]) -> Objection | None:
         """In the coordinator, after the stage: judge what `work.tally` counted in all its tasks, by kind."""
         return None
+
+
+@record
+class ColumnOp(Op):
+    """An op that replaces the values of one column, each by itself."""
+
+    replays = True
+    name: str
+
+    @property
+    def reads(self) -> Collection[str]:
+        return [self.name]
+
+    @property
+    def can_fail(self) -> bool:
+        return False
+
+    @property
+    def keeps_rows(self) -> bool:
+        return True

@@ -13,6 +13,7 @@ from brewery import native
 from brewery.lazy import pl
 from brewery.ops.series import as_rows, pick, positions, repeated, true_rows
 from brewery.schema import HIDDEN_MARK, INT, STR, Type, casts, title
+from brewery.schema.overlay import updated
 
 _PROBE_ROWS = 256
 
@@ -149,7 +150,7 @@ class Batch:
 
     def with_values(self, name: str, values: pl.Series | Make, type: Type, cell: int | None = None) -> Batch:
         """Replace a column where it stands, or add it last."""
-        return self.with_columns({**self.columns, name: LazyColumn(type, values, cell)})
+        return self.with_columns(updated(self.columns, {name: LazyColumn(type, values, cell)}))
 
     def with_missing(self, name: str, type: Type) -> Batch:
         return self.with_values(name, repeated(None, self.height, type.dtype), type)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from brewery.errors import BreweryError
 from brewery.lazy import pl
@@ -13,6 +13,8 @@ from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.series import positions
 from brewery.piece import BATCH_BYTES, ScanResult
 from brewery.schema import INT
+
+T = TypeVar("T")
 
 LINE_BITS = 32
 SHOWN_VIOLATIONS = 5
@@ -23,7 +25,7 @@ Explain = Callable[[Batch], Iterable[tuple[str, str | None]]]
 
 
 class BadRow(NamedTuple):
-    """One bad row."""
+    """A row that cannot be read, computed or written."""
 
     origin: int
     reason: str
@@ -69,9 +71,12 @@ class Emitted(NamedTuple):
     data: Any
     """Any buffer in the brewer, and a memoryview in the coordinator."""
     rows: int
-    detail: Any = None
+    offsets: Sequence[int] = ()
+    """For a block of a shuffle, where each partition starts in `data`, and where the last one ends."""
+    fingerprint: int | None = None
+    """Of the hash function that chose the partitions; see `Router.fingerprint`."""
     placed_bytes: int = 0
-    """How many bytes follow `data` that the brewer has written to the output file itself; see `brewer.kept`."""
+    """How many bytes follow `data` that the brewer has written to the output file itself; see `direct_writes`."""
 
     @property
     def size_bytes(self) -> int:
@@ -90,7 +95,7 @@ class Work:
         self.batch_bytes = BATCH_BYTES
         self.step: str | None = None
         self.channel = 0
-        self.partner: Batch | None = None
+        self.side_input: Batch | None = None
         """Stored rows that came with the piece: the other side of a join, or answers for its rows."""
 
         self.scan = ScanResult()
@@ -99,11 +104,24 @@ class Work:
         self.violations: list[Violation] = []
         self.tallies: list[Tally] = []
         self.outputs: list[Emitted] = []
-        self.held: dict[int, Any] = {}
-        """What each op, by its channel, keeps from one batch of this task to the next."""
+        self._states: dict[int, Any] = {}
 
-    def emit(self, data: Any, rows: int, detail: Any = None) -> None:
-        self.outputs.append(Emitted(self.channel, data, rows, detail))
+    def state(self, initial: Callable[[], T]) -> T:
+        """What the current op keeps from one batch of this task to the next."""
+        if self.channel not in self._states:
+            self._states[self.channel] = initial()
+        state: T = self._states[self.channel]
+        return state
+
+    def count_rows(self, batch: Batch) -> int:
+        """Return how many rows the current op has counted before these."""
+        counts = self.state(Counter[str])
+        counts["rows"] += batch.height
+        return counts["rows"] - batch.height
+
+    def emit(self, data: Any, rows: int, offsets: Sequence[int] = (), fingerprint: int | None = None) -> None:
+        """Send bytes to the current op's receiver in the coordinator."""
+        self.outputs.append(Emitted(self.channel, data, rows, offsets, fingerprint))
 
     def number(self, batch: Batch) -> Batch:
         """Give origins to the next rows of a piece that has one segment and counts in rows."""

@@ -1,29 +1,22 @@
-"""Plans what expressions such as `v / v.sum()` and `v.shift()` need of other rows."""
+"""Plans the columns that an expression needs before it can be evaluated, as `v / v.sum()` and `v.shift()` do."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
 
-from brewery.errors import DataError, Place
 from brewery.expr import Prerequisite
+from brewery.expr.aggregates import AGGREGATES
 from brewery.expr.tree import Planned
 from brewery.ops.group.aggregate import Measure
 from brewery.ops.order.sort import Order
 from brewery.ops.order.window import WindowFunction
-from brewery.ops.rows.columns import Broadcast
+from brewery.ops.rows.columns import NarrowTotal
 from brewery.ops.rows.convert import TryParse
-from brewery.ops.shuffle.blocks import Block, Format
 from brewery.plan.computed import compute
-from brewery.plan.exchange import gathered, twice
-from brewery.plan.groups import aggregate_unchecked, sums_as_text
+from brewery.plan.groups import aggregate_unchecked, sums_as_text, window
+from brewery.plan.nodes import BroadcastNode
 from brewery.plan.table import Table
-from brewery.plan.windows import window
 from brewery.schema import INT, Column
-from brewery.schema.casts import fits
-
-_IN_ORDER = ("cumsum", "cummin", "cummax", "shift", "index")
 
 
 def add_prerequisites(table: Table, prerequisites: Sequence[Prerequisite]) -> Table:
@@ -33,26 +26,18 @@ def add_prerequisites(table: Table, prerequisites: Sequence[Prerequisite]) -> Ta
         if expression:
             table = compute(table, argument, expression)
         if node.readings:
-            table = table.parsing(node.readings, partial(TryParse, name))
-            table = replace(table, schema={**table.schema, name: node.column})
+            table = table.parse(TryParse(name, node.readings))
         else:
-            table = (_in_order if node.func in _IN_ORDER else _total)(table, name, node, argument)
+            table = (_total if node.func in AGGREGATES else _in_order)(table, name, node, argument)
     return table
 
 
 def _total(table: Table, name: str, across: Planned, argument: str) -> Table:
-    first, again = twice(table)
     measure = Measure(name, across.func, argument, table.schema[argument].type)
-    totals = aggregate_unchecked(first, [], [measure])
-    total, schema = gathered(totals), totals.schema
+    total = aggregate_unchecked(table, [], [measure])
     if sums_as_text([measure]):
-        # No one row is to blame for this, so it cannot be set aside as a reject.
-        if not all(fits(text, INT) for text in total.texts(name)):
-            message = "integer overflow: the sum does not fit in 64 bits"
-            raise DataError(message, Place(step=table.step), "Cast the column to float.")
-        schema = {name: Column(INT)}
-        total = Block(Format.of(schema), total.data)
-    return again.adding(Broadcast(total), schema)
+        total = total.adding(NarrowTotal(name), {name: Column(INT)})
+    return table.add(BroadcastNode, total)
 
 
 def _in_order(table: Table, name: str, across: Planned, argument: str) -> Table:

@@ -15,7 +15,7 @@ from brewery.errors import JobError
 from brewery.functions.calls import KeepRows, OnArrays, OnFrames, OnRows, Transform, UserFunction
 from brewery.functions.pickling import Pickled
 from brewery.functions.tea import fields_of, is_tea
-from brewery.plan.inference import try_out
+from brewery.plan.nodes import InferNode
 from brewery.plan.table import Table
 from brewery.plan.teas import fit
 from brewery.record import record
@@ -75,11 +75,19 @@ def call(table: Table, callee: Callee, returns: type | Mapping[str, Kind] | None
     tea = returns if isinstance(returns, type) else callee.returns
     kinds = {name: field.kind for name, field in fields_of(tea).items()} if tea else {}
     kinds.update(returns if isinstance(returns, Mapping) else {})
-    table, schema = _columns(table, op, kinds, passing, is_complete=tea is not None)
-    types = {name: column.type for name, column in schema.items()}
-    return table.then(
-        replace(op, types=types, guessed=frozenset(name for name in types if not kinds.get(name))), schema
-    )
+
+    def finish(table: Table, found: Schema | None) -> Table:
+        if found is None and not tea:
+            table.note(f"no row reached {op.function.name}, so any columns that it would add are unknown")
+        schema = _columns(table.schema, found, kinds, passing, is_complete=tea is not None)
+        types = {name: column.type for name, column in schema.items()}
+        guessed = frozenset(name for name in types if not kinds.get(name))
+        return table.then(replace(op, types=types, guessed=guessed), schema)
+
+    # Whether a new datetime has a UTC offset shows only in its values.
+    if tea and all(kind and (kind != "datetime" or name in table.schema) for name, kind in kinds.items()):
+        return finish(table, None)
+    return table.add(InferNode, op=op, resume=lambda node, found: finish(table.at(node), found).node)
 
 
 def keep_rows(table: Table, callee: Callee, verdict: bool) -> Table:
@@ -102,18 +110,9 @@ def _annotated_tea(function: Any, annotation: Any) -> type | None:
 
 
 def _columns(
-    table: Table, op: Transform, kinds: Mapping[str, Kind | None], passing: Schema, *, is_complete: bool
-) -> tuple[Table, Schema]:
-    """The columns after the function. A trial tells whatever `kinds` and the input leave open."""
-    before = table.schema
-    found: Schema | None = None
-    # Whether a new datetime has a UTC offset shows only in its values.
-    if not is_complete or any(
-        kind is None or (kind == "datetime" and name not in before) for name, kind in kinds.items()
-    ):
-        table, found = try_out(table, op)
-        if found is None and not is_complete:
-            table.engine.note(f"no row reached {op.function.name}, so any columns that it would add are unknown")
+    before: Schema, found: Schema | None, kinds: Mapping[str, Kind | None], passing: Schema, *, is_complete: bool
+) -> Schema:
+    """The columns after the function. Those `found` in its first results tell whatever `kinds` leaves open."""
     known, made = before if found is None else found, text_made_from(before.values())
 
     def declared(name: str, kind: Kind | None) -> Column:
@@ -123,7 +122,5 @@ def _columns(
 
     own = {name: declared(name, kind) for name, kind in kinds.items()}
     if not is_complete:
-        return table, {**known, **own}
-    return table, {
-        name: column for name, column in before.items() if passing and (name in passing or name in own)
-    } | own
+        return {**known, **own}
+    return {name: column for name, column in before.items() if passing and (name in passing or name in own)} | own

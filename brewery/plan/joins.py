@@ -1,19 +1,14 @@
-"""Plans the matching of two tables by key."""
+"""Plans what combines two tables: matching them by key, and putting one below the other."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from brewery.errors import JobError
-from brewery.ops.combine.join import How, JoinBlock, JoinPartner
-from brewery.ops.shuffle.routing import Unanswered
-from brewery.plan.engine import Leg
-from brewery.plan.exchange import ask, gathered, stored
+from brewery.ops.combine.join import How
+from brewery.plan.nodes import JoinNode, UnionNode
 from brewery.plan.table import Table
 from brewery.schema import STR, Column, Schema, blend, text_used_as_number
-
-_MAX_BROADCAST_BYTES = 32 << 20
 
 
 def join(
@@ -21,14 +16,7 @@ def join(
 ) -> Table:
     """Add the columns `names` of the matching rows of `other`. Paired keys must have one type."""
     other = other.select(dict.fromkeys([*other_keys, *names]))
-    added = {name: other.schema[name] for name in names}
-    if other.size_bytes is None:
-        other = stored(other, origins=False)
-    if (other.size_bytes or 0) <= min(_MAX_BROADCAST_BYTES, table.engine.budget.total_bytes // 32):
-        return table.adding(JoinBlock(how, keys, other_keys, names, gathered(other)), added)
-    question = [JoinPartner(how, keys, other_keys, names)]
-    unanswered: Unanswered = "dropped" if how == "anti" else "filtered"
-    return ask(table, keys, [], question, added, partner=(other, other_keys), unanswered=unanswered)
+    return table.add(JoinNode, other, how=how, keys=keys, right_keys=other_keys, names=names)
 
 
 def reading_right(right: Table, keys: Sequence[str], advice: str = "") -> Table:
@@ -60,13 +48,13 @@ def stack(upper: Table, lower: Table) -> Table:
         name: blend([table.schema[name] for table in (upper, lower) if name in table.schema])
         for name in {**upper.schema, **lower.schema}
     }
-    legs: list[Leg] = []
+    sides, other_origins = [], []
     for table, other in ((upper, lower), (lower, upper)):
-        others = _origins(other) - _origins(table) - {None}
-        for name in schema.keys() - table.schema.keys():
+        other_origins.append(frozenset(_origins(other) - _origins(table) - {None}))
+        for name in [name for name in schema if name not in table.schema]:
             table = table.with_missing(name, schema[name])
-        legs += (replace(leg, other_origins=leg.other_origins | others) for leg in table.select(schema).legs)
-    return replace(upper, schema=schema, legs=tuple(legs))
+        sides.append(table.select(schema))
+    return sides[0].add(UnionNode, sides[1], columns=schema, other_origins=other_origins)
 
 
 def _origins(table: Table) -> set[object]:

@@ -2,36 +2,73 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from itertools import takewhile
 
-from brewery.errors import JobError
-from brewery.plan.engine import Engine
+from brewery.errors import JobError, MissingColumn, Place
 from brewery.plan.job import Job, PlacedStep
-from brewery.plan.table import Table
+from brewery.plan.nodes import CollectNode, DeferredNode, InferNode, PlanNode
+from brewery.plan.table import PlanContext, Table
+
+_ANY_HEADING = "\x00"
+"""Stands for the columns of a pivot that no later step names."""
 
 
-def plan_job(job: Job, engine: Engine) -> Table:
-    """Return the job's last stage, not yet run. Steps that need all rows run the earlier ones on the way."""
-    table = plan_steps(Table.read(engine, job.source), job.steps, is_last=True)
-    table = replace(table, step=None)
-    return table.pour(job.destination) if job.destination else table
+def plan_job(job: Job, context: PlanContext) -> PlanNode:
+    """Open the sources, check every step that can be checked without rows, and return the root of the plan."""
+    table = plan_steps(Table.read(context, job.source), job.steps, is_last=True)
+    return table.after(lambda rows: rows.pour(job.destination) if job.destination else rows).node
 
 
-def plan_steps(table: Table, steps: Sequence[PlacedStep], *, is_last: bool = False) -> Table:
-    """`is_last` says that no step follows these."""
-    number = 0
+def plan_steps(table: Table, steps: Sequence[PlacedStep], *, is_last: bool = False, number: int = 0) -> Table:
+    """`is_last` says that no step follows these, and `number` how many came before them."""
+    last_to_reject = max((index for index, (step, _) in enumerate(steps) if step.can_reject), default=-1)
     for index, (step, place) in enumerate(steps):
         number += step.is_numbered
-        label = f"{number} ({step.op})"
-        needs_origins = not is_last or any(later.step.can_reject for later in steps[index + 1 :])
-        try:
-            table = step.plan(replace(table, step=label, needs_origins=needs_origins))
-        except JobError as error:
-            if not error.place.file:
-                error.place = place._replace(step=error.place.step or label)
-            raise
-        except RecursionError:  # A computed text's sample is made on demand, from those of the texts before it.
-            hint = "Cast it to str after every hundred or so."
-            raise JobError("too many steps compute one text from another", place._replace(step=label), hint) from None
+        place = place._replace(step=f"{number} ({step.op})")
+        with _placing_errors(place):
+            table = step.plan(Table(table.context, table.node, place.step, not is_last or index < last_to_reject))
+        if isinstance(table.node, CollectNode | InferNode):
+            return _defer(table, table.node, place, steps[index + 1 :], is_last, number)
     return table
+
+
+def _defer(
+    table: Table, node: CollectNode | InferNode, place: Place, steps: Sequence[PlacedStep], is_last: bool, number: int
+) -> Table:
+    _check_ahead(table, node, steps, number)
+    resume: Callable[..., PlanNode] = _placing_errors(place)(node.resume)
+    table = table.at(replace(node, resume=resume, other_columns=None))
+    return table.after(lambda rows: plan_steps(rows, steps, is_last=is_last, number=number))
+
+
+def _check_ahead(table: Table, node: DeferredNode, steps: Sequence[PlacedStep], number: int) -> None:
+    """Check the steps after a pivot before any row moves, by taking each name that they use for one of its headings."""
+    if node.other_columns is None:
+        return
+    steps = list(takewhile(lambda placed: placed.step.is_checked_ahead, steps))
+    columns = {**node.columns, _ANY_HEADING: node.other_columns}
+    while True:
+        try:
+            plan_steps(Table(replace(table.context, notes=[]), PlanNode(columns=columns)), steps, number=number)
+            return
+        except MissingColumn as error:
+            if error.name in columns:
+                error.hint = "An earlier step has dropped or renamed it."
+                raise
+            columns = {**columns, error.name: node.other_columns}
+
+
+@contextmanager
+def _placing_errors(place: Place) -> Iterator[None]:
+    try:
+        yield
+    except JobError as error:
+        if not error.place.file:
+            error.place = place._replace(step=error.place.step or place.step)
+        raise
+    except RecursionError:  # A computed text's sample is made on demand, from those of the texts before it.
+        hint = "Cast it to its type earlier, or compute it in fewer steps."
+        raise JobError("too many steps compute one text from another", place, hint) from None

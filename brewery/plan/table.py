@@ -1,74 +1,93 @@
-"""The table that steps plan on: its columns, and the ops that will make its rows."""
+"""The table that steps plan on. It knows its columns and no rows, and each method returns a new one with a new node."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
-from functools import cache, partial
-from itertools import chain
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import field, replace
+from itertools import count
+from typing import TYPE_CHECKING, Any
 
 from brewery.errors import JobError
 from brewery.ops.base import Op
-from brewery.ops.emit import Emit
-from brewery.ops.rows.columns import AddConstant, Projection
-from brewery.ops.rows.convert import Convert, Parse, Respell, respelled_name
-from brewery.piece import total_size
-from brewery.plan.engine import Engine, Leg, Planned, Receiver
+from brewery.ops.rows.columns import AddConstant
+from brewery.ops.rows.convert import Convert, KeepAsText, Parse
+from brewery.plan.nodes import CollectNode, InferNode, MapNode, PlanNode, Receiver, ScanNode, SelectNode, SinkNode
 from brewery.record import record
 from brewery.schema import HIDDEN_MARK, STR, Column, Sample, Schema, Type, casts, require_column
-from brewery.schema.notations import Reading, settle_readings
+from brewery.schema.notations import settle_readings
 
 if TYPE_CHECKING:
-    from brewery.connectors.base import Destination, Source
+    from brewery.connectors.base import Destination, Folders, Reader, Source
 
 WRITING = "write"
+"""What messages call the step of a destination."""
+
+
+@record
+class PlanContext:
+    """What planning needs to know of the run."""
+
+    open_source: Callable[[Source], Reader]
+    folders: Folders
+    params: Mapping[str, Any]
+    keeps_rejects: bool
+    notes: list[str]
+    """What was detected, for the run's summary."""
+    source_numbers: Iterator[int] = field(default_factory=count)
 
 
 @record
 class Table:
-    """Immutable. Each table is run once at most: to use its rows twice, see `exchange.twice`."""
-
-    engine: Engine
-    schema: Schema
-    legs: tuple[Leg, ...]
+    context: PlanContext
+    node: PlanNode
     step: str | None = None
     """The step being planned, as messages name it."""
     needs_origins: bool = True
-    """False once no later step can find fault with a row."""
+    """False once no later step can find a row bad."""
 
     @classmethod
-    def read(cls, engine: Engine, source: Source) -> Table:
-        reader = engine.read(source)
-        schema = {
-            name: column._replace(sample=column.sample._replace(origin=reader)) if column.sample else column
+    def read(cls, context: PlanContext, source: Source) -> Table:
+        reader, origin = context.open_source(source), next(context.source_numbers)
+        columns = {
+            name: column._replace(sample=column.sample._replace(origin=origin)) if column.sample else column
             for name, column in reader.schema.items()
         }
-        return cls(engine, schema, (Leg(reader, source=reader),))
-
-    def other(self, source: Source) -> Table:
-        """A second source, for the step being planned."""
-        return replace(Table.read(self.engine, source), step=self.step, needs_origins=self.needs_origins)
+        return cls(context, ScanNode(reader=reader, label=source.describe(), columns=columns))
 
     @property
-    def size_bytes(self) -> int | None:
-        """The size of the input, which is all that is known of the size of the rows."""
-        return total_size(leg.feed.size_bytes for leg in self.legs)
+    def schema(self) -> Schema:
+        return self.node.schema
+
+    def other(self, source: Source | Table) -> Table:
+        """A second source, for the step being planned. A recipe may have planned steps of its own on it."""
+        return self.at((source if isinstance(source, Table) else Table.read(self.context, source)).node)
+
+    def at(self, node: PlanNode) -> Table:
+        return Table(self.context, node, self.step, self.needs_origins)
+
+    def add(self, kind: type[PlanNode], *others: Table, **fields: Any) -> Table:
+        """Add a node whose inputs are this table and then the others."""
+        return self.at(kind(inputs=[self.node, *(other.node for other in others)], step=self.step, **fields))
+
+    def after(self, plan: Callable[[Table], Table]) -> Table:
+        """Go on with `plan` once the columns are known: at once, unless they depend on the data."""
+        node = self.node
+        if not isinstance(node, CollectNode | InferNode):
+            return plan(self)
+        resume: Callable[..., PlanNode] = node.resume
+        return self.at(replace(node, resume=lambda *found: self.at(resume(*found)).after(plan).node))
+
+    def note(self, text: str) -> None:
+        """Tell the user, in the summary, of something that was detected."""
+        self.context.notes.append(text)
 
     def then(self, op: Op, schema: Schema | None = None, receiver: Receiver | None = None) -> Table:
         """Add a row-wise op. `schema` gives the columns after it, if it changes them."""
-        planned = Planned(op, self.step, receiver)
-        legs = tuple(replace(leg, ops=(*leg.ops, planned)) for leg in self.legs)
-        return replace(self, legs=legs, schema=self.schema if schema is None else schema)
+        return self.add(MapNode, op=op, columns=schema or {}, replaces_columns=schema is not None, receiver=receiver)
 
     def adding(self, op: Op, columns: Schema) -> Table:
         """Add an op that makes these columns: in place where they exist, and otherwise last."""
-        return self.then(op, {**self.schema, **columns})
-
-    def scaled(self, factor: float) -> Table:
-        """Ask for larger or smaller tasks, except where they will be done again for another purpose."""
-        legs = (leg if leg.log is not None else replace(leg, chunk_scale=factor) for leg in self.legs)
-        return replace(self, legs=tuple(legs))
+        return self.add(MapNode, op=op, columns=columns)
 
     def reading(self, names: Iterable[str]) -> Table:
         """Require these columns. One that differs only in letter case takes the step's spelling."""
@@ -85,7 +104,7 @@ class Table:
         """Make each column named by a key from the column named by its value, and drop all others."""
         if list(sources) == list(sources.values()) == list(self.schema):
             return self
-        return self.then(Projection(dict(sources)), {name: self.schema[source] for name, source in sources.items()})
+        return self.add(SelectNode, sources=dict(sources))
 
     def select(self, names: Iterable[str]) -> Table:
         return self.project({name: name for name in names})
@@ -110,14 +129,12 @@ class Table:
             return self.convert(name, coarser).cast(name, target, format, utc=utc)
         if column.type == STR and target.kind not in ("str", "other"):
             readings = settle_readings(name, column.sample, target.kind, format, utc=utc)
-            parsed = self.parsing(readings, partial(Parse, name, exact=exact))
-            type = next(iter(readings.values()))[0].type
-            return replace(parsed, schema={**self.schema, name: Column(type, from_cells=column.from_cells)})
+            return self.parse(Parse(name, readings, exact))
         if format is not None:
             raise JobError(f"column {name!r} is already {column.type}, so `format` cannot apply to it")
         if column.type == target == STR:
             sample = column.sample and column.sample.changed(lambda part: Sample(*part))
-            return replace(self, schema={**self.schema, name: column._replace(sample=sample, declared=True)})
+            return self.adding(KeepAsText(name), {name: column._replace(sample=sample, declared=True)})
         if column.type.kind == target.kind != "other":
             target = Type("datetime", 0) if utc and column.type.offset_min else column.type
         return self.convert(name, target, exact=exact)
@@ -130,35 +147,13 @@ class Table:
         from_cells = column.from_cells or column.type.kind not in ("str", "other")
         return self.adding(Convert(name, target, exact), {name: Column(target, from_cells=from_cells)})
 
-    def parsing(self, readings: Mapping[object, list[Reading]], make: Callable[[tuple[Reading, ...]], Op]) -> Table:
-        """Give each leg an op for the readings of those origins that its text can have."""
-        for reading in chain.from_iterable(readings.values()):
+    def parse(self, op: Parse) -> Table:
+        """Add an op that reads a text column, and tell the user what was detected about it."""
+        for reading in op.readings:
             if reading.note:
-                self.engine.note(reading.note)
-        shared_op, legs = cache(make), []
-        for leg in self.legs:
-            origins = [origin for origin in readings if origin not in leg.other_origins] or list(readings)
-            op = shared_op(tuple(reading for origin in origins for reading in readings[origin]))
-            legs.append(replace(leg, ops=(*leg.ops, Planned(op, self.step))))
-        return replace(self, legs=tuple(legs))
+                self.note(reading.note)
+        return self.adding(op, {op.name: Column(op.readings[0].type, from_cells=self.schema[op.name].from_cells)})
 
     def pour(self, destination: Destination) -> Table:
-        """Write the rows as they pass. Text that the destination will parse is first read as a cast would read it."""
-        opened = self.engine.write(destination, self.schema)
-        if opened is None:
-            return self
-        writer, receiver = opened
-        table, respelled = replace(self, step=WRITING), {}
-        for name, parsed_as in writer.parses.items():
-            kind = "float" if parsed_as == "number" else "datetime"
-            readings = settle_readings(name, self.schema[name].sample, kind, utc=True)
-            if not all(reading.is_plain for reading in chain.from_iterable(readings.values())):
-                table, respelled[name] = table.parsing(readings, partial(Respell, name)), respelled_name(name)
-        sources = {name: respelled.get(name, name) for name in self.schema} if respelled else None
-        table = table.then(Emit(writer.encoder, sources), receiver=receiver)
-        if respelled:
-            table = table.then(Projection({name: name for name in self.schema}))
-        return replace(table, step=self.step)
-
-    def run(self, *, counts: bool = True) -> None:
-        self.engine.run(self.legs, self.step or WRITING, counts=counts)
+        """Write the rows as they pass."""
+        return self.at(SinkNode(inputs=[self.node], step=WRITING, destination=destination))

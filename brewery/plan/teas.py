@@ -39,5 +39,5 @@ def with_defaults(table: Table, tea: Any) -> Table:
         if field.is_input and name not in table.schema and (field.default is None or type(field.default) in KINDS):
             column = Column(Type(field.kind or KINDS.get(type(field.default), "str")))
             table = table.adding(AddConstant(name, column.type, field.default), {name: column})
-            table.engine.note(f"there is no column {name!r}, so {tea.__name__} gave it the value {field.default!r}")
+            table.note(f"there is no column {name!r}, so {tea.__name__} gave it the value {field.default!r}")
     return table

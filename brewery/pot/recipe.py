@@ -152,7 +152,11 @@ class _Recipe(Checker):
             self._require_fit_as_second(right)
         source, right_steps = self._fill(right) if isinstance(right, Fill) else self.read(right)
         step = self._declared(name, {**parameters, "right": source}, part) if source else None
-        return steps.Combine(step=step, right_steps=right_steps) if step and right_steps else step
+        return (
+            steps.Combine(step=step, source=source, right_steps=right_steps)
+            if step and source and right_steps
+            else step
+        )
 
     def _require_fit_as_second(self, pot: Pot) -> None:
         if pot in self._open_pots:

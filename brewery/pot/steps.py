@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import fields, replace
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from pydantic import InstanceOf, SkipValidation
@@ -12,10 +12,8 @@ from brewery.connectors.base import Destination, Source
 from brewery.declarations.model import Code
 from brewery.functions.tea import fields_of, has_rules
 from brewery.ops.rows.evaluate import Compute, Keep
-from brewery.plan.job import PlacedStep
 from brewery.plan.planner import plan_steps
 from brewery.plan.table import Table
-from brewery.record import record
 from brewery.schema import BOOL, HIDDEN_MARK, Column, title
 from brewery.steps.base import Step
 
@@ -34,9 +32,12 @@ class Shape(Step):
         table = with_defaults(fit(replace(table, step="Fill"), self.tea)[0], self.tea)
         if has_rules(self.tea):
             table = FunctionStep(function=_validated, over="row", tea=self.tea, returns=self.tea).plan(table)
+        return table.after(self._select)
+
+    def _select(self, table: Table) -> Table:
         names = fields_of(self.tea)
         if others := [repr(title(name)) for name in table.schema if name not in names]:
-            table.engine.note(f"{self.tea.__name__} leaves out the columns {', '.join(others)}")
+            table.note(f"{self.tea.__name__} leaves out the columns {', '.join(others)}")
         return table.select(name for name in names if name in table.schema)
 
 
@@ -111,21 +112,9 @@ class Combine(Step):
     op = "transfuse"
 
     step: InstanceOf[Step]
+    source: InstanceOf[Source]
     right_steps: SkipValidation[Any]
 
     def plan(self, table: Table) -> Table:
-        combined = self.step.plan(_WithSideRecipe(**_parts(table), right_steps=self.right_steps))
-        return Table(**_parts(combined))
-
-
-@record
-class _WithSideRecipe(Table):
-    right_steps: Sequence[PlacedStep] = ()
-
-    def other(self, source: Source) -> Table:
-        right = plan_steps(super().other(source), self.right_steps)
-        return replace(right, step=self.step, needs_origins=self.needs_origins)
-
-
-def _parts(table: Table) -> dict[str, Any]:
-    return {field.name: getattr(table, field.name) for field in fields(Table)}
+        right = plan_steps(table.other(self.source), self.right_steps)
+        return table.other(right.after(lambda planned: self.step.model_copy(update={"right": planned}).plan(table)))

@@ -8,7 +8,7 @@ from functools import cache, partial
 from itertools import count
 from typing import Any, Literal, NamedTuple
 
-from brewery.errors import JobError, did_you_mean
+from brewery.errors import JobError, MissingColumn, did_you_mean
 from brewery.lazy import pl
 
 MAX_COLUMNS = 50_000
@@ -196,5 +196,5 @@ def find_column(name: str, columns: Iterable[str]) -> str | None:
 def require_column(name: str, columns: Iterable[str]) -> str:
     found = find_column(name, columns)
     if found is None:
-        raise JobError(f"there is no column {name!r}", hint=did_you_mean(name, map(title, columns)))
+        raise MissingColumn(name, did_you_mean(name, map(title, columns)))
     return found

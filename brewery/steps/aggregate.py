@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
 from brewery.declarations.model import ByName, Model, Names
-from brewery.errors import JobError, did_you_mean
+from brewery.errors import MissingColumn, did_you_mean
+from brewery.expr.aggregates import AGGREGATES
 from brewery.ops.group.aggregate import Measure
 from brewery.plan.groups import aggregate
 from brewery.plan.table import Table
@@ -15,7 +16,10 @@ from brewery.schema import INT, find_column, title
 from brewery.steps.base import Example, Step
 from brewery.steps.columns import require_distinct
 
-FuncName = Literal["sum", "count", "mean", "avg", "min", "max", "first", "last", "median", "std", "nunique", "size"]
+if TYPE_CHECKING:
+    FuncName = str
+else:
+    FuncName = Literal[(*AGGREGATES, "avg")]
 
 
 class Summary(Model):
@@ -56,7 +60,7 @@ class Aggregate(Step):
         for name, each in self.agg.items():
             if each.func == "count" and not each.col and find_column(name, table.schema) is None:
                 hint = f"{did_you_mean(name, map(title, table.schema))} To count rows, write `{name}: size`."
-                raise JobError(f"there is no column {name!r}", hint=hint)
+                raise MissingColumn(name, hint)
         table = table.reading([*keys, *filter(None, columns.values())])
         return aggregate(
             table, keys, [measure(name, each.func, columns[name], table) for name, each in self.agg.items()]

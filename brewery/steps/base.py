@@ -45,6 +45,16 @@ class Step(Model):
     def plan(self, table: Table) -> Table:
         """Check the step against the table's columns, and return the table that it makes."""
 
+    @property
+    def is_checked_ahead(self) -> bool:
+        """Whether it can be planned on a guess at the columns, as after a pivot, only to find mistakes early.
+
+        That takes a built-in step that opens nothing, and looks only at the columns that it names.
+        """
+        return type(self).__module__.startswith(f"{__package__}.") and not {"right", "function"} & set(
+            type(self).model_fields
+        )
+
     def expressions(self) -> Mapping[str, str]:
         """The step's expressions, each under a short label, for `validate --strict`."""
         return {}

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from pydantic import Field, field_validator
 
-from brewery.connectors.base import Folders, Reader, Source
 from brewery.declarations.model import ByName, Model
 from brewery.functions.pickling import imported
-from brewery.piece import Piece
-from brewery.plan.functions import Callee, Over, call, prepare
+from brewery.plan.functions import Over, call, prepare
 from brewery.plan.table import Table
 from brewery.steps.base import Example, Step
 from brewery.steps.cast import TypeName
@@ -51,30 +48,6 @@ class Call(Step, CallOptions):
         return function
 
     def plan(self, table: Table) -> Table:
-        found = table.engine.read(_Import(type=self.op, step=self))
-        assert isinstance(found, _Imported)
-        return call(table, found.callee, self.returns)
-
-
-class _Imported(Reader):
-    inputs = ()
-
-    def __init__(self, callee: Callee) -> None:
-        self.callee = callee
-        self.schema = {}
-
-    def pieces(self, chunk_bytes: int) -> Iterator[Piece]:
-        return iter(())
-
-
-class _Import(Source):
-    """A module, opened as a source is: relative to the job, and once in a run."""
-
-    step: Call
-
-    def open(self, folders: Folders) -> Reader:
-        with imported(self.step.function, folders.job) as function:
-            return _Imported(prepare(function, self.step.args, self.step.over))
-
-    def describe(self) -> str:
-        return self.step.function
+        with imported(self.function, table.context.folders.job) as function:
+            callee = prepare(function, self.args, self.over)
+        return call(table, callee, self.returns)

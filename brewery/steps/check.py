@@ -12,7 +12,7 @@ from brewery.errors import JobError, shorten
 from brewery.expr import check_pattern
 from brewery.ops.group.distinct import FindRepeats
 from brewery.ops.rows.check import Bound, Enforce, Flagged, Holds, Matches, NotMissing, OneOf, Rule
-from brewery.plan.exchange import ask
+from brewery.plan.exchange import annotate
 from brewery.plan.guards import guard_order
 from brewery.plan.table import Table
 from brewery.schema import BOOL, HIDDEN_MARK, Column, text_used_as_number
@@ -65,8 +65,7 @@ class Check(Step):
         rules: list[Rule] = [NotMissing(f"not_null: {name}", [name]) for name in self.not_null]
         for key in self.unique:
             flag = f"{HIDDEN_MARK}repeat {len(rules)}"
-            question = [FindRepeats(key, missing_differ=True, flag=flag)]
-            table = ask(table, key, [], question, {flag: Column(BOOL)}, unanswered="kept")
+            table = annotate(table, key, [], FindRepeats(key, missing_differ=True, flag=flag), {flag: Column(BOOL)})
             rules.append(Flagged(f"unique: {', '.join(key)}", key, flag))
         rules += self._value_rules(table)
         for name, text in (*self.min.items(), *self.max.items()):

@@ -7,12 +7,11 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from brewery.declarations.model import Names
-from brewery.errors import DataError
-from brewery.ops.combine.join import CrossJoin, FloatKey
+from brewery.ops.combine.join import FloatKey
 from brewery.ops.order.sort import Order
 from brewery.plan import exchange, joins
-from brewery.plan.feeds import InShares
 from brewery.plan.groups import aggregate
+from brewery.plan.nodes import CrossJoinNode
 from brewery.plan.table import Table
 from brewery.schema import FLOAT, HIDDEN_MARK, INT, Column, title
 from brewery.steps.base import Example, Right, Step
@@ -71,21 +70,13 @@ class Join(Step):
         added = [name for name in right.schema if name not in shared]
 
         if self.how == "cross":
-            return self._cross(left, right)
+            return left.add(CrossJoinNode, right, max_rows=self.max_rows)
         if self.how == "right":
             own = [name for name in left.schema if name not in shared]
             return joins.join(right, right_keys, left, keys, "left", own).select([*left.schema, *added])
         if self.how == "outer":
             return _outer(left, keys, right, right_keys, added)
         return joins.join(left, keys, right, right_keys, self.how, added)
-
-    def _cross(self, left: Table, right: Table) -> Table:
-        message = f"the cross join would make more than {self.max_rows:,} rows"
-        too_many = DataError(message, hint="Raise `max_rows` if that is meant.")
-        others = exchange.shelve(right, limit=(self.max_rows, too_many))
-        rows = exchange.shelve(left, origins=True, limit=(self.max_rows // max(others.rows, 1), too_many))
-        growth = others.rows + others.size_bytes * rows.rows / max(rows.size_bytes, 1)
-        return exchange.fed_by(left, InShares(rows, growth)).adding(CrossJoin(others.block()), right.schema)
 
 
 def _right_names(left: Table, right: Table, shared: list[str]) -> dict[str, str]:
@@ -100,11 +91,8 @@ def _right_names(left: Table, right: Table, shared: list[str]) -> dict[str, str]
 
 
 def _outer(left: Table, keys: list[str], right: Table, right_keys: list[str], added: list[str]) -> Table:
-    left, left_again = exchange.twice(left)
-    right, right_again = exchange.twice(right)
-    present = exchange.stored(aggregate(left, keys, []), origins=False)
-    matched = joins.join(left_again, keys, right, right_keys, "left", added)
-    unmatched = joins.join(right_again, right_keys, present, keys, "anti", [])
+    matched = joins.join(left, keys, right, right_keys, "left", added)
+    unmatched = joins.join(right, right_keys, aggregate(left, keys, []), keys, "anti", [])
 
     # Sort by whichever side has the key.
     by = [key if key == other else f"{HIDDEN_MARK}key {key}" for key, other in zip(keys, right_keys, strict=True)]

@@ -41,7 +41,7 @@ class FillNull(Step):
         values = self.columns or dict.fromkeys(table.schema, self.value or "")
         for name, text in values.items():
             if find_column(name, table.schema) is None:  # Hydra allows this, so it cannot be an error.
-                table.engine.note(f"step {table.step} found no column {name!r} to fill")
+                table.note(f"step {table.step} found no column {name!r} to fill")
             elif text:
                 table = _fill(table.reading([name]), name, text)
         return table

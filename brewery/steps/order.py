@@ -9,7 +9,6 @@ from pydantic import Field, model_validator
 from brewery.declarations.model import SomeNames
 from brewery.ops.order.sort import Order
 from brewery.plan import exchange
-from brewery.plan.groups import distinct
 from brewery.plan.guards import guard_order
 from brewery.plan.table import Table
 from brewery.steps.base import Example, Step
@@ -56,7 +55,9 @@ class Deduplicate(Step):
 
     def plan(self, table: Table) -> Table:
         table = table.reading(self.columns or ())
-        return distinct(table, list(dict.fromkeys(self.columns or table.schema)), keep_last=self.keep == "last")
+        return exchange.distinct(
+            table, list(dict.fromkeys(self.columns or table.schema)), keep_last=self.keep == "last"
+        )
 
 
 def order_of(keys: list[tuple[str, bool]]) -> Order:

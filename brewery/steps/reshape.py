@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cache, partial
 from typing import Literal
 
@@ -11,17 +10,15 @@ from pydantic import Field
 from brewery.declarations.model import Names, SomeNames
 from brewery.errors import DataError, JobError, Place, shorten
 from brewery.ops.combine.reshape import MELTED, Flip, Melt, RequireOneValue, Spread
-from brewery.ops.order.sort import Order
 from brewery.ops.rows.columns import AddConstant
 from brewery.ops.rows.text import BlankAsMissing
-from brewery.ops.shuffle.blocks import Block, StoredRows
-from brewery.ops.shuffle.routing import ByColumn
+from brewery.ops.shuffle.blocks import Block
+from brewery.ops.shuffle.flow import Renumber
 from brewery.plan import exchange
-from brewery.plan.engine import ColumnsUnknown, Leg
-from brewery.plan.feeds import InOrder, Only
-from brewery.plan.groups import aggregate
+from brewery.plan.groups import aggregate, aggregate_unchecked
+from brewery.plan.nodes import GroupByPositionNode, UnionNode, ValuesNode
 from brewery.plan.table import Table
-from brewery.schema import HIDDEN_MARK, MAX_COLUMNS, STR, Column, Schema, blend, distinct_names, is_reserved, title
+from brewery.schema import HIDDEN_MARK, INT, STR, Column, Schema, blend, distinct_names, is_reserved, title
 from brewery.steps.aggregate import measure
 from brewery.steps.base import Example, Step
 from brewery.steps.columns import require_distinct
@@ -58,26 +55,28 @@ class Pivot(Step):
         if table.schema[self.column].type == STR and not table.schema[self.column].from_cells:
             table = _blank_as_missing(table, self.column)
         cells = self._cells(table, keys)
-        if table.engine.rehearsing:
-            raise ColumnsUnknown
-        first, cells = exchange.twice(cells)
-        shelf = exchange.shelve(aggregate(first, [self.column], []), limit=_too_wide(f"values of {self.column!r}"))
-        headings = list(dict.fromkeys(_headings(shelf.block(), self.column)))
-        require_distinct([*self.index, *headings], hint=f"Rename the index: {self.column!r} has that as a value.")
+        index, value = {key: cells.schema[key] for key in self.index}, cells.schema[_VALUE]
 
-        schema = {key: cells.schema[key] for key in self.index} | dict.fromkeys(headings, cells.schema[_VALUE])
-        cells = exchange.by_range(cells, Order.ascending(self.index), spread_ties=False, origins=False)
-        return exchange.renumbered(cells.then(Spread(self.index, self.column, _VALUE, headings), schema))
+        def spread(cells: Table, found: Block) -> Table:
+            headings = list(dict.fromkeys(_headings(found, self.column)))
+            require_distinct([*self.index, *headings], hint=f"Rename the index: {self.column!r} has that as a value.")
+            op = Spread(self.index, self.column, _VALUE, headings, value._replace(sample=None))
+            return exchange.map_groups(cells, self.index, op, index | dict.fromkeys(headings, value))
+
+        return exchange.collect(
+            cells, aggregate(cells, [self.column], []), f"values of {self.column!r}", spread, index, value
+        )
 
     def _cells(self, table: Table, keys: list[str]) -> Table:
         if self.aggfunc:
             return aggregate(table, keys, [measure(_VALUE, self.aggfunc, self.values, table)])
         # The least and the greatest are only compared for equality, so text that looks like numbers is no trap here.
-        column = table.schema[self.values]
-        table = replace(table, schema={**table.schema, self.values: column._replace(declared=True)})
         ends = [measure(_VALUE, "min", self.values, table), measure(_OTHER_VALUE, "max", self.values, table)]
-        cells = aggregate(table, keys, ends).adding(RequireOneValue(keys, _VALUE, _OTHER_VALUE), {_VALUE: column})
-        return cells.without([_OTHER_VALUE])
+        return (
+            aggregate_unchecked(table, keys, ends)
+            .then(RequireOneValue(keys, _VALUE, _OTHER_VALUE))
+            .without([_OTHER_VALUE])
+        )
 
 
 class Unpivot(Step):
@@ -111,19 +110,17 @@ class Unpivot(Step):
         if len(names) <= _REREAD_COLUMNS:
             return self._column_by_column(table, copies, schema)
         melt = Melt(self.id_vars, list(copies), list(map(title, names)), self.var_name, self.value_name)
-        long = table.scaled(max(1 / len(names), 1 / 8)).then(melt, schema)
-        shelf = exchange.shelve(long, ByColumn(MELTED), len(names), origins=table.needs_origins)
-        return exchange.fed_by(long, InOrder(shelf))
+        long = table.then(melt, {**schema, MELTED: Column(INT)})
+        return long.add(GroupByPositionNode, name=MELTED, count=len(names), keeps_origins=table.needs_origins)
 
     def _column_by_column(self, table: Table, copies: dict[str, str], schema: Schema) -> Table:
-        legs: list[Leg] = []
-        first, again = exchange.twice(table)
+        parts = []
         for copy, name in copies.items():
-            part = (again if legs else first).project({**{key: key for key in self.id_vars}, self.value_name: copy})
-            legs += (
-                part.adding(AddConstant(self.var_name, STR, title(name)), {self.var_name: _NAMES}).select(schema).legs
+            part = table.project({**{key: key for key in self.id_vars}, self.value_name: copy})
+            parts.append(
+                part.adding(AddConstant(self.var_name, STR, title(name)), {self.var_name: _NAMES}).select(schema)
             )
-        return replace(table, schema=schema, legs=tuple(legs))
+        return parts[0].add(UnionNode, *parts[1:], columns=schema, other_origins=[frozenset()] * len(parts))
 
 
 class Transpose(Step):
@@ -145,11 +142,11 @@ class Transpose(Step):
         if not names:
             raise JobError("there is no column to transpose besides `index_col`")
         table, values = _blended(table, names)
-        if table.engine.rehearsing:
-            raise ColumnsUnknown
-        shelf = exchange.shelve(table, limit=_too_wide("rows to transpose"))
-        block = shelf.block()
-        headings = _headings(block, self.index_col) if self.index_col else list(map(str, range(shelf.rows)))
+        known, others = {self.header_name: _NAMES}, values._replace(sample=None)
+        return exchange.collect(table, table, "rows to transpose", partial(self._flip, names, values), known, others)
+
+    def _flip(self, names: list[str], values: Column, table: Table, block: Block) -> Table:
+        headings = _headings(block, self.index_col) if self.index_col else list(map(str, range(block.height)))
         first, *new_names = distinct_names([self.header_name, *headings])
 
         schema = {first: _NAMES} | dict.fromkeys(new_names, values)
@@ -161,9 +158,8 @@ class Transpose(Step):
 
             for row, name in enumerate(new_names):
                 schema[name] = values._replace(sample=sample._replace(values=partial(old_row, row)))
-        piece = StoredRows(parts=[block.data], segments=exchange.result_segments(table), format=block.format)
-        flip = Flip(names, list(map(title, names)), first, new_names)
-        return exchange.renumbered(exchange.fed_by(table, Only(piece), in_order=True).then(flip, schema))
+        rows = table.at(ValuesNode(block=block, columns=table.schema, step=table.step, original=table.node))
+        return rows.then(Flip(names, list(map(title, names)), first, new_names), schema).then(Renumber())
 
 
 def _blank_as_missing(table: Table, name: str) -> Table:
@@ -183,7 +179,3 @@ def _blended(table: Table, names: list[str]) -> tuple[Table, Column]:
     for name in names:
         table = table if table.schema[name].type == column.type else table.convert(name, column.type, exact=True)
     return table, column
-
-
-def _too_wide(what: str) -> tuple[int, DataError]:
-    return MAX_COLUMNS, DataError(f"there are more than {MAX_COLUMNS:,} {what}, the most columns that a table may have")

@@ -13,8 +13,8 @@ from brewery.functions.script import ColumnScript, Conform, RowScript, types_col
 from brewery.functions.script_code import compile_script
 from brewery.functions.values import common_type
 from brewery.ops.rows.convert import Convert
-from brewery.plan.engine import ColumnsUnknown
-from brewery.plan.exchange import ask, gathered, twice
+from brewery.ops.shuffle.blocks import Block
+from brewery.plan.exchange import annotate, collect
 from brewery.plan.groups import aggregate
 from brewery.plan.table import Table
 from brewery.schema import STR, Column, Type, text_made_from
@@ -77,7 +77,7 @@ class Script(Step):
             self.code,
             list(dict.fromkeys(self.inputs)),
             outputs,
-            dict(table.engine.params) if "params" in reads else {},
+            dict(table.context.params) if "params" in reads else {},
         )
 
         texts: dict[str, Column] = {}
@@ -91,23 +91,22 @@ class Script(Step):
             numbers = {name: type for name, type in typed.items() if type.is_number}
             answers = texts | dict.fromkeys(numbers, Column(STR, from_cells=True))
             # Which outputs are read early depends on the batch, and the record of a rejected row would show that.
-            early = {} if table.engine.keeps_rejects else numbers
-            question = [ColumnScript(*settings)]
-            table = ask(table, [], self.inputs, question, answers, unanswered="kept", likely_types=early)
+            early = {} if table.context.keeps_rejects else numbers
+            table = annotate(table, [], self.inputs, ColumnScript(*settings), answers, early)
             table = table.adding(Conform(typed), columns)
         return _settle_types(table, untyped, made) if untyped else table
 
 
 def _settle_types(table: Table, names: list[str], as_text: Column) -> Table:
     """Cast each output of type `any` to the type that all of its values share."""
-    if table.engine.rehearsing:
-        raise ColumnsUnknown
-    first, table = twice(table)
-    found = gathered(aggregate(first, list(map(types_column, names)), []))
-    for name in names:
-        type = common_type(map(_parse_type, filter(None, found.texts(types_column(name)))))
-        table = table.adding(Convert(name, type, exact=True), {name: as_text if type == STR else Column(type)})
-    return table.without_hidden()
+
+    def convert(table: Table, found: Block) -> Table:
+        for name in names:
+            type = common_type(map(_parse_type, filter(None, found.texts(types_column(name)))))
+            table = table.adding(Convert(name, type, exact=True), {name: as_text if type == STR else Column(type)})
+        return table.without_hidden()
+
+    return collect(table, aggregate(table, list(map(types_column, names)), []), "kinds of value", convert)
 
 
 def _parse_type(text: str) -> Type:

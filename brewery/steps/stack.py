@@ -7,8 +7,8 @@ from pydantic import Field
 from brewery.connectors.base import Source
 from brewery.declarations.model import SomeNames
 from brewery.plan import joins
-from brewery.plan.exchange import stored, twice
-from brewery.plan.groups import distinct
+from brewery.plan.exchange import distinct
+from brewery.plan.nodes import DrainNode
 from brewery.plan.table import Table
 from brewery.schema import find_column
 from brewery.steps.base import Example, Right, Step
@@ -59,20 +59,13 @@ class Merge(Step):
         keys = list(dict.fromkeys(self.key))
         main = table.reading(keys)
         right = joins.reading_right(_aligned(self.right, main), keys)
-        old = None
-        if lacking := [name for name in main.schema if name not in right.schema]:
-            first, main = twice(main)
-            old = stored(distinct(first.select([*keys, *lacking]), keys, keep_last=True), origins=False)
-        elif self.delete_unmatched:
-            main.run()  # None of its rows is needed, but they are still checked and counted.
-        if not self.delete_unmatched:
-            first, right = twice(right)
-            main = joins.join(main, keys, first, keys, "anti", [])
-
         updates = distinct(right, keys, keep_last=True, missing_differ=True)
-        if old:
+        if lacking := [name for name in main.schema if name not in right.schema]:
+            old = distinct(main.select([*keys, *lacking]), keys, keep_last=True)
             updates = joins.join(updates, keys, old, keys, "left", lacking)
-        return updates.select({**main.schema, **right.schema}) if self.delete_unmatched else joins.stack(main, updates)
+        if not self.delete_unmatched:
+            return joins.stack(joins.join(main, keys, right, keys, "anti", []), updates)
+        return (updates if lacking else updates.add(DrainNode, main)).select({**main.schema, **right.schema})
 
 
 def _aligned(source: Source, main: Table) -> Table:

@@ -8,9 +8,10 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from brewery.declarations.model import ByName, Model, Names, Value
 from brewery.errors import JobError, shorten
-from brewery.ops.order.window import RANKS, RUNNING, SHIFTS, WindowFunction
+from brewery.expr.aggregates import RUNNING
+from brewery.ops.order.window import RANKS, SHIFTS, WindowFunction
+from brewery.plan.groups import window
 from brewery.plan.table import Table
-from brewery.plan.windows import window
 from brewery.schema import INT
 from brewery.schema.casts import fits
 from brewery.steps.base import Example, Step

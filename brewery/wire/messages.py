@@ -59,6 +59,10 @@ class Program(NamedTuple):
     instructions: Sequence[Instruction]
     keeps_rejects: bool = False
     shared_output: SharedOutput | None = None
+    replayed: int | None = None
+    """If the pieces were read before: how many instructions were done then. What they and the piece report is dropped."""
+    part_bytes: int | None = None
+    """A task that multiplies rows pauses once it has emitted this much, and sends its result in parts."""
 
 
 class Task(NamedTuple):
@@ -70,6 +74,8 @@ class Task(NamedTuple):
     fraction: float = 0.0
     keep_from: int | None = None
     """If set, the brewer may keep the result for a grant. No grant will come for a position before this one."""
+    part: int = 0
+    """Which part of the result is wanted."""
 
 
 class Grant(NamedTuple):
@@ -83,7 +89,9 @@ class Grant(NamedTuple):
 class Result:
     scan: ScanResult = field(default_factory=ScanResult)
     counts: Mapping[str, int] = field(default_factory=dict)
-    seconds: Mapping[str, float] = field(default_factory=dict)
+    seconds: Sequence[float] = ()
+    rows: Sequence[int] = ()
+    """The time that the piece and then each instruction took, and the rows that each gave."""
     bad_rows: Sequence[BadRow] = ()
     violations: Sequence[Violation] = ()
     outputs: Sequence[Emitted] = ()
@@ -93,6 +101,8 @@ class Result:
     kept_bytes: int = 0
     """If not 0, the brewer has kept all but the reach, and has this much for the outlet."""
     tallies: Sequence[Tally] = ()
+    has_more: bool = False
+    """Another part follows, which must be asked for."""
     claim: Callable[[int], Future[Result]] | None = None
     """The executor's way to grant the offset, and to get the rest."""
 
@@ -125,22 +135,24 @@ def pack_result(result: Result) -> list[Any]:
         error = [kind.__name__, error.message, error.place, error.hint]
     elif error is not None:
         error = str(error)
-    outputs = [(output.channel, output.rows, output.detail, output.placed_bytes) for output in result.outputs]
+    outputs = [(output.channel, *output[2:]) for output in result.outputs]
     return [
         result.scan,
         result.counts,
         result.seconds,
+        result.rows,
         result.bad_rows,
         result.violations,
         outputs,
         error,
         result.kept_bytes,
         result.tallies,
+        result.has_more,
     ]
 
 
 def unpack_result(packed: Sequence[Any], data: Sequence[memoryview]) -> Result:
-    scan, counts, seconds, bad_rows, violations, outputs, error, kept_bytes, tallies = packed
+    scan, counts, seconds, rows, bad_rows, violations, outputs, error, kept_bytes, tallies, has_more = packed
     if isinstance(error, str):
         error = BrewerBug(error)
     elif error is not None:
@@ -150,12 +162,14 @@ def unpack_result(packed: Sequence[Any], data: Sequence[memoryview]) -> Result:
         ScanResult(*scan),
         counts,
         seconds,
+        rows,
         list(map(BadRow._make, bad_rows)),
         list(map(Violation._make, violations)),
         [Emitted(channel, view, *rest) for (channel, *rest), view in zip(outputs, data, strict=True)],
         error,
         kept_bytes,
         list(map(Tally._make, tallies)),
+        has_more,
     )
 
 
@@ -163,14 +177,18 @@ def is_well_formed(result: Result, program: Program) -> bool:
     """Whether a result from another host has the types and ranges that the coordinator relies on."""
     scan, error, shared_output = result.scan, result.error, program.shared_output
     numbers = [
-        *(*scan.lines, scan.begin, scan.end, result.kept_bytes, *result.counts.values()),
+        *(*scan.lines, scan.begin, scan.end, result.kept_bytes, *result.counts.values(), *result.rows),
         *(bad_row.origin for bad_row in result.bad_rows),
         *(number for violation in result.violations for number in (violation.rows, *violation.first_origins)),
         *(number for tally in result.tallies for number in (tally.channel, tally.rows, tally.origin or 0)),
-        *(number for output in result.outputs for number in (output.channel, output.rows, output.placed_bytes)),
+        *(
+            number
+            for output in result.outputs
+            for number in (output.channel, output.rows, output.placed_bytes, *output.offsets)
+        ),
     ]
     texts = [
-        *(*result.counts, *result.seconds),
+        *result.counts,
         *(text for bad_row in result.bad_rows for text in bad_row[1:6]),
         *(text for violation in result.violations for text in (violation.step, violation.rule)),
         *(text for tally in result.tallies for text in (tally.kind, tally.example)),
@@ -179,7 +197,8 @@ def is_well_formed(result: Result, program: Program) -> bool:
     return (
         all(isinstance(number, int) and number >= 0 for number in numbers)
         and all(text is None or isinstance(text, str) for text in texts)
-        and all(isinstance(seconds, float) for seconds in result.seconds.values())
+        and all(isinstance(seconds, float) for seconds in result.seconds)
+        and max(len(result.seconds), len(result.rows)) <= len(program.instructions) + 1
         and all(output.channel < len(program.instructions) for output in result.outputs)
         and all(tally.channel < len(program.instructions) for tally in result.tallies)
         and all(

@@ -14,7 +14,7 @@ import pytest
 
 import brewery
 from brewery import Brewery, Fill, JobError, Pot, Pour, Steep
-from brewery.coordinator.run.job import rehearse_job
+from brewery.coordinator.run.job import check_job
 
 ROOT = Path(__file__).parents[2]
 POT = "from brewery import *\npot = Pot().add_source(Fill.csv('in.csv'))\n"
@@ -104,7 +104,7 @@ def test_the_call_example_and_a_module_of_the_same_name_beside_another_job(warm)
 
 
 def test_declared_columns_are_known_without_a_trial(cluster):
-    assert list(rehearse_job(Pot.from_job(ROOT / "examples/call").to_job(), cluster, probe=False)) == ["beer", "abv"]
+    assert list(check_job(Pot.from_job(ROOT / "examples/call").to_job(), cluster, probe=False)) == ["beer", "abv"]
 
 
 @pytest.mark.parametrize(

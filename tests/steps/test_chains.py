@@ -31,7 +31,7 @@ def test_chain_agrees_with_the_oracle(job, seed):
     size = len(chain.data) + len(chain.table.text())
     cut = {"chunk_bytes": max(size // random.choice([2, 5, 12, 30]), 1)}
     accounts = []
-    for settings in (random.choice([{}, cut]), {**cut, "memory_bytes": 1}):
+    for settings in (random.choice([{}, cut]), {**cut, "memory_bytes": 1, "rewrites": seed % 2 == 0}):
         if chain.is_hopeless or (chain.table.bad_rows and not keeps_rejects):
             with pytest.raises(DataError) as raised:
                 job.run(**settings)

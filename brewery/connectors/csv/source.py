@@ -30,6 +30,8 @@ class CsvSource(FileSource):
 
 
 class CsvReader(FileReader):
+    keeps_records = True
+
     def __init__(self, inputs: Sequence[Input], options: ReadOptions) -> None:
         self._files: list[CsvFile] = []
         sample_bytes = SAMPLE_BYTES

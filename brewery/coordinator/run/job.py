@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections import defaultdict
+from contextlib import ExitStack
 from time import perf_counter
+from typing import TYPE_CHECKING
 
 from brewery.connectors.base import Destination, Reader, Source, Writer
 from brewery.coordinator.cluster.executor import Executor, NoBrewers
 from brewery.coordinator.run.delivery import Delivery
 from brewery.coordinator.run.ledger import Ledger
+from brewery.coordinator.run.lowering import Lowering
+from brewery.coordinator.run.pipelines import Stream
 from brewery.coordinator.run.report import Report, Settings, Watcher, Written
+from brewery.coordinator.run.shuffle_store import Budget
 from brewery.coordinator.run.stages import Stages
 from brewery.coordinator.state.checkpoints import Checkpoints, afresh
 from brewery.declarations.secrets import mask, masking_errors
 from brewery.errors import DataError, Place
-from brewery.plan.engine import ColumnsUnknown, Leg, Receiver
 from brewery.plan.job import Job
+from brewery.plan.nodes import DeferredNode, PlanNode, Receiver, SinkNode, walk
 from brewery.plan.planner import plan_job
-from brewery.plan.shelf import Budget
+from brewery.plan.rewrites import rewrite
+from brewery.plan.table import PlanContext
 from brewery.schema import Schema
 
+if TYPE_CHECKING:
+    from brewery.plan.explain import Explanation
+
+READING = "read"
+"""The name under which the time spent on pieces themselves is reported."""
 _DEFAULTS = Settings()
 
 
@@ -29,9 +39,9 @@ def run_job(job: Job, executor: Executor, settings: Settings = _DEFAULTS, watche
     started = perf_counter()
     with masking_errors(job.secrets), ExitStack() as cleanup:
         run = _JobRun(job, executor, settings, watcher, cleanup)
-        run.rehearse()
+        root = run.rewrite(run.plan())
         try:
-            run.perform()
+            run.perform(root)
         except BaseException as error:
             if run.checkpoints:
                 run.checkpoints.wait()
@@ -41,22 +51,31 @@ def run_job(job: Job, executor: Executor, settings: Settings = _DEFAULTS, watche
                 if left := writer.left_behind():
                     error.add_note(left)
             raise
-        report = run.report()
+        report = run.report(root)
     report.seconds = perf_counter() - started
     return report
 
 
-def rehearse_job(job: Job, executor: Executor, *, probe: bool = True) -> Schema | None:
+def check_job(job: Job, executor: Executor, *, probe: bool = True) -> Schema | None:
     """Open the sources, follow columns and types through the steps, and probe the destinations.
 
     Returns the output's columns, unless they depend on the data.
     """
     with masking_errors(job.secrets), ExitStack() as cleanup:
-        run = _JobRun(job, executor, _DEFAULTS, None, cleanup)
-        run.probing = probe
         if probe and job.destination:
             job.destination.probe(None, job.folders)  # First, since opening some sources reads all of them.
-        return run.rehearse()
+        root = _JobRun(job, executor, _DEFAULTS, None, cleanup).plan()
+        for node in walk(root) if probe else ():
+            if isinstance(node, SinkNode):
+                node.destination.probe(node.schema, job.folders)
+        return None if isinstance(root, DeferredNode) else root.schema
+
+
+def explain_job(job: Job, executor: Executor, settings: Settings = _DEFAULTS) -> Explanation:
+    """Open the sources, and describe the plan. No row is moved."""
+    with masking_errors(job.secrets), ExitStack() as cleanup:
+        run = _JobRun(job, executor, settings, None, cleanup)
+        return run.explain(run.rewrite(run.plan()), has_run=False)
 
 
 def _reads_files(reader: Reader) -> bool:
@@ -64,46 +83,44 @@ def _reads_files(reader: Reader) -> bool:
 
 
 class _JobRun:
-    """The `Engine` that a job's plan works with."""
-
     def __init__(
         self, job: Job, executor: Executor, settings: Settings, watcher: Watcher | None, cleanup: ExitStack
     ) -> None:
-        self.rehearsing = True
-        self.probing = False
-        self.keeps_rejects = job.rejects is not None
-        self.params = job.params
-        self.budget = Budget(settings.memory_bytes)
         self.writers: list[Writer] = []
         self.checkpoints: Checkpoints | None = None
         self._job = job
         self._settings = settings
         self._executor = executor
         self._cleanup = cleanup
+        self._context = PlanContext(self._open_source, job.folders, job.params, job.rejects is not None, [])
+        self._budget = Budget(settings.memory_bytes)
         self._ledger = Ledger()
-        self._stages = Stages(executor, settings, self._ledger, watcher)
+        self._stages = Stages(executor, settings, self._ledger, watcher, self._checkpoints_for)
+        self._lowering = Lowering(self._context, self._stages, self._budget, self._open_writer, self.rewrite)
         self._sources: list[Source] = []
         self._readers: list[Reader] = []
         self._deliveries: list[Delivery] = []
+        self._rewrites: list[str] = []
         self._has_run = self._has_written = False
-        self._reads = 0
-        self._notes: list[str] = []
-        cleanup.enter_context(self.budget.cleanup)
+        cleanup.enter_context(self._budget.cleanup)
 
-    def rehearse(self) -> Schema | None:
-        with suppress(ColumnsUnknown):
-            return plan_job(self._job, self).schema
-        return None
+    def plan(self) -> PlanNode:
+        return plan_job(self._job, self._context)
 
-    def perform(self) -> None:
-        self.rehearsing, self._reads = False, 0
+    def rewrite(self, root: PlanNode) -> PlanNode:
+        if self._settings.rewrites:
+            root, applied = rewrite(root, self._context.keeps_rejects)
+            self._rewrites += applied
+        return root
+
+    def perform(self, root: PlanNode) -> None:
         if self._job.rejects:
             from brewery.coordinator.run.rejects import RejectsFile
 
             self._ledger.rejects = RejectsFile(self._job, self._ledger.origins)
             self._cleanup.callback(self._ledger.rejects.close)
         try:
-            plan_job(self._job, self).run()
+            self._lowering.run(root)
         except Exception:
             self._verify()  # A file that changed explains whatever was found in it.
             raise
@@ -124,10 +141,13 @@ class _JobRun:
         for writer in self.writers:
             writer.commit()
 
-    def report(self) -> Report:
+    def report(self, root: PlanNode) -> Report:
         counts, rejects, secrets = self._ledger.counts, self._ledger.rejects, self._job.secrets
-        notes = [note for reader in self._readers for note in reader.notes] + self._notes
+        notes = [note for reader in self._readers for note in reader.notes] + self._context.notes
         notes += [note for writer in self.writers for note in writer.notes]
+        seconds: dict[str, float] = defaultdict(float)
+        for meter in self._stages.meters:
+            seconds[meter.step or READING] += meter.seconds
         return Report(
             job=self._job.name,
             rows_read=counts["read"],
@@ -137,11 +157,27 @@ class _JobRun:
             rows_skipped=counts["skipped"],
             bytes_read=sum(reader.size_bytes or 0 for reader in self._readers),
             bytes_written=counts["bytes written"],
-            bytes_spilled=self.budget.spilled_bytes,
+            bytes_spilled=self._budget.spilled_bytes,
             brewers=self._executor.brewers,
-            step_seconds=dict(self._ledger.seconds),
+            step_seconds=dict(seconds),
             notes=[mask(note, secrets) for note in dict.fromkeys(notes)],
             outputs=[Written(mask(each.destination.describe(), secrets), each.rows) for each in self._deliveries],
+            plan=self.explain(root, has_run=True) if self._settings.profile else None,
+        )
+
+    def explain(self, root: PlanNode, *, has_run: bool) -> Explanation:
+        from brewery.plan.explain import Measured, explain
+
+        lowering, measured = self._lowering, defaultdict[PlanNode, Measured](Measured)
+        for meter in self._stages.meters:
+            measured[meter.node].seconds += meter.seconds
+        for node, meters in lowering.result_meters.items():
+            measured[node].rows = sum(meter.rows for meter in meters)
+            measured[node].strategy = lowering.strategies.get(node)
+        for node, rest in lowering.resumed.items():
+            measured[node].became = rest
+        return explain(
+            root, self._rewrites, self._settings.memory_bytes, self._job.secrets, measured if has_run else None
         )
 
     def _verify(self) -> None:
@@ -163,14 +199,18 @@ class _JobRun:
                     hint = f"{self._ledger.rejects.first()}\n  {hint}"
                 raise DataError(message, Place(self._job.source.describe()), hint)
 
-    def _checkpoints_for(self, legs: Sequence[Leg]) -> Checkpoints | None:
-        """For the first stage that writes, if those before it only tried out functions, and it can be done in parts."""
-        receivers = {planned.receiver for leg in legs for planned in leg.ops if planned.receiver}
+    def _checkpoints_for(self, rows: Stream) -> Checkpoints | None:
+        """For the first stage that writes, if those before it only read samples, and it can be done in parts."""
+        is_first_to_write = self.writers and not self._has_written
+        has_run, self._has_run, self._has_written = self._has_run, True, bool(self.writers)
+        if not is_first_to_write:
+            return None
+        receivers = {each.receiver for pipeline in rows.pipelines for each in pipeline.ops if each.receiver}
         output = self.writers[0].file if len(self.writers) == 1 else None
         if (
             self._ledger.counts["read"]
             or receivers != set(self._deliveries)
-            or any(leg.log is not None for leg in legs)
+            or any(pipeline.input.keeps_tasks for pipeline in rows.pipelines)
         ):
             note = afresh("the job is not row-wise from a source to a destination")
         elif not output or not output.journal:
@@ -178,41 +218,31 @@ class _JobRun:
         elif not all(map(_reads_files, self._readers)):
             note = afresh("an input is not a local file")
         else:
-            # A trial has cut the pieces already, so it is too late to take over another run's chunk size.
-            cut = {"--chunk-size": b"%a" % self._settings.chunk_bytes} if self._has_run else {}
+            # Inferring a function's columns has cut the pieces already, so it is too late to take over another run's chunk size.
+            cut = {"--chunk-size": b"%a" % self._settings.chunk_bytes} if has_run else {}
 
             def identify() -> dict[str, bytes]:
                 from brewery.coordinator.state.identity import identity
 
-                return identity(self._job, self._sources, self._readers, legs, output) | cut
+                ops = [[(each.op, each.meter.step) for each in pipeline.ops] for pipeline in rows.pipelines]
+                return identity(self._job, self._sources, self._readers, ops, output) | cut
 
             self.checkpoints = Checkpoints(output, identify, self._ledger.counts, self._settings.chunk_bytes)
             note = self.checkpoints.restore() if self._settings.resume else ""
             self._deliveries[0].rows = self._ledger.counts["written"]  # Those of the run that it carries on.
         if self._settings.resume:
-            self.note(note)
+            self._context.notes.append(note)
         return self.checkpoints
 
-    # The engine.
+    def _open_source(self, source: Source) -> Reader:
+        reader = source.open(self._job.folders)
+        self._cleanup.callback(reader.close)
+        self._sources.append(source)
+        self._readers.append(reader)
+        reader.infer_schema(self._stages.infer_schema)
+        return reader
 
-    def chunk_bytes(self, total_bytes: int | None) -> int:
-        return self._stages.chunk_bytes(total_bytes)
-
-    def read(self, source: Source) -> Reader:
-        if self._reads == len(self._readers):
-            reader = source.open(self._job.folders)
-            self._cleanup.callback(reader.close)
-            self._sources.append(source)
-            self._readers.append(reader)
-            reader.infer_schema(self._stages.infer_schema)
-        self._reads += 1
-        return self._readers[self._reads - 1]
-
-    def write(self, destination: Destination, schema: Schema) -> tuple[Writer, Receiver] | None:
-        if self.rehearsing:
-            if self.probing:
-                destination.probe(schema, self._job.folders)
-            return None
+    def _open_writer(self, destination: Destination, schema: Schema) -> tuple[Writer, Receiver]:
         writer = destination.open(schema, self._job.folders)
         self._cleanup.callback(writer.close)
         self.writers.append(writer)
@@ -221,12 +251,3 @@ class _JobRun:
             earlier.counts_rows = False
         self._deliveries.append(Delivery(destination, writer, self._ledger))
         return writer, self._deliveries[-1]
-
-    def run(self, legs: Sequence[Leg], label: str, *, counts: bool = True) -> None:
-        if not self.rehearsing:
-            checkpoints = self._checkpoints_for(legs) if self.writers and not self._has_written else None
-            self._has_run, self._has_written = True, bool(self.writers)
-            self._stages.run(legs, label, counts, checkpoints)
-
-    def note(self, text: str) -> None:
-        self._notes.append(text)

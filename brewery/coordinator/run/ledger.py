@@ -19,7 +19,6 @@ class Ledger:
     def __init__(self) -> None:
         self.origins = Origins()
         self.counts: Counter[str] = Counter()
-        self.seconds: dict[str, float] = defaultdict(float)
         self.rejects: RejectsFile | None = None
         self.good_rows: Counter[Reader | None] = Counter()
         """For each source, its rows that were neither blank nor rejected."""
@@ -38,10 +37,8 @@ class Ledger:
         if source:
             self._sources[task.serial] = source
             self.good_rows[source] += result.counts.get("read", 0) - result.counts.get("skipped", 0)
-        self.origins.add(task.serial, task.piece.segments, result.scan.lines)
+        self.origins.add(task.serial, task.piece.segments, result.scan.lines, is_whole=not result.has_more)
         self.counts.update(result.counts)
-        for label, seconds in result.seconds.items():
-            self.seconds[label] += seconds
         for step, rule, rows, origins in result.violations:
             count, first = self._violations.get((step, rule), (0, []))
             self._violations[step, rule] = count + rows, sorted(first + origins)[:SHOWN_VIOLATIONS]

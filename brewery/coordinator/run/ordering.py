@@ -44,11 +44,17 @@ def in_order(
         if not ahead:
             break
         task, future = ahead.popleft()
-        result = result_of(future, while_waiting)
-        # Without a reach the piece was never read, and so there is no guess to mend.
-        while result.scan.lines and (mended := task.piece.mend(previous, result.scan)):
-            task = task._replace(piece=mended)
-            result = result_of(submit(task), while_waiting)
+        while True:
+            result = result_of(future, while_waiting)
+            # A piece that was never read has no lines, and no guess to mend.
+            while result.scan.lines and (mended := task.piece.mend(previous, result.scan)):
+                task = task._replace(piece=mended)
+                result = result_of(submit(task), while_waiting)
+            if not result.has_more:
+                break
+            future = submit(task._replace(part=task.part + 1))
+            yield task, result
+            task = task._replace(part=task.part + 1)
         previous = result.scan
         yield task, result
         del future, result  # Frees its slot before the next task needs one.
@@ -63,7 +69,11 @@ def as_done(
     running: dict[Future[Result], Task] = {}
     while running := running | {submit(task): task for task in islice(tasks, max(credits() - len(running), 0))}:
         if future := next(iter(wait(running, _POLL_S, FIRST_COMPLETED).done), None):
-            yield running.pop(future), future.result()
+            task = running.pop(future)
+            if future.result().has_more:
+                following = task._replace(part=task.part + 1)
+                running[submit(following)] = following
+            yield task, future.result()
             del future
         else:
             while_waiting()

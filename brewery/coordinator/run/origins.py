@@ -15,18 +15,24 @@ class Origins:
         self._starts: list[int] = []
         self._segments: list[tuple[str, int, str]] = []
         self._next_lines: dict[str, int] = {}
+        self._whole = 0
+        """How many of the segments are of pieces that have been read to their end."""
 
-    def add(self, serial: int, segments: Sequence[Segment], lines: Sequence[int]) -> None:
-        """Record an accepted piece. One that is being done again changes nothing."""
+    def add(self, serial: int, segments: Sequence[Segment], lines: Sequence[int], *, is_whole: bool = True) -> None:
+        """Record an accepted piece, or as much as has been read of it. One that is being done again changes nothing."""
         start = serial << LINE_BITS
-        if self._starts and start <= self._starts[-1]:
+        if not segments or (self._whole and start <= self._starts[self._whole - 1]):
             return
+        del self._starts[self._whole :], self._segments[self._whole :]
+        next_lines = self._next_lines if is_whole else dict(self._next_lines)
         for (label, first_line, unit), count in zip(segments, lines, strict=False):
-            line = first_line or self._next_lines.get(label, 1)
+            line = first_line or next_lines.get(label, 1)
             self._starts.append(start)
             self._segments.append((label, line - start, unit))
-            self._next_lines[label] = line + count
+            next_lines[label] = line + count
             start += count
+        if is_whole:
+            self._whole = len(self._starts)
 
     def locate(self, origin: int) -> tuple[str, int, str]:
         """The label, the line, and what `line` counts."""

@@ -60,7 +60,7 @@ class _Spyhole(Step):
         snapshot.columns = [(title(name), str(column.type)) for name, column in table.schema.items()]
 
         def receive(output: Emitted) -> None:
-            snapshot.rows += output.detail[: snapshot.wanted - len(snapshot.rows)]
+            snapshot.rows += Peek.read(output)[: snapshot.wanted - len(snapshot.rows)]
             if self.is_last and len(snapshot.rows) == snapshot.wanted:
                 raise _Enough
 

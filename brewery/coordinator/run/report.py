@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from brewery.plan.explain import Explanation
 
 
 class Settings(NamedTuple):
@@ -15,6 +18,10 @@ class Settings(NamedTuple):
     memory_bytes: int = 2 << 30
     resume: bool = False
     """Carry on from the checkpoint of an interrupted run, if there is one that still holds."""
+    rewrites: bool = True
+    """Tests switch them off, to show that they change nothing."""
+    profile: bool = False
+    """Whether the report is to have the plan."""
 
 
 class Progress(NamedTuple):
@@ -60,3 +67,5 @@ class Report:
     """What was detected or skipped."""
     outputs: list[Written] = field(default_factory=list)
     """The rows written to each destination, in the job's order."""
+    plan: Explanation | None = None
+    """If it was asked for: the plan, with the rows and seconds of each part."""

@@ -1,9 +1,9 @@
-"""Runs the stages that a plan asks for, and enters their results in the ledger."""
+"""Runs the stages that lowering asks for, and enters their results in the ledger."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import count, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count
 
 from brewery.coordinator.cluster.dispatcher import DEPTH
 from brewery.coordinator.cluster.executor import Executor
@@ -11,10 +11,12 @@ from brewery.coordinator.run.delivery import Delivery
 from brewery.coordinator.run.grants import Grants
 from brewery.coordinator.run.ledger import Ledger
 from brewery.coordinator.run.ordering import as_done, in_order
+from brewery.coordinator.run.pipelines import Meter, Pipeline, PipelineOp, Stream
 from brewery.coordinator.run.report import Progress, Settings, Watcher
 from brewery.coordinator.state.checkpoints import Checkpoints
-from brewery.piece import BATCH_BYTES, Piece, ScanResult, batch_scale, total_size
-from brewery.plan.engine import Leg
+from brewery.ops.rows.guards import GuardText
+from brewery.piece import BATCH_BYTES, Piece, ScanResult, batch_scale
+from brewery.plan.table import WRITING
 from brewery.wire.messages import Instruction, Program, Result, SharedOutput, Task
 
 _MIN_CHUNK_BYTES = 256 << 10
@@ -25,7 +27,19 @@ MIN_SHARED_BYTES = 16 << 20
 
 
 class Stages:
-    def __init__(self, executor: Executor, settings: Settings, ledger: Ledger, watcher: Watcher | None) -> None:
+    def __init__(
+        self,
+        executor: Executor,
+        settings: Settings,
+        ledger: Ledger,
+        watcher: Watcher | None,
+        checkpoints_for: Callable[[Stream], Checkpoints | None],
+    ) -> None:
+        self.meters: dict[Meter, None] = {}
+        """Of all that has run, in order."""
+        self.latest_tasks: list[Sequence[Task]] = []
+        """For each pipeline of the latest stage whose input will be read again, its tasks."""
+        self._checkpoints_for = checkpoints_for
         self._executor = executor
         self._settings = settings
         self._ledger = ledger
@@ -45,34 +59,62 @@ class Stages:
         tasks = _MIN_TASKS if scale <= 1 else _MIN_TASKS // 2  # What asks for large tasks has a high cost for each.
         return max(min(max(total_bytes // tasks, _MIN_CHUNK_BYTES), largest), 1)
 
-    def run(self, legs: Sequence[Leg], label: str, counts: bool, checkpoints: Checkpoints | None = None) -> None:
-        if checkpoints:
+    def run(self, rows: Stream, *, is_sample: bool = False, stops_at_error: bool = False) -> None:
+        """Run one stage. The rows of a sample are not counted, and nor are their errors unless `stops_at_error`."""
+        if checkpoints := self._checkpoints_for(rows):
             self._settings = self._settings._replace(chunk_bytes=checkpoints.chunk_bytes)
-        self._label, self._done_bytes = label, 0
-        self._total_bytes = total_size(leg.feed.size_bytes for leg in legs)
-        positions = count()
-        for leg in legs:
-            shared_output, grants = self._share(leg) or (None, None)
-            instructions = [Instruction(op, step) for op, step, _ in leg.ops]
-            program = Program(instructions, self._ledger.rejects is not None, shared_output)
-            scale = leg.chunk_scale or batch_scale(len(leg.ops))
-            pieces = leg.feed.pieces(self.chunk_bytes(leg.feed.size_bytes, scale))
-            tasks = self._tasks(pieces, positions)
-            after = self._replay(program, tasks, checkpoints) if checkpoints else None
-            for task, result in self._results(program, tasks, after, grants, leg.as_done):
-                if counts:
-                    self._accept(leg, program, task, result)
-                for output in result.outputs:
-                    receiver = leg.ops[output.channel].receiver
-                    assert receiver
-                    receiver(output)
-                if checkpoints:
-                    checkpoints.record(result)
-                self._done_bytes += task.piece.size_bytes
-                self._show()
+        self._label, self._done_bytes, self._total_bytes = rows.node.step or WRITING, 0, rows.size_bytes
+        positions, self.latest_tasks = count(), []
+        for pipeline in rows.pipelines:
+            accepted = []
+            for task, result in self._run_pipeline(pipeline, positions, is_sample, checkpoints):
+                if stops_at_error and result.error:
+                    raise result.error
+                if pipeline.input.keeps_tasks and not result.has_more:
+                    accepted.append(task._replace(part=0, keep_from=None))
                 del result
+            self.latest_tasks.append(accepted)
+            if pipeline.input.keeps_tasks:
+                pipeline.input.tasks = accepted
         self._ledger.raise_bad_row()
         self._ledger.raise_objection()
+
+    def _run_pipeline(
+        self, pipeline: Pipeline, positions: Iterator[int], is_sample: bool, checkpoints: Checkpoints | None
+    ) -> Iterator[tuple[Task, Result]]:
+        input, is_replay = pipeline.input, pipeline.input.tasks is not None
+        # A guard only looks at the rows, and once is enough.
+        ops = [each for each in pipeline.ops if not (isinstance(each.op, GuardText) and (each.has_run or is_sample))]
+        replayed = sum(each.has_run for each in ops) if is_replay else None
+        shared_output, grants = self._share(pipeline, ops) or (None, None)
+        # A result in parts may be finished by another brewer, which must then make the very same rows.
+        part_bytes = None if any(each.op.runs_user_code for each in ops) else self._settings.memory_bytes // 32
+        instructions = [Instruction(each.op, each.meter.step) for each in ops]
+        program = Program(instructions, self._ledger.rejects is not None, shared_output, replayed, part_bytes)
+        meters = [pipeline.meter, *(each.meter for each in ops)]
+        self.meters.update(dict.fromkeys(meters))
+
+        pieces = input.pieces(self.chunk_bytes(input.size_bytes, pipeline.chunk_scale or batch_scale(len(ops))))
+        tasks = self._tasks(pieces, positions)
+        after = self._restore(program, tasks, checkpoints) if checkpoints else None
+        for task, result in self._results(program, tasks, after, grants, pipeline.any_order):
+            for index, (meter, seconds, rows) in enumerate(zip(meters, result.seconds, result.rows, strict=False)):
+                meter.seconds += seconds
+                meter.rows += 0 if is_sample or (replayed is not None and index <= replayed) else rows
+            if not is_sample:
+                self._accept(pipeline, program, task, result)
+            for output in result.outputs:
+                receiver = ops[output.channel].receiver
+                assert receiver
+                receiver(output)
+            if checkpoints:
+                checkpoints.record(result)
+            self._done_bytes += 0 if result.has_more else task.piece.size_bytes
+            self._show()
+            yield task, result
+            del result
+        for each in () if is_sample else pipeline.ops:
+            each.has_run = True
 
     def infer_schema(self, pieces: Iterable[Piece]) -> Iterator[ScanResult]:
         for _, result in self._results(Program(()), (Task(piece) for piece in pieces)):
@@ -87,26 +129,27 @@ class Stages:
             yield task._replace(position=next(positions), fraction=before / (self._total_bytes or before + 1))
             before += task.piece.size_bytes
 
-    def _replay(self, program: Program, tasks: Iterator[Task], checkpoints: Checkpoints) -> ScanResult | None:
-        """Account for the tasks that an interrupted run did, and return the reach of the last."""
-        scan = None
-        for task in islice(tasks, checkpoints.restored):
+    def _restore(self, program: Program, tasks: Iterator[Task], checkpoints: Checkpoints) -> ScanResult | None:
+        """Account for the tasks that an interrupted run did, and return where the last one ended."""
+        scan, task = None, None
+        while checkpoints.restored and (task := task or next(tasks, None)):
             result = checkpoints.replay()
             self._ledger.enter(task, result)
             self._ledger.add_tallies(result, program)
-            self._done_bytes += task.piece.size_bytes
-            self._show()
-            scan = result.scan
+            if not result.has_more:
+                self._done_bytes += task.piece.size_bytes
+                self._show()
+                scan, task = result.scan, None
         return scan
 
-    def _share(self, leg: Leg) -> tuple[SharedOutput, Grants] | None:
+    def _share(self, pipeline: Pipeline, ops: Sequence[PipelineOp]) -> tuple[SharedOutput, Grants] | None:
         """Open a destination to brewers, if a task that must be done again is sure to fill the same place."""
-        is_small = leg.feed.size_bytes is not None and leg.feed.size_bytes < MIN_SHARED_BYTES
-        if is_small or not self._executor.takes_grants or any(planned.op.runs_user_code for planned in leg.ops):
+        is_small = pipeline.input.size_bytes is not None and pipeline.input.size_bytes < MIN_SHARED_BYTES
+        if is_small or not self._executor.takes_grants or any(each.op.runs_user_code for each in ops):
             return None
-        for channel, (_, _, receiver) in enumerate(leg.ops):
-            if isinstance(receiver, Delivery) and (shared_output := receiver.shared_output(channel)):
-                return shared_output, Grants(channel, receiver.written)
+        for channel, each in enumerate(ops):
+            if isinstance(each.receiver, Delivery) and (shared_output := each.receiver.shared_output(channel)):
+                return shared_output, Grants(channel, each.receiver.written)
         return None
 
     def _results(
@@ -127,15 +170,13 @@ class Stages:
             else:
                 yield from (grants.in_order if grants else in_order)(tasks, submit, credits, self._show, after)
 
-    def _accept(self, leg: Leg, program: Program, task: Task, result: Result) -> None:
-        self._ledger.enter(task, result, leg.source)
+    def _accept(self, pipeline: Pipeline, program: Program, task: Task, result: Result) -> None:
+        self._ledger.enter(task, result, pipeline.input.reader)
         self._ledger.add_tallies(result, program)
-        if leg.in_order or result.error:
+        if pipeline.in_order or result.error:
             self._ledger.raise_bad_row()
         if result.error:
             raise result.error
-        if leg.log is not None:
-            leg.log.append(task)
 
     def _show(self) -> None:
         if self._watcher:

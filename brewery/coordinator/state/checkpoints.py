@@ -88,8 +88,8 @@ class Checkpoints:
         is_saving = self._saver and self._saver.is_alive()
         if self._is_off:
             return
-        self._new_results.append(pack_result(replace(result, outputs=(), seconds={})))
-        if monotonic() >= self._due and not is_saving:
+        self._new_results.append(pack_result(replace(result, outputs=(), seconds=(), rows=())))
+        if monotonic() >= self._due and not is_saving and not result.has_more:
             self._due = monotonic() + INTERVAL_S
             counts = {name: self._counts[name] for name in _WRITTEN}
             checkpoint = {"results": self._new_results, "size": self._output.size(), "counts": counts}

@@ -12,16 +12,14 @@ from types import FunctionType
 from brewery.connectors.base import Reader, Source
 from brewery.connectors.files.outputs import Output
 from brewery.connectors.files.paths import lasting_version_of
-from brewery.plan.engine import Leg
 from brewery.plan.job import Job
 from brewery.wire.versions import versions
 
 
 def identity(
-    job: Job, sources: Sequence[Source], readers: Sequence[Reader], legs: Sequence[Leg], output: Output
+    job: Job, sources: Sequence[Source], readers: Sequence[Reader], ops: object, output: Output
 ) -> dict[str, bytes]:
     """Digests, each under the words that tell a user what has changed."""
-    ops = [[(planned.op, planned.step) for planned in leg.ops] for leg in legs]
     modules = [(path.name, path.read_bytes()) for path in sorted(job.folders.job.glob("*.py")) if path.is_file()]
     old = output.existing.status if output.existing.kept_bytes else None
     return {

@@ -4,39 +4,29 @@ from __future__ import annotations
 
 import operator
 
+from brewery.expr.aggregates import AGGREGATES, RUNNING
 from brewery.expr.calls import call
 from brewery.expr.functions.arithmetic import ring
 from brewery.expr.operands import blank_as_null, common, number, wrong_type
 from brewery.expr.signatures import Setting, rule
 from brewery.expr.tree import NONE, Node, Planned, TextUse, literal
-from brewery.schema import FLOAT, INT, STR, Column, Type
+from brewery.schema import INT, STR, Column
 
 _ONE = literal(1)
 
 
-def _total(x: Node, *, func: str, gives: Type | None = None) -> Node:
-    x = number(x)
-    return Planned(Column(gives or x.type), func, x)
-
-
-def _extreme(x: Node, *, func: str) -> Node:
-    if _plain(x).type == STR:
+def _aggregate(x: Node, *, func: str) -> Node:
+    function = AGGREGATES[RUNNING.get(func, func)]
+    x = number(x) if function.takes == "numbers" else _plain(x)
+    if function.takes == "ordered" and x.type == STR:
         x = call(STR, blank_as_null, x, keeps_text=True, guard=TextUse("order", [x]))
-    return Planned(x.column.from_any_row(), func, x)
+    type = function.type(x.type)
+    return Planned(x.column.from_any_row() if type == STR else Column(type), func, x)
 
 
-def _tally(x: Node, *, func: str) -> Node:
-    return Planned(Column(INT), func, _plain(x))
-
-
-for _func in ("sum", "cumsum"):
-    rule(f".{_func}()", func=_func, gives=None)(_total)
-for _func in ("mean", "median", "std"):
-    rule(f".{_func}()", func=_func, gives=FLOAT)(_total)
-for _func in ("min", "max", "cummin", "cummax"):
-    rule(f".{_func}()", func=_func)(_extreme)
-for _func in ("count", "nunique"):
-    rule(f".{_func}()", func=_func)(_tally)
+for _func in (*AGGREGATES, *RUNNING):
+    if _func not in ("size", "cumcount", "first", "last"):  # In pandas these mean other things.
+        rule(f".{_func}()", func=_func)(_aggregate)
 
 
 @rule(".shift()")

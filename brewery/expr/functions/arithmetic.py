@@ -252,14 +252,19 @@ def _round_floats(values: pl.Series, digits: int) -> pl.Series:
     if digits < 0:
         return _redo(whole * scale, doubtful | tie, lambda value: round(value, digits), values)
     if tie.any():
-        # Scaling may have rounded onto the half. Dekker's product recovers what it lost, and so the true side.
-        (high, low), (scale_high, scale_low) = _halves(values), _halves(scale)
-        lost = high * scale_high - scaled + high * scale_low + low * scale_high + low * scale_low
+        _, lost = exact_product(values, scales)  # Scaling may have rounded onto the half, from either side.
         whole = scaled.ceil().zip_with(lost > 0, scaled.floor()).zip_with(tie & (lost != 0), whole)
     return _redo(_row_by_row(operator.truediv, whole, scales), doubtful, lambda value: round(value, digits), values)
 
 
-def _halves(value: Any) -> tuple[Any, Any]:
+def exact_product(left: pl.Series, right: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The rounded product of floats, and what the rounding lost. This is Dekker's method."""
+    (left_high, left_low), (right_high, right_low), product = _halves(left), _halves(right), left * right
+    lost = left_high * right_high - product + left_high * right_low + left_low * right_high + left_low * right_low
+    return product, lost
+
+
+def _halves(value: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Split floats into two parts of 26 bits, whose products are exact."""
     stretched = value * (2.0**27 + 1)
     high = stretched - (stretched - value)

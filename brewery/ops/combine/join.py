@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Literal
 
 from brewery.lazy import pl
-from brewery.ops.base import Op
+from brewery.ops.base import ColumnOp, Op
 from brewery.ops.batch import Batch
-from brewery.ops.series import as_rows, inverse, pick, positions
+from brewery.ops.repeats import repeat_rows, row_bytes
+from brewery.ops.series import inverse, pick, repeated
 from brewery.ops.shuffle.blocks import Block
 from brewery.ops.shuffle.routing import key_frame, key_values
 from brewery.ops.work import Work
@@ -29,29 +30,29 @@ class _JoinOp(Op):
     names: Sequence[str]
     """The columns to bring over."""
 
-    def _combine(self, batch: Batch, rows: pl.Series | None, other: Batch, matches: pl.Series) -> Batch:
-        """`matches` has a row of `other`, or null, for each of `rows`. No `rows` means each row once."""
-        if rows is not None:
-            batch = batch.take(rows)
+    def _combine(self, batch: Batch, other: _BuildSide, matches: pl.Series) -> Batch | Iterator[Batch]:
+        """`matches` has, for each row, the first row of `other` with its key, or null."""
         if self.how == "anti":
             return batch.filter(matches.is_null())
         if self.how == "inner" and matches.has_nulls():
             batch, matches = batch.filter(matches.is_not_null()), matches.drop_nulls()
-        return batch.beside(other, self.names, matches)
+        if other.groups is None:
+            return batch.beside(other.rows, self.names, matches)
+        order, starts, counts = other.groups
+        parts = repeat_rows(batch, pick(starts, matches), pick(counts, matches).fill_null(1), lambda: other.widest_row)
+        return (part.beside(other.rows, self.names, pick(order, places)) for part, places in parts)
 
 
-class JoinPartner(_JoinOp):
-    """Join a partition to the other side's."""
+class JoinPartition(_JoinOp):
+    """Join a partition to the same partition of the other side."""
 
-    def apply(self, batch: Batch, work: Work) -> Batch:
-        assert work.partner
-        own, others = key_frame(batch, self.keys), key_frame(work.partner, self.other_keys)
-        on = own.columns
-        others = others.unique() if self.how == "anti" else others
-        pairs = own.with_row_index("row").join(
-            others.with_row_index("match"), on, how="left", maintain_order="left_right"
+    def apply(self, batch: Batch, work: Work) -> Batch | Iterator[Batch]:
+        assert work.side_input
+        keys, other = (
+            key_frame(batch, self.keys),
+            _BuildSide(work.side_input, key_frame(work.side_input, self.other_keys)),
         )
-        return self._combine(batch, pairs["row"] if pairs.height > batch.height else None, work.partner, pairs["match"])
+        return self._combine(batch, other, keys.join(other.firsts, keys.columns, "left", maintain_order="left")["row"])
 
 
 @record
@@ -63,25 +64,17 @@ class JoinBlock(_JoinOp):
 
     @cached_property
     def _index(self) -> _JoinIndex:
-        return _JoinIndex(self.other.batch, self.other_keys, any_row=self.how == "anti")
+        return _JoinIndex(self.other.batch, self.other_keys)
 
-    def apply(self, batch: Batch, work: Work) -> Batch:
+    def apply(self, batch: Batch, work: Work) -> Batch | Iterator[Batch]:
         matches = self._index.find(batch, self.keys)
         if self.how == "inner":
             work.counts["filtered"] += matches.null_count()
-        rows = None
-        if self._index.all_rows is not None:
-            found = pl.DataFrame({"match": pick(self._index.all_rows, matches)}).with_row_index("row")
-            rows, matches = found.explode("match", keep_nulls=True)
-        return self._combine(batch, rows, self.other.batch, matches)
+        return self._combine(batch, self._index, matches)
 
 
-@record
-class FloatKey(Op):
+class FloatKey(ColumnOp):
     """Make floats of an int key. One that no float equals goes missing, and so matches nothing."""
-
-    replays = True
-    name: str
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         return batch.with_values(self.name, casts.convert(batch[self.name], INT, FLOAT, exact=True)[0], FLOAT)
@@ -91,26 +84,44 @@ class FloatKey(Op):
 class CrossJoin(Op):
     other: Block
 
-    def apply(self, batch: Batch, work: Work) -> Batch:
+    @cached_property
+    def _widest_row(self) -> int:
+        return _widest_row(self.other.batch)
+
+    def apply(self, batch: Batch, work: Work) -> Iterator[Batch]:
         other = self.other.batch
-        pairs = positions(batch.height * other.height)
-        rows, matches = pairs // max(other.height, 1), pairs % max(other.height, 1)
-        return batch.take(as_rows(rows)).beside(other, other.columns, as_rows(matches))
+        batch = batch if other.height else batch.slice(0, 0)
+        starts, counts = (repeated(value, batch.height, pl.Int64) for value in (0, other.height))
+        for part, rows in repeat_rows(batch, starts, counts, lambda: self._widest_row):
+            yield part.beside(other, other.columns, rows)
 
 
-class _JoinIndex:
+class _BuildSide:
+    """The rows that a join looks keys up in."""
+
+    def __init__(self, rows: Batch, keys: pl.DataFrame) -> None:
+        self.rows = rows
+        self.firsts = keys.with_row_index("row").drop_nulls()
+        """Each key, and the first row that has it."""
+        self.groups: tuple[pl.Series, pl.Series, pl.Series] | None = None
+        """If any key repeats: all rows in groups by key; and for each first row, its group's start and length."""
+        if self.firsts.drop("row").n_unique() < self.firsts.height:
+            groups = self.firsts.group_by(keys.columns).agg(pl.col("row").first(), all=pl.col("row"))
+            counts, places = groups["all"].list.len().cast(pl.Int64), inverse(groups["row"], rows.height)
+            self.groups = groups["all"].explode(), pick(counts.cum_sum() - counts, places), pick(counts, places)
+            self.firsts = groups.drop("all")
+
+    @cached_property
+    def widest_row(self) -> int:
+        return _widest_row(self.rows)
+
+
+class _JoinIndex(_BuildSide):
     """Finds the first row with each key. Polars' own join would hash the whole table again for every batch."""
 
-    def __init__(self, table: Batch, keys: Sequence[str], *, any_row: bool) -> None:
-        values = _single_key(table, keys)
-        rows = pl.DataFrame({"key": values}).with_row_index("row").drop_nulls()
-        self.all_rows: pl.Series | None = None
-        """If any key repeats: for the first row with each key, all rows with it."""
-        if not any_row and rows["key"].n_unique() < len(rows):
-            groups = rows.group_by("key").agg(pl.col("row").first(), all=pl.col("row"))
-            self.all_rows = pick(groups["all"], inverse(groups["row"], table.height))
-            rows = groups.drop("all")
-
+    def __init__(self, table: Batch, keys: Sequence[str]) -> None:
+        super().__init__(table, pl.DataFrame({"key": _single_key(table, keys)}))
+        rows = self.firsts
         self._low = low = rows["key"].min()
         self._high = high = rows["key"].max()
         self._categories: pl.Enum | None = None
@@ -121,7 +132,6 @@ class _JoinIndex:
         ):
             self._rows = rows["row"].clear(high - low + 1).scatter(rows["key"] - low, rows["row"])
         else:
-            rows = rows.unique("key") if any_row else rows
             self._categories = pl.Enum(_as_text(rows["key"]))
             self._rows = rows["row"]
 
@@ -131,6 +141,11 @@ class _JoinIndex:
             return pick(self._rows, _as_text(values).cast(self._categories, strict=False).to_physical())
         within = values.is_between(self._low, self._high)
         return pick(self._rows, (values if within.all() else values.zip_with(within, values.clear(1))) - self._low)
+
+
+def _widest_row(batch: Batch) -> int:
+    widest = row_bytes(batch).max()
+    return widest if isinstance(widest, int) else 0
 
 
 def _single_key(batch: Batch, keys: Sequence[str]) -> pl.Series:

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property, partial
 
+from brewery import native
 from brewery.errors import DataError, shorten
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.order.sort import Order, run_ids
+from brewery.ops.repeats import row_bytes
 from brewery.ops.rows.evaluate import show_values
-from brewery.ops.series import as_rows, inverse, pick, positions
+from brewery.ops.series import as_rows, inverse, pick, positions, repeated
+from brewery.ops.shuffle.blocks import Format
 from brewery.ops.work import Work
+from brewery.piece import BATCH_BYTES
 from brewery.record import record
-from brewery.schema import HIDDEN_MARK, INT, STR, casts
+from brewery.schema import HIDDEN_MARK, INT, STR, Column, casts
 
 MELTED = f"{HIDDEN_MARK}melted"
 """The position, among the melted columns, of the one that a row came from."""
+_MELTED_BYTES = 4 * BATCH_BYTES
+_BYTES_PER_CELL = 32
+_SPREAD_CELLS = 1 << 20
 
 
 @record
@@ -27,16 +35,20 @@ class Melt(Op):
     title_name: str
     value_name: str
 
-    def apply(self, batch: Batch, work: Work) -> Batch:
-        cells, height = positions(batch.height * len(self.names)), max(batch.height, 1)
-        columns = cells // height
-        return (
-            batch.select(self.ids)
-            .take(as_rows(cells - columns * height))
-            .with_values(self.title_name, pick(pl.Series(self.titles, dtype=pl.String), columns), STR)
-            .with_values(self.value_name, batch.stacked(self.names), batch.columns[self.names[0]].type)
-            .with_values(MELTED, columns, INT)
-        )
+    def apply(self, batch: Batch, work: Work) -> Iterator[Batch]:
+        ids, height = batch.select(self.ids), max(batch.height, 1)
+        step = max(_MELTED_BYTES // (int(row_bytes(ids).sum()) + _BYTES_PER_CELL * height), 1)
+        for first in range(0, len(self.names), step):
+            names = self.names[first : first + step]
+            cells = positions(batch.height * len(names))
+            columns = cells // height
+            titles = pl.Series(self.titles[first : first + step], dtype=pl.String)
+            yield (
+                ids.take(as_rows(cells - columns * height))
+                .with_values(self.title_name, pick(titles, columns), STR)
+                .with_values(self.value_name, batch.stacked(names), batch.columns[names[0]].type)
+                .with_values(MELTED, columns + first, INT)
+            )
 
 
 @record
@@ -46,6 +58,14 @@ class RequireOneValue(Op):
     keys: Sequence[str]
     least: str
     greatest: str
+
+    @property
+    def reads(self) -> Collection[str]:
+        return [*self.keys, self.least, self.greatest]
+
+    @property
+    def keeps_rows(self) -> bool:
+        return True
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         torn = batch.filter(batch[self.least].ne_missing(batch[self.greatest]))
@@ -66,20 +86,48 @@ class Spread(Op):
     value: str
     headings: Sequence[str]
     """As text, with `''` for the missing one."""
+    value_column: Column
 
-    def apply(self, batch: Batch, work: Work) -> Batch:
+    @cached_property
+    def _format(self) -> Format:
+        """Of a row's cells. The first is never empty, or the scanner would skip a row with no value as blank."""
+        return Format.of({HIDDEN_MARK: Column(STR)} | dict.fromkeys(self.headings, self.value_column))
+
+    @cached_property
+    def _columns(self) -> pl.Enum:
+        return pl.Enum(self.headings)
+
+    def apply(self, batch: Batch, work: Work) -> Iterator[Batch]:
         batch = Order.ascending(self.index).sort(batch)
         rows = run_ids(batch, self.index)
-        result = batch.select(self.index).filter(rows.ne_missing(rows.shift()))
-        texts = casts.to_text(batch[self.heading], batch.columns[self.heading].type).fill_null("")
-        columns = texts.cast(pl.Enum(self.headings)).to_physical().cast(pl.Int64)
-        sources = inverse(columns * result.height + rows, result.height * len(self.headings))
-        values = LazyColumn(batch.columns[self.value].type, batch[self.value])
-        spread = {
-            name: values.picked(sources.slice(column * result.height, result.height))
-            for column, name in enumerate(self.headings)
-        }
-        return result.with_columns({**result.columns, **spread})
+        indexes = batch.select(self.index).filter(rows.ne_missing(rows.shift()))
+        headings = casts.to_text(batch[self.heading], batch.columns[self.heading].type).fill_null("")
+        width = len(self.headings) + 1
+        places = rows.cast(pl.Int64) * width + headings.cast(self._columns).to_physical().cast(pl.Int64) + 1
+        texts = Format.of({self.value: self.value_column}).texts(batch, self.value)
+        step = max(_SPREAD_CELLS // width, 1)
+        for first in range(0, max(indexes.height, 1), step):
+            start, stop = (rows.search_sorted(row) for row in (first, first + step))
+            index = indexes.slice(first, first + step)
+            cells = self._cells(texts[start:stop], places[start:stop] - first * width, index.height)
+            own = {
+                name: LazyColumn(column.type, partial(index.__getitem__, name))
+                for name, column in index.columns.items()
+            }
+            yield cells.with_columns(own | {name: cells.columns[name] for name in self.headings})
+
+    def _cells(self, texts: pl.Series, places: pl.Series, height: int) -> Batch:
+        """Write the rows as CSV, and scan that. Unlike a Series for each, this costs next to nothing for a column."""
+        width = len(self.headings) + 1
+        sources = inverse(pl.concat([places.alias(""), positions(height) * width]), height * width)
+        cells = pick(pl.concat([texts.alias(""), repeated("x", height, pl.String)]), sources).rechunk()
+        style = native.Style(line_end=",", mark_empty_rows=False).native()
+        rows = as_rows(positions(height * width) // width).rechunk()
+        data, offsets = native.encode_groups(None, None, len(cells), [(cells, None)], style, rows, max(height, 1))
+        view = memoryview(data)
+        for end in offsets[1 : height + 1]:
+            view[end - 1] = ord("\n")
+        return self._format.decode([bytes(view)])
 
 
 @record

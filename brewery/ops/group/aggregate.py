@@ -1,14 +1,15 @@
 """Aggregation in two halves: `Reduce` makes partial states of any share of the rows, and `Finish` merges them.
 
-Every state merges exactly, so the result cannot depend on how the rows were shared out. The states of `median`,
-`std` and `nunique` do not merge at all, so for those the plan brings each group together first.
+`expr.aggregates` says which states each function keeps.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
+from brewery.expr.aggregates import AGGREGATES, STATES, Reduction, StateKind
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
@@ -16,15 +17,15 @@ from brewery.ops.group import sums
 from brewery.ops.group.buckets import Buckets
 from brewery.ops.order.sort import Order
 from brewery.ops.series import repeated
-from brewery.ops.shuffle.routing import key_frame, key_values, without_negative_zero
+from brewery.ops.shuffle.routing import key_frame, without_negative_zero
 from brewery.ops.work import Work
 from brewery.record import record
-from brewery.schema import FLOAT, HIDDEN_MARK, INT, STR, Column, Schema, Type, casts
-
-HOLISTIC = frozenset({"median", "std", "nunique"})
+from brewery.schema import FLOAT, HIDDEN_MARK, Column, Schema, Type
 
 
 class Measure(NamedTuple):
+    """One result of an aggregation."""
+
     name: str
     func: str
     column: str | None
@@ -34,41 +35,53 @@ class Measure(NamedTuple):
 
     @property
     def states(self) -> list[State]:
-        kinds = _STATES.get(self.func, [self.func])
-        return [State(kind, self.column, self.type) for kind in kinds]
+        return [State(name, self.column, self.type) for name in AGGREGATES[self.func].states]
 
 
 class State(NamedTuple):
     """What is kept of one column for each group. Measures that need the same state share it."""
 
-    kind: str
+    name: str
     column: str | None
     type: Type
+    """The column's."""
 
     @property
-    def is_sum(self) -> bool:
-        """A sum is held in two columns; see `sums`."""
-        return self.kind in ("sum", "shifted", "squares")
+    def kind(self) -> StateKind:
+        return STATES[self.name]
 
     @property
-    def merger(self) -> str:
-        """The function that makes one of a group's partial states. Of a middle there is only ever one."""
-        return "sum" if self.is_sum or self.kind in _COUNTS else "first" if self.kind in _MIDDLES else self.kind
+    def is_exact_sum(self) -> bool:
+        """Such a sum is held in two columns; see `sums`. A sum of counts cannot overflow, and needs only one."""
+        return self.kind.reduce == "sum" or (self.kind.merge == "sum" and self.kind.type(self.type) == FLOAT)
 
     @property
     def columns(self) -> dict[str, Type]:
         # The column's name comes last, so that no two states' names can be the same whatever columns are called.
-        name, rest = f"{HIDDEN_MARK}{self.kind} {self.column}", f"{HIDDEN_MARK}rest of {self.kind} {self.column}"
-        if self.is_sum:
-            return dict.fromkeys([name, rest], INT if self.kind == "sum" and self.type != FLOAT else FLOAT)
-        return {name: INT if self.kind in _COUNTS else FLOAT if self.kind in _MIDDLES else self.type}
+        names = [f"{HIDDEN_MARK}{self.name} {self.column}", f"{HIDDEN_MARK}rest of {self.name} {self.column}"]
+        return dict.fromkeys(names[: 1 + self.is_exact_sum], self.kind.type(self.type))
+
+
+def states_of(measures: Sequence[Measure]) -> list[State]:
+    return list(dict.fromkeys(state for measure in measures for state in measure.states))
+
+
+def state_columns(states: Sequence[State]) -> Schema:
+    return {name: Column(type) for state in states for name, type in state.columns.items()}
+
+
+def padded(batch: Batch, types: Mapping[str, Type]) -> Batch:
+    """The batch with just these columns. Those that it lacks are missing, which no merge takes notice of."""
+    for name, type in types.items():
+        batch = batch if name in batch.columns else batch.with_missing(name, type)
+    return batch.select(types)
 
 
 class _Part(NamedTuple):
-    """A column that is boiled down to one value for each group. A sum may need several."""
+    """A column that is reduced to one value for each group. An exact sum may need several."""
 
     name: str
-    func: str
+    func: Reduction
     values: pl.Series | None
     """None where rows are only counted."""
 
@@ -76,146 +89,108 @@ class _Part(NamedTuple):
 _Parts = Mapping[State, Sequence[_Part]]
 
 
-_STATES = {"mean": ["sum", "count"], "median": ["lower", "higher"], "std": ["shifted", "squares", "count"]}
-_COUNTS = ("count", "size", "nunique")
-_MIDDLES = ("lower", "higher")
-
-
 @record
-class _Aggregation(Op):
+class Reduce(Op):
+    """Make partial states of rows: about one row for each group."""
+
     keys: Sequence[str]
-    measures: Sequence[Measure]
-
-    @property
-    def states(self) -> list[State]:
-        return list(dict.fromkeys(state for measure in self.measures for state in measure.states))
-
-    def _group(self, keys: pl.DataFrame, parts: _Parts, rows: pl.Series | None = None) -> pl.DataFrame:
-        """The keys, and a column for each part."""
-        every = [part for own in parts.values() for part in own]
-        frame = pl.DataFrame([*keys, *(part.values.alias(part.name) for part in every if part.values is not None)])
-        frame = frame if rows is None else frame.filter(rows)
-        results = [_reduction(part.name, part.func) for part in every]
-        if not self.keys or (rows is None and _is_one_group(keys)):
-            return frame.select(*(pl.first(key) for key in keys.columns), *results)
-        return frame.lazy().group_by(keys.columns).agg(results).collect()
-
-
-class Reduce(_Aggregation):
-    def schema(self, rows: Schema) -> Schema:
-        states = {name: Column(type) for state in self.states for name, type in state.columns.items()}
-        return {key: rows[key] for key in self.keys} | states
+    states: Sequence[State]
 
     def apply(self, batch: Batch, work: Work) -> Batch:
-        parts = {
-            state: _parts(index, "sum" if state.is_sum else state.kind, self._inputs(batch, state))
-            for index, state in enumerate(self.states)
-        }
-        only_adds = all(state.is_sum or state.kind in ("count", "size") for state in parts)
-        if only_adds and (buckets := Buckets.of(batch, self.keys, work.held.setdefault(work.channel, {}))):
+        parts = {state: self._parts(batch, index, state) for index, state in enumerate(self.states)}
+        only_adds = all(part.func in ("sum", "count", "size") for own in parts.values() for part in own)
+        if only_adds and (buckets := Buckets.of(batch, self.keys, work.state(dict[str, Any]))):
             grouped = _add_up(buckets, parts)
             if buckets.left_out is not None:
-                rest = self._group(key_frame(batch, self.keys), parts, buckets.left_out)
+                rest = _group(key_frame(batch, self.keys), parts, buckets.left_out)
                 grouped = pl.concat([grouped, rest], how="vertical_relaxed")
         else:
-            grouped = self._group(key_frame(batch, self.keys), parts)
+            grouped = _group(key_frame(batch, self.keys), parts)
 
-        columns = _key_columns(self.keys, batch, grouped)
+        # A sum that two floats cannot hold goes on in further rows, whose other states are missing.
         layers: list[dict[str, LazyColumn]] = [{}]
         for state, own in parts.items():
             results = [grouped[part.name] for part in own]
             (name, type), *others = state.columns.items()
-            if not state.is_sum:
+            if not state.is_exact_sum:
                 layers[0][name] = LazyColumn(type, results[0].cast(type.dtype))
                 continue
             for layer, pair in enumerate(sums.pairs(results)):
                 if layer == len(layers):
                     layers.append({})
                 layers[layer] |= {name: LazyColumn(type, pair[0]), others[0][0]: LazyColumn(type, pair[1])}
-        return Batch.concat([self._layer(columns | layer, grouped.height) for layer in layers])
+        keys = _key_columns(self.keys, batch, grouped)
+        types = {name: column.type for name, column in keys.items()} | self._types
+        return Batch.concat([padded(Batch(keys | layer, grouped.height), types) for layer in layers])
 
-    def _layer(self, columns: dict[str, LazyColumn], height: int) -> Batch:
-        """A sum that two floats cannot hold goes on in further rows, whose other states are missing."""
-        batch = Batch(columns, height)
-        for state in self.states:
-            for name, type in state.columns.items():
-                batch = batch if name in columns else batch.with_missing(name, type)
-        return batch
+    @cached_property
+    def _types(self) -> dict[str, Type]:
+        return {name: type for state in self.states for name, type in state.columns.items()}
 
-    def _inputs(self, batch: Batch, state: State) -> Sequence[pl.Series | None]:
+    def _parts(self, batch: Batch, index: int, state: State) -> list[_Part]:
+        assert state.kind.reduce
         if state.column is None:
-            return [None if self.keys else repeated(True, batch.height)]
-        if state.is_sum:
-            return sums.addends(self._summed(batch, state), state.column)
-        if state.kind == "nunique":
-            return [key_values(batch, state.column)]
-        return [batch[state.column].cast(pl.Float64) if state.kind in _MIDDLES else batch[state.column]]
-
-    def _summed(self, batch: Batch, state: State) -> pl.Series:
-        assert state.column is not None
+            return _named(index, "size", [None if self.keys else repeated(True, batch.height)])
         values = batch[state.column]
-        if state.kind == "sum":
-            return values if state.type == FLOAT else values.cast(pl.Int64)
-        # Measured from the median, the sum of squares cannot cancel badly against the square of the sum.
-        keys = key_frame(batch, self.keys)
-        x = pl.col("x")
-        if state.type == INT and casts.may_be_rounded(values.cast(pl.Float64)):
-            middle = x.sort(nulls_last=True).get((x.count().cast(pl.Int64) - 1) // 2)
-            values = values.cast(pl.Int128)
-        else:
-            middle, values = _reduction("x", "lower"), values.cast(pl.Float64)
-        frame = pl.DataFrame([*keys, values.alias("x")])
-        shifted = frame.select(x - (middle.over(keys.columns) if self.keys else middle)).to_series().cast(pl.Float64)
-        return shifted if state.kind == "shifted" else shifted * shifted
+        if state.is_exact_sum:
+            return _named(
+                index, "sum", sums.addends(values if state.type == FLOAT else values.cast(pl.Int64), state.column)
+            )
+        return _named(index, state.kind.reduce, [values])
 
 
-class Finish(_Aggregation):
+class MergeDerived(Reduce):
+    """Make fewer rows of the states that were derived from counts of values."""
+
+    def _parts(self, batch: Batch, index: int, state: State) -> list[_Part]:
+        return _merging(batch, index, state)
+
+
+@record
+class Finish(Op):
     """One row for each group, sorted by key. A sum too large for an int comes out as text, for a cast to refuse."""
 
-    def apply(self, batch: Batch, work: Work) -> Batch:
-        parts = {}
-        for index, state in enumerate(self.states):
-            columns = [batch[name] for name in state.columns]
-            parts[state] = _parts(index, state.merger, sums.addends_of_pair(*columns) if state.is_sum else columns)
-        grouped = self._group(key_frame(batch, self.keys), parts)
+    keys: Sequence[str]
+    measures: Sequence[Measure]
 
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        parts = {state: _merging(batch, index, state) for index, state in enumerate(states_of(self.measures))}
+        grouped = _group(key_frame(batch, self.keys), parts)
         merged = {}
         for state, own in parts.items():
             results = [grouped[part.name] for part in own]
-            merged[state] = sums.total(results) if state.is_sum else results[0]
-        lazy_columns = _key_columns(self.keys, batch, grouped)
+            merged[state] = sums.total(results) if state.is_exact_sum else results[0]
+        columns = _key_columns(self.keys, batch, grouped)
         for measure in self.measures:
-            lazy_columns[measure.name] = _result(measure, [merged[state] for state in measure.states])
-        return Order.ascending(self.keys).sort(Batch(lazy_columns, grouped.height))
+            columns[measure.name] = _result(measure, [merged[state] for state in measure.states])
+        return Order.ascending(self.keys).sort(Batch(columns, grouped.height))
+
+
+def _merging(batch: Batch, index: int, state: State) -> list[_Part]:
+    columns = [batch[name] for name in state.columns]
+    return _named(index, state.kind.merge, sums.addends_of_pair(*columns) if state.is_exact_sum else columns)
+
+
+def _group(keys: pl.DataFrame, parts: _Parts, rows: pl.Series | None = None) -> pl.DataFrame:
+    """The keys of each group, and a column for each part."""
+    every = [part for own in parts.values() for part in own]
+    frame = pl.DataFrame([*keys, *(part.values.alias(part.name) for part in every if part.values is not None)])
+    frame = frame if rows is None else frame.filter(rows)
+    results = [_reduction(part.name, part.func) for part in every]
+    if not keys.width or (rows is None and _is_one_group(keys)):
+        return frame.select(*(pl.first(key) for key in keys.columns), *results)
+    return frame.lazy().group_by(keys.columns).agg(results).collect()
 
 
 def _result(measure: Measure, states: list[pl.Series]) -> LazyColumn:
-    values = states[0]
-    if measure.func == "mean":
-        values = values.cast(pl.Float64) / states[1].cast(pl.Float64)
-    elif measure.func == "median":
-        middle = (values + states[1]) * 0.5  # Halving first would lose the tiniest floats, so only the largest are.
-        values = middle.zip_with(middle.is_finite().fill_null(True), values * 0.5 + states[1] * 0.5)
-    elif measure.func == "std":
-        count = states[2].cast(pl.Float64)
-        values = ((states[1] - values * values / count) / (count - 1).clip(0)).sqrt()
+    function = AGGREGATES[measure.func]
+    values = function.finish(*states)
     if values.dtype == pl.Int128:
-        return narrowed(values)
-    if values.dtype == pl.Float64:
+        return sums.narrowed(values)
+    if values.dtype == pl.Float64 and measure.func not in ("first", "last"):
         # Zero and minus zero tie, so which of them is the least would depend on the order.
-        is_chosen = measure.func in ("first", "last")
-        return LazyColumn(FLOAT, values if is_chosen else without_negative_zero(values.fill_nan(None)))
-    return LazyColumn(INT if measure.func in _COUNTS else measure.type, values)
-
-
-def narrowed(values: pl.Series) -> LazyColumn:
-    """Wide integers as an int column if all of them fit, and otherwise as text."""
-    narrow = values.cast(pl.Int64, strict=False)
-    return (
-        LazyColumn(INT, narrow)
-        if narrow.null_count() == values.null_count()
-        else LazyColumn(STR, values.cast(pl.String))
-    )
+        values = without_negative_zero(values.fill_nan(None))
+    return LazyColumn(function.type(measure.type), values)
 
 
 def _is_one_group(keys: pl.DataFrame) -> bool:
@@ -227,7 +202,7 @@ def _key_columns(keys: Sequence[str], batch: Batch, grouped: pl.DataFrame) -> di
     return {key: LazyColumn(batch.columns[key].type, grouped[str(index)]) for index, key in enumerate(keys)}
 
 
-def _parts(state_index: int, func: str, inputs: Sequence[pl.Series | None]) -> list[_Part]:
+def _named(state_index: int, func: Reduction, inputs: Sequence[pl.Series | None]) -> list[_Part]:
     return [_Part(f"s{state_index}_{index}", func, values) for index, values in enumerate(inputs)]
 
 
@@ -243,21 +218,9 @@ def _add_up(buckets: Buckets, parts: _Parts) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _reduction(name: str, func: str) -> pl.Expr:
-    column = pl.col(name)
-    match func:
-        case "size":
-            return pl.len().alias(name)
-        case "sum":
-            return column.sum()
-        case "count":
-            return column.count()
-        case "nunique":
-            return column.drop_nulls().n_unique()
-        case "lower" | "higher":
-            return column.quantile(0.5, func)
-        case "min":
-            return column.min()
-        case "max":
-            return column.max()
-    return column.last(ignore_nulls=True) if func == "last" else column.first(ignore_nulls=True)
+def _reduction(name: str, func: Reduction) -> pl.Expr:
+    if func == "size":
+        return pl.len().alias(name)
+    options = {"ignore_nulls": True} if func in ("first", "last") else {}
+    reduction: pl.Expr = getattr(pl.col(name), func)(**options)
+    return reduction

@@ -11,8 +11,11 @@ from collections.abc import Iterator
 
 from brewery import native
 from brewery.errors import DataError, Place
+from brewery.expr.functions.arithmetic import exact_product
 from brewery.lazy import pl
+from brewery.ops.batch import LazyColumn
 from brewery.ops.series import repeated
+from brewery.schema import INT, STR
 
 _LARGEST_FLOAT = 1e280
 """Leaves room for the partial sums of any number of rows."""
@@ -21,10 +24,24 @@ _WORD = 1 << 32
 
 def addends(values: pl.Series, name: str) -> list[pl.Series]:
     if values.dtype == pl.Float64:
-        if not _magnitude(values) <= _LARGEST_FLOAT and _magnitude(values.filter(values.is_finite())) > _LARGEST_FLOAT:
-            raise DataError(f"overflow: values beyond {_LARGEST_FLOAT} cannot be summed exactly", Place(column=name))
+        _require_summable(values, name)
         return _levels(values)
     return [values] if cannot_overflow(values) else [values % _WORD, values // _WORD]
+
+
+def multiples(floats: pl.Series, counts: pl.Series, name: str) -> tuple[pl.Series, pl.Series]:
+    """Each float times its count, exactly, as a pair. NaN, the distance between two infinities, counts as infinite."""
+    floats = floats.fill_nan(math.inf)
+    _require_summable(floats, name)
+    product, lost = exact_product(floats, counts.cast(pl.Float64))
+    return product, lost.fill_nan(0.0)
+
+
+def narrowed(values: pl.Series) -> LazyColumn:
+    """Wide integers as an int column if all of them fit, and otherwise as text."""
+    narrow = values.cast(pl.Int64, strict=False)
+    fits = narrow.null_count() == values.null_count()
+    return LazyColumn(INT, narrow) if fits else LazyColumn(STR, values.cast(pl.String))
 
 
 def cannot_overflow(ints: pl.Series) -> bool:
@@ -63,6 +80,11 @@ def _shortest(parts: list[pl.Series]) -> Iterator[pl.Series]:
     yield rest
     while (rest := _rounded(finite := [*finite, -rest])).ne(0).any():
         yield rest
+
+
+def _require_summable(floats: pl.Series, name: str) -> None:
+    if not _magnitude(floats) <= _LARGEST_FLOAT and _magnitude(floats.filter(floats.is_finite())) > _LARGEST_FLOAT:
+        raise DataError(f"overflow: values beyond {_LARGEST_FLOAT} cannot be summed exactly", Place(column=name))
 
 
 def _levels(values: pl.Series) -> list[pl.Series]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from brewery.lazy import pl
 from brewery.ops.base import Op
@@ -94,7 +94,7 @@ class ByRange(Router):
             early, bounds = bounds.filter(is_early), bounds.filter(~is_early)
         if not self._first_key_decides:
             return self._count_off(batch, early, bounds)
-        memo = work.held.setdefault(work.channel, {})
+        memo = work.state(dict[str, Any])
         codes = few_codes(batch, self.order.keys[0], memo) if self._has_few_texts else None
         if codes and codes.fits is None:
             return pick(self._search(codes.values, early, bounds), codes.codes)

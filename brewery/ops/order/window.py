@@ -10,11 +10,12 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from brewery.expr.aggregates import RUNNING
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
-from brewery.ops.group.aggregate import Finish, Measure, Reduce, narrowed
-from brewery.ops.group.sums import cannot_overflow
+from brewery.ops.group.aggregate import Finish, Measure, Reduce, states_of
+from brewery.ops.group.sums import cannot_overflow, narrowed
 from brewery.ops.order.sort import Order, run_ids
 from brewery.ops.series import inverse, pick, positions, true_rows
 from brewery.ops.shuffle.routing import key_frame, key_values
@@ -23,7 +24,6 @@ from brewery.record import record
 from brewery.schema import FLOAT, HIDDEN_MARK, INT, STR, Type, casts
 
 RANKS = ("index", "row_number", "rank", "dense_rank")
-RUNNING = ("cumsum", "cumcount", "cummin", "cummax")
 SHIFTS = ("lag", "lead")
 _NUMBER = f"{HIDDEN_MARK}number"
 
@@ -104,7 +104,7 @@ class SortedRows:
             # Sorted by key, the groups come out in the order of the partitions.
             keys = self._window.partition
             measures = self._window.measures
-            groups = Finish(keys, measures).apply(Reduce(keys, measures).apply(self._batch, work), work)
+            groups = Finish(keys, measures).apply(Reduce(keys, states_of(measures)).apply(self._batch, work), work)
             results |= {total.name: groups.columns[total_name(total.name)].picked(self.group) for total in totals}
         return results
 

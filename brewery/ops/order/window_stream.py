@@ -9,10 +9,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgpack
+
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
-from brewery.ops.group.aggregate import narrowed
+from brewery.ops.group.sums import narrowed
 from brewery.ops.order.sort import run_ids
 from brewery.ops.order.window import ComputeWindow, SortedRows, total_name
 from brewery.ops.series import pick, repeated
@@ -52,10 +54,10 @@ class Carry:
     """The end of the latest batch. It changes in the coordinator, between one task's program and the next."""
 
     data: bytes = b""
-    seeds: dict[str, Any] = field(default_factory=dict)
+    seeds: dict[str, float | str | None] = field(default_factory=dict)
 
-    def receive(self, output: Emitted) -> None:
-        self.data, self.seeds = bytes(output.data), output.detail
+    def receive(self, emitted: Emitted) -> None:
+        self.data, self.seeds = msgpack.unpackb(emitted.data)
 
 
 @record
@@ -78,7 +80,8 @@ class ContinueWindow(Op):
 
         end = before.height + batch.height
         tail, _ = self.format.encode(both.slice(max(end - max(*offsets, 1), 0), end))
-        work.emit(tail, 0, {name: _plain(values.to_physical()[end - 1]) for name, values in rows.running.items()})
+        seeds = {name: _plain(values.to_physical()[end - 1]) for name, values in rows.running.items()}
+        work.emit(msgpack.packb((memoryview(tail), seeds)), 0)
         if self.totals:
             results |= self._whole_totals(both, self.totals.batch, results)
         return both.with_columns({**both.columns, **results}).slice(before.height, end)

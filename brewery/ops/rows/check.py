@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Literal
 
@@ -24,6 +24,10 @@ class Rule(ABC):
     label: str
     columns: Sequence[str]
 
+    @property
+    def reads(self) -> Sequence[str]:
+        return self.columns
+
     @abstractmethod
     def broken(self, batch: Batch) -> pl.Series:
         """True for each row that breaks the rule; null counts as false."""
@@ -42,6 +46,10 @@ class Flagged(Rule):
     """Broken where an earlier stage has set a flag."""
 
     flag: str
+
+    @property
+    def reads(self) -> Sequence[str]:
+        return [*self.columns, self.flag]
 
     def broken(self, batch: Batch) -> pl.Series:
         return batch[self.flag]
@@ -88,6 +96,14 @@ class Holds(Rule):
 @record
 class Enforce(Op):
     rules: Sequence[Rule]
+
+    @property
+    def reads(self) -> Collection[str]:
+        return [name for rule in self.rules for name in rule.reads]
+
+    @property
+    def keeps_rows(self) -> bool:
+        return True
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         broken = [(rule, bad.fill_null(False)) for rule in self.rules if (bad := rule.broken(batch)).any()]

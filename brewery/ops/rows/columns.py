@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
+from brewery.errors import DataError
 from brewery.lazy import pl
-from brewery.ops.base import Op
+from brewery.ops.base import ColumnOp, Op
 from brewery.ops.batch import Batch
 from brewery.ops.series import repeated
 from brewery.ops.shuffle.blocks import Block
 from brewery.ops.work import Work
 from brewery.record import record
-from brewery.schema import Type
+from brewery.schema import INT, Type, casts
 
 
 @record
@@ -32,11 +33,37 @@ class AddConstant(Op):
     type: Type
     value: Any = None
 
+    @property
+    def reads(self) -> Collection[str]:
+        return ()
+
+    @property
+    def can_fail(self) -> bool:
+        return False
+
+    @property
+    def keeps_rows(self) -> bool:
+        return True
+
     def apply(self, batch: Batch, work: Work) -> Batch:
         def repeat() -> pl.Series:
             return repeated(self.value, batch.height, self.type.dtype)
 
         return batch.with_values(self.name, repeat, self.type)
+
+
+class NarrowTotal(ColumnOp):
+    """Make an int of the sum of a whole column. No one row is to blame if it overflows, so that stops the run."""
+
+    @property
+    def can_fail(self) -> bool:
+        return True
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        values, bad = casts.convert(batch[self.name], batch.columns[self.name].type, INT)
+        if bad is not None:
+            raise DataError("integer overflow: the sum does not fit in 64 bits", hint="Cast the column to float.")
+        return batch.with_values(self.name, values, INT)
 
 
 @record

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from brewery.errors import shorten
 from brewery.lazy import pl
 from brewery.native import Notation
-from brewery.ops.base import Objection, Op
+from brewery.ops.base import ColumnOp, Objection
 from brewery.ops.batch import Batch
 from brewery.ops.work import Tally, Work
 from brewery.record import record
@@ -18,22 +19,31 @@ from brewery.schema.notations import DECLARE_MARKS, UNCLEAR_YEARS, Reading, poss
 _MIXED_HINT = "The column mixes text of different origins. Cast each before they meet, or write them alike."
 
 
+class KeepAsText(ColumnOp):
+    """A cast of text to `str` changes no value, but only what the plan knows of the column."""
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        return batch
+
+
 @record
-class Convert(Op):
+class Convert(ColumnOp):
     """Convert values, or text that is in Brewery's own notation."""
 
-    replays = True
-    name: str
     target: Type
     exact: bool = False
     """The user did not ask for floats, so an integer that a float would round is a bad row."""
+
+    @property
+    def can_fail(self) -> bool:
+        return self.target != STR
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         source = batch.columns[self.name].type
         if source == self.target:
             return batch
         if source == STR and self.target.kind != "other":
-            return Parse(self.name, [Reading(self.target, casts.notation_of(self.target))], self.exact).apply(
+            return Parse(self.name, {None: [Reading(self.target, casts.notation_of(self.target))]}, self.exact).apply(
                 batch, work
             )
         values, bad = casts.convert(batch[self.name], source, self.target, exact=self.exact)
@@ -47,21 +57,32 @@ class Convert(Op):
 
 
 @record
-class Parse(Op):
+class Parse(ColumnOp):
     """Read text as the sample of its origin suggests, and make every row bear that out.
 
     If the text has several origins, a row takes the value on which all the notations that can read it agree.
     """
 
-    replays = True
-    name: str
-    readings: Sequence[Reading]
+    by_origin: Mapping[object, Sequence[Reading]]
     exact: bool = False
     """As for `Convert`."""
+
+    @property
+    def can_fail(self) -> bool:
+        return True
+
+    @cached_property
+    def readings(self) -> list[Reading]:
+        return [reading for readings in self.by_origin.values() for reading in readings]
 
     @cached_property
     def notations(self) -> list[Notation]:
         return possible_notations(self.readings)
+
+    def without_origins(self, others: Collection[object]) -> Parse:
+        """The op for rows whose text is known to have none of these origins."""
+        left = {origin: readings for origin, readings in self.by_origin.items() if origin not in others}
+        return replace(self, by_origin=left) if 0 < len(left) < len(self.by_origin) else self
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         values, bad, cell = self._read(batch, work)

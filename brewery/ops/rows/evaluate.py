@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import partial
 
 from brewery.errors import shorten
@@ -12,12 +13,21 @@ from brewery.ops.batch import Batch
 from brewery.ops.work import Work
 from brewery.record import record
 from brewery.schema import HIDDEN_MARK, casts
+from brewery.schema.overlay import updated
 
 
 @record
 class Keep(Op):
     replays = True
     condition: Expression
+
+    @property
+    def reads(self) -> Collection[str]:
+        return self.condition.columns
+
+    @property
+    def can_fail(self) -> bool:
+        return self.condition.can_fail
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         batch, keep = evaluate(self.condition, batch, work)
@@ -30,9 +40,21 @@ class Compute(Op):
     name: str
     expression: Expression
 
+    @property
+    def reads(self) -> Collection[str]:
+        return self.expression.columns
+
+    @property
+    def can_fail(self) -> bool:
+        return self.expression.can_fail
+
+    @property
+    def keeps_rows(self) -> bool:
+        return True
+
     def apply(self, batch: Batch, work: Work) -> Batch:
         if source := self.expression.bare_column:
-            return batch.with_columns({**batch.columns, self.name: batch.columns[source]})
+            return batch.with_columns(updated(batch.columns, {self.name: batch.columns[source]}))
         batch, values = evaluate(self.expression, batch, work)
         return batch.with_values(self.name, values, self.expression.type)
 

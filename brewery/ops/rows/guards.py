@@ -14,7 +14,7 @@ Brewers count the values of each form, and the coordinator judges the totals at 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -103,6 +103,16 @@ class GuardText(Op):
     use: Literal["order", "add"]
     operands: Sequence[Operand]
     literals: Sequence[str] = ()
+
+    @property
+    def reads(self) -> Collection[str]:
+        return [
+            name for each in self.operands for name in (each.expression.columns if each.expression else [each.name])
+        ]
+
+    @property
+    def keeps_rows(self) -> bool:
+        return True
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         for side, (name, expression) in enumerate(self.operands):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
+
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
-from brewery.ops.work import Work
+from brewery.ops.work import Emitted, Work
 from brewery.record import record
 from brewery.schema import casts
 
@@ -20,5 +22,10 @@ class Peek(Op):
         columns = [
             casts.to_text(head[name], column.type).str.head(SHOWN_CHARACTERS) for name, column in head.columns.items()
         ]
-        work.emit(b"", head.height, list(zip(*(texts.to_list() for texts in columns), strict=True)))
+        work.emit(json.dumps(list(zip(*(texts.to_list() for texts in columns), strict=True))).encode(), head.height)
         return batch
+
+    @staticmethod
+    def read(emitted: Emitted) -> list[list[str | None]]:
+        rows: list[list[str | None]] = json.loads(bytes(emitted.data))
+        return rows

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from brewery.expr import matching
 from brewery.expr.operands import blank_as_null
 from brewery.lazy import pl
-from brewery.ops.base import Op
+from brewery.ops.base import ColumnOp, Op
 from brewery.ops.batch import Batch
+from brewery.ops.repeats import repeat_each
 from brewery.ops.rows.evaluate import discard
 from brewery.ops.series import pick, repeated
 from brewery.ops.work import Work
@@ -17,9 +18,7 @@ from brewery.schema import INT, STR, casts
 
 
 @record
-class Tidy(Op):
-    replays = True
-    name: str
+class Tidy(ColumnOp):
     squeeze: bool = False
     case: str = "none"
 
@@ -32,11 +31,7 @@ class Tidy(Op):
         return batch.with_values(self.name, blank_as_null(texts), STR)
 
 
-@record
-class BlankAsMissing(Op):
-    replays = True
-    name: str
-
+class BlankAsMissing(ColumnOp):
     def apply(self, batch: Batch, work: Work) -> Batch:
         return batch.with_values(self.name, blank_as_null(batch[self.name]), STR)
 
@@ -51,7 +46,15 @@ class Split(Op):
     keep_empty: bool
     index_name: str | None
 
-    def apply(self, batch: Batch, work: Work) -> Batch:
+    @property
+    def reads(self) -> Collection[str]:
+        return [self.name]
+
+    @property
+    def can_fail(self) -> bool:
+        return self.regex
+
+    def apply(self, batch: Batch, work: Work) -> Iterator[Batch]:
         lists = self.lists(batch[self.name])
         rows, pieces = pl.DataFrame({"piece": lists}).with_row_index().explode("piece", keep_nulls=True)
         is_piece = pieces.is_not_null()
@@ -61,12 +64,17 @@ class Split(Op):
             has_piece = repeated(False, batch.height).scatter(rows.filter(is_piece), True)
             keep = is_piece | (rows.ne_missing(rows.shift()) & ~pick(has_piece, rows))
             rows, pieces, is_piece = rows.filter(keep), pieces.filter(keep), is_piece.filter(keep)
-        batch = batch.take(rows).with_values(self.name, pieces, STR)
-        if self.index_name is None:
-            return batch
-        number = pl.when("is_piece").then(pl.int_range(1, pl.len() + 1).over("row"))
-        numbers = pl.DataFrame({"row": rows, "is_piece": is_piece}).select(number).to_series()
-        return batch.with_values(self.index_name, numbers, INT)
+        numbers = None
+        if self.index_name is not None:
+            number = pl.when("is_piece").then(pl.int_range(1, pl.len() + 1).over("row"))
+            numbers = pl.DataFrame({"row": rows, "is_piece": is_piece}).select(number).to_series()
+        done = 0
+        for part in repeat_each(batch.with_missing(self.name, STR), rows):
+            part = part.with_values(self.name, pieces.slice(done, part.height), STR)
+            if self.index_name is not None and numbers is not None:
+                part = part.with_values(self.index_name, numbers.slice(done, part.height), INT)
+            done += part.height
+            yield part
 
     def lists(self, texts: pl.Series) -> pl.Series:
         def split(texts: pl.Series) -> pl.Series:
@@ -76,9 +84,7 @@ class Split(Op):
 
 
 @record
-class FillMissing(Op):
-    replays = True
-    name: str
+class FillMissing(ColumnOp):
     text: str
     """The value, which is known to cast to the column's type."""
 
@@ -94,6 +100,14 @@ class FillMissing(Op):
 class DropMissing(Op):
     replays = True
     names: Sequence[str]
+
+    @property
+    def reads(self) -> Collection[str]:
+        return self.names
+
+    @property
+    def can_fail(self) -> bool:
+        return False
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         keep = None

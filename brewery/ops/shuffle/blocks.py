@@ -93,6 +93,13 @@ class Format:
         records = LazyColumn(STR, partial(column, len(columns) + 1, "str")) if self.has_records else None
         return Batch(columns, cells.height, origins, cells, records=records)
 
+    def texts(self, batch: Batch, name: str) -> pl.Series:
+        """The cells that a column has in a block, without their quotes."""
+        field = self._field(batch, name)
+        if isinstance(field, int):
+            return pl.Series(batch.parse(field, native.Notation("str")).values)
+        return field[0] if field[0].dtype == pl.String else pl.Series(native.print_column(*field))
+
     def _field(self, batch: Batch, name: str) -> Field:
         if self.types[name].kind == "other":
             return _foreign_texts(batch[name]).rechunk(), None
@@ -114,6 +121,10 @@ class Block:
     def batch(self) -> Batch:
         return self.format.decode([self.data])
 
+    @property
+    def height(self) -> int:
+        return self.format.scan([self.data]).height
+
     def texts(self, name: str) -> list[str]:
         """A column as it prints, with `''` for missing values. The coordinator can ask this without Polars."""
         texts = self.format.scan([self.data]).strings(list(self.format.types).index(name))
@@ -134,21 +145,8 @@ class StoredRows(Piece):
 
 
 @keyword_record
-class StoredShare(StoredRows):
-    """One of several equal shares of the rows, for an op that multiplies them."""
-
-    share: int
-    shares: int
-
-    def batches(self, work: Work) -> Iterator[Batch]:
-        batch = self.format.decode(self.parts)
-        start, stop = (batch.height * share // self.shares for share in (self.share, self.share + 1))
-        yield batch.slice(start, stop)
-
-
-@keyword_record
 class PairedPiece(Piece):
-    """A piece, and stored rows that its ops will find in `work.partner`. Those are its last `partner_parts` parts."""
+    """A piece, and stored rows that its ops will find in `work.side_input`. Those are its last `partner_parts` parts."""
 
     main: Piece
     partner_format: Format
@@ -167,7 +165,7 @@ class PairedPiece(Piece):
 
     def batches(self, work: Work) -> Iterator[Batch]:
         split = len(self.parts) - self.partner_parts
-        work.partner = self.partner_format.decode(self.parts[split:])
+        work.side_input = self.partner_format.decode(self.parts[split:])
         yield from self.main.with_parts(self.parts[:split]).batches(work)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
@@ -13,49 +14,40 @@ from brewery.record import record
 _PROBE_ROWS = 2048
 
 
-@record
-class Quietly(Op):
-    """Repeat ops whose counts and faults an earlier pass has reported."""
-
-    replays = True
-    ops: Sequence[Op]
-
-    def apply(self, batch: Batch, work: Work) -> Batch | None:
-        # Forget what the piece itself has reported, but not what later ops found in its earlier batches.
-        del work.counts["read"], work.counts["skipped"]
-        work.bad_rows[:] = [bad_row for bad_row in work.bad_rows if bad_row.step]
-        unheard = Work()
-        for op in self.ops:
-            result = op.apply(batch, unheard)
-            assert result is not None
-            batch = result
-        return batch
+@dataclass(eq=False, repr=False)
+class _Collected:
+    is_worthwhile: bool
+    batches: list[Batch] = field(default_factory=list)
 
 
 @record
 class Collect(Op):
-    """Make one batch of these columns of the whole task, so that more rows with each key meet.
+    """Join the batches of a task into larger ones, with only these columns, so that more rows with each key meet.
 
-    A batch whose keys repeat often as it is passes at once, while the processor's caches still hold it.
+    If the keys repeat often within one batch, it passes at once, while the processor's caches still hold it.
     """
 
     names: Sequence[str]
     keys: Sequence[str]
+    max_rows: int
 
     def apply(self, batch: Batch, work: Work) -> Batch | None:
-        if work.channel not in work.held:
-            keys = key_frame(batch, self.keys).head(_PROBE_ROWS)
-            work.held[work.channel] = [] if self.keys and keys.n_unique() >= keys.height // 4 else None
-        if work.held[work.channel] is None:
+        collected = work.state(lambda: _Collected(self._are_keys_varied(batch)))
+        if not collected.is_worthwhile:
             return batch
-        # Built at once, so that the batch's cells can go.
+        # The columns are built now, so that the batch's cells can be freed.
         columns = {name: LazyColumn(batch.columns[name].type, batch[name]) for name in self.names}
-        work.held[work.channel].append(Batch(columns, batch.height))
-        return None
+        collected.batches.append(Batch(columns, batch.height))
+        return self.flush(work) if sum(each.height for each in collected.batches) >= self.max_rows else None
 
     def flush(self, work: Work) -> Batch | None:
-        batches = work.held.pop(work.channel, None)
+        collected = work.state(lambda: _Collected(False))
+        batches, collected.batches = collected.batches, []
         return Batch.concat(batches) if batches else None
+
+    def _are_keys_varied(self, batch: Batch) -> bool:
+        keys = key_frame(batch, self.keys).head(_PROBE_ROWS)
+        return bool(self.keys) and keys.n_unique() >= keys.height // 4
 
 
 class Renumber(Op):

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
+from brewery.ops.repeats import repeat_each
 from brewery.ops.series import as_rows, inverse, positions, repeated
 from brewery.ops.shuffle.blocks import Format
 from brewery.ops.work import Work
 from brewery.record import record
-from brewery.schema import FLOAT, HIDDEN_MARK, INT, Type, casts
+from brewery.schema import FLOAT, HIDDEN_MARK, INT, STR, Type, casts
 
 HOME = f"{HIDDEN_MARK}home"
 ROW = f"{HIDDEN_MARK}row"
@@ -35,7 +37,7 @@ class Router(ABC):
 
 
 @record
-class Store(Op):
+class WriteBlocks(Op):
     format: Format
     router: Router | None = None
     count: int = 1
@@ -44,7 +46,7 @@ class Store(Op):
         if batch.height:
             groups = self.router.route(batch, self.count, work) if self.router and self.count > 1 else None
             data, offsets = self.format.encode(batch, groups, self.count)
-            work.emit(data, batch.height, [offsets, self.router and self.router.fingerprint()])
+            work.emit(data, batch.height, offsets, self.router.fingerprint() if self.router else None)
         return batch
 
 
@@ -71,10 +73,16 @@ class AddRowAddress(Op):
     """Add `HOME` and `ROW`."""
 
     def apply(self, batch: Batch, work: Work) -> Batch:
-        start = work.held.get(work.channel, 0)
-        work.held[work.channel] = start + batch.height
+        start = work.count_rows(batch)
         home = repeated(work.index, batch.height)
         return batch.with_values(HOME, home, INT).with_values(ROW, positions(batch.height, start), INT)
+
+
+@dataclass(eq=False, repr=False)
+class _Attaching:
+    answers: Batch
+    """For the whole task, in the order of their rows."""
+    rows_done: int = 0
 
 
 @record
@@ -86,10 +94,10 @@ class Attach(Op):
     likely_types: Mapping[str, Type]
     """Of text that a cast awaits. It is far cheaper to read while it is still cells."""
 
-    def apply(self, batch: Batch, work: Work) -> Batch:
-        assert work.partner
-        start, answers = work.held.get(work.channel) or (0, _by_row(self._typed(work.partner)))
-        work.held[work.channel] = start + batch.height, answers
+    def apply(self, batch: Batch, work: Work) -> Batch | Iterator[Batch]:
+        progress = work.state(lambda: _Attaching(_by_row(self._typed(work))))
+        start, answers = progress.rows_done, progress.answers
+        progress.rows_done += batch.height
         answers = answers.slice(*(answers[ROW].search_sorted(bound) for bound in (start, start + batch.height)))
         rows = as_rows(answers[ROW] - start)
         if self.unanswered == "kept":
@@ -97,9 +105,19 @@ class Attach(Op):
         answered = len(rows) - int((rows[1:] == rows[:-1]).sum()) if len(rows) else 0
         if self.unanswered == "filtered":
             work.counts["filtered"] += batch.height - answered
-        return (batch if len(rows) == answered == batch.height else batch.take(rows)).beside(answers, self.names)
+        if len(rows) == answered:
+            return (batch if answered == batch.height else batch.take(rows)).beside(answers, self.names)
+        return self._repeated(batch, rows, answers)
 
-    def _typed(self, answers: Batch) -> Batch:
+    def _repeated(self, batch: Batch, rows: pl.Series, answers: Batch) -> Iterator[Batch]:
+        done = 0
+        for part in repeat_each(batch, rows):
+            yield part.beside(answers.slice(done, done + part.height), self.names)
+            done += part.height
+
+    def _typed(self, work: Work) -> Batch:
+        answers = work.side_input
+        assert answers
         for name, type in self.likely_types.items():
             if (cell := answers.columns[name].cell) is not None:
                 values, bad = casts.unpack(answers.parse(cell, casts.notation_of(type)))
@@ -127,9 +145,12 @@ def key_values(batch: Batch, key: str) -> pl.Series:
     column, values = batch.columns[key], batch[key]
     if column.type == FLOAT:
         return without_negative_zero(values)
-    if column.type.kind == "other" and not (values.dtype.is_numeric() or values.dtype.is_temporal()):
-        return casts.to_text(values, column.type)
-    return values
+    return casts.to_text(values, column.type) if key_type(column.type) != column.type else values
+
+
+def key_type(type: Type) -> Type:
+    """Lists, objects and bytes are compared as text."""
+    return STR if type.kind == "other" and not (type.foreign.is_numeric() or type.foreign.is_temporal()) else type
 
 
 def without_negative_zero(values: pl.Series) -> pl.Series:

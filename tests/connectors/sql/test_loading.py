@@ -12,7 +12,7 @@ import pytest
 
 from brewery.connectors import DESTINATIONS
 from brewery.connectors.base import Folders
-from brewery.coordinator.run.job import rehearse_job
+from brewery.coordinator.run.job import check_job
 from brewery.errors import BreweryError, DataError, JobError, OutsideError
 from brewery.manifest import load_job
 from brewery.ops.batch import Batch
@@ -156,7 +156,7 @@ def test_a_load_that_cannot_work_is_found_by_the_test_command(table, cluster, cs
     table.create("id bigint PRIMARY KEY, name text")
     table.job.write(csv, destination=table.store.destination(**load))
     with pytest.raises(JobError, match=message):
-        rehearse_job(load_job(table.job.path), cluster)
+        check_job(load_job(table.job.path), cluster)
 
 
 @pytest.mark.parametrize(
@@ -181,7 +181,7 @@ def test_an_impossible_table_name_is_refused_before_the_load(table, name):
 def test_too_many_columns_are_found_by_the_test_command(table, cluster, most):
     def rehearse(count):
         table.job.write(",".join(f"c{n}" for n in range(count)) + "\n", destination=table.store.destination())
-        return rehearse_job(load_job(table.job.path), cluster)
+        return check_job(load_job(table.job.path), cluster)
 
     assert len(rehearse(most)) == most
     with pytest.raises(JobError, match=f"only {most:,}"):

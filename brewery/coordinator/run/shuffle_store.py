@@ -18,7 +18,7 @@ from brewery.storage.scratch import as_file, disk_file, scratch_failed
 
 
 class Budget:
-    """What the shelves of a run share. They may fill half of its memory; the rest is for brewers."""
+    """What the stores of a run share. They may fill half of its memory; the rest is for brewers."""
 
     def __init__(self, total_bytes: int) -> None:
         self.total_bytes = total_bytes
@@ -29,7 +29,7 @@ class Budget:
         self.cleanup = ExitStack()
 
 
-class Shelf:
+class ShuffleStore:
     """Blocks in the order of their arrival, each cut into the same number of partitions."""
 
     def __init__(self, format: Format, count: int, budget: Budget) -> None:
@@ -40,11 +40,11 @@ class Shelf:
         self._blocks: list[tuple[File, int, Sequence[int]]] = []
         self._budget = budget
         self._files = _Files(budget)
-        # Once no table refers to the shelf, its memory goes to later stages.
+        # Once no pipeline refers to the store, its memory goes to later stages.
         budget.cleanup.callback(weakref.finalize(self, self._files.close))
 
     def put(self, output: Emitted) -> None:
-        offsets, fingerprint = output.detail
+        offsets, fingerprint = output.offsets, output.fingerprint
         if fingerprint is not None:
             self._budget.fingerprints.add(fingerprint)
         if len(self._budget.fingerprints) > 1:
@@ -83,7 +83,7 @@ class _Files:
     def append(self, data: memoryview) -> tuple[File, int]:
         in_memory = data.nbytes <= self._budget.free_bytes
         if in_memory not in self._open:
-            self._open[in_memory] = open(memory_file("brewery-shelf"), "wb") if in_memory else disk_file()  # noqa: SIM115
+            self._open[in_memory] = open(memory_file("brewery-shuffle"), "wb") if in_memory else disk_file()  # noqa: SIM115
         file, start = self._open[in_memory], self._sizes[in_memory]
         try:
             write_all(file.fileno(), data)

@@ -1,0 +1,196 @@
+"""The one way in which rows meet: a shuffle.
+
+One stage cuts each batch into partitions, and stores them as blocks. The next takes each partition whole, from all the
+blocks. Brewers never talk to each other, and need no shared disk. There are two patterns.
+
+`by_range` moves whole rows, for nodes that reorder them. A sample gives splitters, so that partition 0 has the least keys,
+partition 1 the next, and so on. Sorting each partition then sorts the table.
+
+`by_hash` is for nodes that keep the order of the rows. Only the columns that are needed travel, with each row's address.
+To number the rows of each key, for example:
+
+    stage 1   task 0 has the keys a, b and task 1 has a      it sends (a, 0:0), (b, 0:1) and (a, 1:0), by the key's hash
+    stage 2   one task has all of a, and numbers those rows  it sends (0:0, 1) and (1:0, 2), by the address
+    stage 3   task 1 reads its piece again                   it gives its row 0 the number 2
+
+So wide rows are never moved, and need no sorting back into their order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from brewery.coordinator.run import inputs
+from brewery.coordinator.run.inputs import StageInput
+from brewery.coordinator.run.pipelines import Pipeline, Stream
+from brewery.coordinator.run.shuffle_store import Budget, ShuffleStore
+from brewery.coordinator.run.stages import Stages
+from brewery.errors import BreweryError
+from brewery.ops.base import Op
+from brewery.ops.order.sort import ByRange, Order, PickSplitters
+from brewery.ops.shuffle.blocks import Block, Format
+from brewery.ops.shuffle.routing import (
+    HOME,
+    ROW,
+    AddRowAddress,
+    Attach,
+    ByColumn,
+    ByHash,
+    Router,
+    Unanswered,
+    WriteBlocks,
+)
+from brewery.ops.work import Emitted
+from brewery.piece import BATCH_BYTES, Segment
+from brewery.schema import INT, Column, Schema, Type
+from brewery.wire.messages import Task
+
+_USUAL_MAX_PARTITIONS = 512
+"""Every chunk has a block for every partition, so there are more only where memory demands it."""
+_SAMPLES_PER_PARTITION = 4
+_WORKING_BYTES_PER_BYTE = 10
+"""About how much memory a brewer needs to work on a partition, for each byte of its text."""
+_ADDRESS = {HOME: Column(INT), ROW: Column(INT)}
+
+
+class Shuffles:
+    def __init__(self, stages: Stages, budget: Budget, keeps_rejects: bool) -> None:
+        self._stages = stages
+        self._budget = budget
+        self._keeps_rejects = keeps_rejects
+
+    def store(
+        self,
+        rows: Stream,
+        router: Router | None = None,
+        count: int = 1,
+        *,
+        origins: bool = False,
+        is_sample: bool = False,
+        limit: tuple[int, BreweryError] | None = None,
+    ) -> ShuffleStore:
+        """Run a stage, and keep its rows. `limit` is the most rows to take, and what to raise past that."""
+        store = ShuffleStore(Format.of(rows.schema, origins, origins and self._keeps_rejects), count, self._budget)
+
+        def receive(output: Emitted) -> None:
+            store.put(output)
+            if limit and store.rows > limit[0]:
+                raise limit[1]
+
+        self._stages.run(rows.then(WriteBlocks(store.format, router, count), receiver=receive), is_sample=is_sample)
+        return store
+
+    def stored(self, rows: Stream, *, origins: bool) -> Stream:
+        """The same rows, of a known size, and cheap to read again."""
+        in_order = len(rows.pipelines) == 1 and rows.pipelines[0].in_order
+        return Stream.of(
+            rows.node, rows.schema, inputs.in_sequence(self.store(rows, origins=origins)), in_order=in_order
+        )
+
+    def collect(self, rows: Stream, *, is_sample: bool = False) -> Block:
+        """All rows of a small table, for a later stage's program."""
+        return self.store(rows, is_sample=is_sample).block()
+
+    def replayable(self, rows: Stream) -> Stream:
+        """The same rows, for several stages to read. They are stored only if making them again would be costly."""
+        if not all(pipeline.replays for pipeline in rows.pipelines):
+            rows = self.stored(rows, origins=True)
+        for pipeline in rows.pipelines:
+            pipeline.input.keeps_tasks = True
+        return rows
+
+    def by_range(self, rows: Stream, order: Order, *, spread_ties: bool, origins: bool) -> ShuffleStore:
+        """Store the rows in partitions whose keys follow each other in `order`. Within one they keep their order."""
+        if rows.size_bytes is None:
+            rows = self.stored(rows, origins=origins)
+        count = self.partition_count(rows.size_bytes)
+        if count == 1 or not order.keys:
+            return self.store(rows, origins=origins)
+        if (sample := _sample(rows, count)) is None:
+            rows = self.stored(rows, origins=origins)
+            sample = _sample(rows, count := self.partition_count(rows.size_bytes))
+            assert sample
+        keys = sample.select(*order.keys)
+        if len(keys.pipelines) > 1:
+            keys = partitions(keys, self.store(keys, is_sample=True))
+        splitters = self.collect(keys.then(PickSplitters(order, count)), is_sample=True)
+        return self.store(rows, ByRange(order, splitters, spread_ties), count, origins=origins)
+
+    def by_hash(
+        self,
+        rows: Stream,
+        keys: Sequence[str],
+        reads: Sequence[str],
+        compute: Callable[[Stream, ShuffleStore], Stream],
+        results: Schema,
+        unanswered: Unanswered,
+        *,
+        before: Sequence[Op] = (),
+        count: int | None = None,
+        likely_types: Mapping[str, Type] | None = None,
+    ) -> Stream:
+        """Add `results` to each row, which depend on the other rows with its keys.
+
+        `compute` gets the stored keys, columns `reads` and addresses, and returns a stream with addresses and results.
+        The ops `before` may thin out each batch before it travels.
+        """
+        rows = self.replayable(rows)
+        narrow = rows.select(*keys, *reads)
+        narrow = narrow.then(AddRowAddress(), {**narrow.schema, **_ADDRESS})
+        for op in before:
+            narrow = narrow.then(op)
+        store = self.store(narrow, ByHash(keys), count or (self.partition_count(rows.size_bytes) if keys else 1))
+        tasks = self._stages.latest_tasks
+
+        computed = replace(compute(narrow, store), schema={ROW: _ADDRESS[ROW], **results})
+        sent_back = self.store(computed, ByColumn(HOME), max(sum(map(len, tasks)), 1))
+        pipelines = tuple(_with_results(*each, sent_back) for each in zip(rows.pipelines, tasks, strict=True))
+        attach = Attach(list(results), unanswered, likely_types or {})
+        return replace(rows, pipelines=pipelines).then(attach, {**rows.schema, **results})
+
+    def partition_count(self, size_bytes: int | None) -> int:
+        if size_bytes is None:
+            return _USUAL_MAX_PARTITIONS
+        count = min(size_bytes // self._stages.chunk_bytes(size_bytes), _USUAL_MAX_PARTITIONS)
+        return max(count, size_bytes // max(self._usual_partition_bytes, BATCH_BYTES), 1)
+
+    def fits_in_memory(self, store: ShuffleStore) -> bool:
+        """Whether the brewers' half of the memory holds all partitions that common keys have swollen, even at once."""
+        swollen = sum(size for size in store.sizes() if size > 2 * self._usual_partition_bytes)
+        return swollen * _WORKING_BYTES_PER_BYTE <= self._budget.total_bytes // 2
+
+    @property
+    def _usual_partition_bytes(self) -> int:
+        return self._budget.total_bytes // 128
+
+
+def partitions(rows: Stream, store: ShuffleStore) -> Stream:
+    """The stored rows, in batches of whole partitions. If they have lost their origins, they are to be renumbered."""
+    has_origins = store.format.has_origins
+    input = inputs.whole_partitions(store, () if has_origins else result_segments(rows.node.step))
+    return Stream.of(rows.node, rows.schema, input, in_order=not has_origins)
+
+
+def unordered(rows: Stream, input: StageInput) -> Stream:
+    """Stored rows that carry their addresses, so that their tasks may end in any order."""
+    return Stream.of(rows.node, rows.schema, input, in_order=False, any_order=True)
+
+
+def result_segments(step: str | None) -> list[Segment]:
+    return [Segment(f"the result of step {step}", None, "row")]
+
+
+def _with_results(pipeline: Pipeline, tasks: Sequence[Task], results: ShuffleStore) -> Pipeline:
+    return replace(pipeline, input=inputs.with_results(pipeline.input, tasks, results))
+
+
+def _sample(rows: Stream, count: int) -> Stream | None:
+    pipelines = []
+    for pipeline in rows.pipelines:
+        share = (pipeline.input.size_bytes or 0) / (rows.size_bytes or 1)
+        places = int(count * _SAMPLES_PER_PARTITION * share) + 1
+        if not pipeline.replays or (piece := pipeline.input.spread_sample(places)) is None:
+            return None
+        pipelines.append(replace(pipeline, input=StageInput.of_pieces([piece])))
+    return replace(rows, pipelines=tuple(pipelines))

@@ -1,0 +1,19 @@
+"""The rules by which a node's strategy is chosen. Lowering follows them, and the explanation foretells them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from brewery.ops.group.aggregate import Measure, states_of
+
+BROADCAST = "send the right side to every brewer"
+
+
+def max_broadcast_bytes(memory_bytes: int) -> int:
+    """Each brewer holds such a table, and its index, in several times this much."""
+    return memory_bytes // 32
+
+
+def counts_values(measures: Sequence[Measure]) -> bool:
+    """Whether tasks must send counts of values, as for a median, besides their partial states."""
+    return any(state.kind.derive for state in states_of(measures))
