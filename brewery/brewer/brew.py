@@ -1,8 +1,8 @@
 """One task, from its piece to its result. It knows nothing of where the task came from.
 
 Each batch of the piece is pushed through the program's ops in turn. An op that multiplies rows yields several batches,
-and each of those goes through the remaining ops before the next is made. Between two of them the task may pause and hand
-over what it has emitted so far, so that memory stays bounded however much it makes.
+and each of those goes through the remaining ops before the next is made. Between two of them the task may pause and
+hand over what it has emitted so far, so that memory stays bounded however much it makes.
 """
 
 from __future__ import annotations

@@ -4,8 +4,8 @@ A group's rows are spread over many tasks. Each task reduces its share to partia
 merge is exact, so the result cannot depend on how the rows were shared out. `mean`, for example, keeps the states `sum`
 and `count`, and finishes by dividing them.
 
-The states of `median`, `std` and `nunique` cannot be had from a share of the rows. For those, tasks send counts of values
-instead, and the states are derived from the ranked values; see `ops.group.value_counts`.
+The states of `median`, `std` and `nunique` cannot be had from a share of the rows. For those, tasks send counts of
+values instead, and the states are derived from the ranked values; see `ops.group.value_counts`.
 """
 
 from __future__ import annotations

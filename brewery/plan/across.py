@@ -8,10 +8,10 @@ from brewery.expr import Prerequisite
 from brewery.expr.aggregates import AGGREGATES
 from brewery.expr.tree import Planned
 from brewery.ops.group.aggregate import Measure
-from brewery.ops.order.sort import Order
-from brewery.ops.order.window import WindowFunction
 from brewery.ops.rows.columns import NarrowTotal
 from brewery.ops.rows.convert import TryParse
+from brewery.ops.shuffle.sort import Order
+from brewery.ops.window.functions import WindowFunction
 from brewery.plan.computed import compute
 from brewery.plan.groups import aggregate_unchecked, sums_as_text, window
 from brewery.plan.nodes import BroadcastNode

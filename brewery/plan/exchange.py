@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from brewery.ops.base import Op
-from brewery.ops.order.sort import Order
 from brewery.ops.shuffle.blocks import Block
+from brewery.ops.shuffle.sort import Order
 from brewery.plan.nodes import AnnotateNode, CollectNode, DistinctNode, GroupMapNode, SortNode
 from brewery.plan.table import Table
 from brewery.schema import Column, Schema, Type

@@ -234,7 +234,8 @@ def _lines(operators: Sequence[Operator], first_indent: str, indent: str) -> Ite
         words = ": ".join(filter(None, [operator.step and _step_name(operator.step), operator.action]))
         figures = [] if operator.seconds is None else [f"{operator.seconds:.3f} s"]
         figures += [] if operator.rows is None else [f"{operator.rows:,} rows"]
-        yield f"{indent if number else first_indent}[{operator.stage}] {words}{'  (' + ', '.join(figures) + ')' if figures else ''}"
+        words += f"  ({', '.join(figures)})" if figures else ""
+        yield f"{indent if number else first_indent}[{operator.stage}] {words}"
         margin = indent + ("│   " if operator.branches or number + 1 < len(operators) else "    ")
         if operator.strategy:
             yield f"{margin}strategy: {operator.strategy}"

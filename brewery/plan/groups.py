@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from brewery.errors import JobError
 from brewery.expr.aggregates import AGGREGATES, RUNNING
 from brewery.ops.group.aggregate import Measure
-from brewery.ops.order.sort import Order
-from brewery.ops.order.window import RANKS, SHIFTS, ComputeWindow, WindowFunction
+from brewery.ops.shuffle.sort import Order
+from brewery.ops.window.functions import RANKS, SHIFTS, ComputeWindow, WindowFunction
 from brewery.plan.guards import guard_order
 from brewery.plan.nodes import AggregateNode, WindowNode
 from brewery.plan.table import Table

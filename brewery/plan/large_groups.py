@@ -20,8 +20,8 @@ from brewery.ops.group.value_counts import (
     MarkMiddle,
     value_name,
 )
-from brewery.ops.order.sort import Order
-from brewery.ops.order.window import WindowFunction
+from brewery.ops.shuffle.sort import Order
+from brewery.ops.window.functions import WindowFunction
 from brewery.plan.groups import aggregate, window
 from brewery.plan.joins import stack
 from brewery.plan.table import Table

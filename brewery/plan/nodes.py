@@ -28,9 +28,9 @@ if TYPE_CHECKING:
     from brewery.ops.base import Op
     from brewery.ops.combine.join import How
     from brewery.ops.group.aggregate import Measure
-    from brewery.ops.order.sort import Order
-    from brewery.ops.order.window import ComputeWindow
     from brewery.ops.shuffle.blocks import Block
+    from brewery.ops.shuffle.sort import Order
+    from brewery.ops.window.functions import ComputeWindow
     from brewery.ops.work import Emitted
 
 Receiver = Callable[["Emitted"], None]
@@ -155,7 +155,7 @@ class AggregateNode(PlanNode):
 
 @keyword_record
 class GroupMapNode(PlanNode):
-    """An op makes new rows of batches that hold whole groups. The batches follow each other in the order of the keys."""
+    """An op makes new rows of batches that hold whole groups. The batches come in the order of the keys."""
 
     keys: Sequence[str]
     op: Op

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from brewery.declarations.model import Names
 from brewery.ops.combine.join import FloatKey
-from brewery.ops.order.sort import Order
+from brewery.ops.shuffle.sort import Order
 from brewery.plan import exchange, joins
 from brewery.plan.groups import aggregate
 from brewery.plan.nodes import CrossJoinNode

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from brewery.declarations.model import SomeNames
-from brewery.ops.order.sort import Order
+from brewery.ops.shuffle.sort import Order
 from brewery.plan import exchange
 from brewery.plan.guards import guard_order
 from brewery.plan.table import Table

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from brewery.declarations.model import ByName, Model, Names, Value
 from brewery.errors import JobError, shorten
 from brewery.expr.aggregates import RUNNING
-from brewery.ops.order.window import RANKS, SHIFTS, WindowFunction
+from brewery.ops.window.functions import RANKS, SHIFTS, WindowFunction
 from brewery.plan.groups import window
 from brewery.plan.table import Table
 from brewery.schema import INT

@@ -60,7 +60,7 @@ class Program(NamedTuple):
     keeps_rejects: bool = False
     shared_output: SharedOutput | None = None
     replayed: int | None = None
-    """If the pieces were read before: how many instructions were done then. What they and the piece report is dropped."""
+    """If the pieces were read before: how many instructions were done then. Their reports are dropped."""
     part_bytes: int | None = None
     """A task that multiplies rows pauses once it has emitted this much, and sends its result in parts."""
 

@@ -8,8 +8,8 @@ import pytest
 
 from brewery.ops.batch import Batch
 from brewery.ops.group.distinct import DIGEST, LONG_BYTES, DropRepeats
-from brewery.ops.order.sort import ByRange, Order
 from brewery.ops.shuffle.blocks import Block, Format
+from brewery.ops.shuffle.sort import ByRange, Order
 from brewery.ops.work import Work
 from brewery.schema import INT, STR, Column
 

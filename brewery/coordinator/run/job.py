@@ -218,7 +218,8 @@ class _JobRun:
         elif not all(map(_reads_files, self._readers)):
             note = afresh("an input is not a local file")
         else:
-            # Inferring a function's columns has cut the pieces already, so it is too late to take over another run's chunk size.
+            # Inferring a function's columns has cut the pieces already, so it is too late to take over another run's
+            # chunk size.
             cut = {"--chunk-size": b"%a" % self._settings.chunk_bytes} if has_run else {}
 
             def identify() -> dict[str, bytes]:

@@ -1,8 +1,8 @@
 """Turns a plan into stages, and runs them. This is the one place that chooses how each node is done.
 
-Nodes are lowered after their inputs, each to a `Stream`. A row-wise node only adds an op to its input's pipelines. A node
-that needs all rows first runs those pipelines as a stage, into a shuffle, and its stream starts from there. So by the time
-that a strategy must be chosen, earlier stages have measured the rows that it is for.
+Nodes are lowered after their inputs, each to a `Stream`. A row-wise node only adds an op to its input's pipelines. A
+node that needs all rows first runs those pipelines as a stage, into a shuffle, and its stream starts from there. So by
+the time that a strategy must be chosen, earlier stages have measured the rows that it is for.
 """
 
 from __future__ import annotations
@@ -23,12 +23,12 @@ from brewery.ops.combine.join import CrossJoin, JoinBlock, JoinPartition
 from brewery.ops.emit import Emit
 from brewery.ops.group.aggregate import Finish, Reduce, state_columns, states_of
 from brewery.ops.group.distinct import DIGEST, Abridge, Digest, DropRepeats, ThinRepeats
-from brewery.ops.order.sort import Order, SortBatch
 from brewery.ops.rows.columns import Broadcast, Projection
 from brewery.ops.rows.convert import Parse, Respell, respelled_name
 from brewery.ops.shuffle.blocks import Format, StoredRows
 from brewery.ops.shuffle.flow import Collect, Renumber
 from brewery.ops.shuffle.routing import ByColumn, ByHash, Unanswered
+from brewery.ops.shuffle.sort import Order, SortBatch
 from brewery.piece import BATCH_BYTES, total_size
 from brewery.plan import nodes
 from brewery.plan.nodes import PlanNode
@@ -254,8 +254,8 @@ class Lowering:
         )
 
     def _window_in_turns(self, node: nodes.WindowNode, rows: Stream) -> Stream:
-        """See `ops.order.window_stream`."""
-        from brewery.ops.order.window_stream import TASK, Carry, ContinueWindow, EdgePartitions, Heads
+        """See `ops.window.in_turns`."""
+        from brewery.ops.window.in_turns import TASK, Carry, ContinueWindow, EdgePartitions, Heads
         from brewery.plan.groups import aggregate_unchecked
 
         op = node.op

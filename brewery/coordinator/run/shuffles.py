@@ -3,11 +3,11 @@
 One stage cuts each batch into partitions, and stores them as blocks. The next takes each partition whole, from all the
 blocks. Brewers never talk to each other, and need no shared disk. There are two patterns.
 
-`by_range` moves whole rows, for nodes that reorder them. A sample gives splitters, so that partition 0 has the least keys,
-partition 1 the next, and so on. Sorting each partition then sorts the table.
+`by_range` moves whole rows, for nodes that reorder them. A sample gives splitters, so that partition 0 has the least
+keys, partition 1 the next, and so on. Sorting each partition then sorts the table.
 
-`by_hash` is for nodes that keep the order of the rows. Only the columns that are needed travel, with each row's address.
-To number the rows of each key, for example:
+`by_hash` is for nodes that keep the order of the rows. Only the columns that are needed travel, with each row's
+address. To number the rows of each key, for example:
 
     stage 1   task 0 has the keys a, b and task 1 has a      it sends (a, 0:0), (b, 0:1) and (a, 1:0), by the key's hash
     stage 2   one task has all of a, and numbers those rows  it sends (0:0, 1) and (1:0, 2), by the address
@@ -28,7 +28,6 @@ from brewery.coordinator.run.shuffle_store import Budget, ShuffleStore
 from brewery.coordinator.run.stages import Stages
 from brewery.errors import BreweryError
 from brewery.ops.base import Op
-from brewery.ops.order.sort import ByRange, Order, PickSplitters
 from brewery.ops.shuffle.blocks import Block, Format
 from brewery.ops.shuffle.routing import (
     HOME,
@@ -41,6 +40,7 @@ from brewery.ops.shuffle.routing import (
     Unanswered,
     WriteBlocks,
 )
+from brewery.ops.shuffle.sort import ByRange, Order, PickSplitters
 from brewery.ops.work import Emitted
 from brewery.piece import BATCH_BYTES, Segment
 from brewery.schema import INT, Column, Schema, Type

@@ -10,11 +10,11 @@ from brewery.errors import DataError, shorten
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
-from brewery.ops.order.sort import Order, run_ids
 from brewery.ops.repeats import row_bytes
 from brewery.ops.rows.evaluate import show_values
 from brewery.ops.series import as_rows, inverse, pick, positions, repeated
 from brewery.ops.shuffle.blocks import Format
+from brewery.ops.shuffle.sort import Order, run_ids
 from brewery.ops.work import Work
 from brewery.piece import BATCH_BYTES
 from brewery.record import record

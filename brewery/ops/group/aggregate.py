@@ -15,9 +15,9 @@ from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.group import sums
 from brewery.ops.group.buckets import Buckets
-from brewery.ops.order.sort import Order
 from brewery.ops.series import repeated
 from brewery.ops.shuffle.routing import key_frame, without_negative_zero
+from brewery.ops.shuffle.sort import Order
 from brewery.ops.work import Work
 from brewery.record import record
 from brewery.schema import FLOAT, HIDDEN_MARK, Column, Schema, Type

@@ -10,8 +10,8 @@ by `k`, the rows (a, 5), (a, 5), (a, 7), (a, 9) travel as:
     a          9            1
 
 Ranking the values shows that 5 and 7 are the middle ones, and the states are derived from that. Usually a batch holds
-whole groups, and `DeriveStates` ranks them by itself. Where a group is too large for that, the plan ranks the values with
-a window, and `DeriveFromRanks` works on any share of them.
+whole groups, and `DeriveStates` ranks them by itself. Where a group is too large for that, the plan ranks the values
+with a window, and `DeriveFromRanks` works on any share of them.
 """
 
 from __future__ import annotations
@@ -24,9 +24,9 @@ from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.group import sums
 from brewery.ops.group.aggregate import Reduce, State, padded, state_columns
-from brewery.ops.order.sort import Order
 from brewery.ops.series import pick, repeated
 from brewery.ops.shuffle.routing import key_frame, key_type, key_values
+from brewery.ops.shuffle.sort import Order
 from brewery.ops.work import Work
 from brewery.record import record
 from brewery.schema import HIDDEN_MARK, INT, Column, Schema, Type
@@ -107,7 +107,11 @@ class DeriveStates(_WithValueCounts):
     def _ranked(self, rows: Batch, name: str) -> Batch:
         keys = key_frame(rows, self.keys)
         first_row = pl.first("row").cast(pl.Int64).over(keys.columns)
-        groups = keys.with_row_index("row").select(first_row).to_series() if self.keys else repeated(0, rows.height, pl.Int64)
+        groups = (
+            keys.with_row_index("row").select(first_row).to_series()
+            if self.keys
+            else repeated(0, rows.height, pl.Int64)
+        )
         order = Order.ascending(["0", "1"]).arg_sort(pl.DataFrame({"0": groups, "1": rows[name]}))
         rows, groups = rows.take(order), pick(groups, order)
         is_first, so_far = groups.ne_missing(groups.shift()), rows[COUNT].cum_sum()

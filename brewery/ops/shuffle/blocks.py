@@ -146,11 +146,11 @@ class StoredRows(Piece):
 
 @keyword_record
 class PairedPiece(Piece):
-    """A piece, and stored rows that its ops will find in `work.side_input`. Those are its last `partner_parts` parts."""
+    """A piece, and stored rows that its ops will find in `work.side_input`. Those are its last `side_parts` parts."""
 
     main: Piece
-    partner_format: Format
-    partner_parts: int
+    side_format: Format
+    side_parts: int
 
     @classmethod
     def of(cls, main: Piece, fmt: Format, parts: Sequence[Part]) -> PairedPiece:
@@ -159,13 +159,13 @@ class PairedPiece(Piece):
             segments=main.segments,
             size_bytes=main.size_bytes,
             main=main.with_parts(()),
-            partner_format=fmt,
-            partner_parts=len(parts),
+            side_format=fmt,
+            side_parts=len(parts),
         )
 
     def batches(self, work: Work) -> Iterator[Batch]:
-        split = len(self.parts) - self.partner_parts
-        work.side_input = self.partner_format.decode(self.parts[split:])
+        split = len(self.parts) - self.side_parts
+        work.side_input = self.side_format.decode(self.parts[split:])
         yield from self.main.with_parts(self.parts[:split]).batches(work)
 
 

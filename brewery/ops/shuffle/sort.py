@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
-from brewery.ops.group.buckets import few_codes
 from brewery.ops.series import as_rows, pick, positions, repeated
 from brewery.ops.shuffle.blocks import Block
+from brewery.ops.shuffle.codes import few_codes
 from brewery.ops.shuffle.routing import Router, key_frame
 from brewery.ops.work import Work
 from brewery.record import record

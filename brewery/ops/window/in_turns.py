@@ -15,11 +15,11 @@ from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.group.sums import narrowed
-from brewery.ops.order.sort import run_ids
-from brewery.ops.order.window import ComputeWindow, SortedRows, total_name
 from brewery.ops.series import pick, repeated
 from brewery.ops.shuffle.blocks import Block, Format
 from brewery.ops.shuffle.routing import key_frame
+from brewery.ops.shuffle.sort import run_ids
+from brewery.ops.window.functions import ComputeWindow, SortedRows, total_name
 from brewery.ops.work import Emitted, Work
 from brewery.record import record
 from brewery.schema import HIDDEN_MARK, INT, STR

@@ -1,6 +1,6 @@
 """Window functions, over rows that are sorted by partition and order.
 
-Usually a batch holds whole partitions. Where one is too large for that, `window_stream` supplies the rows around a
+Usually a batch holds whole partitions. Where one is too large for that, `in_turns` supplies the rows around a
 batch, and the results that the row before it had.
 """
 
@@ -16,9 +16,9 @@ from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.group.aggregate import Finish, Measure, Reduce, states_of
 from brewery.ops.group.sums import cannot_overflow, narrowed
-from brewery.ops.order.sort import Order, run_ids
 from brewery.ops.series import inverse, pick, positions, true_rows
 from brewery.ops.shuffle.routing import key_frame, key_values
+from brewery.ops.shuffle.sort import Order, run_ids
 from brewery.ops.work import Work
 from brewery.record import record
 from brewery.schema import FLOAT, HIDDEN_MARK, INT, STR, Type, casts

@@ -1,1 +1,0 @@
-"""Ops that depend on the order of rows: sorts and windows."""

@@ -1,0 +1,1 @@
+"""Window functions: values that depend on the neighbours of a row."""
