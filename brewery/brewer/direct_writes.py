@@ -1,7 +1,14 @@
-"""Results that a brewer keeps until it is granted their place in the output file, and then writes there itself.
+"""Lets a brewer write its results straight into the output file, so that the bytes do not pass the coordinator.
 
-It writes whole blocks only, and leaves the ragged ends to the coordinator. So no two hosts write to one page, which
-a network file system may send whole, with stale bytes in the other's half.
+A result's offset depends on the sizes of all earlier results, so it takes two round trips. The brewer first holds the
+result and answers with only its size. When the earlier sizes are known, the coordinator sends a `Grant` with the offset
+(see `coordinator/run/grants.py`). The brewer then writes, and sends back whatever it did not write.
+
+A brewer writes only whole, aligned blocks, and leaves both ends to the coordinator. A network file system may write
+back a whole page, so two hosts that shared a page could overwrite each other's bytes.
+
+For example, a result of 300 KB is granted the offset 100 KB. With blocks of 64 KB, the brewer writes the bytes from 128
+KB to 384 KB, and sends back the first 28 KB and the last 16 KB.
 """
 
 from __future__ import annotations
@@ -24,36 +31,36 @@ class _HeldResult(NamedTuple):
 
 
 class HeldResults:
-    """For one stage."""
+    """The results of one stage that this brewer holds while it waits for their grants."""
 
     def __init__(self, shared_output: SharedOutput, *, is_remote: bool) -> None:
         self._shared_output = shared_output
         self._flags = os.O_WRONLY | os.O_NOFOLLOW | (os.O_DSYNC if is_remote else 0)
-        """The coordinator's sync reaches only what its own host wrote."""
+        """A remote brewer syncs its own writes, because the coordinator's sync covers only its own host."""
         self._entries: dict[int, _HeldResult] = {}
         self._can_write = self._try_to_write([])
 
     def offer(self, task_id: int, task: Task, result: Result) -> Result:
-        """Return the first answer to a task: its result, or only the size of what is kept."""
-        if task.keep_from is None or task.part or result.has_more:
+        """Return the first answer to a task: the whole result, or only its size if the result is now held."""
+        if task.hold_from is None or task.part or result.has_more:
             return result
-        self._entries = {key: entry for key, entry in self._entries.items() if entry.position >= task.keep_from}
+        self._entries = {key: entry for key, entry in self._entries.items() if entry.position >= task.hold_from}
         size = result.bytes_for(self._shared_output.channel)
         if not self._can_write or result.error or size < MIN_BLOCKS * BLOCK_BYTES:
             return result
         self._entries[task_id] = _HeldResult(task.position, result)
-        return Result(result.scan, kept_bytes=size)
+        return Result(result.scan, held_bytes=size)
 
     def place(self, grant: Grant) -> Result:
-        """Return the result without the bytes that were written."""
+        """Write a held result at its granted offset, and return it without the bytes that were written."""
         result = self._entries.pop(grant.task_id).result
         blocks, rest = self._cut(result, grant.offset)
         self._can_write = self._try_to_write(blocks)
-        # If the disk is full, the coordinator will find that out too, and say so.
+        # After a failed write, the coordinator gets all the bytes. If the disk is full, it will report that itself.
         return replace(result, outputs=rest) if self._can_write else result
 
     def _cut(self, result: Result, offset: int) -> tuple[list[tuple[memoryview, int]], list[Emitted]]:
-        """The whole blocks, each with its offset; and the outputs without them."""
+        """Split a result into its whole blocks, each with its offset, and the outputs that are left."""
         blocks, rest = [], []
         for output in result.outputs:
             if output.channel != self._shared_output.channel:
@@ -69,7 +76,7 @@ class HeldResults:
         return blocks, rest
 
     def _try_to_write(self, blocks: list[tuple[memoryview, int]]) -> bool:
-        """The file is opened anew each time, so that taking its name away shuts out a brewer that is late."""
+        """Open the file anew for each write, so that the coordinator can shut out a late brewer by unlinking it."""
         try:
             with open(os.open(self._shared_output.path, self._flags), "wb", buffering=0) as file:
                 return os.fstat(file.fileno()).st_ino == self._shared_output.inode and all(

@@ -1,8 +1,15 @@
-"""The parent of all brewers on a host. It imports Polars once, forks them, and replaces those that die.
+"""The parent of all brewers on a host. It imports Polars once, forks the brewers, and replaces those that die.
 
-It never runs a query itself, since a process that has done so cannot safely fork. It starts before its owner knows
-what is wanted, reads one order from standard input, and clears up when that closes, however the owner ended.
-It reports what becomes of each brewer as msgpack: [name, event, detail].
+Importing Polars is slow, so the owner (a coordinator, or `brewery brewer`) starts this process first, through `Pool`,
+and reads its job meanwhile. The fork server never runs a query itself, because a process cannot safely fork once Polars
+has started its threads.
+
+The owner writes one `ForkOrder` to standard input. When standard input closes, however the owner ended, the fork server
+kills its brewers and removes the socket. It tells the owner what happens to each brewer, as a msgpack list of a name,
+an event and a detail.
+
+For example, an order for two brewers forks `local 1` and `local 2`. If the first is killed, the owner reads a `died`
+event for it and gives its tasks to other brewers, and the fork server forks `local 3`.
 """
 
 from __future__ import annotations
@@ -20,11 +27,14 @@ from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from itertools import count
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import msgpack
 
 from brewery.errors import describe_exit
+
+if TYPE_CHECKING:
+    from brewery.wire.headers import ForkOrder
 
 _PRELOADED = (
     "polars",
@@ -42,15 +52,15 @@ def main(reports_fd: int, arena_fd: int) -> None:
     gc.disable()
     for module in _PRELOADED:
         import_module(module)
-    gc.freeze()  # Or the collector would touch, and so copy, every inherited page.
-    # Python 3.12 warns of any thread. Those here are idle housekeepers, which Polars and its allocator start on import.
+    gc.freeze()  # Otherwise the garbage collector would touch, and so copy, every inherited page.
+    # Python 3.12 warns if a process with threads forks. The ones that importing Polars starts are idle, and harmless.
     warnings.filterwarnings("ignore", r"This process .* is multi-threaded", DeprecationWarning, __name__)
 
     order = next(msgpack.Unpacker(os.fdopen(0, "rb", buffering=0, closefd=False)), None)
     if order:
         children: dict[int, bytes] = {}
         try:
-            _tend(children, order, reports_fd, arena_fd)
+            _supervise(children, order, reports_fd, arena_fd)
         finally:
             for pid in children:
                 os.kill(pid, signal.SIGKILL)
@@ -63,7 +73,7 @@ def main(reports_fd: int, arena_fd: int) -> None:
                 os.waitpid(pid, 0)
 
 
-def _tend(children: dict[int, bytes], order: dict[str, Any], reports_fd: int, arena_fd: int) -> None:
+def _supervise(children: dict[int, bytes], order: ForkOrder, reports_fd: int, arena_fd: int) -> None:
     lifeline, held_open = os.pipe()
     woken, wake = os.pipe2(os.O_NONBLOCK)
     signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -74,7 +84,7 @@ def _tend(children: dict[int, bytes], order: dict[str, Any], reports_fd: int, ar
             name = next(names)
             if not (pid := os.fork()):
                 os.close(held_open)
-                _be_brewer(name, order, reports_fd, arena_fd, lifeline)
+                _run_brewer(name, order, reports_fd, arena_fd, lifeline)
             children[pid] = name
         if 0 in select.select([0, woken], [], [])[0]:
             return
@@ -93,7 +103,7 @@ def _report(reports_fd: int, name: bytes, event: str, detail: str = "") -> None:
         os.write(reports_fd, msgpack.packb([name, event, detail]))
 
 
-def _be_brewer(name: bytes, order: dict[str, Any], reports_fd: int, arena_fd: int, lifeline: int) -> NoReturn:
+def _run_brewer(name: bytes, order: ForkOrder, reports_fd: int, arena_fd: int, lifeline: int) -> NoReturn:
     try:
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -102,7 +112,7 @@ def _be_brewer(name: bytes, order: dict[str, Any], reports_fd: int, arena_fd: in
         gc.set_threshold(100_000)
         gc.enable()
         if "socket" in order:
-            os.close(reports_fd)  # Its end tells the owner that the fork server has died.
+            os.close(reports_fd)  # The owner learns of the fork server's death when this pipe closes.
             _serve_locally(name, order, arena_fd)
         else:
             _serve_remotely(order, partial(_report, reports_fd, name))
@@ -112,7 +122,7 @@ def _be_brewer(name: bytes, order: dict[str, Any], reports_fd: int, arena_fd: in
         os._exit(1)
 
 
-def _serve_locally(name: bytes, order: dict[str, Any], arena_fd: int) -> None:
+def _serve_locally(name: bytes, order: ForkOrder, arena_fd: int) -> None:
     import zmq
 
     from brewery.brewer.loop import serve
@@ -121,18 +131,19 @@ def _serve_locally(name: bytes, order: dict[str, Any], arena_fd: int) -> None:
     socket = zmq.Context().socket(zmq.DEALER)
     socket.routing_id = name
     socket.connect(f"ipc://{order['socket']}")
-    socket.send(msgpack.packb({"hello": None}))
+    socket.send(msgpack.packb({"hello": {}}))
     serve(
         iter(socket.recv_multipart, None), partial(socket.send_multipart, copy=False), Arena(arena_fd, order["slots"])
     )
 
 
-def _serve_remotely(order: dict[str, Any], report: Callable[..., None]) -> None:
-    from brewery.brewer.remote import attend
+def _serve_remotely(order: ForkOrder, report: Callable[..., None]) -> None:
+    from brewery.brewer.remote import work_for
     from brewery.wire.keys import KeyPair, Keys
     from brewery.wire.tcp import Address
 
-    report("refused", attend(Address(*order["connect"]), Keys._make(map(KeyPair._make, order["keys"])), report))
+    keys = Keys._make(map(KeyPair._make, order["keys"]))
+    report("refused", work_for(Address(*order["connect"]), keys, report))
 
 
 def _end_with_fork_server(lifeline: int) -> None:

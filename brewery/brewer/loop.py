@@ -1,15 +1,18 @@
-"""A brewer's side of the conversation in `brewery.wire.messages`, whatever carries it."""
+"""A brewer's side of the protocol in `brewery.wire.messages`, over any transport."""
 
 from __future__ import annotations
 
 import importlib
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from brewery.brewer.programs import Programs
 from brewery.wire.messages import Result, pack_header, pack_result, unpack_header
 from brewery.wire.shared_memory import Arena
+
+if TYPE_CHECKING:
+    from brewery.wire.headers import FromBrewer, ToBrewer
 
 Message = Sequence[bytes | memoryview]
 
@@ -18,7 +21,7 @@ def serve(messages: Iterable[Message], send: Callable[[Message], object], arena:
     """Do tasks until the messages end."""
     programs = Programs(is_remote=arena is None)
     for head, *frames in messages:
-        header = unpack_header(head)
+        header: ToBrewer = unpack_header(head)
         if "task" in header:
             send(_reply(header, programs.brew(header["of"], frames[0], header.get("proof"), header["task"]), arena))
         elif "program" in header:
@@ -29,11 +32,11 @@ def serve(messages: Iterable[Message], send: Callable[[Message], object], arena:
             programs.forget(header["forget"])
 
 
-def _reply(request: dict[str, Any], result: Result | None, arena: Arena | None) -> Message:
+def _reply(request: ToBrewer, result: Result | None, arena: Arena | None) -> Message:
     if result is None:
         return [pack_header({"unseen": request["task"]})]
     data = [memoryview(output.data) for output in result.outputs]
-    header = {"done": request["task"], "result": pack_result(result), "sizes": None}
+    header: FromBrewer = {"done": request["task"], "result": pack_result(result), "sizes": None}
     if arena and request["slot"] is not None and arena.put(request["slot"], data):
         header["sizes"], data = [view.nbytes for view in data], []
     return [pack_header(header), *data]

@@ -11,7 +11,7 @@ from brewery.wire.versions import mismatch, versions
 
 
 class _Thread(threading.local):
-    """An op expects to have its process to itself, so each thread has its own copy of the latest program."""
+    """Ops are not thread-safe, so each thread of a worker has its own copy of the latest program."""
 
     def __init__(self) -> None:
         self.programs = Programs(is_remote=True)

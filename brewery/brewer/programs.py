@@ -1,10 +1,10 @@
-"""The programs that a brewer has been sent, and the step from a pickled task to its result."""
+"""Stores the programs that a brewer has been sent, and turns a pickled task into its result."""
 
 from __future__ import annotations
 
 import os
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from brewery.brewer.brew import brew
 from brewery.brewer.direct_writes import HeldResults
@@ -15,44 +15,44 @@ _MAX_PAUSED = 4
 
 
 class Programs:
-    """Each is unpickled by its first task, so that a failure has a result to travel in."""
+    """A program is unpickled by its first task, so that a failure to load it can be sent as that task's result."""
 
     def __init__(self, *, is_remote: bool) -> None:
         self._is_remote = is_remote
         self._programs: dict[object, Program | bytes] = {}
-        self._kept: dict[object, HeldResults] = {}
+        self._held: dict[object, HeldResults] = {}
         self._paused: dict[tuple[object, bytes], tuple[Iterator[Result], int]] = {}
-        """By program and task, oldest first: the parts that are to come, and how many have been made."""
+        """Paused tasks, oldest first: for each program and task, the remaining parts and how many were made."""
 
     def add(self, key: object, pickled: bytes) -> None:
         self._programs[key] = pickled
 
     def forget(self, key: object) -> None:
         self._programs.pop(key, None)
-        self._kept.pop(key, None)
+        self._held.pop(key, None)
         self._paused = {name: parts for name, parts in self._paused.items() if name[0] != key}
 
     def brew(
-        self, key: object, task: bytes | memoryview, proof: dict[str, bytes] | None, task_id: int = 0
+        self, key: object, task: bytes | memoryview, proof: Mapping[str, bytes] | None, task_id: int = 0
     ) -> Result | None:
-        """None if the files in `proof` are not the coordinator's."""
+        """Do a task or a grant. Return None if this host does not see the files that `proof` describes."""
         if not proof:
             return self._brew(key, task, task_id)
         from brewery.wire.shared_files import sees
 
         result = self._brew(key, task, task_id) if sees(proof) else None
-        return result if result and sees(proof) else None  # One may have been replaced while it was read.
+        return result if result and sees(proof) else None  # A file may have been replaced while it was read.
 
     def _brew(self, key: object, pickled: bytes | memoryview, task_id: int) -> Result:
         try:
             if isinstance(program := self._programs[key], bytes):
                 program = self._programs[key] = pickle.loads(program)
                 if program.shared_output:
-                    self._kept[key] = HeldResults(program.shared_output, is_remote=self._is_remote)
+                    self._held[key] = HeldResults(program.shared_output, is_remote=self._is_remote)
             if isinstance(task := pickle.loads(pickled), Grant):
-                return self._kept[key].place(task)
+                return self._held[key].place(task)
             result = self._part(key, program, task)
-            return self._kept[key].offer(task_id, task, result) if program.shared_output else result
+            return self._held[key].offer(task_id, task, result) if program.shared_output else result
         except BreweryError as error:
             return Result(error=error)
         except Exception as error:  # `brew` raises nothing, so this is from importing what a pickle names.
@@ -61,7 +61,7 @@ class Programs:
             return Result(error=OutsideError(message, hint=hint))
 
     def _part(self, key: object, program: Program, task: Task) -> Result:
-        """A brewer that did not do the earlier parts works through them, which gives it the same state."""
+        """Make the wanted part of a result. If another brewer made the earlier parts, redo and drop them first."""
         parts, done = self._paused.pop((key, _digest(task)), (None, 0)) if task.part else (None, 0)
         if parts is None or done > task.part:
             parts, done = brew(program, task), 0
@@ -76,7 +76,7 @@ class Programs:
 
 
 def _digest(task: Task) -> bytes:
-    """The same for every part of a task, but not for one whose piece had to be mended."""
+    """Identifies a task across its parts. A task whose piece was corrected after a wrong guess gets a new digest."""
     from hashlib import sha256
 
     return sha256(dump(task._replace(part=0))).digest()

@@ -6,6 +6,7 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import zmq
 from zmq.utils.monitor import recv_monitor_message
@@ -16,6 +17,9 @@ from brewery.wire.keys import Keys
 from brewery.wire.messages import pack_header, unpack_header
 from brewery.wire.versions import versions
 
+if TYPE_CHECKING:
+    from brewery.wire.headers import ToBrewer
+
 _ENDINGS = (
     zmq.EVENT_DISCONNECTED
     | zmq.EVENT_HANDSHAKE_FAILED_AUTH
@@ -23,12 +27,12 @@ _ENDINGS = (
     | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
 )
 _FAILED_HANDSHAKES = 3
-"""One may fail because the coordinator was just closing."""
+"""Several are allowed, because one handshake may fail only because the coordinator was closing."""
 _PAUSE_S = 0.1
 
 
-def attend(address: tcp.Address, keys: Keys, announce: Callable[[str], None]) -> str:
-    """Work for whoever listens at the address. Returns only if refused, and then says why."""
+def work_for(address: tcp.Address, keys: Keys, announce: Callable[[str], None]) -> str:
+    """Do tasks for each coordinator that listens at the address. Return only when refused, with the reason."""
     context = zmq.Context()
     failures = 0
     while failures < _FAILED_HANDSHAKES:
@@ -40,7 +44,8 @@ def attend(address: tcp.Address, keys: Keys, announce: Callable[[str], None]) ->
                     failures = 0
                     serve(connection.messages(announce), connection.send)
                 else:
-                    # A tunnel to a coordinator that has not started hangs up too, just as one with another key does.
+                    # A coordinator with another key hangs up, but so does a tunnel to one that has not started yet.
+                    # Only the first speaks ZeroMQ, and only that counts as a failure.
                     failures = failures + 1 if _speaks_zeromq(address) else 0
             finally:
                 connection.close()
@@ -62,7 +67,8 @@ class _CoordinatorConnection:
         self._monitor = dealer.get_monitor_socket(
             zmq.EVENT_HANDSHAKE_SUCCEEDED | _ENDINGS, f"inproc://monitor-{time.monotonic_ns()}"
         )
-        self._monitor.hwm = 0  # Nothing reads it during a task, and a full one would block ZeroMQ's thread for good.
+        # No limit: events are not read during a task, and a full queue would block ZeroMQ's thread for good.
+        self._monitor.hwm = 0
         dealer.connect(str(address))
 
     def is_secured(self) -> bool:
@@ -76,7 +82,7 @@ class _CoordinatorConnection:
         self.send([self._hello])
         while self._monitor not in dict(poller.poll()):
             message = tcp.join(self._dealer.recv_multipart(copy=False))
-            header = unpack_header(message[0])
+            header: ToBrewer = unpack_header(message[0])
             if "refused" in header:
                 self.refusal = header["refused"]
                 return
@@ -97,5 +103,5 @@ class _CoordinatorConnection:
 
 def _speaks_zeromq(address: tcp.Address) -> bool:
     with suppress(OSError), socket.create_connection(address, timeout=tcp.SILENCE_S) as probe:
-        return probe.recv(1) == b"\xff"  # Its greeting starts so, unasked.
+        return probe.recv(1) == b"\xff"  # ZeroMQ sends its greeting first, and it starts with this byte.
     return False

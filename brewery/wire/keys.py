@@ -24,7 +24,7 @@ class KeyPair(NamedTuple):
     secret: bytes
 
     def __repr__(self) -> str:
-        return f"Pair({self.public!r}, ...)"
+        return f"KeyPair({self.public!r}, ...)"
 
 
 class Keys(NamedTuple):

@@ -9,13 +9,12 @@ brewer trusts its coordinator. Nothing that a brewer sends is ever unpickled by 
                                            ←   {program: id, path}, program     once, before its first task
                                            ←   {task: id, of: id, slot, proof}, task
       {done: id, result, sizes}, outputs   →                                    outputs may be in the slot instead
-      or {unseen: id}                       →                                    it cannot see the task's files
-                                           ←   {task: id, of: id, slot}, grant  if it kept its result; answered alike
+      or {unseen: id}                      →                                    it cannot see the task's files
+                                           ←   {task: id, of: id, slot}, grant  for a held result; answered as a task
                                            ←   {forget: id}
                                            ←   {ping}                           needs no answer
 
-`path`, `slot` and `sizes` are for brewers on the coordinator's host. The welcome, the refusal, `proof`, `unseen` and
-`ping` are for the others.
+`headers.py` describes each key. Only remote brewers get `welcome`, `refused` and `ping`, or send `unseen`.
 """
 
 from __future__ import annotations
@@ -46,7 +45,7 @@ class Instruction(NamedTuple):
 
 
 class SharedOutput(NamedTuple):
-    """The output file, for brewers to write to. Its name is random, so only one that shares the folder can open it."""
+    """The output file that brewers may write to. Its name is random, so only those that share its folder find it."""
 
     channel: int
     path: str
@@ -60,26 +59,26 @@ class Program(NamedTuple):
     keeps_rejects: bool = False
     shared_output: SharedOutput | None = None
     replayed: int | None = None
-    """If the pieces were read before: how many instructions were done then. Their reports are dropped."""
+    """If the pieces were read before: how many instructions ran then. What those report again is dropped."""
     part_bytes: int | None = None
     """A task that multiplies rows pauses once it has emitted this much, and sends its result in parts."""
 
 
 class Task(NamedTuple):
-    """`Work` explains the numbers."""
+    """One piece of input for a brewer to process. `Work` explains `position`, `serial` and `fraction`."""
 
     piece: Piece
     position: int = 0
     serial: int = 0
     fraction: float = 0.0
-    keep_from: int | None = None
-    """If set, the brewer may keep the result for a grant. No grant will come for a position before this one."""
+    hold_from: int | None = None
+    """If set, the brewer may hold the result until it gets a grant. No grant will come for an earlier position."""
     part: int = 0
     """Which part of the result is wanted."""
 
 
 class Grant(NamedTuple):
-    """Where the result that a brewer kept for an earlier task belongs in the outlet."""
+    """Tells a brewer at which offset of the shared output to write the result that it holds for an earlier task."""
 
     task_id: int
     offset: int
@@ -97,14 +96,14 @@ class Result:
     outputs: Sequence[Emitted] = ()
     """Their data may lie in shared memory, which is used again once this result is dropped."""
     error: Exception | None = None
-    """Like all else here, it counts only once the piece's guess is proved."""
-    kept_bytes: int = 0
-    """If not 0, the brewer has kept all but the reach, and has this much for the outlet."""
+    """Like the other fields, this counts only once the piece is proved to start at a record boundary."""
+    held_bytes: int = 0
+    """If not 0, the brewer sent only `scan` and holds the rest, which has this many bytes for the shared output."""
     tallies: Sequence[Tally] = ()
     has_more: bool = False
     """Another part follows, which must be asked for."""
     claim: Callable[[int], Future[Result]] | None = None
-    """The executor's way to grant the offset, and to get the rest."""
+    """Set by the executor for a held result. Call it with the granted offset to get the rest of the result."""
 
     def bytes_for(self, channel: int) -> int:
         return sum(output.size_bytes for output in self.outputs if output.channel == channel)
@@ -145,14 +144,14 @@ def pack_result(result: Result) -> list[Any]:
         result.violations,
         outputs,
         error,
-        result.kept_bytes,
+        result.held_bytes,
         result.tallies,
         result.has_more,
     ]
 
 
 def unpack_result(packed: Sequence[Any], data: Sequence[memoryview]) -> Result:
-    scan, counts, seconds, rows, bad_rows, violations, outputs, error, kept_bytes, tallies, has_more = packed
+    scan, counts, seconds, rows, bad_rows, violations, outputs, error, held_bytes, tallies, has_more = packed
     if isinstance(error, str):
         error = BrewerBug(error)
     elif error is not None:
@@ -167,7 +166,7 @@ def unpack_result(packed: Sequence[Any], data: Sequence[memoryview]) -> Result:
         list(map(Violation._make, violations)),
         [Emitted(channel, view, *rest) for (channel, *rest), view in zip(outputs, data, strict=True)],
         error,
-        kept_bytes,
+        held_bytes,
         list(map(Tally._make, tallies)),
         has_more,
     )
@@ -177,7 +176,7 @@ def is_well_formed(result: Result, program: Program) -> bool:
     """Whether a result from another host has the types and ranges that the coordinator relies on."""
     scan, error, shared_output = result.scan, result.error, program.shared_output
     numbers = [
-        *(*scan.lines, scan.begin, scan.end, result.kept_bytes, *result.counts.values(), *result.rows),
+        *(*scan.lines, scan.begin, scan.end, result.held_bytes, *result.counts.values(), *result.rows),
         *(bad_row.origin for bad_row in result.bad_rows),
         *(number for violation in result.violations for number in (violation.rows, *violation.first_origins)),
         *(number for tally in result.tallies for number in (tally.channel, tally.rows, tally.origin or 0)),
@@ -206,7 +205,7 @@ def is_well_formed(result: Result, program: Program) -> bool:
             for output in result.outputs
             if output.placed_bytes
         )
-        and (shared_output is not None or not result.kept_bytes)
+        and (shared_output is not None or not result.held_bytes)
     )
 
 

@@ -1,7 +1,8 @@
-"""Whether another host sees the very files that the coordinator sees, and so can read its own ranges.
+"""Proves that another host sees the same files as the coordinator, so that its brewers can read their own ranges.
 
-Each side works out a digest for itself. A copy can keep a file's size and modification time, but neither its inode
-number nor its change time, which only the kernel sets. Samples of the content guard against those two coinciding.
+Each side computes a digest of the file, and the brewer compares the two. A copy can keep a file's size and modification
+time, but not its inode number or its change time, which only the kernel sets. The digest also covers samples of the
+content, in case those two match by chance.
 """
 
 from __future__ import annotations
@@ -22,13 +23,13 @@ Proof = Mapping[str, bytes]
 
 
 class Prover:
-    """The coordinator's side, for one stage."""
+    """Computes the coordinator's digests, once for each file of a stage."""
 
     def __init__(self) -> None:
         self._digests: dict[File, bytes | None] = {}
 
     def proof(self, piece: Piece) -> Proof | None:
-        """None if the piece must be shipped whoever gets it."""
+        """Return None if a file has no stable identity, so that every brewer must be sent the piece's bytes."""
         proof = {}
         for file in {part.file for part in piece.parts if isinstance(part, Extent)}:
             if file.mtime_ns is None:
@@ -42,7 +43,7 @@ class Prover:
 
 
 def pack_task(task: Task | Grant, prover: Prover | None) -> tuple[bytes, Proof | None]:
-    """Pickle a task for another host: with a proof to check where there can be one, and otherwise with its bytes."""
+    """Pickle a task for another host. It goes with a proof of its files if possible, and otherwise with its bytes."""
     if isinstance(task, Grant):
         return dump(task), None
     proof = prover.proof(task.piece) if prover else None

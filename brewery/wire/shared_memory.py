@@ -12,7 +12,7 @@ SLOT_BYTES = 24 << 20
 
 
 def affordable_slots(wanted: int) -> int:
-    """A limit on the size of files applies to memory files too."""
+    """How many slots fit under the process's limit on file size, which applies to memory files too."""
     limit, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
     return wanted if limit == resource.RLIM_INFINITY else min(wanted, limit // SLOT_BYTES)
 

@@ -15,7 +15,7 @@ from brewery.errors import JobError, shorten
 FRAME_BYTES = 256 << 10
 """Messages travel in frames of this size at most. Each frame counts as a sign of life, however slow the link."""
 SILENCE_S = 10.0
-"""A connection that is silent for so long is closed."""
+"""A connection that is silent for this long is closed."""
 
 
 class Address(NamedTuple):

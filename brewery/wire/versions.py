@@ -1,4 +1,4 @@
-"""What must be the same on two hosts, or in two runs, for them to make the same bytes from the same pickles."""
+"""The versions that two hosts, or two runs, must share to get the same bytes from the same pickled tasks."""
 
 from __future__ import annotations
 

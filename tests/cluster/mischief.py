@@ -25,7 +25,7 @@ class Act(Piece):
     def batches(self, work):
         if self.deed and self._is_due():
             DEEDS[self.deed]()
-        work.emit(b"%d" % self.number, 1, os.getpid())
+        work.emit(b"%d" % self.number, 1, [os.getpid()])
         return iter(())
 
     def _is_due(self):
@@ -64,6 +64,6 @@ def perform(executor, deed=None, once=None, count=20):
             if result.error:
                 raise result.error
             assert int(result.outputs[0].data) == task.piece.number == len(pids)
-            pids.append(result.outputs[0].detail)
+            pids.append(result.outputs[0].offsets[0])
     assert len(pids) == count
     return pids

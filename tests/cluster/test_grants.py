@@ -152,7 +152,7 @@ def test_a_result_that_no_longer_fits_its_place_fails_the_run():
         (future := Future()).set_result(result)
         return future
 
-    first = Result(kept_bytes=3, claim=lambda _: answer(Result(outputs=[work.Emitted(0, b"ab", 1)])))
+    first = Result(held_bytes=3, claim=lambda _: answer(Result(outputs=[work.Emitted(0, b"ab", 1)])))
     tasks = (Task(Act(number=number), number) for number in range(3))
     with pytest.raises(OutsideError, match="gave other bytes the second time"):
         next(Grants(0, lambda: 0).in_order(tasks, lambda _: answer(first), lambda: 2, lambda: None))
@@ -166,7 +166,7 @@ def kept(tmp_path):
         outputs=[work.Emitted(0, os.urandom(size), 1) for size in (5 * BLOCK_BYTES + 7, 9, 2 * BLOCK_BYTES)]
     )
     brewer = HeldResults(SharedOutput(0, str(path), path.stat().st_ino), is_remote=True)
-    assert brewer.offer(1, Task(Act(number=0), keep_from=0), replace(result)).kept_bytes == result.bytes_for(0)
+    assert brewer.offer(1, Task(Act(number=0), hold_from=0), replace(result)).held_bytes == result.bytes_for(0)
     return brewer, result, path
 
 
@@ -205,6 +205,6 @@ def test_a_brewer_that_runs_out_of_room_sends_its_bytes(kept):
 
 def test_results_that_will_never_be_claimed_are_dropped(kept):
     brewer, _, _ = kept
-    brewer.offer(2, Task(Act(number=0), position=1, keep_from=1), Result())
+    brewer.offer(2, Task(Act(number=0), position=1, hold_from=1), Result())
     with pytest.raises(KeyError):
         brewer.place(Grant(1, 0))

@@ -39,8 +39,8 @@ def hear(dealer, word):
     return header[word]
 
 
-def result(reach=([1], 0, 0, True, None), counts=None, faults=(), outputs=(), error=None):
-    return [reach, counts or {}, {}, faults, [], outputs, error, 0]
+def result(scan=([1], 0, 0, True, None), counts=None, bad_rows=(), outputs=(), error=None):
+    return [scan, counts or {}, [], [], bad_rows, [], outputs, error, 0, [], False]
 
 
 MALFORMED = {
@@ -56,11 +56,13 @@ MALFORMED = {
     "no result": lambda task: message({"done": task}),
     "a short result": lambda task: message({"done": task, "result": [1]}),
     "text for a count": lambda task: message({"done": task, "result": result(counts={"read": "x"})}),
-    "text for lines": lambda task: message({"done": task, "result": result(reach=["abc"])}),
-    "a fault without a place": lambda task: message({"done": task, "result": result(faults=[[None, "x"]])}),
-    "no such channel": lambda task: message({"done": task, "result": result(outputs=[[9, 1, None, 0]])}, b"x"),
-    "bytes placed in no file": lambda task: message({"done": task, "result": result(outputs=[[0, 1, None, 7]])}, b"x"),
-    "an output without bytes": lambda task: message({"done": task, "result": result(outputs=[[0, 1, None, 0]])}),
+    "text for lines": lambda task: message({"done": task, "result": result(scan=["abc"])}),
+    "a bad row without a place": lambda task: message({"done": task, "result": result(bad_rows=[[None, "x"]])}),
+    "no such channel": lambda task: message({"done": task, "result": result(outputs=[[9, 1, [], None, 0]])}, b"x"),
+    "bytes placed in no file": lambda task: message(
+        {"done": task, "result": result(outputs=[[0, 1, [], None, 7]])}, b"x"
+    ),
+    "an output without bytes": lambda task: message({"done": task, "result": result(outputs=[[0, 1, [], None, 0]])}),
     "no such error": lambda task: message({"done": task, "result": result(error=["SystemExit", "", [], None])}),
 }
 
@@ -69,7 +71,9 @@ def test_the_result_that_the_malformed_ones_spoil_is_sound(listener, fake):
     with listener.stage(PROGRAM) as submit:
         future = submit(Task(Act(number=5)))
         fake.send_multipart(message({"hello": versions()}))
-        fake.send_multipart(message({"done": hear(fake, "task"), "result": result(outputs=[[0, 1, None, 0]])}, b"x"))
+        fake.send_multipart(
+            message({"done": hear(fake, "task"), "result": result(outputs=[[0, 1, [], None, 0]])}, b"x")
+        )
         assert bytes(future.result(60).outputs[0].data) == b"x"
 
 

@@ -38,7 +38,7 @@ class Simulation:
         self._dispatcher = Dispatcher()
         self._now, self._events, self._ids = 0.0, [], count()
         self._tasks, self._kills, self._busy_until, self._positions = {}, Counter(), {}, set()
-        self._held, self._kept = {}, {}
+        self._held, self._held_results = {}, {}
         for _ in range(self.brewers):
             self._after(rng.random() * 5, self._join)
         self._after(5, self._tick)
@@ -48,36 +48,38 @@ class Simulation:
         self._program = program
         yield self._submit
 
-    def _submit(self, task, keeper=None, kept_id=None, offset=None):
-        self._seen["wrong guess"] += keeper is None and task.position in self._positions
+    def _submit(self, task, holder=None, kept_id=None, offset=None):
+        self._seen["wrong guess"] += holder is None and task.position in self._positions
         self._positions.add(task.position)
         future, number = Future(), next(self._ids)
         self._tasks[number] = future, task
-        brewer, store = keeper or (None, None)
-        if keeper and self._kept[brewer] is store and self._dispatcher.handed(number, brewer, self._now):
+        brewer, store = holder or (None, None)
+        if holder and self._held_results[brewer] is store and self._dispatcher.handed(number, brewer, self._now):
             # A real brewer takes messages in order, so later tasks cannot make it drop this result first.
             self._work(number, brewer, partial(copy(store).place, Grant(kept_id, offset)))
         else:
             self._obey(self._dispatcher.submitted(number, self._now))
-        polls = count(self._rng.randint(0, 1) if keeper else 1)  # So that several grants are out at once.
+        polls = count(self._rng.randint(0, 1) if holder else 1)  # So that several grants are out at once.
         future.done = lambda: next(polls) and self._run_until(lambda: number not in self._tasks)
         return future
 
     def _brew(self, number, brewer):
         _, task = self._tasks[number]
-        self._seen["grant done again"] += task.keep_from is None
+        self._seen["grant done again"] += task.hold_from is None
         key = (task.piece.start, task.piece.stop, *task.piece.parts, task.position)
         if key not in self._results:
             self._results[key] = brew(self._program, task)
             self._results[key].outputs = [o._replace(data=memoryview(o.data)) for o in self._results[key].outputs]
-        if not self._kept[brewer]:
+        if not self._held_results[brewer]:
             shared_output = self._program.shared_output
-            self._kept[brewer] = kept.HeldResults(
+            self._held_results[brewer] = kept.HeldResults(
                 shared_output if brewer % 3 else shared_output._replace(inode=0), is_remote=False
             )
-        result = self._kept[brewer].offer(number, task, self._results[key])
-        if result.kept_bytes:
-            result.claim = partial(self._submit, task._replace(keep_from=None), (brewer, self._kept[brewer]), number)
+        result = self._held_results[brewer].offer(number, task, self._results[key])
+        if result.held_bytes:
+            result.claim = partial(
+                self._submit, task._replace(hold_from=None), (brewer, self._held_results[brewer]), number
+            )
         return lambda: result
 
     def _run_until(self, condition):
@@ -133,7 +135,7 @@ class Simulation:
 
     def _join(self, brewer=None):
         brewer = next(self._ids) if brewer is None else brewer
-        self._held[brewer], self._kept[brewer], self._busy_until[brewer] = [], None, self._now
+        self._held[brewer], self._held_results[brewer], self._busy_until[brewer] = [], None, self._now
         self._obey(self._dispatcher.joined(brewer, self._now))
 
     def _greet_again(self, brewer):

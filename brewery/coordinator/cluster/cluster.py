@@ -1,4 +1,7 @@
-"""The shell around the dispatcher: one thread that watches the links, and turns what they report into events."""
+"""Connects the dispatcher to real brewers. One thread polls the links and carries out the dispatcher's instructions.
+
+Other threads never touch the dispatcher or a socket. They queue a function with `Cluster.call`, and wait on a future.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +33,7 @@ if TYPE_CHECKING:
 
 _TICK_S = 0.5
 _MANY_BREWERS = 4
-"""Fewer cannot outrun the coordinator's writer, and would only wait for each other at the file's lock."""
+"""From this many brewers on, they write their own results. Fewer would not outrun the coordinator's writer."""
 
 
 class _Pending(NamedTuple):
@@ -56,7 +59,7 @@ class Cluster:
         self._dispatcher = dispatcher or Dispatcher()
         self._ids = count()
         self._pending: dict[int, _Pending] = {}
-        self._broken: BaseException | None = None
+        self._failure: BaseException | None = None
         self._calls: deque[Callable[[], None]] = deque()
         self._calling = threading.RLock()
         self._closing = False
@@ -75,7 +78,7 @@ class Cluster:
         elif pool:
             pool.close()
         self._wake = os.eventfd(0)
-        self._watch()
+        self._make_poller()
         self._thread = threading.Thread(target=self._serve, name="brewery-cluster", daemon=True)
         self._thread.start()
 
@@ -85,7 +88,7 @@ class Cluster:
 
     @property
     def brewers_ready(self) -> int:
-        """How many have greeted, and are not known to be lost."""
+        """How many brewers have said hello, and are not known to be lost."""
         return self._dispatcher.brewers
 
     @property
@@ -95,8 +98,8 @@ class Cluster:
     def wait_for_brewer(self) -> None:
         """Return once a brewer has started, or raise the reason why none will."""
         while not self.brewers_ready:
-            if self._broken:
-                raise self._broken
+            if self._failure:
+                raise self._failure
             sleep(0.01)
 
     @contextmanager
@@ -112,7 +115,7 @@ class Cluster:
         with self._calling:
             if self._closing:
                 return
-            self._calls.append(partial(self._break, _shut_down()))
+            self._calls.append(partial(self._fail_all, _shut_down()))
             self._closing = True
             os.eventfd_write(self._wake, 1)
         self._thread.join()
@@ -135,21 +138,21 @@ class Cluster:
         return pending.future
 
     def _claim(self, stage: OpenStage, task: Task, peer: Peer, task_id: int, offset: int) -> Future[Result]:
-        """To the dispatcher this is the same task again, which any other brewer would do afresh."""
-        return self._submit(stage, task._replace(keep_from=None), (peer, Grant(task_id, offset)))
+        """Send a grant. The dispatcher sees the same task again, so if `peer` is lost, another brewer redoes it."""
+        return self._submit(stage, task._replace(hold_from=None), (peer, Grant(task_id, offset)))
 
     # All that follows runs in the cluster's thread. First come the `Events` of its links.
 
     def joined(self, peer: Peer) -> None:
-        self._obey(self._dispatcher.joined(peer, monotonic()))
+        self._carry_out(self._dispatcher.joined(peer, monotonic()))
 
     def left(self, peer: Peer, death: str | None) -> None:
-        self._obey(self._dispatcher.left(peer, death, monotonic()))
+        self._carry_out(self._dispatcher.left(peer, death, monotonic()))
 
     def answered(self, peer: Peer, task_id: int, result: Result) -> None:
-        if result.kept_bytes and (pending := self._pending.get(task_id)):
+        if result.held_bytes and (pending := self._pending.get(task_id)):
             result.claim = partial(self._claim, pending.stage, pending.task, peer, task_id)
-        self._obey(self._dispatcher.answered(peer, task_id, monotonic()), result)
+        self._carry_out(self._dispatcher.answered(peer, task_id, monotonic()), result)
 
     def fork_server_died(self) -> None:
         self._links.remove(self._local)
@@ -160,9 +163,9 @@ class Cluster:
             self._local = LocalLink(self, self._workers, Pool())
             self._links.append(self._local)
         finally:
-            self._watch()
+            self._make_poller()
 
-    def _watch(self) -> None:
+    def _make_poller(self) -> None:
         self._handlers: dict[Any, Callable[[], None]] = {self._wake: self._run_calls}
         for link in self._links:
             self._handlers.update(link.sources)
@@ -176,23 +179,23 @@ class Cluster:
             try:
                 poller = self._poller
                 for source, _ in poller.poll(int(_TICK_S * 1000)):
-                    if poller is self._poller:  # Or the source may have been closed.
+                    if poller is self._poller:  # A new poller means that this source may have been closed.
                         self._handlers[source]()
                 if monotonic() >= next_tick:
                     next_tick = monotonic() + _TICK_S
                     for link in self._links:
                         link.tick()
-                    self._obey(self._dispatcher.ticked(monotonic()))
+                    self._carry_out(self._dispatcher.ticked(monotonic()))
             except Exception as error:
-                self._break(error)
-                os.eventfd_write(self._wake, 1)  # It may have cut the calls short.
+                self._fail_all(error)
+                os.eventfd_write(self._wake, 1)  # The error may have left queued calls unrun.
 
-    def _break(self, error: BaseException) -> None:
+    def _fail_all(self, error: BaseException) -> None:
         """Fail every task from now on, so that no run waits for ever."""
-        self._broken = self._broken or error
+        self._failure = self._failure or error
         for task, pending in self._pending.items():
             self._dispatcher.cancelled(task)
-            pending.future.set_exception(self._broken)
+            pending.future.set_exception(self._failure)
         self._pending.clear()
 
     def _run_calls(self) -> None:
@@ -201,8 +204,8 @@ class Cluster:
             self._calls.popleft()()
 
     def _enqueue(self, pending: _Pending, granted: tuple[Peer, Grant] | None) -> None:
-        if self._broken:
-            pending.future.set_exception(self._broken)
+        if self._failure:
+            pending.future.set_exception(self._failure)
             return
         task = next(self._ids)
         self._pending[task] = pending
@@ -210,7 +213,7 @@ class Cluster:
             peer, grant = granted
             peer.link.send(peer, task, pending.stage, grant)
         else:
-            self._obey(self._dispatcher.submitted(task, monotonic()))
+            self._carry_out(self._dispatcher.submitted(task, monotonic()))
 
     def _forget(self, stage: OpenStage) -> None:
         for task in [task for task, pending in self._pending.items() if pending.stage is stage]:
@@ -219,7 +222,7 @@ class Cluster:
         for link in self._links:
             link.forget(stage)
 
-    def _obey(self, instructions: list[Instruction], result: Result | None = None) -> None:
+    def _carry_out(self, instructions: list[Instruction], result: Result | None = None) -> None:
         for instruction in instructions:
             match instruction:
                 case Send(task, peer):
@@ -237,9 +240,10 @@ class Cluster:
 
 
 def _keep_freed_buffers() -> None:
-    """Each chunk that passes through here takes a few large buffers, which are slow to get anew from the kernel.
+    """Make glibc reuse the large buffers of each chunk, which are slow to get anew from the kernel.
 
-    glibc keeps freed ones for reuse up to the largest size that it has seen freed, if that is under 32 MB.
+    glibc keeps freed buffers up to the largest size that it has seen freed, if that is under 32 MB. So allocating and
+    freeing one of 30 MB is enough.
     """
     native.Bytes(30 << 20)
 

@@ -1,7 +1,17 @@
-"""Decides which brewer does which task. It knows no sockets, clocks or payloads: events in, instructions out.
+"""Decides which brewer does which task. It takes events and returns instructions, and has no sockets or clock.
 
-A task is queued, or leased to one or more brewers, or settled. The first answer settles it, and later ones are
-ignored. A brewer works through its tasks in order, so the oldest is the one that it is on.
+A task is queued, leased to one or more brewers, or settled. The queued task with the lowest id goes to the brewer that
+holds the fewest. A brewer does its tasks in order, so it is always working on the oldest one that it holds. The first
+answer settles a task, and later answers are ignored.
+
+When a brewer is lost or overdue, its tasks are queued again. A death is blamed on the task that the brewer was working
+on, and a task fails after `MAX_DEATHS` of them. For example, with the brewers A and B:
+
+    submitted(1)          Send(1, A)
+    submitted(2)          Send(2, B)
+    left(A, "was killed") Send(1, B)    task 1 is blamed for one death
+    answered(B, 2)        Deliver(2)
+    answered(B, 1)        Deliver(1)
 """
 
 from __future__ import annotations
@@ -40,7 +50,7 @@ class Fail(NamedTuple):
 
 
 class GiveUp(NamedTuple):
-    """No brewer has come for the task."""
+    """There has been no brewer for too long, so the task fails."""
 
     task: int
 
@@ -49,7 +59,7 @@ Instruction = Send | Deliver | Fail | GiveUp
 
 
 @dataclass(slots=True)
-class _Lease:
+class _TaskState:
     queued: bool = True
     deaths: int = 0
     last_death: float = float("-inf")
@@ -59,12 +69,12 @@ class _Lease:
 @dataclass(slots=True)
 class _BrewerLoad:
     heard: float
-    """When it last spoke."""
+    """When the brewer last joined or answered."""
     tasks: list[int] = field(default_factory=list)
     since: float = 0.0
     """When it started on its oldest task."""
     overdue: bool = False
-    """Its tasks were offered to others, and it gets no more until it answers."""
+    """Whether its lease ran out. Its tasks were then queued again, and it gets no more until it answers."""
 
 
 class Dispatcher:
@@ -73,30 +83,30 @@ class Dispatcher:
     def __init__(self, min_lease_s: float = MIN_LEASE_S, patience_s: float = PATIENCE_S) -> None:
         self.patience_s = patience_s
         self._min_lease_s = min_lease_s
-        self._tasks: dict[int, _Lease] = {}
+        self._tasks: dict[int, _TaskState] = {}
         self._queue: list[int] = []
         """A heap, which may still hold tasks that have been settled."""
         self._loads: dict[Brewer, _BrewerLoad] = {}
         self._free: list[dict[Brewer, None]] = [{} for _ in range(DEPTH)]
         """The brewers that can take a task, by how many they hold."""
         self._typical_s = 0.0
-        self._alone_since: float | None = None
+        self._no_brewers_since: float | None = None
 
     @property
     def brewers(self) -> int:
         return len(self._loads)
 
     def submitted(self, task: int, now: float) -> list[Instruction]:
-        self._tasks[task] = _Lease()
+        self._tasks[task] = _TaskState()
         heapq.heappush(self._queue, task)
         return self._assign(now)
 
     def handed(self, task: int, brewer: Brewer, now: float) -> bool:
-        """Lease a new task to this brewer, however many it holds. False if it is lost or overdue: submit it then."""
+        """Lease a new task to this brewer, even if it is full. If it is lost or overdue, return False instead."""
         load = self._loads.get(brewer)
         if not load or load.overdue:
             return False
-        self._tasks[task] = _Lease()
+        self._tasks[task] = _TaskState()
         self._lease(task, brewer, now)
         return True
 
@@ -104,10 +114,10 @@ class Dispatcher:
         self._tasks.pop(task, None)
 
     def joined(self, brewer: Brewer, now: float) -> list[Instruction]:
-        """A brewer that greets again has lost whatever it held."""
+        """A brewer that joins again has lost the tasks that it held."""
         instructions = self.left(brewer, None, now)
         self._loads[brewer] = _BrewerLoad(heard=now)
-        self._file(brewer)
+        self._update_free(brewer)
         return instructions + self._assign(now)
 
     def left(self, brewer: Brewer, death: str | None, now: float) -> list[Instruction]:
@@ -115,10 +125,11 @@ class Dispatcher:
         load = self._loads.pop(brewer, None)
         if load is None:
             return []
-        self._file(brewer)
+        self._update_free(brewer)
         instructions: list[Instruction] = []
         suspect = self._tasks.get(load.tasks[0]) if load.tasks else None
-        # When a host goes down, a task may pass through several of its brewers before all are known to be dead.
+        # When a host goes down, a task may pass through several of its brewers before all are known to be dead. So a
+        # death counts only if this brewer has been heard from since the task's previous one.
         if death and suspect and load.heard >= suspect.last_death:
             suspect.deaths += 1
             suspect.last_death = now
@@ -136,7 +147,7 @@ class Dispatcher:
         if not load.overdue:
             self._typical_s += (now - load.since - self._typical_s) / 8
         load.since, load.heard, load.overdue = now, now, False
-        self._file(brewer)
+        self._update_free(brewer)
         instructions: list[Instruction] = [Deliver(task)] if self._tasks.pop(task, None) else []
         return instructions + self._assign(now)
 
@@ -145,21 +156,21 @@ class Dispatcher:
         for brewer, load in self._loads.items():
             if load.tasks and not load.overdue:
                 # A task that was overdue before may simply be long, so each new lease on it is longer.
-                current = self._tasks.get(load.tasks[0]) or _Lease()
+                current = self._tasks.get(load.tasks[0]) or _TaskState()
                 if now - load.since > lease_s * 4**current.expiries:
                     current.expiries += 1
                     load.overdue = True
-                    self._file(brewer)
+                    self._update_free(brewer)
                     self._requeue(load.tasks)
         return self._give_up(now) + self._assign(now)
 
     def _give_up(self, now: float) -> list[Instruction]:
         if self._loads or not self._tasks:
-            self._alone_since = None
-        elif self._alone_since is None:
-            self._alone_since = now
-        elif now - self._alone_since >= self.patience_s:
-            tasks, self._tasks, self._alone_since = self._tasks, {}, None
+            self._no_brewers_since = None
+        elif self._no_brewers_since is None:
+            self._no_brewers_since = now
+        elif now - self._no_brewers_since >= self.patience_s:
+            tasks, self._tasks, self._no_brewers_since = self._tasks, {}, None
             return [GiveUp(task) for task in tasks]
         return []
 
@@ -169,13 +180,14 @@ class Dispatcher:
                 state.queued = True
                 heapq.heappush(self._queue, task)
 
-    def _file(self, brewer: Brewer) -> None:
+    def _update_free(self, brewer: Brewer) -> None:
         for level in self._free:
             level.pop(brewer, None)
         load = self._loads.get(brewer)
         if not load or load.overdue or len(load.tasks) >= DEPTH:
             return
-        # A suspect runs alone, lest the next task kill the brewer before its answer is out.
+        # A task that was blamed for a death runs alone. Otherwise the next task could kill the brewer before the answer
+        # is sent, and the wrong task would be blamed.
         if not any(state.deaths for state in map(self._tasks.get, load.tasks) if state):
             self._free[len(load.tasks)][brewer] = None
 
@@ -197,4 +209,4 @@ class Dispatcher:
         self._tasks[task].queued = False
         load.since = load.since if load.tasks else now
         load.tasks.append(task)
-        self._file(brewer)
+        self._update_free(brewer)

@@ -14,10 +14,10 @@ Submit = Callable[[Task], Future[Result]]
 
 
 class Executor(Protocol):
-    """Several runs may share one, each from its own thread."""
+    """Does the tasks of runs. Several runs may share an executor, each from its own thread."""
 
     takes_grants: bool
-    """Whether its brewers had better write their own results, where they can."""
+    """Whether its brewers should write their results to the output file themselves, where they can."""
 
     @property
     def brewers(self) -> int:
@@ -34,7 +34,7 @@ class Executor(Protocol):
 
 
 class NoBrewers(OutsideError):
-    """The job and its data are not at fault, so what it has done is kept for `--resume`."""
+    """Neither the job nor its data caused this error, so the run's progress is kept for `--resume`."""
 
     def __init__(self, wanted: str, waited_s: float) -> None:
         super().__init__(f"gave up after waiting {waited_s:g} seconds for {wanted}")

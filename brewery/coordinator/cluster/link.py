@@ -19,18 +19,18 @@ class OpenStage:
 
 @dataclass(eq=False)
 class Peer:
-    """A brewer, from its greeting until it is lost. If it greets again, it is another."""
+    """One brewer, from its hello until it is lost. A brewer that says hello again becomes a new peer."""
 
     link: Link
     name: bytes
     stages: set[int] = field(default_factory=set)
-    """Those whose programs it holds."""
+    """The ids of the stages whose programs this brewer has been sent."""
 
 
 class Link(Protocol):
     @property
     def sources(self) -> Mapping[Any, Callable[[], None]]:
-        """Sockets and descriptors to watch, and what to call when each has something."""
+        """The sockets and descriptors to poll, each with the function to call when it is readable."""
 
     def send(self, peer: Peer, task_id: int, stage: OpenStage, task: Task | Grant) -> None:
         """Never blocks, and never calls the cluster back before it returns."""

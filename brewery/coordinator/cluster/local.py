@@ -8,7 +8,7 @@ import tempfile
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgpack
 import zmq
@@ -20,13 +20,16 @@ from brewery.errors import OutsideError
 from brewery.wire.messages import Grant, Task, dump, pack_header, unpack_header, unpack_result
 from brewery.wire.shared_memory import Arena, affordable_slots
 
+if TYPE_CHECKING:
+    from brewery.wire.headers import ForkOrder, FromBrewer, ToBrewer
+
 
 class LocalLink:
-    """It lasts as long as its fork server."""
+    """The cluster replaces this link with a new one if its fork server dies."""
 
     def __init__(self, events: Events, workers: int, pool: Pool) -> None:
         self.has_worked = False
-        """Whether any brewer got as far as greeting."""
+        """Whether any brewer has started and said hello."""
         self._events = events
         self._workers = workers
         self.pool = pool
@@ -38,7 +41,7 @@ class LocalLink:
 
         slots = affordable_slots((DEPTH + 2) * workers + 2)
         self._arena = Arena(pool.arena_fd, slots)
-        self._free_slots = list(reversed(range(slots)))  # A stack, so that the same few stay warm.
+        self._free_slots = list(reversed(range(slots)))  # A stack, so that the same few slots stay in the cache.
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._socket = self._context.socket(zmq.ROUTER)
         self._socket.router_mandatory = True
@@ -47,24 +50,25 @@ class LocalLink:
         folder = tempfile.mkdtemp(prefix="brewery-", dir=None if len(tempfile.gettempdir()) < 70 else "/tmp")
         self._path = f"{folder}/socket"
         self._socket.bind(f"ipc://{self._path}")
-        pool.start(msgpack.packb({"socket": self._path, "brewers": workers, "slots": slots}))
-        self.sources: dict[Any, Callable[[], None]] = {self._socket: self._receive, pool.reports_fd: self._bury}
+        order: ForkOrder = {"socket": self._path, "brewers": workers, "slots": slots}
+        pool.start(msgpack.packb(order))
+        self.sources: dict[Any, Callable[[], None]] = {self._socket: self._receive, pool.reports_fd: self._read_reports}
 
     def send(self, peer: Peer, task_id: int, stage: OpenStage, task: Task | Grant) -> None:
         if stage.id not in peer.stages:
             peer.stages.add(stage.id)
             # The owner's import path and working folder may have changed since the fork server started.
             path = [os.path.abspath(entry) for entry in sys.path]
-            self._tell(peer, {"program": stage.id, "path": path}, stage.pickled)
+            self._send_message(peer, {"program": stage.id, "path": path}, stage.pickled)
         if self._free_slots:
             self._lent[peer][task_id] = self._free_slots.pop()
-        self._tell(peer, {"task": task_id, "of": stage.id, "slot": self._lent[peer].get(task_id)}, dump(task))
+        self._send_message(peer, {"task": task_id, "of": stage.id, "slot": self._lent[peer].get(task_id)}, dump(task))
 
     def forget(self, stage: OpenStage) -> None:
         for peer in self._peers.values():
             if stage.id in peer.stages:
                 peer.stages.remove(stage.id)
-                self._tell(peer, {"forget": stage.id})
+                self._send_message(peer, {"forget": stage.id})
 
     def tick(self) -> None:
         """The fork server watches over these brewers."""
@@ -72,14 +76,15 @@ class LocalLink:
     def close(self) -> None:
         self.pool.close()
         self._context.destroy(linger=0)
-        with suppress(OSError):  # The fork server has done this, unless it was killed.
+        with suppress(OSError):  # The fork server has removed the socket, unless it was killed.
             os.unlink(self._path)
         with suppress(OSError):
             os.rmdir(os.path.dirname(self._path))
 
     def _receive(self) -> None:
         sender, head, *frames = self._socket.recv_multipart(copy=False)
-        name, header = sender.bytes, unpack_header(head.buffer)
+        name = sender.bytes
+        header: FromBrewer = unpack_header(head.buffer)
         if "hello" in header and name not in self._dead:
             self.has_worked = True
             joiner = self._peers[name] = Peer(self, name)
@@ -96,7 +101,7 @@ class LocalLink:
                 weakref.finalize(result, self._free_slots.append, slot)
             self._events.answered(peer, header["done"], result)
 
-    def _bury(self) -> None:
+    def _read_reports(self) -> None:
         reports = os.read(self.pool.reports_fd, 1 << 16)
         self._reports.feed(reports)
         for name, _, death in self._reports:
@@ -111,10 +116,10 @@ class LocalLink:
             self._free_slots += self._lent.pop(peer).values()
             self._events.left(peer, death)
         else:
-            self._dead.add(name)  # Its greeting may still be on the way.
+            self._dead.add(name)  # Its hello may still arrive, and must then be ignored.
             if not self.has_worked and len(self._dead) == MAX_DEATHS * self._workers:
                 raise OutsideError(f"brewers keep dying as they start; the last {death}")
 
-    def _tell(self, peer: Peer, header: dict[str, Any], *frames: bytes) -> None:
-        with suppress(zmq.ZMQError):  # It has died, and the fork server is about to say so.
+    def _send_message(self, peer: Peer, header: ToBrewer, *frames: bytes) -> None:
+        with suppress(zmq.ZMQError):  # The brewer has died, which the fork server is about to report.
             self._socket.send_multipart([peer.name, pack_header(header), *frames], copy=False)

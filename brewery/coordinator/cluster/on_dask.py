@@ -1,4 +1,4 @@
-"""Dask's workers as an `Executor`. Dask places and retries the tasks; order and proof stay with the coordinator."""
+"""Dask's workers as an `Executor`. Dask places and retries tasks; the coordinator orders and checks their results."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _MAX_TASKS = 1024
 
 
 def _brew_task() -> Callable[..., Any]:
-    """A function that travels by value. A worker that lacks Brewery would die of unpickling one that names it."""
+    """Return a local function, which is pickled by value. One pickled by name would crash a worker without Brewery."""
 
     def brew(*arguments: Any) -> Any:
         from brewery.brewer.on_dask import brew_task
@@ -43,7 +43,7 @@ class _DaskStage:
     program: Any
     """A Dask future of the pickled program, so that each worker fetches it once."""
     prover: Prover | None = field(default_factory=Prover)
-    """None once a worker could not see a file. Dask picks the worker, so from then on all are sent the bytes."""
+    """None once any worker could not see a file. Dask picks the worker, so all later tasks carry their bytes."""
     is_over: bool = False
 
 
@@ -53,7 +53,7 @@ class DaskExecutor:
     def __init__(self, address: str, patience_s: float = PATIENCE_S, connect_s: float = _CONNECT_S) -> None:
         self._address = address
         self._patience_s = patience_s
-        # Shipped bytes are what makes a graph large here, and they must travel somehow.
+        # Dask warns of tasks that carry their input, but a worker that cannot see the file needs those bytes.
         warnings.filterwarnings("ignore", "Sending large graph", UserWarning)
         connect: Any = distributed.Client
         try:
@@ -70,7 +70,7 @@ class DaskExecutor:
     def brewers(self) -> int:
         if monotonic() - self._counted_at > _POLL_S and self._client.status == "running":
             self._counted_at = monotonic()
-            with suppress(OSError):  # The tasks will say so, if the scheduler is lost.
+            with suppress(OSError):  # If the scheduler is lost, the tasks will report it.
                 self._threads = sum(self._client.nthreads().values())
         return self._threads
 
@@ -118,15 +118,16 @@ class DaskExecutor:
             raise self._lost(error) from None
 
     def _wait(self, stage: _DaskStage, task: Task, future: Any) -> Any:
-        staffed_at, wait_s = monotonic(), _POLL_S
+        had_workers_at, wait_s = monotonic(), _POLL_S
         while not stage.is_over:
             try:
                 return future.result(wait_s)
             except TimeoutError:
-                wait_s = 2 * wait_s if future.done() else _POLL_S  # The download counts too, and starts afresh.
+                # The timeout also covers downloading the result, and each try starts the download again.
+                wait_s = 2 * wait_s if future.done() else _POLL_S
                 if not (wanted := self.waiting_for):
-                    staffed_at = monotonic()
-                elif monotonic() - staffed_at > self._patience_s:
+                    had_workers_at = monotonic()
+                elif monotonic() - had_workers_at > self._patience_s:
                     raise NoBrewers(wanted, self._patience_s) from None
             except distributed.KilledWorker as killed:
                 raise keeps_killing(task, f"was the Dask worker at {killed.last_worker.address}") from None

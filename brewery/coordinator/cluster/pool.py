@@ -1,4 +1,4 @@
-"""The owner's handle on the fork server. It imports next to nothing, so that it can start before all else."""
+"""Starts and stops the fork server. This module imports very little, so that the fork server starts early."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def usable_cores() -> int:
 
 
 class Pool:
-    """Starts the fork server at once; it loads Polars while the caller reads its job."""
+    """Creating a pool starts the fork server, which then imports Polars while the caller reads its job."""
 
     def __init__(self) -> None:
         orders, self._orders = os.pipe()
@@ -47,10 +47,10 @@ class Pool:
         # Standard output may carry the job's data, so whatever a user's function prints goes to standard error.
         copies = ((orders, 0), (2, 1), (reports, spare), (self.arena_fd, spare + 1))
         actions = [(os.POSIX_SPAWN_DUP2, *copy) for copy in copies]
-        # In a session of its own, a Ctrl-C reaches only the owner, which then ends the run in good order.
+        # The fork server gets its own session, so that Ctrl-C reaches only this process, which ends the run cleanly.
         try:
             self._pid = os.posix_spawn(sys.executable, command, environment, file_actions=actions, setsid=True)
-        except NotImplementedError:  # In a Python that was built for old systems. A process group serves as well.
+        except NotImplementedError:  # Pythons built for old systems lack setsid. A process group does as well.
             self._pid = os.posix_spawn(sys.executable, command, environment, file_actions=actions, setpgroup=0)
         os.close(orders)
         os.close(reports)
@@ -59,11 +59,11 @@ class Pool:
 
     def start(self, order: bytes) -> None:
         self._ordered = True
-        with suppress(BrokenPipeError):  # It has died already, which the end of its reports will show.
+        with suppress(BrokenPipeError):  # The fork server has died. The caller finds out when its reports end.
             os.write(self._orders, order)
 
     def failure(self) -> OutsideError:
-        """The error to raise once its reports have ended unasked."""
+        """The error to raise when the fork server has ended by itself."""
         self.close()
         hint = "Anything that it printed is on standard error. Check that `python -c 'import polars'` works."
         return OutsideError(f"the process that starts brewers {describe_exit(self._exit_code)}", hint=hint)

@@ -1,4 +1,7 @@
-"""The link to brewers on other hosts: TCP, encrypted and authenticated. Nothing that arrives here can break it."""
+"""The link to brewers on other hosts, over encrypted and authenticated TCP.
+
+Every message is checked before it changes any state. A brewer that sends a malformed one is refused.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
@@ -23,32 +26,35 @@ from brewery.wire.messages import Grant, Result, Task, is_well_formed, pack_head
 from brewery.wire.shared_files import Proof, Prover, pack_task
 from brewery.wire.versions import mismatch, versions
 
+if TYPE_CHECKING:
+    from brewery.wire.headers import FromBrewer, ToBrewer
+
 _MAX_WARNINGS = 20
 _MAX_CIPHER_THREADS = 16
 _MALFORMED = "it sent a malformed message"
 
 
-class _Held(NamedTuple):
+class _SentTask(NamedTuple):
     stage: OpenStage
     task: Task | Grant
 
 
 @dataclass(eq=False)
-class _Remote(Peer):
-    held: dict[int, _Held] = field(default_factory=dict)
+class _RemotePeer(Peer):
+    unanswered: dict[int, _SentTask] = field(default_factory=dict)
     unseen: set[int] = field(default_factory=set)
-    """The stages in which it could not see a file. For the rest of those it is sent the bytes."""
+    """The stages in which this brewer could not see a file. Its later tasks in those stages carry their bytes."""
 
 
 class RemoteLink:
     def __init__(self, events: Events, address: tcp.Address, keys: Keys) -> None:
         self._events = events
         self._versions = versions()
-        self._peers: dict[bytes, _Remote] = {}
+        self._peers: dict[bytes, _RemotePeer] = {}
         self._provers: dict[int, Prover] = {}
         self._warned: set[str] = set()
         self._packer = ThreadPoolExecutor(1, "brewery-packer")
-        """Reading files here would stall the sockets. One thread keeps each brewer's tasks in order."""
+        """Reads and pickles tasks, which would stall the cluster's thread. A single thread keeps them in order."""
 
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context(min(usable_cores(), _MAX_CIPHER_THREADS))
         # Without this, any client that knew the coordinator's public key would be let in.
@@ -65,7 +71,10 @@ class RemoteLink:
         self._monitor = self._socket.get_monitor_socket(
             zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
         )
-        self.sources: dict[Any, Callable[[], None]] = {self._socket: self._receive, self._monitor: self._note_stranger}
+        self.sources: dict[Any, Callable[[], None]] = {
+            self._socket: self._receive,
+            self._monitor: self._warn_of_wrong_key,
+        }
         try:
             host = address.host if address.is_ipv6 or address.host == "*" else socket.gethostbyname(address.host)
             self._socket.bind(str(address._replace(host=host)))
@@ -77,8 +86,8 @@ class RemoteLink:
         self.address = address._replace(port=int(self._socket.get_string(zmq.LAST_ENDPOINT).rpartition(":")[2]))
 
     def send(self, peer: Peer, task_id: int, stage: OpenStage, task: Task | Grant) -> None:
-        assert isinstance(peer, _Remote)
-        peer.held[task_id] = _Held(stage, task)
+        assert isinstance(peer, _RemotePeer)
+        peer.unanswered[task_id] = _SentTask(stage, task)
         prover = None if stage.id in peer.unseen else self._provers.setdefault(stage.id, Prover())
         packing = self._packer.submit(pack_task, task, prover)
         packing.add_done_callback(lambda _: self._events.call(partial(self._send_packed, peer, task_id, packing)))
@@ -89,12 +98,12 @@ class RemoteLink:
             peer.unseen.discard(stage.id)
             if stage.id in peer.stages:
                 peer.stages.remove(stage.id)
-                self._tell(peer.name, {"forget": stage.id})
+                self._send_message(peer.name, {"forget": stage.id})
 
     def tick(self) -> None:
-        """ZeroMQ closes a silent connection, but says so only when something is sent to it."""
+        """Ping each brewer. ZeroMQ closes a silent connection, but reports that only when a message is sent to it."""
         for peer in list(self._peers.values()):
-            if not self._tell(peer.name, {"ping": None}):
+            if not self._send_message(peer.name, {"ping": None}):
                 self._lose(peer.name, "died or was cut off")
 
     def close(self) -> None:
@@ -105,11 +114,11 @@ class RemoteLink:
         self._authenticator.stop()
         self._context.destroy(linger=0)
 
-    def _send_packed(self, peer: _Remote, task_id: int, packing: Future[tuple[bytes, Proof | None]]) -> None:
-        if self._peers.get(peer.name) is not peer or task_id not in peer.held:
+    def _send_packed(self, peer: _RemotePeer, task_id: int, packing: Future[tuple[bytes, Proof | None]]) -> None:
+        if self._peers.get(peer.name) is not peer or task_id not in peer.unanswered:
             return
-        stage = peer.held[task_id].stage
-        # Once a stage is over, the path of a scratch file may name any other, and what was read must go nowhere.
+        stage = peer.unanswered[task_id].stage
+        # Once a stage is over, the path of its scratch file may lead to another file, whose bytes must not be sent.
         if stage.is_over:
             self._answer(peer, task_id, Result())
             return
@@ -120,55 +129,55 @@ class RemoteLink:
             return
         if stage.id not in peer.stages:
             peer.stages.add(stage.id)
-            self._tell(peer.name, {"program": stage.id}, stage.pickled)
-        self._tell(peer.name, {"task": task_id, "of": stage.id, "proof": proof}, pickled)
+            self._send_message(peer.name, {"program": stage.id}, stage.pickled)
+        self._send_message(peer.name, {"task": task_id, "of": stage.id, "proof": proof}, pickled)
 
     def _receive(self) -> None:
         sender, *frames = self._socket.recv_multipart(copy=False)
         try:
             act = self._parse(sender.bytes, frames)
-        except Exception:  # Whatever kind it is, the peer's bytes caused it.
+        except Exception:  # Any exception here was caused by the brewer's message.
             act = partial(self._refuse, sender.bytes, frames[0], _MALFORMED)
         act()
 
     def _parse(self, name: bytes, frames: list[zmq.Frame]) -> Callable[[], None]:
-        """Return what to do about a message, having changed nothing."""
+        """Check a message, and return the action that it calls for. This method changes no state."""
         head, *data = tcp.join(frames)
-        header = unpack_header(head)
+        header: FromBrewer = unpack_header(head)
         if "hello" in header:
             reason = mismatch(header["hello"], self._versions)
             return partial(self._refuse, name, frames[0], reason) if reason else partial(self._welcome, name)
         task_id = header["unseen"] if "unseen" in header else header["done"]
         peer = self._peers.get(name)
-        if not peer or task_id not in peer.held:  # A duplicate, or meant for a connection that has ended.
+        if not peer or task_id not in peer.unanswered:  # A duplicate, or meant for a connection that has ended.
             return lambda: None
         if "unseen" in header:
-            return partial(self._ship, peer, task_id)
+            return partial(self._resend_with_bytes, peer, task_id)
         result = unpack_result(header["result"], data)
-        if not is_well_formed(result, peer.held[task_id].stage.program):
+        if not is_well_formed(result, peer.unanswered[task_id].stage.program):
             raise ValueError(_MALFORMED)
         return partial(self._answer, peer, task_id, result)
 
     def _welcome(self, name: bytes) -> None:
         self._lose(name, None)
-        self._peers[name] = _Remote(self, name)
-        self._tell(name, {"welcome": None})
+        self._peers[name] = _RemotePeer(self, name)
+        self._send_message(name, {"welcome": None})
         self._events.joined(self._peers[name])
 
-    def _ship(self, peer: _Remote, task_id: int) -> None:
-        stage, task = peer.held[task_id]
+    def _resend_with_bytes(self, peer: _RemotePeer, task_id: int) -> None:
+        stage, task = peer.unanswered[task_id]
         if stage.is_over:
             self._answer(peer, task_id, Result())
         else:
             peer.unseen.add(stage.id)
             self.send(peer, task_id, stage, task)
 
-    def _answer(self, peer: _Remote, task_id: int, result: Result) -> None:
-        del peer.held[task_id]
+    def _answer(self, peer: _RemotePeer, task_id: int, result: Result) -> None:
+        del peer.unanswered[task_id]
         self._events.answered(peer, task_id, result)
 
     def _refuse(self, name: bytes, frame: zmq.Frame, reason: str) -> None:
-        self._tell(name, {"refused": reason})
+        self._send_message(name, {"refused": reason})
         self._warn(f"Refused a brewer at {frame.get('Peer-Address')}: {reason}.")
         self._lose(name, None)
 
@@ -176,7 +185,7 @@ class RemoteLink:
         if peer := self._peers.pop(name, None):
             self._events.left(peer, death)
 
-    def _note_stranger(self) -> None:
+    def _warn_of_wrong_key(self) -> None:
         self._monitor.recv_multipart()
         self._warn("Refused a connection that does not have this key.")
 
@@ -185,8 +194,8 @@ class RemoteLink:
             self._warned.add(text)
             logging.getLogger("brewery").warning("%s", text)
 
-    def _tell(self, name: bytes, header: dict[str, Any], *frames: bytes) -> bool:
-        """False if the connection has ended."""
+    def _send_message(self, name: bytes, header: ToBrewer, *frames: bytes) -> bool:
+        """Return False if the connection has ended."""
         try:
             self._socket.send_multipart([name, *tcp.split([pack_header(header), *frames])], zmq.NOBLOCK, copy=False)
         except zmq.ZMQError:

@@ -44,7 +44,7 @@ class Grants:
         after: ScanResult | None = None,
     ) -> Iterator[tuple[Task, Result]]:
         """As `ordering.in_order`, but each result comes only once its brewer has written what it kept."""
-        offers = (task._replace(keep_from=self._position) for task in tasks)
+        offers = (task._replace(hold_from=self._position) for task in tasks)
         try:
             for task, result in in_order(offers, submit, credits, while_waiting, after):
                 self._grant(task, result)
@@ -66,7 +66,7 @@ class Grants:
             future = result.claim(self._offset)
         else:
             future.set_result(result)
-        size = result.kept_bytes or result.bytes_for(self._channel)
+        size = result.held_bytes or result.bytes_for(self._channel)
         self._placed.append(_Placed(task, size, future))
         self._offset += size
         self._position = task.position + 1

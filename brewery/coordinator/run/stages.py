@@ -71,7 +71,7 @@ class Stages:
                 if stops_at_error and result.error:
                     raise result.error
                 if pipeline.input.keeps_tasks and not result.has_more:
-                    accepted.append(task._replace(part=0, keep_from=None))
+                    accepted.append(task._replace(part=0, hold_from=None))
                 del result
             self.latest_tasks.append(accepted)
             if pipeline.input.keeps_tasks:

@@ -1,8 +1,14 @@
-"""Checkpoints of a run that has one stage and writes one file, and carrying on from them.
+"""Saves checkpoints of a run that has one stage and writes one file, and resumes from them.
 
-The journal holds a header and then checkpoints. Each has the results accepted since the one before, without their
-bytes, and the size that the output had reached. To carry on is to cut the output to that size and enter the results
-in the ledger again, so that counts, line numbers and rejects come out as in an unbroken run.
+A journal lies beside the unfinished output. Its header identifies the job and its inputs. About once a second, a
+background thread syncs the output and then appends a checkpoint: the output's size, a checksum (the seal) to recognise
+it by, and the results accepted since the last checkpoint, without their bytes.
+
+To resume, the output is cut back to the last checkpoint's size, and the saved results are entered in the ledger again.
+Counts, line numbers and rejects then come out as in an unbroken run.
+
+For example, a run is killed after chunk 57, and its last checkpoint covers 50 chunks and 180 MB. With `--resume`, the
+output is cut to 180 MB, 50 results are replayed from the journal, and the brewers start at chunk 51.
 """
 
 from __future__ import annotations
@@ -23,7 +29,7 @@ if TYPE_CHECKING:
 
 FORMAT = 2
 INTERVAL_S = 1.0
-"""A shorter run pays nothing, and a longer one syncs its output in the background."""
+"""The time between checkpoints. A run that ends sooner saves none, and so pays nothing."""
 _WRITTEN = ("written", "bytes written")
 
 
@@ -37,7 +43,7 @@ class Checkpoints:
     ) -> None:
         assert output.journal
         self.chunk_bytes = chunk_bytes
-        """The setting. A run that carries on takes it over, so as to cut the same pieces."""
+        """The `--chunk-size` setting. A resumed run takes the first run's, so that it cuts the same pieces."""
         self.restored = 0
         """How many results `replay` has yet to give."""
         self._output = output
@@ -52,7 +58,7 @@ class Checkpoints:
         self._error: BreweryError | None = None
 
     def restore(self) -> str:
-        """Take up the last checkpoint if it holds. Returns a note that says which it was."""
+        """Resume from the last checkpoint, if it is still valid. Return a note that tells the user what happened."""
         if not self._output.is_inherited:
             return afresh("no interrupted run left a checkpoint")
         try:
@@ -98,7 +104,7 @@ class Checkpoints:
             self._saver.start()
 
     def finish(self) -> None:
-        """The disk reports a failed write to one sync only, which may have been a checkpoint's."""
+        """Raise the error of any checkpoint's sync. The kernel reports a failed write to only the first sync."""
         self.wait()
         if self._error:
             raise self._error
@@ -126,5 +132,5 @@ class Checkpoints:
                 self._has_header = True
             self._journal.append(pack_header(checkpoint))
             self._is_saved = True
-        except Exception:  # A run that cannot keep its journal can still succeed, but must leave no gap in it.
+        except Exception:  # The run can succeed without a journal, but a journal with a gap would be wrong.
             self._is_off = True

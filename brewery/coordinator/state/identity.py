@@ -1,4 +1,4 @@
-"""What must not have changed for a run to carry on where another stopped."""
+"""Identifies a job and its inputs, so that a run resumes only from a checkpoint of the same work."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from brewery.wire.versions import versions
 def identity(
     job: Job, sources: Sequence[Source], readers: Sequence[Reader], ops: object, output: Output
 ) -> dict[str, bytes]:
-    """Digests, each under the words that tell a user what has changed."""
+    """Return a digest of each thing that must not change, keyed by the words that name it to a user."""
     modules = [(path.name, path.read_bytes()) for path in sorted(job.folders.job.glob("*.py")) if path.is_file()]
     old = output.existing.status if output.existing.kept_bytes else None
     return {
@@ -33,13 +33,13 @@ def identity(
 def _digest(value: object) -> bytes:
     buffer = io.BytesIO()
     pickler = _Canonical(buffer)
-    pickler.fast = True  # Or the bytes would depend on which equal objects are also identical.
+    pickler.fast = True  # Turns off the memo, which makes the bytes depend on which equal objects are identical.
     pickler.dump(value)
     return hashlib.sha256(buffer.getbuffer()).digest()
 
 
 class _Canonical(pickle.Pickler):
-    """Gives the same bytes in every process. They are never loaded."""
+    """Pickles equal values to the same bytes in every process. The bytes are only hashed, never loaded."""
 
     def persistent_id(self, obj: object) -> object:
         if isinstance(obj, set | frozenset):
