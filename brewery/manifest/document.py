@@ -22,7 +22,7 @@ MAX_FILE_BYTES = 1024 * 1024
 MAX_DEPTH = 50
 MAX_VALUES = 100_000
 MAX_CHARACTERS = 10_000_000
-"""The last three are counted with aliases expanded."""
+"""Depth, values and characters are counted with aliases expanded."""
 
 _WORDS = {
     spelling: value
@@ -38,7 +38,7 @@ _STANDARD_TAG = "tag:yaml.org,2002:"
 
 class YamlNode(NamedTuple):
     value: Any
-    """A `dict[str, Node]`, a `list[Node]` or a scalar."""
+    """A `dict[str, YamlNode]`, a `list[YamlNode]` or a scalar."""
     place: Place
     """For a mapping's value, the line of its key."""
     text: str | None = None
@@ -108,6 +108,13 @@ def read_bytes(path: Path, name: str) -> bytes:
     return data
 
 
+def read_text(path: Path, name: str) -> str:
+    try:
+        return read_bytes(path, name).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise JobError("not readable as text", Place(name), "Save the file as UTF-8.") from None
+
+
 def read_documents(path: Path, name: str, problems: Problems) -> list[YamlNode] | None:
     """Return the documents of a file that are not empty, or None if it cannot be read at all."""
     with problems.caught():
@@ -158,7 +165,7 @@ class _Composer:
         place = Place(self._name, event.start_mark.line + 1)
         if isinstance(event, yaml.AliasEvent):
             if (anchor := self._anchors.get(event.anchor or "")) is None:
-                # Not named, since it may be a password that starts with a star.
+                # The message leaves the alias out, since it may be a password that starts with a star.
                 raise JobError("this alias has no anchor before it", place, "Quote a value that starts with `*`.")
             self._count(anchor.values, anchor.characters, depth + anchor.height, place)
             return anchor.node

@@ -30,7 +30,7 @@ class _AsWritten(GenerateJsonSchema):
         return described
 
     def model_fields_schema(self, schema: Any) -> Json:
-        """Pydantic names only the first of a field's aliases."""
+        """Add every alias of a field. Pydantic lists only the first."""
         described = super().model_fields_schema(schema)
         properties = described["properties"]
         for field in schema["fields"].values():

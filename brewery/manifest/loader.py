@@ -25,7 +25,7 @@ from brewery.steps import STEPS
 C = TypeVar("C", Source, Destination)
 
 _HYDRA_CONNECTORS = ("sqlserver", "mssql", "web_api", "snowflake", "postgresql_cdc")
-"""Those that Brewery lacks."""
+"""Hydra's connector types that Brewery does not support."""
 
 
 class PipelineSection(Model):
@@ -63,7 +63,7 @@ class JobLoader:
         return job
 
     def check(self) -> Scope:
-        """Raise as `load` does, though some values may be unknown yet. The scope tells what the job uses."""
+        """Check the job as `load` does, allowing for values that are not known yet. Return the scope that it used."""
         self._read()
         return self._scope
 

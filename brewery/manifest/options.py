@@ -28,7 +28,7 @@ class LoadOptions:
     in_workflow: bool = False
     """Whether the project root's `.env` stands in for that of the parent folder."""
     provisional: bool = False
-    """Whether placeholders may lack values, when a job that might never run is checked."""
+    """Whether placeholders may lack values. This is for checking a job that a workflow might skip."""
 
 
 DEFAULTS = LoadOptions()

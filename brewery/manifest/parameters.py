@@ -13,6 +13,7 @@ from brewery.declarations.model import Model
 from brewery.errors import JobError, Place
 from brewery.manifest.document import YamlNode, bare_value, node_of, read_document
 from brewery.manifest.options import Untyped
+from brewery.manifest.placeholders import map_strings, plain_text
 from brewery.manifest.problems import Problems
 from brewery.manifest.project import find_yaml, shown_name
 from brewery.manifest.validation import REPORTED, describe, validate
@@ -45,14 +46,19 @@ def read_parameters(
         if env and (root := _read(folder / "environments", env, problems)):
             is_flat = isinstance(root.value, dict) and "parameters" not in root.value
             values |= root.value if is_flat else _entries(root, problems)
+    for name, node in declared.items():
+        if default := node.get("default") if isinstance(node.value, dict) else node:
+            values.setdefault(name, default)
+    for name, node in values.items():
+        if name not in given:
+            values[name] = map_strings(node, _literal, problems, name)
     for name, value in given.items():
         values[name] = given_node(value)
 
     for name, node in declared.items():
         if not isinstance(node.value, dict):
-            values.setdefault(name, node)
             continue
-        value = values.get(name) or node.get("default")
+        value = values.get(name)
         values[name] = YamlNode(REPORTED, node.place)
         if (parameter := validate(Parameter, node, f"parameters.{name}", problems)) is None:
             continue
@@ -71,7 +77,7 @@ def read_parameters(
 
 
 def declared_parameters(folders: Sequence[Path]) -> dict[str, Parameter]:
-    """The sound declarations, for a form that asks for values. `read_parameters` reports the others."""
+    """The declared parameters, for a form that asks for values. Errors are left for `read_parameters` to report."""
     ignored = Problems()
     roots = filter(None, (_read(folder, "parameters", ignored) for folder in reversed(folders)))
     nodes = {name: node for root in roots for name, node in _entries(root, ignored).items()}
@@ -102,6 +108,12 @@ def convert(node: YamlNode, kind: str, name: str) -> YamlNode:
     except (ValueError, RecursionError):
         raise JobError(f"parameter {name!r} must be of type {kind}, not {describe(node)}", node.place) from None
     return node_of(node.as_text(), node.place) if kind in ("string", "str") else node
+
+
+def _literal(node: YamlNode, key: str) -> YamlNode:
+    """Check a value that a file gives a parameter. It is pasted as it is, so a placeholder in it would stay text."""
+    text = plain_text(node.value, "a parameter's value", key)
+    return node._replace(value=text, text=text)
 
 
 def _read(folder: Path, stem: str, problems: Problems) -> YamlNode | None:

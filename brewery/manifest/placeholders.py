@@ -1,19 +1,24 @@
 """The syntax of placeholders: which text is one, which is a mistaken one, and which only has braces in it.
 
-A mistaken placeholder that passed as text would give a wrong result without a word, so `{{`, a name and `}}` is an
+A mistaken placeholder that passed as text would silently give a wrong result, so `{{`, a name and `}}` is an
 error. The exceptions are the places where other languages write the same.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from typing import NamedTuple
 
 from brewery.errors import JobError, shorten
+from brewery.manifest.document import YamlNode
+from brewery.manifest.problems import Problems
+from brewery.manifest.validation import REPORTED
 
 CREDENTIAL_KEYS = {"password", "api_key", "token", "authorization"}
+SECRET_NAME = r"(?i)(password|passwd|secret|token|api_?key)$"
+"""A parameter whose name ends like this holds a secret."""
 
 _TOKEN = re.compile(
     r"""
@@ -66,6 +71,43 @@ def split(text: str, key: str = "") -> list[str | Placeholder]:
     return [part for part in (*parts, plain + text[end:]) if part != ""]
 
 
+def plain_text(text: str, where: str, key: str = "") -> str:
+    """Read text in which no placeholder is filled in. Quoted braces are unquoted, and any placeholder is an error."""
+    hint = f"Placeholders do not work in {where}. {_ESCAPE}"
+    try:
+        parts = split(text, key)
+    except JobError as error:
+        raise JobError(error.message, hint=hint) from None
+    if any(isinstance(part, Placeholder) for part in parts):
+        raise JobError("this placeholder would not be filled in", hint=hint)
+    return "".join(map(str, parts))
+
+
+def map_strings(node: YamlNode, read: Callable[[YamlNode, str], YamlNode], problems: Problems, key: str) -> YamlNode:
+    """Replace each string that may hold a placeholder by `read(string, its key)`. Keys are read as plain text."""
+    if isinstance(node.value, dict):
+        entries = _plain_keys(node, problems).items()
+        return node._replace(value={name: map_strings(child, read, problems, name) for name, child in entries})
+    if isinstance(node.value, list):
+        return node._replace(value=[map_strings(child, read, problems, key) for child in node.value])
+    if not isinstance(node.value, str) or "{" not in node.value:
+        return node
+    with problems.caught(node.place):
+        return read(node, key)
+    return YamlNode(REPORTED, node.place)
+
+
+def _plain_keys(node: YamlNode, problems: Problems) -> dict[str, YamlNode]:
+    entries: dict[str, YamlNode] = {}
+    for key, child in node.value.items():
+        with problems.caught(child.place):
+            key = plain_text(key, "keys")
+        if key in entries:
+            problems.add(f"duplicate key {shorten(key)}", child.place)
+        entries[key] = child
+    return entries
+
+
 def _is_other_syntax(token: re.Match[str], key: str) -> bool:
     """Whether the braces belong to a PostgreSQL array, a Go template, or a format string in Python code."""
     body, text = token["unknown"], token.string
@@ -93,7 +135,8 @@ def _guess(body: str) -> tuple[str | None, str]:
 
 
 def _unknown(token: re.Match[str], key: str) -> JobError:
-    if key.lower() in (*CREDENTIAL_KEYS, "secret"):  # The text may be part of a real password, so it is not shown.
+    # The text may be part of a real password, so it is not shown.
+    if key.lower() in CREDENTIAL_KEYS or re.search(SECRET_NAME, key):
         return JobError(f"{key} holds an unknown placeholder", hint=f"{_FORMS} {_ESCAPE}")
     kind, name = _guess(token["unknown"])
     hint = f"Did you mean {_SPELLINGS[kind or 'param'] % name}? {_ESCAPE}"

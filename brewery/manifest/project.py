@@ -39,6 +39,10 @@ def settings_folders(folder: Path, project: Path | None) -> list[Path]:
     return upward[: upward.index(project) + 1][: MAX_LEVELS + 1] if project else upward[:2]
 
 
+def environment_names(folders: list[Path]) -> set[str]:
+    return {path.stem for folder in folders for path in folder.glob("environments/*.y*ml")}
+
+
 def find_yaml(folder: Path, stem: str) -> Path | None:
     """The file of this name, with either extension."""
     found = [path for suffix in (".yaml", ".yml") if os.path.lexists(path := folder / (stem + suffix))]

@@ -12,12 +12,12 @@ from typing import Any
 
 from brewery.declarations.template import Pasted, Template
 from brewery.errors import JobError, Place, did_you_mean
-from brewery.manifest.document import YamlNode, node_of, read_bytes, read_document
+from brewery.manifest.document import YamlNode, node_of, read_document, read_text
 from brewery.manifest.options import LoadOptions
 from brewery.manifest.parameters import read_parameters, untyped
-from brewery.manifest.placeholders import CREDENTIAL_KEYS, Placeholder, split
+from brewery.manifest.placeholders import CREDENTIAL_KEYS, Placeholder, map_strings, split
 from brewery.manifest.problems import Problems
-from brewery.manifest.project import find_project, settings_folders, shown_name
+from brewery.manifest.project import environment_names, find_project, settings_folders, shown_name
 from brewery.manifest.validation import REPORTED
 
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
@@ -26,7 +26,7 @@ LookUp = Callable[[str, str], YamlNode]
 
 
 class Scope:
-    """What placeholders can see from one folder. Faults in the files that it reads go to `problems`."""
+    """What placeholders can see from one folder. Errors in the files that it reads go to `problems`."""
 
     def __init__(self, folder: Path, options: LoadOptions, problems: Problems) -> None:
         folder = folder.resolve()
@@ -78,7 +78,7 @@ class Scope:
         return node_of(None, Place())
 
     def param(self, name: str, overrides: Mapping[str, YamlNode]) -> YamlNode:
-        """`name` may go on into a mapping or a list, as `row.city` does."""
+        """The value of a parameter. `name` may be a path into a mapping or a list, such as `row.city`."""
         params = {**self._params, **overrides}
         first, *path = name.split(".")
         if found := params.get(name) or (first in params and part_of(params[first], path)):
@@ -122,25 +122,16 @@ class Scope:
 
     def _check_env(self, env: str, folders: list[Path], personal: Path, problems: Problems) -> None:
         """A misspelled environment would otherwise run the job with its defaults."""
-        known = {path.stem for folder in folders for path in folder.glob("environments/*.y*ml")}
+        known = environment_names(folders)
         known |= {path.name.partition(".")[2] for path in (*self._settings.glob("secrets.*"), *personal.glob("env.*"))}
         if env not in known:
             hint = did_you_mean(env, sorted(known - {"yaml"})) if known else None
             problems.add(f"unknown environment {env!r}: there is no environments/{env}.yaml", hint=hint)
 
 
-def substitute(node: YamlNode, look_up: LookUp, problems: Problems, key: str = "") -> YamlNode:
+def substitute(node: YamlNode, look_up: LookUp, problems: Problems) -> YamlNode:
     """Fill in the placeholders of every string value, in one pass, so that pasted text is never scanned."""
-    if isinstance(node.value, dict):
-        children = {name: substitute(child, look_up, problems, name) for name, child in node.value.items()}
-        return node._replace(value=children)
-    if isinstance(node.value, list):
-        return node._replace(value=[substitute(child, look_up, problems, key) for child in node.value])
-    if not isinstance(node.value, str) or "{" not in node.value:
-        return node
-    with problems.caught(node.place):
-        return _filled(node, split(node.value, key), look_up, problems)
-    return YamlNode(REPORTED, node.place)
+    return map_strings(node, lambda text, key: _filled(text, split(text.value, key), look_up, problems), problems, "")
 
 
 def _filled(node: YamlNode, parts: list[str | Placeholder], look_up: LookUp, problems: Problems) -> YamlNode:
@@ -159,7 +150,7 @@ def _filled(node: YamlNode, parts: list[str | Placeholder], look_up: LookUp, pro
 
 
 def credentials_in(node: YamlNode) -> Iterator[str]:
-    """A password is a secret however it was written."""
+    """Find the passwords in a node, so that they are masked even if they did not come from a secret."""
     for key, child in node.entries():
         if child.text and child.value is not None:
             yield from [child.text] if key.lower() in CREDENTIAL_KEYS else _URL_PASSWORD.findall(child.text)
@@ -188,7 +179,7 @@ def _pasted_whole(node: YamlNode, place: Place) -> YamlNode:
 
 
 def _named_file(name: Path | str | None, kind: str, problems: Problems) -> Path | None:
-    """Unlike the usual ones, a file that the user names must exist."""
+    """Report a file that the user named but that does not exist. Only the default files are optional."""
     path = Path(os.path.expanduser(name)) if name else None
     if path and not os.path.exists(path):
         problems.add(f"no such {kind}", Place(str(path)))
@@ -205,10 +196,7 @@ def _read_variables(paths: Iterable[Path], problems: Problems) -> dict[str, str]
 
         name = shown_name(path)
         with problems.caught():
-            try:
-                text = read_bytes(path, name).decode("utf-8-sig")
-            except UnicodeDecodeError:
-                raise JobError("not readable as text", Place(name), "Save the file as UTF-8.") from None
+            text = read_text(path, name)
             for key, value, original, is_wrong in parse_stream(io.StringIO(text, newline=None)):
                 if is_wrong:
                     blank_lines = original.string.removesuffix(original.string.lstrip()).count("\n")

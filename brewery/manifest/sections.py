@@ -34,7 +34,7 @@ def read_sections(folder: Path, options: LoadOptions, problems: Problems) -> dic
     """Return each top-level key of the job's manifests with its value."""
     sections: dict[str, YamlNode] = {}
     paths: dict[str, Path | None] = {}
-    faulty = set()
+    with_errors = set()
     for manifest in KEYS:
         errors_before = len(problems.errors)
         with problems.caught():
@@ -43,16 +43,18 @@ def read_sections(folder: Path, options: LoadOptions, problems: Problems) -> dic
             for document in (path and read_documents(path, shown_name(path), problems)) or []:
                 _add_sections(document, manifest, sections, options, problems)
         if len(problems.errors) > errors_before:
-            faulty.add(manifest)
+            with_errors.add(manifest)
 
     for manifest in ("sources", "destinations", "pipeline"):
-        if manifest not in sections and manifest not in faulty:
+        if manifest not in sections and manifest not in with_errors:
             if path := paths[manifest]:
                 problems.add(f"the key {manifest!r} is missing", Place(shown_name(path)))
             else:
                 hint = "A job folder holds sources.yaml, destinations.yaml and pipeline.yaml."
                 problems.add("no such file", Place(shown_name(folder / f"{manifest}.yaml")), hint)
-    if not (paths.get("transformations") or "transformations" in faulty or sections.keys() & KEYS["transformations"]):
+    if not (
+        paths.get("transformations") or "transformations" in with_errors or sections.keys() & KEYS["transformations"]
+    ):
         _check_misnamed_steps(folder, problems)
     return sections
 
@@ -70,7 +72,7 @@ def _add_sections(
                 problems.add("unknown key 'rejects'", node.place, "It belongs under `pipeline`.")
             elif key != "version":
                 problems.add(f"unknown key {shorten(key)}", node.place, did_you_mean(key, ["version", *KEYS[manifest]]))
-        elif owner == manifest or not getattr(options, owner):  # A file that was swapped in has the last word.
+        elif owner == manifest or not getattr(options, owner):  # A file named by a flag overrides the others.
             first = sections.setdefault(key, node)
             if first.plain() != node.plain():
                 problems.add(f"{key!r} is declared twice", node.place, f"It is also in {first.place}. Keep one.")

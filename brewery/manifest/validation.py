@@ -21,7 +21,7 @@ M = TypeVar("M", bound=BaseModel)
 KeyPath = tuple[str | int, ...]
 
 REPORTED = object()
-"""Stands in for a value whose error is already known, so that it causes no second one."""
+"""Replaces a value whose error has been reported, or that only a run can know. It causes no further error."""
 
 _LISTS = (list, tuple, set, frozenset, abc.Sequence)
 _MAPPINGS = (dict, abc.Mapping)
@@ -90,7 +90,7 @@ def _is_model(kind: Any) -> bool:
     return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, BaseModel)
 
 
-def _keys(model: type[BaseModel]) -> dict[str, list[Any]]:
+def keys_of(model: type[BaseModel]) -> dict[str, list[Any]]:
     """The keys of a model as users write them, each with its types."""
     keys = {}
     for name, field in model.model_fields.items():
@@ -109,7 +109,7 @@ def _inside(wanted: list[Any], key: str | int) -> list[Any]:
         elif kind is Code:  # A query that is written as a mapping.
             inner += [Code, Any]
         elif _is_model(kind):
-            inner += _keys(kind).get(str(key), [])
+            inner += keys_of(kind).get(str(key), [])
         elif get_origin(kind) in (_LISTS if isinstance(key, int) else _MAPPINGS):
             inner += _choices(get_args(kind)[0 if isinstance(key, int) else 1])
     return inner
@@ -159,7 +159,7 @@ def _read(node: YamlNode, wanted: list[Any]) -> Any:
             decimal.text = node.text
             return decimal
     elif isinstance(value, bool) and bool not in wanted and value not in words:
-        return node.text  # Or `port: yes` would pass as 1.
+        return node.text  # Otherwise `port: yes` would pass as 1.
     return value
 
 
@@ -192,7 +192,7 @@ def _explain(errors: list[ErrorDetails], model: type[BaseModel], root: YamlNode,
 
 
 def _unknown_key_hint(key: str, wanted: list[Any]) -> str:
-    """A key that is known one level down was most likely indented too little."""
+    """Suggest a fix for an unknown key. If the key is valid one level down, it was probably indented too little."""
     known = _known_keys(wanted)
     homes = [name for name in known if key in _known_keys(_inside(wanted, name))]
     return f"It belongs under `{homes[0]}`." if homes else did_you_mean(key, known)
@@ -235,7 +235,7 @@ def _follow(node: YamlNode, model: type[BaseModel], path: KeyPath) -> tuple[Yaml
 
 
 def _known_keys(wanted: list[Any]) -> list[str]:
-    return [key for kind in wanted if _is_model(kind) for key in _keys(kind)]
+    return [key for kind in wanted if _is_model(kind) for key in keys_of(kind)]
 
 
 def _name(label: str, path: KeyPath) -> str:

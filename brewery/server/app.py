@@ -56,7 +56,7 @@ def open_server(
 ) -> Iterator[uvicorn.Server]:
     """Schedules fire within the block, and leaving it cancels the runs. The caller runs the server on a socket."""
     with reporting(workspace.root):
-        # While one connection stays open, the others need not each set up and fold away the write-ahead log.
+        # Keeping one connection open saves all others from creating and checkpointing the write-ahead log.
         database = HistoryDatabase(workspace.root)
     with closing(database), closing(Launcher(workspace, executor, settings)) as launcher:
         app = _make_app(Services(workspace, launcher, Previews(workspace, executor, settings), clock))
@@ -110,6 +110,6 @@ async def _refused(_request: Request, error: BreweryError) -> Response:
 
 
 async def _malformed(_request: Request, error: RequestValidationError) -> Response:
-    """FastAPI's own answer quotes the input, which may hold a secret."""
-    faults = [f"{'.'.join(map(str, fault['loc'][:4]))}: {fault['msg']}" for fault in error.errors()[:5]]
-    return error_response(422, "\n".join(faults))
+    """Report a malformed request. FastAPI's own response would quote the input, which may hold a secret."""
+    mistakes = [f"{'.'.join(map(str, mistake['loc'][:4]))}: {mistake['msg']}" for mistake in error.errors()[:5]]
+    return error_response(422, "\n".join(mistakes))

@@ -1,7 +1,7 @@
-"""What every request must pass, before its body is read.
+"""Checks the host name and the token of every request, before its body is read.
 
-There are no cookies. Browsers send those to every port of a host, and with requests that other sites make. The pages
-keep the token in storage that only this origin can read and send it as a header, which no other origin can do.
+The server uses no cookies, because browsers send those to every port of a host, and with requests that other sites
+make. The pages keep the token in storage that only this origin can read, and send it in a header.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ _HEADERS = [
 
 def presents(headers: Headers, secret: str | None) -> bool:
     scheme, _, given = headers.get("authorization", "").partition(" ")
-    # Digests have one length, so not even that of the secret shows in the time taken.
+    # Digests all have one length, so the time taken does not reveal even the length of the secret.
     digests = [hashlib.sha256(each).digest() for each in (given.strip().encode("latin-1"), (secret or "").encode())]
     return hmac.compare_digest(*digests) and bool(secret) and scheme.lower() == "bearer"
 
@@ -66,7 +66,7 @@ class Guard:
         await app(scope, receive, send_guarded)
 
     def _is_own_host(self, header: str) -> bool:
-        """A site can point its name at this machine, but a bare address is nobody's name."""
+        """Guard against DNS rebinding. Another site can point its own name at this machine, but not an IP address."""
         try:
             name = urlsplit(f"//{header}").hostname or ""
             return name in self._host_names or bool(ip_address(name))

@@ -23,7 +23,7 @@ from brewery.workflow.runner import WorkflowRun
 
 MAX_RUNNING = 4
 MAX_ACCEPTED, MAX_ACCEPTED_OF_ONE = 50, 10
-"""Running or queued: in all, and of one workflow, so that one webhook cannot crowd out the rest."""
+"""Limits on running and queued runs: in all, and for one workflow, so that a webhook cannot crowd out the rest."""
 
 _POLL_S = 0.25
 _log = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ class Launcher:
     def _check_room(self, file: Path, trigger: str) -> None:
         if self._is_closed:
             raise Busy("the server is stopping")
-        if trigger == "schedule":  # These never pile up, and nobody would send one again.
+        if trigger == "schedule":  # Scheduled runs never pile up, and a refused one would not be retried.
             return
         files = [each for each, _ in self._accepted.values()]
         if files.count(file) >= MAX_ACCEPTED_OF_ONE:
@@ -91,7 +91,7 @@ class Launcher:
         try:
             has_slot = self._await_turn(run, number, file)
             self.queued.discard(number)
-            ended = run.run().run  # One that was cancelled in the queue only records that.
+            ended = run.run().run  # A run that was cancelled while queued only records its cancellation.
             _log.info("Run %d of %r (%s): %s", number, ended.name, ended.trigger, ended.state)
         except Exception:
             _log.exception("Run %d met a bug in Brewery. Please report it.", number)
@@ -102,7 +102,7 @@ class Launcher:
                 del self._accepted[run]
 
     def _await_turn(self, run: WorkflowRun, number: int, file: Path) -> bool:
-        """Wait for the earlier runs of the workflow, in whatever process, and then for a slot."""
+        """Wait until this workflow's earlier runs, in any process, have ended and fewer than `MAX_RUNNING` run."""
         while not run.cancelled.is_set():
             with suppress(OutsideError):  # A locked history may be free by the next look.
                 is_first = not self._workspace.history.runs(file, state="running", before=number, limit=1)

@@ -49,7 +49,7 @@ class Previews:
                 raise OutsideError(f"the preview took more than {TIMEOUT_S} s", hint="Use `brewery preview`.")
 
         # The data may hold a secret that some other step wrote there.
-        secrets = {secret for each in self._workspace.infer_schema() for secret in each.secrets}
+        secrets = {secret for each in self._workspace.describe_all() for secret in each.secrets}
         secrets.update(secret_params(options.params))
         with masking_errors(secrets):
             job = load_job(folder, options)
@@ -68,7 +68,7 @@ class Previews:
 def _masked_cell(value: str, secrets: Collection[str]) -> str:
     if len(value) < SHOWN_CHARACTERS:
         return mask(value, secrets)
-    # The cut may have gone through a secret.
+    # The value was shortened, so it may end with the first part of a secret.
     for start in range(len(value)):
         if any(secret.startswith(value[start:]) for secret in secrets):
             return f"{mask(value[:start], secrets)}{MASK}…"

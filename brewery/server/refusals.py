@@ -1,4 +1,4 @@
-"""Why the server turns a request down. Any other `BreweryError` is a fault of the manifests or the data."""
+"""Why the server turns a request down. Any other `BreweryError` comes from the manifests or the data."""
 
 from brewery.errors import BreweryError
 

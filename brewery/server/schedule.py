@@ -1,4 +1,4 @@
-"""Fires the cron triggers. The time is always an argument."""
+"""Fires the cron triggers. The caller supplies the time, so that tests can control it."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from brewery.server.workspace import Description, Workspace
 from brewery.workflow.model import Trigger
 
 GRACE_S = 60
-"""A time this shortly before the start still fires, so that a restart loses nothing."""
+"""A run that was due this shortly before the server started still fires, so that a restart loses nothing."""
 
 _log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Scheduler:
         """Start what fell due since the last tick: once, however many of its times have passed."""
         since, self._last_tick = self._last_tick, now
         try:
-            workflows = self._workspace.infer_schema(afresh=True)
+            workflows = self._workspace.describe_all(afresh=True)
         except (BreweryError, OSError) as error:
             _log.error("The workflows could not be listed: %s", error)
             return
@@ -61,7 +61,7 @@ class Scheduler:
 
     def _fire(self, workflow: Description, due: float) -> None:
         history = self._workspace.history
-        if not history.claim(workflow.file, due):  # Another server has it, or this one had before a restart.
+        if not history.claim(workflow.file, due):  # Another server started this run, or this one did before a restart.
             return
         if running := history.runs(workflow.file, state="running", limit=1):
             _log.warning("The schedule of %r skips this time, as run %s has not ended", workflow.name, running[0].id)

@@ -23,7 +23,7 @@ class Services:
     clock: Callable[[], float]
 
     def shown(self, records: Iterable[RunRecord], names: dict[str, str] | None = None) -> list[RunView]:
-        """`names` are those of the workflows by path, if the caller has them."""
+        """Turn records into views. `names` maps a workflow's path to its name, if the caller already has that."""
         names = names or self.workspace.names_by_path()
         runs = [RunView(**record._asdict(), workflow=names.get(record.path)) for record in records]
         for run in runs:

@@ -13,7 +13,7 @@ from brewery.errors import BreweryError, JobError, Place, shorten
 from brewery.manifest.options import DEFAULTS, LoadOptions
 from brewery.manifest.parameters import declared_parameters
 from brewery.manifest.problems import Problems
-from brewery.manifest.project import find_project, find_yaml, settings_folders
+from brewery.manifest.project import environment_names, find_project, find_yaml, settings_folders
 from brewery.manifest.scope import Scope
 from brewery.manifest.validation import REPORTED
 from brewery.server.refusals import NotFound
@@ -55,7 +55,7 @@ class Workspace:
         refuse_triggers(self.root)
 
     def files(self) -> dict[str, Path]:
-        """The workflows by name, but for those that a link leads out of the workspace."""
+        """The workflow files by name. Those that link to a place outside the workspace are left out."""
         files = workflow_files(self.root, _either_yaml)
         return {name: file for name, file in files.items() if self.holds(file) and name.isprintable()}
 
@@ -83,8 +83,8 @@ class Workspace:
             return read_trigger(file, self.options)
         return None
 
-    def infer_schema(self, *, afresh: bool = False) -> list[Description]:
-        """Checking every job of every workflow is too slow for a page, so a sound, unchanged file is taken as known."""
+    def describe_all(self, *, afresh: bool = False) -> list[Description]:
+        """Describe every workflow. Checking is slow, so a valid, unchanged file is not read again unless `afresh`."""
         found = []
         for name, file in self.files().items():
             known = None if afresh else self._described.get(file)
@@ -106,7 +106,7 @@ class Workspace:
         find_yaml(file.parent, file.stem)  # Raises if both extensions exist.
         found.trigger = self.trigger(file)
         folders = settings_folders(file.parent, find_project(file.parent))
-        found.environments = sorted({each.stem for folder in folders for each in folder.glob("environments/*.y*ml")})
+        found.environments = sorted(environment_names(folders))
 
         declared = declared_parameters(folders)
         scope = Scope(file.parent, replace(self.options, in_workflow=True, provisional=True), Problems())

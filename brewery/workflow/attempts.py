@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class Attempts:
-    """Shared by all the steps of a run."""
+    """One instance serves all the steps of a run."""
 
     def __init__(
         self,
@@ -80,7 +80,7 @@ class Attempts:
         return record._replace(state=state_after(error), error=explain(error))
 
     def fill(self, node: YamlNode, inputs: Inputs, *, for_condition: bool = False) -> YamlNode:
-        """Fill in placeholders, and hide the secrets that come to light."""
+        """Fill in placeholders, and tell the recorder to mask any secrets among their values."""
         try:
             filled = inputs.fill(node, for_condition=for_condition)
         finally:
@@ -111,13 +111,13 @@ class Attempts:
     def _job(self, step: WorkflowStep, folder: Path, record: StepRecord, log: Log) -> StepRecord:
         job = load_job(folder, replace(self._workflow.options, params=record.params))
         self._recorder.hide([*job.secrets, *secret_params(job.params)])
-        job = replace(job, secrets=self._recorder.secrets)  # A parameter may carry one from another step.
+        job = replace(job, secrets=self._recorder.secrets)  # A parameter may carry another step's secret.
         self._recorder.save(record)
         replaced = self._claim_outputs(step, job, record.key) if record.parent != TOP else []
         try:
             _, done = run_as_step(job, record, self._recorder, log.write, self._executor, self._settings, self._watcher)
         except Exception as error:
-            # A note tells what readers can see of a failed job.
+            # An error has notes if the failed job left rows visible. A retry would append those again.
             appends = job.destination and job.destination.load.mode == "append"
             if step.retry and appends and hasattr(error, "__notes__") and state_after(error) == "failed":
                 raise PartlyDone(explain(error), hint="It is not retried, as rows would be repeated.") from None

@@ -25,13 +25,13 @@ from brewery.workflow.model import ForEach, WorkflowStep
 
 
 class _Known(NamedTuple):
-    """What a step can count on."""
+    """The steps and parameters that are known to come before a step."""
 
     steps: Mapping[str, WorkflowStep] = {}
     params: Collection[str] = ()
-    """Those set at run time."""
-    out_of_reach: Mapping[str, str] = {}
-    """Parameters set by steps that may run before or after it, with the name of one such step."""
+    """The parameters that are set at run time."""
+    racing_params: Mapping[str, str] = {}
+    """Parameters set by steps that may run before or after this one, each with the name of such a step."""
     may_be_skipped: bool = False
 
 
@@ -67,7 +67,7 @@ class Checks:
             }
             may_be_skipped = outer.may_be_skipped or any(each.when for each in (step, *before.values()))
             if step.enabled:
-                known = _Known({**outer.steps, **before}, params, {**outer.out_of_reach, **beside}, may_be_skipped)
+                known = _Known({**outer.steps, **before}, params, {**outer.racing_params, **beside}, may_be_skipped)
                 self._check_step(step, known)
 
     def _set_by(self, step: WorkflowStep) -> str:
@@ -101,7 +101,7 @@ class Checks:
     def _check_when(self, node: YamlNode, known: _Known, item: str | None) -> None:
         from brewery.workflow.conditions import parse_condition
 
-        strict = self._looker(known._replace(may_be_skipped=True))
+        strict = self._look_up_for(known._replace(may_be_skipped=True))
 
         def look_up(kind: str, name: str) -> YamlNode:
             if kind == "param" and name.split(".")[0] == item and item not in known.params:
@@ -122,12 +122,12 @@ class Checks:
         scope = JobLoader(folder, options).check()
         self.secrets |= scope.secrets
         for name in sorted(scope.asked_params):
-            self._check_reach(name, known)
+            self._check_race(name, known)
 
     def _fill(self, node: YamlNode, known: _Known) -> YamlNode:
-        return substitute(node, self._looker(known), self._problems)
+        return substitute(node, self._look_up_for(known), self._problems)
 
-    def _looker(self, known: _Known) -> LookUp:
+    def _look_up_for(self, known: _Known) -> LookUp:
         unknown = YamlNode(REPORTED, NOWHERE)
 
         def look_up(kind: str, name: str) -> YamlNode:
@@ -135,7 +135,7 @@ class Checks:
                 _check_reference(name, known.steps)
                 return unknown
             if kind == "param":
-                self._check_reach(name, known)
+                self._check_race(name, known)
                 if name in known.params or name.split(".")[0] in known.params:
                     return unknown
             try:
@@ -148,9 +148,9 @@ class Checks:
 
         return look_up
 
-    def _check_reach(self, name: str, known: _Known) -> None:
-        if name in known.out_of_reach and name not in known.params:
-            setter = known.out_of_reach[name]
+    def _check_race(self, name: str, known: _Known) -> None:
+        if name in known.racing_params and name not in known.params:
+            setter = known.racing_params[name]
             message = f"parameter {name!r} is set by step {setter!r}, which this step does not wait for"
             raise JobError(message, hint=f"Add {setter!r} to depends_on.")
 

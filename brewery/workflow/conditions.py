@@ -36,7 +36,7 @@ def holds(text: str) -> bool:
 
 
 def parse_condition(text: str) -> Condition:
-    # In a tuple, a pasted value reaches us as it is: `rewrite` would read the text `007` as the number 7.
+    # Each pasted value is wrapped in a tuple, or `rewrite` would read the text `007` as the number 7.
     parts = (part._replace(value=(part.value,)) if isinstance(part, Pasted) else part for part in parts_of(text))
     source, aside = rewrite(Template(parts))
     constants = {name: each.value for name, each in aside.items() if isinstance(each, Constant)}

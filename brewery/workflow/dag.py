@@ -10,7 +10,7 @@ from brewery.workflow.history.records import State
 from brewery.workflow.model import WorkflowStep
 
 Verdict = Literal["skipped", "blocked"] | None
-"""Why a step does not start, if it does not."""
+"""Why a step must not start, or None if it may."""
 
 
 class Dag:

@@ -57,11 +57,11 @@ class Inputs(NamedTuple):
     def fill(self, node: YamlNode, *, for_condition: bool = False) -> YamlNode:
         """In a condition, a parameter or a result that is missing is null."""
         problems = Problems()
-        filled = substitute(node, self._looker(for_condition), problems)
+        filled = substitute(node, self._look_up_for(for_condition), problems)
         problems.raise_any()
         return filled
 
-    def _looker(self, for_condition: bool) -> LookUp:
+    def _look_up_for(self, for_condition: bool) -> LookUp:
         def look_up(kind: str, name: str) -> YamlNode:
             if kind == "step":
                 return self._result(name, for_condition)

@@ -21,7 +21,7 @@ _LABEL_WIDTH = 100
 
 class Item(NamedTuple):
     key: str
-    """Follows the value and not the position, so a resumed run knows an item though others have come or gone."""
+    """Derived from the value, not the position, so that a resumed run finds an item even if the list has changed."""
     label: str
     params: Mapping[str, Any]
 
@@ -40,7 +40,7 @@ def list_items(for_each: ForEach, place: Place, folders: Folders, mask: Callable
     seen = Counter[str]()
     items = []
     for text, params in found:
-        label = mask(text)  # Even a hash of a secret is not stored.
+        label = mask(text)  # Masked first, so that not even a hash of a secret is stored.
         seen[label] += 1
         key = hashlib.blake2b(f"{seen[label]} {label!a}".encode(), digest_size=10).hexdigest()
         items.append(Item(key, label if len(label) <= _LABEL_WIDTH else label[:_LABEL_WIDTH] + "…", params))

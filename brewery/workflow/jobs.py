@@ -1,4 +1,4 @@
-"""Runs a job under the eyes of the history, alone or as a step."""
+"""Runs a job, alone or as a step of a workflow, and records it in the history."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def explain(error: BaseException) -> str:
 
 @contextmanager
 def recording_refusal(kind: Literal["job", "workflow"], path: Path, trigger: str = "manual") -> Iterator[None]:
-    """Record a run whose manifests do not load. Not with its parameters: which are secret is not known."""
+    """Record a run whose manifests do not load. Its parameters are left out, since any of them may be a secret."""
     try:
         yield
     except BreweryError as error:
@@ -127,7 +127,7 @@ def _first_rejects(job: Job) -> list[dict[str, str]]:
 
     assert job.rejects
     path = job.folders.resolve(job.rejects.table)
-    with suppress(OSError, EOFError, csv.Error):  # They are a courtesy, and the job has succeeded.
+    with suppress(OSError, EOFError, csv.Error):  # The job has succeeded, so failing to show its rejects is no error.
         if path.is_file():
             with io.FileIO(path) as stored:
                 codec = codec_for(path.name)

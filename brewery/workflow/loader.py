@@ -20,7 +20,7 @@ from brewery.workflow.checks import Checks
 from brewery.workflow.model import DeclaredStep, DeclaredWorkflow, Trigger, Workflow, WorkflowFile, WorkflowStep
 
 MAX_STEPS = 1000
-"""In one list."""
+"""The limit for one list of steps."""
 
 _RUN_TIME_KEYS = ("job", "params", "when", "for_each", "steps")
 KEYS_OF_TYPE = {
@@ -28,7 +28,7 @@ KEYS_OF_TYPE = {
     "action": (("action",), ("job", "steps")),
     "group": (("steps", "for_each"), ("job", "action", "params", "retry")),
 }
-"""Those that it needs, and those that it does not take."""
+"""For each type of step, the keys that it needs and the keys that it does not take."""
 _INSTEAD = {
     ("job", "params"): "A job gets the parameters of -P, of for_each and of earlier set_param steps.",
     ("group", "retry"): "Put it on the steps of the group.",
@@ -64,7 +64,7 @@ def load_workflow(file: Path, options: LoadOptions = DEFAULTS) -> Workflow:
 
 
 def read_trigger(file: Path, options: LoadOptions = DEFAULTS) -> Trigger | None:
-    """The trigger alone, if that much of the file is sound. One that fires can then record what else is wrong."""
+    """Read only the trigger, ignoring other errors. A broken workflow then still fires, and its error is recorded."""
     ignored = Problems()
     root = read_document(file, shown_name(file), ignored)
     if node := root and root.get("workflow"):
@@ -86,13 +86,13 @@ def _substitute_except(keys: Collection[str], node: YamlNode, scope: Scope, prob
 
 
 def _with_trigger(node: YamlNode, scope: Scope, problems: Problems) -> YamlNode:
-    """Only the server needs a webhook's secret, so one that is not set here is left out."""
+    """Fill in the heading and the trigger. Only the server needs a webhook's secret, so that may be unset."""
     node = _substitute_except(("steps", "trigger"), node, scope, problems)
     if (trigger := node.get("trigger")) is None:
         return node
     trigger = _substitute_except(("secret",), trigger, scope, problems)
     if secret := trigger.get("secret"):
-        alone = YamlNode({"secret": secret}, secret.place)  # Under its key, messages do not quote it.
+        alone = YamlNode({"secret": secret}, secret.place)  # The key keeps messages from quoting the value.
         secret = scope.substitute(alone, problems, provisional=True).value["secret"]
         trigger = trigger.with_entry("secret", YamlNode(None, secret.place) if secret.value is REPORTED else secret)
     return node.with_entry("trigger", trigger)
@@ -167,7 +167,7 @@ def _step(node: YamlNode, scope: Scope, problems: Problems) -> WorkflowStep | No
 
 
 def _in_order(steps: Sequence[WorkflowStep]) -> list[WorkflowStep]:
-    """Put each step after its dependencies, and tell it all that lies upstream."""
+    """Sort steps so that each follows its dependencies, and fill in each step's `upstream`."""
     positions = {step.name: position for position, step in enumerate(steps)}
     sorter = TopologicalSorter({step.name: step.depends_on for step in steps})
     try:

@@ -37,7 +37,7 @@ OnFailure = Literal["fail", "skip", "continue"]
 
 
 class Trigger(Model):
-    """Only the server acts on it."""
+    """What starts a workflow. Only `brewery serve` acts on it."""
 
     type: Literal["manual", "schedule", "webhook"] = "manual"
     cron: str | None = None
@@ -152,9 +152,9 @@ class WorkflowStep(NamedTuple):
     when: YamlNode | None
     for_each: YamlNode | None
     steps: Sequence[WorkflowStep]
-    """Those of a group."""
+    """The steps of a group."""
     upstream: Sequence[str] = ()
-    """All that it depends on, directly or not; each after its own dependencies."""
+    """The steps that it depends on, directly or not, each after its own dependencies."""
 
 
 class Workflow(NamedTuple):
@@ -167,7 +167,7 @@ class Workflow(NamedTuple):
     options: LoadOptions
     scope: Scope
     secrets: frozenset[str]
-    """Its own and those of its jobs, as far as they are known before a run."""
+    """The secrets of the workflow and its jobs, as far as they are known before a run."""
 
     @property
     def folders(self) -> Folders:

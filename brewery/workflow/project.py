@@ -46,7 +46,7 @@ class _ThreadFile(Model):
 
 
 def workflow_files(folder: Path, find: Callable[[Path, str], Path | None] = find_yaml) -> dict[str, Path]:
-    """By name, in order: those in `workflows/`, and the folder's own `workflow.yaml`."""
+    """The workflow files, sorted by name: those in `workflows/`, and the folder's own `workflow.yaml`."""
     stems = {path.stem for path in (folder / "workflows").glob("[!.]*.y*ml")} - {"thread"}
     found = {stem: file for stem in stems if (file := find(folder / "workflows", stem))}
     if (own := find(folder, "workflow")) and (other := found.setdefault("workflow", own)) != own:

@@ -23,7 +23,7 @@ class Earlier(NamedTuple):
 
 
 def last_run(history: History, file: Path, batch: str | None = None) -> RunRecord | None:
-    """The newest that got as far as its steps."""
+    """The newest run of a workflow whose manifests loaded."""
     before = None
     while runs := history.runs(file, batch=batch, before=before):
         if found := next((run for run in runs if run.state != "invalid"), None):
@@ -33,7 +33,7 @@ def last_run(history: History, file: Path, batch: str | None = None) -> RunRecor
 
 
 def find_earlier(file: Path, options: LoadOptions, run_id: int | None = None) -> Earlier:
-    """By default the workflow's last run. Raises if it cannot be resumed with these options."""
+    """Find the run to resume, by default the workflow's last. Raise if these options cannot resume it."""
     history = History(history_root(file.parent))
     run = last_run(history, file) if run_id is None else history.run(run_id)
     if run is None or run.id is None or run.state == "invalid":
@@ -47,7 +47,7 @@ def find_earlier(file: Path, options: LoadOptions, run_id: int | None = None) ->
 
 
 def same_options(run: RunRecord, options: LoadOptions) -> LoadOptions:
-    """Steps that ran with different parameters would not add up to one result."""
+    """Return the options of the earlier run, and refuse others: all steps must run with the same parameters."""
     hint = "Resume it with the same ones, or start afresh without --resume."
     if options.env and options.env != run.env:
         raise JobError(f"run {run.id} had {f'the environment {run.env!r}' if run.env else 'no --env'}", hint=hint)

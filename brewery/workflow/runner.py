@@ -1,4 +1,14 @@
-"""One run of a workflow. Each running step has a thread, and all their jobs share one executor."""
+"""One run of a workflow. Each running step has a thread, and all their jobs share one executor.
+
+`Dag` says which steps may start, `Attempts` carries out a job or an action, and `Recorder` stores each change of state.
+A step with `for_each` is mapped: it runs one instance for each item. An instance of a group runs the group's own list
+of steps in the same way, one level down. A failure with `on_failure: fail` halts its level, so that running steps
+finish but no others start. A resumed run reuses the earlier run's successes, by key.
+
+For example, `report` depends on `load`, which is mapped over two files. `load` starts the instances `load/<key of
+a.csv>` and `load/<key of b.csv>`. If the second fails, `load` fails and `report` is blocked. With `--resume`, the first
+instance is reused, the second runs again, and then `report` runs.
+"""
 
 from __future__ import annotations
 
@@ -39,7 +49,7 @@ Listener = Callable[[str, StepRecord, Log], None]
 class Outcome(NamedTuple):
     run: RunRecord
     steps: Sequence[StepRecord]
-    """The top ones, masked."""
+    """The top-level steps, with secrets masked."""
     history_problem: str | None
 
 
@@ -49,7 +59,7 @@ class _Level(NamedTuple):
     key: str
     title: str
     halts: Sequence[threading.Event]
-    """Once any is set, nothing more starts. The last is this level's own."""
+    """One event for each enclosing level, and last for this one. Once any is set, no more steps start."""
 
     @property
     def is_halted(self) -> bool:
@@ -60,7 +70,7 @@ class _Level(NamedTuple):
 
 
 class WorkflowRun:
-    """Creating one records the run as begun, so `run` must follow. `cancel` may come from any thread.
+    """Creating this records the run as begun, so the caller must call `run`. Any thread may call `cancel`.
 
     Scripts start in `working_dir`: by default the project's root, or else the current directory.
     """
@@ -114,7 +124,7 @@ class WorkflowRun:
         self._recorder.cancelled.set()
 
     def run(self, timeout_s: float | None = None) -> Outcome:
-        """Failed steps show in the outcome. Only an interrupt is raised, once the steps have stopped."""
+        """Run the steps. Failures are returned in the outcome; an interrupt is raised once all steps have stopped."""
         workflow, recorder = self._workflow, self._recorder
         top = _Level(TOP, "", [recorder.cancelled, threading.Event()])
         timer = threading.Timer(timeout_s or 0, self.cancel)
@@ -155,7 +165,7 @@ class WorkflowRun:
         return self._announce(record._replace(depends_on=step.depends_on, is_mapped=step.for_each is not None))
 
     def _announce(self, record: StepRecord) -> StepRecord:
-        """Save a record that has not started, or give back its success in the run that is resumed."""
+        """Save the record of a pending step. If the step succeeded in the resumed run, reuse that record instead."""
         earlier = self._earlier.get(record.key)
         # Setting a parameter again does no harm, and is the only way to recover a secret one.
         if earlier and earlier.kind == record.kind and not (earlier.withheld and record.kind in SETTERS):
@@ -166,7 +176,7 @@ class WorkflowRun:
     def _run_step(
         self, step: WorkflowStep, record: StepRecord, verdict: State | None, level: _Level, inputs: Inputs
     ) -> StepRecord:
-        """Run a step or one of its instances, unless there is a verdict against that."""
+        """Run a step or one of its instances. If there is a `verdict`, record that state instead."""
         log = Log(self._recorder, record.key)
         if not record.reused:
             try:

@@ -23,13 +23,13 @@ from brewery.workflow.threads import Threads
 
 class Project(NamedTuple):
     stages: Sequence[ProjectStage]
-    """With only the entries that will run."""
+    """The stages, with only the entries that will run."""
     workflows: dict[str, tuple[Workflow, Earlier | None]]
     batch: str
 
 
 def load_project(folder: Path, options: LoadOptions, only: Collection[str] = (), *, resume: bool = False) -> Project:
-    """Every workflow is checked before the first starts. `only` names those to run in place of the thread."""
+    """Load and check every workflow before any starts. `only` names those to run in place of `thread.yaml`."""
     files = workflow_files(folder)
     for name in only:
         if name not in files:

@@ -106,3 +106,34 @@ def test_a_workflow_is_refused_before_it_runs(tmp_path, trigger, step):
     file.write_text(f"workflow:\n  name: w\n  trigger: {trigger}\n  steps: {steps}\n")
     with pytest.raises(JobError, match=r"line [34]: .*unknown placeholder"):
         load_workflow(file)
+
+
+@pytest.mark.parametrize("text", ["{{ ds }}", "{{ param:day }}", "${ENV:HOME}"])
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("parameters.yaml", "parameters:\n  p: '%s'"),
+        ("parameters.yaml", "parameters:\n  p: {type: string, default: 'in/%s.csv'}"),
+        ("parameters.yaml", "parameters:\n  p: {default: [{a: '%s'}]}"),
+        ("parameters.yaml", "parameters:\n  p: {default: {'%s': 1}}"),
+        ("environments/prod.yaml", "parameters:\n  p: '%s'"),
+        ("transformations.yaml", "steps:\n- probe: {mapping: {'%s': a}}"),
+    ],
+)
+def test_a_placeholder_that_would_stay_text_is_refused(load, file, content, text):
+    with pytest.raises(JobError, match=f"{file}, line 2: .*placeholder") as raised:
+        load({"environments/prod.yaml": "", file: content % text}, env="prod")
+    assert "Placeholders do not work in" in str(raised.value)
+
+
+def test_quoted_braces_are_text_in_keys_and_defaults(load):
+    quoted = """ "{{ '{{ ds }}' }}" """
+    steps = "steps: [probe: {mapping: {" + quoted + ": '{{ param:p }}'}}]"
+    files = {"parameters.yaml": f"parameters: {{p: {quoted}, replaced: '{{{{ ds }}}}'}}", "transformations.yaml": steps}
+    assert load(files, params={"replaced": 1}).steps[0].step.mapping == {"{{ ds }}": "{{ ds }}"}
+
+
+def test_the_default_of_a_secret_parameter_is_not_shown(load):
+    with pytest.raises(JobError, match="unknown placeholder") as raised:
+        load({"parameters.yaml": "parameters: {db_password: 'a{{hush}}'}"})
+    assert "hush" not in str(raised.value)

@@ -1,4 +1,4 @@
-"""The one route that a webhook's secret opens."""
+"""The webhook route, which is the only one that accepts a webhook's secret."""
 
 import json
 from pathlib import Path
@@ -25,12 +25,12 @@ def _hook(services: Served, request: Request, name: str) -> tuple[Path, Trigger]
         return file, trigger
     if has_token:
         raise NotFound(f"no workflow {shorten(name)} has a webhook trigger")
-    # A stranger does not learn which workflows there are.
+    # The answer is the same for every name, so that a caller without a secret cannot list the workflows.
     raise Unauthorized("send the webhook's secret, as `Authorization: Bearer SECRET`")
 
 
 async def _params(request: Request) -> WithParams:
-    """Senders have payloads of their own, so anything but a JSON object's `params` is passed over."""
+    """Read `params` from a JSON object. Senders have payloads of their own, so the rest of the body is ignored."""
     body = await request.body()
     try:
         payload = json.loads(body or "{}")

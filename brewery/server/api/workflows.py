@@ -20,7 +20,7 @@ router = APIRouter(prefix="/api/workflows", tags=["Workflows"])
 @router.get("")
 def list_workflows(services: Served) -> list[WorkflowView]:
     """Every workflow, with its latest runs and the time of its next."""
-    return [_shown(services, each) for each in services.workspace.infer_schema()]
+    return [_shown(services, each) for each in services.workspace.describe_all()]
 
 
 @router.get("/{name}")

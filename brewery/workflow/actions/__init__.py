@@ -29,4 +29,4 @@ ACTIONS: Registry[type[Action]] = Registry(
 )
 
 SETTERS = ("set_param", "assign_param", "condition")
-"""Their results, `name` and `value`, are a parameter for the steps that depend on them."""
+"""The actions whose results, `name` and `value`, set a parameter for the steps that depend on them."""

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from brewery.coordinator.cluster.executor import Executor
 
 Result = dict[str, Any]
-"""Only what JSON can hold, so that a resumed run sees the same."""
+"""A result may hold only JSON values, so that a resumed run reads back the same from the history."""
 
 Timeout = Annotated[Seconds, Field(gt=0)]
 Port = Annotated[int, Field(ge=1, le=65535)]
@@ -33,11 +33,11 @@ Port = Annotated[int, Field(ge=1, le=65535)]
 class Context(NamedTuple):
     step: str
     folders: Folders
-    """Those of the workflow's file."""
+    """The folder of the workflow's file, and its project."""
     working_dir: Path
     params: Mapping[str, Any]
     run_time_params: Collection[str]
-    """The names of those that the caller or a step has set."""
+    """The names of the parameters that the caller or an earlier step has set."""
     variables: Mapping[str, str]
     fill: Callable[[YamlNode], YamlNode]
     """Fills in placeholders as they were in the action's own parameters."""
@@ -60,7 +60,7 @@ class Action(Model):
     """What later steps can use, as `{{ step:NAME.RESULT }}`."""
 
     def check(self) -> None:
-        """Raise what `run` would, where that can be known without doing anything."""
+        """Raise the errors of `run` that can be found without any side effect."""
 
     @abstractmethod
     def run(self, context: Context) -> Result: ...

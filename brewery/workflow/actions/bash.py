@@ -1,7 +1,7 @@
 """The `bash` action, and how pasted values reach a POSIX shell.
 
 A value is never written into the command. It travels in a variable, which the shell expands without parsing it.
-Quoting is followed only to spell that expansion rightly, so a slip in it could garble a value but not run one.
+Quotes are tracked only to choose how to write that expansion, so a mistake there could garble a value but not run it.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ _TOKEN = r"""(?sx) \\[^\0] | (?<!\S)\# | \$\(\( | \(\( | \$\( | \$' | <<< | .
 _HERE = r"""<<-?[ \t]*(?P<quote>['"\\]?)(?P<word>[\w.-]+)['"]?"""
 _CLOSERS = {"'": "'", "$'": "'", '"': '"', "#": "\n", "(": ")", "$(": ")", "((": ")", "$((": ")", "`": "`"}
 _OPENERS = {'"': ("$(", "$((", "`"), "'": (), "$'": (), "#": ()}
-"""What can open within a context, where that is not everything."""
+"""The contexts that can open inside each of these. Inside any other, all of them can."""
 _COMPARISON = r"-(?:eq|ne|lt|le|gt|ge)"
 
 
@@ -61,7 +61,7 @@ def bind_values(command: str) -> tuple[str, dict[str, str]]:
             hint = "Leave the quotes off its delimiter."
             raise JobError("a placeholder is in a quoted here-document, where the shell expands nothing", hint=hint)
         if (len(bound) - len(bound.rstrip("\\"))) % 2 and context != "'":
-            bound += "\\"  # Or it would escape the expansion.
+            bound += "\\"  # Otherwise the trailing backslash would escape the expansion.
         plain, quoted = f"${{{name}}}", f'"${{{name}}}"'
         bound += {'"': plain, "<<": plain, "((": plain, "'": f"'{quoted}'", "$'": f"'{quoted}$'"}.get(context, quoted)
         bound += after

@@ -54,7 +54,8 @@ class SetParam(Action):
 
     def _converted(self) -> Any:
         value = convert(node_of(self.value, NOWHERE), self.type, self.name).plain()
-        # A plain float would lose the spelling of `1.10`, and a template would stay open to its reader.
+        # A float such as `1.10` is kept as text, to keep its spelling. `join` turns a `Template` into a plain string,
+        # so that later steps treat all of it as one value.
         is_spelled = isinstance(value, float) and str(value) != repr(float(value))
         return "".join(str(value)) if is_spelled or isinstance(value, str) else value
 

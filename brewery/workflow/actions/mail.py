@@ -74,7 +74,7 @@ class Email(Action):
             tls = ssl.create_default_context(cafile=context.find(self.ca_file) if self.ca_file else None)
         is_implicit = tls and self.smtp_port == _IMPLICIT_TLS_PORT
         connect = partial(smtplib.SMTP_SSL, context=tls) if is_implicit else smtplib.SMTP
-        # As a context of its own, the client would fail a sent mail over a rude answer to QUIT.
+        # The client's own `with` would raise on a bad answer to QUIT, although the mail was sent.
         with closing(connect(self.smtp_host, self.smtp_port, timeout=self.timeout)) as smtp:
             if tls and not is_implicit:
                 smtp.starttls(context=tls)
@@ -89,7 +89,7 @@ class Email(Action):
         recipients = [self.to] if isinstance(self.to, str) else self.to
         if not recipients:
             raise JobError("`to` names nobody")
-        # smtplib would not announce an 8-bit body.
+        # The body is encoded in 7 bits, because smtplib would not announce an 8-bit one to the server.
         message = EmailMessage(policy.default.clone(cte_type="7bit", refold_source="none"))
         message["From"] = _one_address(self.from_addr)
         message["To"] = ", ".join(map(_one_address, recipients))
@@ -103,7 +103,7 @@ class Email(Action):
 
 
 def _subject(text: str) -> str:
-    """An assignment would decode text such as `=?utf-8?q?=0A?=`, here to a line break that starts another header."""
+    """Encode a subject. Assigning it would decode text such as `=?utf-8?q?=0A?=`, which could inject a header."""
     text = " ".join(text.encode(errors="replace").decode().split())
     charset = "ascii" if re.fullmatch(_FITS_A_LINE, text) and "=?" not in text else "utf-8"
     return Header(text, charset, header_name="Subject").encode(maxlinelen=76)

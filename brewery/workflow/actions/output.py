@@ -33,5 +33,5 @@ class Lines:
             self._log(self._unfinished.decode(errors="replace"))
 
     def result(self) -> Result:
-        """Output past the limit is no result at all, since a part of it would mislead."""
+        """Output past the limit gives no result at all, because a truncated result would mislead."""
         return {} if self._kept is None else {"output": self._kept.decode(errors="surrogateescape").rstrip("\r\n")}

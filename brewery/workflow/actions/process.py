@@ -69,7 +69,7 @@ class ExternalProgram(Action):
         return output.result()
 
     def _follow(self, process: subprocess.Popen[bytes], output: Lines, errors: Lines, context: Context) -> None:
-        """Read until the program ends. What it leaves running in the background may hold the pipes for ever."""
+        """Read until the program ends, not until its pipes close: a background process may hold them for ever."""
         assert process.stdout and process.stderr
         deadline = monotonic() + self.timeout
         with selectors.DefaultSelector() as selector:
@@ -100,7 +100,7 @@ def _as_text(value: Any) -> str:
 
 
 def _as_variables(params: Mapping[str, Any]) -> dict[str, str]:
-    """Those that an environment can hold. A long list for `for_each` must not keep every program from starting."""
+    """The parameters that fit in an environment variable. An oversized one would keep the program from starting."""
     texts = {name: _as_text(value) for name, value in params.items() if "=" not in name}
     return {
         name: text

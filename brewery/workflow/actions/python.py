@@ -73,7 +73,7 @@ class _Paster(ast.NodeTransformer):
                 return _literal(self._values[found[1]].value)
             case ast.Constant(str(text)):
                 return ast.Constant(re.sub(_STAND_IN, lambda found: self._values[found[1]].text, text))
-        # A value alone on its line was meant to be run.
+        # A placeholder alone on its line was meant as code, so it is refused too.
         fields = [value for _, value in ast.iter_fields(node.value if isinstance(node, ast.Expr) else node)]
         is_text = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
         if not is_text and any(isinstance(each, str | bytes) and re.search(_STAND_IN, str(each)) for each in fields):

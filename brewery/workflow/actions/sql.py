@@ -14,7 +14,7 @@ from brewery.connectors.sql import connection_model
 from brewery.connectors.sql.declarations import Connection
 from brewery.declarations.model import Code
 from brewery.errors import NOWHERE, DataError, JobError, Place
-from brewery.manifest.document import YamlNode, node_of, read_bytes
+from brewery.manifest.document import YamlNode, node_of, read_text
 from brewery.manifest.validation import validated
 from brewery.plan.job import Job, PlacedStep
 from brewery.steps.check import Check
@@ -65,10 +65,7 @@ class Sql(_OnDatabase):
         }
 
     def _read(self, name: str, context: Context) -> str:
-        try:
-            text = read_bytes(context.find(name), name).decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise JobError("not readable as text", Place(name), "Save the file as UTF-8.") from None
+        text = read_text(context.find(name), name)
         filled = context.fill(YamlNode(text, Place(name), text))
         return filled.template or filled.as_text()
 

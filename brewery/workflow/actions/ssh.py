@@ -16,7 +16,8 @@ from brewery.workflow.actions.output import Lines
 from brewery.workflow.jobs import Cancelled
 
 _TICK_S = 0.1
-# OpenSSH may refuse to pass a signal to a command of root's. This ends its group when sent a line instead.
+# OpenSSH may refuse to signal a command that runs as root. This prefix kills the command's process group when a line
+# arrives on standard input.
 _WATCHDOG = "exec 3<&0 </dev/null; ( { read -r _ <&3 && kill -s KILL -- -$$; } >/dev/null 2>&1 & ); exec 3<&-; "
 
 
@@ -99,7 +100,7 @@ class Ssh(Action):
             "username": self.username,
             "password": self.password,
             "known_hosts": str(known_hosts) if os.path.exists(known_hosts) else ([], [], []),
-            "config": None,  # The same workflow then reaches the same host for every user.
+            "config": None,  # Ignore ~/.ssh/config, so that a workflow reaches the same host for every user.
         }
         if self.key_path:
             key = str(context.find(self.key_path))

@@ -17,7 +17,7 @@ from brewery.errors import OutsideError, Place
 FORMAT_VERSION = 1
 KEPT_DAYS = 90
 MIN_KEPT_RUNS, MAX_KEPT_RUNS = 10, 10_000
-"""For each job or workflow."""
+"""The limits on stored runs, for each job or workflow."""
 
 _PRUNED_AT_ONCE = 20
 _BUSY_TIMEOUT_S = 10
@@ -125,7 +125,7 @@ class HistoryDatabase:
             yield
             lock.unlink(missing_ok=True)
 
-    def bury_dead_runs(self) -> None:
+    def mark_dead_runs(self) -> None:
         for (run,) in self.execute("SELECT id FROM runs WHERE state = 'running'").fetchall():
             if not self._is_alive(run):
                 with self.transaction():
@@ -175,7 +175,10 @@ class HistoryDatabase:
 
 
 def _make_private(file: Path) -> None:
-    """The history quotes rejected rows and what scripts print. SQLite gives new side files the database's mode."""
+    """Keep other users out, because the history holds rejected rows and scripts' output.
+
+    SQLite gives new side files the mode of the database.
+    """
     for path in (file.parent, file, f"{file}-wal", f"{file}-shm"):
         with suppress(FileNotFoundError, PermissionError):  # Only its owner can change it, and not on every disk.
             if (mode := os.stat(path).st_mode) & 0o077:
@@ -183,7 +186,7 @@ def _make_private(file: Path) -> None:
 
 
 def storable(text: str) -> str:
-    """A file name or an argument may hold bytes that are not UTF-8."""
+    """Escape bytes that are not UTF-8, which a file name or an argument may hold."""
     return text.encode(errors="backslashreplace").decode()
 
 

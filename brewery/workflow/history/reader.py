@@ -47,7 +47,7 @@ class History:
         return next((RunRecord(**row) for row in self._select(f"{_RUNS} WHERE id = ?", run)), None)
 
     def last_of_a_batch(self) -> RunRecord | None:
-        """The newest run that was part of a whole project's."""
+        """The newest workflow run that was started by running the whole project."""
         rows = self._select(f"{_RUNS} WHERE batch IS NOT NULL ORDER BY id DESC LIMIT 1")
         return RunRecord(**rows[0]) if rows else None
 
@@ -85,7 +85,7 @@ class History:
             return database.execute(change, [run]).rowcount > 0
 
     def claim(self, workflow: Path, due: float) -> bool:
-        """Whether the caller may start the run scheduled for `due`: true once, and never for an earlier time after."""
+        """Claim the run scheduled for `due`. Only the first claim succeeds, and none for an earlier time after it."""
         with self._open() as database:
             database.execute("PRAGMA synchronous = FULL")
             change = (
@@ -113,5 +113,5 @@ class History:
     @contextmanager
     def _open(self) -> Iterator[HistoryDatabase]:
         with reporting(self.root), closing(HistoryDatabase(self.root)) as database:
-            database.bury_dead_runs()
+            database.mark_dead_runs()
             yield database

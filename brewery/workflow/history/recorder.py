@@ -1,6 +1,6 @@
 """Writes one run to the history as it goes, with secrets masked.
 
-A thread of its own does the writing, and even imports SQLite, so that a run spends that time waiting for its brewers.
+A thread of its own does the writing, and even imports SQLite, so that this overlaps with the start of the brewers.
 A history that cannot be written never stops a run.
 """
 
@@ -22,6 +22,7 @@ from brewery.declarations.secrets import MASK, mask
 from brewery.errors import NOWHERE, BreweryError
 from brewery.manifest.document import node_of
 from brewery.manifest.options import LoadOptions
+from brewery.manifest.placeholders import SECRET_NAME
 from brewery.manifest.scope import credentials_in
 from brewery.workflow.history.records import RunRecord, State, StepRecord, history_root
 
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
 MAX_RESULT_CHARACTERS = 2_000_000
 _TOTALS = ("rows_read", "rows_written", "rows_rejected", "bytes_written")
 _POLL_S = 0.25
-_SECRET_NAME = r"(?i)(password|passwd|secret|token|api_?key)$"
 
 _Change = tuple[Literal["steps", "logs", "runs"], Mapping[str, Any]]
 
@@ -82,7 +82,7 @@ class Recorder:
         return os.path.relpath(path, self._root)
 
     def hide(self, secrets: Iterable[str]) -> None:
-        # Logs are masked a line at a time, so each line of a secret is one too.
+        # Logs are masked a line at a time, so each line of a secret counts as a secret too.
         found = {part for secret in secrets for part in (secret, *re.findall(r"\S[^\r\n]{2,}\S", secret))}
         with self._lock:
             self.secrets |= found
@@ -117,7 +117,7 @@ class Recorder:
     def finish(self, state: State, error: str | None = None) -> RunRecord:
         """Wait until all is stored, and return the run."""
         ending: dict[str, Any] = {"state": state, "ended_at": time(), "error": self.masked(error), **self._totals}
-        ending["params"] = self.masked(self._run.params)  # One may have turned out to be a password.
+        ending["params"] = self.masked(self._run.params)  # A parameter may have turned out to be a password.
         self._send("runs", ending)
         self._ended.wait()
         return self._run._replace(id=self._id, **ending)
@@ -150,7 +150,8 @@ class Recorder:
             run = database.insert("runs", self._run._asdict())
             lock.enter_context(database.alive(run))
             if self._run.resumes:
-                # Copied at once, so that a run that ends before it reaches them can be resumed in its turn.
+                # The successful steps are copied now, so that this run can be resumed even if it ends before it gets to
+                # them.
                 columns = ", ".join(name for name in StepRecord._fields if name != "reused")
                 database.execute(
                     f"INSERT INTO steps (run, reused, {columns}) SELECT ?, 1, {columns} FROM steps "
@@ -159,7 +160,7 @@ class Recorder:
                 )
         self._id = run
         self._begun.set()
-        database.bury_dead_runs()
+        database.mark_dead_runs()
         database.prune(self._run.path)
         return run
 
@@ -196,9 +197,9 @@ def _write(database: HistoryDatabase, run: int, changes: Sequence[_Change]) -> N
 
 
 def secret_params(params: Mapping[str, Any]) -> list[str]:
-    """The values of parameters whose names give them away, and the passwords within the others."""
+    """The values of parameters with names such as `password`, and any passwords inside the other values."""
     given = {name: value for name, value in params.items() if not isinstance(value, bool | None)}
-    named = [str(value) for name, value in given.items() if re.search(_SECRET_NAME, name)]
+    named = [str(value) for name, value in given.items() if re.search(SECRET_NAME, name)]
     return named + [found for value in given.values() for found in credentials_in(node_of(value, NOWHERE))]
 
 

@@ -33,7 +33,7 @@ class RunRecord(NamedTuple):
     """The job's folder or the workflow's file, from the folder that holds `.brewery/`."""
     trigger: str = "manual"
     params: Mapping[str, Any] = {}
-    """Those that the caller gave."""
+    """The parameters that the caller gave."""
     env: str | None = None
     batch: str | None = None
     """Shared by the workflows of one run of a project."""
@@ -65,7 +65,7 @@ class StepRecord(NamedTuple):
     """Names of steps with the same parent."""
     is_mapped: bool = False
     item: str | None = None
-    """What an instance is for, in a few words."""
+    """For an instance of a mapped step, a short label of its item."""
     job: str | None = None
     """A job's folder, from the folder that holds `.brewery/`."""
     params: Mapping[str, Any] = {}
@@ -73,7 +73,7 @@ class StepRecord(NamedTuple):
     state: State = "pending"
     attempts: int = 0
     reused: bool = False
-    """It succeeded in the run that this one resumes, which holds its log."""
+    """Whether the step succeeded in the run that this one resumes. That run holds its log."""
     started_at: float | None = None
     ended_at: float | None = None
     error: str | None = None
