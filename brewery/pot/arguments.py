@@ -6,14 +6,14 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, get_args
 
-from pydantic import AliasChoices, BaseModel
+from pydantic import BaseModel
 
 from brewery.errors import JobError, Place, did_you_mean
 from brewery.functions.tea import KINDS
 from brewery.manifest.document import YamlNode
 from brewery.manifest.problems import Problems
 from brewery.manifest.scope import credentials_in
-from brewery.manifest.validation import validate
+from brewery.manifest.validation import keys_of, validate
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -34,7 +34,7 @@ class Checker:
         found = Problems()
         checked = validate(model, node, label, found)
         for error in found.errors:
-            for block in _BLOCKS:  # The caller wrote no blocks.
+            for block in _BLOCKS:  # Python callers pass flat options, so messages must not name a block.
                 error.message = error.message.replace(f"{label}.{block}", label)
         self.problems.extend(found.errors)
         return checked
@@ -52,8 +52,8 @@ class Checker:
             if block in model.model_fields
             for inner in _models_in(model.model_fields[block].annotation)
         }
-        homes: dict[str, str | None] = {key: None for key in _keys(model) if key not in ("type", *blocks)}
-        homes |= {key: block for block, inner in reversed(blocks.items()) for key in _keys(inner)}
+        homes: dict[str, str | None] = {key: None for key in keys_of(model) if key not in ("type", *blocks)}
+        homes |= {key: block for block, inner in reversed(blocks.items()) for key in keys_of(inner)}
 
         if unknown := [key for key in options if key not in homes]:
             for key in unknown:
@@ -76,12 +76,6 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
     return (
         kind for kind in (annotation, *get_args(annotation)) if isinstance(kind, type) and issubclass(kind, BaseModel)
     )
-
-
-def _keys(model: type[BaseModel]) -> Iterator[str]:
-    for name, field in model.model_fields.items():
-        alias = field.validation_alias
-        yield from map(str, alias.choices if isinstance(alias, AliasChoices) else [alias or name])
 
 
 def _node(value: Any, place: Place) -> YamlNode:

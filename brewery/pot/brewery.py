@@ -1,4 +1,4 @@
-"""Brewers that stay warm between brews."""
+"""A set of brewers that stays running between brews."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Brewery:
     ) -> None:
         if brewers is not None and not (type(brewers) is int and 0 <= brewers <= _MAX_BREWERS):
             raise JobError(f"brewers must be a whole number from 0 to {_MAX_BREWERS}, not {brewers!r}")
-        # First of all, so that the brewers load Polars while this process loads the rest.
+        # The pool starts first, so that the fork server imports Polars while this process imports the rest.
         pool = Pool() if dask is None else None
         try:
             from brewery.coordinator.cluster.choice import open_executor

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from brewery.errors import JobError
 from brewery.pot.brewery import Brewery
-from brewery.pot.declared import Declared, Ingredient, StrPath, callers_place
+from brewery.pot.declared import Declared, Ingredient, Recipe, StrPath, callers_place
 from brewery.pot.fill import Fill
 from brewery.pot.ingredients import Steep
 from brewery.pot.pour import Pour
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from brewery.plan.job import Job
 
 
-class Pot(Declared):
+class Pot(Recipe):
     """Holds a recipe, which can be brewed any number of times.
 
     `rejects` is a CSV file that takes bad rows, which otherwise stop the brew; `max_rejects` is a count, or a share
@@ -35,25 +35,6 @@ class Pot(Declared):
     >>> report.rows_read, report.rows_written, report.rows_rejected
     (2, 1, 1)
     """
-
-    def __init__(
-        self,
-        name: str = "pot",
-        *,
-        rejects: StrPath | None = None,
-        max_rejects: int | str | None = None,
-        params: Mapping[str, Any] | None = None,
-    ) -> None:
-        super().__init__("Pot")
-        if not isinstance(params, Mapping | None):
-            raise JobError(f"params must be a dict, not a value of type {type(params).__name__}", self.place)
-        self.name = name
-        self.rejects = rejects
-        self.max_rejects = max_rejects
-        self.params = dict(params or {})
-        self.parts: list[Fill | Ingredient] = []
-        self.loaded: Job | None = None
-        """The job from manifests that it started as, which has its folders and secrets."""
 
     @classmethod
     def from_job(cls, path: StrPath, *, params: Mapping[str, Any] | None = None, env: str | None = None) -> Self:

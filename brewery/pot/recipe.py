@@ -13,10 +13,9 @@ from brewery.functions.tea import is_tea
 from brewery.plan.job import Job, PlacedStep, Rejects
 from brewery.pot import steps
 from brewery.pot.arguments import Checker
-from brewery.pot.declared import Declared, Ingredient
+from brewery.pot.declared import Declared, Ingredient, Recipe
 from brewery.pot.fill import Fill
 from brewery.pot.ingredients import Skim, Steep, Transfuse
-from brewery.pot.pot import Pot
 from brewery.pot.pour import Pour
 from brewery.steps import STEPS
 from brewery.steps.base import Step
@@ -24,35 +23,35 @@ from brewery.steps.base import Step
 _FUNCTION_OPTIONS = ("args", "returns", "over", "tea")
 
 
-def build_job(pot: Pot) -> Job:
-    recipe = _Recipe(pot)
-    source, placed = recipe.read(pot)
+def build_job(pot: Recipe) -> Job:
+    builder = _JobBuilder(pot)
+    source, placed = builder.read(pot)
     rejects = None
     if pot.rejects is not None:
-        rejects = recipe.check(Rejects, {"table": pot.rejects, "max": pot.max_rejects}, "rejects", pot.place)
+        rejects = builder.check(Rejects, {"table": pot.rejects, "max": pot.max_rejects}, "rejects", pot.place)
     elif pot.max_rejects is not None:
-        recipe.problems.add("max_rejects needs `rejects`, the file for bad rows", pot.place)
-    if not (pot.parts and isinstance(pot.parts[-1], Pour)) and not recipe.problems.errors:
+        builder.problems.add("max_rejects needs `rejects`, the file for bad rows", pot.place)
+    if not (pot.parts and isinstance(pot.parts[-1], Pour)) and not builder.problems.errors:
         hint = "End it with a Pour, such as Pour.csv(path) or Pour.frame()."
-        recipe.problems.add("the result of the recipe would go nowhere", pot.parts[-1].place, hint)
-    recipe.problems.raise_any(recipe.secrets)
+        builder.problems.add("the result of the recipe would go nowhere", pot.parts[-1].place, hint)
+    builder.problems.raise_any(builder.secrets)
 
     last = placed.pop().step
     assert source and isinstance(last, steps.Write)
     return Job(
-        pot.name, source, placed, last.destination, recipe.folders, rejects, pot.params, frozenset(recipe.secrets)
+        pot.name, source, placed, last.destination, builder.folders, rejects, pot.params, frozenset(builder.secrets)
     )
 
 
-class _Recipe(Checker):
-    def __init__(self, pot: Pot) -> None:
+class _JobBuilder(Checker):
+    def __init__(self, pot: Recipe) -> None:
         super().__init__()
         self.folders = pot.loaded.folders if pot.loaded else Folders(Path.cwd())
-        self._open_pots: list[Pot] = []
-        """The pot that is brewed, and then each second source that is being read within the one before."""
+        self._open_pots: list[Recipe] = []
+        """The pots that are being read, outermost first: the brewed pot, then each nested second source."""
         self._targets: list[object] = []
 
-    def read(self, pot: Pot) -> tuple[Source | None, list[PlacedStep]]:
+    def read(self, pot: Recipe) -> tuple[Source | None, list[PlacedStep]]:
         """A pot's main source, and all that follows it."""
         if not pot.parts or not isinstance(main := pot.parts[0], Fill):
             self.problems.add("a pot must start with a source", pot.place, "Call add_source before add_ingredient.")
@@ -146,10 +145,10 @@ class _Recipe(Checker):
         )
 
     def _combined(self, name: str, parameters: Mapping[str, Any], right: object, part: Declared) -> Step | None:
-        if not isinstance(right, Fill | Pot):
+        if not isinstance(right, Fill | Recipe):
             raise JobError(f"the second source must be a Fill or a Pot, not a value of type {type(right).__name__}")
-        if isinstance(right, Pot):
-            self._require_fit_as_second(right)
+        if isinstance(right, Recipe):
+            self._check_second_source(right)
         source, right_steps = self._fill(right) if isinstance(right, Fill) else self.read(right)
         step = self._declared(name, {**parameters, "right": source}, part) if source else None
         return (
@@ -158,7 +157,7 @@ class _Recipe(Checker):
             else step
         )
 
-    def _require_fit_as_second(self, pot: Pot) -> None:
+    def _check_second_source(self, pot: Recipe) -> None:
         if pot in self._open_pots:
             raise JobError("a pot cannot be its own second source")
         if pot.loaded and pot.loaded.folders != self.folders:
@@ -193,7 +192,7 @@ def _require_none(options: Mapping[str, Any], part: Declared) -> None:
 
 
 def _target(destination: Destination, folders: Folders) -> object:
-    """What it writes, however its path is spelt."""
+    """Identify what a destination writes to, so that two spellings of one path compare equal."""
     connection: Any = getattr(destination, "connection", None)
     if destination.type == "sqlite":
         return connection.file(folders), destination.load.table.lower()

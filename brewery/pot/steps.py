@@ -54,7 +54,7 @@ class FunctionStep(Step):
     returns: Any = None
     tea: type | None = None
     source_tea: type | None = None
-    """What a row is by default, for as long as the columns are still its fields."""
+    """The source's Tea. The function gets rows of this class, as long as the columns still match its fields."""
 
     def plan(self, table: Table) -> Table:
         from brewery.plan.functions import call, prepare
