@@ -48,7 +48,7 @@ def _family() -> list[int]:
 
 
 def _own_bytes(pid: int) -> int:
-    """Its share of each page that it maps, but for memory files."""
+    """A process's proportional share of the pages that it maps, without those of memory files."""
     with suppress(OSError):
         sizes = dict(re.findall(r"\n(Pss\w*): +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text()))
         return (int(sizes.get("Pss", 0)) - int(sizes.get("Pss_Shmem", 0))) << 10
@@ -56,7 +56,7 @@ def _own_bytes(pid: int) -> int:
 
 
 def _memory_file_bytes() -> int:
-    """Results and shelved rows lie in these, mapped or not."""
+    """The size of this process's memory files, which hold results and the shuffle store, mapped or not."""
     sizes = {}
     for link in Path("/proc/self/fd").iterdir():
         with suppress(OSError):

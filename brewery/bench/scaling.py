@@ -30,12 +30,12 @@ class Measurement(NamedTuple):
     rows_per_s: float
     mb_per_s: float
     speed_up: float
-    """Over the fewest brewers measured."""
+    """Relative to the smallest number of brewers that was measured."""
     efficiency: float
     """The speed-up, as a share of the growth in brewers."""
     peak_bytes: int
     sha256: list[str]
-    """Of what the runs wrote, without repeats."""
+    """The distinct digests of what the runs wrote."""
 
 
 def measure(job: Job, counts: Sequence[int], runs: int, settings: Settings, folder: Path) -> Iterator[Measurement]:
@@ -62,7 +62,7 @@ def measure(job: Job, counts: Sequence[int], runs: int, settings: Settings, fold
 
 
 def _diverted(job: Job, folder: Path) -> Job:
-    """The same job, but for where it writes. A file keeps its format, and a database gives way to CSV."""
+    """Redirect a job's output into `folder`. A file keeps its format, and a database is replaced by a CSV file."""
     if getattr(getattr(job.source, "extract", None), "table", None) == "-":
         raise JobError("the job is run several times, so it cannot read standard input", hint="Save it to a file.")
     destination = job.destination

@@ -106,7 +106,7 @@ def invoke(arguments: Sequence[str], pool: Pool | None = None) -> int:
 
 
 def _stop(number: int, frame: object) -> None:
-    signal.signal(number, signal.SIG_DFL)  # A second one ends the process at once, which is as safe as a SIGKILL.
+    signal.signal(number, signal.SIG_DFL)  # A second signal ends the process at once, which is as safe as a SIGKILL.
     raise KeyboardInterrupt
 
 

@@ -1,4 +1,4 @@
-"""What commands are declared with, beyond Click's own."""
+"""Additions to Click for declaring commands."""
 
 from __future__ import annotations
 

@@ -49,7 +49,7 @@ def outcome_options(command: Command) -> Command:
 
 
 def _as_json(error: BaseException) -> dict[str, Any]:
-    """Notes tell what readers can see of a run that did not end."""
+    """Describe an error as JSON. Its notes say which output, if any, the failed run left visible."""
     own = error if isinstance(error, BreweryError) else BreweryError(str(error) or "interrupted")
     return {"message": own.message, **own.place._asdict(), "hint": own.hint, "notes": getattr(error, "__notes__", [])}
 

@@ -73,7 +73,7 @@ def serve(
     with ExitStack() as stack:
         listener = stack.enter_context(listen(host, port))
         executor = stack.enter_context(closing(Cluster(workers)))
-        executor.wait_for_brewer()  # A server without any would stay up, and fail every job.
+        executor.wait_for_brewer()  # Without brewers, the server would stay up and fail every job.
         settings = Settings(chunk_size, memory)
         server = stack.enter_context(open_server(workspace, executor, settings, token, [host, *names]))
 
@@ -103,7 +103,7 @@ def _log_to_terminal() -> None:
 
 @contextmanager
 def _opened(address: str, token: str) -> Iterator[None]:
-    """The browser gets a private file that leads on to the link, since other users can read its arguments."""
+    """Open the link through a private file that redirects to it. Other users can read a browser's arguments."""
     import html
     import tempfile
     import threading

@@ -1,7 +1,7 @@
-"""Standard output and standard error for messages, which outlast their readers.
+"""Makes standard output and standard error ignore a closed pipe when they carry messages.
 
-If `head` or a pager quits, the command still runs to its end, so that its exit code says how it really went. A job's
-rows do not pass through these streams, and their reader's end is a `PipeClosed`.
+If `head` or a pager quits, the command still runs to its end, so its exit code tells how it really went. A job's rows
+do not pass through these streams; if their reader quits, the job raises `PipeClosed`.
 """
 
 from __future__ import annotations

@@ -116,7 +116,7 @@ def run_project(
         raise click.UsageError("-s, -d, -p and -t replace the files of one job, and this is a project")
     try:
         refuse_triggers(folder)
-    except JobError as error:  # Triggers have no bearing on a run by hand.
+    except JobError as error:  # Triggers do not affect a run that is started by hand.
         click.echo(f"  note  {error}", err=True)
     project = stages.load_project(folder, options, only, resume=settings.resume)
     if reporting.dry_run:

@@ -33,7 +33,7 @@ _STATES = {
 
 
 def printable(text: str) -> str:
-    """Keep a program's output, or a file's name, from steering the terminal."""
+    """Escape control characters, so that a program's output or a file's name cannot control the terminal."""
     return re.sub(_CONTROLS, lambda found: repr(found[0])[1:-1], click.unstyle(text))
 
 
@@ -77,7 +77,7 @@ class WorkflowDisplay:
 
     def step(self, workflow: Workflow, title: str, step: StepRecord, log: Log) -> None:
         if step.item is not None and (step.reused or step.state == "blocked"):
-            return  # There may be thousands, and their mapped step speaks for them.
+            return  # There may be thousands of these, and the mapped step's own line sums them up.
         lines = log.last(_SHOWN_LINES)
         if log.count > len(lines):
             lines.insert(0, f"… {log.count - len(lines):,} lines before these")

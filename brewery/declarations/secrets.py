@@ -11,7 +11,7 @@ from brewery.errors import BreweryError, Place
 
 MASK = "***"
 _MIN_PART = 4
-"""A shorter part of a secret tells little, and would match by chance."""
+"""A shorter part of a secret is not masked: it gives little away, and would match other text by chance."""
 
 
 def mask(text: str, secrets: Iterable[str]) -> str:
@@ -44,7 +44,7 @@ def _replace(text: str, spellings: Collection[str]) -> str:
 
 
 def _left_in_url(secret: str) -> set[str]:
-    """Messages show a URL without its login and its query, and so may show only a part of a secret."""
+    """The parts of a secret that can remain in a URL, once a message has dropped the URL's login and query."""
     addresses = [secret, *(secret[mark.end() :] for mark in re.finditer("@", secret) if "://" in secret)]
     return {part for address in addresses if len(part := re.split("[?#]", address)[0]) >= _MIN_PART} - {secret}
 

@@ -1,7 +1,7 @@
 """Ops that call a user's function: on a frame, on NumPy arrays, or on one row at a time.
 
-A column that comes back as it went in keeps its slot, and so its link to the CSV cells, which are copied rather than
-printed. That is judged by the values alone, so no way of changing them can go unseen.
+A column that the function returns unchanged keeps its lazy column, and so its link to the CSV cells, which the encoder
+copies instead of printing. Only the values are compared, so that every kind of change is noticed.
 """
 
 from __future__ import annotations
@@ -30,8 +30,8 @@ Types = Mapping[str, Type]
 _SAME_COLUMNS = "A function must give the same columns and types for all rows. `returns` can declare them."
 
 
-class Failed(Exception):
-    """The function let down a whole batch. The arguments are a reason and a hint."""
+class FunctionFailed(Exception):
+    """The function failed on a whole batch. The arguments are a reason and a hint."""
 
 
 @record
@@ -47,21 +47,21 @@ class UserFunction:
 
     def call(self, batch: Any) -> Any:
         function, _ = self._content
-        self.pickled.move_in()
+        self.pickled.adopt_paths()
         try:
             result = function(batch)
             return result.collect() if isinstance(result, pl.LazyFrame) else result
         except MemoryError:
             raise
         except (Exception, SystemExit, pl.exceptions.PanicException) as error:
-            raise Failed(self._raised(error), users_traceback(error)) from None
+            raise FunctionFailed(self._raised(error), users_traceback(error)) from None
 
     def call_each(
         self, batch: Batch, names: Sequence[str], work: Work
     ) -> tuple[Batch, list[Any], dict[str, list[Any]]]:
-        """Return the rows for which it raised nothing, their results, and the values that went in."""
+        """Call the function on each row. Return the rows that raised nothing, their results, and the input values."""
         function, tea = self._content
-        self.pickled.move_in()
+        self.pickled.adopt_paths()
         given = {name: to_python(batch, name) for name in names}
 
         def explain(error: BaseException) -> tuple[str, str | None]:
@@ -80,9 +80,9 @@ class Transform(Op):
     runs_user_code = True
     function: UserFunction
     types: Types | None = None
-    """All columns of the result. None until a trial has shown them."""
+    """The types of all columns of the result. None while they are still being inferred."""
     guessed: frozenset[str] = frozenset()
-    """Those of the columns whose types were not declared."""
+    """The columns whose types were inferred, not declared."""
 
     @abstractmethod
     def transform(self, batch: Batch, work: Work) -> Batch:
@@ -101,9 +101,9 @@ class Transform(Op):
                 name for name in {**result.columns, **types} if (name in types) != (name in result.columns)
             ]:
                 verb = "did not give the" if differing[0] in types else "gave the unexpected"
-                raise Failed(f"{self.function.name} {verb} column {differing[0]!r}", _SAME_COLUMNS)
+                raise FunctionFailed(f"{self.function.name} {verb} column {differing[0]!r}", _SAME_COLUMNS)
             return conform(result.select(types), types, work, _SAME_COLUMNS, self.guessed)
-        except Failed as failure:
+        except FunctionFailed as failure:
             assert batch.origins
             reason, hint = failure.args
             rows = f"the batch of {batch.height:,} rows that starts here" if batch.height > 1 else "this row"
@@ -114,13 +114,13 @@ class Transform(Op):
     def _column(self, name: str, values: pl.Series) -> LazyColumn:
         if values.dtype == pl.Object:
             hint = "Give numbers, text, booleans or dates."
-            raise Failed(f"{self.function.name} gave Python objects in column {name!r}", hint)
+            raise FunctionFailed(f"{self.function.name} gave Python objects in column {name!r}", hint)
         return LazyColumn(casts.type_of(values.dtype), casts.from_polars(values))
 
     def _python_column(self, name: str, values: Sequence[Any], guess: Callable[[], Type]) -> LazyColumn:
         if self.types and name in self.types:
             return self._column(name, column_of(values, self.types[name]))
-        target = guess()  # In a trial, where only the type counts.
+        target = guess()  # The columns are being inferred, so only the type matters.
         column = column_of(values, target)
         return LazyColumn(target, casts.convert(column, casts.type_of(column.dtype), target)[0])
 
@@ -131,7 +131,7 @@ class OnFrames(Transform):
         result = self.function.call(pl.DataFrame([values.alias(name) for name, values in given.items()]))
         if not isinstance(result, pl.DataFrame) or not result.width:
             found = "no columns" if isinstance(result, pl.DataFrame) else _type_name(result)
-            raise Failed(f"{self.function.name} returned {found}", "It must return a Polars DataFrame.")
+            raise FunctionFailed(f"{self.function.name} returned {found}", "It must return a Polars DataFrame.")
 
         made = {values.name: values for values in result.get_columns()}
         columns = {
@@ -154,7 +154,7 @@ class OnArrays(Transform):
         result = self.function.call(arrays)
         if not isinstance(result, Mapping) or not all(isinstance(name, str) for name in result):
             hint = "It must return a dict of the columns to add or replace."
-            raise Failed(f"{self.function.name} returned {_type_name(result)}", hint)
+            raise FunctionFailed(f"{self.function.name} returned {_type_name(result)}", hint)
         changed = {name: array for name, array in result.items() if array is not arrays.made.get(name, arrays)}
         return batch.with_columns(
             {**batch.columns, **{name: self._from(name, changed[name], batch) for name in changed}}
@@ -169,7 +169,7 @@ class OnArrays(Transform):
         array = np.ma.asarray(result)
         if array.shape != (batch.height,):
             reason = f"{self.function.name} gave column {name!r} the shape {array.shape}"
-            raise Failed(reason, "Each array must have one value for each row.")
+            raise FunctionFailed(reason, "Each array must have one value for each row.")
         if array.dtype.kind in "bif" or array.dtype in ("u1", "u2", "u4"):
             values = pl.Series(np.array(array.data))  # A copy, since the function may use its buffer again.
             return self._column(
@@ -182,7 +182,7 @@ class OnArrays(Transform):
 @keyword_record
 class OnRows(Transform):
     inputs: Sequence[str]
-    """The columns that make a row. The result takes their place, and any others pass by."""
+    """The columns that the function gets. Its result replaces them, and all other columns are passed on."""
 
     def transform(self, batch: Batch, work: Work) -> Batch:
         batch, rows, given = self.function.call_each(batch, self.inputs, work)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgpack
 
 from brewery.errors import BreweryError
-from brewery.functions.calls import Failed, Transform
+from brewery.functions.calls import FunctionFailed, Transform
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
@@ -23,7 +23,7 @@ class InferredColumn(NamedTuple):
     kind: Kind
     offset_min: int | None
     is_passed_on: bool
-    """It is text, and all its values were in the column of that name before."""
+    """Whether it is text whose values all came from the input column of the same name."""
 
 
 class Inference(NamedTuple):
@@ -31,7 +31,7 @@ class Inference(NamedTuple):
 
     columns: list[InferredColumn]
     empty_frame: bytes = b""
-    """In Arrow's format. It has the types that Brewery has no name for."""
+    """An empty frame in Arrow's format, which carries the Polars types that Brewery has no name for."""
     reason: str | None = None
     hint: str | None = None
 
@@ -52,7 +52,7 @@ class Inference(NamedTuple):
 
 
 class FirstRows(Op):
-    """Pass on no more of a task than the sample needs."""
+    """Pass on only the first `SAMPLE_ROWS` rows of a task."""
 
     def apply(self, batch: Batch, work: Work) -> Batch | None:
         passed = work.count_rows(batch)
@@ -67,16 +67,16 @@ class InferColumns(Op):
         work.emit(msgpack.packb(self._infer(batch), unicode_errors="surrogatepass"), 0)
 
     def _infer(self, batch: Batch) -> Inference:
-        aside = Work(keeps_rejects=True)
-        batch = aside.number(batch.slice(0, SAMPLE_ROWS))
+        sample_work = Work(keeps_rejects=True)
+        batch = sample_work.number(batch.slice(0, SAMPLE_ROWS))
         try:
-            result = self.op.transform(batch, aside)
-        except Failed as failure:
+            result = self.op.transform(batch, sample_work)
+        except FunctionFailed as failure:
             return Inference([], b"", *failure.args)
         except BreweryError as error:
             return Inference([], b"", error.message, error.hint)
-        if aside.bad_rows and not result.height:
-            return Inference([], b"", aside.bad_rows[0].reason, aside.bad_rows[0].hint)
+        if sample_work.bad_rows and not result.height:
+            return Inference([], b"", sample_work.bad_rows[0].reason, sample_work.bad_rows[0].hint)
 
         columns, dtypes = [], {}
         for name, column in result.columns.items():

@@ -1,4 +1,4 @@
-"""Finds the rows behind a frame that a user's function made, so that a later error can name a line."""
+"""Traces the rows that a user's function returned back to its input, so that a later error can name a line."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from brewery.lazy import pl
 
 
 def trace_rows(before: Mapping[str, pl.Series], after: Mapping[str, pl.Series]) -> pl.Series:
-    """For each row of `after`, its position in `before`, going by the columns whose values all came from there.
+    """Return the position in `before` of each row of `after`.
 
-    A row that cannot be told is taken to have stayed in its place.
+    Rows are matched on the columns whose values all occur in `before`. A row without a match is assumed not to have
+    moved.
     """
     height, last = len(next(iter(after.values()))), len(next(iter(before.values()))) - 1
     in_place = pl.int_range(height, dtype=pl.UInt32, eager=True).clip(upper_bound=last)

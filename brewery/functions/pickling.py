@@ -1,7 +1,13 @@
-"""Takes a user's function to the brewers, which may have started before it was written.
+"""Sends a user's function to the brewers, which may have started before it was written.
 
-Code from installed packages travels by name. The user's own travels by value, as it is in the caller's memory, so
-that neither a stale copy in a brewer nor a missing file on another host can matter.
+Code from installed packages is pickled by name, and brewers import it. The user's own modules are pickled by value, as
+they are in the caller's memory, so a stale copy in a brewer or a missing file on another host does no harm. If such a
+module holds something that cannot be pickled, all modules go by name instead. The caller's import path and working
+directory are sent too.
+
+For example, a script's function `clean` calls `rules.fix`, from a file beside the script, and `numpy.round`. The pickle
+holds the code of `clean` and `rules`, but only the name `numpy`. The brewer forgets the user modules of earlier jobs,
+adopts the caller's paths, and loads the pickle.
 """
 
 from __future__ import annotations
@@ -34,7 +40,7 @@ _LOCK = threading.RLock()
 
 @record
 class Pickled:
-    pickled: bytes
+    data: bytes
     search_path: list[str]
     folder: str
     """The caller's working directory."""
@@ -53,15 +59,15 @@ class Pickled:
             for module in _users_modules():
                 del sys.modules[module.__name__]
             importlib.invalidate_caches()
-        self.move_in()
+        self.adopt_paths()
         try:
-            return pickle.loads(self.pickled)
+            return pickle.loads(self.data)
         except Exception as error:
             hint = "What it imports must be installed on every host."
             raise JobError(f"a brewer cannot load {label}: {type(error).__name__}: {error}", hint=hint) from None
 
-    def move_in(self) -> None:
-        """Have imports and relative paths lead where they do for the caller, as far as this host allows."""
+    def adopt_paths(self) -> None:
+        """Adopt the caller's import path and working directory, as far as they exist on this host."""
         if _is_own_process():
             sys.path[:] = dict.fromkeys([*self.search_path, *_installed_path()])
             with suppress(OSError):
@@ -70,7 +76,10 @@ class Pickled:
 
 @contextmanager
 def imported(target: str, folder: Path) -> Iterator[Any]:
-    """Find `module:name`, first in `folder`. Modules from there are then forgotten: the next job has its own."""
+    """Import `module:name`, looking in `folder` first.
+
+    Modules from that folder are unloaded afterwards, because the next job may have others of the same names.
+    """
     package = target.partition(":")[0].partition(".")[0]
     with _LOCK:
         importlib.invalidate_caches()
@@ -126,7 +135,8 @@ def _pickle(content: object) -> bytes:
         finally:
             for module in modules:
                 cloudpickle.unregister_pickle_by_value(module)
-        # A module holds something that cannot travel, such as a connection. By importing it, a brewer makes its own.
+        # A module holds something that cannot be pickled, such as a connection. Send modules by name, so that each
+        # brewer imports them and makes its own.
         return _dump(content)
 
 
@@ -140,7 +150,7 @@ def _dump(content: object) -> bytes:
             # Left to cloudpickle, code would lose its file's name, and a traceback could show no source.
             if isinstance(value, CodeType):
                 return _load_code, (marshal.dumps(value), _unsaved_source(value.co_filename))
-            # A cached function goes by name, which leads nowhere if it is a script's or a notebook's.
+            # A cached function is pickled by name, which a brewer cannot import from a script or a notebook.
             if isinstance(value, _CACHED) and value.__module__ in ("__main__", *by_value):
                 return _load_cached, (value.__wrapped__, value.cache_parameters())
             return super().reducer_override(value)
@@ -154,7 +164,7 @@ def _load_cached(function: Callable[..., Any], parameters: dict[str, Any]) -> An
 
 
 def _unsaved_source(file: str) -> list[str] | None:
-    """The lines of a notebook's cell, which no file holds."""
+    """Return the source lines of code that is in no file, such as a notebook's cell."""
     return None if os.path.exists(file) else linecache.getlines(file)
 
 
@@ -202,5 +212,5 @@ def _installed_path() -> list[str]:
 
 
 def _is_own_process() -> bool:
-    """False in another engine's worker, whose modules and working directory are not Brewery's to change."""
+    """Whether this is Brewery's own process. A Dask worker's modules and working directory must be left alone."""
     return getattr(sys.modules["__main__"].__spec__, "name", "").startswith("brewery.")

@@ -44,7 +44,7 @@ class _ScriptOp(Op):
     code: str
     inputs: Sequence[str]
     outputs: Mapping[str, Type | None]
-    """None for `any`, which leaves the op as text."""
+    """The type of each output, or None for `any`. The op stores an `any` output as text."""
     params: Mapping[str, Any]
 
     @cached_property
@@ -89,7 +89,7 @@ class RowScript(_ScriptOp):
 
 
 class ColumnScript(_ScriptOp):
-    """Runs on the whole table. It cannot reject a row, so its results travel as text for `Conform` to cast."""
+    """Runs on the whole table. It cannot reject a row, so it gives text, which `Conform` casts in a later stage."""
 
     def apply(self, batch: Batch, work: Work) -> Batch | None:
         if not batch.height:
@@ -145,7 +145,7 @@ def _to_pandas(batch: Batch, name: str) -> Any:
 
 
 def _one_for_each_row(name: str, result: Any, height: int) -> Any:
-    """As pandas assigns a column: a Series is matched by its index, and one value fills every row."""
+    """Make a column as pandas does on assignment: a Series is aligned by index, and one value fills every row."""
     import pandas as pd
 
     frame = pd.DataFrame(index=pd.RangeIndex(height))
@@ -154,7 +154,7 @@ def _one_for_each_row(name: str, result: Any, height: int) -> Any:
             if not (result.index.equals(frame.index) or result.index.isin(frame.index).all()):
                 raise ValueError("its index is not that of the inputs")
             if len(result) < height:
-                result = result.astype(object)  # Or the gaps would turn its ints into floats.
+                result = result.astype(object)  # Otherwise the missing rows would turn its ints into floats.
         frame["values"] = result
     except (TypeError, ValueError) as error:
         raise DataError(f"the output {name!r} does not have one value for each row: {error}") from None

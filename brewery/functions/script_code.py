@@ -1,7 +1,7 @@
-"""The code of a `script` step: what it may name, and how it is compiled.
+"""Checks and compiles the code of a `script` step.
 
-The limits catch mistakes early, and are no sandbox. Pasted values never reach Python's parser: each hides behind a
-stand-in name, and is put into the parsed tree.
+The checks catch mistakes early; they are not a sandbox. A value pasted from a placeholder never reaches Python's
+parser. A stand-in name takes its place in the source, and the value is put into the parsed tree.
 """
 
 from __future__ import annotations
@@ -37,11 +37,11 @@ _ANY_STAND_IN = re.compile(_STAND_IN.format(r"(\d+)"))
 
 class Compiled(NamedTuple):
     code: CodeType
-    """Defines `FUNCTION`, from the inputs to a tuple of the outputs. It calls `UNASSIGNED` with any that it lacks."""
+    """Defines `FUNCTION`, which maps the inputs to a tuple of outputs. It calls `UNASSIGNED` if one was not set."""
     reads: frozenset[str]
     """The global names that it reads."""
     pasted: dict[str, Any]
-    """The values of the stand-ins among them."""
+    """The pasted values, by their stand-in names."""
 
 
 def compile_script(text: str, inputs: Collection[str], outputs: Collection[str]) -> Compiled:
@@ -52,7 +52,7 @@ def compile_script(text: str, inputs: Collection[str], outputs: Collection[str])
             pasted.append(part)
         source += part if isinstance(part, str) else _STAND_IN.format(len(pasted) - 1)
     try:
-        with warnings.catch_warnings(action="ignore"):  # Python frowns on the '\d' that patterns are full of.
+        with warnings.catch_warnings(action="ignore"):  # Python warns of the '\d' that is common in patterns.
             tree = ast.parse(source, FILE)
             for node in ast.walk(tree):
                 _refuse(node)
@@ -85,7 +85,10 @@ def compile_script(text: str, inputs: Collection[str], outputs: Collection[str])
 
 
 def _as_function(tree: ast.Module, inputs: Iterable[str], outputs: Iterable[str], shadowed: list[str]) -> ast.Module:
-    """A call for each row is several times as quick as an `exec`. `shadowed` is for code such as `max = max(a, b)`."""
+    """Wrap the code in a function, because a call for each row is several times as fast as an `exec`.
+
+    `shadowed` lists the given names that the code both reads and assigns, as in `max = max(a, b)`.
+    """
 
     def variable(name: str) -> str:
         is_usable = name.isidentifier() and not keyword.iskeyword(name) and not name.startswith("__")
@@ -119,7 +122,7 @@ def _refuse(node: ast.AST) -> None:
 
 
 def _paste(node: ast.AST, pasted: list[Pasted]) -> None:
-    """Fill in a string. A stand-in that is read as a name is bound later, and any other is refused."""
+    """Put pasted values into a string literal. A stand-in that is read as a name stays; any other is refused."""
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
         node.value = _ANY_STAND_IN.sub(lambda match: pasted[int(match[1])].text, node.value)
     elif not (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and _ANY_STAND_IN.fullmatch(node.id)):

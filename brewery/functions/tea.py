@@ -1,6 +1,6 @@
 """A Tea: a user's dataclass, pydantic model or named tuple, read as columns and types.
 
-Brewers load this module, so it knows pydantic's models by their looks alone.
+Brewers load this module and must not import pydantic, so a model is recognised by its attributes.
 """
 
 from __future__ import annotations
@@ -20,11 +20,11 @@ from brewery.errors import JobError
 from brewery.schema import Kind
 
 KINDS: dict[type, Kind] = {bool: "bool", int: "int", float: "float", str: "str", datetime: "datetime", date: "date"}
-"""A subclass comes before its base."""
+"""The kind of column for each Python type. Lookups use `isinstance`, so a subclass comes before its base."""
 
 REQUIRED: Any = dataclasses.MISSING
 _FROM_FACTORY = object()
-"""A default that only making the row can give, since it may differ for each."""
+"""Marks a default that comes from a factory. It may differ for each row, so each row has to be constructed."""
 
 
 class TeaField(NamedTuple):
@@ -33,7 +33,7 @@ class TeaField(NamedTuple):
     alias: str | None = None
     """The name of its column in a source, if that differs."""
     is_input: bool = True
-    """False for one that the class works out itself."""
+    """False for a field that the class computes itself."""
 
     @property
     def kind(self) -> Kind | None:
@@ -41,7 +41,7 @@ class TeaField(NamedTuple):
 
 
 class Row(dict[str, Any]):
-    """What a function of one row gets where no Tea applies. A value is both `row["price"]` and `row.price`."""
+    """The row that a function gets if no Tea applies. A value is both `row["price"]` and `row.price`."""
 
     __slots__ = ()
 
@@ -56,7 +56,7 @@ class Row(dict[str, Any]):
 
 
 class Misfit(Exception):
-    """A row that cannot be taken apart into the wanted columns."""
+    """Raised for a row that cannot be split into the wanted columns."""
 
     def __init__(self, position: int, reason: str) -> None:
         self.position = position
@@ -74,7 +74,7 @@ def is_tea(cls: Any) -> bool:
 
 
 def has_rules(tea: Any) -> bool:
-    """Whether each row must be made: for a column's default factory, or since a model asks more than its types."""
+    """Whether every row must be constructed, to run a default factory or a model's validators and constraints."""
     if any(field.kind and field.default is _FROM_FACTORY for field in fields_of(tea).values()):
         return True
     if not is_model(tea):
@@ -97,7 +97,7 @@ def fields_of(tea: Any) -> dict[str, TeaField]:
     hints = {
         name: hint for base in reversed(tea.__mro__) for name, hint in getattr(base, "__annotations__", {}).items()
     }
-    with suppress(NameError):  # Quoted names of a local scope are gone by now; `kind_of` reads the usual ones.
+    with suppress(NameError):  # A quoted annotation may name a local that is gone. `kind_of` reads the text.
         hints = get_type_hints(tea)
     if not dataclasses.is_dataclass(tea):
         return {name: TeaField(hints.get(name, Any), tea._field_defaults.get(name, REQUIRED)) for name in tea._fields}
@@ -128,7 +128,7 @@ def kind_of(annotation: Any) -> Kind | None:
 
 
 def make_rows(tea: Any, columns: Mapping[str, Sequence[Any]]) -> Iterator[Any]:
-    """A Tea, or else a `Row`, for each row. Built of `map` alone, which is quick and outlives an exception."""
+    """Make a Tea, or else a `Row`, of each row. It is a `map`, which is fast and can go on after an exception."""
     pairs = map(zip, repeat(tuple(columns)), zip(*columns.values(), strict=True))
     if tea is None:
         return map(Row, pairs)
@@ -154,7 +154,7 @@ def values_of(row: Any) -> Mapping[Any, Any] | None:
 
 
 def take_apart(rows: Sequence[Any], names: Sequence[str] | None = None) -> dict[str, list[Any]]:
-    """Rows as columns: those named, or else all that any row has. What a row lacks is missing."""
+    """Turn rows into columns: those in `names`, or else all that any row has. An absent value becomes None."""
     if names is not None and _are_alike(rows) and set(values_of(rows[0]) or ()) == set(names):
         getter = itemgetter if isinstance(rows[0], Mapping) else attrgetter
         with suppress(KeyError, AttributeError):
@@ -175,7 +175,7 @@ def take_apart(rows: Sequence[Any], names: Sequence[str] | None = None) -> dict[
 
 
 def kinds_in(rows: Sequence[Any]) -> dict[str, Kind | None]:
-    """What the classes of these rows say of their columns."""
+    """The kind of each column, as the Teas among these rows declare it."""
     teas = filter(is_tea, dict.fromkeys(map(type, rows)))
     return {name: field.kind for tea in teas for name, field in fields_of(tea).items()}
 

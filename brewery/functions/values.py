@@ -1,7 +1,7 @@
-"""Between columns and the Python values that users' code takes and gives.
+"""Converts between columns and the Python values that users' code takes and returns.
 
-A value that is not of its column's type becomes text, and is then cast as a cell would be. So the outcome for one row
-never depends on the others in its batch.
+A value that does not have its column's type becomes text, and is then cast as a CSV cell would be. So the outcome for
+one row never depends on the other rows in its batch.
 """
 
 from __future__ import annotations
@@ -83,7 +83,7 @@ def conform(
 ) -> Batch:
     """Cast these columns to their planned types. `hint` goes with each row that does not fit.
 
-    Nobody has asked for floats in a column whose type was `guessed`, so no integer is rounded there.
+    In a column whose type was `guessed`, the user never asked for floats, so an integer that would be rounded is bad.
     """
     known = len(work.bad_rows)
     for name, target in types.items():
@@ -104,7 +104,7 @@ def conform(
 def each_row(
     batch: Batch, outcomes: Iterator[T], work: Work, explain: Callable[[BaseException], tuple[str, str | None]]
 ) -> tuple[Batch, list[T]]:
-    """Take an outcome for each row, and reject the rows for which that raises. Return the others, with theirs.
+    """Take one outcome for each row, and reject the rows that raise. Return the remaining rows and their outcomes.
 
     `outcomes` must be able to go on after an exception, as a `map` can. This keeps the loop out of Python.
     """

@@ -208,4 +208,4 @@ class JsonLines:
     def strings(self, key: int, kinds: int, /) -> list[str]: ...
 
 def json_to_lines(document: Bytes, /) -> tuple[Bytes, BadLine | None]:
-    """A line for each value in a document, or for each item of a value that is an array; and the fault, if any."""
+    """A line for each value in a document, or for each item of a value that is an array; and the error, if any."""

@@ -68,7 +68,7 @@ struct Column {
   std::vector<std::shared_ptr<Buffer>> buffers;  // Validity, values, then what text views point into.
 };
 
-// A column that Polars lent. It must be in one piece.
+// A column borrowed from Polars. It must be a single chunk.
 class Lent {
  public:
   explicit Lent(ArrowArrayStream& stream);
@@ -83,7 +83,7 @@ class Lent {
   template <typename T>
   const T* values() const { return static_cast<const T*>(values_) + array_.offset; }
 
-  // Not padded.
+  // Unlike a `Buffer`, this text has no padding after it.
   std::string_view text(size_t row) const {
     const TextView& view = values<TextView>()[row];
     if (view.length <= TextView::INLINE_BYTES) return {reinterpret_cast<const char*>(&view) + 4, view.length};

@@ -7,7 +7,7 @@
 namespace brewery {
 namespace {
 
-// The two passes take turns, so that the second finds its bytes and marks in the nearest cache.
+// Indexing and grouping alternate strip by strip, so that the second finds its bytes and marks in the cache.
 constexpr uint32_t STRIP_BYTES = 8192;
 constexpr uint16_t CRLF = '\r' | '\n' << 8;
 
@@ -73,10 +73,10 @@ Cells::Cells(std::shared_ptr<Buffer> buffer_, Dialect dialect_, size_t begin_, s
   pad_short_rows();
 }
 
-// Takes records for as long as they are beyond suspicion, which in most files is all but the last of a strip.
+// Takes records until one needs a closer look. In most files, that is all but the last record of a strip.
 //
-// A hasty reading, of a new strip, looks only at the last mark of each record. It stands if those and the marks left
-// over account for all the strip's line ends, since then none lies within a record.
+// A hasty reading, used on a new strip, looks only at the last mark of each record. It is valid if those marks and the
+// ones left over account for all the strip's line ends, because no line end then lies within a record.
 template <bool Hasty>
 void Cells::read_regular_records(const Index& index, uint32_t stop) {
   if (!index.valid_utf8 || quote_fault_ < index.text_after_quote.size() || dialect.skip_spaces) return;
@@ -101,7 +101,7 @@ void Cells::read_regular_records(const Index& index, uint32_t stop) {
     if (to - from < width || to - from > MAX_RECORD_BYTES) break;
     if (trailing && to != cell[width - 1] + 1) break;
     *row++ = mark;
-    // As a branch that is guessed, this lets the next record start before the bytes of this one have been loaded.
+    // The processor predicts this branch, and so starts the next record before this one's bytes are loaded.
     if (__builtin_expect((load<uint16_t>(bytes + to) == CRLF) != lf_marks, 0)) lf_marks ^= 1;
     mark += width + lf_marks;
   }
@@ -146,14 +146,14 @@ bool Cells::read_record(const Index& index, bool final) {
   return true;
 }
 
-// Files the record from `mark_` to `last_mark` as good, blank or bad.
+// Classifies the record from `mark_` to `last_mark` as good, blank or bad.
 void Cells::judge(const Index& index, uint32_t last_mark) {
   const uint32_t to = marks_[last_mark];
   const uint32_t cells = last_mark - mark_;
   const std::vector<uint32_t>& quote_faults = index.text_after_quote;
   const size_t first_fault = quote_fault_;
   while (quote_fault_ < quote_faults.size() && quote_faults[quote_fault_] < to) ++quote_fault_;
-  // The index cannot judge a sequence that its last block cut short.
+  // The index cannot validate a UTF-8 sequence that is cut off at the end of its last block.
   const bool suspect = !index.valid_utf8 || index.continuations;
   const uint32_t invalid = suspect ? end + find_invalid_utf8({data() + end, to - end}) : to;
 

@@ -15,7 +15,7 @@ namespace brewery {
 
 struct Index;
 
-// No record may be longer. An unclosed quote would otherwise swallow the rest of the file.
+// The limit on a record's size. Without one, an unclosed quote would swallow the rest of the file.
 constexpr uint32_t MAX_RECORD_BYTES = 64 << 20;
 // Offsets are 32 bits wide.
 constexpr size_t MAX_BUFFER_BYTES = size_t{2} << 30;
@@ -25,7 +25,7 @@ enum class Damage { CellCount, TextAfterQuote, Encoding, UnclosedQuote, TooLong 
 struct BadRecord {
   Damage damage;
   uint32_t begin, end;  // Its bytes, without the line break.
-  uint32_t at;          // The byte at fault.
+  uint32_t at;          // The first byte that is wrong.
   uint32_t cells;
   uint32_t line, fault_line;  // The line breaks between the start of the scan and `begin`, and `at`.
 };
@@ -103,7 +103,7 @@ class Cells {
   Padded<uint32_t> rows_;   // For each good record, the index of the mark before it.
   uint32_t mark_ = 0;       // The index of the mark before the next record.
   uint32_t searched_ = 0;   // No mark from there up to this one ends a line.
-  size_t quote_fault_ = 0;  // The first of the index's faults that no record has claimed.
+  size_t quote_fault_ = 0;  // The index's first misplaced quote that no record has claimed.
   std::vector<std::pair<uint32_t, uint32_t>> short_rows_;  // Row, and the cells that it has.
 };
 

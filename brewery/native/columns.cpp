@@ -77,7 +77,7 @@ Cast build_values(std::string_view format, size_t length, char decimal, TextAt t
   if constexpr (sizeof(T) == sizeof(uint64_t)) {
     vectorised([&] {
       ShortNumbers numbers;
-      // Where most numbers are not short, trying is a waste, so blocks are let pass for a while.
+      // Where most numbers are long, the fast path is wasted, so it is skipped for the next few blocks.
       for (size_t first = 0, pause = 0; decimal && first + BLOCK <= length; row = first += BLOCK) {
         uint64_t unread = ~0ULL;
         if (pause) {

@@ -13,7 +13,7 @@ const uint32_t* checked_indices(const Lent& column, uint32_t count, const std::s
 // Which rows of some cells to visit, and in what order.
 class Rows {
  public:
-  // With no `picked`, all of them.
+  // Without `picked`, every row is visited in order.
   Rows(size_t height, const Lent* picked);
 
   size_t size() const { return size_; }
@@ -38,7 +38,7 @@ struct Coded {
 constexpr size_t MAX_CODES = 256;
 
 Cast read_column(const Cells& cells, uint32_t column, Rows rows, const Notation& notation);
-std::optional<Coded> read_coded(const Cells& cells, uint32_t column, Rows rows);  // Nothing past MAX_CODES values.
+std::optional<Coded> read_coded(const Cells& cells, uint32_t column, Rows rows);  // Empty past MAX_CODES values.
 // As text, one column after another or one row after another.
 Column read_stacked(const Cells& cells, const std::vector<uint32_t>& columns, Rows rows, bool by_row);
 Column read_records(const Cells& cells);  // Each row as it was written.

@@ -182,7 +182,7 @@ struct Span {
   size_t size;
 };
 
-// Makes the spans of one part for a block of rows. Each way is a tight loop of its own.
+// Makes the spans of one part for a block of rows. Each way of writing has its own tight loop.
 class Spanner {
  public:
   Spanner(const Cells* cells, Rows rows, const Style& style)
@@ -317,7 +317,7 @@ void encode(const Cells* cells, Rows rows, const std::vector<Field>& fields, con
       const size_t count = std::min(block, rows.size() - first);
       size_t room = count * (width + 3);
       for (size_t i = 0; i < width; ++i) room += spanner.fill(parts[i], first, count, spans.data() + i, width);
-      // The first block is taken as typical, so that the buffer seldom has to move.
+      // The buffer is sized from the first block, so that it seldom has to grow.
       if (!first) out.reserve(out.size() + std::min(room * (rows.size() / count + 1) * 9 / 8, GUESS_LIMIT_BYTES));
       out.reserve(out.size() + room);
 

@@ -32,7 +32,7 @@ class FloatPrinter {
   struct Shape {
     uint8_t negative;
     uint8_t point;          // The place of the point among the digits.
-    uint8_t whole, places;  // The digits to print before and after it. No `whole` means an unusual value.
+    uint8_t whole, places;  // Digits before and after the point. `whole` is 0 for an unusual value.
   };
 
   void prepare(size_t block);

@@ -22,7 +22,7 @@ void check_utf8(Index& index, const char* block, uint64_t non_ascii) {
   const uint64_t pairs = Simd::below(block, '\xE0') & ~Simd::below(block, '\xC2') & non_ascii;
   __uint128_t expected = __uint128_t{pairs} << 1 | index.continuations;
   uint64_t leads = non_ascii & ~continuing & ~pairs;
-  if (leads) {  // Most sequences of three may have any second byte.
+  if (leads) {  // Most three-byte sequences allow any second byte.
     const uint64_t triples =
         Simd::below(block, '\xF0') & ~Simd::below(block, '\xE1') & ~Simd::equal(block, '\xED') & leads;
     expected |= __uint128_t{triples} << 1 | __uint128_t{triples} << 2;
@@ -48,7 +48,7 @@ bool starts_cell(const Index& index, uint32_t at) {
   return at == index.begin || is_separator(index, at - 1);
 }
 
-// The plain reading of one block, which follows Python's `csv` module. Returns its separators.
+// Reads one block a byte at a time, by the rules of Python's `csv` module. Returns its separators.
 __attribute__((noinline)) uint64_t walk_block(Index& index, uint32_t from, uint32_t count) {
   uint64_t separators = 0;
   for (uint32_t at = from; at < from + count; ++at) {
@@ -82,7 +82,7 @@ uint64_t outside_quotes(Index& index, uint32_t from, uint64_t valid, uint64_t se
   if ((opening & ~(after_separator | after_close)) | (after_close & ~(separators | quotes) & valid)) {
     return walk_block(index, from, __builtin_popcountll(valid));
   }
-  // A one added at an opening quote carries through to the closing one only if nothing between needs quoting.
+  // Adding 1 at an opening quote carries through to the closing quote only if no byte between them needs quoting.
   const uint64_t plain = inside & ~separators & ~(opening & after_close);
   const __uint128_t sum = __uint128_t{plain} + (opening & ~after_close) + index.plain_carry;
   const uint64_t plain_close = static_cast<uint64_t>(sum) & closing;

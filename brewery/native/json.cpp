@@ -64,7 +64,7 @@ void Lines::read_line(const char* at, const char* end) {
   at = skip_spaces(read_members(at, end, store_.front()), end);
   if (at < end) throw Stop{Flaw::TextAfter, at};
 
-  // Only now, so that a bad line leaves no trace in the keys.
+  // The keys are updated only now, so that a bad line leaves no trace in them.
   for (const auto& [key, value] : pending_) {
     if (!(key->kinds & value.kind)) {
       if (!key->kinds) keys.push_back(key);
@@ -122,7 +122,7 @@ Key& Lines::find_key(const char*& at, const char* end, Key& parent) {
     key = &store_.emplace_back();
     key->parent = &parent == &store_.front() ? nullptr : &parent;
     key->name = std::move(name);
-    key->spelling.reserve(16);  // For `starts_with` to load.
+    key->spelling.reserve(16);  // `starts_with` loads 16 bytes.
     key->spelling.append(from, at - from);
   }
   return *key;

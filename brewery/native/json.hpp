@@ -1,6 +1,6 @@
 // A scan of the keys in JSON Lines: which there are, what kinds of value each holds, and where those values lie.
 //
-// No library serves: they round long integers, coerce a key whose type changes, and cannot name a bad line.
+// Existing libraries do not fit: they round long integers, coerce a key whose type changes, and cannot name a bad line.
 #pragma once
 
 #include <deque>
@@ -18,7 +18,7 @@ enum Holds : uint32_t {
   NOTHING = 1,
   FLAG = 2,
   SHORT_INT = 4,  // A double holds it exactly.
-  LONG_INT = 8,   // 64 bits do.
+  LONG_INT = 8,   // A 64-bit integer holds it.
   FRACTION = 16,
   HUGE_NUMBER = 32,  // Only text holds it.
   TEXT = 64,

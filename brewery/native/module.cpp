@@ -223,7 +223,7 @@ void bind_writing(nb::module_& module) {
 }  // namespace
 
 NB_MODULE(_codec, module) {
-  nb::set_leak_warnings(false);  // Brewers leave without tidying up.
+  nb::set_leak_warnings(false);  // Brewers exit without freeing their objects.
   nb::class_<Bytes>(module, "Bytes", nb::type_slots(BYTES_SLOTS))
       .def("__init__", [](Bytes* self, size_t size) { new (self) Bytes{std::make_shared<Buffer>(size)}; })
       .def("__len__", [](const Bytes& bytes) { return bytes.buffer->size(); });

@@ -46,7 +46,7 @@ class ShortNumbers {
         other = (other & ((mark & first << 8) == 0)) | is_whole | (((digits & LAST) == 0) & ((mark & LAST >> 8) == 0));
         digits = (digits & is_whole) | (((digits & before) << 8 | (digits & ~(before | at_mark))) & ~is_whole);
         add_up(digits);
-        add_up(mark);  // A one where the mark was is ten to the power of the places after it.
+        add_up(mark);  // A 1 in place of the decimal mark gives 10^places.
         // Both are exact as doubles, so their quotient is rounded correctly.
         const Doubles top = Doubles(digits | TWO_TO_52) - 0x1p52;
         const Doubles magnitude = top / (Doubles((mark - is_whole) | TWO_TO_52) - 0x1p52);

@@ -16,7 +16,7 @@ namespace brewery {
 
 enum class InstructionSet { Baseline, Avx2, Avx512 };
 
-// The best that this processor has, unless tests pick another from `instruction_sets`, which lists the best first.
+// The best set that this processor has. Tests may pick another from `instruction_sets`, which lists the best first.
 extern InstructionSet instruction_set;
 std::vector<std::string> instruction_sets();
 void use_instruction_set(const std::string& name);
@@ -54,7 +54,7 @@ struct Baseline {
     return bits;
   }
 
-  // Writes `base` plus the place of each set bit, and some rubbish after them: a fixed count needs no branch.
+  // Writes `base` plus the position of each set bit. Junk may follow, because a fixed count avoids a branch.
   static void list_bits(uint64_t bits, uint32_t base, uint32_t* out) {
     do {
       for (int i = 0; i < 8; ++i, bits &= bits - 1) *out++ = base + __builtin_ctzll(bits | 1ULL << 63);

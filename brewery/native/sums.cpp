@@ -57,7 +57,7 @@ Range range_of(const double* values, size_t length) {
   PairBits unordered = {};
   for_pairs(values, length, [&](size_t lane, size_t, Pair pair) {
     const Pair size = magnitude(pair);
-    // The double just below. For zero that is a NaN, which never compares as less.
+    // The next smaller double. For zero that is a NaN, which never compares as less.
     const Pair below = reinterpret_cast<Pair>(reinterpret_cast<PairBits>(size) - 1);
     largest[lane] = largest[lane] > size ? largest[lane] : size;
     least[lane] = below < least[lane] ? below : least[lane];
@@ -146,7 +146,7 @@ double round_row(const std::vector<const Lent*>& columns, size_t row, std::vecto
     lost = parts.back() - (sum - before);
   }
   if (!std::isfinite(sum)) throw std::overflow_error("the sum is too large for a float");
-  // What looked like a tie is none if the smaller parts lean the same way.
+  // An apparent tie is not one if the smaller parts have the same sign as the rounding error.
   const double neighbour = sum + (lost + lost);
   const bool past_tie = !parts.empty() && (lost < 0) == (parts.back() < 0) && neighbour - sum == lost + lost;
   return past_tie ? neighbour : sum;

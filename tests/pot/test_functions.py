@@ -135,7 +135,7 @@ def test_passed_on_columns_keep_their_notation_and_offset(brew):
 
 
 @pytest.mark.parametrize("name", ["in.csv", "in.csv.gz"])
-def test_a_trial_finds_late_rows_and_loses_none(brew, fine, name):
+def test_inference_finds_late_rows_and_loses_none(brew, fine, name):
     Path(name).write_bytes(gzip.compress(MANY.encode()) if name.endswith("gz") else MANY.encode())
     seen = []
     steps = Pour.callback(lambda batch: seen.extend(batch["n"])), Skim.unless("n > 147")

@@ -103,7 +103,7 @@ def test_the_call_example_and_a_module_of_the_same_name_beside_another_job(warm)
     assert Path("second/out/labels.csv").read_text() == "beer,abv\nOwl,0.0\nFox,0.0\n"
 
 
-def test_declared_columns_are_known_without_a_trial(cluster):
+def test_declared_columns_are_known_without_inference(cluster):
     assert list(check_job(Pot.from_job(ROOT / "examples/call").to_job(), cluster, probe=False)) == ["beer", "abv"]
 
 
