@@ -31,7 +31,7 @@ class RankedValues(Protocol):
         """From the group's lower middle value."""
 
     def middle(self, *, higher: bool) -> pl.Series:
-        """The value as a float if it is the lower, or the higher, of its group's two middle ones; otherwise null."""
+        """The lower or the higher of the group's two middle values, as a float. It is null if another task has it."""
 
 
 class StateKind(NamedTuple):

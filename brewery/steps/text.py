@@ -17,6 +17,9 @@ from brewery.schema import INT, STR, Column, Sample
 from brewery.steps.base import Example, Step
 from brewery.steps.columns import require_distinct
 
+_MAX_OPS = 32
+"""Beyond this many columns, several share an op. One with an op of its own is not tidied if nothing needs it."""
+
 
 class Trim(Step):
     """Strip white space from both ends of text. A cell with nothing else in it becomes missing."""
@@ -85,10 +88,10 @@ class TextToRows(Step):
 
 
 def _tidy(table: Table, names: list[str] | None, *, squeeze: bool = False, case: str = "none") -> Table:
-    for name in names or list(table.schema):
-        if table.schema[name].type == STR:
-            column = _resampled(table.schema[name], list)
-            table = table.adding(Tidy(name, squeeze, case), {name: column})
+    names = [name for name in dict.fromkeys(names or table.schema) if table.schema[name].type == STR]
+    step = len(names) // _MAX_OPS + 1
+    for group in (names[start : start + step] for start in range(0, len(names), step)):
+        table = table.adding(Tidy(group, squeeze, case), {name: _resampled(table.schema[name], list) for name in group})
     return table
 
 

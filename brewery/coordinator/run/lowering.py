@@ -211,19 +211,29 @@ class Lowering:
         return rows.then(Finish(keys, node.measures)).then(Renumber())
 
     def _derive_states(self, node: nodes.AggregateNode, rows: Stream, key_columns: dict[str, Column]) -> Stream:
-        from brewery.ops.group.value_counts import CountValues, DeriveStates
+        """See `ops.group.value_counts`."""
+        from brewery.ops.group.value_counts import CountEdges, CountValues, DeriveStates, FindMiddles, value_name
 
-        count = CountValues(node.keys, states_of(node.measures))
-        rows = self._shuffles.stored(rows.then(count, key_columns | dict(count.columns)), origins=False)
-        store = self._groups(self._shuffles.replayable(rows), node.keys)
-        if self._shuffles.fits_in_memory(store):
-            return partitions(rows, store).then(DeriveStates(count.keys, count.states))
-        from brewery.plan.large_groups import partial_states
+        keys, states, shuffles = node.keys, states_of(node.measures), self._shuffles
+        count = CountValues(keys, states)
+        rows = shuffles.replayable(shuffles.stored(rows.then(count, key_columns | dict(count.columns)), origins=False))
+        is_one_large_group = not keys and not shuffles.fit_in_memory([rows.size_bytes or 0])
+        if not is_one_large_group and shuffles.fit_in_memory((store := self._groups(rows, keys)).sizes()):
+            return partitions(rows, store).then(DeriveStates(keys, states))
 
-        del store
-        self.strategies[node] = "a group is too large for one brewer, so its values are sorted and ranked in shares"
-        rows = self._lower_table(rows, lambda table: partial_states(table, count))
-        return partitions(rows, self._groups(self._shuffles.stored(rows, origins=False), node.keys))
+        self.strategies[node] = "a group is too large for one brewer, so its values are ranked in shares"
+        values = list(map(value_name, count.derived))
+        rows = shuffles.replayable(partitions(rows, self._groups(rows, [*keys, *values])))
+        needs, edges, middles = {state.kind.needs for state in states}, None, None
+        if needs & {"ranks", "deviations"}:
+            count_edges = CountEdges(keys, states)
+            edges = shuffles.collect(rows.then(count_edges, count_edges.columns(rows.schema)))
+        if edges and "deviations" in needs:
+            found = {name: rows.schema[name] for name in [*keys, *values]}
+            middles = shuffles.collect(rows.then(FindMiddles(keys, states, edges), found))
+        derive = DeriveStates(keys, states, edges, middles)
+        rows = shuffles.stored(rows.then(derive, key_columns | dict(derive.columns)), origins=False)
+        return partitions(rows, self._groups(rows, keys))
 
     def _distinct(self, node: nodes.DistinctNode, rows: Stream) -> Stream:
         settings = node.keys, node.keep_last, node.missing_differ
@@ -242,7 +252,7 @@ class Lowering:
 
     def _annotate(self, node: nodes.AnnotateNode, rows: Stream) -> Stream:
         def compute(narrow: Stream, store: ShuffleStore) -> Stream:
-            if isinstance(node, nodes.WindowNode) and not self._shuffles.fits_in_memory(store):
+            if isinstance(node, nodes.WindowNode) and not self._shuffles.fit_in_memory(store.sizes()):
                 self.strategies[node] = "a partition is too large for one brewer, so it is sorted and done in turns"
                 return self._window_in_turns(
                     node, Stream.of(node, narrow.schema, inputs.in_sequence(store), in_order=False)

@@ -155,9 +155,9 @@ class Shuffles:
         count = min(size_bytes // self._stages.chunk_bytes(size_bytes), _USUAL_MAX_PARTITIONS)
         return max(count, size_bytes // max(self._usual_partition_bytes, BATCH_BYTES), 1)
 
-    def fits_in_memory(self, store: ShuffleStore) -> bool:
+    def fit_in_memory(self, sizes: Sequence[int]) -> bool:
         """Whether the brewers' half of the memory holds all partitions that common keys have swollen, even at once."""
-        swollen = sum(size for size in store.sizes() if size > 2 * self._usual_partition_bytes)
+        swollen = sum(size for size in sizes if size > 2 * self._usual_partition_bytes)
         return swollen * _WORKING_BYTES_PER_BYTE <= self._budget.total_bytes // 2
 
     @property

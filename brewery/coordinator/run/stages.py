@@ -20,6 +20,8 @@ from brewery.plan.table import WRITING
 from brewery.wire.messages import Instruction, Program, Result, SharedOutput, Task
 
 _MIN_CHUNK_BYTES = 256 << 10
+_MIN_BYTES_PER_OP = 4 << 10
+"""Each op has a fixed cost for each task, which must not outweigh the work on its rows."""
 _MIN_TASKS = 16
 _BYTES_PER_CREDIT = 4 * BATCH_BYTES
 MIN_SHARED_BYTES = 16 << 20
@@ -49,7 +51,7 @@ class Stages:
         self._done_bytes = 0
         self._total_bytes: int | None = None
 
-    def chunk_bytes(self, total_bytes: int | None, scale: float = 1) -> int:
+    def chunk_bytes(self, total_bytes: int | None, scale: float = 1, op_count: int = 0) -> int:
         """Never a function of the number of brewers: the layout of some outputs follows it."""
         if self._settings.chunk_bytes:
             return max(int(self._settings.chunk_bytes * min(scale, 1)), 1)
@@ -57,7 +59,7 @@ class Stages:
         if total_bytes is None:
             return max(min(largest, BATCH_BYTES), 1)
         tasks = _MIN_TASKS if scale <= 1 else _MIN_TASKS // 2  # What asks for large tasks has a high cost for each.
-        return max(min(max(total_bytes // tasks, _MIN_CHUNK_BYTES), largest), 1)
+        return max(min(max(total_bytes // tasks, _MIN_CHUNK_BYTES, op_count * _MIN_BYTES_PER_OP), largest), 1)
 
     def run(self, rows: Stream, *, is_sample: bool = False, stops_at_error: bool = False) -> None:
         """Run one stage. The rows of a sample are not counted, and nor are their errors unless `stops_at_error`."""
@@ -94,7 +96,9 @@ class Stages:
         meters = [pipeline.meter, *(each.meter for each in ops)]
         self.meters.update(dict.fromkeys(meters))
 
-        pieces = input.pieces(self.chunk_bytes(input.size_bytes, pipeline.chunk_scale or batch_scale(len(ops))))
+        pieces = input.pieces(
+            self.chunk_bytes(input.size_bytes, pipeline.chunk_scale or batch_scale(len(ops)), len(ops))
+        )
         tasks = self._tasks(pieces, positions)
         after = self._restore(program, tasks, checkpoints) if checkpoints else None
         for task, result in self._results(program, tasks, after, grants, pipeline.any_order):

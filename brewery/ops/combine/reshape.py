@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property, partial
 
-from brewery import native
 from brewery.errors import DataError, shorten
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.repeats import row_bytes
 from brewery.ops.rows.evaluate import show_values
-from brewery.ops.series import as_rows, inverse, pick, positions, repeated
+from brewery.ops.series import as_rows, pick, positions
 from brewery.ops.shuffle.blocks import Format
 from brewery.ops.shuffle.sort import Order, run_ids
 from brewery.ops.work import Work
@@ -24,7 +23,7 @@ MELTED = f"{HIDDEN_MARK}melted"
 """The position, among the melted columns, of the one that a row came from."""
 _MELTED_BYTES = 4 * BATCH_BYTES
 _BYTES_PER_CELL = 32
-_SPREAD_CELLS = 1 << 20
+_SPREAD_CELLS = 2 << 20
 
 
 @record
@@ -109,7 +108,9 @@ class Spread(Op):
         for first in range(0, max(indexes.height, 1), step):
             start, stop = (rows.search_sorted(row) for row in (first, first + step))
             index = indexes.slice(first, first + step)
-            cells = self._cells(texts[start:stop], places[start:stop] - first * width, index.height)
+            cells = self._cells(
+                texts.slice(start, stop - start), places.slice(start, stop - start) - first * width, index.height
+            )
             own = {
                 name: LazyColumn(column.type, partial(index.__getitem__, name))
                 for name, column in index.columns.items()
@@ -118,16 +119,17 @@ class Spread(Op):
 
     def _cells(self, texts: pl.Series, places: pl.Series, height: int) -> Batch:
         """Write the rows as CSV, and scan that. Unlike a Series for each, this costs next to nothing for a column."""
-        width = len(self.headings) + 1
-        sources = inverse(pl.concat([places.alias(""), positions(height) * width]), height * width)
-        cells = pick(pl.concat([texts.alias(""), repeated("x", height, pl.String)]), sources).rechunk()
-        style = native.Style(line_end=",", mark_empty_rows=False).native()
-        rows = as_rows(positions(height * width) // width).rechunk()
-        data, offsets = native.encode_groups(None, None, len(cells), [(cells, None)], style, rows, max(height, 1))
-        view = memoryview(data)
-        for end in offsets[1 : height + 1]:
-            view[end - 1] = ord("\n")
-        return self._format.decode([bytes(view)])
+        starts = positions(height + 1) * (len(self.headings) + 1)
+        cells = pl.DataFrame({"place": places, "text": Batch.of({"text": texts}).joined(["text"]), "ends_row": 0})
+        rows = pl.DataFrame({"place": starts, "text": "\nx", "ends_row": 1})
+        commas = pl.lit("," * (len(self.headings) + 1)).str.head(pl.col("place").diff() - pl.col("ends_row"))
+        csv = (
+            pl.concat([cells, rows], how="vertical_relaxed")
+            .sort("place")
+            .select((commas + pl.col("text")).str.join())
+            .item()
+        )
+        return self._format.decode([f"x{csv[:-1]}".encode() if height else b""])
 
 
 @record

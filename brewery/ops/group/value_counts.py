@@ -9,22 +9,29 @@ by `k`, the rows (a, 5), (a, 5), (a, 7), (a, 9) travel as:
     a          7            1
     a          9            1
 
-Ranking the values shows that 5 and 7 are the middle ones, and the states are derived from that. Usually a batch holds
-whole groups, and `DeriveStates` ranks them by itself. Where a group is too large for that, the plan ranks the values
-with a window, and `DeriveFromRanks` works on any share of them.
+Ranking the values shows that 5 and 7 are the middle ones, and the states are derived from that.
+
+Usually a task has whole groups. If one is too large for that, the stream is cut into ranges of keys and then of values,
+so that a group may span several tasks. These first report how many values of such a group each has (`CountEdges`),
+which tells every task where its own stand in the group. For `std`, the task that has the middle value then reports that
+too
+(`FindMiddles`).
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
+from brewery import native
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.group import sums
-from brewery.ops.group.aggregate import Reduce, State, padded, state_columns
-from brewery.ops.series import pick, repeated
+from brewery.ops.group.aggregate import MergeDerived, Reduce, State, padded, state_columns
+from brewery.ops.series import inverse, pick, positions, repeated, true_rows
+from brewery.ops.shuffle.blocks import Block
 from brewery.ops.shuffle.routing import key_frame, key_type, key_values
 from brewery.ops.shuffle.sort import Order
 from brewery.ops.work import Work
@@ -32,8 +39,7 @@ from brewery.record import record
 from brewery.schema import HIDDEN_MARK, INT, Column, Schema, Type
 
 COUNT = f"{HIDDEN_MARK}count"
-UP_TO, TOTAL, MIDDLE = (f"{HIDDEN_MARK}{name}" for name in ("up to", "total", "middle"))
-"""Within a value's group: how many values are no greater, how many there are, and the lower middle one."""
+_TASK = f"{HIDDEN_MARK}task"
 _PROBE_ROWS = 4096
 _SIZE = State("size", None, INT)
 
@@ -61,9 +67,10 @@ class _WithValueCounts(Op):
                 by_column.setdefault(state.column, []).append(state)
         return by_column
 
-    def _types(self, batch: Batch, columns: Schema) -> dict[str, Type]:
-        keys = {key: batch.columns[key].type for key in self.keys}
-        return keys | {name: column.type for name, column in columns.items()}
+    def _values(self, batch: Batch, column: str) -> Batch:
+        """The rows of the stream that count the values of one column."""
+        name = value_name(column)
+        return batch.select([*self.keys, name, COUNT]).filter(batch[name].is_not_null())
 
 
 class CountValues(_WithValueCounts):
@@ -76,7 +83,7 @@ class CountValues(_WithValueCounts):
         return {**state_columns(self.reduced), **values, COUNT: Column(INT)}
 
     def apply(self, batch: Batch, work: Work) -> Batch:
-        types = self._types(batch, self.columns)
+        types = _types(batch, self.keys) | _types_of(self.columns)
         parts = [Reduce(self.keys, self.reduced).apply(batch, work)]
         for name in self.derived:
             values = key_values(batch, name)
@@ -85,104 +92,175 @@ class CountValues(_WithValueCounts):
             keys = [*self.keys, value_name(name)]
             probe = key_frame(rows.slice(0, _PROBE_ROWS), keys)
             parts.append(_merged(rows, keys) if probe.n_unique() < probe.height else rows)
-        return Batch.concat([padded(part, types) for part in parts])
+        return _stacked(parts, types)
 
 
-class DeriveStates(_WithValueCounts):
-    """Turn the counts of values of whole groups into partial states, for `Finish`."""
+class CountEdges(_WithValueCounts):
+    """For the first and the last group of each column: a row with one of the task's values, and how many it has."""
+
+    def columns(self, counted: Schema) -> Schema:
+        return {name: counted[name] for name in [*self.keys, *map(value_name, self.derived), COUNT]} | {
+            _TASK: Column(INT)
+        }
 
     def apply(self, batch: Batch, work: Work) -> Batch:
-        types = self._types(batch, state_columns([*self.states, *self.reduced]))
+        parts = []
+        for column in self.derived:
+            groups = _Groups(self._values(batch, column), self.keys, value_name(column))
+            edges = Order.ascending(self.keys).sort(groups.firsts.with_values(COUNT, groups.counts, INT))
+            edges = edges.filter(positions(edges.height).is_in([0, edges.height - 1]))
+            parts.append(edges.with_values(_TASK, repeated(work.index, edges.height, pl.Int64), INT))
+        return _stacked(parts, _types(batch, [*self.keys, *map(value_name, self.derived), COUNT]) | {_TASK: INT})
+
+
+@record
+class FindMiddles(_WithValueCounts):
+    """For each group that spans tasks, and has its lower middle value in this one: a row with that value."""
+
+    edges: Block
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        parts = []
+        for column in self.derived:
+            name = value_name(column)
+            groups = _Groups(self._values(batch, column), self.keys, name, self.edges.batch, work.index)
+            lower = groups.middles[0]
+            found = groups.firsts.with_values(name, lower, batch.columns[name].type)
+            parts.append(found.filter(lower.is_not_null() & (groups.totals > groups.counts)))
+        return _stacked(parts, _types(batch, [*self.keys, *map(value_name, self.derived)]))
+
+
+@record
+class DeriveStates(_WithValueCounts):
+    """Turn counts of values into partial states, for `Finish`."""
+
+    edges: Block | None = None
+    middles: Block | None = None
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
         parts = [batch.filter(batch[COUNT].is_null())]
         for column, states in self.derived.items():
-            name, needs = value_name(column), {state.kind.needs for state in states}
-            rows = batch.select([*self.keys, name, COUNT]).filter(batch[name].is_not_null())
-            if "distinct values" in needs:
+            name, rows = value_name(column), self._values(batch, column)
+            if any(state.kind.needs == "distinct values" for state in states):
                 rows = _merged(rows, [*self.keys, name])
-            if needs != {"distinct values"}:
-                rows = self._ranked(rows, name)
-            parts.append(DeriveFromRanks(column, states).apply(rows, work))
-        return Batch.concat([padded(part, types) for part in parts])
+            groups = _Groups(rows, self.keys, name, self.edges.batch if self.edges else None, work.index)
+            ranked = _Ranked(rows[name], rows[COUNT], groups, self.middles.batch if self.middles else None)
+            for state in states:
+                assert state.kind.derive
+                values = state.kind.derive(ranked)
+                derived = sums.multiples(values, ranked.counts, column) if state.is_exact_sum else [values]
+                for (state_name, type), part in zip(state.columns.items(), derived, strict=True):
+                    rows = rows.with_values(state_name, part, type)
+            parts.append(MergeDerived(self.keys, states).apply(rows, work))
+        return _stacked(parts, _types(batch, self.keys) | _types_of(self.columns))
 
-    def _ranked(self, rows: Batch, name: str) -> Batch:
-        keys = key_frame(rows, self.keys)
-        first_row = pl.first("row").cast(pl.Int64).over(keys.columns)
-        groups = (
-            keys.with_row_index("row").select(first_row).to_series()
-            if self.keys
-            else repeated(0, rows.height, pl.Int64)
-        )
-        order = Order.ascending(["0", "1"]).arg_sort(pl.DataFrame({"0": groups, "1": rows[name]}))
-        rows, groups = rows.take(order), pick(groups, order)
-        is_first, so_far = groups.ne_missing(groups.shift()), rows[COUNT].cum_sum()
-        groups = is_first.cum_sum().cast(pl.Int64) - 1
-        before = (so_far - rows[COUNT]).filter(is_first)
-        totals = so_far.filter(is_first.shift(-1, fill_value=True)) - before
-        rows = rows.with_values(UP_TO, so_far - pick(before, groups), INT).with_values(TOTAL, pick(totals, groups), INT)
-        middles = rows[name].filter(_Ranked(rows, name).is_middle(higher=False))
-        return rows.with_values(MIDDLE, lambda: pick(middles, groups), rows.columns[name].type)
+    @property
+    def columns(self) -> Schema:
+        """Those after the keys."""
+        return state_columns([*self.states, *self.reduced])
 
 
-@record
-class KeepPresent(Op):
-    """Pick one kind of row from the stream: those with a value in this column, or those without."""
+class _Groups:
+    """The groups among one column's counted values. Each property has a row for each group, apart from `ids`."""
 
-    replays = True
-    name: str
-    is_present: bool = True
-
-    def apply(self, batch: Batch, work: Work) -> Batch:
-        return batch.filter(batch[self.name].is_not_null() == self.is_present)
-
-
-@record
-class MarkMiddle(Op):
-    """Add `MIDDLE` to the row that has its group's lower middle value, for a window to give to the others."""
-
-    column: str
-
-    def apply(self, batch: Batch, work: Work) -> Batch:
-        name = value_name(self.column)
-        middles = batch[name].set(~_Ranked(batch, name).is_middle(higher=False), None)
-        return batch.with_values(MIDDLE, middles, batch.columns[name].type)
-
-
-@record
-class DeriveFromRanks(Op):
-    """Add each value's part in the states of its column."""
-
-    column: str
-    states: Sequence[State]
-
-    def apply(self, batch: Batch, work: Work) -> Batch:
-        ranked = _Ranked(batch, value_name(self.column))
-        for state in self.states:
-            assert state.kind.derive
-            values = state.kind.derive(ranked)
-            parts = sums.multiples(values, ranked.counts, self.column) if state.is_exact_sum else [values]
-            for (name, type), part in zip(state.columns.items(), parts, strict=True):
-                batch = batch.with_values(name, part, type)
-        return batch
-
-
-class _Ranked:
-    def __init__(self, rows: Batch, name: str) -> None:
+    def __init__(self, rows: Batch, keys: Sequence[str], name: str, edges: Batch | None = None, task: int = 0) -> None:
         self._rows = rows
+        self._keys = keys
         self._name = name
-        self.counts = rows[COUNT]
+        self._edges = edges
+        self._task = task
 
-    def is_middle(self, *, higher: bool) -> pl.Series:
-        rank, up_to = (self._rows[TOTAL] - int(not higher)) // 2, self._rows[UP_TO]
-        return (up_to - self.counts <= rank) & (rank < up_to)
+    @cached_property
+    def ids(self) -> pl.Series:
+        """Each row's group. They are numbered in the order of their first rows."""
+        first_rows = self._first_row_of_each
+        return pick(inverse(true_rows(first_rows == positions(len(first_rows))), len(first_rows)), first_rows)
+
+    @cached_property
+    def firsts(self) -> Batch:
+        return self._rows.filter(self._first_row_of_each == positions(self._rows.height))
+
+    @cached_property
+    def counts(self) -> pl.Series:
+        """How many values each has in this task."""
+        return pl.Series(native.sum_groups(self._rows[COUNT].rechunk(), self.ids.rechunk(), self.firsts.height))
+
+    @cached_property
+    def totals(self) -> pl.Series:
+        return self.counts + self._elsewhere(operator.ne)
+
+    @cached_property
+    def middles(self) -> list[pl.Series]:
+        """The lower and the higher middle value, each missing if another task has it."""
+        before = self._elsewhere(operator.lt)
+        ranks = [(self.totals - 1) // 2 - before, self.totals // 2 - before]
+        is_here = [(rank >= 0) & (rank < self.counts) for rank in ranks]
+        is_sorted = is_here[0] | is_here[1]  # Most tasks of a large group have neither, and need no sort.
+        frame = pl.DataFrame({"0": self.ids.cast(pl.Int64), "1": self._rows[self._name], "count": self._rows[COUNT]})
+        frame = frame if is_sorted.all() else frame.filter(pick(is_sorted, self.ids))
+        order = Order.ascending(["0", "1"]).arg_sort(frame.drop("count"))
+        so_far, sizes = pick(frame["count"], order).cum_sum(), self.counts.set(~is_sorted, 0)
+        places = [so_far.search_sorted(sizes.cum_sum() - sizes + rank, "right") for rank in ranks]
+        return [pick(frame["1"], pick(order, at.set(~here, None))) for at, here in zip(places, is_here, strict=True)]
+
+    def looked_up(self, others: Batch, result: pl.Expr, values: pl.Series) -> pl.Series:
+        """`result` of the `values` of those other rows that have each group's keys and a value of this column."""
+        own, theirs = (key_frame(each, self._keys) for each in (self.firsts, others))
+        found = pl.DataFrame([*theirs, values.alias("x")]).filter(others[self._name].is_not_null())
+        if not self._keys:
+            return found.select(result).to_series().new_from_index(0, self.firsts.height)
+        found = found.group_by(own.columns).agg(result)
+        return own.join(found, own.columns, "left", nulls_equal=True, maintain_order="left")["x"]
+
+    @cached_property
+    def _first_row_of_each(self) -> pl.Series:
+        if not self._keys:
+            return repeated(0, self._rows.height, pl.UInt32)
+        keys = key_frame(self._rows, self._keys)
+        return keys.with_row_index("row").select(pl.first("row").over(keys.columns)).to_series()
+
+    def _elsewhere(self, chooses: Callable[[pl.Series, int], pl.Series]) -> pl.Series:
+        """How many values each group has in the tasks whose numbers compare so with this one's."""
+        if self._edges is None:
+            return self.counts * 0
+        edges = self._edges.filter(chooses(self._edges[_TASK], self._task))
+        return self.looked_up(edges, pl.sum("x"), edges[COUNT]).fill_null(0)
+
+    def lower_middles(self, found: Batch | None) -> pl.Series:
+        """`found` has those of the groups that span tasks."""
+        own = self.middles[0]
+        return own if found is None else own.fill_null(self.looked_up(found, pl.first("x"), found[self._name]))
+
+
+@record
+class _Ranked:
+    """The `RankedValues` of `expr.aggregates`."""
+
+    values: pl.Series
+    counts: pl.Series
+    groups: _Groups
+    found_middles: Batch | None
 
     def middle(self, *, higher: bool) -> pl.Series:
-        return self._rows[self._name].cast(pl.Float64).set(~self.is_middle(higher=higher), None)
+        return pick(self.groups.middles[higher].cast(pl.Float64), self.groups.ids)
 
     @cached_property
     def deviations(self) -> pl.Series:
-        values, middles = self._rows[self._name], self._rows[MIDDLE]
-        wide = pl.Float64 if values.dtype == pl.Float64 else pl.Int128  # As floats, long ints would lose digits.
-        return (values.cast(wide) - middles.cast(wide)).cast(pl.Float64)
+        middles = pick(self.groups.lower_middles(self.found_middles), self.groups.ids)
+        wide = pl.Float64 if self.values.dtype == pl.Float64 else pl.Int128  # As floats, long ints would lose digits.
+        return (self.values.cast(wide) - middles.cast(wide)).cast(pl.Float64)
+
+
+def _types(batch: Batch, names: Sequence[str]) -> dict[str, Type]:
+    return {name: batch.columns[name].type for name in names}
+
+
+def _types_of(schema: Schema) -> dict[str, Type]:
+    return {name: column.type for name, column in schema.items()}
+
+
+def _stacked(parts: Sequence[Batch], types: Mapping[str, Type]) -> Batch:
+    return Batch.concat([padded(part, types) for part in parts])
 
 
 def _merged(rows: Batch, keys: Sequence[str]) -> Batch:

@@ -8,27 +8,46 @@ from brewery.expr import matching
 from brewery.expr.operands import blank_as_null
 from brewery.lazy import pl
 from brewery.ops.base import ColumnOp, Op
-from brewery.ops.batch import Batch
+from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.repeats import repeat_each
 from brewery.ops.rows.evaluate import discard
 from brewery.ops.series import pick, repeated
 from brewery.ops.work import Work
 from brewery.record import record
 from brewery.schema import INT, STR, casts
+from brewery.schema.overlay import updated
 
 
 @record
-class Tidy(ColumnOp):
+class Tidy(Op):
+    """Trim text columns. They are stacked first, so that a very wide table takes few calls."""
+
+    replays = True
+    names: Sequence[str]
     squeeze: bool = False
     case: str = "none"
 
+    @property
+    def reads(self) -> Collection[str]:
+        return self.names
+
+    @property
+    def can_fail(self) -> bool:
+        return False
+
+    @property
+    def keeps_rows(self) -> bool:
+        return True
+
     def apply(self, batch: Batch, work: Work) -> Batch:
-        texts = batch[self.name].str.strip_chars()
+        texts = batch.stacked(self.names).str.strip_chars()
         if self.squeeze:
             texts = texts.str.replace_all(r"\s{2,}|[^\S ]", " ")  # A lone space needs no replacing.
         if self.case != "none":
             texts = texts.str.to_lowercase() if self.case == "lower" else texts.str.to_uppercase()
-        return batch.with_values(self.name, blank_as_null(texts), STR)
+        texts, height = blank_as_null(texts), batch.height
+        tidied = {name: LazyColumn(STR, texts.slice(at * height, height)) for at, name in enumerate(self.names)}
+        return batch.with_columns(updated(batch.columns, tidied))
 
 
 class BlankAsMissing(ColumnOp):
