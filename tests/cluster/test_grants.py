@@ -159,8 +159,8 @@ def test_a_result_that_no_longer_fits_its_place_fails_the_run():
 
 
 @pytest.fixture
-def kept(tmp_path):
-    """A brewer that has kept a result, the result, and the file."""
+def held(tmp_path):
+    """A brewer that holds a result, the result, and the file."""
     (path := tmp_path / "file").touch()
     result = Result(
         outputs=[work.Emitted(0, os.urandom(size), 1) for size in (5 * BLOCK_BYTES + 7, 9, 2 * BLOCK_BYTES)]
@@ -171,8 +171,8 @@ def kept(tmp_path):
 
 
 @pytest.mark.parametrize("offset", [0, 1, BLOCK_BYTES - 7, BLOCK_BYTES])
-def test_a_brewer_writes_whole_blocks_only(kept, offset):
-    brewer, result, path = kept
+def test_a_brewer_writes_whole_blocks_only(held, offset):
+    brewer, result, path = held
     rest = brewer.place(Grant(1, offset))
     with path.open("r+b") as file:
         file.seek(offset)
@@ -184,16 +184,16 @@ def test_a_brewer_writes_whole_blocks_only(kept, offset):
     assert sum(output.placed_bytes for output in rest.outputs) >= 5 * BLOCK_BYTES
 
 
-def test_a_brewer_that_is_late_writes_nothing(kept):
-    brewer, result, path = kept
+def test_a_brewer_that_is_late_writes_nothing(held):
+    brewer, result, path = held
     published = path.rename(path.with_name("published"))
     path.touch()
     assert brewer.place(Grant(1, 0)) == result
     assert path.read_bytes() == published.read_bytes() == b""
 
 
-def test_a_brewer_that_runs_out_of_room_sends_its_bytes(kept):
-    brewer, result, _ = kept
+def test_a_brewer_that_runs_out_of_room_sends_its_bytes(held):
+    brewer, result, _ = held
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (2 * BLOCK_BYTES, limits[1]))
     try:
@@ -203,8 +203,8 @@ def test_a_brewer_that_runs_out_of_room_sends_its_bytes(kept):
     assert rest == result
 
 
-def test_results_that_will_never_be_claimed_are_dropped(kept):
-    brewer, _, _ = kept
+def test_results_that_will_never_be_claimed_are_dropped(held):
+    brewer, _, _ = held
     brewer.offer(2, Task(Act(number=0), position=1, hold_from=1), Result())
     with pytest.raises(KeyError):
         brewer.place(Grant(1, 0))

@@ -1,4 +1,4 @@
-"""Faults among the brewers of one host."""
+"""Failures among the brewers of one host."""
 
 import os
 import signal

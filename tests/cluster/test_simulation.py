@@ -11,7 +11,7 @@ from functools import cache, partial
 from itertools import count
 from random import Random
 
-from brewery.brewer import direct_writes as kept
+from brewery.brewer import direct_writes
 from brewery.brewer.brew import brew
 from brewery.coordinator.cluster.dispatcher import MAX_DEATHS, Deliver, Dispatcher, Send
 from brewery.coordinator.run import stages
@@ -48,7 +48,7 @@ class Simulation:
         self._program = program
         yield self._submit
 
-    def _submit(self, task, holder=None, kept_id=None, offset=None):
+    def _submit(self, task, holder=None, held_id=None, offset=None):
         self._seen["wrong guess"] += holder is None and task.position in self._positions
         self._positions.add(task.position)
         future, number = Future(), next(self._ids)
@@ -56,7 +56,7 @@ class Simulation:
         brewer, store = holder or (None, None)
         if holder and self._held_results[brewer] is store and self._dispatcher.handed(number, brewer, self._now):
             # A real brewer takes messages in order, so later tasks cannot make it drop this result first.
-            self._work(number, brewer, partial(copy(store).place, Grant(kept_id, offset)))
+            self._work(number, brewer, partial(copy(store).place, Grant(held_id, offset)))
         else:
             self._obey(self._dispatcher.submitted(number, self._now))
         polls = count(self._rng.randint(0, 1) if holder else 1)  # So that several grants are out at once.
@@ -68,11 +68,11 @@ class Simulation:
         self._seen["grant done again"] += task.hold_from is None
         key = (task.piece.start, task.piece.stop, *task.piece.parts, task.position)
         if key not in self._results:
-            self._results[key] = brew(self._program, task)
+            (self._results[key],) = brew(self._program, task)
             self._results[key].outputs = [o._replace(data=memoryview(o.data)) for o in self._results[key].outputs]
         if not self._held_results[brewer]:
             shared_output = self._program.shared_output
-            self._held_results[brewer] = kept.HeldResults(
+            self._held_results[brewer] = direct_writes.HeldResults(
                 shared_output if brewer % 3 else shared_output._replace(inode=0), is_remote=False
             )
         result = self._held_results[brewer].offer(number, task, self._results[key])
@@ -165,7 +165,7 @@ def test_every_schedule_gives_the_same_output(job, monkeypatch):
     expected = outcome(job.run())
     assert expected[2].rows_rejected == 4
     monkeypatch.setattr(stages, "MIN_SHARED_BYTES", 0)
-    monkeypatch.setattr(kept, "BLOCK_BYTES", 8)
+    monkeypatch.setattr(direct_writes, "BLOCK_BYTES", 8)
     loaded, results, seen = load_job(job.path), {}, Counter()
     for seed in range(SCHEDULES):
         rng = Random(seed)
