@@ -31,8 +31,8 @@ from brewery.connectors.parquet.logical_types import (
     unannotated,
 )
 from brewery.connectors.parquet.pages import Pages
-from brewery.connectors.parquet.pieces import Band, Chunk, Outline, ParquetRows, damaged
-from brewery.connectors.parquet.thrift import I64, Struct, get
+from brewery.connectors.parquet.pieces import Band, Chunk, Groups, Outline, ParquetRows, damaged
+from brewery.connectors.parquet.thrift import Struct, get
 from brewery.errors import Place
 from brewery.lazy import pl
 from brewery.piece import Extent, Part, Segment
@@ -45,9 +45,7 @@ _BYTES_PER_VALUE = 6
 _NEEDED = (AboutField.TYPE, AboutField.ENCODINGS, AboutField.PATH, AboutField.CODEC, AboutField.PLAIN_BYTES)
 
 
-class _StoredRange(NamedTuple):
-    """A column chunk."""
-
+class _ColumnChunk(NamedTuple):
     about: Struct
     extent: Extent
     weight: int
@@ -57,7 +55,7 @@ class _StoredRange(NamedTuple):
 class _Group(NamedTuple):
     first_row: int
     rows: int
-    chunks: Sequence[_StoredRange]
+    chunks: Sequence[_ColumnChunk]
     weight: int
 
 
@@ -141,7 +139,7 @@ class ParquetFile:
                 yield _Group(first_row, rows, chunks, sum(chunk.weight for chunk in chunks))
                 first_row += rows
 
-    def _read_chunk(self, chunk: Struct) -> _StoredRange:
+    def _read_chunk(self, chunk: Struct) -> _ColumnChunk:
         about = get(chunk, ChunkField.ABOUT)
         start, size = span_of(about)
         if get(chunk, ChunkField.PATH) or not 0 < start <= start + size <= self._content.size:
@@ -149,7 +147,7 @@ class ParquetFile:
         text_bytes = get(get(about, AboutField.SIZES, {}), 1, 0)
         weight = max(get(about, AboutField.PLAIN_BYTES), _BYTES_PER_VALUE * get(about, AboutField.VALUES), text_bytes)
         needed = {field: about[field] for field in (*_NEEDED, AboutField.VALUES)}
-        return _StoredRange(needed, Extent(self._content.file, self._content.start + start, size), weight)
+        return _ColumnChunk(needed, Extent(self._content.file, self._content.start + start, size), weight)
 
     def _whole(self, groups: Sequence[_Group], types: Mapping[str, Type]) -> ParquetRows:
         parts: list[Part] = [chunk.extent for group in groups for chunk in group.chunks]
@@ -158,7 +156,7 @@ class ParquetFile:
         for members in self._banded(groups):
             leaves = range(self.fields[members[0]].leaves.start, self.fields[members[-1]].leaves.stop)
             chunks = [
-                (group.rows, [Chunk(group.chunks[leaf].about, None, index * width + leaf) for leaf in leaves])
+                (group.rows, [Chunk(group.chunks[leaf].about, [index * width + leaf]) for leaf in leaves])
                 for index, group in enumerate(groups)
             ]
             bands.append(self._band(members, chunks))
@@ -174,25 +172,23 @@ class ParquetFile:
                 first, weight = index, 0
 
     def _slices(self, group: _Group, types: Mapping[str, Type]) -> Iterator[ParquetRows]:
-        """Where a list's rows start cannot be seen from outside its pages, so a row group with lists stays whole."""
-        if not all(field.is_flat for field in self.fields):
-            yield self._whole([group], types)
-            return
-        columns = [Pages(chunk.extent, group.rows) for chunk in group.chunks]
+        leaves = (leaf for field in self.fields for leaf in field.walk_leaves())
+        chunks = zip(group.chunks, leaves, strict=True)
+        pages = [Pages(chunk.about, chunk.extent, leaf, group.rows) for chunk, leaf in chunks]
         count = min(group.weight // SLICE_BYTES, group.rows)
         for start, stop in pairwise(group.rows * index // count for index in range(count + 1)):
             parts: list[Part] = []
             bands = []
-            for index, (stored, pages) in enumerate(zip(group.chunks, columns, strict=True)):
-                extent, rows = pages.covering(start, stop)
-                parts += [pages.dictionary, extent] if pages.dictionary else [extent]
-                about = stored.about | {AboutField.VALUES: (I64, len(rows))}
-                chunk = Chunk(about, len(parts) - 2 if pages.dictionary else None, len(parts) - 1)
-                bands.append(self._band(range(index, index + 1), [(len(rows), [chunk])], start - rows.start))
+            for index, field in enumerate(self.fields):
+                own, rows = pages[field.leaves.start : field.leaves.stop], range(start, stop)
+                spans = [each.rows_around(rows) for each in own]
+                first, end = min(span.start for span in spans), max(span.stop for span in spans)
+                groups = [(end - first, [each.chunk(rows, first, parts) for each in own])]
+                bands.append(self._band(range(index, index + 1), groups, slice(start - first, stop - first)))
             weight = group.weight * stop // group.rows - group.weight * start // group.rows
             yield self._piece(parts, bands, range(group.first_row + start, group.first_row + stop), weight, types)
 
-    def _band(self, members: range, groups: Sequence[tuple[int, Sequence[Chunk]]], skip: int = 0) -> Band:
+    def _band(self, members: range, groups: Groups, wanted: slice = slice(None)) -> Band:
         own = slice(members.start, members.stop)
         fields = self._decoded[own]
         footer = self._footer | {FileField.SCHEMA: schema_of(fields)}
@@ -200,7 +196,7 @@ class ParquetFile:
         if any(self._has_times[own]):
             version = {FileField.VERSION: footer[FileField.VERSION]}
             bare = version | {FileField.SCHEMA: schema_of(list(map(_without_times, fields)))}
-        return Band([field.name for field in fields], self._conversions[own], footer, bare, groups, skip)
+        return Band([field.name for field in fields], self._conversions[own], footer, bare, groups, wanted)
 
     def _piece(
         self, parts: Sequence[Part], bands: Sequence[Band], rows: range, weight: int, types: Mapping[str, Type]

@@ -12,7 +12,7 @@ from brewery.piece import Extent, cut, read
 MAGIC = b"PAR1"
 _ENCRYPTED = b"PARE"
 _TAIL_BYTES = 8
-_REPEATED = 2
+_OPTIONAL, _REPEATED = 1, 2
 
 
 class FileField:
@@ -43,6 +43,16 @@ class AboutField:
     BLOOM_OFFSET, BLOOM_BYTES, SIZES = 14, 15, 16
 
 
+class Leaf(NamedTuple):
+    """A part of a column that has a chunk of its own in each row group."""
+
+    element: Struct
+    max_repetition: int
+    """How many lists it lies within."""
+    max_definition: int
+    """How many of its ancestors, and itself, can be missing or empty."""
+
+
 class ThriftField(NamedTuple):
     """A top-level column."""
 
@@ -59,6 +69,15 @@ class ThriftField(NamedTuple):
     def is_flat(self) -> bool:
         """Whether it has one plain value in each row."""
         return len(self.elements) == 1 and get(self.elements[0], ElementField.REPETITION) != _REPEATED
+
+    def walk_leaves(self) -> Iterator[Leaf]:
+        pending = [(0, 0)]  # For each element that is still to come, the levels of its parent.
+        for element in self.elements:
+            (lists, optionals), repetition = pending.pop(), get(element, ElementField.REPETITION)
+            levels = lists + (repetition == _REPEATED), optionals + (repetition in (_OPTIONAL, _REPEATED))
+            pending += [levels] * get(element, ElementField.CHILDREN, 0)
+            if ElementField.TYPE in element:
+                yield Leaf(element, *levels)
 
 
 def read_footer(file: Extent | memoryview) -> tuple[Struct, int]:

@@ -24,11 +24,13 @@ class Chunk(NamedTuple):
     """Pages of one column in one row group."""
 
     about: Struct
-    """Its metadata, but for where it lies."""
-    dictionary: int | None
-    """The part that holds its dictionary page, if that is not next to the other pages."""
-    pages: int
-    """The part that holds those."""
+    """Its metadata, without its place in the file."""
+    parts: Sequence[int]
+    """Which of the piece's parts hold its pages."""
+
+
+Groups = Sequence[tuple[int, Sequence[Chunk]]]
+"""For each row group, its number of rows and its chunks."""
 
 
 class Band(NamedTuple):
@@ -37,34 +39,33 @@ class Band(NamedTuple):
     names: Sequence[str]
     conversions: Sequence[Conversion | None]
     footer: Struct
-    """It lacks the row groups."""
+    """The file's footer with only these columns, and without row groups."""
     bare_footer: Struct | None
     """If there are times of day, a footer that calls them plain numbers."""
-    groups: Sequence[tuple[int, Sequence[Chunk]]]
-    """The rows and the chunks of each."""
-    skip: int = 0
-    """The rows at the start that belong to the piece before."""
+    groups: Groups
+    wanted: slice = slice(None)
+    """The rows that belong to this piece, if its pages hold others too."""
 
-    def decode(self, footer: Struct, parts: Sequence[Part], label: str) -> list[pl.Series]:
-        content: list[Part] = [MAGIC]
-        groups, at = [], len(MAGIC)
-        for rows, chunks in self.groups:
-            placed = []
-            for about, dictionary, pages in chunks:
-                own = [parts[index] for index in (dictionary, pages) if index is not None]
-                size = sum(map(size_of, own))
-                placed.append(
-                    chunk_of(about | {AboutField.DATA_OFFSET: (I64, at), AboutField.STORED_BYTES: (I64, size)})
-                )
-                content += own
-                at += size
-            sizes = {GroupField.BYTES: (I64, at), GroupField.ROWS: (I64, rows)}
-            groups.append({GroupField.CHUNKS: (LIST, Items(STRUCT, placed)), **sizes})
-        content.append(ending(footer, groups, sum(rows for rows, _ in self.groups)))
-        try:
-            return pl.read_parquet(bytes(read(content)), parallel="none").get_columns()
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            raise damaged(error, Place(label, column=self.names[0] if len(self.names) == 1 else None)) from None
+
+def decode_chunks(footer: Struct, groups: Groups, parts: Sequence[Part], rows: slice = slice(None)) -> list[pl.Series]:
+    """Make a file of these chunks and decode some of its rows. Raises ValueError if the chunks are damaged."""
+    content: list[Part] = [MAGIC]
+    placed_groups, at = [], len(MAGIC)
+    for count, chunks in groups:
+        placed = []
+        for about, indices in chunks:
+            own = [parts[index] for index in indices]
+            size = sum(map(size_of, own))
+            placed.append(chunk_of(about | {AboutField.DATA_OFFSET: (I64, at), AboutField.STORED_BYTES: (I64, size)}))
+            content += own
+            at += size
+        sizes = {GroupField.BYTES: (I64, at), GroupField.ROWS: (I64, count)}
+        placed_groups.append({GroupField.CHUNKS: (LIST, Items(STRUCT, placed)), **sizes})
+    content.append(ending(footer, placed_groups, sum(count for count, _ in groups)))
+    try:
+        return pl.scan_parquet(bytes(read(content)), parallel="none")[rows].collect().get_columns()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise ValueError(error) from None
 
 
 @keyword_record
@@ -116,14 +117,18 @@ class ParquetRows(Piece):
         @cache
         def decoded(index: int, is_bare: bool) -> list[pl.Series]:
             band = self.bands[index]
-            return band.decode((is_bare and band.bare_footer) or band.footer, self.parts, label)
+            footer = (is_bare and band.bare_footer) or band.footer
+            try:
+                return decode_chunks(footer, band.groups, self.parts, band.wanted)
+            except ValueError as error:
+                raise damaged(error, Place(label, column=band.names[0] if len(band.names) == 1 else None)) from None
 
         def column(index: int, place: int) -> pl.Series:
             band, values = self.bands[index], decoded(index, False)[place]
             try:
                 if band.bare_footer and _has_lost_times(values, decoded(index, True)[place]):
                     raise ValueError("a time of day is negative, or 24 hours or more")
-                values = convert(values.slice(band.skip, self.rows), band.conversions[place])
+                values = convert(values, band.conversions[place])
             except ValueError as error:
                 raise DataError(str(error), Place(label, column=band.names[place]), _DROP) from None
             if len(values) != self.rows:

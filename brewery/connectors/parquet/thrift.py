@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-_TRUE, _FALSE, _BYTE, _I16, I32, I64, _DOUBLE, BINARY, LIST, _SET, _MAP, STRUCT = range(1, 13)
+_TRUE, FALSE, _BYTE, _I16, I32, I64, _DOUBLE, BINARY, LIST, _SET, _MAP, STRUCT = range(1, 13)
 
 Struct = dict[int, tuple[int, Any]]
 """By field number: the type, and the value. A boolean field's type is its value."""
@@ -40,13 +40,19 @@ def encode(struct: Struct) -> bytes:
     return bytes(out)
 
 
+def varint(number: int) -> bytes:
+    out = bytearray()
+    _write_varint(out, number)
+    return bytes(out)
+
+
 def _read_struct(data: bytes, at: int) -> tuple[Struct, int]:
     struct: Struct = {}
     field = 0
     while head := data[at]:
         type = head & 15
         field, at = (field + (head >> 4), at + 1) if head >> 4 else _read(data, at + 1, _I16)
-        value, at = (None, at) if type in (_TRUE, _FALSE) else _read(data, at, type)
+        value, at = (None, at) if type in (_TRUE, FALSE) else _read(data, at, type)
         struct[field] = type, value
     return struct, at + 1
 
@@ -60,7 +66,7 @@ def _read(data: bytes, at: int, type: int) -> tuple[Any, int]:
     if type in (BINARY, _DOUBLE):
         size, at = _read_varint(data, at) if type == BINARY else (8, at)
         return data[at : at + size], at + size
-    if type in (_TRUE, _FALSE, _BYTE):
+    if type in (_TRUE, FALSE, _BYTE):
         return data[at], at + 1
     if type not in (LIST, _SET):  # Parquet has no maps.
         raise ValueError(f"{type} is not a Thrift type that Parquet uses")

@@ -16,7 +16,7 @@ from brewery.connectors.parquet import thrift
 from brewery.connectors.parquet.footer import read_footer
 from brewery.coordinator.cluster.cluster import Cluster
 from brewery.errors import DataError
-from brewery.piece import Extent, File
+from brewery.piece import Extent, File, size_of
 
 ROWS = 3000
 FLAT = pa.table(
@@ -70,6 +70,54 @@ def test_any_layout_gives_the_same_rows(convert, monkeypatch, layout, slice_byte
     pq.write_table(FLAT, job.path / "in.parquet", **layout)
     job.run(chunk_bytes=10_000)
     assert rows_in(job.output) == FLAT.to_pylist()
+
+
+def nested_table():
+    """Its leaves differ in size, so their pages start at different rows."""
+    rng = random.Random(16)
+
+    def maybe(value):
+        return None if rng.random() < 0.1 else value
+
+    def some(make):
+        return maybe([maybe(make()) for _ in range(rng.choice([0, 1, 2, 9]))])
+
+    def item():
+        return {"n": maybe(rng.randrange(10**9)), "word": maybe("x" * rng.randrange(40)), "flags": some(lambda: True)}
+
+    required = pa.struct([pa.field("n", pa.int32(), False), pa.field("word", pa.string(), False)])
+    makers = {
+        "list": (lambda: some(rng.random), None),
+        "lists": (lambda: some(lambda: some(lambda: some(lambda: rng.randrange(5)))), None),
+        "struct": (lambda: maybe(item()), None),
+        "structs": (lambda: some(item), None),
+        "map": (lambda: maybe([(str(n), item()["word"]) for n in range(3)]), pa.map_(pa.string(), pa.string())),
+        "array": (lambda: [rng.random(), rng.random()], pa.list_(pa.float64(), 2)),
+        "required": (lambda: {"n": rng.randrange(10**9), "word": str(rng.random())}, required),
+    }
+    table = pa.table({name: pa.array([make() for _ in range(600)], type) for name, (make, type) in makers.items()})
+    return table.cast(table.schema.set(6, pa.field("required", required, False)))
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"use_dictionary": False},
+        {"dictionary_pagesize_limit": 500, "compression": "zstd"},
+        {"data_page_version": "2.0", "compression": "gzip"},
+        {"compression": "none", "row_group_size": 350},
+        {"data_page_size": 1 << 20},
+    ],
+)
+def test_a_row_group_with_nested_columns_is_read_in_slices(tmp_path, monkeypatch, layout):
+    monkeypatch.setattr(parquet_file, "SLICE_BYTES", 20_000)
+    pq.write_table(nested_table(), path := tmp_path / "in", **{"data_page_size": 300, "write_batch_size": 7} | layout)
+    pieces = list(opened(path).pieces(1, {}))
+    frames = [pl.DataFrame({name: read() for name, read in piece.columns().items()}) for piece in pieces]
+    assert pl.concat(frames).to_dicts() == pl.read_parquet(path).to_dicts()
+    assert len(pieces) > 5
+    if "data_page_size" not in layout:
+        assert max(sum(map(size_of, piece.parts)) for piece in pieces) < path.stat().st_size / 3
 
 
 def opened(path):
