@@ -7,8 +7,10 @@ import http.client
 import json
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+from brewery.connectors.cratedb.nested import BITS, UNTYPED_OBJECT
 from brewery.connectors.cratedb.pieces import CratedbRows
 from brewery.connectors.sql.database import (
     MAX_ANSWER_BYTES,
@@ -27,7 +29,7 @@ from brewery.connectors.sql.statements import POSTGRESQL_STRINGS, Lexicon, State
 from brewery.errors import JobError, shorten
 from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Type
 
-_NUMERIC = 22
+_OBJECT, _NUMERIC = 12, 22
 _READ_AS = {2: INT, 3: BOOL, 6: FLOAT, 7: FLOAT, 8: INT, 9: INT, 10: INT, 11: INSTANT, 15: DATETIME, 24: DATE}
 """By the ids in an answer's `col_types`."""
 _MAX_FETCH_ROWS = 100_000
@@ -39,6 +41,7 @@ _COLUMN_TYPES = {
     "datetime": "timestamp without time zone",
     "instant": "timestamp with time zone",
 }
+_JSON = Target("json", unique_keys=True)
 _TARGETS = {
     **dict.fromkeys(("byte", "smallint", "integer", "bigint"), Target("int")),
     "real": Target("float", single=True),
@@ -50,11 +53,13 @@ _TARGETS = {
     "timestamp with time zone": Target("instant", scale=3),
     "text": Target("text"),
     "character varying": Target("text"),
-    "character": Target("text", changes=" $"),
-    **dict.fromkeys(("object", "float_vector"), Target("json")),
+    "character": Target("text", padded=True),
+    **dict.fromkeys(("object", "float_vector"), _JSON),
     **dict.fromkeys(("geo_point", "geo_shape"), Target("any")),
 }
 _HERE = "table_schema = :schema AND table_name = :name"
+_DECLARATION = re.compile(r'(?m)^( +)"((?:[^"]|"")+)" (?:ARRAY\()*(\w+(?: ?\([\w, ]+\))?)')
+"""A column or member in SHOW CREATE TABLE: its indentation, its name, and its type or that of its items."""
 
 
 class StatementFailed(Exception):
@@ -122,18 +127,14 @@ class Cratedb(Database):
         # It lasts as long as the connection.
         self._ask(query.within("DECLARE brewery NO SCROLL CURSOR WITH HOLD FOR "))
         types = [STR if isinstance(type_id, list) else _READ_AS.get(type_id, STR) for type_id in type_ids]
-        return Selection(names, types, self._fetch)
+        has_nested_numerics = any(each != _NUMERIC and _item_id(each) in (_OBJECT, _NUMERIC) for each in type_ids)
+        return Selection(names, types, partial(self._fetch, has_nested_numerics))
 
     def definition(self, table: str) -> Definition | None:
         names = self.catalog_names(table)
         types = {name: type for name, type in self.catalog_types(table).items() if "['" not in name}
         if not types:
             return None
-        if "numeric" in types.values():  # The catalog's numeric_scale is always null.
-            for name, type in re.findall(r'(?m)^ {3}"((?:[^"]|"")+)" (NUMERIC\([\d, ]+\))', self.creation(table)):
-                types[name.replace('""', '"')] = type.lower().replace(" ", "")
-            if "numeric" in types.values():
-                raise JobError("cannot find the precision and scale of the table's numeric columns")
         key_columns = self.run(f"SELECT column_name FROM information_schema.key_column_usage WHERE {_HERE}", names).rows
         key = frozenset(name for (name,) in key_columns if name in types)
         return Definition(types, [key] if key else [])
@@ -143,7 +144,18 @@ class Cratedb(Database):
         columns = f"""SELECT column_name, data_type, character_maximum_length
             FROM information_schema.columns WHERE {_HERE} ORDER BY ordinal_position"""
         rows = self.run(columns, self.catalog_names(table)).rows
-        return {name: f"{type}({length})" if length else type for name, type, length in rows}
+        types = {name: f"{type}({length})" if length else type for name, type, length in rows}
+        if not any(re.match("numeric|object|(text|character).*_array", type) for type in types.values()):
+            return types
+        # The catalog gives no scale, and no size for the items of an array.
+        declared = _declared_types(self.creation(table))
+        for path, type in types.items():
+            item, arrays = declared.get(path, ""), "_array" * type.count("_array")
+            if item.startswith(("numeric(", "varchar(", "character(", UNTYPED_OBJECT)):
+                types[path] = item.replace("varchar", "text") + arrays
+            elif type.startswith("numeric"):
+                raise JobError(f"cannot find the precision and scale of {path}")
+        return types
 
     def creation(self, table: str) -> str:
         """The statement that would create the table."""
@@ -160,7 +172,11 @@ class Cratedb(Database):
             # CrateDB rounds a number that has too many digits before the point, where others refuse it.
             too_long = rf"^\s*[+-]?0*[1-9][0-9]{{{int(size[1]) - int(size[2])}}}|[eE]\+?[0-9]"
             return Target("decimal", scale=int(size[2]), changes=too_long)
-        return Target("json") if "_array" in column_type else target_of(column_type, _TARGETS)
+        if "_array" in column_type or column_type == UNTYPED_OBJECT:
+            return _JSON
+        if column_type.startswith("bit"):
+            return Target("text", shape=BITS, description="bits, such as 0101")
+        return target_of(column_type, _TARGETS)
 
     def bulk(self, statement: str, arguments: bytes) -> list[dict[str, Any]]:
         """Run a statement for each of some JSON arrays, and return their results. The caller reports errors."""
@@ -182,7 +198,7 @@ class Cratedb(Database):
         body = {"stmt": statement.text("?"), "args": list(statement.values)}
         return json.loads(self._post(json.dumps(body, default=str).encode(), max_bytes=MAX_ANSWER_BYTES))
 
-    def _fetch(self, size_bytes: int) -> SqlPiece | None:
+    def _fetch(self, has_nested_numerics: bool, size_bytes: int) -> SqlPiece | None:
         wanted = min(int(size_bytes / self._row_bytes) + 1, _MAX_FETCH_ROWS)
         answer = self._post(b'{"stmt":"FETCH FORWARD %d FROM brewery"}' % wanted)
         # Brewers parse the rows. Their count is near the end.
@@ -191,7 +207,7 @@ class Cratedb(Database):
         if not rows:
             return None
         self._row_bytes = len(answer) / rows
-        return CratedbRows(parts=[answer])
+        return CratedbRows(has_nested_numerics=has_nested_numerics, parts=[answer])
 
     def _post(self, body: bytes, timeout_s: float | None = None, max_bytes: int | None = None) -> bytes:
         try:
@@ -222,6 +238,21 @@ class Cratedb(Database):
         if self._was_reached:
             return f"the request failed: {cause}", None
         return f"cannot connect: {cause}", self._login.tls_hint(cause)
+
+
+def _item_id(type_id: Any) -> Any:
+    """The type of an array is given as a pair, whose second part is the type of its items."""
+    return _item_id(type_id[1]) if isinstance(type_id, list) else type_id
+
+
+def _declared_types(creation: str) -> dict[str, str]:
+    """The types in a CREATE TABLE by path. CrateDB indents each level of members by three more spaces."""
+    types: dict[str, str] = {}
+    names: list[str] = []
+    for indent, name, type in _DECLARATION.findall(creation):
+        names[len(indent) // 3 - 1 :] = [name.replace('""', '"')]
+        types[names[0] + "".join(f"['{member}']" for member in names[1:])] = type.lower().replace(" ", "")
+    return types
 
 
 def _refusal(status: int, answer: dict[str, Any]) -> StatementFailed:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 from brewery.connectors.sql.pieces import PackedRows
@@ -20,8 +21,12 @@ _CALENDAR_MS = range(-62_135_596_800_000, 253_402_300_800_000)
 class CratedbRows(PackedRows):
     """The whole answer to a FETCH."""
 
+    has_nested_numerics: bool = False
+    """Whether an array or object may hold a number with more digits than a float."""
+
     def _rows(self) -> list[Sequence[Any]]:
-        rows: list[Sequence[Any]] = json.loads(self.data)["rows"]
+        parse = _exact if self.has_nested_numerics else None
+        rows: list[Sequence[Any]] = json.loads(self.data, parse_float=parse)["rows"]
         return rows
 
     def _column(self, values: Sequence[Any], type: Type) -> LazyColumn:
@@ -33,9 +38,13 @@ class CratedbRows(PackedRows):
         if usual.all():
             return LazyColumn(type, times.cast(type.dtype))
         texts = times.set(~usual.fill_null(True), None).cast(type.dtype).cast(pl.String)
-        return LazyColumn(
-            STR, texts.fill_null(milliseconds.cast(pl.String) + " ms from 1970")
-        )  # These will be bad rows.
+        return LazyColumn(STR, texts.fill_null(milliseconds.cast(pl.String) + " ms from 1970"))  # These are bad rows.
 
     def _text(self, value: Any) -> str:
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _exact(text: str) -> float | str:
+    """A number that no float holds becomes a JSON string, from which CrateDB also loads it unchanged."""
+    number = float(text)
+    return number if repr(number) == text or Decimal(repr(number)) == Decimal(text) else text

@@ -13,7 +13,7 @@ import msgpack
 
 from brewery.connectors.base import Load
 from brewery.connectors.cratedb.database import Cratedb
-from brewery.connectors.cratedb.nested import Arguments, changed_values
+from brewery.connectors.cratedb.nested import BulkArguments, MemberTypes
 from brewery.connectors.sql.loading import on_conflict
 from brewery.connectors.sql.writer import SpoolingWriter
 from brewery.errors import BreweryError, DataError, OutsideError, shorten
@@ -24,7 +24,7 @@ _DIRECTLY = "With load.atomic set to false, rows go straight into the table."
 
 
 class _BulkWriter(SpoolingWriter[Cratedb]):
-    encoder_class = Arguments
+    encoder_class = BulkArguments
 
     def _lock(self) -> None:
         """CrateDB has no locks."""
@@ -39,14 +39,14 @@ class _BulkWriter(SpoolingWriter[Cratedb]):
         nested = {index: fit.column for index, fit in enumerate(self._plan.fits) if fit.target.holds == "json"}
         if not nested:
             return
-        types = self._database.catalog_types(self._load.table)
+        types = MemberTypes(self._database.catalog_types(self._load.table))
         runs = (arguments for data, _ in self._spooled() for _, arguments in msgpack.unpackb(data))
         for number, row in enumerate((row for run in runs for row in json.loads(b"[%b]" % run)), 1):
             for index, column in nested.items():
-                for path, value in changed_values(row[index], column, types):
+                for value, reason, hint in types.changes(row[index], column):
                     found = f"{shorten(json.dumps(value))}, in row {number:,} of the load,"
-                    message = f"{found} would not be stored as it is: {path} is of type {types[path]}"
-                    raise DataError(message, self._place._replace(column=column), "Change the value or the column.")
+                    message = f"{found} would not be stored as it is: {reason}"
+                    raise DataError(message, self._place._replace(column=column), hint)
 
     def _send(self, table: str, batches: Iterator[tuple[bytes, int]]) -> None:
         markers = ", ".join("?" * len(self._plan.fits))
@@ -100,7 +100,7 @@ class DirectWriter(_BulkWriter):
 
 
 class StagingWriter(_BulkWriter):
-    """Proves every row in a table of the same definition, which one statement then publishes."""
+    """Loads a staging table of the same definition. Once every row is in it, one statement publishes them."""
 
     def __init__(self, database: Cratedb, load: Load, schema: Schema) -> None:
         super().__init__(database, load, schema)
@@ -116,8 +116,17 @@ class StagingWriter(_BulkWriter):
         super().close()
 
     def _fill(self, batches: Iterator[tuple[bytes, int]]) -> None:
-        database = self._database
         self._check_nested_values()
+        try:
+            with self._database.reporting(self._load.table):
+                self._fill_stage(batches)
+        except OutsideError as error:
+            if re.search("(?i)privilege|schema.*unknown", error.message):  # A schema without rights seems absent.
+                error.hint = error.hint or f"Staging the rows needs DDL, DML and DQL on the schema. {_DIRECTLY}"
+            raise
+
+    def _fill_stage(self, batches: Iterator[tuple[bytes, int]]) -> None:
+        database = self._database
         self._is_staged = True
         if self._plan.definition:
             self._copy_definition()
@@ -138,11 +147,7 @@ class StagingWriter(_BulkWriter):
         head = re.match(r'\s*CREATE TABLE (IF NOT EXISTS )?"([^"]|"")+"\."([^"]|"")+"', creation)
         if not head:
             raise OutsideError("cannot copy the table's definition", self._place, _DIRECTLY)
-        try:
-            self._database.execute(f"CREATE TABLE {self._stage}{creation[head.end() :]}")
-        except OutsideError as error:
-            error.hint = f"Staging the rows needs DDL, DML and DQL on the schema. {_DIRECTLY}"
-            raise
+        self._database.execute(f"CREATE TABLE {self._stage}{creation[head.end() :]}")
 
     def _prepare_for_table(self) -> None:
         assert self._plan.definition
@@ -153,7 +158,7 @@ class StagingWriter(_BulkWriter):
                 self._check_keys_are_new(sorted(key))
 
     def _copy_privileges(self) -> None:
-        """In a swap they follow the table, not its name."""
+        """In a swap, privileges stay with the old table, and would be dropped with it."""
         query = "SELECT state, type, grantee FROM sys.privileges WHERE class = 'TABLE' AND ident = :ident"
         try:
             for state, privilege, grantee in self._database.run(
@@ -165,15 +170,18 @@ class StagingWriter(_BulkWriter):
             raise
 
     def _check_keys_are_new(self, key: list[str]) -> None:
-        """INSERT ... SELECT would skip such rows, and write the others. The stage has generated keys too."""
+        """INSERT ... SELECT would silently skip a row whose key exists. The stage has generated keys filled in."""
         self._database.execute(f"REFRESH TABLE {self._table}")
-        names = list(map(self._database.quote, key))
-        same = " AND ".join(f"a.{name} = b.{name}" for name in names)
-        columns = ", ".join(f"a.{name}" for name in names)
-        join = f"SELECT {columns} FROM {self._stage} AS a JOIN {self._table} AS b ON {same} LIMIT 1"
+        columns = ", ".join(f"a.{self._database.quote(name)}" for name in key)
+        join = f"SELECT {columns} FROM {self._matches(key)} LIMIT 1"
         for values in self._database.execute(join).rows:
             found = ", ".join(f"{name} = {shorten(str(value))}" for name, value in zip(key, values, strict=True))
             raise DataError(f"the table already has a row with {found}", self._place, "Mode upsert would update it.")
+
+    def _matches(self, key: list[str]) -> str:
+        """A join of the staged rows with the table's rows that have the same key."""
+        same = " AND ".join(f"a.{name} = b.{name}" for name in map(self._database.quote, key))
+        return f"{self._stage} AS a JOIN {self._table} AS b ON {same}"
 
     def _publish(self) -> None:
         if not self._plan.definition and self._renamed():
@@ -205,5 +213,6 @@ class StagingWriter(_BulkWriter):
         loaded = self._database.execute(insert + on_conflict(self._database, self._plan)).rowcount
         self._left = f"{self._load.table}: {loaded:,} of {self._staged_rows:,} row(s) were written.{rerun}"
         self._database.execute(f"REFRESH TABLE {self._table}")
-        if self._plan.others:
-            self._check_count(loaded, self._staged_rows)
+        if not self._plan.others:  # DO NOTHING counts neither the rows that were there nor those that failed.
+            ((loaded,),) = self._database.execute(f"SELECT count(*) FROM {self._matches(self._plan.key)}").rows
+        self._check_count(loaded, self._staged_rows)

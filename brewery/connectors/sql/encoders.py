@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,7 +9,6 @@ from typing import Any, NamedTuple
 import msgpack
 
 from brewery.connectors.sql.fitting import WITH_OFFSET, Fit
-from brewery.errors import Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
 from brewery.ops.emit import Encoder
@@ -103,7 +101,7 @@ class ValueLists(SqlEncoder):
     def _encode(self, batch: Batch) -> Any:
         literals = pl.DataFrame([self._literals(batch, fit).alias(str(i)) for i, fit in enumerate(self.fits)])
         rows = literals.select("(" + pl.concat_str(pl.all().fill_null("NULL"), separator=",") + ")").to_series()
-        return _in_runs(rows, 512 << 10)
+        return in_runs(rows, 512 << 10)
 
     def _literals(self, batch: Batch, fit: Fit) -> pl.Series:
         values, type = batch[fit.name], batch.columns[fit.name].type
@@ -120,29 +118,7 @@ class ValueLists(SqlEncoder):
         return quoted
 
 
-class BulkArguments(SqlEncoder):
-    """For CrateDB's `bulk_args`: runs of JSON arrays, with times in milliseconds since 1970."""
-
-    def _encode(self, batch: Batch) -> Any:
-        dump = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
-        rows = zip(*(self._values(batch, fit) for fit in self.fits), strict=True)
-        return _in_runs(pl.Series(list(map(dump, rows))), 1 << 20)
-
-    def _values(self, batch: Batch, fit: Fit) -> list[Any]:
-        values, kind = batch[fit.name], batch.columns[fit.name].type.kind
-        if kind in ("date", "datetime"):
-            return values.dt.epoch("ms").to_list()
-        if kind == "float" and values.is_infinite().any():
-            return [{1e999: "Infinity", -1e999: "-Infinity"}.get(value, value) for value in values]
-        if fit.target.holds != "json":
-            return values.to_list()
-        try:
-            return [json.loads(text) if text else None for text in values]
-        except json.JSONDecodeError as error:
-            raise UnfitValue(f"{shorten(error.doc)} is not JSON", Place(self.table, column=fit.column)) from None
-
-
-def _in_runs(rows: pl.Series, size_bytes: int) -> Any:
+def in_runs(rows: pl.Series, size_bytes: int) -> Any:
     """A msgpack list of runs of about this size, each as its number of rows and those rows with commas between."""
     sizes = rows.str.len_bytes().cast(pl.Int64) + 1
     # A long row goes alone, since it may only just fit in a request.

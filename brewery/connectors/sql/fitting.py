@@ -308,12 +308,14 @@ def _repeats_keys(texts: pl.Series) -> pl.Series:
     return texts.is_in(list(filter(is_unfit, texts.filter(suspects).unique()))) if suspects.any() else suspects
 
 
-def _lost_digits(texts: pl.Series, floats: pl.Series) -> pl.Series:
-    def is_rounded(number: Decimal) -> bool:
-        nearest = float(number)
-        digits = len("".join(map(str, number.as_tuple().digits)).rstrip("0"))
-        return number not in (Decimal(repr(nearest)), Decimal(f"{nearest:.{max(digits - 1, 0)}e}"))
+def is_rounded(number: Decimal) -> bool:
+    """Whether the nearest float loses some of the number's digits."""
+    nearest = float(number)
+    digits = len("".join(map(str, number.as_tuple().digits)).rstrip("0"))
+    return number not in (Decimal(repr(nearest)), Decimal(f"{nearest:.{max(digits - 1, 0)}e}"))
 
+
+def _lost_digits(texts: pl.Series, floats: pl.Series) -> pl.Series:
     suspects = texts.str.len_bytes() > _SAFE_DIGITS
     if (extreme := ~floats.abs().is_between(1e-307, 1e308)).any():  # Near its limits, a float keeps fewer digits.
         suspects |= extreme & texts.str.contains("[eE]")

@@ -1,7 +1,8 @@
-"""A stand-in for CrateDB's HTTP endpoint, written from its documentation. SQLite holds the rows and answers queries.
+"""A stand-in for CrateDB's HTTP endpoint, written from its documentation and source.
 
-It is strict where CrateDB is: no transactions, writes unseen until a REFRESH, bad rows that fail alone and without an
-HTTP error, values coerced as CrateDB coerces them, and cursors tied to a connection. Other statements are refused.
+SQLite holds the rows and answers queries. The fake is strict where CrateDB is: no transactions, writes unseen until a
+REFRESH, bad rows that fail alone and without an HTTP error, privileges, and cursors tied to a connection. Other
+statements are refused. Types and casts are in `fake_cratedb_types.py`.
 """
 
 import base64
@@ -11,103 +12,28 @@ import sqlite3
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from decimal import ROUND_HALF_UP, Context, Decimal
+from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count, islice
 
-NAME = r'(?:"(?:[^"]|"")+"|\w+)'
+from tests.connectors.sql.fake_cratedb_types import (
+    NAME,
+    Refusal,
+    dump,
+    quote,
+    read_columns,
+    require,
+    spell_columns,
+    unquote,
+)
+
 TABLE = rf"(?:{NAME}\.)?{NAME}"
 NAMES = rf"{NAME}(?:, {NAME})*"
-TYPE_IDS = {
-    "boolean": 3,
-    "text": 4,
-    "varchar": 4,
-    "double precision": 6,
-    "real": 7,
-    "smallint": 8,
-    "integer": 9,
-    "bigint": 10,
-    "timestamp with time zone": 11,
-    "object": 12,
-    "timestamp without time zone": 15,
-    "numeric": 22,
-    "geo_point": 13,
-    "integer_array": 100,
-}
-BITS = {"smallint": 16, "integer": 32, "bigint": 64}
-COLUMN = rf"({NAME}) ({'|'.join(sorted(TYPE_IDS, reverse=True))})(?:\((\d+)(?:, ?(\d+))?\))?( NOT NULL)?( PRIMARY KEY)?"
 UPSERT = rf"(?: ON CONFLICT \(({NAMES})\) DO (?:NOTHING|UPDATE SET ((?:{NAME} = excluded\.{NAME}(?:, )?)+)))?"
-
-
-class Refusal(Exception):
-    def __init__(self, code, message):
-        self.error = {"code": code, "message": message}
-
-
-def require(condition, code, message):
-    if not condition:
-        raise Refusal(code, message)
-
-
-def unquote(name):
-    return name[1:-1].replace('""', '"') if name[0] == '"' else name.lower()
 
 
 def unquote_all(names):
     return [unquote(name) for name in re.findall(NAME, names or "")]
-
-
-def quote(name):
-    return '"' + name.replace('"', '""') + '"'
-
-
-@dataclass
-class Column:
-    type: str
-    size: int | None
-    scale: int | None
-    required: bool
-
-    def spelled(self):
-        size = f"({self.size}, {self.scale})" if self.type == "numeric" else f"({self.size})" if self.size else ""
-        return re.sub(r"(\w+)_ARRAY", r"ARRAY(\1)", self.type.upper()) + size + " NOT NULL" * self.required
-
-    def store(self, value):
-        if value is None:
-            require(not self.required, 4000, "the value must not be null")
-            return None
-        try:
-            return self._coerce(value)
-        except (ValueError, TypeError, ArithmeticError, KeyError):
-            raise Refusal(4000, f"Cannot cast value `{value}` to type `{self.type}`") from None
-
-    def _coerce(self, value):
-        if self.type in BITS:
-            limit = 2 ** (BITS[self.type] - 1)
-            require(-limit <= int(value) < limit, 4000, f"{self.type} value out of range")
-            return int(value)
-        if self.type.startswith("timestamp"):
-            if isinstance(value, str):
-                time = datetime.fromisoformat(value)
-                return int(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1000)
-            return int(value * 1000) if isinstance(value, float) else value
-        if self.type == "numeric":
-            rounded = Context(self.size, ROUND_HALF_UP).create_decimal(str(value))
-            return str(rounded.quantize(Decimal(1).scaleb(-self.scale), ROUND_HALF_UP, Context(99)))
-        if self.type == "geo_point":
-            point = re.findall(r"POINT ?\((\S+) (\S+)\)", value)[:1] if isinstance(value, str) else [value]
-            ((x, y),) = point
-            return json.dumps([float(x), float(y)])
-        if self.type == "integer_array":
-            return json.dumps([item and int(item) for item in value])
-        if self.type in ("text", "varchar"):
-            require(len(str(value).encode()) <= 32766, 4000, "Document contains at least one immense term")
-            require(len(str(value).rstrip(" ")) <= (self.size or 32766), 4000, "too long for the text type")
-            return str(value)[: self.size]
-        if self.type == "object":
-            return json.dumps(dict(json.loads(value) if isinstance(value, str) else value))
-        return {True: 1, False: 0}[value] if self.type == "boolean" else float(value)
 
 
 @dataclass
@@ -126,6 +52,9 @@ class FakeCratedb:
     def __init__(self, login=None, tls_context=None):
         self.login = login
         self.tables = {}
+        self.version = (6, 0)
+        self.rights = None
+        """What the user may do, as pairs such as `("DQL", "doc")`, on a schema, a table or `cluster`. None is all."""
         self.max_request_bytes = 100 << 20
         self.before = lambda statement: None
         self._ids = count()
@@ -177,7 +106,7 @@ class FakeCratedb:
             (rf"CREATE TABLE (IF NOT EXISTS )?({TABLE}) \((.*?)\)(?:\s+WITH \(([^()]*)\))?", self._create),
             (rf"DROP TABLE (IF EXISTS )?({TABLE})", self._drop),
             (rf"SHOW CREATE TABLE ({TABLE})", self._show),
-            (rf"REFRESH TABLE ({TABLE})", lambda name: self._refresh(self._path(name))),
+            (rf"REFRESH TABLE ({TABLE})", lambda name: self._refresh(self._need("DQL", *self._path(name)))),
             (rf"DELETE FROM ({TABLE})", self._delete),
             (rf"INSERT INTO ({TABLE}) \(({NAMES})\) SELECT ({NAMES}) FROM ({TABLE}){UPSERT}", self._insert_select),
             (rf"ALTER TABLE ({TABLE}) RESET \(({NAMES})\)", self._reset),
@@ -191,62 +120,65 @@ class FakeCratedb:
         require(path in self.tables or not must_exist, 4041, f"RelationUnknown[Relation '{'.'.join(path)}' unknown]")
         return path
 
+    def _need(self, privilege, *path):
+        scopes = ["cluster", *(".".join(path[:length]) for length in (1, 2))]
+        allowed = self.rights is None or any((privilege, scope) in self.rights for scope in scopes)
+        require(allowed, 4011, f"MissingPrivilegeException[Missing '{privilege}' privilege for user 'me']")
+        return path
+
     # Tables.
 
     def _create(self, if_missing, name, layout, settings):
         path = self._path(name, must_exist=False)
+        self._need("DDL", path[0])
         if path in self.tables:
             require(if_missing, 4093, f"RelationAlreadyExists[Relation '{name}' already exists.]")
             return
         require(not re.search(r'[\\/*?"<>|\s,#.]', path[1]), 4002, f"InvalidRelationName[{name}]")
-        layout = layout.strip().replace(",\n   ", ", ")
-        layout = re.sub(r"(?i)\barray\((\w+)\)", r"\1_array", layout)
-        found = re.fullmatch(rf"(?is)((?:{COLUMN}(?:, )?)+?)(?:PRIMARY KEY \((?P<key>{NAMES})\))?", layout)
-        require(found, 4000, f"SQLParseException[cannot read the columns {layout!r}]")
-        columns, key = {}, unquote_all(found["key"])
-        for column, type, size, scale, required, is_key in re.findall(f"(?i){COLUMN}", found[1]):
-            column, type = unquote(column), type.lower()
-            require(not re.search(r"[.\[]|^_[a-z]+$", column), 4008, f"InvalidColumnNameException[{column}]")
-            require(size or type != "numeric", 4000, "NUMERIC storage is only supported with precision and scale")
-            key += [column] * bool(is_key)
-            columns[column] = Column(type, int(size or 0) or None, int(scale or 0), bool(required) or column in key)
+        columns, key = read_columns(layout, self.version)
         self.tables[path] = Table(columns, key, dict(re.findall(r"(\w+) = ([^,]+)", settings or "")))
         self._refresh(path)
 
     def _drop(self, if_exists, name):
         path = self._path(name, must_exist=not if_exists)
+        self._remove(self._need("DDL", *path))
+
+    def _remove(self, path):
         self.tables.pop(path, None)
         self._sqlite.execute(f"DROP TABLE IF EXISTS {_spelled(path)}")
 
     def _show(self, name):
-        table = self.tables[path := self._path(name)]
+        table = self.tables[path := self._need("DQL", *self._path(name))]
         settings = ", ".join(f"{key} = {value}" for key, value in {"codec": "'default'", **table.settings}.items())
-        lines = [f"{quote(name)} {column.spelled()}" for name, column in table.columns.items()]
-        lines += [f"PRIMARY KEY ({', '.join(map(quote, table.key))})"] if table.key else []
-        layout = "\n   " + ",\n   ".join(lines) + "\n"
-        text = f"CREATE TABLE IF NOT EXISTS {_spelled(path)} ({layout})\nWITH ({settings})"
+        key = [f"PRIMARY KEY ({', '.join(map(quote, table.key))})"] if table.key else []
+        text = f"CREATE TABLE IF NOT EXISTS {_spelled(path)} {spell_columns(table.columns, 0, key)}\nWITH ({settings})"
         return {"cols": [f"SHOW CREATE TABLE {'.'.join(path)}"], "col_types": [4], "rows": [[text]], "rowcount": 1}
 
     def _reset(self, name, settings):
         for setting in unquote_all(settings):
-            self.tables[self._path(name)].settings.pop(setting, None)
+            self.tables[self._need("DDL", *self._path(name))].settings.pop(setting, None)
 
     def _rename(self, name, new_name):
-        target = self._path(name)[0], unquote(new_name)
+        target = self._need("DDL", *self._path(name))[0], unquote(new_name)
         require(target not in self.tables, 4093, f"RelationAlreadyExists[Relation '{new_name}' already exists.]")
         self._move(name, target)
 
     def _swap(self, source, target):
+        if ("AL", "cluster") not in (self.rights or ()):
+            self._need("DDL", *self._path(source))
+            self._need("DDL", *self._path(target))
         self._move(source, self._path(target))
 
     def _move(self, name, target):
         """Privileges go with the table, and rows that were not refreshed stay unseen."""
         seen = self._sqlite.execute(f"SELECT * FROM {_spelled(self._path(name))}").fetchall()
         self.tables[target] = self.tables[self._path(name)]
-        self._drop(False, name)
+        self._remove(self._path(name))
         self._refresh(target, seen)
 
     def _grant(self, state, privilege, name, grantee):
+        self._need("AL")
+        self._need(privilege, *self._path(name))  # Nobody can give what they lack.
         self.tables[self._path(name)].privileges.append((state, privilege, unquote(grantee)))
 
     # Rows.
@@ -254,7 +186,7 @@ class FakeCratedb:
     def _refresh(self, path, rows=None):
         table = self.tables[path]
         # A declared type carries CrateDB's type id into results, and BLOB keeps SQLite from converting anything.
-        columns = [f"{quote(name)} BLOB{TYPE_IDS[column.type]}" for name, column in table.columns.items()]
+        columns = [f"{quote(name)} BLOB{column.id}" for name, column in table.columns.items()]
         self._fill(_spelled(path), ", ".join(columns), list(table.rows.values()) if rows is None else rows)
 
     def _fill(self, name, columns, rows):
@@ -264,13 +196,13 @@ class FakeCratedb:
             self._sqlite.executemany(f"INSERT INTO {name} VALUES ({', '.join('?' * len(rows[0]))})", rows)
 
     def _delete(self, name):
-        table = self.tables[path := self._path(name)]
+        table = self.tables[path := self._need("DML", *self._path(name))]
         seen = set(self._sqlite.execute(f"SELECT * FROM {_spelled(path)}"))
         table.rows = {key: row for key, row in table.rows.items() if row not in seen}
         return _counted(len(seen))
 
     def _inserter(self, name, names, conflict, updates):
-        table, names = self.tables[self._path(name)], unquote_all(names)
+        table, names = self.tables[self._need("DML", *self._path(name))], unquote_all(names)
         for column in names:
             require(column in table.columns, 4043, f"ColumnUnknownException[Column {column} unknown]")
         require(not conflict or set(unquote_all(conflict)) == set(table.key), 4000, "Conflict target is not the key")
@@ -279,6 +211,12 @@ class FakeCratedb:
 
         def insert(values):
             given = dict(zip(names, values, strict=True))
+            for name, column in table.columns.items():
+                if column.expression:
+                    inputs = ", ".join(f"? AS {quote(each)}" for each in names)
+                    query = f"SELECT {column.expression} FROM (SELECT {inputs})"
+                    (value,) = self._sqlite.execute(query, values).fetchone()
+                    require(given.setdefault(name, value) == value, 4000, "does not match the generated expression")
             row = {name: column.store(given.get(name)) for name, column in table.columns.items()}
             key = tuple(row[name] for name in table.key) or next(self._ids)
             if key in table.rows:
@@ -307,14 +245,22 @@ class FakeCratedb:
 
     def _insert_select(self, name, names, selected, source, conflict, updates):
         insert, written = self._inserter(name, names, conflict, updates), 0
-        columns = self.tables[self._path(source)].columns
-        is_json = [columns[name].type in ("geo_point", "integer_array") for name in unquote_all(selected)]
+        columns = self.tables[self._need("DQL", *self._path(source))].columns
+        is_json = [columns[name].is_json for name in unquote_all(selected)]
         for row in self._sqlite.execute(f"SELECT {selected} FROM {_spelled(self._path(source))}").fetchall():
             with suppress(Refusal):  # Bad rows are skipped without a word.
-                written += insert([json.loads(x) if x and parse else x for x, parse in zip(row, is_json, strict=True)])
+                written += insert(
+                    [
+                        json.loads(x, parse_float=Decimal) if x and parse else x
+                        for x, parse in zip(row, is_json, strict=True)
+                    ]
+                )
         return _counted(written)
 
     def _select(self, query, arguments):
+        for table in re.findall(rf"(?:FROM|JOIN) ({TABLE})", query):
+            if (path := self._path(table, must_exist=False))[0] != "information_schema":
+                self._need("DQL", *path)
         self._fill_catalog()
         try:
             view = re.sub(r"""('[^']*'|"[^"]*")|\?""", lambda found: found[1] or "NULL", query)
@@ -328,30 +274,28 @@ class FakeCratedb:
         ids = [int(type[4:]) if re.fullmatch(r"BLOB\d+", type) else 4 for type in declared]
         shown = {
             3: bool,
-            12: json.loads,
-            13: json.loads,
-            100: json.loads,
-            22: float,
-            6: lambda x: x if x - x == 0 else json.dumps(x),
+            22: Decimal,
+            25: lambda bits: f"B'{bits}'",
+            **dict.fromkeys((6, 7), lambda x: x if x - x == 0 else json.dumps(x)),
+            **dict.fromkeys((12, 13, 14, 28, *range(100, 130)), lambda text: json.loads(text, parse_float=Decimal)),
         }
         rows = [
             [shown[id](x) if id in shown and x is not None else x for id, x in zip(ids, row, strict=True)]
             for row in rows
         ]
+        ids = [[100, id - 100] if id >= 100 else id for id in ids]
         return {"cols": [each[0] for each in cursor.description], "col_types": ids, "rows": rows, "rowcount": len(rows)}
 
     def _fill_catalog(self):
         columns, keys, privileges = [], [], []
         for path, table in self.tables.items():
-            for position, (name, column) in enumerate(table.columns.items()):
-                sizes = (None, column.size, None) if column.type == "numeric" else (column.size, None, None)
-                columns.append((*path, name, column.type.replace("varchar", "text"), position, *sizes))
+            entries = (entry for name, column in table.columns.items() for entry in column.catalog(name))
+            columns += [(*path, position, *entry) for position, entry in enumerate(entries)]
             keys += [(*path, name) for name in table.key]
             privileges += [("TABLE", ".".join(path), *privilege) for privilege in table.privileges]
-        where = "table_schema, table_name, column_name"
-        sizes = "character_maximum_length, numeric_precision, numeric_scale"
-        self._fill("information_schema.columns", f"{where}, data_type, ordinal_position, {sizes}", columns)
-        self._fill("information_schema.key_column_usage", where, keys)
+        about = "ordinal_position, column_name, data_type, character_maximum_length"
+        self._fill("information_schema.columns", f"table_schema, table_name, {about}", columns)
+        self._fill("information_schema.key_column_usage", "table_schema, table_name, column_name", keys)
         self._fill("sys.privileges", "class, ident, state, type, grantee", privileges)
 
 
@@ -380,7 +324,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(413 if size > fake.max_request_bytes else 404, "", "text/plain")
         try:
             request = json.loads(body, parse_constant=lambda word: require(False, 4000, f"Non-standard token {word}"))
-            return self._send(200, json.dumps(fake.answer(request, self.cursors) | {"duration": 0.1}))
+            return self._send(200, dump(fake.answer(request, self.cursors) | {"duration": 0.1}))
         except Refusal as refusal:
             return self._send(int(str(refusal.error["code"])[:3]), json.dumps({"error": refusal.error}))
         except ConnectionError:
