@@ -10,7 +10,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
+
+import msgpack
 
 from brewery import native
 from brewery.errors import DataError, OutsideError, Place
@@ -68,8 +70,19 @@ class ScanResult(NamedTuple):
     begin: int = 0
     end: int = 0
     complete: bool = True
-    findings: Any = None
-    """Plain data for `Reader.infer_schema`."""
+    findings: bytes = b""
+    """A message for `Reader.infer_schema`, made by `pack_message`. Each reader has its own type of message."""
+
+
+def pack_message(message: tuple[object, ...]) -> bytes:
+    """Pack a NamedTuple of plain data. What brewers send is never pickled, since unpickling can run code."""
+    packed: bytes = msgpack.packb(message, unicode_errors="surrogatepass")
+    return packed
+
+
+def read_message(kind: Callable[..., T], data: bytes | memoryview) -> T:
+    """Read a message as the NamedTuple `kind`. Any sequence within it comes back as a plain tuple."""
+    return kind(*msgpack.unpackb(data, use_list=False, unicode_errors="surrogatepass"))
 
 
 @keyword_record

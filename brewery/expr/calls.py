@@ -21,7 +21,7 @@ def call(
         samples = [each.sample for each in sampled if each.sample]
         sample = mix(samples)
         if not traits.get("keeps_text"):
-            sample = sample.changed(lambda part: Sample(cache(partial(_tried, kernel, args, options, part)), *part[1:]))
+            sample = sample.changed(lambda part: part.as_text(cache(partial(_tried, kernel, args, options, part))))
         own = [arg for arg in args if arg.type == STR and not arg.column.sample and _may_hold_marks(arg)]
         texts = [arg.value for arg in own if isinstance(arg, Value) and traits.get("keeps_text")]
         sample = mix([sample, own_text(*texts)]) if own else sample

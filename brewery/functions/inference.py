@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import msgpack
-
 from brewery.errors import BreweryError
 from brewery.functions.calls import FunctionFailed, Transform
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
-from brewery.ops.work import Emitted, Work
+from brewery.ops.work import Work
+from brewery.piece import pack_message
 from brewery.record import record
 from brewery.schema import STR, Column, Kind, Schema, Type, text_made_from
 
@@ -34,11 +33,6 @@ class Inference(NamedTuple):
     """An empty frame in Arrow's format, which carries the Polars types that Brewery has no name for."""
     reason: str | None = None
     hint: str | None = None
-
-    @classmethod
-    def read(cls, emitted: Emitted) -> Inference:
-        columns, *rest = msgpack.unpackb(emitted.data, unicode_errors="surrogatepass")
-        return cls(list(map(InferredColumn._make, columns)), *rest)
 
     def schema(self, before: Schema) -> Schema:
         schema, made = {}, text_made_from(before.values())
@@ -64,7 +58,7 @@ class InferColumns(Op):
     op: Transform
 
     def apply(self, batch: Batch, work: Work) -> None:
-        work.emit(msgpack.packb(self._infer(batch), unicode_errors="surrogatepass"), 0)
+        work.emit(pack_message(self._infer(batch)), 0)
 
     def _infer(self, batch: Batch) -> Inference:
         sample_work = Work(keeps_rejects=True)

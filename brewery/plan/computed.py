@@ -12,6 +12,6 @@ from brewery.schema import Sample
 def compute(table: Table, name: str, expression: Expression) -> Table:
     column = expression.tree.column
     if not expression.bare_column:
-        sample = column.sample and column.sample.changed(lambda part: Sample(*part))
+        sample = column.sample and column.sample.changed(Sample.as_text)
         column = column._replace(type=expression.type, sample=sample, from_cells=True)
     return guard_expression(table, expression).adding(Compute(name, expression), {name: column})

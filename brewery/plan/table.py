@@ -133,7 +133,7 @@ class Table:
         if format is not None:
             raise JobError(f"column {name!r} is already {column.type}, so `format` cannot apply to it")
         if column.type == target == STR:
-            sample = column.sample and column.sample.changed(lambda part: Sample(*part))
+            sample = column.sample and column.sample.changed(Sample.as_text)
             return self.adding(KeepAsText(name), {name: column._replace(sample=sample, declared=True)})
         if column.type.kind == target.kind != "other":
             target = Type("datetime", 0) if utc and column.type.offset_min else column.type

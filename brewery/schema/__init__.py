@@ -69,10 +69,16 @@ class Sample(NamedTuple):
     """Identifies the source. None is the job itself, which writes numbers and dates as Brewery does."""
     parts: tuple[Sample, ...] = ()
     """The sample of each origin, if there are several."""
+    is_json: bool = False
+    """Each value is itself JSON, such as an array, which a JSON destination writes as it was."""
 
     @property
     def by_origin(self) -> tuple[Sample, ...]:
         return self.parts or (self,)
+
+    def as_text(self, values: Callable[[], Sequence[str]] | None = None) -> Sample:
+        """The sample once a step has taken the values for plain text, and has perhaps made these of them."""
+        return self._replace(values=values or self.values, is_json=False)
 
     def changed(self, change: Callable[[Sample], Sample]) -> Sample:
         """The same sample, with a change made to that of each origin."""
@@ -92,6 +98,10 @@ class Column(NamedTuple):
     def is_uncast(self) -> bool:
         """Whether it is text only because its source is, so that it may well hold numbers or dates."""
         return self.sample is not None and not self.declared
+
+    @property
+    def is_json(self) -> bool:
+        return self.sample is not None and self.sample.is_json
 
     def from_any_row(self) -> Column:
         """The column once rows may have each other's values, so that a row's source no longer tells their origin."""
@@ -123,10 +133,8 @@ def mix(samples: Iterable[Sample]) -> Sample:
 
 
 def _joined(samples: Sequence[Sample]) -> Sample:
-    kinds = set(map(type, samples))
     values = cache(lambda: [value for sample in samples for value in sample.values()])
-    kind: type[Sample] = kinds.pop() if len(kinds) == 1 else Sample
-    return kind(values, *samples[0][1:-1])
+    return samples[0]._replace(values=values, is_json=all(sample.is_json for sample in samples))
 
 
 def blend(columns: Sequence[Column]) -> Column:
@@ -142,7 +150,7 @@ def blend(columns: Sequence[Column]) -> Column:
 
 def text_made_from(columns: Iterable[Column]) -> Column:
     """Text that a user's code makes of these columns. It may have kept their number marks, or have written its own."""
-    samples = [column.sample.changed(lambda part: Sample(list, *part[1:])) for column in columns if column.sample]
+    samples = [column.sample.changed(lambda part: part.as_text(list)) for column in columns if column.sample]
     return Column(STR, mix([own_text(), *samples]), declared=True) if samples else Column(STR)
 
 

@@ -102,6 +102,6 @@ def _resampled(column: Column, split: Callable[[Sequence[str]], Sequence[str]]) 
 
     def resample(part: Sample) -> Sample:
         values = cache(lambda: [piece.strip() for piece in split(part.values()) if piece.strip()])
-        return part._replace(values=values) if split is list else Sample(values, *part[1:])
+        return part._replace(values=values) if split is list else part.as_text(values)
 
     return column._replace(sample=sample.changed(resample), from_cells=True)

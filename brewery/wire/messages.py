@@ -196,6 +196,7 @@ def is_well_formed(result: Result, program: Program) -> bool:
     return (
         all(isinstance(number, int) and number >= 0 for number in numbers)
         and all(text is None or isinstance(text, str) for text in texts)
+        and isinstance(scan.findings, bytes)
         and all(isinstance(seconds, float) for seconds in result.seconds)
         and max(len(result.seconds), len(result.rows)) <= len(program.instructions) + 1
         and all(output.channel < len(program.instructions) for output in result.outputs)

@@ -18,7 +18,6 @@ from brewery.connectors.documents.reader import EXAMPLES, UTC_DATETIME, Document
 from brewery.connectors.elasticsearch.client import Client, ElasticConnection
 from brewery.connectors.elasticsearch.mapping import DATES, PLAIN_TYPES, Json, fields_of
 from brewery.connectors.elasticsearch.search import all_hits, describe_indexes, most_hits, whole_documents
-from brewery.connectors.json.columns import JsonSample
 from brewery.declarations.model import KEEPS_TEMPLATE
 from brewery.declarations.template import Template
 from brewery.errors import DataError, JobError, Place
@@ -116,7 +115,7 @@ class _Hits(Documents):
         if found.type == STR and name in self._dates:
             seen = self._dates[name] or {UTC_DATETIME if is_empty else STR}
             return DATETIME if seen == {DATE, DATETIME} else next(iter(seen)) if len(seen) == 1 else STR
-        if found.type == STR and mapped == {"binary"} and (is_empty or not isinstance(found.sample, JsonSample)):
+        if found.type == STR and mapped == {"binary"} and (is_empty or not found.is_json):
             return Type("other", foreign=pl.Binary())
         types = {PLAIN_TYPES.get(type, STR) for type in mapped}
         if len(types) == 1 and (is_empty or (found.type == INT and types == {FLOAT})):

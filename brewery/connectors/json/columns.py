@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from brewery.connectors.json.pieces import Path, Pick
 from brewery.native._codec import Holds
-from brewery.schema import BOOL, FLOAT, INT, STR, Sample, Type, distinct_names
+from brewery.schema import BOOL, FLOAT, INT, STR, Type, distinct_names
 
 _INTEGERS = Holds.short_int | Holds.long_int
 _NUMBERS = _INTEGERS | Holds.fraction | Holds.huge_number
@@ -17,10 +17,6 @@ _NOUNS = (
     (Holds.flag, "booleans"),
     (Holds.whole | Holds.empty_object, "arrays or objects"),
 )
-
-
-class JsonSample(Sample):
-    """Marks text that is itself JSON, such as an array, so that a JSON destination can write it as it was."""
 
 
 def settle_columns(keys: Mapping[Path, int]) -> dict[str, Pick]:

@@ -7,7 +7,6 @@ import json
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
-from brewery.connectors.json.columns import JsonSample
 from brewery.errors import Place, UnfitValue
 from brewery.lazy import pl
 from brewery.ops.emit import Encoder
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 
 def json_columns(schema: Schema) -> frozenset[str]:
     """The text columns that were read from JSON as JSON: arrays, deep objects and very long numbers."""
-    return frozenset(name for name, column in schema.items() if isinstance(column.sample, JsonSample))
+    return frozenset(name for name, column in schema.items() if column.is_json)
 
 
 def json_lines(batch: Batch, as_json: Collection[str] = ()) -> bytes:

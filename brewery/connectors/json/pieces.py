@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from brewery import native
@@ -13,9 +14,9 @@ from brewery.lazy import pl
 from brewery.native._codec import MAX_JSON_DEPTH, BadLine, Flaw, JsonLines, Kind
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.work import BadRow, Work
-from brewery.piece import ScanResult, read
+from brewery.piece import ScanResult, pack_message, read
 from brewery.record import keyword_record
-from brewery.schema import INT, Type
+from brewery.schema import BOOL, FLOAT, INT, STR, Type
 
 Path = tuple[str, ...]
 """A key, after its parent if it has one."""
@@ -40,18 +41,23 @@ class Pick(NamedTuple):
     type: Type
 
 
-class Findings(NamedTuple):
-    """What a survey found in one part."""
+Keys = Sequence[tuple[Path, int, int]]
+"""As `JsonLines.keys` gives them."""
 
-    keys: Sequence[tuple[Sequence[str], int, int]]
-    """As `JsonLines.keys` gives them."""
-    rows: int
-    first_fault: Sequence[object] | None
+
+class FoundKeys(NamedTuple):
+    """What the first pass found in a piece. Each field has an item for each part."""
+
+    keys: list[Keys]
+    rows: list[int]
+    first_bad_rows: list[tuple[int, str, str | None] | None]
+    """The line, the reason and the hint."""
 
 
 @keyword_record
 class JsonRows(LinePiece):
-    columns: Mapping[str, Pick]
+    pickled_columns: bytes = b""
+    """A `Pick` by the name of each column. With thousands of keys, it is too slow to pickle anew for each piece."""
     unit: str = "line"
 
     def decode(self, data: native.Bytes, origin: int, work: Work) -> tuple[Batch, int]:
@@ -61,17 +67,22 @@ class JsonRows(LinePiece):
         work.counts["skipped"] += lines.skipped
         for bad in bad_lines if work.keeps_rejects else bad_lines[:1]:
             work.bad_rows.append(self.reject_row(bad, data, origin))
+        # A sparse input has most of its keys in no row of a batch. Those columns share one column of empty cells,
+        # which the codec writes without any call to Polars.
+        empty = {type: LazyColumn(type, cell=1) for type in (STR, INT, FLOAT, BOOL)}
+        picks = _unpickled(self.pickled_columns)
         places = {path: place for place, (path, _, _) in enumerate(lines.keys())}
 
-        def values(pick: Pick) -> pl.Series:
-            if pick.path not in places:
-                return pl.Series(dtype=pick.type.dtype).clear(lines.height)
-            return pl.Series(lines.read(places[pick.path], Kind[pick.type.kind], pick.kinds))
+        def values(path: Path, kinds: int, type: Type) -> pl.Series:
+            return pl.Series(lines.read(places[path], Kind[type.kind], kinds))
 
-        columns = {name: LazyColumn(pick.type, partial(values, pick)) for name, pick in self.columns.items()}
-        return Batch(
-            columns, lines.height, LazyColumn(INT, lambda: pl.Series(lines.lines()) + origin)
-        ), lines.line_count
+        columns = {
+            name: LazyColumn(pick.type, partial(values, *pick)) if pick.path in places else empty[pick.type]
+            for name, pick in picks.items()
+        }
+        cells = None if all(pick.path in places for pick in picks.values()) else _empty_cells(lines.height)
+        origins = LazyColumn(INT, lambda: pl.Series(lines.lines()) + origin)
+        return Batch(columns, lines.height, origins, cells), lines.line_count
 
     def reject_row(self, bad: BadLine, data: native.Bytes, origin: int) -> BadRow:
         hint = _NOT_LINES if self.unit == "line" else None
@@ -89,15 +100,28 @@ class JsonKeys(JsonRows):
     """The first pass, which gives no rows."""
 
     def batches(self, work: Work) -> Iterator[Batch]:
-        counts, findings = [], []
+        counts, found = [], FoundKeys([], [], [])
         for part in self.parts:
             data = read([part])
             lines = JsonLines(data, keeps_values=False)
-            fault = self.reject_row(lines.bad_lines[0], data, 0)[:3] if lines.bad_lines else None
+            found.first_bad_rows.append(self.reject_row(lines.bad_lines[0], data, 0)[:3] if lines.bad_lines else None)
             counts.append(lines.line_count)
-            findings.append(Findings(lines.keys(), lines.height, fault))
-        work.scan = ScanResult(counts, findings=findings)
+            found.keys.append(lines.keys())
+            found.rows.append(lines.height)
+        work.scan = ScanResult(counts, findings=pack_message(found))
         return iter(())
+
+
+@lru_cache(4)
+def _unpickled(columns: bytes) -> Mapping[str, Pick]:
+    picks: Mapping[str, Pick] = pickle.loads(columns)
+    return picks
+
+
+def _empty_cells(height: int) -> native.Cells:
+    """Rows whose second cell is empty. The first is not, or the scanner would skip them as blank."""
+    data = native.padded([b"x,\n" * height])
+    return native.Cells(data, native.Dialect(2).native(), 0, len(data), len(data), True)
 
 
 def explain(bad: BadLine, data: memoryview) -> tuple[str, str | None]:

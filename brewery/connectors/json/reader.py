@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from itertools import tee
-from typing import Any
 
 from brewery import native
 from brewery.connectors.base import Brew
 from brewery.connectors.files.lines import Texts
 from brewery.connectors.files.source import FileReader
-from brewery.connectors.json.columns import JsonSample, settle_columns, why_text
-from brewery.connectors.json.pieces import JsonKeys, JsonRows, Path, Pick
+from brewery.connectors.json.columns import settle_columns, why_text
+from brewery.connectors.json.pieces import FoundKeys, JsonKeys, JsonRows, Keys, Path, Pick
 from brewery.errors import DataError, Place, shorten
 from brewery.native._codec import Holds, JsonLines
-from brewery.piece import BATCH_BYTES, Extent, File, Piece
+from brewery.piece import BATCH_BYTES, Extent, File, Piece, read_message
 from brewery.schema import HIDDEN_MARK, MAX_COLUMNS, STR, Column, Sample, title
 
 _CELLS_PER_PIECE = 4 << 20
@@ -49,14 +49,16 @@ class JsonLinesReader(FileReader):
         self._columns: dict[str, Pick] = {}
 
     def infer_schema(self, brew: Brew) -> None:
-        sent, kept = tee(self._texts.pieces(JsonKeys(columns={}, unit=self._unit), BATCH_BYTES))
+        sent, kept = tee(self._texts.pieces(JsonKeys(unit=self._unit), BATCH_BYTES))
         place = offset = line = 0
         for scan, piece in zip(brew(sent), kept, strict=True):
-            for part, segment, count, found in zip(piece.parts, piece.segments, scan.lines, scan.findings, strict=True):
+            found = read_message(FoundKeys, scan.findings)
+            for part, segment, count, keys, rows, fault in zip(
+                piece.parts, piece.segments, scan.lines, *found, strict=True
+            ):
                 assert isinstance(part, Extent)
                 if segment.first_line:
                     place, offset, line = self._places[part.file, part.start], 0, 1
-                keys, rows, fault = found
                 self._enter(keys, place, offset, segment.label)
                 self._row_bytes = min(self._row_bytes, part.size // rows if rows else BATCH_BYTES)
                 if fault and not self._first_fault:
@@ -68,14 +70,13 @@ class JsonLinesReader(FileReader):
     def pieces(self, chunk_bytes: int) -> Iterator[Piece]:
         # A short line of a wide, sparse input still becomes a cell in every column.
         affordable = max(_CELLS_PER_PIECE // len(self._columns), 1) * self._row_bytes
-        return self._texts.pieces(JsonRows(columns=self._columns, unit=self._unit), min(chunk_bytes, affordable))
+        return self._texts.pieces(self._blank, min(chunk_bytes, affordable))
 
     def spread_sample(self, count: int) -> Piece | None:
-        return JsonRows(parts=[self._texts.spread_sample(count)], columns=self._columns)
+        return self._blank.with_parts([self._texts.spread_sample(count)])
 
-    def _enter(self, keys: Any, place: int, offset: int, label: str) -> None:
-        for names, kinds, first_at in keys:
-            path = tuple(names)
+    def _enter(self, keys: Keys, place: int, offset: int, label: str) -> None:
+        for path, kinds, first_at in keys:
             self._keys[path] = self._keys.get(path, 0) | kinds
             if kinds != Holds.nothing:
                 self._firsts.setdefault(path, (place, offset + first_at))
@@ -91,6 +92,7 @@ class JsonLinesReader(FileReader):
             if name.startswith(HIDDEN_MARK) or title(name) != name:
                 raise DataError(f"the key {shorten(name)} holds a control character", Place(self._label))
         self._columns = settle_columns(keys)
+        self._blank = JsonRows(pickled_columns=pickle.dumps(self._columns), unit=self._unit)
         self.schema = {name: Column(pick.type, self._sample(pick)) for name, pick in self._columns.items()}
         notes = [
             f"column {title(name)!r} holds {what}, so it is read as text"
@@ -102,8 +104,8 @@ class JsonLinesReader(FileReader):
         self.notes = [*self.notes, *notes]
 
     def _sample(self, pick: Pick) -> Sample | None:
-        kind = Sample if pick.kinds & Holds.text else JsonSample
-        return kind(cache(partial(self._first_values, pick))) if pick.type == STR else None
+        values = cache(partial(self._first_values, pick))
+        return Sample(values, is_json=not pick.kinds & Holds.text) if pick.type == STR else None
 
     def _first_values(self, pick: Pick) -> list[str]:
         """They start where the key first has a value, so that a late key has a sample too."""

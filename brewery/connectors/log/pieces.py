@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from brewery import native
 from brewery.connectors.files.lines import LinePiece, too_long, undecodable
@@ -14,7 +15,7 @@ from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.series import positions, repeated
 from brewery.ops.work import BadRow, Work
-from brewery.piece import ScanResult
+from brewery.piece import ScanResult, pack_message
 from brewery.record import keyword_record
 from brewery.schema import INT, STR
 
@@ -83,13 +84,18 @@ class LogRows(LinePiece):
         return BadRow(origin + line, f"the pattern does not match {shorten(text)}", self.hint, record=text)
 
 
+class FoundValues(NamedTuple):
+    by_column: Mapping[str, Sequence[str]]
+
+
 @keyword_record
 class LogSample(LogRows):
     """Finds the columns and their values, so that the coordinator need not load Polars."""
 
     def batches(self, work: Work) -> Iterator[Batch]:
         (batch,) = super().batches(Work())
-        work.scan = ScanResult(findings={name: batch[name].drop_nulls().to_list() for name in batch.columns})
+        found = FoundValues({name: batch[name].drop_nulls().to_list() for name in batch.columns})
+        work.scan = ScanResult(findings=pack_message(found))
         return iter(())
 
 

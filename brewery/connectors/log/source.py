@@ -17,13 +17,13 @@ from brewery.connectors.files.inputs import Input
 from brewery.connectors.files.lines import Texts
 from brewery.connectors.files.source import Encoding, FileConnection, FileReader, FileSource
 from brewery.connectors.files.spool import Spool
-from brewery.connectors.log.pieces import LogRows, LogSample
+from brewery.connectors.log.pieces import FoundValues, LogRows, LogSample
 from brewery.connectors.log.presets import PATTERNS, Preset, forms_of
 from brewery.connectors.log.spaced import spaced_forms
 from brewery.declarations.model import Names
 from brewery.errors import DataError, JobError, Place
 from brewery.expr import grouped
-from brewery.piece import Extent, Piece, cut, read
+from brewery.piece import Extent, Piece, cut, read, read_message
 from brewery.schema import STR, Column, Sample
 
 _NAMED_GROUP = re.compile(r"\(\?P?<\w")
@@ -109,9 +109,9 @@ class LogReader(FileReader):
 
     def infer_schema(self, brew: Brew) -> None:
         (scan,) = brew([LogSample(**asdict(self._blank)).with_parts([self._texts.sample()])])
-        if not scan.findings:
+        if not (columns := read_message(FoundValues, scan.findings).by_column):
             raise JobError(f"`connection.pattern` {_NO_GROUPS}")
-        self.schema = {name: Column(STR, Sample(values.copy), True) for name, values in scan.findings.items()}
+        self.schema = {name: Column(STR, Sample(partial(list, values)), True) for name, values in columns.items()}
 
     def pieces(self, chunk_bytes: int) -> Iterator[Piece]:
         return self._texts.pieces(self._blank, chunk_bytes)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from math import isfinite, isnan
-from typing import Any
+from typing import Any, NamedTuple
 
 import bson
 from bson import Binary, Decimal128, Int64, ObjectId, json_util
@@ -16,7 +16,7 @@ from bson import Binary, Decimal128, Int64, ObjectId, json_util
 from brewery.errors import DataError, Place
 from brewery.ops.batch import Batch
 from brewery.ops.work import Work
-from brewery.piece import Piece, ScanResult
+from brewery.piece import Piece, ScanResult, pack_message
 from brewery.record import keyword_record
 
 MAX_DIGITS = 38
@@ -29,9 +29,17 @@ _encode = json.JSONEncoder(
 ).encode
 
 
+class ConvertedDocuments(NamedTuple):
+    lines: bytes
+    classes: Mapping[str, Sequence[str]]
+    """For each column, the names of its values' classes."""
+    digits: Mapping[str, Sequence[int]]
+    """For each column of decimals, the most digits before the point and after it."""
+
+
 @keyword_record
 class BsonDocuments(Piece):
-    """One answer of the server. It gives no rows: its findings are the lines, and what `_JsonText` noted."""
+    """One answer of the server. It gives no rows: its findings are `ConvertedDocuments`."""
 
     label: str
 
@@ -44,7 +52,7 @@ class BsonDocuments(Piece):
         except bson.errors.BSONError as error:
             raise DataError(f"a document cannot be read: {error}", Place(self.label)) from None
         classes = {name: [cls.__name__ for cls in seen] for name, seen in lines.classes.items()}
-        work.scan = ScanResult(findings=(text.encode(), classes, lines.digits))
+        work.scan = ScanResult(findings=pack_message(ConvertedDocuments(text.encode(), classes, lines.digits)))
         return iter(())
 
 

@@ -17,6 +17,7 @@ from brewery.connectors.mongodb.client import MongoConnection, reporting
 from brewery.declarations.model import KEEPS_TEMPLATE
 from brewery.declarations.template import Template
 from brewery.errors import JobError, Place, did_you_mean
+from brewery.piece import read_message
 from brewery.schema import Column, Type
 
 if TYPE_CHECKING:
@@ -104,13 +105,13 @@ class _Found(Documents):
         self._database.client.close()
 
     def _find(self, filter: dict[str, Any], limit: int, brew: Brew) -> Iterator[bytes]:
-        from brewery.connectors.mongodb.pieces import BsonDocuments
+        from brewery.connectors.mongodb.pieces import BsonDocuments, ConvertedDocuments
 
         collection = self._database[self.label]
         with reporting(self.label), collection.find_raw_batches(filter, limit=limit, batch_size=_BATCH_SIZE) as answers:
             for scan in brew(BsonDocuments(parts=[answer], label=self.label) for answer in answers):
-                lines, *noted = scan.findings
-                self._columns.enter(*noted)
+                lines, classes, digits = read_message(ConvertedDocuments, scan.findings)
+                self._columns.enter(classes, digits)
                 yield lines
 
 

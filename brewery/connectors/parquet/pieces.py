@@ -13,9 +13,9 @@ from brewery.errors import DataError, Place
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.work import Work
-from brewery.piece import Part, Piece, ScanResult, read, size_of
+from brewery.piece import Part, Piece, ScanResult, pack_message, read, size_of
 from brewery.record import keyword_record
-from brewery.schema import Type, casts
+from brewery.schema import Kind, Type, casts
 
 _DROP = "To read the other columns, drop this one in the first step."
 
@@ -68,6 +68,16 @@ def decode_chunks(footer: Struct, groups: Groups, parts: Sequence[Part], rows: s
         raise ValueError(error) from None
 
 
+class FoundTypes(NamedTuple):
+    by_column: Mapping[str, tuple[Kind, int | None] | None]
+    """Each column's kind and UTC offset, or None if the file gives it no type."""
+
+
+class FarColumns(NamedTuple):
+    names: Sequence[str]
+    """The INT96 columns that have years outside 1677 to 2262."""
+
+
 @keyword_record
 class Outline(Piece):
     """A file without its rows. A brewer finds its columns, since Polars would take the coordinator long to import."""
@@ -76,9 +86,9 @@ class Outline(Piece):
     conversions: Sequence[Conversion | None]
 
     def batches(self, work: Work) -> Iterator[Batch]:
-        """Each column's kind and UTC offset, or None if the file gives it no type."""
         types = {name: None if dtype == pl.Null else casts.type_of(dtype) for name, dtype in self.dtypes().items()}
-        work.scan = ScanResult(findings={name: type and (type.kind, type.offset_min) for name, type in types.items()})
+        found = FoundTypes({name: (type.kind, type.offset_min) if type else None for name, type in types.items()})
+        work.scan = ScanResult(findings=pack_message(found))
         return iter(())
 
     def dtypes(self) -> Mapping[str, pl.DataType]:
@@ -157,9 +167,8 @@ class FarTimestamps(ParquetRows):
 
     def batches(self, work: Work) -> Iterator[Batch]:
         columns = self.columns()
-        work.scan = ScanResult(
-            findings=[name for name in self.types if columns[name]().to_physical().max() == INT64_MAX]
-        )
+        far = FarColumns([name for name in self.types if columns[name]().to_physical().max() == INT64_MAX])
+        work.scan = ScanResult(findings=pack_message(far))
         return iter(())
 
 

@@ -6,17 +6,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache, cached_property, partial
 from itertools import chain, islice
-from typing import Any
 
 from brewery.connectors.base import Brew
 from brewery.connectors.files.inputs import Input
 from brewery.connectors.files.source import FileReader, FileSource, require_same_columns
 from brewery.connectors.files.spool import Spool
 from brewery.connectors.parquet.file import ParquetFile
-from brewery.connectors.parquet.pieces import FarTimestamps, ParquetRows
+from brewery.connectors.parquet.pieces import FarColumns, FarTimestamps, FoundTypes, ParquetRows
 from brewery.errors import DataError, Place
 from brewery.lazy import pl
-from brewery.piece import BATCH_BYTES, Part
+from brewery.piece import BATCH_BYTES, Part, read_message
 from brewery.schema import DATETIME, STR, Column, Kind, Sample, Type, casts
 
 _SAMPLE_ROWS = 5000
@@ -39,18 +38,18 @@ class ParquetReader(FileReader):
 
     def infer_schema(self, brew: Brew) -> None:
         if any(file.int96_columns for file in self._files):
-            far = {name for scan in brew(self._searches()) for name in scan.findings}
+            far = {name for scan in brew(self._searches()) for name in read_message(FarColumns, scan.findings).names}
             for file in self._files:
                 file.expect_far_timestamps(far)
         unlike: dict[Part, ParquetFile] = {}
         for file in self._files:
             unlike.setdefault(file.outline.parts[0], file)
-        reaches = brew(file.outline for file in unlike.values())
-        found = {file: scan.findings for scan, file in zip(reaches, unlike.values(), strict=True)}
+        scans = zip(unlike.values(), brew(file.outline for file in unlike.values()), strict=True)
+        found = {file: read_message(FoundTypes, scan.findings) for file, scan in scans}
         first = self._files[0]
-        for file, columns in found.items():
-            require_same_columns(file.label, columns, first.label, found[first])
-        self._types = {name: _common_type(name, found) for name in found[first]}
+        for file, types in found.items():
+            require_same_columns(file.label, types.by_column, first.label, found[first].by_column)
+        self._types = {name: _common_type(name, found) for name in found[first].by_column}
         self.schema = {
             name: Column(type, Sample(cache(partial(self._first_values, name))) if type == STR else None)
             for name, type in self._types.items()
@@ -90,9 +89,11 @@ def _type_in(file: ParquetFile, name: str, kind: Kind, offset_min: int | None) -
     return casts.type_of(file.dtypes[name]) if kind == "other" else Type(kind, offset_min)
 
 
-def _common_type(name: str, found: Mapping[ParquetFile, Any]) -> Type:
+def _common_type(name: str, found: Mapping[ParquetFile, FoundTypes]) -> Type:
     """A file in which the column is all missing may not have given it a type."""
-    typed = [(_type_in(file, name, *columns[name]), file.label) for file, columns in found.items() if columns[name]]
+    typed = [
+        (_type_in(file, name, *kind), file.label) for file, types in found.items() if (kind := types.by_column[name])
+    ]
     for type, label in typed:
         if type != typed[0][0]:
             hint = "Read such files as a second source, cast the column, and add them with a `union` step."

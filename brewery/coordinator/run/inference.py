@@ -15,6 +15,7 @@ from brewery.coordinator.run.stages import Stages
 from brewery.errors import DataError
 from brewery.functions.calls import Transform
 from brewery.functions.inference import SAMPLE_ROWS, FirstRows, InferColumns, Inference
+from brewery.piece import read_message
 from brewery.schema import Schema
 
 _GROWTH = 4
@@ -24,7 +25,9 @@ def infer_columns(rows: Stream, op: Transform, stages: Stages, shuffles: Shuffle
     """None if no row came to show them."""
     first = _first_rows(rows, stages, shuffles, budget)
     found: list[Inference] = []
-    inferring = partitions(rows, first).then(InferColumns(op), receiver=lambda each: found.append(Inference.read(each)))
+    inferring = partitions(rows, first).then(
+        InferColumns(op), receiver=lambda each: found.append(read_message(Inference, each.data))
+    )
     stages.run(inferring, is_sample=True, stops_at_error=True)
     (inference,) = found
     if not first.rows and not inference.columns:

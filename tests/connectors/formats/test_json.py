@@ -1,5 +1,6 @@
 import gzip
 import json
+import pickle
 import random
 
 import polars as pl
@@ -12,7 +13,10 @@ from brewery.coordinator.run.ledger import Ledger
 from brewery.coordinator.run.report import Settings
 from brewery.coordinator.run.stages import Stages
 from brewery.errors import DataError
-from brewery.native._codec import JsonLines
+from brewery.native._codec import Holds, JsonLines
+from brewery.ops.work import Work
+from brewery.schema import INT
+from brewery.connectors.json.pieces import JsonRows, Pick
 from brewery.piece import File
 
 BIG = "123456789012345678901234567890"
@@ -213,3 +217,24 @@ def test_a_refused_write_changes_nothing(convert, data, to, old, message):
     job.output.write_text(old)
     assert message in job.error()
     assert job.output.read_text() == old
+
+
+@pytest.mark.parametrize("to", ["out.csv", "out.jsonl", "out.parquet"])
+@pytest.mark.parametrize("steps", [[], [{"sort": {"by": ["id"]}}]])
+def test_keys_that_a_batch_lacks_are_missing(convert, to, steps):
+    values = [7, 0.5, True, "x", ""]
+    records = [{"id": id, f"k{id % 50}": values[id % 5]} for id in range(200)]
+    job = convert("in.jsonl", "".join(json.dumps(record) + "\n" for record in records), steps, to=to)
+    read = (lambda: pl.read_parquet(job.output).to_dicts()) if to == "out.parquet" else job.output.read_bytes
+    job.run()
+    in_one_batch = read()
+    job.run(chunk_bytes=300)
+    assert read() == in_one_batch
+
+
+def test_a_sparse_batch_builds_only_the_columns_that_it_has():
+    lines = "".join(f'{{"k{n}": 1}}\n' for n in range(100))
+    picks = {f"k{n}": Pick((f"k{n}",), int(Holds.short_int), INT) for n in range(5000)}
+    (batch,) = JsonRows(parts=[lines.encode()], pickled_columns=pickle.dumps(picks)).batches(Work())
+    assert bytes(batch.to_csv(native.Style())).splitlines()[1] == b",1" + b"," * 4998
+    assert sum(column.is_built for column in batch.columns.values()) == 100
