@@ -6,8 +6,6 @@ passes on is never parsed. That matters more here than the cost of printing numb
 
 from __future__ import annotations
 
-import pickle
-from base64 import b64decode, b64encode
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -174,10 +172,13 @@ def _foreign_texts(values: pl.Series) -> pl.Series:
         return values.cast(pl.String)
     if values.dtype.is_temporal():
         return values.to_physical().cast(pl.String)
-    objects = values.to_list()
-    if not pl.Series(objects, dtype=values.dtype).equals(values):
-        raise DataError(f"values of type {values.dtype} cannot pass through this step unchanged", hint="Cast to str.")
-    return pl.Series([b64encode(pickle.dumps(value)).decode() for value in objects], dtype=pl.String)
+    if values.dtype == pl.Binary:
+        return values.bin.encode("base64")
+    try:
+        return values.cast(_json_dtype(values.dtype)).to_frame("v").to_struct().struct.json_encode()
+    except pl.exceptions.PolarsError:
+        message = f"values of type {values.dtype} cannot pass through this step unchanged"
+        raise DataError(message, hint="Cast to str.") from None
 
 
 def _foreign_values(texts: pl.Series, dtype: Any) -> pl.Series:
@@ -185,4 +186,19 @@ def _foreign_values(texts: pl.Series, dtype: Any) -> pl.Series:
         return texts.cast(dtype)
     if dtype.is_temporal():
         return texts.cast(pl.Int64).cast(dtype)
-    return pl.Series([pickle.loads(b64decode(text)) for text in texts.to_list()], dtype=dtype)
+    if dtype == pl.Binary:
+        return texts.str.decode("base64")
+    return texts.str.json_decode(pl.Struct({"v": _json_dtype(dtype)})).struct.field("v").cast(dtype)
+
+
+def _json_dtype(dtype: Any) -> Any:
+    """A type that JSON holds exactly, and that casts to this one and back. Floats are text, since JSON has no NaN."""
+    if isinstance(dtype, pl.Struct):
+        return pl.Struct({field.name: _json_dtype(field.dtype) for field in dtype.fields})
+    if isinstance(dtype, pl.Map):
+        return pl.List(_json_dtype(pl.Struct({"key": dtype.key, "value": dtype.value})))
+    if isinstance(dtype, pl.List | pl.Array):
+        return pl.List(_json_dtype(dtype.inner))
+    if dtype == pl.Binary:
+        return pl.List(pl.UInt8)
+    return pl.Int64 if dtype.is_temporal() else dtype if dtype in (pl.Boolean, pl.Int64, pl.Null) else pl.String

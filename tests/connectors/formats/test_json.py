@@ -8,6 +8,7 @@ import pytest
 
 from brewery import native
 from brewery.connectors.json import documents
+from brewery.connectors.json.pieces import JsonRows, Pick
 from brewery.connectors.json.reader import JsonLinesReader
 from brewery.coordinator.run.ledger import Ledger
 from brewery.coordinator.run.report import Settings
@@ -15,9 +16,8 @@ from brewery.coordinator.run.stages import Stages
 from brewery.errors import DataError
 from brewery.native._codec import Holds, JsonLines
 from brewery.ops.work import Work
-from brewery.schema import INT
-from brewery.connectors.json.pieces import JsonRows, Pick
 from brewery.piece import File
+from brewery.schema import INT
 
 BIG = "123456789012345678901234567890"
 
@@ -144,7 +144,7 @@ def test_another_source_can_spool_its_records(tmp_path, cluster):
     def infer_schema(data, **keys):
         (path := tmp_path / "spool").write_bytes(data)
         reader = JsonLinesReader([("orders", File(str(path), len(data), None))], "document", **keys)
-        reader.infer_schema(Stages(cluster, Settings(), Ledger(), None).infer_schema)
+        reader.infer_schema(Stages(cluster, Settings(), Ledger(), None, lambda _: None).infer_schema)
         return list(reader.schema)
 
     assert infer_schema(b'{"a":1}\n') == ["a"]

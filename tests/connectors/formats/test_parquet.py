@@ -298,3 +298,29 @@ def test_a_refused_append_changes_nothing(convert, old, message):
 
 def test_a_gzip_name_is_refused(convert):
     assert "connection.compression" in convert("in.csv", CSV, to="out.parquet.gz").error()
+
+
+NESTED = [
+    pa.array([[float("nan"), -0.0, float("inf"), 5e-324, 0.1 + 0.2, None], None, []]),
+    pa.array([[0.1], None, []], pa.list_(pa.float32())),
+    pa.array([[b"\xff\0", b"", None], None, []]),
+    pa.array([b"\xff", None, b""]),
+    pa.array([{"day": date(1, 1, 1), "clock": time(1, 2, 3, 4), "span": timedelta(1)}, None, {}]),
+    pa.array([[1], None, []], pa.list_(pa.timestamp("ns", "Asia/Tokyo"))),
+    pa.array([[Decimal("1.10")], None, []]),
+    pa.array([[2**64 - 1], None, []], pa.list_(pa.uint64())),
+    pa.array([[1, 2], [None, 3], [4, 5]], pa.list_(pa.int8(), 2)),
+    pa.array([{"^a$": '\0\n"é'}, None, {"^a$": ""}]),
+    pa.array([[(1, date(2031, 1, 2))], None, []], pa.map_(pa.int32(), pa.date32())),
+    pa.array([[[{"a": [True]}, None], None], None, [[]]]),
+    pa.ListArray.from_arrays([0, 1, 1, 1], pa.array([bytes(range(240, 256))], pa.uuid())),
+]
+
+
+def test_nested_values_pass_through_a_sort_unchanged(convert):
+    job = convert("in.parquet", steps=[{"sort": {"by": ["id"]}}], to="out.parquet")
+    columns = {f"c{index}": values for index, values in enumerate(NESTED)}
+    pq.write_table(pa.table({"id": [3, 2, 1], **columns}), job.path / "in.parquet")
+    job.run()
+    written, expected = pl.read_parquet(job.output), pl.read_parquet(job.path / "in.parquet").reverse()
+    assert repr(written.to_dicts()) == repr(expected.to_dicts())
