@@ -5,7 +5,6 @@ A piece names its bytes as extents of files, or holds the bytes themselves. Only
 
 from __future__ import annotations
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -15,12 +14,12 @@ from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 import msgpack
 
 from brewery import native
-from brewery.errors import DataError, OutsideError, Place
 from brewery.record import keyword_record
 
 if TYPE_CHECKING:
     from brewery.ops.batch import Batch
     from brewery.ops.work import Work
+    from brewery.storage.store import Store, Version
 
 T = TypeVar("T")
 
@@ -31,16 +30,17 @@ _MAX_BATCH_SCALE = 3
 
 
 def batch_scale(op_count: int) -> int:
-    """Each op has a fixed cost for each batch. With hundreds of them, that outweighs what the caches save."""
+    """Each op has a fixed cost for each batch. With hundreds of ops, larger batches save more than the caches do."""
     return min(1 + op_count // _OPS_PER_BATCH, _MAX_BATCH_SCALE)
 
 
 class File(NamedTuple):
-    """A regular file, as it was when the run opened it."""
+    """A file in a store, as it was when the run found it."""
 
+    store: Store
     path: str
     size: int
-    mtime_ns: int | None
+    version: Version | None = None
     """None for the run's own scratch files, which only processes on the coordinator's host can open."""
 
 
@@ -97,7 +97,7 @@ class Piece(ABC):
 
     @abstractmethod
     def batches(self, work: Work) -> Iterator[Batch]:
-        """In a brewer: decode the rows, and tell `work` of the reach and of any bad records."""
+        """In a brewer: decode the rows, and give `work` the scan result and any bad records."""
 
     def mend(self, previous: ScanResult, scan: ScanResult) -> Piece | None:
         """In the coordinator: if the brewer had to guess, and guessed wrong, return the piece to do instead."""
@@ -124,13 +124,13 @@ def total_size(sizes: Iterable[int | None]) -> int | None:
     return None if None in listed else sum(filter(None, listed))
 
 
-def packed(items: Iterable[T], size: Callable[[T], int], limit: int) -> Iterator[list[T]]:
+def packed(items: Iterable[T], size: Callable[[T], int], limit: int, max_count: int | None = None) -> Iterator[list[T]]:
     """Gather neighbours into lists whose sizes add up to at most `limit`. An item larger than that is alone."""
     held: list[T] = []
     total = 0
     for item in items:
         own = size(item)
-        if total and total + own > limit:
+        if (total and total + own > limit) or len(held) == max_count:
             yield held
             held, total = [], 0
         held.append(item)
@@ -146,32 +146,17 @@ def cut(part: Part, start: int, stop: int) -> Part:
 
 
 def read(parts: Sequence[Part]) -> native.Bytes:
-    """Join parts in one buffer that the codec can scan."""
+    """Join parts in one buffer that the codec can scan. Neighbouring extents of a file go to its store together."""
     joined = native.Bytes(sum(map(size_of, parts)))
-    free = memoryview(joined)
+    view, at = memoryview(joined), 0
     for file, group in groupby(parts, lambda part: part.file if isinstance(part, Extent) else None):
-        try:
-            fd = os.open(file.path, os.O_RDONLY) if file else None
-            try:
-                for part in group:
-                    _fill(free[: size_of(part)], part, fd)
-                    free = free[size_of(part) :]
-            finally:
-                if fd is not None:
-                    os.close(fd)
-        except OSError as error:
-            raise OutsideError(f"cannot read: {error.strerror}", Place(file and file.path)) from None
+        ranges = []
+        for part in group:
+            start, at = at, at + size_of(part)
+            if isinstance(part, Extent):
+                ranges.append((part.start, view[start:at]))
+            else:
+                view[start:at] = part
+        if file:
+            file.store.read_ranges(file, ranges)
     return joined
-
-
-def _fill(view: memoryview, part: Part, fd: int | None) -> None:
-    if not isinstance(part, Extent):
-        view[:] = part
-        return
-    assert fd is not None
-    done = 0
-    while done < part.size:
-        count = os.preadv(fd, [view[done:]], part.start + done)
-        if not count:
-            raise DataError("the file changed during the run: it became shorter", Place(part.file.path))
-        done += count

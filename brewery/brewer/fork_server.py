@@ -44,6 +44,7 @@ _PRELOADED = (
     "brewery.connectors.csv.pieces",
     "brewery.ops.rows.columns",
     "brewery.ops.rows.evaluate",
+    "brewery.storage.local.store",
 )
 _RESPAWN_PAUSE_S = 0.05
 

@@ -70,8 +70,8 @@ def bench(
     from brewery.bench.plot import plot
     from brewery.bench.sample import write_sample_job
     from brewery.bench.scaling import measure
-    from brewery.connectors.files.paths import trying_to
     from brewery.manifest import load_job
+    from brewery.storage.failures import trying_to
 
     measurements: list[Measurement] = []
     with TemporaryDirectory(prefix="brewery-bench-") as inputs, TemporaryDirectory(prefix="brewery-bench-") as outputs:

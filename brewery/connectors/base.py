@@ -18,11 +18,11 @@ from pydantic import AliasChoices, Field, model_validator
 from brewery.declarations.model import Model, Names
 
 if TYPE_CHECKING:
-    from brewery.connectors.files.inputs import Input
     from brewery.connectors.files.outputs import Output
     from brewery.ops.emit import Encoder
     from brewery.piece import Piece, ScanResult
     from brewery.schema import Schema
+    from brewery.storage.inputs import Input
 
 Brew = Callable[[Iterable["Piece"]], Iterator["ScanResult"]]
 """Has brewers read pieces, and gives what they found, in order."""

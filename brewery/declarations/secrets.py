@@ -6,12 +6,20 @@ import json
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from brewery.errors import BreweryError, Place
 
 MASK = "***"
 _MIN_PART = 4
 """A shorter part of a secret is not masked: it gives little away, and would match other text by chance."""
+
+_in_force: ContextVar[tuple[str, ...]] = ContextVar("secrets", default=())
+
+
+def masked(text: str) -> str:
+    """Mask a message that is logged within `masking_errors`, by code that is not given the secrets."""
+    return mask(text, _in_force.get())
 
 
 def mask(text: str, secrets: Iterable[str]) -> str:
@@ -51,6 +59,7 @@ def _left_in_url(secret: str) -> set[str]:
 
 @contextmanager
 def masking_errors(secrets: Collection[str]) -> Iterator[None]:
+    token = _in_force.set((*_in_force.get(), *secrets))
     try:
         yield
     except BreweryError as error:
@@ -62,3 +71,5 @@ def masking_errors(secrets: Collection[str]) -> Iterator[None]:
             if notes := getattr(error, "__notes__", None):
                 notes[:] = [mask(note, secrets) for note in notes]
         raise
+    finally:
+        _in_force.reset(token)

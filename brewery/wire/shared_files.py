@@ -32,7 +32,7 @@ class Prover:
         """Return None if a file has no stable identity, so that every brewer must be sent the piece's bytes."""
         proof = {}
         for file in {part.file for part in piece.parts if isinstance(part, Extent)}:
-            if file.mtime_ns is None:
+            if file.version is None:
                 return None
             if file not in self._digests:
                 self._digests[file] = _digest(file.path)

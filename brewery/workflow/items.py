@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from brewery.connectors.base import Folders
-from brewery.connectors.files.paths import Labels, locate, trying_to
-from brewery.connectors.files.patterns import matches
+from brewery.connectors.files.paths import Labels, locate
 from brewery.errors import JobError, Place
+from brewery.storage.failures import trying_to
+from brewery.storage.local.patterns import matches
 from brewery.workflow.model import ForEach
 
 MAX_ITEMS = 100_000

@@ -123,7 +123,7 @@ def _first_rejects(job: Job) -> list[dict[str, str]]:
     import csv
     import io
 
-    from brewery.connectors.files.compression import codec_for
+    from brewery.storage.compression import codec_for
 
     assert job.rejects
     path = job.folders.resolve(job.rejects.table)

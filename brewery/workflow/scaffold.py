@@ -6,8 +6,8 @@ import json
 import os
 from pathlib import Path
 
-from brewery.connectors.files.paths import trying_to
 from brewery.errors import JobError
+from brewery.storage.failures import trying_to
 
 _FILE = """\
     type: csv

@@ -11,7 +11,6 @@ import psutil
 import pytest
 
 from brewery.brewer.direct_writes import BLOCK_BYTES, HeldResults
-from brewery.connectors.files.outputs import Output
 from brewery.coordinator.cluster.choice import open_executor
 from brewery.coordinator.run import stages
 from brewery.coordinator.run.grants import Grants
@@ -21,6 +20,7 @@ from brewery.coordinator.state import checkpoints
 from brewery.errors import DataError, OutsideError
 from brewery.manifest import load_job
 from brewery.ops import work
+from brewery.storage.local.drafts import StagedDraft
 from brewery.wire.messages import Grant, Result, SharedOutput, Task
 from tests.cluster.hosts import ROW_WISE, SHUFFLING, UNSEEN, brewers, rows, until
 from tests.cluster.mischief import Act
@@ -47,9 +47,9 @@ def share(monkeypatch):
     """Call it to have even small jobs shared. It returns the sizes that brewers write, as they come."""
 
     def share():
-        sizes, skip = [], Output.skip
+        sizes, skip = [], StagedDraft.skip
         monkeypatch.setattr(stages, "MIN_SHARED_BYTES", 0)
-        monkeypatch.setattr(Output, "skip", lambda output, size: sizes.append(size) or skip(output, size))
+        monkeypatch.setattr(StagedDraft, "skip", lambda output, size: sizes.append(size) or skip(output, size))
         return sizes
 
     return share
@@ -96,8 +96,8 @@ def test_local_brewers_write_if_there_are_many(job, share, workers):
 
 
 def test_a_brewer_that_cannot_open_the_file_sends_its_bytes(job, remote, share, monkeypatch):
-    expected, sizes, real = job.write(TEXT, ROW_WISE).result(), share(), Output.share
-    monkeypatch.setattr(Output, "share", lambda output: ("/nowhere", real(output)[1]))
+    expected, sizes, real = job.write(TEXT, ROW_WISE).result(), share(), StagedDraft.share
+    monkeypatch.setattr(StagedDraft, "share", lambda output: ("/nowhere", real(output)[1]))
     assert job.result(executor=remote, chunk_bytes=CHUNK_BYTES) == expected
     assert not sizes
 

@@ -21,6 +21,7 @@ from brewery.coordinator.run.report import Settings
 from brewery.errors import DataError, OutsideError
 from brewery.manifest import load_job
 from brewery.piece import Extent, File, Piece
+from brewery.storage.local.store import LOCAL
 from brewery.wire import tcp
 from brewery.wire.keys import read_key_file
 from brewery.wire.shared_files import Prover, sees
@@ -80,7 +81,7 @@ def test_proofs(tmp_path):
     status = path.stat()
 
     def proof(mtime_ns):
-        return Prover().proof(Act(number=0, parts=[Extent(File(str(path), 100_000, mtime_ns), 0, 1)]))
+        return Prover().proof(Act(number=0, parts=[Extent(File(LOCAL, str(path), 100_000, mtime_ns), 0, 1)]))
 
     assert proof(None) is None
     given = proof(status.st_mtime_ns)

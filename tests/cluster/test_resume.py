@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import pytest
 
-from brewery.connectors.files import journal
 from brewery.coordinator.run.job import run_job
 from brewery.coordinator.run.report import Settings
 from brewery.coordinator.state import checkpoints
 from brewery.errors import DataError, OutsideError
 from brewery.manifest import load_job
+from brewery.storage.local import journal
 from tests.cluster.hosts import ENVIRONMENT, ROW_WISE, SHUFFLING, rows, running, until
 
 STAGING, JOURNAL = ".result.csv.brewery-staging", ".result.csv.brewery-journal"

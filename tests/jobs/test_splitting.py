@@ -13,6 +13,7 @@ from brewery.connectors.csv.pieces import SLACK_BYTES
 from brewery.errors import DataError
 from brewery.native import Dialect, padded
 from brewery.piece import BATCH_BYTES, Extent, File
+from brewery.storage.local.store import LOCAL
 from tests.steps.oracle import line
 
 SEEDS = range(*map(int, os.environ.get("BREWERY_TEST_SEEDS", "24").split(":")))
@@ -144,7 +145,7 @@ def test_a_guess_is_not_fooled(before, record):
 def test_a_glimpse_finds_whole_records_that_are_longer_than_its_window(tmp_path):
     body = '"' + 'some words, and ""more""\n' * 400 + '"'
     (path := tmp_path / "in.csv").write_text("".join(f"{number},{body},end\n" for number in range(100)))
-    file = File(str(path), path.stat().st_size, 0)
+    file = File(LOCAL, str(path), path.stat().st_size, 0)
     rows = list(csv.reader(io.StringIO(spread_sample([Extent(file, 0, file.size)], Dialect(3), 10).decode())))
     assert {(row[1].count("\n"), row[2]) for row in rows} == {(400, "end")}
     assert {int(row[0]) // 10 for row in rows} == set(range(10))
@@ -152,7 +153,7 @@ def test_a_glimpse_finds_whole_records_that_are_longer_than_its_window(tmp_path)
 
 def test_a_glimpse_finds_records_where_no_stretch_is_free_of_bad_ones(tmp_path):
     (path := tmp_path / "in.csv").write_text("".join(f"{n},a,b{',c' * (n % 4 == 3)}\n" for n in range(100_000)))
-    file = File(str(path), path.stat().st_size, 0)
+    file = File(LOCAL, str(path), path.stat().st_size, 0)
     found = spread_sample([Extent(file, 0, file.size)], Dialect(3), 10)
     assert {int(line.split(b",")[0]) // 10_000 for line in found.splitlines()} == set(range(10))
     assert len(found) < file.size // 10

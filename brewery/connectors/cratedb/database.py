@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import base64
-import http.client
+import http
 import json
 import re
 from collections.abc import Sequence
@@ -28,6 +27,7 @@ from brewery.connectors.sql.server import Login
 from brewery.connectors.sql.statements import POSTGRESQL_STRINGS, Lexicon, Statement
 from brewery.errors import JobError, shorten
 from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Type
+from brewery.storage.http import HttpClient, HttpFailure, basic_login, read_at_most
 
 _OBJECT, _NUMERIC = 12, 22
 _READ_AS = {2: INT, 3: BOOL, 6: FLOAT, 7: FLOAT, 8: INT, 9: INT, 10: INT, 11: INSTANT, 15: DATETIME, 24: DATE}
@@ -70,7 +70,7 @@ class Cratedb(Database):
     lexicon = Lexicon(opaque=POSTGRESQL_STRINGS)
     begin = None
     max_columns = 1000
-    driver_errors = (StatementFailed, OSError, http.client.HTTPException, UnicodeError, json.JSONDecodeError)
+    driver_errors = (StatementFailed, HttpFailure, UnicodeError, json.JSONDecodeError)
 
     def __init__(self, login: Login) -> None:
         self.label = f"CrateDB at {login.address}"
@@ -81,19 +81,14 @@ class Cratedb(Database):
         """The size of a row in the last answer to a FETCH."""
         self._headers = {"Content-Type": "application/json", "Default-Schema": self._schema}
         if login.user:
-            credentials = base64.b64encode(f"{login.user}:{login.password or ''}".encode())
-            self._headers["Authorization"] = f"Basic {credentials.decode()}"
+            self._headers["Authorization"] = basic_login(f"{login.user}:{login.password or ''}".encode())
         if not self._schema.isprintable():
             raise JobError(f"{shorten(self._schema)} cannot be the name of a schema")
+        self._url = f"{'https' if login.tls else 'http'}://{login.address}/_sql?types"
+        self._http = HttpClient(login.connect_s, ca_file=login.ca_file)
         with self.reporting():
-            self._http = (
-                http.client.HTTPSConnection(
-                    login.host, login.port, timeout=login.connect_s, context=login.tls_context()
-                )
-                if login.tls
-                else http.client.HTTPConnection(login.host, login.port, timeout=login.connect_s)
-            )
-            self._post(b'{"stmt":"SELECT 1"}', login.connect_s)
+            self._post(b'{"stmt":"SELECT 1"}')
+        self._http.timeout_s = login.timeout_s
         self._was_reached = True
 
     @property
@@ -209,22 +204,12 @@ class Cratedb(Database):
         self._row_bytes = len(answer) / rows
         return CratedbRows(has_nested_numerics=has_nested_numerics, parts=[answer])
 
-    def _post(self, body: bytes, timeout_s: float | None = None, max_bytes: int | None = None) -> bytes:
-        try:
-            if not self._http.sock:
-                self._http.connect()
-            self._http.sock.settimeout(timeout_s or self._login.timeout_s)
-            self._http.request("POST", "/_sql?types", body, self._headers)
-            response = self._http.getresponse()
-            answer = response.read(max_bytes)
-            if response.read(1):
-                raise AnswerTooLarge
-            if response.length:  # Only a read without a size notices that by itself.
-                raise http.client.IncompleteRead(answer)
-        except BaseException:
-            self.close()  # It is in the middle of an exchange.
-            raise
-        is_json = answer.lstrip().startswith(b"{") and "json" in response.getheader("Content-Type", "")
+    def _post(self, body: bytes, max_bytes: int | None = None) -> bytes:
+        with self._http.request("POST", self._url, body, self._headers) as response:
+            answer = response.read() if max_bytes is None else read_at_most(response, max_bytes + 1)
+        if max_bytes is not None and len(answer) > max_bytes:
+            raise AnswerTooLarge
+        is_json = answer.lstrip().startswith(b"{") and "json" in response.headers.get("Content-Type", "")
         if response.status != 200 or not is_json:
             raise _refusal(response.status, json.loads(answer) if is_json else {})
         return answer
@@ -232,9 +217,12 @@ class Cratedb(Database):
     def _explain(self, error: Exception) -> tuple[str, str | None]:
         if isinstance(error, StatementFailed):
             return str(error), None
-        if isinstance(error, TimeoutError):
+        kind, cause = (error.kind, error.reason) if isinstance(error, HttpFailure) else ("closed", "")
+        if kind == "timeout":
             return "no answer in time", "connection.timeout sets the wait."
-        cause = getattr(error, "strerror", None) or "the connection was closed, or does not speak HTTP"
+        if kind == "untrusted":
+            cause = f"certificate verify failed: {cause}"
+        cause = cause or "the connection was closed, or does not speak HTTP"
         if self._was_reached:
             return f"the request failed: {cause}", None
         return f"cannot connect: {cause}", self._login.tls_hint(cause)

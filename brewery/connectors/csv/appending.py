@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 from brewery.connectors.csv.encoder import BOM, CsvEncoder, FileStart
 from brewery.connectors.csv.head import FileHead
 from brewery.connectors.csv.layout import MAX_HEADER_BYTES, Layout, NeedMore, ReadOptions, detect_layout
-from brewery.connectors.files.existing import Existing
 from brewery.errors import DataError, JobError, Place, shorten
 from brewery.native import Cells, Damage, Style
 from brewery.schema import Column, Schema, title
+from brewery.storage.existing import Existing
 
 if TYPE_CHECKING:
     from brewery.connectors.csv.destination import WriteOptions

@@ -10,12 +10,12 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from brewery import native
 from brewery.connectors.base import Folders, Writer
 from brewery.connectors.csv.encoder import BOM, CsvEncoder, FileStart
-from brewery.connectors.files.compression import content_suffix
-from brewery.connectors.files.existing import Existing
 from brewery.connectors.files.outputs import Output, output_for, probe_output
 from brewery.connectors.files.writer import FileDestination, FileWriter
 from brewery.declarations.model import Model
 from brewery.schema import Schema, title
+from brewery.storage.compression import content_suffix
+from brewery.storage.existing import Existing
 
 _WITHOUT_BOM = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
 

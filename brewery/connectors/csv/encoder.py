@@ -12,8 +12,8 @@ from brewery.record import keyword_record
 from brewery.schema import STR
 
 if TYPE_CHECKING:
-    from brewery.connectors.files.compression import Compressor
     from brewery.ops.batch import Batch
+    from brewery.storage.compression import Compressor
 
 BOM = "\ufeff"
 _NO_COLUMN = "\x1fblank"

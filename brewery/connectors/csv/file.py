@@ -9,10 +9,10 @@ from itertools import chain
 from brewery import native
 from brewery.connectors.csv.layout import MAX_HEADER_BYTES, NeedMore, ReadOptions, detect_layout
 from brewery.connectors.csv.pieces import SLACK_BYTES, CsvRange, CsvRecords
-from brewery.connectors.files.inputs import Input
 from brewery.errors import DataError, Place
 from brewery.piece import BATCH_BYTES, Extent, Piece, Segment
 from brewery.schema import find_column, title
+from brewery.storage.inputs import Input
 
 SAMPLE_BYTES = 256 << 10
 """The prefix of a source from which casts settle decimal marks and date layouts."""

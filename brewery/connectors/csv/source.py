@@ -14,10 +14,10 @@ from brewery.connectors.csv.file import SAMPLE_BYTES, CsvFile
 from brewery.connectors.csv.layout import ReadOptions
 from brewery.connectors.csv.options import CsvConnection
 from brewery.connectors.csv.pieces import CsvRecords
-from brewery.connectors.files.inputs import Input
 from brewery.connectors.files.source import FileReader, FileSource
 from brewery.piece import BATCH_BYTES, Piece, Segment, total_size
 from brewery.schema import STR, Column, Sample
+from brewery.storage.inputs import Input
 
 
 class CsvSource(FileSource):

@@ -8,7 +8,6 @@ deletes what it wrote. Whatever stays is accounted for row by row.
 from __future__ import annotations
 
 import re
-import struct
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,13 +18,13 @@ from typing import NamedTuple
 from brewery.connectors.base import Load, ParsedAs, Writer
 from brewery.errors import BreweryError
 from brewery.ops.emit import Encoder
-from brewery.storage.scratch import disk_file, scratch_failed
+from brewery.piece import Extent, packed, read
+from brewery.storage.spool import Spool
 
 REQUEST_ROWS = 10_000
 REQUEST_BYTES = 8 << 20
 STAGING_MARK = "_brewery_"
 """It has no hyphen, or the copy of `logs` would match Elasticsearch's own template for `logs-*-*`."""
-_SIZE = struct.Struct("<Q")
 _SHOWN_SPANS = 20
 
 
@@ -89,7 +88,8 @@ class DocumentWriter(Writer):
         self.parses = target.parses
         self._target = target
         self._mode = load.mode
-        self._spool = _DocumentSpool() if load.atomic and load.mode != "replace" else None
+        self._spool = Spool() if load.atomic and load.mode != "replace" else None
+        self._batches: list[Extent] = []
         self._threads = ThreadPoolExecutor(target.lanes)
         self._pending: deque[tuple[int, Future[BulkOutcome]]] = deque()
         self._has_begun = False
@@ -100,7 +100,7 @@ class DocumentWriter(Writer):
 
     def write(self, data: memoryview, rows: int) -> None:
         if self._spool:
-            self._spool.add(data)
+            self._batches.append(self._spool.add([data]))
         else:
             self._send([bytes(data)])
 
@@ -109,13 +109,13 @@ class DocumentWriter(Writer):
 
     def prepare(self) -> None:
         try:
-            self._send(self._spool or ())
+            self._send(self._spooled())
             self._settle(0)
             self._target.finish(self._sent)
         except BaseException:
             self._drain()
             if self._spool and self._mode == "append" and self._written:
-                self._take_back(self._spool)
+                self._take_back()
             raise
 
     def commit(self) -> None:
@@ -157,15 +157,10 @@ class DocumentWriter(Writer):
 
     def _requests(self, batches: Iterable[bytes]) -> Iterator[list[bytes]]:
         for data in batches:
-            rows: list[bytes] = []
-            size = 0
-            for row in self._target.split(data):
-                if rows and (len(rows) == REQUEST_ROWS or size + len(row) > REQUEST_BYTES):
-                    yield rows
-                    rows, size = [], 0
-                rows.append(row)
-                size += len(row)
-            yield rows
+            yield from packed(self._target.split(data), len, REQUEST_BYTES, REQUEST_ROWS)
+
+    def _spooled(self) -> Iterator[bytes]:
+        return (bytes(read([extent])) for extent in self._batches)
 
     def _settle(self, allowed: int) -> None:
         """Wait until no more than so many requests are under way."""
@@ -184,9 +179,9 @@ class DocumentWriter(Writer):
             with suppress(BreweryError):  # The run has failed already, and its first error says why.
                 self._settle(0)
 
-    def _take_back(self, spool: _DocumentSpool) -> None:
+    def _take_back(self) -> None:
         first = 1
-        for rows in self._requests(spool):
+        for rows in self._requests(self._spooled()):
             if first > self._sent:
                 return
             if positions := self._written.among(first):
@@ -239,27 +234,3 @@ class _Rows:
         if len(spans) > _SHOWN_SPANS:
             shown.append(f"and others up to {spans[-1][1]}")
         return f"{count:,} {'row' if count == 1 else 'rows'} of the output ({', '.join(shown)})"
-
-
-class _DocumentSpool:
-    """Encoded batches, kept on disk."""
-
-    def __init__(self) -> None:
-        self._file = disk_file()
-
-    def add(self, data: memoryview) -> None:
-        try:
-            self._file.write(_SIZE.pack(data.nbytes))
-            self._file.write(data)
-            self._file.flush()
-        except OSError as error:
-            raise scratch_failed(error) from None
-
-    def __iter__(self) -> Iterator[bytes]:
-        self._file.seek(0)
-        while head := self._file.read(_SIZE.size):
-            yield self._file.read(*_SIZE.unpack(head))
-
-    def close(self) -> None:
-        with suppress(OSError):  # What a full disk left in the buffer.
-            self._file.close()

@@ -12,10 +12,10 @@ from contextlib import ExitStack
 
 from brewery.connectors.base import Brew, Reader
 from brewery.connectors.documents.pieces import Retyped
-from brewery.connectors.files.spool import Spool
 from brewery.connectors.json.reader import JsonLinesReader
 from brewery.piece import Piece
 from brewery.schema import Column, Type
+from brewery.storage.spool import Spool
 
 UTC_DATETIME = Type("datetime", 0)
 EXAMPLES = 1000
@@ -53,7 +53,7 @@ class DocumentReader(Reader):
         self._types: dict[str, Type] = {}
 
     def infer_schema(self, brew: Brew) -> None:
-        documents, spool = self._documents, Spool(self._cleanup)
+        documents, spool = self._documents, self._cleanup.enter_context(Spool())
         text = spool.add(documents.lines(brew))
         self.size_bytes = text.size
         if not text.size:

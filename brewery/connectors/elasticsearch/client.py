@@ -6,7 +6,7 @@ import json
 import random
 import time
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote, unquote, urlsplit
 
 from pydantic import AliasChoices, Field, model_validator
@@ -14,6 +14,9 @@ from pydantic import AliasChoices, Field, model_validator
 from brewery.connectors.base import Folders
 from brewery.declarations.model import Model
 from brewery.errors import JobError, OutsideError, Place
+
+if TYPE_CHECKING:
+    from brewery.storage.http import HttpFailure
 
 PAUSES_S = (0.2, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0)
 """The longest wait before each further attempt."""
@@ -66,37 +69,26 @@ class Client:
     """`label` names the index in messages."""
 
     def __init__(self, connection: ElasticConnection, folders: Folders, label: str) -> None:
-        try:
-            import urllib3
-        except ImportError:
-            hint = "Run: pip install 'brewery-etl[elasticsearch]'"
-            raise OutsideError("Elasticsearch and OpenSearch need urllib3", hint=hint) from None
+        from brewery.storage.http import HttpClient, basic_login
 
         self.label = label
         self.is_elasticsearch = False
         """Known after the first request."""
         self.answer_bytes = 0
         self._has_answered = False
-        self._timeout_s = connection.timeout
         parts = urlsplit(connection.address)
         self._server = parts.netloc.rpartition("@")[2]
         self._base = f"{parts.scheme}://{self._server}{parts.path.rstrip('/')}"
         user = connection.user or unquote(parts.username or "")
         password = connection.password or unquote(parts.password or "")
-        self._headers = urllib3.make_headers(
-            user_agent="brewery", basic_auth=f"{user}:{password}" if user else None, basic_auth_encoding="utf-8"
-        )
+        self._headers = {"authorization": basic_login(f"{user}:{password}".encode())} if user else {}
         if connection.api_key:
             self._headers["authorization"] = f"ApiKey {connection.api_key}"
         ca_file = folders.resolve(connection.ca_file) if connection.ca_file else None
         if ca_file and not ca_file.is_file():
             raise JobError("no such file of certificates", Place(connection.ca_file))
-        self._pool = urllib3.PoolManager(
-            maxsize=4,
-            ca_certs=ca_file and str(ca_file),
-            retries=False,  # This also leaves redirects unfollowed.
-            timeout=urllib3.Timeout(connect=min(_CONNECT_S, self._timeout_s), read=self._timeout_s),
-        )
+        connect_s, trusted = min(_CONNECT_S, connection.timeout), str(ca_file) if ca_file else None
+        self._http = HttpClient(connection.timeout, connect_s=connect_s, ca_file=trusted, connections=4)
 
     def call(self, method: str, path: str, body: Any = None, *, repeatable: bool = True, absent: int = 0) -> Any:
         """Return the answer, or None for the status `absent`. `repeatable` means that twice is as good as once."""
@@ -113,44 +105,39 @@ class Client:
         raise failure
 
     def attempt(self, method: str, path: str, data: bytes | None, content: str = "application/json") -> Any:
-        from urllib3.exceptions import HTTPError
+        from brewery.storage.http import HttpFailure
 
         headers = self._headers | {"accept": "application/json"} | ({"content-type": content} if data else {})
         try:
-            response = self._pool.request(method, self._base + path, body=data, headers=headers)
-        except HTTPError as error:
+            with self._http.request(method, self._base + path, data, headers) as response:
+                body = response.read(decode_content=True)
+        except HttpFailure as error:
             raise self._unanswered(error) from None
         try:
-            answer = json.loads(response.data, parse_float=_exact)
+            answer = json.loads(body, parse_float=_exact)
         except (ValueError, RecursionError):
             answer = None
         if response.status >= 300 or not isinstance(answer, dict):
             raise self._refused(response.status, answer)
         self._has_answered = True
         self.is_elasticsearch |= response.headers.get("X-Elastic-Product") == "Elasticsearch"
-        self.answer_bytes = len(response.data)
+        self.answer_bytes = len(body)
         return answer
 
     def close(self) -> None:
-        self._pool.clear()
+        self._http.close()
 
-    def _unanswered(self, error: Exception) -> RequestFailed:
-        from urllib3 import exceptions
-
-        hint, is_sent = None, not isinstance(error, exceptions.ConnectTimeoutError)
-        if isinstance(error, exceptions.NewConnectionError):
-            cause = getattr(error.__cause__, "strerror", None) or "no connection"
-        elif isinstance(error, exceptions.TimeoutError):
-            cause = f"no answer in {self._timeout_s if is_sent else min(_CONNECT_S, self._timeout_s):g} seconds"
-        elif untrusted := getattr(error.args[0], "verify_message", None):
-            cause, hint = f"its certificate is not trusted: {untrusted}", "Name its authority in connection.ca_file."
-        elif isinstance(error, exceptions.SSLError):
-            cause, hint = f"TLS failed: {error}", "If it speaks plain HTTP, use an http:// url, or `tls: false`."
-        else:
+    def _unanswered(self, error: HttpFailure) -> RequestFailed:
+        cause, hint = error.reason, None
+        if error.kind == "untrusted":
+            cause, hint = f"its certificate is not trusted: {cause}", "Name its authority in connection.ca_file."
+        elif error.kind == "tls":
+            hint = "If it speaks plain HTTP, use an http:// url, or `tls: false`."
+        elif error.kind == "closed":
             cause = "the connection was closed"
             hint = None if self._has_answered or self._base.startswith("https") else "It may need an https:// url."
         failure = RequestFailed(f"cannot reach {self._server}: {cause}", Place(self.label), hint)
-        failure.may_pass, failure.in_doubt = self._has_answered, is_sent
+        failure.may_pass, failure.in_doubt = self._has_answered, error.was_sent
         return failure
 
     def _refused(self, status: int, answer: Any) -> RequestFailed:

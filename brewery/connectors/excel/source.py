@@ -14,12 +14,12 @@ from brewery.connectors.excel.pieces import SheetRows
 from brewery.connectors.excel.table import SheetTable, find_table
 from brewery.connectors.excel.values import BadSheet, settle_type, text_of
 from brewery.connectors.excel.workbook import MAX_CELLS, read_sheet, require_small, too_many_cells
-from brewery.connectors.files.inputs import Input
 from brewery.connectors.files.source import FileConnection, FileExtract, FileReader, FileSource, require_same_columns
-from brewery.connectors.files.spool import Spool
 from brewery.declarations.model import Names
 from brewery.piece import Piece, Segment, read
 from brewery.schema import STR, Column, Sample, title
+from brewery.storage.inputs import Input
+from brewery.storage.spool import Spool
 
 _BYTES_PER_CELL = 16
 _SAMPLE_VALUES = 5000
@@ -44,7 +44,7 @@ class ExcelSource(FileSource):
     extract: ExcelExtract
 
     def _reader(self, inputs: Sequence[Input], cleanup: ExitStack) -> FileReader:
-        spool, options = Spool(cleanup), self.connection
+        spool, options = cleanup.enter_context(Spool()), self.connection
         tables = []
         for each in inputs:
             content = spool.content_of(each)

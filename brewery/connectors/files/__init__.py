@@ -1,1 +1,1 @@
-"""What all file formats share: finding and reading inputs, and publishing outputs whole."""
+"""What all file formats share: their declarations, readers and writers. `brewery.storage` holds the bytes."""

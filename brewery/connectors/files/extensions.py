@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from brewery.connectors.files.compression import content_suffix
+from brewery.storage.compression import content_suffix
 
 _SUFFIXES = {
     "CSV": ".csv .tsv",

@@ -1,22 +1,39 @@
-"""What the `table` of a file connector names, and how messages name it."""
+"""What the `table` of a file connector names: its store, its place there, and its name in messages."""
 
 from __future__ import annotations
 
-import errno
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal
 
-from brewery.errors import JobError, OutsideError, Place, shorten
+from brewery.errors import JobError, shorten
+from brewery.storage.inputs import Input
+from brewery.storage.local.pipes import Pipe, descriptor_named
+from brewery.storage.local.store import LOCAL
+from brewery.storage.store import Location, Store
 
 if TYPE_CHECKING:
     from brewery.connectors.base import Folders
 
-STAGING_SUFFIX = ".brewery-staging"
-JOURNAL_SUFFIX = ".brewery-journal"
-_STANDARD_STREAMS = {"/dev/stdin": 0, "/dev/stdout": 1, "/dev/stderr": 2}
+Pages = Literal["all", "one"] | None
+
+
+def resolve(table: str, folders: Folders, base_path: str | None, pages: Pages = None) -> tuple[Store, Location]:
+    """Choose the store that holds a table, and say where the table lies in it."""
+    if is_url(table):
+        from brewery.storage.download import HttpStore
+
+        return HttpStore(pages), Location(table, "", table, public_name)
+    return LOCAL, Location(table, *locate(table, folders, base_path), Labels(folders).of)
+
+
+def find_inputs(table: str, folders: Folders, base_path: str | None, pages: Pages = None) -> Sequence[Input]:
+    """Return one input or more, in path order. A URL is downloaded now; nothing else is opened yet."""
+    if table == "-":
+        return [Pipe("/dev/stdin", "standard input")]
+    store, location = resolve(table, folders, base_path, pages)
+    return store.list(location)
 
 
 def is_url(table: str) -> bool:
@@ -58,42 +75,5 @@ class Labels:
         return os.path.normpath(path.removeprefix(root))
 
 
-def descriptor_named(path: str) -> int | None:
-    """The descriptor behind a path such as `/dev/stdout`, which means something else in every process."""
-    if path.startswith(("/dev/fd/", "/proc/self/fd/")) and (number := os.path.basename(path)).isdecimal():
-        return int(number)
-    return _STANDARD_STREAMS.get(path)
-
-
 def is_standard_output(table: str) -> bool:
     return table == "-" or descriptor_named(table) == 1
-
-
-def version_of(status: os.stat_result) -> tuple[int, ...]:
-    """What differs once a file has been written to or replaced.
-
-    A tool may put the modification time back, but not the change time. That also moves with a `chmod` or a new hard
-    link, and since either could hide a write, they count as changes too.
-    """
-    return status.st_dev, *lasting_version_of(status)
-
-
-def lasting_version_of(status: os.stat_result) -> tuple[int, ...]:
-    """Likewise between runs, when a restart may have renumbered devices."""
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def cannot(action: str, error: OSError, label: str) -> OutsideError:
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        full = "the disk is full" if error.errno == errno.ENOSPC else "the disk quota is used up"
-        return OutsideError(f"cannot {action}: {full}", Place(label), "Free some space, and run the job again.")
-    return OutsideError(f"cannot {action}: {error.strerror or error}", Place(label))
-
-
-@contextmanager
-def trying_to(action: str, label: str) -> Iterator[None]:
-    """Report a failed system call as the environment's fault."""
-    try:
-        yield
-    except OSError as error:
-        raise cannot(action, error, label) from None

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import codecs
 from abc import abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from brewery.connectors.base import Extract, Folders, Reader, Source
-from brewery.connectors.files.inputs import Input, Pages, find_inputs
-from brewery.connectors.files.paths import public_name
+from brewery.connectors.files.paths import Pages, find_inputs, public_name
 from brewery.declarations.model import Model
 from brewery.errors import DataError, Place
+from brewery.piece import Extent, cut, read
 from brewery.schema import title
+from brewery.storage.inputs import Input
+from brewery.storage.spool import Spool
 
 
 def _codec_name(name: str) -> str:
@@ -87,3 +89,30 @@ def require_same_columns(label: str, names: Collection[str], first_label: str, f
     if difference := differences(names, first_names):
         hint = "Read such files as a second source, and add them with a `union` step."
         raise DataError(f"the columns differ from those of {first_label}: this file {difference}", Place(label), hint)
+
+
+def text_of(input: Input, encoding: str, spool: Spool) -> Extent:
+    """Return the input's content in UTF-8, without a byte order mark. It is copied to the spool if need be."""
+    is_utf8 = encoding == "utf-8"
+    text = spool.content_of(input) if is_utf8 else spool.add(_transcoded(input.blocks(), encoding, input.label))
+    head = bytes(read([cut(text, 0, len(codecs.BOM_UTF8))]))
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise DataError("the file is not in UTF-8", Place(input.label), "Set `connection.encoding` to utf-16.")
+    mark = len(head) if head == codecs.BOM_UTF8 else 0
+    return Extent(text.file, text.start + mark, text.size - mark)
+
+
+def _transcoded(blocks: Iterator[bytes], encoding: str, label: str) -> Iterator[bytes]:
+    decoder = codecs.getincrementaldecoder(encoding)()
+    line = 1
+    try:
+        for block in blocks:
+            text = decoder.decode(block)
+            line += text.count("\n")
+            yield text.encode()
+        yield decoder.decode(b"", True).encode()
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            line += error.object[: error.start].decode(error.encoding, "replace").count("\n")
+        message = f"the text is not in the encoding {encoding}"
+        raise DataError(message, Place(label, line), "Check `connection.encoding`.") from None

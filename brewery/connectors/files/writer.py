@@ -8,13 +8,12 @@ from typing import ClassVar, Literal, Self
 from pydantic import model_validator
 
 from brewery.connectors.base import Destination, Folders, Load, Writer
-from brewery.connectors.files.existing import Existing
 from brewery.connectors.files.extensions import require_fitting_name
 from brewery.connectors.files.outputs import Output, output_for
-from brewery.connectors.files.paths import trying_to
 from brewery.errors import JobError, Place
 from brewery.piece import File
 from brewery.schema import Schema, title
+from brewery.storage.existing import Existing
 
 
 class FileLoad(Load):
@@ -42,9 +41,7 @@ def require_distinct_names(schema: Schema, label: str) -> None:
 
 def old_file(existing: Existing, load: Load) -> File | None:
     """The file to append to, if there is one with anything in it."""
-    if load.mode == "append" and existing.is_file and existing.status and existing.status.st_size:
-        return File(str(existing.target), existing.status.st_size, existing.status.st_mtime_ns)
-    return None
+    return existing.file if load.mode == "append" and existing.file and existing.file.size else None
 
 
 class FileWriter(Writer):
@@ -59,7 +56,7 @@ class FileWriter(Writer):
         self._write(data)
 
     def file_status(self) -> os.stat_result | None:
-        return self._output.status()
+        return self._output.draft.status()
 
     def prepare(self) -> None:
         self._begin_once()
@@ -104,10 +101,9 @@ class Rewriter(FileWriter):
     def __init__(self, load: Load, folders: Folders, base_path: str | None) -> None:
         super().__init__(output_for(load.model_copy(update={"mode": "replace"}), folders, base_path))
         self._old = old_file(self._output.existing, load)
-        self._appends = load.mode == "append" and self._output.existing.is_file
+        self._appends = load.mode == "append" and self._output.existing.file is not None
 
     def prepare(self) -> None:
         super().prepare()
         if self._appends:
-            with trying_to("write", self._output.label):
-                self._output.existing.require_unchanged()
+            self._output.existing.require_unchanged()

@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 import codecs
-import io
-import os
 from contextlib import ExitStack
 
 from pydantic import Field
 
 from brewery import native
 from brewery.connectors.base import Folders, Writer
-from brewery.connectors.files.compression import content_suffix
-from brewery.connectors.files.existing import Existing
 from brewery.connectors.files.outputs import output_for, probe_output
-from brewery.connectors.files.paths import trying_to
 from brewery.connectors.files.source import FileConnection
-from brewery.connectors.files.streams import Content, Stored
 from brewery.connectors.files.writer import FileDestination, FileLoad, FileWriter, Rewriter, require_distinct_names
 from brewery.connectors.json.documents import LINES_SUFFIXES, MAX_DOCUMENT_BYTES, as_lines, require_small
 from brewery.connectors.json.encoder import JsonEncoder, json_columns
 from brewery.errors import DataError, Place
 from brewery.schema import Schema
+from brewery.storage.compression import content_suffix
+from brewery.storage.existing import Existing
 
 _EDGE_BYTES = 4096
 
@@ -106,9 +102,7 @@ def _lacking_line_break(existing: Existing) -> bytes:
 
 def _open_array(existing: Existing) -> bytes:
     """The old document, without its closing bracket."""
-    with trying_to("read", existing.label):
-        stored = Stored(os.open(existing.target, os.O_RDONLY), existing.label)
-    with io.BufferedReader(Content(stored, existing.codec, existing.label)) as content:
+    with existing.open() as content:
         old = content.read(MAX_DOCUMENT_BYTES + 1)
     require_small(len(old), existing.label)
     as_lines(native.padded([old]), existing.label)

@@ -14,8 +14,8 @@ from brewery.record import record
 from brewery.schema import Schema, casts, title
 
 if TYPE_CHECKING:
-    from brewery.connectors.files.compression import Compressor
     from brewery.ops.batch import Batch
+    from brewery.storage.compression import Compressor
 
 
 def json_columns(schema: Schema) -> frozenset[str]:

@@ -8,13 +8,13 @@ from contextlib import ExitStack
 from pydantic import Field
 
 from brewery import native
-from brewery.connectors.files.inputs import Input
-from brewery.connectors.files.source import Encoding, FileConnection, FileReader, FileSource
-from brewery.connectors.files.spool import Spool
+from brewery.connectors.files.source import Encoding, FileConnection, FileReader, FileSource, text_of
 from brewery.connectors.json.documents import LINES_SUFFIXES, as_lines, require_small
 from brewery.connectors.json.reader import JsonLinesReader
 from brewery.errors import JobError, Place
 from brewery.piece import Extent, read
+from brewery.storage.inputs import Input
+from brewery.storage.spool import Spool
 
 
 class JsonConnection(FileConnection):
@@ -36,8 +36,8 @@ class JsonSource(FileSource):
             if odd := next((each for each in inputs if (each.suffix in LINES_SUFFIXES) != lines), None):
                 message = f"by their names, only one of this file and {inputs[0].label} is JSON Lines"
                 raise JobError(message, Place(odd.label), "Set `connection.lines`, or read them as two sources.")
-        spool = Spool(cleanup)
-        texts = [(each.label, spool.text_of(each, self.connection.encoding)) for each in inputs]
+        spool = cleanup.enter_context(Spool())
+        texts = [(each.label, text_of(each, self.connection.encoding, spool)) for each in inputs]
         if lines:
             return JsonLinesReader(texts)
         return JsonLinesReader([(label, spool.add([_converted(label, text)])) for label, text in texts], "record")

@@ -13,10 +13,8 @@ from pydantic import AfterValidator, Field, model_validator
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from brewery.connectors.base import Brew
-from brewery.connectors.files.inputs import Input
 from brewery.connectors.files.lines import Texts
-from brewery.connectors.files.source import Encoding, FileConnection, FileReader, FileSource
-from brewery.connectors.files.spool import Spool
+from brewery.connectors.files.source import Encoding, FileConnection, FileReader, FileSource, text_of
 from brewery.connectors.log.pieces import FoundValues, LogRows, LogSample
 from brewery.connectors.log.presets import PATTERNS, Preset, forms_of
 from brewery.connectors.log.spaced import spaced_forms
@@ -25,6 +23,8 @@ from brewery.errors import DataError, JobError, Place
 from brewery.expr import grouped
 from brewery.piece import Extent, Piece, cut, read, read_message
 from brewery.schema import STR, Column, Sample
+from brewery.storage.inputs import Input
+from brewery.storage.spool import Spool
 
 _NAMED_GROUP = re.compile(r"\(\?P?<\w")
 _NO_GROUPS = "needs a named group for each column, such as (?P<level>\\w+)"
@@ -90,8 +90,8 @@ class LogSource(FileSource):
     connection: LogConnection
 
     def _reader(self, inputs: Sequence[Input], cleanup: ExitStack) -> FileReader:
-        spool = Spool(cleanup)
-        texts = [(each.label, spool.text_of(each, self.connection.encoding)) for each in inputs]
+        spool = cleanup.enter_context(Spool())
+        texts = [(each.label, text_of(each, self.connection.encoding, spool)) for each in inputs]
         for label, text in texts:
             head = bytes(read([cut(text, 0, _HEAD_BYTES)]))
             if b"\r" in head[:-1] and b"\n" not in head:  # It would pass for one long entry.

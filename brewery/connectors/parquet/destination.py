@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from pydantic import Field
 
 from brewery.connectors.base import Folders, Writer
-from brewery.connectors.files.existing import Existing
 from brewery.connectors.files.outputs import probe_output
 from brewery.connectors.files.source import FileConnection
 from brewery.connectors.files.writer import FileDestination, Rewriter, old_file, require_distinct_names
@@ -30,6 +29,7 @@ from brewery.errors import JobError, Place
 from brewery.lazy import pl
 from brewery.piece import BATCH_BYTES, Extent, File, cut, read
 from brewery.schema import Schema, casts, title
+from brewery.storage.existing import Existing
 
 
 class ParquetWriteOptions(FileConnection):

@@ -8,15 +8,15 @@ from functools import cache, cached_property, partial
 from itertools import chain, islice
 
 from brewery.connectors.base import Brew
-from brewery.connectors.files.inputs import Input
 from brewery.connectors.files.source import FileReader, FileSource, require_same_columns
-from brewery.connectors.files.spool import Spool
 from brewery.connectors.parquet.file import ParquetFile
 from brewery.connectors.parquet.pieces import FarColumns, FarTimestamps, FoundTypes, ParquetRows
 from brewery.errors import DataError, Place
 from brewery.lazy import pl
 from brewery.piece import BATCH_BYTES, Part, read_message
 from brewery.schema import DATETIME, STR, Column, Kind, Sample, Type, casts
+from brewery.storage.inputs import Input
+from brewery.storage.spool import Spool
 
 _SAMPLE_ROWS = 5000
 
@@ -25,7 +25,7 @@ class ParquetSource(FileSource):
     """Types come from the file. Only the columns that the job uses are read."""
 
     def _reader(self, inputs: Sequence[Input], cleanup: ExitStack) -> FileReader:
-        spool = Spool(cleanup)
+        spool = cleanup.enter_context(Spool())
         return ParquetReader([ParquetFile(each.label, spool.content_of(each)) for each in inputs])
 
 

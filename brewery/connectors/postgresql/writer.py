@@ -9,7 +9,6 @@ import msgpack
 import psycopg
 
 from brewery.connectors.base import Load
-from brewery.connectors.files.spool import Spool
 from brewery.connectors.postgresql.database import Postgresql
 from brewery.connectors.postgresql.encoder import CopyCsv
 from brewery.connectors.postgresql.targets import changes_query, is_respelled
@@ -19,6 +18,7 @@ from brewery.connectors.sql.writer import SqlWriter
 from brewery.errors import DataError, shorten
 from brewery.piece import Extent, read
 from brewery.schema import Schema
+from brewery.storage.spool import Spool
 
 _STAGE = "pg_temp.brewery_stage"
 _ORDER = "brewery_input_order"
@@ -47,8 +47,7 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
             database.execute(f"CREATE TEMP TABLE {_STAGE} ON COMMIT DROP AS {columns}")
             database.execute(f"ALTER TABLE {_STAGE} ADD {_ORDER} bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)")
 
-        self._cleanup = ExitStack()
-        self._spool = Spool(self._cleanup)
+        self._spool = Spool()
         self._doubts: list[Extent] = []
         """They wait on disk, because the connection can do nothing else until the COPY ends."""
         self._cursor = database.driver.cursor()
@@ -73,7 +72,7 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
         super().close()  # First, so that nothing waits for a server that is stuck. It then rolls back.
         with suppress(psycopg.Error):
             self._copying.close()
-        self._cleanup.close()
+        self._spool.close()
 
     def _take(self, data: memoryview, rows: int, doubts: Sequence[Doubt]) -> None:
         with self._database.reporting(self._load.table):

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from typing import ClassVar, Generic, TypeVar
 
 from brewery.connectors.base import Load, Writer
-from brewery.connectors.files.spool import Spool
 from brewery.connectors.sql.database import Database, ReachesOtherTables
 from brewery.connectors.sql.encoders import Doubt, SqlEncoder
 from brewery.connectors.sql.fitting import NUMBERS, TIMES
@@ -16,6 +14,7 @@ from brewery.connectors.sql.loading import plan_load, utc_note
 from brewery.errors import DataError, JobError, OutsideError, Place, shorten
 from brewery.piece import Extent, read
 from brewery.schema import Schema
+from brewery.storage.spool import Spool
 
 D = TypeVar("D", bound=Database)
 
@@ -107,8 +106,7 @@ class SpoolingWriter(SqlWriter[D]):
 
     def __init__(self, database: D, load: Load, schema: Schema) -> None:
         super().__init__(database, load, schema)
-        self._cleanup = ExitStack()
-        self._spool = Spool(self._cleanup)
+        self._spool = Spool()
         self._batches: list[tuple[Extent, int]] = []
 
     def prepare(self) -> None:
@@ -118,7 +116,7 @@ class SpoolingWriter(SqlWriter[D]):
             self._fill(self._spooled())
 
     def close(self) -> None:
-        self._cleanup.close()
+        self._spool.close()
         super().close()
 
     def _take(self, data: memoryview, rows: int, doubts: Sequence[Doubt]) -> None:

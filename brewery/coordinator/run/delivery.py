@@ -17,6 +17,7 @@ class Delivery:
         self.counts_rows = True
         """Only a job's last destination does."""
         self._writer = writer
+        self._shareable = writer.file.draft.shareable if writer.file else None
         self._ledger = ledger
 
     def __call__(self, output: Emitted) -> None:
@@ -24,8 +25,8 @@ class Delivery:
             return
         self._writer.write(output.data, output.rows)
         if output.placed_bytes:
-            assert self._writer.file
-            self._writer.file.skip(output.placed_bytes)
+            assert self._shareable
+            self._shareable.skip(output.placed_bytes)
         self.rows += output.rows
         self._ledger.counts["bytes written"] += output.size_bytes
         self._ledger.counts["written"] += output.rows if self.counts_rows else 0
@@ -36,10 +37,10 @@ class Delivery:
 
     def shared_output(self, channel: int) -> SharedOutput | None:
         """None if brewers cannot write for themselves."""
-        shared = self._writer.file and self._writer.file.share()
+        shared = self._shareable and self._shareable.share()
         return SharedOutput(channel, *shared) if shared else None
 
     def written(self) -> int:
-        assert self._writer.file
+        assert self._shareable
         self._writer.write(memoryview(b""), 0)  # The header waits for the first batch.
-        return self._writer.file.size()
+        return self._shareable.offset()

@@ -12,6 +12,7 @@ from brewery.connectors.csv.boundaries import spread_sample
 from brewery.coordinator.run.shuffle_store import ShuffleStore
 from brewery.ops.shuffle.blocks import PairedPiece, StoredRows
 from brewery.piece import Extent, Piece, Segment, packed, read
+from brewery.storage.spool import Spool
 from brewery.wire.messages import Task
 
 if TYPE_CHECKING:
@@ -66,9 +67,7 @@ class StageInput:
         """The first pieces, and whether that is all. They wait in a spool, since a pipe cannot give them twice."""
         if self.tasks is not None:
             return (task.piece for task in self.tasks[:count]), len(self.tasks) < count
-        from brewery.connectors.files.spool import Spool
-
-        spool = Spool(cleanup)
+        spool = cleanup.enter_context(Spool())
         for piece in islice(self._uncut(chunk_bytes), max(count - len(self._peeked), 0)):
             self._peeked.append(spool.add([pickle.dumps(piece, pickle.HIGHEST_PROTOCOL)]))
         return islice(self._unspooled(), count), len(self._peeked) < count

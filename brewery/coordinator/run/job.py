@@ -213,7 +213,7 @@ class _JobRun:
             or any(pipeline.input.keeps_tasks for pipeline in rows.pipelines)
         ):
             note = afresh("the job is not row-wise from a source to a destination")
-        elif not output or not output.journal:
+        elif not output or not (draft := output.draft.resumable):
             note = afresh("the output is not a single CSV or JSON Lines file that is written atomically")
         elif not all(map(_reads_files, self._readers)):
             note = afresh("an input is not a local file")
@@ -228,7 +228,7 @@ class _JobRun:
                 ops = [[(each.op, each.meter.step) for each in pipeline.ops] for pipeline in rows.pipelines]
                 return identity(self._job, self._sources, self._readers, ops, output) | cut
 
-            self.checkpoints = Checkpoints(output, identify, self._ledger.counts, self._settings.chunk_bytes)
+            self.checkpoints = Checkpoints(draft, identify, self._ledger.counts, self._settings.chunk_bytes)
             note = self.checkpoints.restore() if self._settings.resume else ""
             self._deliveries[0].rows = self._ledger.counts["written"]  # Those of the run that it carries on.
         if self._settings.resume:

@@ -11,14 +11,16 @@ from itertools import chain, islice
 from operator import itemgetter
 
 from brewery.connectors.base import Load, Writer
-from brewery.connectors.files.inputs import is_being_read
 from brewery.connectors.files.outputs import output_for
 from brewery.coordinator.run.origins import Origins
 from brewery.declarations.secrets import mask
 from brewery.errors import DataError, JobError, Place
 from brewery.ops.work import BadRow
+from brewery.piece import Extent, read
 from brewery.plan.job import Job
-from brewery.storage.scratch import disk_file
+from brewery.storage.failures import trying_to
+from brewery.storage.inputs import inputs_on
+from brewery.storage.spool import Spool
 
 _HEADER = "file,line,column,reason,record\n"
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]').search
@@ -41,8 +43,8 @@ class RejectsFile:
         self._waiting: list[_Row] = []
         self._first: BadRow | None = None
         self._is_in_order, self._latest = True, -1
-        self._runs: list[list[tuple[int, int]]] = []
-        self._spool = disk_file()
+        self._runs: list[list[Extent]] = []
+        self._spool = Spool()
         self.output = output_for(Load(table=job.rejects.table, mode="replace"), job.folders, None)
 
     def add(self, bad_rows: Sequence[BadRow]) -> None:
@@ -67,15 +69,16 @@ class RejectsFile:
 
         # Only now are all sources open: the plan cannot see those that follow a pivot or a transpose.
         old = self.output.existing
-        if old.is_file and old.status and is_being_read(old.status):
+        if old.file and inputs_on(old.version):
             raise JobError("the rejects would replace this input", Place(old.label), "Change pipeline.rejects.table.")
         limit = self._rejects.max
         if isinstance(limit, str) and self.count * 100 > Fraction(limit.rstrip("% ")) * rows_read:
             raise self._too_many(f"{self.count:,} of {rows_read:,} rows were rejected, which is more than {limit}")
-        for writer in writers:
-            self.output.restrict_to(writer.file_status())
+        with trying_to("write", old.label):
+            for writer in writers:
+                self.output.draft.restrict_to(writer.file_status())
         self._spill()
-        runs = map(self._read_run, self._runs)
+        runs = map(_read_run, self._runs)
         lines = map(itemgetter(1), chain(*runs) if self._is_in_order else heapq.merge(*runs))
         text, compress = _HEADER, self.output.compress
         while text:
@@ -96,19 +99,16 @@ class RejectsFile:
 
     def _spill(self) -> None:
         rows, self._waiting = sorted(self._waiting), []
-        run = []
-        for start in range(0, len(rows), _BLOCK_ROWS):
-            data = marshal.dumps(rows[start : start + _BLOCK_ROWS])
-            run.append((self._spool.tell(), self._spool.write(data)))
-        self._runs.append(run)
-
-    def _read_run(self, run: list[tuple[int, int]]) -> Iterator[_Row]:
-        for start, size in run:
-            self._spool.seek(start)
-            yield from marshal.loads(self._spool.read(size))
+        blocks = (rows[start : start + _BLOCK_ROWS] for start in range(0, len(rows), _BLOCK_ROWS))
+        self._runs.append([self._spool.add([marshal.dumps(block)]) for block in blocks])
 
     def _too_many(self, what: str) -> DataError:
         return DataError(f"{what}, the most that pipeline.rejects.max allows", hint=self.first())
+
+
+def _read_run(run: list[Extent]) -> Iterator[_Row]:
+    for extent in run:
+        yield from marshal.loads(read([extent]))
 
 
 def _cell(text: str) -> str:

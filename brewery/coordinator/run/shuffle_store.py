@@ -6,15 +6,12 @@ import weakref
 from array import array
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import IO
 
-from brewery.connectors.files.streams import write_all
 from brewery.errors import OutsideError
 from brewery.ops.shuffle.blocks import Block, Format, StoredRows
 from brewery.ops.work import Emitted
 from brewery.piece import Extent, File, Piece, Segment, read
-from brewery.storage.memory_file import memory_file
-from brewery.storage.scratch import as_file, disk_file, scratch_failed
+from brewery.storage.spool import Spool
 
 
 class Budget:
@@ -39,9 +36,9 @@ class ShuffleStore:
         self.size_bytes = 0
         self._blocks: list[tuple[File, int, Sequence[int]]] = []
         self._budget = budget
-        self._files = _Files(budget)
+        self._memory, self._disk = Spool(in_memory=True), Spool()
         # Once no pipeline refers to the store, its memory goes to later stages.
-        budget.cleanup.callback(weakref.finalize(self, self._files.close))
+        budget.cleanup.callback(weakref.finalize(self, _release, self._memory, self._disk, budget))
 
     def put(self, output: Emitted) -> None:
         offsets, fingerprint = output.offsets, output.fingerprint
@@ -49,7 +46,13 @@ class ShuffleStore:
             self._budget.fingerprints.add(fingerprint)
         if len(self._budget.fingerprints) > 1:
             raise OutsideError("the brewers do not agree on hashing", hint="Install one build of Polars on all hosts.")
-        self._blocks.append((*self._files.append(output.data), array("Q", offsets)))
+        if output.data.nbytes <= self._budget.free_bytes:
+            file, start, size = self._memory.add([output.data])
+            self._budget.free_bytes -= size
+        else:
+            file, start, size = self._disk.add([output.data])
+            self._budget.spilled_bytes += size
+        self._blocks.append((file, start, array("Q", offsets)))
         self.rows += output.rows
         self.size_bytes += offsets[-1]
 
@@ -74,29 +77,7 @@ class ShuffleStore:
         return StoredRows(parts=extents, segments=segments, size_bytes=size, format=self.format)
 
 
-class _Files:
-    def __init__(self, budget: Budget) -> None:
-        self._budget = budget
-        self._open: dict[bool, IO[bytes]] = {}
-        self._sizes = {True: 0, False: 0}
-
-    def append(self, data: memoryview) -> tuple[File, int]:
-        in_memory = data.nbytes <= self._budget.free_bytes
-        if in_memory not in self._open:
-            self._open[in_memory] = open(memory_file("brewery-shuffle"), "wb") if in_memory else disk_file()  # noqa: SIM115
-        file, start = self._open[in_memory], self._sizes[in_memory]
-        try:
-            write_all(file.fileno(), data)
-        except OSError as error:
-            raise scratch_failed(error) from None
-        self._sizes[in_memory] += data.nbytes
-        if in_memory:
-            self._budget.free_bytes -= data.nbytes
-        else:
-            self._budget.spilled_bytes += data.nbytes
-        return as_file(file.fileno(), 0), start
-
-    def close(self) -> None:
-        self._budget.free_bytes += self._sizes[True]
-        for file in self._open.values():
-            file.close()
+def _release(memory: Spool, disk: Spool, budget: Budget) -> None:
+    budget.free_bytes += memory.size
+    memory.close()
+    disk.close()

@@ -25,7 +25,7 @@ from brewery.errors import BreweryError
 from brewery.wire.messages import Result, pack_header, pack_result, unpack_header, unpack_result
 
 if TYPE_CHECKING:
-    from brewery.connectors.files.outputs import Output
+    from brewery.storage.store import Resumable
 
 FORMAT = 2
 INTERVAL_S = 1.0
@@ -39,9 +39,8 @@ def afresh(reason: str) -> str:
 
 class Checkpoints:
     def __init__(
-        self, output: Output, identity: Callable[[], dict[str, bytes]], counts: Counter[str], chunk_bytes: int | None
+        self, output: Resumable, identity: Callable[[], dict[str, bytes]], counts: Counter[str], chunk_bytes: int | None
     ) -> None:
-        assert output.journal
         self.chunk_bytes = chunk_bytes
         """The `--chunk-size` setting. A resumed run takes the first run's, so that it cuts the same pieces."""
         self.restored = 0
@@ -98,7 +97,7 @@ class Checkpoints:
         if monotonic() >= self._due and not is_saving and not result.has_more:
             self._due = monotonic() + INTERVAL_S
             counts = {name: self._counts[name] for name in _WRITTEN}
-            checkpoint = {"results": self._new_results, "size": self._output.size(), "counts": counts}
+            checkpoint = {"results": self._new_results, "size": self._output.offset(), "counts": counts}
             self._new_results = []
             self._saver = threading.Thread(target=self._save, args=(checkpoint,), name="brewery-checkpoint")
             self._saver.start()

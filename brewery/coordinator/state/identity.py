@@ -11,7 +11,6 @@ from types import FunctionType
 
 from brewery.connectors.base import Reader, Source
 from brewery.connectors.files.outputs import Output
-from brewery.connectors.files.paths import lasting_version_of
 from brewery.plan.job import Job
 from brewery.wire.versions import versions
 
@@ -21,11 +20,11 @@ def identity(
 ) -> dict[str, bytes]:
     """Return a digest of each thing that must not change, keyed by the words that name it to a user."""
     modules = [(path.name, path.read_bytes()) for path in sorted(job.folders.job.glob("*.py")) if path.is_file()]
-    old = output.existing.status if output.existing.kept_bytes else None
+    old = output.existing.version if output.existing.kept_bytes else None
     return {
         "the version of Brewery, Python or Polars": _digest(versions()),
         "the input": _digest([[each.version for each in reader.inputs or ()] for reader in readers]),
-        "the file to append to": _digest(old and lasting_version_of(old)),
+        "the file to append to": _digest(old and old.stamp),
         "the job": _digest([repr([sources, job.destination, job.rejects]), ops, modules]),
     }
 

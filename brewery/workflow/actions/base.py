@@ -19,8 +19,6 @@ from brewery.manifest.document import YamlNode
 from brewery.workflow.model import Seconds
 
 if TYPE_CHECKING:
-    from ssl import SSLCertVerificationError
-
     from brewery.coordinator.cluster.executor import Executor
 
 Result = dict[str, Any]
@@ -70,6 +68,6 @@ def timed_out(seconds: float) -> OutsideError:
     return OutsideError(f"timed out after {seconds:g} s", hint="To allow more, raise `timeout`.")
 
 
-def untrusted(server: str, error: SSLCertVerificationError, setting: str) -> OutsideError:
+def untrusted(server: str, reason: str, setting: str) -> OutsideError:
     hint = f"If it comes from your own authority, name that one's certificate in {setting}."
-    return OutsideError(f"the certificate of {server} is not trusted: {error.verify_message}", hint=hint)
+    return OutsideError(f"the certificate of {server} is not trusted: {reason}", hint=hint)

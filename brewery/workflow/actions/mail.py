@@ -54,7 +54,7 @@ class Email(Action):
         try:
             refused = self._send(message, context)
         except ssl.SSLCertVerificationError as error:
-            raise untrusted(server, error, "`ca_file`") from None
+            raise untrusted(server, error.verify_message, "`ca_file`") from None
         except smtplib.SMTPRecipientsRefused as error:
             raise OutsideError(f"{server} refused {_refusals(error.recipients)}") from None
         except smtplib.SMTPResponseException as error:

@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-import ssl
 from collections.abc import Sequence
-from http.client import HTTPException
+from contextlib import closing
 from typing import Annotated, Any
-from urllib import request
-from urllib.error import HTTPError, URLError
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, urlsplit
 
 from pydantic import Field
 
-from brewery.connectors.files.download import split_login
 from brewery.connectors.files.paths import is_url
 from brewery.declarations.model import Code
 from brewery.declarations.template import Pasted, parts_of
@@ -40,42 +36,48 @@ class Webhook(Action):
         self._request()
 
     def run(self, context: Context) -> Result:
-        prepared = self._request()
-        # A path is often the secret, as in a chat's incoming webhook.
-        target = f"{prepared.get_method()} to {prepared.host}"
+        from brewery.storage.http import HttpClient, HttpFailure, read_at_most
+
+        url, body, headers = self._request()
+        method, host = self.method.upper(), urlsplit(url).netloc.rpartition("@")[2]
+        target = f"{method} to {host}"  # The path is left out: it is often the secret, as in a chat's webhook.
         answer = Lines(lambda _: None)
         try:
-            with request.build_opener(_NoRedirects).open(prepared, timeout=self.timeout) as response:
-                answer.feed(response.read(MAX_OUTPUT_BYTES + 1))
-        except HTTPError as error:
-            error.close()
-            hint = "Redirects are not followed. Give the final address." if error.code < 400 else None
-            raise OutsideError(f"{target} was answered with {error.code} {error.reason}", hint=hint) from None
-        except (OSError, HTTPException, ValueError) as error:
-            cause = error.reason if isinstance(error, URLError) else error
-            if isinstance(cause, ssl.SSLCertVerificationError):
-                raise untrusted(prepared.host, cause, "the variable SSL_CERT_FILE") from None
+            with (
+                closing(HttpClient(self.timeout, use_proxies=True)) as client,
+                client.request(method, url, body, headers) as response,
+            ):
+                if response.status >= 300:
+                    # Following one could lose the body, or hand the headers to another host.
+                    hint = "Redirects are not followed. Give the final address." if response.status < 400 else None
+                    raise OutsideError(f"{target} was answered with {response.status} {response.reason}", hint=hint)
+                answer.feed(read_at_most(response, MAX_OUTPUT_BYTES + 1))
+        except HttpFailure as error:
+            if error.kind == "untrusted":
+                raise untrusted(host, error.reason, "the variable SSL_CERT_FILE") from None
+            if error.kind == "timeout":
+                raise OutsideError(f"{target} timed out: {error.reason}") from None
+            cause = error.reason or "the connection ended before the whole answer had come"
             raise OutsideError(f"{target} failed: {cause}") from None
-        result = answer.result()
-        if result and response.length:  # A read of a given size takes an early end quietly.
-            raise OutsideError(f"{target} failed: the connection ended before the whole answer had come")
         context.log(f"{target}: {response.status} {response.reason}")
-        return {"status": response.status, **result}
+        return {"status": response.status, **answer.result()}
 
-    def _request(self) -> request.Request:
+    def _request(self) -> tuple[str, bytes | None, dict[str, str]]:
+        """Return the URL, the body and the headers."""
+        from brewery.storage.http import split_login
+
         if not is_url(self.url):
             raise JobError("url must start with http:// or https://")
         try:
-            url, authorization = split_login(_url(self.url))
+            split_login(url := _url(self.url))
         except ValueError:
             raise JobError("url is not a valid address") from None
-        login = {"Authorization": authorization} if authorization else {}
-        headers = {"Content-Type": "application/json", "User-Agent": "Brewery"} | login | self._headers()
+        headers = {"Content-Type": "application/json", "User-Agent": "Brewery"} | self._headers()
         for name, value in headers.items():
             if not (name + value).isprintable():
                 raise JobError(f"the header {shorten(name)} holds a line break or a control character")
-        sent = {name: value.encode().decode("latin-1") for name, value in headers.items()}  # urllib writes Latin-1.
-        return request.Request(url, self._body(headers["Content-Type"]), sent, method=self.method.upper())
+        sent = {name: value.encode().decode("latin-1") for name, value in headers.items()}  # Sent as Latin-1.
+        return url, self._body(headers["Content-Type"]), sent
 
     def _headers(self) -> dict[str, str]:
         try:
@@ -95,13 +97,6 @@ class Webhook(Action):
         elif "x-www-form-urlencoded" in content_type.lower() and len(parts) > 1:
             text = "".join(part if isinstance(part, str) else quote_plus(part.text) for part in parts)
         return text.encode(errors="surrogateescape")
-
-
-class _NoRedirects(request.HTTPRedirectHandler):
-    """urllib would turn a POST into a GET without its body, and hand the headers to the other host."""
-
-    def redirect_request(self, *_: Any) -> None:
-        return None
 
 
 def _url(template: str) -> str:

@@ -202,7 +202,7 @@ def test_a_bad_address_is_told_plainly(job, type, connection, message):
     assert len(done.stderr.splitlines()) <= 2
 
 
-@pytest.mark.parametrize(("type", "module"), [("elasticsearch", "urllib3"), ("mongodb", "pymongo")])
+@pytest.mark.parametrize(("type", "module"), [("mongodb", "pymongo")])
 def test_a_missing_driver_names_the_extra(job, monkeypatch, type, module):
     monkeypatch.setitem(sys.modules, module, None)
     connection = {"database": "db"} if type == "mongodb" else {}

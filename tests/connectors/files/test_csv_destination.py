@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from brewery.connectors.base import Folders
 from brewery.connectors.csv.destination import CsvDestination
-from brewery.connectors.files.inputs import find_inputs
+from brewery.connectors.files.paths import find_inputs
 from brewery.errors import BreweryError, DataError, JobError
 from brewery.ops.batch import Batch
 from brewery.schema import STR, Column, Sample, distinct_names

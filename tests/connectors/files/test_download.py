@@ -9,10 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from brewery.connectors.base import Folders
-from brewery.connectors.files import download
-from brewery.connectors.files.inputs import find_inputs
-from brewery.connectors.files.paths import public_name
+from brewery.connectors.files.paths import find_inputs, public_name
 from brewery.errors import DataError, JobError, OutsideError
+from brewery.storage import download
 
 BODY = b"a,b\n1,2\n"
 
@@ -77,8 +76,8 @@ def test_downloads(serve, path, replies):
     server = serve(*replies)
     found = fetch(server, path)
     assert (found.label, found.suffix) == (f"http://{server.host}/{path}", ".csv")
-    assert found.head(99) == found.stream().read() == Path(found.local().path).read_bytes() == BODY
-    assert found.local().mtime_ns is None
+    assert found.head(99) == found.stream().read() == BODY
+    assert found.version is None
     assert server.seen[-1][0].endswith("?key=secret")
     found.close()
 

@@ -11,9 +11,11 @@ from pathlib import Path
 import pytest
 
 from brewery.connectors.base import Folders
-from brewery.connectors.files.compression import codec_for
-from brewery.connectors.files.inputs import find_inputs
+from brewery.connectors.files.paths import find_inputs
 from brewery.errors import DataError, JobError, OutsideError
+from brewery.piece import read
+from brewery.storage.compression import codec_for
+from brewery.storage.spool import Spool
 
 CONTENT = random.Random(1).randbytes(150_000).hex().encode()
 NAMES = ["a.csv", "a.csv.gz", "A.CSV.GZ", "a.csv.zst", "a.Csv.ZST"]
@@ -135,15 +137,15 @@ def test_reads(tmp_path, name, is_pipe, needs_file):
     for size in (3, 100_000, 0, 20):
         assert found.head(size) == CONTENT[:size]
     if needs_file:
-        file = found.local()
-        assert found.local() == file
-        assert (Path(file.path).read_bytes(), file.size) == (CONTENT, len(CONTENT))
-        assert (file.mtime_ns is None) == (found.file is None)
-        assert found.head(10**6) == CONTENT
-    stream, buffer = found.stream(), bytearray(200_000)
-    assert stream.readinto(buffer) == len(buffer)
-    assert buffer + stream.read() == CONTENT
-    if not is_pipe or not needs_file:
+        with Spool() as spool:
+            extent = spool.content_of(found)
+            assert bytes(read([extent])) == CONTENT
+            assert (extent.file.version is None) == (found.file is None)
+    else:
+        stream, buffer = found.stream(), bytearray(200_000)
+        assert stream.readinto(buffer) == len(buffer)
+        assert buffer + stream.read() == CONTENT
+    if not (needs_file and found.file):
         assert found.position() == len(stored(name))
     found.verify()
     found.close()
@@ -203,8 +205,8 @@ def test_holds_no_descriptors(tmp_path):
 def test_standard_input(tmp_path, table, from_file):
     script = f"""
 import sys
-from brewery.connectors.files.inputs import find_inputs
-assert not {{"pydantic", "isal", "urllib.request"}} & set(sys.modules)
+from brewery.connectors.files.paths import find_inputs
+assert not {{"pydantic", "isal", "urllib3"}} & set(sys.modules)
 from pathlib import Path
 from brewery.connectors.base import Folders
 [found] = find_inputs({table!r}, Folders(Path()), None)

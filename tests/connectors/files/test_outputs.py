@@ -15,10 +15,10 @@ from pathlib import Path
 import pytest
 
 from brewery.connectors.base import Folders, Load
-from brewery.connectors.files import outputs
-from brewery.connectors.files.inputs import find_inputs
 from brewery.connectors.files.outputs import Output, PipeClosed, output_for, probe_output
+from brewery.connectors.files.paths import find_inputs
 from brewery.errors import BreweryError, DataError, JobError, OutsideError
+from brewery.storage.local import drafts
 
 CALLS = ["open", "mkdir", "write", "copy_file_range", "fchmod", "fsync", "replace"]
 OLD, NEW = b"old\n", b"one\ntwo\n"
@@ -256,7 +256,7 @@ def test_append_where_the_kernel_will_not_copy(tmp_path, monkeypatch):
         raise OSError(errno.EXDEV, "")
 
     monkeypatch.setattr(os, "copy_file_range", refuse)
-    monkeypatch.setattr(outputs, "WRITE_BACK_BYTES", 1)
+    monkeypatch.setattr(drafts, "WRITE_BACK_BYTES", 1)
     save(tmp_path / "out", OLD)
     save(tmp_path / "out", append=True)
     assert contents(tmp_path) == {"out": OLD + NEW}
@@ -322,7 +322,7 @@ def test_a_pipe_named_by_its_descriptor(tmp_path):
 
 def test_devices_are_written_directly():
     with opened(Path("/dev/null")) as output:
-        assert not output.existing.is_file
+        assert not output.existing.file
         output.write(NEW)
         output.commit()
     with opened(Path("/dev/full")) as output, pytest.raises(OutsideError, match="the disk is full"):
@@ -334,7 +334,7 @@ def test_standard_output(tmp_path, capfdbinary, table):
     os.write(1, OLD)
     with closing(output_for(Load(table=table, mode="replace"), Folders(tmp_path), None)) as output:
         with pytest.raises(JobError, match="two outputs"):
-            save(None)
+            save("/dev/stdout")
         output.write(NEW)
         output.commit()
     assert capfdbinary.readouterr().out == OLD + NEW

@@ -18,6 +18,7 @@ from brewery.native._codec import Holds, JsonLines
 from brewery.ops.work import Work
 from brewery.piece import File
 from brewery.schema import INT
+from brewery.storage.local.store import LOCAL
 
 BIG = "123456789012345678901234567890"
 
@@ -143,7 +144,7 @@ def test_sorting_across_partitions(convert):
 def test_another_source_can_spool_its_records(tmp_path, cluster):
     def infer_schema(data, **keys):
         (path := tmp_path / "spool").write_bytes(data)
-        reader = JsonLinesReader([("orders", File(str(path), len(data), None))], "document", **keys)
+        reader = JsonLinesReader([("orders", File(LOCAL, str(path), len(data), None))], "document", **keys)
         reader.infer_schema(Stages(cluster, Settings(), Ledger(), None, lambda _: None).infer_schema)
         return list(reader.schema)
 

@@ -17,6 +17,7 @@ from brewery.connectors.parquet.footer import read_footer
 from brewery.coordinator.cluster.cluster import Cluster
 from brewery.errors import DataError
 from brewery.piece import Extent, File, size_of
+from brewery.storage.local.store import LOCAL
 
 ROWS = 3000
 FLAT = pa.table(
@@ -122,7 +123,7 @@ def test_a_row_group_with_nested_columns_is_read_in_slices(tmp_path, monkeypatch
 
 def opened(path):
     size = path.stat().st_size
-    return parquet_file.ParquetFile("in", Extent(File(str(path), size, None), 0, size))
+    return parquet_file.ParquetFile("in", Extent(File(LOCAL, str(path), size, None), 0, size))
 
 
 def test_a_slice_holds_only_its_own_pages(tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ import json
 import os
 from contextlib import closing
 
-import pytest
+import urllib3
 
 from tests.connectors.documents.fake_elasticsearch import FakeElasticsearch
 from tests.connectors.stores import Store, server_url
@@ -20,7 +20,6 @@ class IndexStore(Store):
         self.cleanup.callback(lambda: [self.http("DELETE", name) for name in self.names()])
 
     def http(self, method, path, body=None):
-        urllib3 = pytest.importorskip("urllib3")
         data = body if body is None or isinstance(body, str) else json.dumps(body)
         login = urllib3.make_headers(basic_auth=urllib3.util.parse_url(self.url).auth)
         headers = {"content-type": "application/json", **login}
@@ -55,7 +54,6 @@ class Elasticsearch(IndexStore):
     type = "elasticsearch"
 
     def find_server(self):
-        pytest.importorskip("urllib3")
         url = os.environ.get("BREWERY_TEST_ELASTICSEARCH")
         return url or self.cleanup.enter_context(closing(FakeElasticsearch())).url
 

@@ -6,24 +6,31 @@ import io
 import os
 from typing import TYPE_CHECKING
 
-from brewery.connectors.files.compression import Codec
-from brewery.connectors.files.paths import trying_to
 from brewery.errors import DataError, Place
+from brewery.storage.compression import Codec
+from brewery.storage.failures import trying_to
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
 
 
 class Stored(io.RawIOBase):
-    """The bytes of a file or pipe as they are, counted. It owns the descriptor, and lets go of it at the end."""
+    """The bytes behind a path or a descriptor, counted as they are read. It closes itself on reaching their end."""
 
-    def __init__(self, fd: int, label: str) -> None:
-        self.position = 0
-        self._fd: int | None = fd
+    def __init__(self, source: str | int, label: str, start_byte: int = 0) -> None:
+        self._position = 0
+        self._fd: int | None = None
         self._label = label
+        with trying_to("read", label):
+            self._fd = os.dup(source) if isinstance(source, int) else os.open(source, os.O_RDONLY)
+            if start_byte:
+                os.lseek(self._fd, start_byte, os.SEEK_SET)
 
     def readable(self) -> bool:
         return True
+
+    def tell(self) -> int:
+        return self._position
 
     def readinto(self, buffer: WriteableBuffer, /) -> int:
         with trying_to("read", self._label):
@@ -33,7 +40,7 @@ class Stored(io.RawIOBase):
                 except BlockingIOError:
                     _wait_for(self._fd, writing=False)
                     continue
-                self.position += count
+                self._position += count
                 if count:
                     return count
                 self._release()
@@ -52,7 +59,7 @@ class Stored(io.RawIOBase):
 class Content(io.RawIOBase):
     """What stored bytes hold, once decompressed."""
 
-    def __init__(self, stored: Stored, codec: Codec | None, label: str) -> None:
+    def __init__(self, stored: io.RawIOBase, codec: Codec | None, label: str) -> None:
         self.stored = stored
         self._source: io.RawIOBase | io.BufferedIOBase = stored
         self._damage: tuple[type[Exception], ...] = ()
@@ -90,7 +97,7 @@ class Content(io.RawIOBase):
 
     def _fetch(self, buffer: WriteableBuffer) -> int:
         try:
-            return self._source.readinto(buffer)
+            return self._source.readinto(buffer) or 0
         except self._damage as error:
             assert self._codec
             fault = "is cut short" if isinstance(error, EOFError) else f"is damaged, or of another kind: {error}"

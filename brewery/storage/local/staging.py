@@ -20,9 +20,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from brewery.connectors.files.journal import Journal
-from brewery.connectors.files.paths import STAGING_SUFFIX
-from brewery.errors import JobError, Place
+from brewery.storage.failures import shared_by_two
+from brewery.storage.local.journal import STAGING_SUFFIX, Journal
 
 _MAX_NAME_BYTES = 255
 _MAX_VANISHINGS = 1000
@@ -60,9 +59,18 @@ class Staging:
             self.journal.remove()
         _holders[_identity(self.fd)] = threading.get_ident()
         self._sweep()
+        with suppress(FileNotFoundError):
+            self._take_permissions(self.target.stat())
 
-    def take_permissions(self, old: os.stat_result) -> None:
-        """Let the same people at the new version as at the old one, and where that cannot be, fewer."""
+    def drop_inherited(self) -> None:
+        """Start on a new file, since a late brewer of the interrupted run may still write to the inherited one."""
+        while self.is_kept:
+            self.is_kept = False
+            self.release()
+            self.acquire()
+
+    def _take_permissions(self, old: os.stat_result) -> None:
+        """Give the new version the old one's owner and permissions, or narrower ones where that is not allowed."""
         for owner in (old.st_uid, -1):
             with suppress(OSError):
                 os.fchown(self.fd, owner, old.st_gid)
@@ -184,10 +192,6 @@ class Staging:
                             _clear(path)
 
 
-def shared_by_two(label: str) -> JobError:
-    return JobError("two outputs write here at once", Place(label), "Give each its own file.")
-
-
 def _clear(path: Path) -> None:
     with _leftover(path, waiter=None) as fd:
         if fd is not None and not Journal(path).is_recent():
@@ -220,7 +224,9 @@ def _lock(fd: int, waiter: str | None) -> bool:
             raise shared_by_two(waiter) from None
         import logging
 
-        logging.getLogger("brewery").warning("Waiting for another run to finish writing %s", waiter)
+        from brewery.declarations.secrets import masked
+
+        logging.getLogger("brewery").warning("Waiting for another run to finish writing %s", masked(waiter))
         fcntl.flock(fd, fcntl.LOCK_EX)
     return True
 

@@ -11,7 +11,9 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from brewery.connectors.files.paths import JOURNAL_SUFFIX, STAGING_SUFFIX
+from brewery.errors import JobError, Place
+from brewery.storage.local.journal import JOURNAL_SUFFIX, STAGING_SUFFIX
+from brewery.storage.store import Location
 
 
 def is_pattern(text: str) -> bool:
@@ -26,7 +28,18 @@ def matches(folder: str, pattern: str) -> list[str]:
     return sorted(set(_walk(folder, parts, loosely=False))) if parts else []
 
 
-def near_misses(folder: str, pattern: str) -> list[str]:
+def nothing_at(location: Location) -> JobError:
+    """Explain why a name or a pattern matches no file."""
+    _, folder, pattern, label_of = location
+    place = Place(label_of(location.path))
+    if os.path.isdir(location.path):
+        return JobError("this is a folder", place, f"To read its files, write {os.path.join(pattern, '*')!r}.")
+    near = ", ".join(repr(label_of(miss)) for miss in _near_misses(folder, pattern))
+    message = "no file matches this pattern" if is_pattern(pattern) else "there is no such file"
+    return JobError(message, place, f"Nearest: {near}." if near else f"Looked for {os.path.normpath(location.path)}.")
+
+
+def _near_misses(folder: str, pattern: str) -> list[str]:
     """A few files that the user may have meant by a name or pattern that matches none."""
     import difflib
 

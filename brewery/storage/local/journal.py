@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from brewery.connectors.files.paths import JOURNAL_SUFFIX
-
+STAGING_SUFFIX = ".brewery-staging"
+JOURNAL_SUFFIX = ".brewery-journal"
 KEPT_S = 7 * 24 * 3600
 """How long runs that write other files in the folder leave an interrupted one's work alone."""
 _FRAME = struct.Struct("<QI")

@@ -1,0 +1,82 @@
+"""An input: one file's worth of bytes that a source reads, from any store. Nothing here knows a format."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import BinaryIO
+from weakref import WeakSet
+
+from brewery.errors import DataError, Place
+from brewery.piece import File
+from brewery.storage.compression import Codec, content_suffix
+from brewery.storage.failures import trying_to
+from brewery.storage.store import Version
+from brewery.storage.streams import Content
+
+_open_inputs: WeakSet[Input] = WeakSet()
+
+
+def inputs_on(version: Version | None) -> list[Input]:
+    """Return the inputs that this process has open on a file or a pipe."""
+    return [each for each in list(_open_inputs) if version and each._identity == version.identity]
+
+
+class Input:
+    """Its content is what is left once compression is undone. `stored` is None only for a pipe."""
+
+    pattern: str | None = None
+    """The glob that found it, if it was not asked for by name."""
+
+    def __init__(self, stored: File | None, label: str, codec: Codec | None) -> None:
+        version = stored.version if stored else None
+        self.label = label
+        self.suffix = content_suffix(label)
+        self.file = None if codec else stored
+        """Set if ranges of the content can be read straight from a file."""
+        self.size_bytes = stored.size if stored else None
+        self.version = (label, *version.stamp) if version else None
+        """Set if a later run can tell by this that the input is unchanged."""
+        self.cleanup = ExitStack()
+        self._stored = stored
+        self._codec = codec
+        self._identity = version.identity if version else None
+        self._streamed: Content | None = None
+        _open_inputs.add(self)
+
+    def head(self, size: int) -> bytes:
+        """Return the first bytes of the content; fewer than `size` only if that is all of it."""
+        with io.BufferedReader(self._open()) as content:
+            return content.read(size)
+
+    def stream(self) -> BinaryIO:
+        """Return the content from its first byte. A pipe gives it only once."""
+        self._streamed = self.cleanup.enter_context(self._open())
+        return io.BufferedReader(self._streamed)
+
+    def blocks(self, size: int = 1 << 20) -> Iterator[bytes]:
+        with self.stream() as stream:
+            yield from iter(lambda: stream.read(size), b"")
+
+    def position(self) -> int:
+        """Return how many stored bytes the latest stream has consumed."""
+        return self._streamed.stored.tell() if self._streamed else 0
+
+    def verify(self) -> None:
+        """Raise if the file has been changed or replaced since it was found."""
+        if not (self._stored and self._stored.version):
+            return
+        with trying_to("read", self.label):
+            now = self._stored.store.version(self._stored.path)
+        if now != self._stored.version:
+            hint = "Run the job again once nothing is writing to the file, or changing its permissions or links."
+            raise DataError(f"the file {'changed' if now else 'was removed'} during the run", Place(self.label), hint)
+
+    def close(self) -> None:
+        _open_inputs.discard(self)
+        self.cleanup.close()
+
+    def _open(self) -> Content:
+        assert self._stored
+        return Content(self._stored.store.open(self._stored, 0, self.label), self._codec, self.label)

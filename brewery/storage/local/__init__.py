@@ -1,0 +1,1 @@
+"""The store for the files, pipes and devices of this host."""

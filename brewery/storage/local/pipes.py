@@ -1,0 +1,99 @@
+"""Pipes, devices and the standard streams: inputs that can be read once, and outputs that cannot be taken back."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Hashable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from brewery.errors import JobError, Place
+from brewery.storage.compression import codec_for
+from brewery.storage.failures import shared_by_two, trying_to
+from brewery.storage.inputs import Input, inputs_on
+from brewery.storage.store import Draft, Version
+from brewery.storage.streams import Content, Stored, write_all
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+    from brewery.storage.existing import Existing
+
+_STANDARD_STREAMS = {"/dev/stdin": 0, "/dev/stdout": 1, "/dev/stderr": 2}
+
+_drafts: dict[Hashable, PipeDraft] = {}
+"""The open outputs, by their descriptor or their pipe. They have no staging file that could serve as a lock."""
+
+
+def descriptor_named(path: str) -> int | None:
+    """Return the descriptor behind a path such as `/dev/stdout`, which means something else in every process."""
+    if path.startswith(("/dev/fd/", "/proc/self/fd/")) and (number := os.path.basename(path)).isdecimal():
+        return int(number)
+    return _STANDARD_STREAMS.get(path)
+
+
+def version_of(status: os.stat_result) -> Version:
+    """The stamp has the change time, since a tool may put the modification time back.
+
+    A `chmod` or a new hard link also moves it, and counts as a change because it could hide a write. The device is
+    left out of the stamp, since a restart may renumber devices.
+    """
+    stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return Version((status.st_dev, status.st_ino), stamp)
+
+
+class Pipe(Input):
+    """An input that can be read only once. What `head` takes is kept for the stream."""
+
+    def __init__(self, path: str, label: str) -> None:
+        descriptor = descriptor_named(path)
+        self._source = path if descriptor is None else descriptor
+        with trying_to("read", label):
+            status = os.stat(self._source)
+        if inputs_on(version_of(status)) and (descriptor is not None or stat.S_ISFIFO(status.st_mode)):
+            raise JobError("it can be read only once, but the job reads it twice", Place(label), "Save it to a file.")
+        super().__init__(None, label, codec_for(label))
+        self._identity = version_of(status).identity
+        self._content: Content | None = None
+
+    def head(self, size: int) -> bytes:
+        return self._open().peek(size)
+
+    def _open(self) -> Content:
+        if self._streamed:
+            raise RuntimeError(f"{self.label} has been streamed already")
+        if not self._content:
+            content = Content(Stored(self._source, self.label), self._codec, self.label)
+            self._content = self.cleanup.enter_context(content)
+        return self._content
+
+
+class PipeDraft(Draft):
+    """Bytes go straight to the reader. A standard stream is written as the shell opened it."""
+
+    def __init__(self, existing: Existing) -> None:
+        assert existing.version
+        descriptor = descriptor_named(existing.path)
+        self._key = existing.version.identity if descriptor is None else descriptor
+        self._fd = -1
+        # Any number of outputs may go to a device such as /dev/null, but in a pipe their rows would mix.
+        is_exclusive = descriptor is not None or stat.S_ISFIFO(os.stat(existing.path).st_mode)
+        if is_exclusive and _drafts.setdefault(self._key, self) is not self:
+            raise shared_by_two(existing.label)
+        try:
+            self._fd = os.open(existing.path, os.O_WRONLY | os.O_NOCTTY) if descriptor is None else os.dup(descriptor)
+        except BaseException:
+            self.close()
+            raise
+
+    def write(self, data: ReadableBuffer) -> None:
+        self.is_exposed = True
+        self.size += write_all(self._fd, data)
+
+    def close(self) -> None:
+        if _drafts.get(self._key) is self:
+            del _drafts[self._key]
+        fd, self._fd = self._fd, -1
+        with suppress(OSError):
+            os.close(fd)
