@@ -31,15 +31,13 @@ from brewery.connectors.parquet.logical_types import (
     unannotated,
 )
 from brewery.connectors.parquet.pages import Pages
-from brewery.connectors.parquet.pieces import Band, Chunk, Groups, Outline, ParquetRows, damaged
+from brewery.connectors.parquet.pieces import SLICE_BYTES, Band, Chunk, Groups, Outline, ParquetRows, damaged
 from brewery.connectors.parquet.thrift import Struct, get
 from brewery.errors import Place
 from brewery.lazy import pl
 from brewery.piece import Extent, Part, Segment
 from brewery.schema import Type
 
-SLICE_BYTES = 8 << 20
-"""A row group of more than twice this is sliced. Smaller slices would decode their shared pages too often."""
 _BAND_BYTES = 128 << 10
 _BYTES_PER_VALUE = 6
 _NEEDED = (AboutField.TYPE, AboutField.ENCODINGS, AboutField.PATH, AboutField.CODEC, AboutField.PLAIN_BYTES)

@@ -18,6 +18,10 @@ from brewery.record import keyword_record
 from brewery.schema import Kind, Type, casts
 
 _DROP = "To read the other columns, drop this one in the first step."
+SLICE_BYTES = 8 << 20
+"""A row group of more than twice this is sliced. Smaller slices would decode their shared pages too often."""
+_NESTED_BATCH_BYTES = 2 << 20
+"""Lists and structs take many times their size while they are turned into text, so a slice of them is subdivided."""
 
 
 class Chunk(NamedTuple):
@@ -115,10 +119,15 @@ class ParquetRows(Piece):
     def batches(self, work: Work) -> Iterator[Batch]:
         work.counts["read"] += self.rows
         columns = self.columns()
-        lazy_columns = {
-            name: LazyColumn(type, partial(self._typed, name, columns[name])) for name, type in self.types.items()
-        }
-        yield work.number(Batch(lazy_columns, self.rows))
+        typed = {name: cache(partial(self._typed, name, columns[name])) for name in self.types}
+        batch = work.number(
+            Batch({name: LazyColumn(type, typed[name]) for name, type in self.types.items()}, self.rows)
+        )
+        is_nested = any(type.kind == "other" and type.foreign.is_nested() for type in self.types.values())
+        count = self.size_bytes // _NESTED_BATCH_BYTES if is_nested and self.size_bytes >= SLICE_BYTES else 1
+        step = -(-self.rows // count)
+        for start in range(0, self.rows, step):
+            yield batch.slice(start, start + step)
 
     def columns(self) -> dict[str, Callable[[], pl.Series]]:
         """For each column, a function that reads it as the file has it."""

@@ -173,7 +173,7 @@ def _foreign_texts(values: pl.Series) -> pl.Series:
     if values.dtype.is_temporal():
         return values.to_physical().cast(pl.String)
     if values.dtype == pl.Binary:
-        return values.bin.encode("base64")
+        return values.bin.encode("base64") + "."  # An empty cell would be a missing value.
     try:
         return values.cast(_json_dtype(values.dtype)).to_frame("v").to_struct().struct.json_encode()
     except pl.exceptions.PolarsError:
@@ -187,7 +187,7 @@ def _foreign_values(texts: pl.Series, dtype: Any) -> pl.Series:
     if dtype.is_temporal():
         return texts.cast(pl.Int64).cast(dtype)
     if dtype == pl.Binary:
-        return texts.str.decode("base64")
+        return texts.str.strip_suffix(".").str.decode("base64")
     return texts.str.json_decode(pl.Struct({"v": _json_dtype(dtype)})).struct.field("v").cast(dtype)
 
 

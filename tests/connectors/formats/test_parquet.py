@@ -324,4 +324,6 @@ def test_nested_values_pass_through_a_sort_unchanged(convert):
     pq.write_table(pa.table({"id": [3, 2, 1], **columns}), job.path / "in.parquet")
     job.run()
     written, expected = pl.read_parquet(job.output), pl.read_parquet(job.path / "in.parquet").reverse()
-    assert repr(written.to_dicts()) == repr(expected.to_dicts())
+    assert {each.name: repr(each.to_list()) for each in written} == {
+        each.name: repr(each.to_list()) for each in expected
+    }
