@@ -1,6 +1,9 @@
 """How a text column writes its numbers and dates, settled once from its sample; and why a value does not fit.
 
-A notation is chosen only where one reading fits. Values that fit no reading have no vote: they become bad rows.
+Each sampled value votes for the readings that fit it, and a reading is chosen only if it clearly wins. For example,
+`1,250` alone could be a fraction or a whole number, which is an error; with `3,5` in the same column, the comma is
+the decimal mark. Likewise `13/02/2024` settles that `01/02/2024` is in February. Values that fit no reading have no
+vote, and become bad rows. The losing readings are kept as `rivals`.
 """
 
 from __future__ import annotations
@@ -110,20 +113,30 @@ _GROUPED = re.compile(
 )
 
 
+def marks_of(value: str) -> tuple[str, str]:
+    """Return the decimal and thousands marks of one number, or "" for each that it lacks.
+
+    `1.250,5` gives (",", "."). `1,250` reads both ways, so it gives its comma as both.
+    """
+    value = value.strip()
+    fraction, grouped = _FRACTION.fullmatch(value), _GROUPED.fullmatch(value)
+    number = fraction or grouped
+    return (number and number["decimal"]) or "", grouped["thousands"] if grouped else ""
+
+
 def _find_marks(name: str, sample: Sample) -> tuple[str, str]:
-    """Return the decimal and thousands marks. `1,250` shows neither, since it reads both ways."""
+    """Return the decimal and thousands marks that most values of the sample show."""
     decimals: Counter[str] = Counter()
     groupings: Counter[str] = Counter()
     unclear = None
-    for value in map(str.strip, sample.values()):
-        fraction, grouped = _FRACTION.fullmatch(value), _GROUPED.fullmatch(value)
-        if fraction and grouped:
-            unclear = unclear or value
-        elif fraction:
-            decimals[fraction["decimal"]] += 1
-        elif grouped:
-            groupings[grouped["thousands"]] += 1
-            decimals[grouped["decimal"] or _OTHER_MARK.get(grouped["thousands"], "")] += 1
+    for value in sample.values():
+        decimal, thousands = marks_of(value)
+        if decimal and decimal == thousands:
+            unclear = unclear or value.strip()
+        elif decimal or thousands:
+            decimals[decimal or _OTHER_MARK.get(thousands, "")] += 1
+            if thousands:
+                groupings[thousands] += 1
 
     decimal, rival = (".", ",") if decimals["."] >= decimals[","] else (",", ".")
     if decimals[decimal] < _MAJORITY * decimals[rival]:
@@ -150,7 +163,7 @@ def in_marks_of(sample: Sample, number: str) -> str | None:
 
 _ISO = "%Y-%m-%d"
 _YEAR_FIRST = tuple(f"%y{mark}%m{mark}%d" for mark in "/.-")
-"""Too rare to choose on the word of a few values, but reason enough to doubt the other orders."""
+"""These layouts are too rare to be chosen from a sample, but values that fit them put the other orders in doubt."""
 _RIVALS = (
     *((f"%d{mark}%m{mark}%Y", f"%m{mark}%d{mark}%Y") for mark in "/.-"),
     *((f"%d{mark}%m{mark}%y", f"%m{mark}%d{mark}%y", f"%y{mark}%m{mark}%d") for mark in "/.-"),

@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import codecs
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
+from brewery.connectors.csv.boundaries import whole_records
 from brewery.connectors.csv.encoder import BOM, CsvEncoder, FileStart
 from brewery.connectors.csv.head import FileHead
 from brewery.connectors.csv.layout import MAX_HEADER_BYTES, Layout, NeedMore, ReadOptions, detect_layout
 from brewery.errors import DataError, JobError, Place, shorten
 from brewery.native import Cells, Damage, Style
 from brewery.schema import Column, Schema, title
+from brewery.schema.notations import marks_of
 from brewery.storage.existing import Existing
 
 if TYPE_CHECKING:
     from brewery.connectors.csv.destination import WriteOptions
 
-_FRACTION = re.compile(r"\s*[-+]?(\d[\d.,' ]*)?(?P<mark>[.,])\d+([eE][-+]?\d+)?\s*", re.ASCII)
-_GROUPED = re.compile(r"\s*[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*\s*", re.ASCII)
 _TELLING_VALUES = 100
 _OR_REPLACE = "Or use `mode: replace`, or another file."
 
@@ -37,10 +36,7 @@ def carry_on(existing: Existing, schema: Schema, options: WriteOptions, encoder:
     layout = _layout(head, schema, options, encoder.style)
     style = _follow_dialect(head, layout, options, encoder.style)
     names = _align(layout.names, schema, head.label) if options.header else _count(layout.names, schema, head.label)
-    for bad in head.scan(layout.dialect, layout.begin, len(head.data) - layout.begin).bad_records:
-        if bad.damage == Damage.unclosed_quote:
-            message = "cannot append: a quote here is never closed, and would swallow the new rows"
-            raise head.error(message, bad.at, f"Mend the file. {_OR_REPLACE}")
+    _require_closed_quotes(existing, encoding, layout)
     rows = head.scan(layout.dialect, layout.begin)
     style = style._replace(decimal=_follow_decimal(rows, names, schema, options, style.delimiter, head.label))
 
@@ -80,6 +76,24 @@ def _decode(existing: Existing, declared: str, encoding: str) -> tuple[str, File
     raise DataError(f"cannot append: the file {found}", Place(existing.label), hint)
 
 
+def _require_closed_quotes(existing: Existing, encoding: str, layout: Layout) -> None:
+    """A quote left open anywhere in the file would make the new rows part of its cell, so all of the file is read."""
+    line = layout.first_line
+    with existing.open() as content:
+        blocks: Iterator[bytes] = iter(lambda: content.read(1 << 20), b"")
+        if encoding != "utf-8":
+            blocks = (text.encode(errors="replace") for text in codecs.iterdecode(blocks, encoding, "replace"))
+        blocks = chain([next(blocks, b"").removeprefix(BOM.encode())], blocks)
+        for _, cells in whole_records(blocks, layout.dialect, layout.begin):
+            for bad in cells.bad_records:
+                if bad.damage in (Damage.unclosed_quote, Damage.too_long):
+                    closed = "is never closed" if bad.damage == Damage.unclosed_quote else "seems never to be closed"
+                    message = f"cannot append: a quote here {closed}, and would swallow the new rows"
+                    place = Place(existing.label, line + bad.fault_line)
+                    raise DataError(message, place, f"Mend the file. {_OR_REPLACE}")
+            line += cells.line_breaks
+
+
 def _text_of(data: bytes, encoding: str, final: bool) -> str | None:
     try:
         return codecs.getincrementaldecoder(encoding)().decode(data, final)
@@ -98,7 +112,7 @@ def _layout(head: FileHead, schema: Schema, options: WriteOptions, style: Style)
     detected = ReadOptions(quote=style.quote, escape=style.escape, header=options.header)
     readings = [detected._replace(delimiter=style.delimiter, skip_rows=0), detected]
     if _names_delimiter(head) or not (options.header or options.delimiter):
-        del readings[0]  # The file says otherwise, or has no names to bear the default out.
+        del readings[0]  # The file names its delimiter, or has no header that could confirm the default one.
     wanted = set(map(_loosely, schema))
     layouts, fault = [], None
     for reading in readings:
@@ -196,7 +210,7 @@ def _follow_decimal(
     if not to_get_floats:
         return options.decimal or "."
     marks = set[str]().union(*map(_sure_marks, to_get_floats))
-    unsure = {found[1] for values in to_get_floats for found in map(_GROUPED.fullmatch, values) if found}
+    unsure = set[str]().union(*map(_unsure_marks, to_get_floats))
     if not marks and not options.decimal:
         if delimiter != ",":  # Between commas, a lone "1,2" is more likely a list.
             marks = set[str]().union(*map(_sure_marks, old))
@@ -226,6 +240,10 @@ def _has_fractions(column: Column) -> bool:
 
 def _sure_marks(values: Iterable[str]) -> set[str]:
     """The decimal marks in a column, leaving out values such as `1,250`, whose mark may be for thousands."""
-    marked = (value for value in values if "." in value or "," in value)
-    fractions = (found for found in map(_FRACTION.fullmatch, marked) if found and not _GROUPED.fullmatch(found[0]))
-    return {found["mark"] for found in islice(fractions, _TELLING_VALUES) if found[0].count(found["mark"]) == 1}
+    marks = (marks_of(value) for value in values if "." in value or "," in value)
+    return set(islice((decimal for decimal, thousands in marks if decimal not in ("", thousands)), _TELLING_VALUES))
+
+
+def _unsure_marks(values: Iterable[str]) -> set[str]:
+    """The points and commas in values such as `1,250` and `1,250,000`, which show no decimal mark for certain."""
+    return {thousands for decimal, thousands in map(marks_of, values) if decimal in ("", thousands)} & {".", ","}

@@ -1,14 +1,16 @@
-"""Finding where CSV records start, without reading from the top of the file.
+"""Finds where CSV records start: exactly in a stream, and by a guess in the middle of a file.
 
-Whether a line break is inside quotes cannot be known locally, so all here is a guess. Whoever relies on one must
-prove it; see `Piece.mend`.
+The bytes near a line break cannot show whether it lies inside quotes. So `guess_start` tries each line break in turn,
+and takes the first after which a few records read cleanly. In a file of two columns, if a range begins with the
+lines `one`, `two` and `three",7`, then `two` is passed over for its one cell, and `three",7` for its lone quote.
+Whoever relies on a guess must prove it; see `Piece.mend`.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 
 from brewery import native
 from brewery.piece import BATCH_BYTES, Extent, cut, read
@@ -23,6 +25,29 @@ _PROBE_LIMIT_BYTES = 64 << 10
 _SAMPLE_WINDOW_BYTES = 2048
 _MAX_MISSES = 16
 """A place with no good record is costly to search, and a file with many is about to be refused."""
+
+
+def whole_records(
+    blocks: Iterable[bytes], dialect: native.Dialect, begin: int
+) -> Iterator[tuple[memoryview, native.Cells]]:
+    """Regroup a stream, from the record at offset `begin`, into runs of whole records. Each comes with its scan."""
+    settings = dialect.native()
+    held: list[bytes | memoryview] = []
+    held_bytes, wanted = 0, begin + 1
+    for block in chain(blocks, [None]):
+        if block is not None:
+            held.append(block)
+            held_bytes += len(block)
+            if held_bytes < wanted:
+                continue
+        data = native.padded(held)
+        cells = native.Cells(data, settings, begin, held_bytes, held_bytes, block is None)
+        view = memoryview(data)
+        if cells.end > begin:
+            yield view[begin : cells.end], cells
+        held, begin = [view[cells.end :]], 0
+        held_bytes = len(held[0])
+        wanted = 2 * held_bytes  # Or a long record would be scanned again for each block.
 
 
 def guess_start(data: native.Bytes, dialect: native.Dialect, final: bool) -> int:

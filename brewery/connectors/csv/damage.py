@@ -1,4 +1,4 @@
-"""Words for a record that the codec could not read. They depend on the record's own bytes and nothing else."""
+"""Turns the codec's verdict on a bad record into a message and a hint, from that record's bytes alone."""
 
 from __future__ import annotations
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Iterator
-from itertools import chain
 
 from brewery import native
+from brewery.connectors.csv.boundaries import whole_records
 from brewery.connectors.csv.layout import MAX_HEADER_BYTES, NeedMore, ReadOptions, detect_layout
 from brewery.connectors.csv.pieces import SLACK_BYTES, CsvRange, CsvRecords
 from brewery.errors import DataError, Place
@@ -100,35 +100,19 @@ class CsvFile:
             )
 
     def _cut_stream(self, chunk_bytes: int) -> Iterator[Piece]:
-        """What can be read only from the top is cut here, at exact record ends."""
-        settings = self.layout.dialect.native()
+        """An input that can be read only from its start is cut by the coordinator, at exact record ends."""
         first_line: int | None = self.layout.first_line
-        skip, position = self.layout.begin, 0
-        held: list[bytes | memoryview] = []
-        held_bytes, wanted = 0, skip + 1
-        with self.input.stream() as stream:
-            blocks = self._in_utf8(iter(lambda: stream.read(chunk_bytes), b""), final=True)
-            for block in chain(blocks, [None]):
-                if block is not None:
-                    held.append(block)
-                    held_bytes += len(block)
-                    if held_bytes < wanted:
-                        continue
-                data = native.padded(held)
-                cells = native.Cells(data, settings, skip, held_bytes, held_bytes, block is None)
-                view = memoryview(data)
-                if cells.end > skip:
-                    yield CsvRecords(
-                        parts=[bytes(view[skip : cells.end])],
-                        segments=[Segment(self.input.label, first_line)],
-                        size_bytes=self.input.position() - position,
-                        dialect=self.layout.dialect,
-                        columns=self.columns,
-                    )
-                    first_line, position = None, self.input.position()
-                held, skip = [view[cells.end :]], 0
-                held_bytes = len(held[0])
-                wanted = 2 * held_bytes  # Or a long record would be scanned again for each block.
+        position = 0
+        blocks = self._in_utf8(self.input.blocks(chunk_bytes), final=True)
+        for records, _ in whole_records(blocks, self.layout.dialect, self.layout.begin):
+            yield CsvRecords(
+                parts=[bytes(records)],
+                segments=[Segment(self.input.label, first_line)],
+                size_bytes=self.input.position() - position,
+                dialect=self.layout.dialect,
+                columns=self.columns,
+            )
+            first_line, position = None, self.input.position()
 
     def _in_utf8(self, blocks: Iterator[bytes], *, final: bool) -> Iterator[bytes]:
         if self._encoding == "utf-8":

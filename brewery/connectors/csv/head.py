@@ -15,8 +15,10 @@ from brewery.schema import MAX_COLUMNS
 MAX_HEADER_BYTES = 4 << 20
 """The header must end this near the start of the file. Given as many bytes, `detect_layout` never asks for more."""
 
-# The rows that count as evidence start within the first span of the header. The second is the least that will do.
-_SAMPLE_BYTES, _LEAST_SAMPLE_BYTES = 64 << 10, 8 << 10
+_SAMPLE_BYTES = 64 << 10
+"""The rows that count as evidence start within this many bytes of the header."""
+_LEAST_SAMPLE_BYTES = 8 << 10
+"""With fewer bytes than this after the header, more of the file is asked for."""
 _LINE_END = re.compile(rb"\r\n?|\n")
 
 
@@ -73,7 +75,10 @@ class FileHead:
         return max(at, self.data.rfind(b"\n", at, end) + 1, self.data.rfind(b"\r", at, end) + 1)
 
     def outline(self, at: int, separators: str, dialect: Dialect) -> tuple[str, int]:
-        """Return the record with a letter in place of each quoted cell, and its end, whichever separator it has."""
+        """Return the record with a `q` in place of each quoted cell, and its end: `"a,b";c` gives `q;c`.
+
+        This shows which separators stand outside quotes. The native scanner cannot, since it must be given just one.
+        """
         parts = []
         for token in _tokens(separators, dialect.quote, dialect.escape).finditer(self.data, at):
             parts.append(self.data[at : token.start()])

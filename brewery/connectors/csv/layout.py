@@ -1,7 +1,10 @@
 """Settle how a CSV file is laid out from its first bytes: where the header is, and the dialect of the rows.
 
-The header proposes and the rows below it confirm. Where two readings fit, the answer is an error that names the key
-to set. Damage in single rows is not judged here: it is left for the reader, which can reject them one by one.
+The header is split at each separator that it holds, and the rows below show which split is right. For example,
+`name;price, net` splits at the semicolon or at the comma. If the rows are like `ale;3`, only the semicolon gives them
+the header's two cells. If both splits fit, the answer is an error that names the key to set.
+
+Damage in single rows is not judged here: it is left for the reader, which can reject them one by one.
 """
 
 from __future__ import annotations
@@ -24,6 +27,7 @@ _BOM = b"\xef\xbb\xbf"
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _UNIT_SEPARATOR = "\x1f"
 _SEP_LINE = re.compile(rb'(?i)("?)sep=([^\r\n"\x00\x80-\xff])\1[,;\t ]*(?:\r\n?|\n|\Z)')
+_JSON_START = re.compile(rb'\s*(?:\[\s*)?(?:\{\s*\}[\s,]*)*\{\s*"(?:[^"\\\r\n]|\\.)*"\s*:')
 _NUMBER = re.compile(r" *[-+]?\d[\d.]*(,\d+)? *")
 
 _OTHER_FORMATS = {
@@ -146,6 +150,10 @@ class _Detector:
         if self.may_have_title and self.options.header and (header := self._header_below_title(at, outline, end)):
             self.notes.append(f"title on line {head.line_at(at)} skipped")
             return header
+
+        if self.options.header and _JSON_START.match(head.data, at):
+            hint = "Set the source's `type` to json, or `connection.skip_rows` if this line is not the header."
+            raise head.error("this is not CSV text: it is JSON", at, hint)
 
         readings = self._readings(at, outline)
         if len(readings) > 1:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache, partial
+from itertools import chain, groupby
 
 from pydantic import Field
 
@@ -15,7 +16,7 @@ from brewery.connectors.csv.layout import ReadOptions
 from brewery.connectors.csv.options import CsvConnection
 from brewery.connectors.csv.pieces import CsvRecords
 from brewery.connectors.files.source import FileReader, FileSource
-from brewery.piece import BATCH_BYTES, Piece, Segment, total_size
+from brewery.piece import BATCH_BYTES, Piece, Segment, packed, total_size
 from brewery.schema import STR, Column, Sample
 from brewery.storage.inputs import Input
 
@@ -51,21 +52,17 @@ class CsvReader(FileReader):
         self.notes = _notes(self._files)
 
     def pieces(self, chunk_bytes: int) -> Iterator[Piece]:
-        small: list[CsvFile] = []
-        size, batch_bytes = 0, min(chunk_bytes, BATCH_BYTES)  # Small files are read whole, into one batch.
-        for file in self._files:
-            own_size = file.body.size if file.body else batch_bytes
-            is_small = own_size < batch_bytes // 2
-            if small and not (is_small and file.reads_like(small[0]) and size + own_size <= batch_bytes):
-                yield _together(small)
-                small, size = [], 0
-            if is_small:
-                small.append(file)
-                size += own_size
+        batch_bytes = min(chunk_bytes, BATCH_BYTES)
+
+        def likeness(file: CsvFile) -> object:
+            """Small files that are read alike share a batch. For a large file this is None."""
+            return (file.layout.dialect, file.columns) if file.body and file.body.size < batch_bytes // 2 else None
+
+        for are_small, files in groupby(self._files, likeness):
+            if are_small:
+                yield from map(_together, packed(files, lambda file: file.body.size if file.body else 0, batch_bytes))
             else:
-                yield from file.pieces(chunk_bytes)
-        if small:
-            yield _together(small)
+                yield from chain.from_iterable(file.pieces(chunk_bytes) for file in files)
 
     def spread_sample(self, count: int) -> Piece | None:
         first = self._files[0]

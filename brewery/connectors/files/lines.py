@@ -14,7 +14,7 @@ from typing import TypeVar
 from brewery import native
 from brewery.ops.batch import Batch
 from brewery.ops.work import BadRow, Work
-from brewery.piece import BATCH_BYTES, Extent, Piece, ScanResult, Segment, cut, read
+from brewery.piece import BATCH_BYTES, Extent, Piece, ScanResult, Segment, cut, packed, read
 from brewery.record import keyword_record
 
 SAMPLE_BYTES = 256 << 10
@@ -57,21 +57,17 @@ class Texts:
     def pieces(self, blank: P, chunk_bytes: int) -> Iterator[P]:
         """Copies of `blank`, each filled with about `chunk_bytes` of records. Small files share one."""
         chunk_bytes = min(chunk_bytes, BATCH_BYTES)
-        parts: list[Extent] = []
-        segments: list[Segment] = []
-        size = 0
+        for group in packed(self._cut(chunk_bytes), lambda each: each[0].size, chunk_bytes, _FILES_PER_PIECE):
+            parts, segments = zip(*group, strict=True)
+            yield replace(blank, parts=parts, segments=segments, size_bytes=sum(part.size for part in parts))
+
+    def _cut(self, chunk_bytes: int) -> Iterator[tuple[Extent, Segment]]:
         for label, text in self._texts:
             at = 0
             while at < text.size:
                 part = self.records(Extent(text.file, text.start + at, text.size - at), chunk_bytes)
-                if parts and (size + part.size > chunk_bytes or len(parts) == _FILES_PER_PIECE):
-                    yield replace(blank, parts=parts, segments=segments, size_bytes=size)
-                    parts, segments, size = [], [], 0
-                parts.append(part)
-                segments.append(Segment(label, None if at else 1, self._unit))
-                at, size = at + part.size, size + part.size
-        if parts:
-            yield replace(blank, parts=parts, segments=segments, size_bytes=size)
+                yield part, Segment(label, None if at else 1, self._unit)
+                at += part.size
 
     def records(self, text: Extent, size: int) -> Extent:
         """The records that start in the first `size` bytes of a text."""
@@ -132,7 +128,7 @@ def too_long(origin: int, hint: str | None = None) -> BadRow:
 
 
 def undecodable(byte: int) -> tuple[str, str]:
-    """A reason and a hint."""
+    """Return the reason and the hint for a byte that is not UTF-8."""
     hint = "Set `connection.encoding` to the file's encoding, such as cp1252."
     return f"byte 0x{byte:02X} is not valid in the UTF-8 encoding", hint
 

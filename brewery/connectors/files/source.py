@@ -41,7 +41,7 @@ class FileExtract(Extract):
 
 
 class FileReader(Reader):
-    """It owns its inputs, and whatever else was needed to open them."""
+    """A reader that owns its inputs, and closes them along with whatever was needed to open them."""
 
     cleanup: ExitStack | None = None
 

@@ -45,7 +45,7 @@ def old_file(existing: Existing, load: Load) -> File | None:
 
 
 class FileWriter(Writer):
-    """The life of an `Output`, with bytes before the first rows and after the last."""
+    """Writes batches to an `Output`. A subclass may add bytes before the first rows and after the last."""
 
     def __init__(self, output: Output) -> None:
         self._output = output
@@ -76,10 +76,10 @@ class FileWriter(Writer):
         return self._output.left_behind()
 
     def _begin_once(self) -> None:
-        """It waits for the first rows, so that a job that fails at once copies nothing, and sends nothing."""
+        """The opening bytes wait for the first rows, so that a job that fails at once copies and sends nothing."""
         if not self._begun:
             self._begun = True
-            if not self._output.has_begun:  # By the run that this one resumes.
+            if not self._output.has_begun:  # A run that this one resumes has written them already.
                 self._begin()
 
     def _write_compressed(self, data: bytes | memoryview) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from brewery.connectors.parquet.conversions import conversion_of, for_polars
@@ -35,7 +35,7 @@ from brewery.connectors.parquet.pieces import SLICE_BYTES, Band, Chunk, Groups, 
 from brewery.connectors.parquet.thrift import Struct, get
 from brewery.errors import Place
 from brewery.lazy import pl
-from brewery.piece import Extent, Part, Segment
+from brewery.piece import Extent, Part, Segment, packed
 from brewery.schema import Type
 
 _BAND_BYTES = 128 << 10
@@ -102,21 +102,14 @@ class ParquetFile:
         return self.outline.dtypes()
 
     def pieces(self, chunk_bytes: int, types: Mapping[str, Type]) -> Iterator[ParquetRows]:
-        held: list[_Group] = []
-        weight = 0
         with self._reading():
-            for group in self._groups:
-                is_huge = group.weight > 2 * SLICE_BYTES
-                if held and (is_huge or weight + group.weight > chunk_bytes):
-                    yield self._whole(held, types)
-                    held, weight = [], 0
-                if is_huge:
-                    yield from self._slices(group, types)
+            for are_huge, groups in groupby(self._groups, lambda group: group.weight > 2 * SLICE_BYTES):
+                if are_huge:
+                    yield from (piece for group in groups for piece in self._slices(group, types))
                 else:
-                    held.append(group)
-                    weight += group.weight
-            if held:
-                yield self._whole(held, types)
+                    yield from (
+                        self._whole(held, types) for held in packed(groups, lambda group: group.weight, chunk_bytes)
+                    )
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

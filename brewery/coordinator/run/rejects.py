@@ -32,7 +32,7 @@ _Row = tuple[int, str]
 
 
 class RejectsFile:
-    """Later stages find fault with earlier rows, so rejects wait on disk in sorted runs, and are merged at the end."""
+    """A later stage can reject an earlier row, so rejects wait on disk in sorted runs, which are merged at the end."""
 
     def __init__(self, job: Job, origins: Origins) -> None:
         assert job.rejects

@@ -22,7 +22,7 @@ class Budget:
         self.free_bytes = total_bytes // 2
         self.spilled_bytes = 0
         self.fingerprints: set[int] = set()
-        """Of the hash functions that have routed rows; see `Router.fingerprint`."""
+        """The fingerprints of the hash functions that have routed rows; see `Router.fingerprint`."""
         self.cleanup = ExitStack()
 
 

@@ -17,9 +17,9 @@ from pathlib import Path
 STAGING_SUFFIX = ".brewery-staging"
 JOURNAL_SUFFIX = ".brewery-journal"
 KEPT_S = 7 * 24 * 3600
-"""How long runs that write other files in the folder leave an interrupted one's work alone."""
+"""How long an interrupted run's work is kept. After that, any run that writes in the folder removes it."""
 _FRAME = struct.Struct("<QI")
-"""A record's size and checksum, so that one torn by a crash is known."""
+"""A record's size and checksum, which show whether a crash cut it short."""
 
 
 class Journal:
@@ -40,7 +40,7 @@ class Journal:
         return False
 
     def records(self) -> Iterator[bytes]:
-        """Those that are whole. Once all have been read, `append` writes after them."""
+        """Yield the records that are whole. Once all have been read, `append` writes after them."""
         end = 0
         with open(self.path, "rb") as file:
             file_size = os.fstat(file.fileno()).st_size
@@ -64,5 +64,5 @@ class Journal:
 
     def remove(self) -> None:
         self._end = 0
-        with suppress(FileNotFoundError, PermissionError):  # Another user's is never believed.
+        with suppress(FileNotFoundError, PermissionError):  # Another user's journal may stay, since it is never read.
             os.unlink(self.path)

@@ -6,6 +6,10 @@ drops the locks of a killed run, so a staging file that can be locked and still 
 whoever locked it removes it. The exception is one with a journal, from which `--resume` can carry on: the next run
 for the same destination inherits that.
 
+For example, a run that writes `out.csv` creates and locks `.out.csv.brewery-staging`. A second run finds that file, and
+waits for its lock. The first renames it to `out.csv` and lets go. The second gets the lock, sees that the file no
+longer bears the staging name, and creates a new one.
+
 Brewers that write their own parts open the file by a second, random name, which lasts only as long as the run.
 """
 
@@ -28,7 +32,7 @@ _MAX_VANISHINGS = 1000
 _ACL = "system.posix_acl_access"
 
 _holders: dict[tuple[int, int], int] = {}
-"""The thread that holds each staging file here, by device and inode. To wait for its own would be to wait for ever."""
+"""The thread that holds each staging file, by device and inode. A thread that waited for itself would never wake."""
 _made_folders: set[Path] = set()
 """Folders made for outputs not yet published. Outputs may share one, and the last to give up removes it."""
 
@@ -90,7 +94,7 @@ class Staging:
         self._set_mode(stat.S_IMODE(os.fstat(self.fd).st_mode) & allowed)
 
     def _mode_like(self, other: os.stat_result) -> int:
-        """Its mode, except that a different group gets no more than everybody does."""
+        """Return the mode of `other`. If this file's group is another one, it gets no more than everybody does."""
         mode = stat.S_IMODE(other.st_mode)
         if os.fstat(self.fd).st_gid != other.st_gid:
             mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
@@ -101,7 +105,7 @@ class Staging:
             os.fchmod(self.fd, mode)
 
     def share(self) -> tuple[str, int] | None:
-        """The second name and the inode number. None without hard links, as on object stores that pose as folders."""
+        """Return the second name and the inode number, or None where the file system has no hard links."""
         if not self._alias:
             self._alias = self.path.with_name(f".{os.urandom(16).hex()}{STAGING_SUFFIX}")
             try:
@@ -131,7 +135,7 @@ class Staging:
         """Let go of the target. Unless it was published or is kept, remove the file and the folders made for it."""
         self._unshare()
         if self.fd >= 0:
-            # An interrupt can fall between the rename and the note of it.
+            # An interrupt can fall between the rename and setting `published`.
             self.published |= self._renaming and _bears_name(self.fd, self.target)
             with suppress(OSError):
                 if not self.is_kept and _bears_name(self.fd, self.path):
@@ -139,7 +143,7 @@ class Staging:
             _holders.pop(_identity(self.fd), None)
             self._close()
         elif not self.published:
-            with suppress(OSError):  # Likewise between creating the file and the note of that.
+            with suppress(OSError):  # An interrupt can fall between creating the file and storing `fd`.
                 _clear(self.path)
         for folder in self.target.parents:
             if folder in _made_folders:
@@ -180,7 +184,7 @@ class Staging:
             os.close(fd)
 
     def _sweep(self) -> None:
-        """Clear what dead runs left for other files here, since a name with a date in it never comes again."""
+        """Remove what dead runs left in this folder. An output with a date in its name may never be written again."""
         with suppress(OSError):
             for name in os.listdir(self.path.parent):
                 if name.endswith(STAGING_SUFFIX) and name.startswith(".") and name != self.path.name:

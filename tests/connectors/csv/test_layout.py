@@ -236,3 +236,32 @@ def test_any_bytes_give_a_layout_or_an_error():
         else:
             assert len(set(layout.names)) == layout.dialect.width
             assert 0 <= layout.begin <= len(data)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"a": 1}\n{"a": 2}\n',
+        '\n{"a":"x"}',
+        '{}\n{"a": [1,2]}\n',
+        '{"a": 1, "b": 2}\n',
+        '[{"a": 1}]',
+        '[\n  {\n    "a": 1\n  }\n]\n',
+    ],
+)
+def test_json_is_not_taken_for_csv(text):
+    with pytest.raises(DataError, match=r"it is JSON\n.*`type` to json"):
+        detect_layout(text.encode(), True, ReadOptions(), "in.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "names"),
+    [
+        ("{a},[b]\n1,2\n", {}, ["{a}", "[b]"]),
+        ('doc\n{"a": 1}\n', {}, ["doc"]),
+        ('{"a": 1}\nb,c\n1,2\n', {"skip_rows": 1}, ["b", "c"]),
+        ('{"a": 1}\n', {"header": False}, ["column_1"]),
+    ],
+)
+def test_csv_with_braces_is_read(text, options, names):
+    assert detect_layout(text.encode(), True, ReadOptions(**options), "in.csv").names == names

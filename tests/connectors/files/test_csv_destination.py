@@ -150,6 +150,20 @@ def test_appending_refuses_to_mix(tmp_path, old, options, words):
     assert path.read_bytes() == old
 
 
+@pytest.mark.parametrize(("table", "encoding"), [("a.csv", "utf-8-sig"), ("a.csv.gz", "utf-8"), ("a.csv", "utf-16")])
+def test_appending_finds_an_open_quote_far_into_the_file(tmp_path, table, encoding):
+    rows = "a,b\n" + f'"{"x" * 500}\n{"é" * 250}",1\n' * 6000
+    store = gzip.compress if table.endswith(".gz") else bytes
+    (tmp_path / table).write_bytes(old := store((rows + '"z,2\ny,3\n').encode(encoding)))
+    with pytest.raises(DataError, match=r"line 12,?002: cannot append: a quote here is never closed"):
+        write(tmp_path, ONE, table, encoding=encoding)
+    assert (tmp_path / table).read_bytes() == old
+
+    (tmp_path / table).write_bytes(old := store(rows.encode(encoding)))
+    write(tmp_path, ONE, table, encoding=encoding)
+    assert (tmp_path / table).stat().st_size > len(old)
+
+
 def test_appending_uncast_numbers_with_another_mark(tmp_path):
     (tmp_path / "out.csv").write_text("a;b\ny;2,5\n")
     schema = {"a": Column(STR), "b": Column(STR, Sample(lambda: ["1.5"]))}

@@ -37,6 +37,7 @@ def serve(monkeypatch):
             script = self.server.replies
             answer = script[min(len(self.server.seen), len(script) - 1)]
             self.server.seen.append((self.path, self.headers["Authorization"]))
+            self.server.headers = self.headers
             self.rfile.read() if answer is SILENCE else self.wfile.write(answer)
 
     def start(*replies):
@@ -131,6 +132,30 @@ def test_gives_up_on_a_silent_server(serve, monkeypatch):
 def test_redirects_lead_only_to_the_web(serve):
     with pytest.raises(OutsideError, match="answered 302"):
         fetch(serve(reply(302, Location=f"ftp://{serve().host}/a.csv")))
+
+
+def test_redirects_end(serve):
+    server = serve(reply(302, Location="/again"))
+    with pytest.raises(OutsideError, match="answered 302"):
+        fetch(server)
+    assert len(server.seen) == 11
+
+
+def test_a_proxy_is_used_unless_the_host_is_exempt(serve, monkeypatch):
+    origin, proxy = serve(reply()), serve(reply())
+    monkeypatch.setenv("http_proxy", f"you:pass@{proxy.host}")
+    monkeypatch.setenv("no_proxy", "example.invalid")
+    assert fetch(origin).head(99) == BODY
+    assert (origin.seen, proxy.seen) == ([], [(f"http://{origin.host}/a.csv?key=secret", "Basic bWU6c2VjcmV0")])
+    assert proxy.headers["Proxy-Authorization"] == "Basic eW91OnBhc3M="
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    assert fetch(origin).head(99) == BODY
+    assert (len(origin.seen), len(proxy.seen)) == (1, 1)
+
+
+def test_odd_headers_put_no_url_in_the_log(serve, caplog):
+    assert fetch(serve(b"HTTP/1.1 200 OK\r\nno colon\r\n\r\n" + BODY)).head(99) == BODY
+    assert "secret" not in caplog.text
 
 
 def test_credentials_stay_with_their_server(serve):

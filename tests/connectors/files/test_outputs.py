@@ -9,6 +9,7 @@ import stat
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -17,6 +18,7 @@ import pytest
 from brewery.connectors.base import Folders, Load
 from brewery.connectors.files.outputs import Output, PipeClosed, output_for, probe_output
 from brewery.connectors.files.paths import find_inputs
+from brewery.declarations.secrets import masking_errors
 from brewery.errors import BreweryError, DataError, JobError, OutsideError
 from brewery.storage.local import drafts
 
@@ -397,3 +399,16 @@ def test_as_an_ordinary_user():
             f"out: cannot write: the folder {folder.resolve()}/closed is read-only",
             "0o600",
         ]
+
+
+def test_waiting_for_another_run_shows_no_secret(tmp_path, caplog):
+    def second_run():
+        with masking_errors(["hunter2"]):
+            Output(tmp_path / "hunter2.csv", append=False, label="hunter2.csv").close()
+
+    with opened(tmp_path / "hunter2.csv"):
+        (waiter := threading.Thread(target=second_run)).start()
+        while waiter.is_alive() and not caplog.messages:
+            waiter.join(0.01)
+    waiter.join()
+    assert caplog.messages == ["Waiting for another run to finish writing ***.csv"]
