@@ -57,18 +57,18 @@ def pour(cluster: Cluster, chunks: int, size: int, path: Path | None = None, *, 
 
     with ExitStack() as cleanup:
         output = path and cleanup.enter_context(closing(Output(path, append=False, label=path.name)))
-        shared_output = SharedOutput(0, *output.share()) if granted else None
+        shared_output = SharedOutput(0, *output.draft.shareable.share()) if granted else None
         submit = cleanup.enter_context(
             cluster.stage(Program([Instruction(Renumber(), None)], shared_output=shared_output))
         )
         tasks = (Task(Idle(result_bytes=size), position) for position in range(chunks))
-        grants = Grants(0, output.size) if granted else None
+        grants = Grants(0, output.draft.shareable.offset) if granted else None
         for _, result in (grants.in_order if grants else in_order)(tasks, submit, credits, lambda: None):
             if result.error:
                 raise result.error
             for part in result.outputs if output else ():
                 output.write(part.data)
-                output.skip(part.placed_bytes)
+                output.draft.shareable.skip(part.placed_bytes)
         if output:
             output.prepare()
 
