@@ -80,11 +80,11 @@ def test_proofs(tmp_path):
     path.write_bytes(b"a" * 100_000)
     status = path.stat()
 
-    def proof(mtime_ns):
-        return Prover().proof(Act(number=0, parts=[Extent(File(LOCAL, str(path), 100_000, mtime_ns), 0, 1)]))
+    def proof(version):
+        return Prover().proof(Act(number=0, parts=[Extent(File(LOCAL, str(path), 100_000, version), 0, 1)]))
 
     assert proof(None) is None
-    given = proof(status.st_mtime_ns)
+    given = proof(LOCAL.version(str(path)))
     assert sees(given)
     while path.stat().st_ctime_ns == status.st_ctime_ns:
         path.write_bytes(b"a" * 2000 + b"b" + b"a" * 97_999)
