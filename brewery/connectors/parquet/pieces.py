@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from brewery.errors import DataError, Place
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.work import Work
-from brewery.piece import Part, Piece, ScanResult, pack_message, read, size_of
+from brewery.piece import BATCH_BYTES, Part, Piece, ScanResult, cut, pack_message, read, size_of
 from brewery.record import keyword_record
 from brewery.schema import Kind, Type, casts
 
@@ -67,7 +68,7 @@ def decode_chunks(footer: Struct, groups: Groups, parts: Sequence[Part], rows: s
         placed_groups.append({GroupField.CHUNKS: (LIST, Items(STRUCT, placed)), **sizes})
     content.append(ending(footer, placed_groups, sum(count for count, _ in groups)))
     try:
-        return pl.scan_parquet(bytes(read(content)), parallel="none")[rows].collect().get_columns()
+        return pl.scan_parquet(_joined(content), parallel="none")[rows].collect().get_columns()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise ValueError(error) from None
 
@@ -183,6 +184,20 @@ class FarTimestamps(ParquetRows):
 
 def damaged(why: object, place: Place) -> DataError:
     return DataError(f"cannot read as Parquet: {str(why).strip().splitlines()[0]}", place)
+
+
+def _joined(parts: Sequence[Part]) -> bytes:
+    """Polars needs `bytes`. Large parts are copied a block at a time, so that they are never in memory twice."""
+    if max(map(size_of, parts)) <= SLICE_BYTES:
+        return bytes(read(parts))
+    out = io.BytesIO()
+    out.seek(sum(map(size_of, parts)) - 1)  # This allocates the whole buffer at once.
+    out.write(b"\0")
+    out.seek(0)
+    for part in parts:
+        for start in range(0, size_of(part), BATCH_BYTES):
+            out.write(read([cut(part, start, start + BATCH_BYTES)]))
+    return out.getvalue()
 
 
 def _has_lost_times(values: pl.Series, numbers: pl.Series) -> bool:

@@ -17,7 +17,7 @@ _BREWER_ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
-    "_RJEM_MALLOC_CONF": "oversize_threshold:0,dirty_decay_ms:3000",  # The same, for Polars' own allocator.
+    "_RJEM_MALLOC_CONF": "oversize_threshold:33554432,dirty_decay_ms:3000",  # The same, for Polars' own allocator.
     "PYTHONUNBUFFERED": "1",
 }
 
