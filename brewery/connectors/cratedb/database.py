@@ -31,7 +31,7 @@ from brewery.storage.http import HttpClient, HttpFailure, basic_login, read_at_m
 
 _OBJECT, _NUMERIC = 12, 22
 _READ_AS = {2: INT, 3: BOOL, 6: FLOAT, 7: FLOAT, 8: INT, 9: INT, 10: INT, 11: INSTANT, 15: DATETIME, 24: DATE}
-"""By the ids in an answer's `col_types`."""
+"""The type that a column is read as, by its id in an answer's `col_types`."""
 _MAX_FETCH_ROWS = 100_000
 _COLUMN_TYPES = {
     "int": "bigint",
@@ -96,7 +96,7 @@ class Cratedb(Database):
         return False
 
     def close(self) -> None:
-        """A later statement connects again."""
+        """Close the connection. A later statement opens it again."""
         self._http.close()
 
     def path(self, table: str) -> Sequence[str]:
@@ -119,7 +119,7 @@ class Cratedb(Database):
                 for name, type_id in zip(map(self.quote, names), type_ids, strict=True)
             )
             query = query.within(f"SELECT {', '.join(columns)} FROM (", ") AS query")
-        # It lasts as long as the connection.
+        # The cursor lasts as long as the connection.
         self._ask(query.within("DECLARE brewery NO SCROLL CURSOR WITH HOLD FOR "))
         types = [STR if isinstance(type_id, list) else _READ_AS.get(type_id, STR) for type_id in type_ids]
         has_nested_numerics = any(each != _NUMERIC and _item_id(each) in (_OBJECT, _NUMERIC) for each in type_ids)

@@ -73,7 +73,7 @@ class _BulkWriter(SpoolingWriter[Cratedb]):
         return DataError(f"row {number:,} of the load, {found}, was refused: {' '.join(reason.split())}", self._place)
 
     def _note_progress(self, done: int, rest: str) -> None:
-        """Keep track of what readers can see."""
+        """Record which rows readers can already see, for the message after a failure."""
 
 
 class DirectWriter(_BulkWriter):
@@ -194,7 +194,7 @@ class StagingWriter(_BulkWriter):
             self._merge()
 
     def _renamed(self) -> bool:
-        """False if another job has created the table meanwhile."""
+        """Give the stage the table's name. Returns False if another job has created the table meanwhile."""
         try:
             self._database.execute(f"ALTER TABLE {self._stage} RENAME TO {self._database.quote(self._name)}")
         except OutsideError:

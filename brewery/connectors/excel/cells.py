@@ -22,7 +22,7 @@ _ROW, _CELL, _VALUE, _FORMULA, _INLINE, _SHARED, _RUN, _TEXT = (
     f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("row", "c", "v", "f", "is", "si", "r", "t")
 )
 _ESCAPES = re.compile("(?:_x[0-9A-Fa-f]{4}_)+")
-"""Each stands for a UTF-16 code unit. An underscore that would start one by chance is itself written so."""
+"""An escape stands for a UTF-16 code unit. An underscore that would look like the start of one is escaped too."""
 _EXACT_IN_FLOAT = 2**53
 
 Shown = Literal["date", "datetime", "duration"]
@@ -33,9 +33,9 @@ def shared_strings(xml: IO[bytes]) -> Iterator[str | None]:
 
 
 def is_calculated(workbook_xml: IO[bytes]) -> bool:
-    """openpyxl cannot tell, since it takes an absent `fullCalcOnLoad` to be true."""
+    """This is read from the XML, because openpyxl takes an absent `fullCalcOnLoad` to be true."""
     for settings in _elements(workbook_xml, f"{{{SHEET_MAIN_NS}}}calcPr"):
-        # Without `calcOnSave`, the saved results may be stale or mere stand-ins too.
+        # Without `calcOnSave`, the saved results may also be stale, or be placeholders.
         return settings.get("fullCalcOnLoad") not in ("1", "true") and settings.get("calcOnSave") not in ("0", "false")
     return True
 
@@ -45,7 +45,7 @@ class CellReader(NamedTuple):
 
     strings: Sequence[str | None]
     times: Mapping[int, Shown]
-    """The styles that make a number a time."""
+    """The cell styles in which a number stands for a date, time or duration."""
     epoch: datetime
     is_calculated: bool
     """False if the workbook says that its formulas have yet to be calculated, as one from a library does."""
@@ -101,7 +101,7 @@ class CellReader(NamedTuple):
         return _unescaped(text)
 
     def _lacks_result(self, cell: Element, kind: str, text: str | None) -> bool:
-        """For a cell whose value is absent, empty, or the 0 that libraries store in place of a result."""
+        """Whether a cell that is absent, empty or 0 is a formula that was never calculated."""
         if cell.find(_FORMULA) is None or cell.find(_INLINE) is not None:
             return False
         gave_empty_text = kind == "str" and text == ""
@@ -130,7 +130,7 @@ def _time(value: Any, shown: Shown) -> Any:
 
 
 def _rich_text(element: Element) -> str | None:
-    """Without the phonetic hints, which are neither its own text nor that of its runs."""
+    """The text of a string element and of its runs, without their phonetic hints."""
     return _unescaped("".join(part.findtext(_TEXT, "") for part in (element, *element.findall(_RUN))))
 
 

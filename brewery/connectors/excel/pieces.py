@@ -20,7 +20,7 @@ from brewery.schema import INT, Type, title
 class SheetRows(Piece):
     types: Mapping[str, Type]
     columns: Mapping[str, Sequence[Any]]
-    """In the sheet's order."""
+    """The columns, in the order that the sheet has them."""
     is_filled: Sequence[bool]
 
     def batches(self, work: Work) -> Iterator[Batch]:

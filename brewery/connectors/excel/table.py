@@ -1,4 +1,4 @@
-"""From a sheet's rows to a header and columns. Where that would take a guess, it refuses."""
+"""Finds the header and the columns in a sheet's rows, and refuses a sheet in which that would take a guess."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ _SKIP = "To say where the header is, set `connection.skip_rows` to the number of
 class SheetTable(NamedTuple):
     label: str
     first_row: int
-    """The number in the sheet of the first row below the header."""
+    """The sheet's row number for the first row below the header."""
     is_filled: list[bool]
-    """For each row from there on."""
+    """This has an item for each row below the header."""
     columns: dict[str, list[Any]]
-    """With a cell for each of those rows."""
+    """Each column has a cell for each row below the header."""
     note: str | None
 
 

@@ -31,7 +31,7 @@ class BadSheet(NamedTuple):
 
 
 def settle_type(values: Sequence[Any]) -> tuple[Type, str | None]:
-    """The type that changes none of the values; and what they are, if only text can hold them all."""
+    """The type that changes none of the values. If only text can hold them all, a description of them too."""
     kinds = set(map(type, values)) - {NoneType, BadSheet}
     found = next((found for held, found in _TYPES if kinds and kinds <= held), STR)
     limit = 2**63 - 1 if found == INT else 2**53

@@ -41,7 +41,7 @@ def read_sheet(data: bytes, label: str, sheet: str | None) -> list[list[Any]]:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             require_small(sum(member.file_size for member in archive.infolist()), label)
-        with warnings.catch_warnings(action="ignore"):  # They are about styles and the like.
+        with warnings.catch_warnings(action="ignore"):  # openpyxl warns about styles and the like.
             book, cells = _open(data)
         with closing(book):
             return _rows(book[_choose(book, cells, label, sheet)], cells, label)
@@ -49,7 +49,7 @@ def read_sheet(data: bytes, label: str, sheet: str | None) -> list[list[Any]]:
         raise OutsideError("reading Excel files needs openpyxl", hint="pip install 'brewery-etl[excel]'") from None
     except (BreweryError, MemoryError):
         raise
-    except Exception as error:  # Damage shows as whatever exception it leads to.
+    except Exception as error:  # openpyxl can raise any exception for a damaged file.
         raise DataError(f"this is not an .xlsx workbook, or it is damaged: {error}", Place(label)) from None
 
 
@@ -60,7 +60,7 @@ def _open(data: bytes) -> tuple[Any, CellReader]:
     from brewery.connectors.excel.cells import CellReader, is_calculated, shared_strings
 
     reader: Any = ExcelReader(io.BytesIO(data), read_only=True, keep_links=False)
-    reader.read_strings = lambda: None  # Its own reading deletes `x005F_` wherever that stands.
+    reader.read_strings = lambda: None  # openpyxl would delete every `x005F_` in the strings.
     reader.read()
     part = reader.package.find(SHARED_STRINGS)
     strings = list(shared_strings(reader.archive.open(part.PartName[1:]))) if part else []

@@ -1,10 +1,10 @@
-"""From what each key holds, in all the input, to columns. No value is ever forced into a type that would change it."""
+"""Chooses columns and types from what each key holds in the whole input. No type may change a value."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 
-from brewery.connectors.json.pieces import Path, Pick
+from brewery.connectors.json.pieces import KeyColumn, Path
 from brewery.native._codec import Holds
 from brewery.schema import BOOL, FLOAT, INT, STR, Type, distinct_names
 
@@ -19,29 +19,31 @@ _NOUNS = (
 )
 
 
-def settle_columns(keys: Mapping[Path, int]) -> dict[str, Pick]:
+def settle_columns(keys: Mapping[Path, int]) -> dict[str, KeyColumn]:
     """Plain keys come first, and then the members of objects, parent by parent."""
     members: dict[str, list[Path]] = {path[0]: [] for path in keys}
     for path in keys:
         if len(path) > 1:
             members[path[0]].append(path)
-    picks = []
+    key_columns = []
     for path in [*((name,) for name in members), *(path for paths in members.values() for path in paths)]:
         kinds = keys[path] & ~int(Holds.nothing | Holds.opened)
         is_opened = keys[path] & Holds.opened
         if is_opened:
             kinds &= ~int(Holds.empty_object)
         if kinds or not is_opened:
-            picks.append(Pick(path, int(kinds), _type_for(kinds)))
-    return dict(zip(distinct_names([".".join(pick.path) for pick in picks]), picks, strict=True))
+            key_columns.append(KeyColumn(path, int(kinds), _type_for(kinds)))
+    return dict(zip(distinct_names([".".join(column.path) for column in key_columns]), key_columns, strict=True))
 
 
-def why_text(pick: Pick) -> str | None:
+def why_text(column: KeyColumn) -> str | None:
     """What a column holds, if it may surprise the user that it is text."""
-    nouns = [noun for kinds, noun in _NOUNS if pick.kinds & kinds]
+    nouns = [noun for kinds, noun in _NOUNS if column.kinds & kinds]
     if len(nouns) > 1:
         return " and ".join(nouns)
-    return "numbers that neither int nor float holds exactly" if pick.type == STR and pick.kinds & _NUMBERS else None
+    return (
+        "numbers that neither int nor float holds exactly" if column.type == STR and column.kinds & _NUMBERS else None
+    )
 
 
 def _type_for(kinds: int) -> Type:

@@ -70,7 +70,7 @@ class _LinesWriter(FileWriter):
 
 
 class _ArrayWriter(Rewriter):
-    """It compresses here rather than in brewers, since it must take the comma off the first row."""
+    """Writes one array. It compresses here, not in brewers, because it must take the comma off the first row."""
 
     def start(self, schema: Schema) -> None:
         self.encoder = JsonEncoder(json_columns(schema), in_array=True)
@@ -90,7 +90,7 @@ class _ArrayWriter(Rewriter):
 
 
 def _lacking_line_break(existing: Existing) -> bytes:
-    """What must come between the old lines and the new."""
+    """The line break to write before appending, if the old file does not end in one."""
     head, tail = existing.head(_EDGE_BYTES), existing.tail(_EDGE_BYTES)
     first_line, is_whole, _ = head.removeprefix(codecs.BOM_UTF8).lstrip().partition(b"\n")
     ends = [tail, first_line] if is_whole else [tail]

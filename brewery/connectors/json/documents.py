@@ -19,7 +19,7 @@ def require_small(size: int, label: str) -> None:
 
 
 def as_lines(document: native.Bytes, label: str) -> native.Bytes:
-    """A line for each record. After a flaw nobody can tell where the next record starts, so any flaw is an error."""
+    """A line for each record. Any flaw is an error, since it hides where the next record starts."""
     lines, bad = json_to_lines(document)
     if bad:
         reason, hint = explain(bad, memoryview(document))

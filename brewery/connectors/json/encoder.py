@@ -1,4 +1,4 @@
-"""Batches to JSON. This runs in brewers, so it must stay free of pydantic."""
+"""Encodes batches as JSON. This runs in brewers, so it must stay free of pydantic."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class JsonEncoder(Encoder):
     as_json: frozenset[str] = frozenset()
     compress: Compressor | None = None
     in_array: bool = False
-    """Each object then follows a comma and a line break, rather than ending in a line break."""
+    """If set, each object starts with a comma and a line break, and does not end in a line break."""
 
     def encode(self, batch: Batch) -> bytes:
         data = json_lines(batch, self.as_json)
@@ -75,7 +75,7 @@ def _leaves(values: pl.Series) -> Iterator[pl.Series]:
 
 
 def _member(key: str, values: pl.Series, is_json: bool) -> pl.Series:
-    """Each value after its key."""
+    """The text `"key":value` for each row."""
     encoded = values.to_frame("v").to_struct().struct.json_encode().str.strip_prefix('{"v":').str.strip_suffix("}")
     if is_json:  # A step may have put other text in the column, and that stays a string.
         is_valid = values.str.json_path_match("$").is_not_null()

@@ -19,7 +19,7 @@ from brewery.record import keyword_record
 from brewery.schema import BOOL, FLOAT, INT, STR, Type
 
 Path = tuple[str, ...]
-"""A key, after its parent if it has one."""
+"""A top-level key, or the key of an object and then the key of one of its members."""
 
 _NOT_LINES = "If the file is one JSON document, not an object on each line, set `connection.lines` to false."
 _REASONS = {
@@ -33,7 +33,7 @@ _REASONS = {
 }
 
 
-class Pick(NamedTuple):
+class KeyColumn(NamedTuple):
     """Where a column's values come from."""
 
     path: Path
@@ -57,7 +57,7 @@ class FoundKeys(NamedTuple):
 @keyword_record
 class JsonRows(LinePiece):
     pickled_columns: bytes = b""
-    """A `Pick` by the name of each column. With thousands of keys, it is too slow to pickle anew for each piece."""
+    """Each `KeyColumn` by name. With thousands of keys, pickling them anew for each piece would be slow."""
     unit: str = "line"
 
     def decode(self, data: native.Bytes, origin: int, work: Work) -> tuple[Batch, int]:
@@ -70,17 +70,17 @@ class JsonRows(LinePiece):
         # A sparse input has most of its keys in no row of a batch. Those columns share one column of empty cells,
         # which the codec writes without any call to Polars.
         empty = {type: LazyColumn(type, cell=1) for type in (STR, INT, FLOAT, BOOL)}
-        picks = _unpickled(self.pickled_columns)
+        key_columns = _unpickled(self.pickled_columns)
         places = {path: place for place, (path, _, _) in enumerate(lines.keys())}
 
         def values(path: Path, kinds: int, type: Type) -> pl.Series:
             return pl.Series(lines.read(places[path], Kind[type.kind], kinds))
 
         columns = {
-            name: LazyColumn(pick.type, partial(values, *pick)) if pick.path in places else empty[pick.type]
-            for name, pick in picks.items()
+            name: LazyColumn(column.type, partial(values, *column)) if column.path in places else empty[column.type]
+            for name, column in key_columns.items()
         }
-        cells = None if all(pick.path in places for pick in picks.values()) else _empty_cells(lines.height)
+        cells = None if all(column.path in places for column in key_columns.values()) else _empty_cells(lines.height)
         origins = LazyColumn(INT, lambda: pl.Series(lines.lines()) + origin)
         return Batch(columns, lines.height, origins, cells), lines.line_count
 
@@ -113,9 +113,9 @@ class JsonKeys(JsonRows):
 
 
 @lru_cache(4)
-def _unpickled(columns: bytes) -> Mapping[str, Pick]:
-    picks: Mapping[str, Pick] = pickle.loads(columns)
-    return picks
+def _unpickled(columns: bytes) -> Mapping[str, KeyColumn]:
+    key_columns: Mapping[str, KeyColumn] = pickle.loads(columns)
+    return key_columns
 
 
 def _empty_cells(height: int) -> native.Cells:
@@ -125,7 +125,7 @@ def _empty_cells(height: int) -> native.Cells:
 
 
 def explain(bad: BadLine, data: memoryview) -> tuple[str, str | None]:
-    """A reason and a hint, which depend on the line's own bytes and nothing else."""
+    """The reason and hint for a bad line. They depend only on its own bytes, and so not on how the input was cut."""
     if bad.flaw == Flaw.encoding:
         return undecodable(data[bad.at])
     if bad.flaw == Flaw.cut_short:

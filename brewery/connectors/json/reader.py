@@ -12,7 +12,7 @@ from brewery.connectors.base import Brew
 from brewery.connectors.files.lines import Texts
 from brewery.connectors.files.source import FileReader
 from brewery.connectors.json.columns import settle_columns, why_text
-from brewery.connectors.json.pieces import FoundKeys, JsonKeys, JsonRows, Keys, Path, Pick
+from brewery.connectors.json.pieces import FoundKeys, JsonKeys, JsonRows, KeyColumn, Keys, Path
 from brewery.errors import DataError, Place, shorten
 from brewery.native._codec import Holds, JsonLines
 from brewery.piece import BATCH_BYTES, Extent, File, Piece, read_message
@@ -45,8 +45,8 @@ class JsonLinesReader(FileReader):
         """Where each key first has a value: which text, and how far into it."""
         self._first_fault: DataError | None = None
         self._row_bytes = BATCH_BYTES
-        """The average size of a row, where rows are shortest."""
-        self._columns: dict[str, Pick] = {}
+        """The average size of a row, in the part of the input that has the shortest rows."""
+        self._columns: dict[str, KeyColumn] = {}
 
     def infer_schema(self, brew: Brew) -> None:
         sent, kept = tee(self._texts.pieces(JsonKeys(unit=self._unit), BATCH_BYTES))
@@ -93,24 +93,24 @@ class JsonLinesReader(FileReader):
                 raise DataError(f"the key {shorten(name)} holds a control character", Place(self._label))
         self._columns = settle_columns(keys)
         self._blank = JsonRows(pickled_columns=pickle.dumps(self._columns), unit=self._unit)
-        self.schema = {name: Column(pick.type, self._sample(pick)) for name, pick in self._columns.items()}
+        self.schema = {name: Column(column.type, self._sample(column)) for name, column in self._columns.items()}
         notes = [
             f"column {title(name)!r} holds {what}, so it is read as text"
-            for name, pick in self._columns.items()
-            if (what := why_text(pick))
+            for name, column in self._columns.items()
+            if (what := why_text(column))
         ]
         if len(notes) > _SHOWN_NOTES:
             notes[_SHOWN_NOTES:] = [f"{len(notes) - _SHOWN_NOTES:,} more such columns are read as text"]
         self.notes = [*self.notes, *notes]
 
-    def _sample(self, pick: Pick) -> Sample | None:
-        values = cache(partial(self._first_values, pick))
-        return Sample(values, is_json=not pick.kinds & Holds.text) if pick.type == STR else None
+    def _sample(self, column: KeyColumn) -> Sample | None:
+        values = cache(partial(self._first_values, column))
+        return Sample(values, is_json=not column.kinds & Holds.text) if column.type == STR else None
 
-    def _first_values(self, pick: Pick) -> list[str]:
-        """They start where the key first has a value, so that a late key has a sample too."""
-        if not pick.kinds:
+    def _first_values(self, column: KeyColumn) -> list[str]:
+        """Sample a column from where its key first has a value, so that a key that appears late has a sample too."""
+        if not column.kinds:
             return []
-        lines = JsonLines(native.padded([self._texts.sample(*self._firsts[pick.path])]), keeps_values=True)
-        places = [place for place, (path, _, _) in enumerate(lines.keys()) if path == pick.path]
-        return [value for place in places for value in lines.strings(place, pick.kinds) if value]
+        lines = JsonLines(native.padded([self._texts.sample(*self._firsts[column.path])]), keeps_values=True)
+        places = [place for place, (path, _, _) in enumerate(lines.keys()) if path == column.path]
+        return [value for place in places for value in lines.strings(place, column.kinds) if value]

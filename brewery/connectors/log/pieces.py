@@ -26,7 +26,7 @@ _LONE_CR = re.compile(rb"\r(?!\n)")
 @keyword_record
 class LogRows(LinePiece):
     patterns: Sequence[str]
-    """The last decides; one before it is a quicker form that matches less. Each starts with an empty group, so that a
+    """The last pattern decides; an earlier one is quicker but matches less. Each starts with an empty group, so that a
     match shows even if no other group took part."""
     shortcuts: Sequence[Spaced]
     entry_start: str | None
@@ -102,7 +102,7 @@ class LogSample(LogRows):
 def _lines(data: native.Bytes, content: bytes, has_lone_cr: bool) -> pl.DataFrame:
     """Each line's number, its text, and its first byte that is not UTF-8, if any."""
     bad_bytes = None
-    # The CSV scanner splits lines without a copy, but has its own ideas of blank lines, lone CRs and bad bytes.
+    # The CSV scanner splits lines without a copy, but treats blank lines, lone CRs and bad bytes differently.
     cells = native.Cells(data, native.Dialect(1, "\x1f", None).native(), 0, len(data), len(data), True)
     if not (cells.skipped or cells.bad_records or has_lone_cr):
         texts = pl.Series(cells.read(0, None, native.Notation("str").native()).values)
@@ -110,7 +110,7 @@ def _lines(data: native.Bytes, content: bytes, has_lone_cr: bool) -> pl.DataFram
         if _first_bad_byte(content) is not None:
             bad_bytes = pl.Series(map(_first_bad_byte, content.removesuffix(b"\n").split(b"\n")), dtype=pl.UInt8)
             content = content.decode(errors="backslashreplace").encode()
-        # With a line before them, no bytes can be taken for the mark of a compressed file.
+        # A line is put first, so that Polars cannot mistake the first bytes for the mark of a compressed file.
         texts = pl.read_lines(b"\n" + content).to_series()[1:].rechunk()
     if bad_bytes is None:
         bad_bytes = repeated(None, len(texts), pl.UInt8)

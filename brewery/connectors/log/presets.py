@@ -32,6 +32,6 @@ PATTERNS: dict[Preset, str] = {
 
 
 def forms_of(preset: Preset) -> list[str]:
-    """The pattern, after a form that never has to look back, and so gets the regex library's one-pass matcher."""
+    """A form of the pattern that never backtracks, and so gets the one-pass matcher, and then the pattern itself."""
     pattern = PATTERNS[preset]
     return list(dict.fromkeys([pattern.replace(_USER, r"(?P<user>[^ \[]+)"), pattern]))

@@ -94,7 +94,7 @@ class LogSource(FileSource):
         texts = [(each.label, text_of(each, self.connection.encoding, spool)) for each in inputs]
         for label, text in texts:
             head = bytes(read([cut(text, 0, _HEAD_BYTES)]))
-            if b"\r" in head[:-1] and b"\n" not in head:  # It would pass for one long entry.
+            if b"\r" in head[:-1] and b"\n" not in head:  # The file would be read as one long entry.
                 raise DataError("its lines end in CR alone", Place(label, 1), "Save it with LF or CRLF line ends.")
         return LogReader(texts, self.connection.blank_piece())
 
@@ -121,5 +121,5 @@ class LogReader(FileReader):
 
 
 def _opens(matches: Callable[[str], bool], line: bytes) -> bool:
-    """It must see the line just as a brewer will."""
+    """Whether a line starts an entry. The line is decoded just as a brewer will decode it."""
     return matches(line.removesuffix(b"\r").decode(errors="backslashreplace"))

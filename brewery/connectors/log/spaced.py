@@ -32,7 +32,7 @@ class Spaced(NamedTuple):
     def read(self, data: native.Bytes, null_values: tuple[str, ...]) -> Batch | None:
         """A row for each line, or None unless all have this form. Every line must end in LF, CRLF or nothing."""
         dialect = native.Dialect(_COMMON_WIDTH + len(self.more), " ", null_values=null_values).native()
-        if not native.Cells(data, dialect, 0, 1, len(data), True).height:  # Spares listing every line as bad.
+        if not native.Cells(data, dialect, 0, 1, len(data), True).height:  # Give up before every line is listed as bad.
             return None
         cells = native.Cells(data, dialect, 0, len(data), len(data), True)
         if cells.skipped or cells.bad_records:

@@ -12,9 +12,9 @@ from typing import Any
 import pymysql
 from pymysql.constants import CLIENT, FIELD_TYPE, FLAG, SERVER_STATUS
 
-from brewery.connectors.mysql import reach
+from brewery.connectors.mysql import side_effects
 from brewery.connectors.mysql.pieces import MysqlRows
-from brewery.connectors.mysql.reach import HERE
+from brewery.connectors.mysql.side_effects import HERE
 from brewery.connectors.sql.database import Answer, Database, Definition, Selection, answer_of, split_table
 from brewery.connectors.sql.fitting import Target, decimal_size, holds_of, integer, target_of
 from brewery.connectors.sql.pieces import decimal_type, packing
@@ -26,9 +26,9 @@ from brewery.schema import DATE, DATETIME, FLOAT, INT, STR, Type
 
 _BINARY_CHARSET = 63
 _HEADER_BYTES = 4
-"""Of a packet: its length in three bytes, and its number in one."""
+"""A packet's header has its length in three bytes, and its number in one."""
 _END_OR_ERROR = 254
-"""Those packets start with this byte or the next."""
+"""A packet that ends the rows, or reports an error, starts with this byte or the next."""
 _KEY_CHARACTERS = 700
 """InnoDB indexes 3,072 bytes, and a character may take four."""
 _IN_UTC = " COMMENT 'UTC'"
@@ -79,7 +79,7 @@ class Mysql(Database):
     name_quote = "`"
     max_columns = 1017
     driver_errors = (pymysql.Error, OSError, UnicodeError, RuntimeError)
-    """The last is for a way to log in that needs another package."""
+    """PyMySQL raises the last of these if a login method needs another package."""
 
     def __init__(self, login: Login) -> None:
         self.label = f"MySQL at {login.address}"
@@ -159,12 +159,12 @@ class Mysql(Database):
     def select(self, query: Statement) -> Selection:
         self.execute("SET SESSION TRANSACTION READ ONLY")
         cursor = self._stream(query)
-        fields = cursor._result.fields  # Only these tell text from bytes.
+        fields = cursor._result.fields  # Only the driver's own fields tell text from bytes.
         types = list(map(_type, fields))
         singles = [field.type_code == FIELD_TYPE.FLOAT for field in fields]
         wide = [index for index, field in enumerate(fields) if _may_pass_63_bits(field)]
         if (wide or any(singles)) and re.match(r"(?i)SELECT\b|WITH\b|\(", query.fragments[0]):
-            self.close()  # It is in the middle of an answer.
+            self.close()  # The connection is in the middle of an answer.
             self._connect()
             self.execute("SET SESSION TRANSACTION READ ONLY")
             for index in self._past_63_bits(query, len(fields), wide) if wide else ():
@@ -192,7 +192,7 @@ class Mysql(Database):
         return cursor
 
     def _payloads(self, cursor: Any) -> Iterator[bytes]:
-        """The rows as they came, for brewers to parse. A cursor that was let go would read them all."""
+        """Fetch raw rows for brewers to parse. The cursor is kept, since collecting it would read all the rows."""
         while not (packet := cursor.connection._read_packet()).is_eof_packet():
             yield packet.get_all_data()
             yield from _buffered_payloads(cursor.connection)
@@ -223,7 +223,7 @@ class Mysql(Database):
         return Definition(types, list(map(frozenset, keys.values())), required)
 
     def check_replace(self, table: str) -> None:
-        reach.check_catalogue(self, table)
+        side_effects.check_catalogue(self, table)
 
     def column_type(self, type: Type, key_size: int) -> str:
         holds = holds_of(type)
@@ -263,7 +263,7 @@ class Mysql(Database):
         try:
             answer = answer_of(cursor)
         except BaseException:
-            self.close()  # It is in the middle of an answer.
+            self.close()  # The connection is in the middle of an answer.
             raise
         cursor.close()  # A procedure may fail after its first result.
         return answer

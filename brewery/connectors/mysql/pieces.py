@@ -22,9 +22,9 @@ class MysqlRows(SqlPiece):
     """Each row is the payload of its packet."""
 
     is_bits: Sequence[bool]
-    """For each column. A BIT is the one number that comes as raw bytes."""
+    """Whether each column is a BIT, which is the only number that comes as raw bytes."""
     is_single: Sequence[bool]
-    """For each column. A FLOAT comes as a DOUBLE, in which 0.1 has digits that nobody wrote."""
+    """Whether each column is a FLOAT. It comes as a DOUBLE, in which 0.1 has digits that nobody wrote."""
 
     def samples(self, indexes: Sequence[int]) -> list[list[str]]:
         columns = list(self._columns())
@@ -68,6 +68,6 @@ class MysqlRows(SqlPiece):
 
 
 def _number(payloads: pl.Series, start: pl.Series, size: int) -> pl.Series:
-    """Little-endian, and null where the payload is too short."""
+    """Read a little-endian integer from each payload, or null where the payload is too short."""
     number = payloads.bin.get(start, null_on_oob=True).cast(pl.Int64)
     return number if size == 1 else number + _number(payloads, start + 1, size - 1) * 256

@@ -10,7 +10,7 @@ import msgpack
 import pymysql
 
 from brewery.connectors.base import Load
-from brewery.connectors.mysql import reach
+from brewery.connectors.mysql import side_effects
 from brewery.connectors.mysql.database import LARGEST, Mysql
 from brewery.connectors.sql.encoders import ValueLists
 from brewery.connectors.sql.writer import SpoolingWriter
@@ -44,7 +44,7 @@ class MysqlWriter(SpoolingWriter[Mysql]):
         return super()._had_rows()
 
     def _reconnect(self) -> None:
-        self._database.close()  # The server may have dropped it as idle by now.
+        self._database.close()  # The server may have dropped the connection as idle by now.
         self._database = Mysql(self._database.login)
 
     def _lock(self) -> None:
@@ -58,9 +58,9 @@ class MysqlWriter(SpoolingWriter[Mysql]):
         database.execute(_SESSION)
         if not plan.definition:
             self._is_staged = True
-            database.execute(f"DROP TABLE IF EXISTS {self._stage}")  # Left by a run that was killed.
+            database.execute(f"DROP TABLE IF EXISTS {self._stage}")  # A killed run may have left it.
             database.execute(f"CREATE TABLE {self._stage} ({plan.layout}) {database.table_options}")
-        is_safe = self._is_staged or reach.has_transactions(database, *database.path(self._load.table))
+        is_safe = self._is_staged or side_effects.has_transactions(database, *database.path(self._load.table))
         if not is_safe and self._load.atomic:
             message = "the table's engine is not known to have transactions, so a failure would show"
             hint = "Change it to InnoDB, or set load.atomic to false. For a view, the user must see its tables."
@@ -98,26 +98,26 @@ class MysqlWriter(SpoolingWriter[Mysql]):
         """Delete the old rows and no others. Returns what `rows_changed` must stay at."""
         database, delete = self._database, f"DELETE FROM {self._table}"  # TRUNCATE would commit.
         may_cascade: bool | None = False
-        if not reach.sees_everything(database):
-            may_cascade = reach.opens_other_tables(database, self._load.table) if database.is_mariadb else None
+        if not side_effects.sees_everything(database):
+            may_cascade = side_effects.opens_other_tables(database, self._load.table) if database.is_mariadb else None
         if may_cascade:
             message = "a foreign key or a trigger links it to a table that this user may not be able to see"
             hint = "Set load.mode to upsert, or grant REFERENCES ON *.* so that every foreign key can be checked."
             raise JobError(f"replacing its rows could change another table: {message}", self._place, hint)
         if may_cascade is None and is_safe:
-            # Without the checks, nothing cascades. A trial with them first lets a restricting key refuse.
+            # With foreign key checks off, nothing cascades. A first try with them on lets a restricting key refuse.
             for statement in ("SAVEPOINT trial", delete, "ROLLBACK TO trial", "SET foreign_key_checks = 0"):
                 database.execute(statement)
         if not is_safe:
             self._left = f"{self._load.table}: the old rows may have been deleted."
-        changed = reach.rows_changed(database) + database.execute(delete).rowcount
+        changed = side_effects.rows_changed(database) + database.execute(delete).rowcount
         if may_cascade is None:
             database.execute("SET foreign_key_checks = 1")
         self._check_triggers(changed)
-        return min(changed, reach.rows_changed(database))  # Some engines drop all rows without counting them.
+        return min(changed, side_effects.rows_changed(database))  # Some engines drop all rows without counting them.
 
     def _check_triggers(self, changed: int) -> None:
-        if reach.rows_changed(self._database) > changed:
+        if side_effects.rows_changed(self._database) > changed:
             self._database.execute("ROLLBACK")
             if not self._left and self._database.execute("SHOW WARNINGS").rows:
                 self._left = f"{self._load.table}: a table without transactions has kept what a trigger did to it."
@@ -134,7 +134,7 @@ class MysqlWriter(SpoolingWriter[Mysql]):
             rows = f"""SELECT {named} FROM {self._stage} AS new LEFT JOIN {self._table} AS old ON {same}
                 WHERE old.{quote(plan.key[0])} {test} ORDER BY new.{_ORDER} LIMIT {LARGEST}"""
             if not self._database.execute(f"SELECT 1 FROM ({rows}) AS loaded LIMIT 1").rows:
-                continue  # The server refuses to leave out a required column even of no rows.
+                continue  # The server refuses an INSERT that lacks a required column, even if it has no rows.
             head = f"INSERT INTO {self._table} ({self._database.quote_all([*plan.columns, *carried])})"
             self._insert(f"{head} SELECT * FROM ({rows}) AS loaded{self._on_duplicate()}".encode(), "in the load")
 
@@ -145,7 +145,7 @@ class MysqlWriter(SpoolingWriter[Mysql]):
             self._is_staged = False
 
     def _on_duplicate(self) -> str:
-        """MySQL updates the row that any unique index matches, by its collation. Another key is made to overflow."""
+        """MySQL updates the row that any unique index matches, by its collation. A different key forces an overflow."""
         key, others = (list(map(self._database.quote, names)) for names in (self._plan.key, self._plan.others))
         if not key:
             return ""

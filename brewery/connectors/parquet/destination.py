@@ -103,7 +103,7 @@ class ParquetWriter(Rewriter):
             self._write(self.encoder.encode_frame(frame))
 
     def _empty_footer(self) -> Struct:
-        """Only a run with no rows needs this, and so Polars."""
+        """The footer for a run with no rows. Only such a run makes the writer load Polars."""
         dtypes = self.encoder.dtypes or {
             title(name): casts.to_polars(pl.Series(dtype=column.type.dtype), column.type).dtype
             for name, column in self._schema.items()

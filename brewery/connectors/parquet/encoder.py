@@ -1,4 +1,4 @@
-"""Batches to Parquet. This runs in brewers, so it must stay free of pydantic."""
+"""Encodes batches as Parquet. This runs in brewers, so it must stay free of pydantic."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Unit(NamedTuple):
 
 @record
 class ParquetEncoder(Encoder):
-    """Each batch becomes a whole file of one row group, from which the writer takes the pages."""
+    """Encodes each batch as a whole file of one row group, from which the writer takes the pages."""
 
     label: str
     compression: Compression

@@ -31,14 +31,14 @@ from brewery.connectors.parquet.logical_types import (
     unannotated,
 )
 from brewery.connectors.parquet.pages import Pages
-from brewery.connectors.parquet.pieces import SLICE_BYTES, Band, Chunk, Groups, Outline, ParquetRows, damaged
+from brewery.connectors.parquet.pieces import SLICE_BYTES, Chunk, ColumnGroup, Groups, ParquetRows, SchemaOnly, damaged
 from brewery.connectors.parquet.thrift import Struct, get
 from brewery.errors import Place
 from brewery.lazy import pl
 from brewery.piece import Extent, Part, Segment, packed
 from brewery.schema import Type
 
-_BAND_BYTES = 128 << 10
+_COLUMN_GROUP_BYTES = 128 << 10
 _BYTES_PER_VALUE = 6
 _NEEDED = (AboutField.TYPE, AboutField.ENCODINGS, AboutField.PATH, AboutField.CODEC, AboutField.PLAIN_BYTES)
 
@@ -73,7 +73,7 @@ class ParquetFile:
 
     @property
     def int96_columns(self) -> list[str]:
-        """Those for which nothing in the file says which unit holds their values."""
+        """The INT96 columns for which nothing in the file says which unit of time holds their values."""
         names = [field.name for field in self.fields if field.is_flat and is_int96(field.elements[0])]
         return [] if has_arrow_schema(self._footer) else names
 
@@ -91,7 +91,7 @@ class ParquetFile:
             ]
             self._has_times = [any(map(_is_time, field.elements)) for field in self._decoded]
             empty = MAGIC + ending(self._footer | {FileField.SCHEMA: schema_of(self._decoded)}, [], 0)
-        self.outline = Outline(parts=[empty], label=self.label, conversions=self._conversions)
+        self.schema_only = SchemaOnly(parts=[empty], label=self.label, conversions=self._conversions)
 
     def leaves_in_seconds(self) -> set[int]:
         with self._reading():
@@ -99,7 +99,7 @@ class ParquetFile:
 
     @cached_property
     def dtypes(self) -> Mapping[str, pl.DataType]:
-        return self.outline.dtypes()
+        return self.schema_only.dtypes()
 
     def pieces(self, chunk_bytes: int, types: Mapping[str, Type]) -> Iterator[ParquetRows]:
         with self._reading():
@@ -115,7 +115,7 @@ class ParquetFile:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (TypeError, LookupError, AttributeError):  # Thrift that is sound, but is not what Parquet puts there.
+        except (TypeError, LookupError, AttributeError):  # The Thrift is valid, but is not Parquet's metadata.
             raise damaged("its metadata is damaged", Place(self.label)) from None
         except ValueError as error:
             raise damaged(error, Place(self.label)) from None
@@ -143,22 +143,22 @@ class ParquetFile:
     def _whole(self, groups: Sequence[_Group], types: Mapping[str, Type]) -> ParquetRows:
         parts: list[Part] = [chunk.extent for group in groups for chunk in group.chunks]
         width = len(groups[0].chunks)
-        bands = []
-        for members in self._banded(groups):
+        column_groups = []
+        for members in self._neighbours(groups):
             leaves = range(self.fields[members[0]].leaves.start, self.fields[members[-1]].leaves.stop)
             chunks = [
                 (group.rows, [Chunk(group.chunks[leaf].about, [index * width + leaf]) for leaf in leaves])
                 for index, group in enumerate(groups)
             ]
-            bands.append(self._band(members, chunks))
+            column_groups.append(self._column_group(members, chunks))
         rows = range(groups[0].first_row, groups[-1].first_row + groups[-1].rows)
-        return self._piece(parts, bands, rows, sum(group.weight for group in groups), types)
+        return self._piece(parts, column_groups, rows, sum(group.weight for group in groups), types)
 
-    def _banded(self, groups: Sequence[_Group]) -> Iterator[range]:
+    def _neighbours(self, groups: Sequence[_Group]) -> Iterator[range]:
         first = weight = 0
         for index, field in enumerate(self.fields, 1):
             weight += sum(group.chunks[leaf].weight for group in groups for leaf in field.leaves)
-            if weight >= _BAND_BYTES or index == len(self.fields):
+            if weight >= _COLUMN_GROUP_BYTES or index == len(self.fields):
                 yield range(first, index)
                 first, weight = index, 0
 
@@ -169,17 +169,21 @@ class ParquetFile:
         count = min(group.weight // SLICE_BYTES, group.rows)
         for start, stop in pairwise(group.rows * index // count for index in range(count + 1)):
             parts: list[Part] = []
-            bands = []
+            column_groups = []
             for index, field in enumerate(self.fields):
                 own, rows = pages[field.leaves.start : field.leaves.stop], range(start, stop)
                 spans = [each.rows_around(rows) for each in own]
                 first, end = min(span.start for span in spans), max(span.stop for span in spans)
                 groups = [(end - first, [each.chunk(rows, first, parts) for each in own])]
-                bands.append(self._band(range(index, index + 1), groups, slice(start - first, stop - first)))
+                column_groups.append(
+                    self._column_group(range(index, index + 1), groups, slice(start - first, stop - first))
+                )
             weight = group.weight * stop // group.rows - group.weight * start // group.rows
-            yield self._piece(parts, bands, range(group.first_row + start, group.first_row + stop), weight, types)
+            yield self._piece(
+                parts, column_groups, range(group.first_row + start, group.first_row + stop), weight, types
+            )
 
-    def _band(self, members: range, groups: Groups, wanted: slice = slice(None)) -> Band:
+    def _column_group(self, members: range, groups: Groups, wanted: slice = slice(None)) -> ColumnGroup:
         own = slice(members.start, members.stop)
         fields = self._decoded[own]
         footer = self._footer | {FileField.SCHEMA: schema_of(fields)}
@@ -187,13 +191,20 @@ class ParquetFile:
         if any(self._has_times[own]):
             version = {FileField.VERSION: footer[FileField.VERSION]}
             bare = version | {FileField.SCHEMA: schema_of(list(map(_without_times, fields)))}
-        return Band([field.name for field in fields], self._conversions[own], footer, bare, groups, wanted)
+        return ColumnGroup([field.name for field in fields], self._conversions[own], footer, bare, groups, wanted)
 
     def _piece(
-        self, parts: Sequence[Part], bands: Sequence[Band], rows: range, weight: int, types: Mapping[str, Type]
+        self,
+        parts: Sequence[Part],
+        column_groups: Sequence[ColumnGroup],
+        rows: range,
+        weight: int,
+        types: Mapping[str, Type],
     ) -> ParquetRows:
         segments = [Segment(self.label, rows.start + 1, "row")]
-        return ParquetRows(parts=parts, segments=segments, size_bytes=weight, rows=len(rows), bands=bands, types=types)
+        return ParquetRows(
+            parts=parts, segments=segments, size_bytes=weight, rows=len(rows), column_groups=column_groups, types=types
+        )
 
 
 def _is_time(element: Struct) -> bool:

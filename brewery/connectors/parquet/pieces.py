@@ -38,7 +38,7 @@ Groups = Sequence[tuple[int, Sequence[Chunk]]]
 """For each row group, its number of rows and its chunks."""
 
 
-class Band(NamedTuple):
+class ColumnGroup(NamedTuple):
     """Columns that are decoded together, because each is too small to be worth a call of its own."""
 
     names: Sequence[str]
@@ -84,7 +84,7 @@ class FarColumns(NamedTuple):
 
 
 @keyword_record
-class Outline(Piece):
+class SchemaOnly(Piece):
     """A file without its rows. A brewer finds its columns, since Polars would take the coordinator long to import."""
 
     label: str
@@ -114,7 +114,7 @@ class ParquetRows(Piece):
     """Whole row groups, or a slice of a large one."""
 
     rows: int
-    bands: Sequence[Band]
+    column_groups: Sequence[ColumnGroup]
     types: Mapping[str, Type]
 
     def batches(self, work: Work) -> Iterator[Batch]:
@@ -136,29 +136,31 @@ class ParquetRows(Piece):
 
         @cache
         def decoded(index: int, is_bare: bool) -> list[pl.Series]:
-            band = self.bands[index]
-            footer = (is_bare and band.bare_footer) or band.footer
+            column_group = self.column_groups[index]
+            footer = (is_bare and column_group.bare_footer) or column_group.footer
             try:
-                return decode_chunks(footer, band.groups, self.parts, band.wanted)
+                return decode_chunks(footer, column_group.groups, self.parts, column_group.wanted)
             except ValueError as error:
-                raise damaged(error, Place(label, column=band.names[0] if len(band.names) == 1 else None)) from None
+                raise damaged(
+                    error, Place(label, column=column_group.names[0] if len(column_group.names) == 1 else None)
+                ) from None
 
         def column(index: int, place: int) -> pl.Series:
-            band, values = self.bands[index], decoded(index, False)[place]
+            column_group, values = self.column_groups[index], decoded(index, False)[place]
             try:
-                if band.bare_footer and _has_lost_times(values, decoded(index, True)[place]):
+                if column_group.bare_footer and _has_lost_times(values, decoded(index, True)[place]):
                     raise ValueError("a time of day is negative, or 24 hours or more")
-                values = convert(values, band.conversions[place])
+                values = convert(values, column_group.conversions[place])
             except ValueError as error:
-                raise DataError(str(error), Place(label, column=band.names[place]), _DROP) from None
+                raise DataError(str(error), Place(label, column=column_group.names[place]), _DROP) from None
             if len(values) != self.rows:
                 raise damaged("a column has too few rows", Place(label))
             return values
 
         return {
             name: partial(column, index, place)
-            for index, band in enumerate(self.bands)
-            for place, name in enumerate(band.names)
+            for index, column_group in enumerate(self.column_groups)
+            for place, name in enumerate(column_group.names)
         }
 
     def _typed(self, name: str, column: Callable[[], pl.Series]) -> pl.Series:

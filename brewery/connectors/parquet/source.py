@@ -34,7 +34,7 @@ class ParquetReader(FileReader):
 
     def __init__(self, files: Sequence[ParquetFile]) -> None:
         self._files = files
-        self.size_bytes = sum(file.weight for file in files)  # Plans budget memory by it, so it is not the stored size.
+        self.size_bytes = sum(file.weight for file in files)  # Plans budget memory by this, so it is the decoded size.
 
     def infer_schema(self, brew: Brew) -> None:
         if any(file.int96_columns for file in self._files):
@@ -43,8 +43,8 @@ class ParquetReader(FileReader):
                 file.expect_far_timestamps(far)
         unlike: dict[Part, ParquetFile] = {}
         for file in self._files:
-            unlike.setdefault(file.outline.parts[0], file)
-        scans = zip(unlike.values(), brew(file.outline for file in unlike.values()), strict=True)
+            unlike.setdefault(file.schema_only.parts[0], file)
+        scans = zip(unlike.values(), brew(file.schema_only for file in unlike.values()), strict=True)
         found = {file: read_message(FoundTypes, scan.findings) for file, scan in scans}
         first = self._files[0]
         for file, types in found.items():
@@ -65,7 +65,11 @@ class ParquetReader(FileReader):
             if types := dict.fromkeys(file.int96_columns, DATETIME):
                 for each in file.pieces(BATCH_BYTES, {}):
                     yield FarTimestamps(
-                        parts=each.parts, segments=each.segments, rows=each.rows, bands=each.bands, types=types
+                        parts=each.parts,
+                        segments=each.segments,
+                        rows=each.rows,
+                        column_groups=each.column_groups,
+                        types=types,
                     )
 
     def _first_values(self, name: str) -> list[str]:
@@ -74,7 +78,7 @@ class ParquetReader(FileReader):
 
     @cached_property
     def _first_columns(self) -> list[Mapping[str, Callable[[], pl.Series]]]:
-        """Of the pieces that hold the sample. They are kept, since small columns are decoded together."""
+        """The columns of the pieces that hold the sample. They are kept, since small columns are decoded together."""
         found: list[Mapping[str, Callable[[], pl.Series]]] = []
         rows = 0
         for piece in self.pieces(BATCH_BYTES):
@@ -85,7 +89,7 @@ class ParquetReader(FileReader):
 
 
 def _type_in(file: ParquetFile, name: str, kind: Kind, offset_min: int | None) -> Type:
-    """A foreign type cannot travel in a message, so for that the coordinator does need Polars."""
+    """A foreign type cannot travel in a message, so the coordinator loads Polars to find it."""
     return casts.type_of(file.dtypes[name]) if kind == "other" else Type(kind, offset_min)
 
 

@@ -86,7 +86,7 @@ _CHANGED = f"""{_OWN}
             OR mode = 'AccessExclusiveLock' OR relkind = 'f' OR NOT current_setting('track_counts')::boolean
         )
 """
-"""The server counts no rows for TRUNCATE, for a foreign table or without `track_counts`, so there a lock must do."""
+"""The server counts no rows for TRUNCATE, foreign tables or without `track_counts`. There, a lock shows the change."""
 _MAY_KEEP_ROWS = f"""{_OWN}
     SELECT 1 FROM own JOIN pg_class ON oid = id
     WHERE relhasrules OR relrowsecurity OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = id AND NOT tgisinternal)
@@ -221,7 +221,7 @@ class Postgresql(Database):
         return psycopg.ClientCursor(self.driver).mogrify(statement.text("%s"), statement.values or None)
 
     def _execute(self, statement: Statement) -> Answer:
-        """Row by row. psycopg's `execute` holds an answer of any size, and its `stream` takes only queries."""
+        """Read row by row, since psycopg's `execute` holds an answer of any size, and `stream` takes only queries."""
         connection, loader = self.driver.pgconn, psycopg.adapt.Transformer(self.driver)
         connection.send_query(self._bound(statement).encode())
         connection.set_single_row_mode()
@@ -241,7 +241,7 @@ class Postgresql(Database):
         try:
             kept = gather(rows())
         except BaseException:
-            self.close()  # It is in the middle of an answer.
+            self.close()  # The connection is in the middle of an answer.
             raise
         end = ends[-1]
         if end.status == pq.ExecStatus.FATAL_ERROR:

@@ -1,4 +1,4 @@
-"""Batches to the CSV that COPY takes, after a look inside arrays, ranges and records. This runs in brewers."""
+"""Checks the values inside arrays, ranges and records, and encodes batches as CSV for COPY. This runs in brewers."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from brewery import native
-from brewery.connectors.sql.encoders import Doubt, SqlEncoder
+from brewery.connectors.sql.encoders import ServerCheck, SqlEncoder
 from brewery.connectors.sql.fitting import WITH_OFFSET, Fit, Target
 from brewery.errors import Place, UnfitValue, shorten
 from brewery.lazy import pl
@@ -44,14 +44,14 @@ class CopyCsv(SqlEncoder):
                     message = f"{shorten(text)} has a NUL character, which PostgreSQL cannot store"
                     raise UnfitValue(message, Place(self.table, column=fit.column), "Remove it in a step.")
 
-    def _inspect(self, batch: Batch) -> list[Doubt]:
+    def _inspect(self, batch: Batch) -> list[ServerCheck]:
         fits = (fit for fit in self.fits if fit.target.parts or fit.target.server_type)
-        return [doubt for fit in fits for doubt in self._look_into(batch[fit.name], fit.target, fit.column)]
+        return [check for fit in fits for check in self._look_into(batch[fit.name], fit.target, fit.column)]
 
-    def _look_into(self, texts: pl.Series, target: Target, column: str) -> Iterator[Doubt]:
+    def _look_into(self, texts: pl.Series, target: Target, column: str) -> Iterator[ServerCheck]:
         texts = texts.drop_nulls().unique(maintain_order=True)
         if target.server_type and len(texts):
-            yield Doubt(column, target.server_type, texts.to_list())
+            yield ServerCheck(column, target.server_type, texts.to_list())
         for position, part in enumerate(target.parts):
             values = _parts(texts, target, position)
             self._check_part(values, part, column)

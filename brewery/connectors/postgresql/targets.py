@@ -58,7 +58,7 @@ _EXACT = {
     "geometry",
     "geography",
 }
-"""These may print a value in another notation, but they refuse one that they cannot keep."""
+"""These types may print a value in another notation, but they refuse one that they cannot keep."""
 _TYPE = """
     SELECT typname::text, typtype::text, format_type(typbasetype, typtypmod), typdelim::text, oid, typrelid
     FROM pg_type WHERE oid = CAST(:type AS regtype)
@@ -75,7 +75,7 @@ _TOKEN = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,4})?)|[^\W\d]+")
 
 def target(database: Database, type: str) -> Target:
     """`type` is spelled as `format_type` does."""
-    if type == "numeric":  # Where there is a scale, the check of it also finds what is no number.
+    if type == "numeric":  # With a scale, the check of the scale would refuse what is not a number.
         return Target("decimal", shape=_NUMBER)
     if re.sub(r"\([-\d, ]*\)", "", type) in _TARGETS:
         found = target_of(type, _TARGETS)

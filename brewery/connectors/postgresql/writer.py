@@ -12,7 +12,7 @@ from brewery.connectors.base import Load
 from brewery.connectors.postgresql.database import Postgresql
 from brewery.connectors.postgresql.encoder import CopyCsv
 from brewery.connectors.postgresql.targets import changes_query, is_respelled
-from brewery.connectors.sql.encoders import Doubt
+from brewery.connectors.sql.encoders import ServerCheck
 from brewery.connectors.sql.loading import on_conflict
 from brewery.connectors.sql.writer import SqlWriter
 from brewery.errors import DataError, shorten
@@ -29,7 +29,7 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
 
     def __init__(self, database: Postgresql, load: Load, schema: Schema) -> None:
         super().__init__(database, load, schema)
-        database.execute("BEGIN ISOLATION LEVEL READ COMMITTED")  # It must see what jobs that it waits for commit.
+        database.execute("BEGIN ISOLATION LEVEL READ COMMITTED")  # A load must see what the jobs before it commit.
         if not self._plan.definition or load.mode == "replace":
             self._lock()
             self._look_again()
@@ -39,7 +39,7 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
         elif load.mode == "replace":
             # TRUNCATE would block readers, this job's own source among them, and show some an empty table.
             self._deleted = database.execute(f"DELETE FROM {self._table}").rowcount
-            self._check_reach()
+            self._check_other_tables()
             if database.may_keep_rows(load.table):
                 self._check_is_empty()
         if self._plan.key:
@@ -48,8 +48,8 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
             database.execute(f"ALTER TABLE {_STAGE} ADD {_ORDER} bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)")
 
         self._spool = Spool()
-        self._doubts: list[Extent] = []
-        """They wait on disk, because the connection can do nothing else until the COPY ends."""
+        self._server_checks: list[Extent] = []
+        """The checks wait on disk, because the connection can do nothing else until the COPY ends."""
         self._cursor = database.driver.cursor()
         self._copying = ExitStack()
         copy = f"COPY {_STAGE if self._plan.key else self._table} ({self._columns}) FROM STDIN (FORMAT csv)"
@@ -60,35 +60,35 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
         with self._database.reporting(self._load.table):
             self._copying.close()
             self._check_count(self._cursor.rowcount, self._sent)
-            for extent in self._doubts:
-                self._settle(Doubt(*msgpack.unpackb(read([extent]))))
+            for extent in self._server_checks:
+                self._settle(ServerCheck(*msgpack.unpackb(read([extent]))))
             if self._plan.key:
                 self._merge()
             self._cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
         if self._plan.definition and self._load.mode == "replace":
-            self._check_reach()  # The new rows, and triggers that were deferred, may have reached further.
+            self._check_other_tables()  # The new rows, and triggers that were deferred, may have reached further.
 
     def close(self) -> None:
-        super().close()  # First, so that nothing waits for a server that is stuck. It then rolls back.
+        super().close()  # Close first, so that nothing waits for a stuck server, which then rolls back.
         with suppress(psycopg.Error):
             self._copying.close()
         self._spool.close()
 
-    def _take(self, data: memoryview, rows: int, doubts: Sequence[Doubt]) -> None:
+    def _take(self, data: memoryview, rows: int, server_checks: Sequence[ServerCheck]) -> None:
         with self._database.reporting(self._load.table):
             self._copy.write(data)
-        self._doubts += [self._spool.add([msgpack.packb(doubt)]) for doubt in doubts]
+        self._server_checks += [self._spool.add([msgpack.packb(check)]) for check in server_checks]
 
-    def _settle(self, doubt: Doubt) -> None:
-        for given, stored in self._cursor.execute(changes_query(doubt.server_type), [doubt.texts]):
-            if not is_respelled(doubt.server_type, given, stored):
+    def _settle(self, check: ServerCheck) -> None:
+        for given, stored in self._cursor.execute(changes_query(check.server_type), [check.texts]):
+            if not is_respelled(check.server_type, given, stored):
                 message = (
-                    f"{shorten(given)} would not be stored as it is: as {doubt.server_type} it is {shorten(stored)}"
+                    f"{shorten(given)} would not be stored as it is: as {check.server_type} it is {shorten(stored)}"
                 )
                 hint = "If that is the same value, write it that way in a step. Otherwise, change the column."
-                raise DataError(message, self._place._replace(column=doubt.column), hint)
+                raise DataError(message, self._place._replace(column=check.column), hint)
 
-    def _check_reach(self) -> None:
+    def _check_other_tables(self) -> None:
         if others := self._database.changed_beside(self._load.table):
             raise self._reaches(others)
 
@@ -96,12 +96,12 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
         return self._deleted > 0
 
     def _lock(self) -> None:
-        """Jobs take turns wherever they could clash. Appends to an existing table need not."""
+        """Lock out other jobs that could clash with this one. Appends to an existing table cannot clash."""
         lock = "SELECT pg_advisory_xact_lock(hashtext(coalesce(:schema, current_schema())), hashtext(:name))"
         self._database.run(lock, self._database.catalog_names(self._load.table))
 
     def _check_keys(self, key: str) -> None:
-        """A loose column also matches keys that differ, and their rows must not be overwritten."""
+        """Refuse to overwrite a row whose key differs from the new one, but is equal under the column's collation."""
         for name in self._database.loose_columns(self._load.table):
             if name in self._plan.key:
                 text = f'CAST({self._database.quote(name)} AS text) COLLATE "C"'
@@ -131,5 +131,5 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
             SELECT (SELECT count(*) FROM merged), (SELECT count(*) FROM latest)
         """)
         ((loaded, sent),) = self._cursor.fetchall()
-        if self._plan.others:  # Otherwise a row that is there already is rightly left alone.
+        if self._plan.others:  # With only key columns, an existing row is left alone and not counted.
             self._check_count(loaded, sent)

@@ -27,7 +27,7 @@ _RETURNS_CHANGES = r"(?is)(INSERT|REPLACE|UPDATE|DELETE|MERGE|WITH)\b.*\bRETURNI
 class Answer(NamedTuple):
     columns: list[str]
     rows: list[tuple[Any, ...]]
-    """With `columns`, from the last statement that gave a result."""
+    """These rows and `columns` come from the last statement that gave a result."""
     rowcount: int
     """The rows that statements without a result inserted, updated or deleted."""
 
@@ -74,7 +74,7 @@ class Database(ABC):
 
     lexicon = Lexicon()
     begin: ClassVar[str | None] = "BEGIN"
-    """None if there are no transactions."""
+    """The statement that starts a transaction, or None if the database has no transactions."""
     name_quote: ClassVar[str] = '"'
     max_columns: ClassVar[int]
     driver_errors: tuple[type[Exception], ...]
@@ -90,7 +90,7 @@ class Database(ABC):
         if not statements:
             raise JobError("the SQL holds no statement")
         # One statement is a transaction by itself, and some, such as VACUUM, refuse to run inside another.
-        # But one that returns the rows that it changed must not commit before they are known to fit.
+        # But a statement that returns its changed rows must not commit until those are known to fit in memory.
         needs_transaction = len(statements) > 1 or re.match(_RETURNS_CHANGES, statements[0].text("?"))
         own_transaction = any(re.match(r"(?i)BEGIN\b|START\s+TRANS", each.fragments[0]) for each in statements)
         begin = self.begin if needs_transaction and not own_transaction else None
@@ -173,7 +173,7 @@ class Database(ABC):
 
     @abstractmethod
     def definition(self, table: str) -> Definition | None:
-        """None if there is no such table."""
+        """The table's columns and keys, or None if there is no such table."""
 
     @abstractmethod
     def column_type(self, type: Type, key_size: int) -> str:
@@ -185,10 +185,10 @@ class Database(ABC):
 
     @abstractmethod
     def _execute(self, statement: Statement) -> Answer:
-        """It may close the connection, to be rid of an answer that is too large."""
+        """Run one statement. This may close the connection, to discard an answer that is too large."""
 
     def _explain(self, error: Exception) -> tuple[str, str | None]:
-        """A message and a hint."""
+        """The message and the hint for one of the driver's errors."""
         return str(error), None
 
 
@@ -200,7 +200,7 @@ def answer_of(cursor: Any) -> Answer:
 
 
 def gather(rows: Iterable[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
-    """The rows of an answer. None is read past the limit."""
+    """Collect the rows of an answer, and stop reading as soon as they pass the limit."""
     kept, size_bytes = [], 0
     for row in rows:
         kept.append(row)

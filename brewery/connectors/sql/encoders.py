@@ -1,4 +1,4 @@
-"""Batches to what each database takes. This runs in brewers, so it knows no driver, no connection and no pydantic."""
+"""Encodes batches for each database. This runs in brewers, so it uses no driver, no connection and no pydantic."""
 
 from __future__ import annotations
 
@@ -20,20 +20,20 @@ _VALUES_PER_INSERT = 400
 _LENGTH_BYTES = 8
 
 
-class Doubt(NamedTuple):
-    """Texts of which only the server can tell whether it keeps them."""
+class ServerCheck(NamedTuple):
+    """Texts that the server must convert, because only it can tell whether their column keeps them unchanged."""
 
     column: str
     server_type: str
     texts: Sequence[str]
 
 
-class Remarks(NamedTuple):
+class BatchNotes(NamedTuple):
     """What a writer needs to know of a batch besides its rows."""
 
     in_utc: Sequence[str] = ()
     """The columns in which text without an offset was taken to be in UTC."""
-    doubts: Sequence[Doubt] = ()
+    server_checks: Sequence[ServerCheck] = ()
 
 
 @record
@@ -45,31 +45,31 @@ class SqlEncoder(Encoder):
         given = batch
         for fit in self.fits:
             batch = fit.apply(batch, self.table)
-        doubts = self._inspect(batch)
+        server_checks = self._inspect(batch)
         rows = self._encode(batch.select(fit.name for fit in self.fits))
-        if not self._has_remarks:
+        if not self._has_notes:
             return rows
         in_utc = [fit.column for fit in self._instants if not given[fit.name].str.contains(f"^$|{WITH_OFFSET}").all()]
-        remarks = msgpack.packb(Remarks(in_utc, doubts))
-        return b"".join([len(remarks).to_bytes(_LENGTH_BYTES), remarks, rows])
+        notes = msgpack.packb(BatchNotes(in_utc, server_checks))
+        return b"".join([len(notes).to_bytes(_LENGTH_BYTES), notes, rows])
 
-    def split(self, data: memoryview) -> tuple[Remarks, memoryview]:
+    def split(self, data: memoryview) -> tuple[BatchNotes, memoryview]:
         """In the coordinator: the two parts of what `encode` returned."""
-        if not self._has_remarks:
-            return Remarks(), data
+        if not self._has_notes:
+            return BatchNotes(), data
         end = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES])
-        in_utc, doubts = msgpack.unpackb(data[_LENGTH_BYTES:end])
-        return Remarks(in_utc, [Doubt(*each) for each in doubts]), data[end:]
+        in_utc, server_checks = msgpack.unpackb(data[_LENGTH_BYTES:end])
+        return BatchNotes(in_utc, [ServerCheck(*each) for each in server_checks]), data[end:]
 
     @property
     def _instants(self) -> list[Fit]:
         return [fit for fit in self.fits if fit.is_text and fit.target.holds == "instant"]
 
     @property
-    def _has_remarks(self) -> bool:
+    def _has_notes(self) -> bool:
         return bool(self._instants) or any(fit.target.asks_server for fit in self.fits)
 
-    def _inspect(self, batch: Batch) -> list[Doubt]:
+    def _inspect(self, batch: Batch) -> list[ServerCheck]:
         """Refuse what only this database would change, and return what its server must judge."""
         return []
 
@@ -110,7 +110,7 @@ class ValueLists(SqlEncoder):
         if type.kind in ("int", "float", "bool"):
             return casts.to_text(values, type)
         texts = casts.to_text(values, DATETIME if type.kind == "datetime" else type)  # Instants are in UTC by now.
-        # Doubled, neither character can end the text, whatever the server's sql_mode.
+        # Once quotes and backslashes are doubled, neither can end the text, whatever the server's sql_mode.
         quoted = "'" + texts.str.replace_many(["'", "\\"], ["''", "\\\\"]) + "'"
         if fit.target.bounds:  # A BIT column would store the characters of a quoted number.
             is_plain = texts.str.contains("^[0-9]+$").fill_null(True)

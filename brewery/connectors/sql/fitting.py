@@ -25,7 +25,7 @@ Holds = Literal[
 NUMBERS = ("int", "float", "decimal", "bool", "flag")
 TIMES = ("date", "datetime", "instant")
 _SAFE_DIGITS = 15
-"""A float keeps any number that has no more significant digits."""
+"""A float keeps any number that has at most this many significant digits."""
 WITH_OFFSET = r":\d\d[\d.:]* ?([Zz]|[-+]\d[\d:]*)\s*$"
 """Finds the UTC offset at the end of a time."""
 
@@ -41,7 +41,7 @@ class Target(NamedTuple):
     max_bytes: int | None = None
     """The most bytes of text."""
     padded: bool = False
-    """Text comes back filled to `length` with spaces, so only text of that length keeps those at its end."""
+    """The column pads text to `length` with spaces, so only text of that length keeps its trailing spaces."""
     single: bool = False
     """A float of 32 bits."""
     finite: bool = False
@@ -55,19 +55,19 @@ class Target(NamedTuple):
     bounds: tuple[int, int] | None = None
     """The least and the greatest value of an integer."""
     unique_keys: bool = False
-    """It holds JSON, and keeps only the last value of a key that an object repeats."""
+    """The column holds JSON, and keeps only the last value of a key that an object repeats."""
     text_is_hex: bool = False
-    """It takes any value, but is meant for bytes."""
+    """The column takes any value but is meant for bytes, so text is decoded as hexadecimal."""
     required: bool = False
     """The database would put a value of its own in place of a missing one."""
     container: Literal["array", "multirange", "record"] | None = None
-    """How its text is made up of other values. A range is written like a record of two fields."""
+    """How a value's text is made up of other values. A range is written like a record of two fields."""
     parts: tuple[Target, ...] = ()
     """The fields of a record, or the one kind of item in another container."""
     server_type: str | None = None
-    """Set if only the server can tell whether it keeps a text: it converts it to this type, and we compare."""
+    """Set if only the server can tell whether a text is kept. It converts the text to this type, for comparison."""
     description: str | None = None
-    """What it holds, for messages, where the other fields do not say it well."""
+    """What the column holds, for messages, where the other fields do not say it well."""
 
     @property
     def asks_server(self) -> bool:
@@ -135,16 +135,16 @@ class Fit(NamedTuple):
     """One column of a load."""
 
     name: str
-    """As the plan calls it."""
+    """The column's name in the plan."""
     column: str
-    """As the table calls it."""
+    """The column's name in the table."""
     target: Target
     is_key: bool = False
     is_text: bool = False
     """Whether the plan's values are text."""
 
     def apply(self, batch: Batch, table: str) -> Batch:
-        """Afterwards the column holds bytes, or is of one of Brewery's own types."""
+        """Convert the column to bytes or to one of Brewery's own types, and refuse a value that would change."""
         type, target = batch.columns[self.name].type, self.target
         if self.is_key and batch[self.name].has_nulls():
             hint = "A row without a key would be added again by every run. Drop or fill such rows first."
@@ -325,7 +325,7 @@ def _lost_digits(texts: pl.Series, floats: pl.Series) -> pl.Series:
 
 
 def _among(texts: pl.Series, suspects: pl.Series, is_bad: Callable[[Decimal], bool]) -> pl.Series:
-    """Judge the few unusual numbers one by one."""
+    """Mark the suspects for which `is_bad` holds. There are few, so each is judged in Python."""
 
     def judge(text: str) -> bool:
         try:

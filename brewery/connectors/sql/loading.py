@@ -15,7 +15,7 @@ from brewery.schema import STR, Schema, find_column, require_column, title
 class LoadPlan(NamedTuple):
     fits: Sequence[Fit]
     definition: Definition | None
-    """None if the table is to be created."""
+    """The existing table, or None if it is to be created."""
     layout: str
     """What stands between the brackets of its CREATE TABLE."""
     notes: Sequence[str]
@@ -26,7 +26,7 @@ class LoadPlan(NamedTuple):
 
     @property
     def key(self) -> list[str]:
-        """Empty unless the load is an upsert."""
+        """The key columns. There are none unless the load is an upsert."""
         return [fit.column for fit in self.fits if fit.is_key]
 
     @property

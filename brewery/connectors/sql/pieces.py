@@ -27,7 +27,7 @@ _MAX_ROWS_AT_ONCE = 256
 
 
 def decimal_type(precision: int, scale: int) -> Type:
-    """Text keeps the digits that a Polars decimal has no room for."""
+    """The type for a decimal column. It is text if a Polars decimal has no room for all the digits."""
     fits = 0 <= scale <= precision <= _MAX_DECIMAL_DIGITS
     return Type("other", foreign=pl.Decimal(precision, scale)) if fits else STR
 
@@ -121,7 +121,7 @@ def packing(
 
     def fetch(size_bytes: int) -> SqlPiece | None:
         packed = bytearray()
-        count = 1  # It grows slowly, in case rows are huge.
+        count = 1  # The count grows slowly, in case rows are huge.
         while len(packed) < size_bytes and (some := list(islice(rows, count))):
             packed += msgpack.packb(some)
             count = min(count * 2, _MAX_ROWS_AT_ONCE)

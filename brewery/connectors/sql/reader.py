@@ -44,7 +44,7 @@ class SqlReader(Reader):
 
     @cached_property
     def _first(self) -> SqlPiece | None:
-        """It doubles as the sample, so its size must not follow the chunk size."""
+        """The first piece is also the sample, so its size must not depend on the chunk size."""
         return self._fetch(SAMPLE_BYTES, first_row=1)
 
     def _sample(self, index: int) -> list[str]:
@@ -52,7 +52,7 @@ class SqlReader(Reader):
 
     @cached_property
     def _samples(self) -> dict[int, list[str]]:
-        """All at once, since finding one column's values takes reading whole rows."""
+        """All columns are sampled at once, since finding one column's values means reading whole rows."""
         indexes = [index for index, type in enumerate(self._types.values()) if type == STR]
         return dict(zip(indexes, self._first.samples(indexes), strict=True)) if self._first else {}
 

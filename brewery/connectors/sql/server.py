@@ -30,7 +30,7 @@ class Login(NamedTuple):
     tls: bool
     ca_file: str | None
     options: dict[str, str]
-    """Those in the URL."""
+    """The options that the URL gives."""
     timeout_s: float
 
     def __repr__(self) -> str:
@@ -63,7 +63,7 @@ class ServerConnection(Connection):
     schemes: ClassVar[tuple[str, ...]]
     default_port: ClassVar[int]
     url_options: ClassVar[tuple[str, ...] | None] = ()
-    """Those that may follow the `?`, or None if the driver judges them."""
+    """The options that may follow the URL's `?`, or None if the driver checks them."""
 
     url: Code | None = Field(
         None,
@@ -139,7 +139,7 @@ class ServerConnection(Connection):
 
 
 def _escape_credentials(url: str) -> str:
-    """A user or password that was pasted into a URL stays one, whatever its characters."""
+    """A user or password that was pasted into a URL stays intact, whatever characters it has."""
     parts = parts_of(url)
     own = [part if isinstance(part, str) else "" for part in parts]
     text = ""

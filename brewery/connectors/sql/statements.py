@@ -19,7 +19,7 @@ _HOLE = "\0"
 """Stands for a pasted value while the text is scanned. No database takes it in a statement."""
 _ROUTINES = {"TRIGGER", "PROCEDURE", "FUNCTION", "EVENT"}
 _CODE = (("BY", ""), (r"IN\s*\(", ","), ("WHERE|HAVING|AND|OR", r"[<>=]|(?i: (IN|IS|LIKE) )"))
-"""After which words, which text must have been meant as SQL."""
+"""Pairs of a keyword and of pasted text that, after that keyword, must have been meant as SQL."""
 _ESCAPES = {"0": "\0", "b": "\b", "n": "\n", "r": "\r", "t": "\t", "Z": "\x1a", "%": "\\%", "_": "\\_"}
 
 
@@ -32,7 +32,7 @@ class Lexicon(NamedTuple):
     opaque: str = "(?!)"
     """Quoted forms that can hold no pasted value, such as the body of a function."""
     backslashes: bool = False
-    """Whether they escape in `text`, as in MySQL."""
+    """Whether a backslash escapes the next character in `text`, as in MySQL."""
 
 
 class Statement(NamedTuple):
@@ -127,7 +127,7 @@ def _bind(
 
 
 def _refuse_code(value: Any, before: str) -> None:
-    """Bound, text that was meant as SQL is often still valid, but selects or orders nothing."""
+    """Refuse pasted text that was meant as SQL. As a bound value it would be valid, but select or order nothing."""
     if not before:
         raise JobError("a placeholder stands for a value, so it cannot supply a statement")
     for place, code in _CODE if isinstance(value, str) else ():
@@ -137,7 +137,7 @@ def _refuse_code(value: Any, before: str) -> None:
 
 
 def _name(kind: str | None, source: str, inside: list[Pasted]) -> str:
-    """A name cannot be bound, so values are let into one only in ways that leave it a single name."""
+    """A name cannot be bound, so a value may be pasted into one only if the result is still a single name."""
     if kind == "name" and source[0] != "[" and not any(_HOLE in each.text for each in inside):
         quote = source[0]
         return _fill(source.split(_HOLE), [each._replace(text=each.text.replace(quote, quote * 2)) for each in inside])

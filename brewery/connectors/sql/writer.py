@@ -1,4 +1,4 @@
-"""The course of a load, which is the same for every database."""
+"""The steps of a load that are the same for every database."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from brewery.connectors.base import Load, Writer
 from brewery.connectors.sql.database import Database, ReachesOtherTables
-from brewery.connectors.sql.encoders import Doubt, SqlEncoder
+from brewery.connectors.sql.encoders import ServerCheck, SqlEncoder
 from brewery.connectors.sql.fitting import NUMBERS, TIMES
 from brewery.connectors.sql.loading import plan_load, utc_note
 from brewery.errors import DataError, JobError, OutsideError, Place, shorten
@@ -42,9 +42,9 @@ class SqlWriter(Writer, Generic[D]):
         }
 
     def write(self, data: memoryview, rows: int) -> None:
-        remarks, data = self.encoder.split(data)
-        self.notes = list(dict.fromkeys([*self.notes, *(utc_note(self._load.table, name) for name in remarks.in_utc)]))
-        self._take(data, rows, remarks.doubts)
+        notes, data = self.encoder.split(data)
+        self.notes = list(dict.fromkeys([*self.notes, *(utc_note(self._load.table, name) for name in notes.in_utc)]))
+        self._take(data, rows, notes.server_checks)
         self._sent += rows
 
     def replaces_rows(self) -> bool:
@@ -62,7 +62,7 @@ class SqlWriter(Writer, Generic[D]):
         return self._left
 
     @abstractmethod
-    def _take(self, data: memoryview, rows: int, doubts: Sequence[Doubt]) -> None:
+    def _take(self, data: memoryview, rows: int, server_checks: Sequence[ServerCheck]) -> None:
         """Send or keep the encoded rows of a batch."""
 
     def _had_rows(self) -> bool:
@@ -119,7 +119,7 @@ class SpoolingWriter(SqlWriter[D]):
         self._spool.close()
         super().close()
 
-    def _take(self, data: memoryview, rows: int, doubts: Sequence[Doubt]) -> None:
+    def _take(self, data: memoryview, rows: int, server_checks: Sequence[ServerCheck]) -> None:
         self._batches.append((self._spool.add([data]), rows))
 
     def _spooled(self) -> Iterator[tuple[bytes, int]]:

@@ -34,7 +34,7 @@ _RESPELLED_NUMBER = (
     r"^\s*[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+|0\d+|\d{19,})\s*$"
     r"|^(\s+[-+]?|\+)\d+\s*$|^-?\d+\s+$|^-0$"
 )
-"""Text that would come back otherwise from a column that turns text into numbers where it can."""
+"""Finds text that a column would change, if the column turns text into numbers wherever it can."""
 _REPLACES = r"(?i)\b(OR|CONFLICT)\s+REPLACE\b|\bREPLACE\s+INTO\b"
 """Makes an INSERT delete the rows that are in its way."""
 
@@ -60,7 +60,7 @@ class Sqlite(Database):
     driver_errors = (sqlite3.Error, OSError, OverflowError, UnicodeError)
 
     def __init__(self, file: Path | None, label: str, timeout_s: float) -> None:
-        """Without a file, it stands in for a database that does not exist yet."""
+        """Without a file, an empty database stands in for the one that does not exist yet."""
         self.label = label
         self.timeout_s = timeout_s
         self._rows: sqlite3.Cursor | None = None
@@ -70,7 +70,7 @@ class Sqlite(Database):
             self.driver = sqlite3.connect(
                 file or ":memory:", timeout=_NAP_S, isolation_level=None, check_same_thread=False
             )
-            # The default depends on the build. With them on, mode replace would cascade to other tables.
+            # The default depends on the build. With foreign keys on, mode replace would cascade to other tables.
             self.driver.execute("PRAGMA foreign_keys = OFF")
 
     @property

@@ -19,7 +19,7 @@ from brewery.errors import DataError
 from brewery.schema import Schema
 
 _locked: dict[tuple[int, Path], Sqlite] = {}
-"""By thread and file. A job that loads two tables of one file shares the transaction, or it would wait for itself."""
+"""Open transactions, by thread and file. Two loads into one file share one, or the job would wait for itself."""
 
 
 class SqliteWriter(SpoolingWriter[Sqlite]):
@@ -62,11 +62,11 @@ class SqliteWriter(SpoolingWriter[Sqlite]):
             )
         except sqlite3.OperationalError as error:
             raise self._clash or error from None
-        if plan.others:  # Otherwise a row that is there already is rightly left alone.
+        if plan.others:  # With only key columns, an existing row is left alone and not counted.
             self._check_count(loaded, self._sent)
 
     def _stop_at_clash(self, given: object, stored: object) -> None:
-        """The driver discards an exception from a function, so it is also kept."""
+        """The driver discards an exception that an SQL function raises, so the error is also kept here."""
         self._clash = self._other_key(given, stored)
         raise self._clash
 

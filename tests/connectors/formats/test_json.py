@@ -8,7 +8,7 @@ import pytest
 
 from brewery import native
 from brewery.connectors.json import documents
-from brewery.connectors.json.pieces import JsonRows, Pick
+from brewery.connectors.json.pieces import JsonRows, KeyColumn
 from brewery.connectors.json.reader import JsonLinesReader
 from brewery.coordinator.run.ledger import Ledger
 from brewery.coordinator.run.report import Settings
@@ -235,7 +235,7 @@ def test_keys_that_a_batch_lacks_are_missing(convert, to, steps):
 
 def test_a_sparse_batch_builds_only_the_columns_that_it_has():
     lines = "".join(f'{{"k{n}": 1}}\n' for n in range(100))
-    picks = {f"k{n}": Pick((f"k{n}",), int(Holds.short_int), INT) for n in range(5000)}
+    picks = {f"k{n}": KeyColumn((f"k{n}",), int(Holds.short_int), INT) for n in range(5000)}
     (batch,) = JsonRows(parts=[lines.encode()], pickled_columns=pickle.dumps(picks)).batches(Work())
     assert bytes(batch.to_csv(native.Style())).splitlines()[1] == b",1" + b"," * 4998
     assert sum(column.is_built for column in batch.columns.values()) == 100

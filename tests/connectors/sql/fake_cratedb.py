@@ -52,7 +52,6 @@ class FakeCratedb:
     def __init__(self, login=None, tls_context=None):
         self.login = login
         self.tables = {}
-        self.version = (6, 0)
         self.rights = None
         """What the user may do, as pairs such as `("DQL", "doc")`, on a schema, a table or `cluster`. None is all."""
         self.max_request_bytes = 100 << 20
@@ -135,7 +134,7 @@ class FakeCratedb:
             require(if_missing, 4093, f"RelationAlreadyExists[Relation '{name}' already exists.]")
             return
         require(not re.search(r'[\\/*?"<>|\s,#.]', path[1]), 4002, f"InvalidRelationName[{name}]")
-        columns, key = read_columns(layout, self.version)
+        columns, key = read_columns(layout)
         self.tables[path] = Table(columns, key, dict(re.findall(r"(\w+) = ([^,]+)", settings or "")))
         self._refresh(path)
 

@@ -62,7 +62,7 @@ def dump(value):
     return re.sub(r'"<decimal ([^"]+)>"', r"\1", json.dumps(value, default=lambda number: f"<decimal {number}>"))
 
 
-def read_columns(layout, version):
+def read_columns(layout):
     """The columns that stand between the brackets of a CREATE TABLE, and the names of its primary key."""
     items, depth = [""], 0
     for token in re.findall(r'(?s)"[^"]*"|.', layout):
@@ -80,10 +80,9 @@ def read_columns(layout, version):
         name, column = unquote(name), Column(type.lower(), arrays.count("("), int(size or 0) or None, int(scale or 0))
         require(not re.search(r"[.\[]|^_[a-z]+$", name), 4008, f"InvalidColumnNameException[{name}]")
         if column.type == "numeric":
-            require(version >= (5, 9), 4000, "Type `numeric` does not support storage")
             require(size and column.scale < column.size <= 38, 4000, "NUMERIC needs a scale below a precision up to 38")
         column.policy, column.expression, column.required = (policy or "dynamic").lower(), expression, bool(required)
-        column.members = read_columns(members, version)[0] if members else {}
+        column.members = read_columns(members)[0] if members else {}
         columns[name] = column
         key += [name] * bool(is_key)
     for name in key:

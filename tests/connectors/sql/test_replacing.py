@@ -4,7 +4,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from brewery.connectors.mysql import reach
+from brewery.connectors.mysql import side_effects
 from brewery.errors import BreweryError, OutsideError
 from tests.connectors.sql.test_loading import only
 
@@ -133,7 +133,7 @@ def test_a_child_of_the_same_name_in_another_schema(table):
 def test_a_child_that_the_user_cannot_see(table, monkeypatch, action, server_tells):
     """MySQL does not tell which tables a DELETE opens. Here MariaDB stands in for it, with that answer withheld."""
     if not server_tells:
-        monkeypatch.setattr(reach, "opens_other_tables", lambda *_: None)
+        monkeypatch.setattr(side_effects, "opens_other_tables", lambda *_: None)
     table.store.isolate()
     table.sql(PARENT + (child(action) if action else "CREATE TABLE other AS SELECT 1 AS id"))
     destination = table.store.destination(mode="replace") | {"connection": table.store.user("SELECT, INSERT, DELETE")}

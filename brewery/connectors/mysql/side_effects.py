@@ -29,7 +29,7 @@ _TRIGGERS = """
     SELECT trigger_name, action_statement FROM information_schema.triggers
     WHERE event_object_schema = :schema AND event_object_table = :name AND event_manipulation <> 'UPDATE'
 """
-_SET_OFF = """
+_CALLED = """
     SELECT routine_name, routine_definition FROM information_schema.routines WHERE routine_name IN (:words)
         AND routine_schema IN (:words, :schema)
     UNION ALL
@@ -41,7 +41,7 @@ _CHANGES_ROWS = r"(?i)(?<![.@])\b(DELETE|UPDATE|REPLACE(?!\s*\())\b"
 
 
 def has_transactions(database: Database, schema: str, name: str) -> bool:
-    """Whether a table, or every table behind a view, is known to have them."""
+    """Whether a table, or every table behind a view, is known to have transactions."""
     names = {"schema": schema, "name": name}
     for kind, _, transactions in database.run(_ENGINE, names).rows:
         if kind != "VIEW":
@@ -72,14 +72,14 @@ def check_catalogue(database: Database, table: str) -> None:
 
 
 def _changes_rows(database: Database, body: str | None, schema: str | None, seen: set[str]) -> bool:
-    """Whether the body of a trigger or routine, or one that it sets off, deletes or updates. A hidden one may."""
+    """Whether the body of a trigger or routine, or one that it calls, deletes or updates. A hidden body counts."""
     if not body:
         return True
     code = re.sub(f"(?s){database.lexicon.comment}|{database.lexicon.text}", " ", body)
     if re.search(_CHANGES_ROWS, re.sub(database.lexicon.name, " ", code)):
         return True
     words = re.findall(r"[\w$]+", code) or [""]
-    called = [row for row in database.run(_SET_OFF, {"words": words, "schema": schema}).rows if row[0] not in seen]
+    called = [row for row in database.run(_CALLED, {"words": words, "schema": schema}).rows if row[0] not in seen]
     return any(_changes_rows(database, inner, schema, seen | {name}) for name, inner in called)
 
 
