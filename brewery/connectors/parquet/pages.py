@@ -100,7 +100,7 @@ class Pages:
         runs = bytes([width]) + plain[4 : 4 + int.from_bytes(plain[:4], "little")]
         dictionary = _page_header(_DICTIONARY_HEADER, [1 << width, _PLAIN], 1 << width) + bytes(range(1 << width))
         indices = _page_header(_DATA_HEADER, [values, _RLE_DICTIONARY, _RLE, _RLE], len(runs)) + runs
-        starts = _decode_values([dictionary, indices], values, 1) == b"\0"
+        starts = _decode_values([dictionary, indices], values, 1).bin.starts_with(b"\0")
         return int(starts.sum()), starts[0]
 
 

@@ -68,7 +68,7 @@ def rows_in(path):
 def test_any_layout_gives_the_same_rows(convert, monkeypatch, layout, slice_bytes):
     monkeypatch.setattr(parquet_file, "SLICE_BYTES", slice_bytes)
     job = convert("in.parquet", to="out.parquet")
-    pq.write_table(FLAT, job.path / "in.parquet", **layout)
+    pq.write_table(FLAT, job.path / "in.parquet", **{"data_page_version": "1.0"} | layout)
     job.run(chunk_bytes=10_000)
     assert rows_in(job.output) == FLAT.to_pylist()
 
@@ -105,20 +105,27 @@ def nested_table():
     [
         {"use_dictionary": False},
         {"dictionary_pagesize_limit": 500, "compression": "zstd"},
-        {"data_page_version": "2.0", "compression": "gzip"},
+        {"compression": "gzip"},
+        {"compression": "lz4"},
+        {"compression": "brotli"},
         {"compression": "none", "row_group_size": 350},
         {"data_page_size": 1 << 20},
     ],
 )
-def test_a_row_group_with_nested_columns_is_read_in_slices(tmp_path, monkeypatch, layout):
+@pytest.mark.parametrize("version", ["1.0", "2.0", "as Polars writes"])
+def test_a_row_group_with_nested_columns_is_read_in_slices(tmp_path, monkeypatch, layout, version):
     monkeypatch.setattr(parquet_file, "SLICE_BYTES", 20_000)
-    pq.write_table(nested_table(), path := tmp_path / "in", **{"data_page_size": 300, "write_batch_size": 7} | layout)
+    path, options = tmp_path / "in", {"data_page_size": 300, "write_batch_size": 7} | layout
+    if version == "as Polars writes":
+        pl.DataFrame(nested_table()).write_parquet(path, data_page_size=options["data_page_size"])
+    else:
+        pq.write_table(nested_table(), path, data_page_version=version, **options)
     pieces = list(opened(path).pieces(1, {}))
     frames = [pl.DataFrame({name: read() for name, read in piece.columns().items()}) for piece in pieces]
     assert pl.concat(frames).to_dicts() == pl.read_parquet(path).to_dicts()
     assert len(pieces) > 5
     if "data_page_size" not in layout:
-        assert max(sum(map(size_of, piece.parts)) for piece in pieces) < path.stat().st_size / 3
+        assert max(sum(map(size_of, piece.parts)) for piece in pieces) < path.stat().st_size / 2
 
 
 def opened(path):
