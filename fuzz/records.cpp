@@ -169,10 +169,12 @@ void check_encoding(Random& random, const Cells& cells, const std::vector<Record
       fields.push_back({nullptr, std::nullopt, column});
       built.push_back({owners.emplace_back(lend(read_column(cells, column, rows, {}).values)).get(), std::nullopt, 0});
       for (size_t i = 0; i < rows.size(); ++i) expected[i].push_back(records[rows[i]][column]);
-      if (const auto coded = read_coded(cells, column, rows)) {
-        const auto texts = lend(coded->values);
+      Dictionary dictionary;
+      if (const auto codes = read_codes(dictionary, cells, column, rows, 1 + random.below(300))) {
+        const auto texts = lend(decode_texts(dictionary, *lend(*codes)));
+        const auto again = encode_texts(dictionary, *texts, 0);
         for (size_t i = 0; i < rows.size(); ++i) {
-          CHECK(texts->text(coded->codes.values<uint32_t>()[i]) == expected[i].back());
+          CHECK(texts->text(i) == expected[i].back() && again->values<int64_t>()[i] == codes->values<int64_t>()[i]);
         }
       }
     }

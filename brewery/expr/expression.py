@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 from brewery.declarations.template import Template
 from brewery.errors import JobError, did_you_mean
 from brewery.expr import functions, syntax  # noqa: F401 - `functions` fills the table of signatures
+from brewery.expr.functions.logic import Comparison, as_comparison
 from brewery.expr.operands import nullable
 from brewery.expr.program import FailedRows, KernelProgram, columns_of
 from brewery.expr.signatures import SIGNATURES
@@ -64,6 +66,22 @@ class Expression:
     @property
     def calls(self) -> list[KernelCall]:
         return [node for node in walk(self.tree) if isinstance(node, KernelCall)]
+
+    @property
+    def conjuncts(self) -> list[Node]:
+        """The conditions that must all hold: the terms of `a and b and c`, or else the whole tree."""
+        terms, pending = [], [self.tree]
+        while pending:
+            if isinstance(node := pending.pop(), KernelCall) and node.kernel is operator.and_:
+                pending += reversed(node.args)
+            else:
+                terms.append(node)
+        return terms
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        """Those conjuncts that compare a column with a literal."""
+        return [found for term in self.conjuncts if (found := as_comparison(term))]
 
     def evaluate(self, values: Mapping[str, pl.Series], height: int) -> tuple[pl.Series, list[FailedRows]]:
         """Return a value for each row, and the rows that have none, with why. A bad row never raises."""

@@ -7,13 +7,23 @@ optimiser rewrites the arithmetic.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar
 
+from brewery.expr.memo import TextMemo
 from brewery.expr.tree import Checked, ColumnRef, Kernel, KernelCall, Node, Planned, Value, walk
 from brewery.lazy import pl
 from brewery.record import record
 from brewery.schema import Type
+
+_K = TypeVar("_K", bound=Kernel)
+_COSTLY: set[Kernel] = set()
+
+
+def costly(kernel: _K) -> _K:
+    """Mark a kernel of one text as slower than looking that text up, so that it is run on distinct texts only."""
+    _COSTLY.add(kernel)
+    return kernel
 
 
 class FailedRows(NamedTuple):
@@ -36,6 +46,7 @@ class _Apply(NamedTuple):
     reached: Callable[..., Sequence[pl.Series | None]] | None
     columns: list[str]
     """Those that a message about a failure shows."""
+    is_costly: bool
 
 
 class _ConstantLoad(NamedTuple):
@@ -62,7 +73,8 @@ class KernelProgram:
             if isinstance(node, KernelCall):
                 operands = [positions[arg] for arg in node.args]
                 columns = columns_of(node, names) if node.can_fail else []
-                instructions.append(_Apply(node.kernel, operands, node.options, node.reached, columns))
+                is_costly = node.kernel in _COSTLY
+                instructions.append(_Apply(node.kernel, operands, node.options, node.reached, columns, is_costly))
             elif isinstance(node, Value):
                 instructions.append(_ConstantLoad(node.value, node.type))
             else:
@@ -77,7 +89,7 @@ class KernelProgram:
                 values[position] = columns[each]
             elif isinstance(each, _Apply):
                 operands = [values[at] for at in each.operands]
-                result = each.kernel(*operands, **each.options)
+                result = self._kernels[position](*operands)
                 found = _inherited(each, operands, failures) if failures else {}
                 if isinstance(result, Checked):
                     result, own = result
@@ -98,6 +110,15 @@ class KernelProgram:
             assert isinstance(failed, _Apply)
             bad_rows.append(FailedRows(rows, reason, failed.columns))
         return stretched(values[last], height), bad_rows
+
+    @cached_property
+    def _kernels(self) -> dict[int, Kernel]:
+        kernels: dict[int, Kernel] = {}
+        for position, each in enumerate(self.instructions):
+            if isinstance(each, _Apply):
+                kernel: Any = partial(each.kernel, **each.options)
+                kernels[position] = TextMemo(kernel) if each.is_costly else kernel
+        return kernels
 
     @cached_property
     def _constants(self) -> dict[int, pl.Series]:

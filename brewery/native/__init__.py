@@ -16,6 +16,7 @@ from brewery.native._codec import (
     Cast,
     Cells,
     Damage,
+    Dictionary,
     encode,
     encode_groups,
     encode_records,
@@ -25,6 +26,7 @@ from brewery.native._codec import (
     round_sums,
     split_levels,
     sum_groups,
+    sum_levels,
 )
 
 __all__ = [
@@ -35,6 +37,7 @@ __all__ = [
     "Cells",
     "Damage",
     "Dialect",
+    "Dictionary",
     "Notation",
     "Style",
     "encode",
@@ -47,6 +50,7 @@ __all__ = [
     "round_sums",
     "split_levels",
     "sum_groups",
+    "sum_levels",
 ]
 
 

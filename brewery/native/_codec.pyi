@@ -102,10 +102,19 @@ class Cells:
     def lines(self) -> Column:
         """For each row, the line breaks between `begin` and its start."""
     def read(self, column: int, rows: pl.Series | None, notation: Notation) -> Cast: ...
-    def coded(self, column: int, rows: pl.Series | None) -> tuple[Column, Column] | None:
-        """Each row's UInt32 place among the distinct texts, and those; or None if there are over 256."""
     def stacked(self, columns: list[int], rows: pl.Series | None, by_row: bool) -> Column:
         """The text of these cells, one column after another or one row after another."""
+
+class Dictionary:
+    """Distinct texts, each with an Int64 code that counts from 0 in the order of their first appearance."""
+
+    def __init__(self) -> None: ...
+    def __len__(self) -> int: ...
+    def encode(self, texts: pl.Series, most: int, /) -> Column | None:
+        """Add new texts, or give None if that makes more than `most`. With a `most` of 0, a new text gets null."""
+    def read(self, cells: Cells, column: int, rows: pl.Series | None, most: int) -> Column | None:
+        """As `encode`, for a column of cells."""
+    def decode(self, codes: pl.Series, /) -> Column: ...
 
 def parse_column(texts: pl.Series, notation: Notation, /) -> Cast: ...
 def parse_strings(texts: Sequence[str], notation: Notation, /) -> Cast: ...
@@ -147,6 +156,9 @@ def split_levels(values: pl.Series) -> list[Column]:
 
 def sum_groups(addends: pl.Series, groups: pl.Series, count: int, /) -> Column:
     """For each UInt32 id below `count`, the plain sum of its floats, ints or flags. Null counts as zero."""
+
+def sum_levels(values: pl.Series, groups: pl.Series, count: int, /) -> list[Column]:
+    """`sum_groups` of two levels, in one pass; or nothing if the values need `split_levels`."""
 
 def round_sums(columns: list[pl.Series]) -> Column:
     """`math.fsum` of each row, OverflowError included, except that null counts as zero and `inf - inf` is NaN."""

@@ -69,7 +69,11 @@ Cells::Cells(std::shared_ptr<Buffer> buffer_, Dialect dialect_, size_t begin_, s
   line_breaks = index.line_breaks - count_line_breaks(data() + end, data() + index.position);
   has_quotes = index.has_quotes && dialect.quote;
   needs_cleaning = dialect.skip_spaces || dialect.escape || !dialect.null_values.empty();
-  verbatim = index.canonical && !needs_cleaning && short_rows_.empty();
+  only_markers = needs_cleaning && !dialect.skip_spaces && !dialect.escape;
+  verbatim = index.canonical && (!needs_cleaning || only_markers) && short_rows_.empty();
+  for (const std::string& marker : dialect.null_values) {
+    marker_sizes_[static_cast<unsigned char>(marker[0])] |= 1ULL << (marker.size() & 63);
+  }
   pad_short_rows();
 }
 
@@ -212,10 +216,7 @@ std::string_view Cells::clean(std::string_view cell, Buffer& scratch) const {
     const char escape = dialect.escape ? *dialect.escape : *dialect.quote;
     cell = unescape(cell, quoted ? *dialect.quote : escape, escape, scratch.data());
   }
-  for (const std::string& marker : dialect.null_values) {
-    if (cell == marker) return cell.substr(0, 0);
-  }
-  return cell;
+  return without_marker(cell);
 }
 
 void Cells::find_lines(int64_t* out) const {

@@ -3,6 +3,8 @@
 // Nothing is copied or converted here. A cell is two offsets into the input until someone asks for it.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -67,8 +69,17 @@ class Cells {
           !(bits_of(load<Bytes16>(inner.data()) == repeat(cell[0])) & ((1 << inner.size()) - 1))) {
         return inner;
       }
+    } else if (only_markers && (cell.empty() || cell[0] != dialect.quote)) {
+      return without_marker(cell);
     }
     return clean(cell, scratch);
+  }
+
+  // The text, or nothing if it is one of the markers of a missing value.
+  std::string_view without_marker(std::string_view text) const {
+    if (!(marker_sizes_[static_cast<unsigned char>(*text.data())] >> (text.size() & 63) & 1)) return text;
+    const std::vector<std::string>& markers = dialect.null_values;
+    return std::find(markers.begin(), markers.end(), text) == markers.end() ? text : text.substr(0, 0);
   }
 
   std::string_view record(size_t row) const { return grid().run(row, 0, dialect.width - 1); }
@@ -87,7 +98,8 @@ class Cells {
 
   bool has_quotes = false;
   bool needs_cleaning = false;  // Spaces, escapes or null markers stand between a cell and its value.
-  bool verbatim = false;        // Every run of cells is already as the encoder would write it.
+  bool only_markers = false;    // Of those, there are only the markers.
+  bool verbatim = false;        // Every run of cells is already as the encoder would write it, but for the markers.
 
  private:
   bool read_record(const Index& index, bool final);
@@ -99,6 +111,8 @@ class Cells {
   void pad_short_rows();
   std::string_view clean(std::string_view cell, Buffer& scratch) const;
 
+  // By a text's first byte: a bit for the size of each marker that starts with it, modulo 64.
+  std::array<uint64_t, 256> marker_sizes_ = {};
   Padded<uint32_t> marks_;  // The offset before `begin`, then that of every separator.
   Padded<uint32_t> rows_;   // For each good record, the index of the mark before it.
   uint32_t mark_ = 0;       // The index of the mark before the next record.

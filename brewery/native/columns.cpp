@@ -8,6 +8,8 @@
 namespace brewery {
 namespace {
 
+constexpr char NOTHING[PADDING] = {};
+
 Column make_flags(size_t length) {
   Column flags(format::BOOL, length, length / 8 + 1);
   std::memset(flags.values<char>(), 0, length / 8 + 1);
@@ -17,8 +19,10 @@ Column make_flags(size_t length) {
 void set_flag(Column& flags, size_t row, bool value) { flags.values<uint8_t>()[row / 8] |= value << row % 8; }
 
 // Long text that lies in `input` is pointed at; any other is copied. Every text must be padded.
-template <typename TextAt>
-Column build_text(size_t length, const std::shared_ptr<Buffer>& input, TextAt text_at) {
+// An empty one is null, unless `is_missing` says otherwise of its row.
+template <typename TextAt, typename IsMissing = bool (*)(size_t)>
+Column build_text(size_t length, const std::shared_ptr<Buffer>& input, TextAt text_at,
+                  IsMissing is_missing = [](size_t) { return true; }) {
   Column column(format::STR, length, length * sizeof(TextView));
   const auto copies = std::make_shared<Buffer>();
   column.buffers.insert(column.buffers.end(), {input, copies});
@@ -29,7 +33,7 @@ Column build_text(size_t length, const std::shared_ptr<Buffer>& input, TextAt te
   for (size_t row = 0; row < length; ++row) {
     const std::string_view text = text_at(row);
     const uint32_t size = text.size();
-    if (size == 0) column.set_null(row);
+    if (size == 0 && is_missing(row)) column.set_null(row);
     TextView& view = views[row];
     view.length = size;
     if (size <= TextView::INLINE_BYTES) {
@@ -130,46 +134,12 @@ template <typename Use>
 auto with_texts(const Cells& cells, uint32_t column, Rows rows, Use use) {
   if (column >= cells.dialect.width) throw std::out_of_range("no such column");
   const Cells::Grid grid = cells.grid();
-  if (cells.verbatim && !cells.has_quotes) return use([=](size_t i) { return grid.run(rows[i], column, column); });
+  if (cells.verbatim && !cells.has_quotes) {
+    if (!cells.needs_cleaning) return use([=](size_t i) { return grid.run(rows[i], column, column); });
+    return use([=, &cells](size_t i) { return cells.without_marker(grid.run(rows[i], column, column)); });
+  }
   Buffer scratch;
   return use([=, &cells, &scratch](size_t i) { return cells.value(grid.cell(rows[i], column), scratch); });
-}
-
-// The first eight bytes of padded text, with zeros for those that it lacks.
-uint64_t first_word(std::string_view text) {
-  return load<uint64_t>(text.data()) & (text.size() < 8 ? (1ULL << 8 * text.size()) - 1 : ~0ULL);
-}
-
-template <typename TextAt>
-std::optional<Coded> build_coded(size_t length, TextAt text_at) {
-  constexpr int SLOT_BITS = 11;
-  constexpr uint64_t MIXER = 0x9E3779B97F4A7C15;
-  struct Slot {
-    uint64_t word;
-    uint32_t size = UINT32_MAX, code;  // No text is so long, so this marks a free slot.
-  };
-  std::vector<Slot> slots(1 << SLOT_BITS);
-  std::vector<std::string> texts;
-  Column codes(format::ROWS, length, length * sizeof(uint32_t));
-  uint32_t* const out = codes.values<uint32_t>();
-
-  for (size_t row = 0; row < length; ++row) {
-    const std::string_view text = text_at(row);
-    const uint64_t word = first_word(text);
-    uint64_t hash = word * MIXER;
-    for (size_t at = 8; at < text.size(); at += 8) hash = (hash ^ hash >> 32 ^ first_word(text.substr(at))) * MIXER;
-    for (size_t place = hash >> (64 - SLOT_BITS);; ++place) {
-      Slot& slot = slots[place % (1 << SLOT_BITS)];
-      if (slot.size == UINT32_MAX) {
-        if (texts.size() == MAX_CODES) return std::nullopt;
-        slot = {word, static_cast<uint32_t>(text.size()), static_cast<uint32_t>(texts.size())};
-        texts.emplace_back(text);
-      }
-      out[row] = slot.code;
-      if (slot.word == word && slot.size == text.size() && (text.size() <= 8 || texts[slot.code] == text)) break;
-    }
-  }
-  return Coded{codes, parse_strings(texts, Notation()).values};
 }
 
 }  // namespace
@@ -193,10 +163,28 @@ Cast read_column(const Cells& cells, uint32_t column, Rows rows, const Notation&
   return with_texts(cells, column, rows, [&](auto at) { return build(rows.size(), notation, cells.buffer, at); });
 }
 
-std::optional<Coded> read_coded(const Cells& cells, uint32_t column, Rows rows) {
+std::optional<Column> read_codes(Dictionary& dictionary, const Cells& cells, uint32_t column, Rows rows, size_t most) {
   return with_texts(cells, column, rows, [&](auto at) {
-    return vectorised([&] { return build_coded(rows.size(), at); });
+    return dictionary.encode(rows.size(), most, at, [](size_t, std::string_view text) { return text.empty(); });
   });
+}
+
+std::optional<Column> encode_texts(Dictionary& dictionary, const Lent& texts, size_t most) {
+  if (kind_of(texts) != Kind::Str) throw std::invalid_argument("only text can be encoded");
+  return dictionary.encode(
+      texts.length(), most, [&](size_t row) { return texts.is_null(row) ? std::string_view() : texts.text(row); },
+      [&](size_t row, std::string_view) { return texts.is_null(row); });
+}
+
+Column decode_texts(const Dictionary& dictionary, const Lent& codes) {
+  if (kind_of(codes) != Kind::Int) throw std::invalid_argument("codes must be Int64");
+  auto text_at = [&](size_t row) {
+    if (codes.is_null(row)) return std::string_view(NOTHING, 0);
+    const uint64_t code = codes.values<uint64_t>()[row];
+    if (code >= dictionary.size()) throw std::out_of_range("no such code");
+    return dictionary.text(code);
+  };
+  return build_text(codes.length(), std::make_shared<Buffer>(), text_at, [&](size_t row) { return codes.is_null(row); });
 }
 
 Column read_stacked(const Cells& cells, const std::vector<uint32_t>& columns, Rows rows, bool by_row) {

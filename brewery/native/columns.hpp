@@ -4,6 +4,7 @@
 #include "arrow.hpp"
 #include "cells.hpp"
 #include "dates.hpp"
+#include "dictionary.hpp"
 
 namespace brewery {
 
@@ -30,15 +31,11 @@ struct Cast {
   bool canonical;
 };
 
-// Text as a dictionary: its distinct values in the order in which they first appear, and each row's place among them.
-struct Coded {
-  Column codes, values;
-};
-
-constexpr size_t MAX_CODES = 256;
-
 Cast read_column(const Cells& cells, uint32_t column, Rows rows, const Notation& notation);
-std::optional<Coded> read_coded(const Cells& cells, uint32_t column, Rows rows);  // Empty past MAX_CODES values.
+// Text as codes, as `Dictionary::encode` gives them; and back.
+std::optional<Column> read_codes(Dictionary& dictionary, const Cells& cells, uint32_t column, Rows rows, size_t most);
+std::optional<Column> encode_texts(Dictionary& dictionary, const Lent& texts, size_t most);
+Column decode_texts(const Dictionary& dictionary, const Lent& codes);
 // As text, one column after another or one row after another.
 Column read_stacked(const Cells& cells, const std::vector<uint32_t>& columns, Rows rows, bool by_row);
 Column read_records(const Cells& cells);  // Each row as it was written.

@@ -14,7 +14,7 @@ constexpr size_t GUESS_LIMIT_BYTES = 24 << 20;
 constexpr size_t MAX_BLOCK_ROWS = 128;
 
 // How one or more fields are written, from the cheapest way to the most general.
-enum class Way { Run, SwappedRun, Cell, CleanedCell, Int, Float, Value, QuotedValue, Text };
+enum class Way { Run, MarkedRun, SwappedRun, Cell, CleanedCell, Int, Float, Value, QuotedValue, Text };
 
 struct Part {
   Way way;
@@ -26,6 +26,29 @@ struct Part {
   std::unique_ptr<Buffer> scratch = std::make_unique<Buffer>();
 };
 
+// Whether every marker of a missing value is short, and stands in a file as it is, without quotes.
+bool has_bare_markers(const Dialect& dialect) {
+  const std::string special = {dialect.delimiter, dialect.quote.value_or('\n'), '\n', '\r'};
+  return std::all_of(dialect.null_values.begin(), dialect.null_values.end(), [&](const std::string& marker) {
+    return marker.size() <= 16 && marker.find_first_of(special) == marker.npos;
+  });
+}
+
+// False only if no cell of a padded run is this marker. It looks for the marker's ends, where a cell ends.
+bool may_hold(std::string_view run, std::string_view marker, char delimiter) {
+  if (marker.empty() || run.size() < marker.size()) return false;
+  const Bytes16 first = repeat(marker.front()), last = repeat(marker.back()), end = repeat(delimiter);
+  const size_t final_at = run.size() - marker.size();
+  uint32_t found = run[final_at] == marker.front() && run.back() == marker.back();
+  for (size_t at = 0; at < final_at; at += 16) {
+    const char* const bytes = run.data() + at;
+    const uint32_t matches = bits_of((load<Bytes16>(bytes) == first) & (load<Bytes16>(bytes + marker.size()) == end) &
+                                     (load<Bytes16>(bytes + marker.size() - 1) == last));
+    found |= matches & ((1 << std::min<size_t>(final_at - at, 16)) - 1);
+  }
+  return found;
+}
+
 std::vector<Part> plan_parts(const Cells* cells, size_t height, const std::vector<Field>& fields, const Style& style) {
   // Values are printed with these characters, so any of them as a delimiter or quote needs the general way.
   auto is_in_values = [](char byte) {
@@ -33,11 +56,12 @@ std::vector<Part> plan_parts(const Cells* cells, size_t height, const std::vecto
   };
   const bool plain_values = style.decimal == '.' && !is_in_values(style.delimiter) && !is_in_values(style.quote) &&
                             !is_in_values(style.escape.value_or(style.quote));
-  const bool same_quoting = cells && !cells->needs_cleaning && cells->dialect.quote == style.quote && !style.escape &&
-                            !style.quote_text;
-  const bool verbatim = same_quoting && cells->verbatim && cells->dialect.delimiter == style.delimiter;
+  const bool same_quotes = cells && cells->dialect.quote == style.quote && !style.escape && !style.quote_text;
+  const bool same_quoting = same_quotes && !cells->needs_cleaning;
+  const bool verbatim = same_quotes && cells->verbatim && cells->dialect.delimiter == style.delimiter;
 
-  const Way for_cells = verbatim                                               ? Way::Run
+  const Way for_cells = verbatim && same_quoting                                ? Way::Run
+                        : verbatim && has_bare_markers(cells->dialect)          ? Way::MarkedRun
                         : same_quoting && cells->verbatim && !cells->has_quotes ? Way::SwappedRun
                         : same_quoting                                          ? Way::Cell
                                                                                 : Way::CleanedCell;
@@ -220,6 +244,21 @@ class Spanner {
     size_t text_room = 2 * count;
     switch (part.way) {
       case Way::Run: return each([&](size_t i) { return grid.run(rows[i], column, last); });
+      case Way::MarkedRun: {
+        for (size_t i = first; i < first + count; ++i) text_room += grid.run(rows[i], column, last).size();
+        part.scratch->reserve(text_room);
+        const Dialect& dialect = cells_->dialect;
+        return each([&, at = part.scratch->data()](size_t i) mutable {
+          const std::string_view run = grid.run(rows[i], column, last);
+          auto is_in_run = [&](const std::string& marker) { return may_hold(run, marker, dialect.delimiter); };
+          if (std::none_of(dialect.null_values.begin(), dialect.null_values.end(), is_in_run)) return run;
+          char* const from = at;
+          for (uint32_t cell = column; cell <= last; *at++ = dialect.delimiter, ++cell) {
+            at = put_run(at, cells_->without_marker(grid.run(rows[i], cell, cell)));
+          }
+          return std::string_view(from, at - from - 1);
+        });
+      }
       case Way::SwappedRun:
         for (size_t i = first; i < first + count; ++i) text_room += 3 * grid.run(rows[i], column, last).size();
         return printed(text_room, [&, from = cells_->dialect.delimiter, to = style_.delimiter](char* at, size_t i) {

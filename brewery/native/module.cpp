@@ -147,14 +147,6 @@ void bind_reading(nb::module_& module) {
           },
           "column"_a, "rows"_a.none(), "notation"_a)
       .def(
-          "coded",
-          [](const Cells& cells, uint32_t column, nb::handle rows) -> nb::object {
-            Loans loans;
-            const std::optional<Coded> coded = read_coded(cells, column, loans.rows(&cells, rows));
-            return coded ? nb::object(nb::make_tuple(coded->codes, coded->values)) : nb::none();
-          },
-          "column"_a, "rows"_a.none())
-      .def(
           "stacked",
           [](const Cells& cells, const std::vector<uint32_t>& columns, nb::handle rows, bool by_row) {
             Loans loans;
@@ -183,6 +175,10 @@ void bind_columns(nb::module_& module) {
     Loans loans;
     return sum_groups(loans.borrow(addends), loans.borrow(groups), count);
   });
+  module.def("sum_levels", [](nb::handle values, nb::handle groups, uint32_t count) {
+    Loans loans;
+    return sum_levels(loans.borrow(values), loans.borrow(groups), count);
+  });
   module.def("round_sums",
              [](const nb::list& columns) {
                Loans loans;
@@ -191,6 +187,25 @@ void bind_columns(nb::module_& module) {
                return round_sums(lent);
              },
              "columns"_a);
+}
+
+void bind_dictionary(nb::module_& module) {
+  nb::class_<Dictionary>(module, "Dictionary")
+      .def(nb::init<>())
+      .def("__len__", &Dictionary::size)
+      .def(
+          "read",
+          [](Dictionary& dictionary, const Cells& cells, uint32_t column, nb::handle rows, size_t most) {
+            Loans loans;
+            return read_codes(dictionary, cells, column, loans.rows(&cells, rows), most);
+          },
+          "cells"_a, "column"_a, "rows"_a.none(), "most"_a)
+      .def("encode", [](Dictionary& dictionary, nb::handle texts, size_t most) {
+        return encode_texts(dictionary, Loans().borrow(texts), most);
+      })
+      .def("decode", [](const Dictionary& dictionary, nb::handle codes) {
+        return decode_texts(dictionary, Loans().borrow(codes));
+      });
 }
 
 void bind_writing(nb::module_& module) {
@@ -230,6 +245,7 @@ NB_MODULE(_codec, module) {
   bind_settings(module);
   bind_columns(module);
   bind_reading(module);
+  bind_dictionary(module);
   bind_writing(module);
   json::bind<Bytes>(module);
   module.def("instruction_sets", instruction_sets);

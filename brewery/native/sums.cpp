@@ -17,6 +17,7 @@ namespace {
 
 // Leaves room above for a level's total, and for the constant that rounds to it.
 constexpr double MAX_TOTAL = 1e300;
+constexpr double MAX_PLAIN = 1e200;
 constexpr int LEAST_EXPONENT = DBL_MIN_EXP - DBL_MANT_DIG;
 
 // Compilers will not vectorise a search for the largest float, so it is done by hand.
@@ -152,6 +153,26 @@ double round_row(const std::vector<const Lent*>& columns, size_t row, std::vecto
   return past_tie ? neighbour : sum;
 }
 
+// Adds up what `addend_at` gives for each row, by group. With few groups, neighbouring rows would wait for each other's
+// sums, so they take turns among several copies.
+template <typename T, typename AddendAt, typename Put>
+void add_up(const uint32_t* ids, size_t length, uint32_t count, AddendAt addend_at, Put put) {
+  constexpr size_t COPIES = 4, FEW = 512;
+  const size_t stride = count <= FEW ? count : 0;
+  std::vector<T> copies(count + (COPIES - 1) * stride, T{});
+  T* __restrict const sums = copies.data();
+  size_t row = 0;
+  for (; row + COPIES <= length; row += COPIES) {
+    for (size_t copy = 0; copy < COPIES; ++copy) sums[copy * stride + ids[row + copy]] += addend_at(row + copy);
+  }
+  for (; row < length; ++row) sums[ids[row]] += addend_at(row);
+  for (size_t group = 0; group < count; ++group) {
+    T sum = sums[group];
+    for (size_t copy = 1; stride && copy < COPIES; ++copy) sum += sums[copy * stride + group];
+    put(group, sum);
+  }
+}
+
 }  // namespace
 
 std::vector<Column> split_levels(const Lent& column) {
@@ -201,24 +222,53 @@ std::vector<Column> split_levels(const Lent& column) {
 Column sum_groups(const Lent& addends, const Lent& groups, uint32_t count) {
   if (addends.length() != groups.length()) throw std::invalid_argument("columns differ in length");
   const uint32_t* const ids = checked_indices(groups, count, "group");
-  auto add_up = [&](std::string_view format, auto addend_at) {
-    Column result(format, count, count * sizeof(addend_at(0)));
-    auto* __restrict const sums = result.values<decltype(addend_at(0))>();
-    std::fill(sums, sums + count, 0);
-    const size_t length = addends.length();
-    if (addends.has_nulls()) {
-      for (size_t row = 0; row < length; ++row) sums[ids[row]] += addends.is_null(row) ? 0 : addend_at(row);
-    } else {
-      for (size_t row = 0; row < length; ++row) sums[ids[row]] += addend_at(row);
-    }
+  auto summed = [&](std::string_view format, auto addend_at) {
+    using T = decltype(addend_at(0));
+    Column result(format, count, count * sizeof(T));
+    auto put = [sums = result.values<T>()](size_t group, T sum) { sums[group] = sum; };
+    auto unless_null = [&](size_t row) { return addends.is_null(row) ? 0 : addend_at(row); };
+    if (addends.has_nulls()) add_up<T>(ids, addends.length(), count, unless_null, put);
+    else add_up<T>(ids, addends.length(), count, addend_at, put);
     return result;
   };
   switch (kind_of(addends)) {
-    case Kind::Float: return add_up(format::FLOAT, [at = addends.values<double>()](size_t row) { return at[row]; });
-    case Kind::Int: return add_up(format::INT, [at = addends.values<uint64_t>()](size_t row) { return at[row]; });
-    case Kind::Bool: return add_up(format::INT, [&](size_t row) { return uint64_t{addends.flag(row)}; });
+    case Kind::Float: return summed(format::FLOAT, [at = addends.values<double>()](size_t row) { return at[row]; });
+    case Kind::Int: return summed(format::INT, [at = addends.values<uint64_t>()](size_t row) { return at[row]; });
+    case Kind::Bool: return summed(format::INT, [&](size_t row) { return uint64_t{addends.flag(row)}; });
     default: throw std::invalid_argument("only numbers and flags can be summed");
   }
+}
+
+std::vector<Column> sum_levels(const Lent& column, const Lent& groups, uint32_t count) {
+  require_floats(column);
+  const size_t length = column.length();
+  if (length != groups.length()) throw std::invalid_argument("columns differ in length");
+  const uint32_t* const ids = checked_indices(groups, count, "group");
+  const double* values = column.values<double>();
+  Padded<double> filled(column.has_nulls() ? length : 0);
+  if (column.has_nulls()) {
+    copy_values(column, 0, length, filled.data());
+    values = filled.data();
+  }
+  const Range range = range_of(values, length);
+  if (!(range.largest < MAX_PLAIN && range.largest > 0)) return {};
+
+  // Two levels hold nearly all real data, and those are added in one pass without being written out.
+  const int spare_bits = std::max(ceil_log2(length), 2);
+  const int unit = std::max(ceil_log2(range.largest) - DBL_MANT_DIG + spare_bits, LEAST_EXPONENT);
+  if (unit - DBL_MANT_DIG + spare_bits > range.finest) return {};
+  const double rounder = std::ldexp(1.5, unit + DBL_MANT_DIG - 1);
+  const std::vector<Column> levels = {make_floats(count), make_floats(count)};
+  add_up<Pair>(
+      ids, length, count,
+      [=](size_t row) {
+        const double rounded = (values[row] + rounder) - rounder;
+        return Pair{rounded, values[row] - rounded};
+      },
+      [high = levels[0].values<double>(), low = levels[1].values<double>()](size_t group, Pair sum) {
+        high[group] = sum[0], low[group] = sum[1];
+      });
+  return levels;
 }
 
 Column round_sums(const std::vector<const Lent*>& columns) {

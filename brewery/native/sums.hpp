@@ -16,6 +16,9 @@ std::vector<Column> split_levels(const Lent& values);
 // Null counts as zero.
 Column sum_groups(const Lent& addends, const Lent& groups, uint32_t count);
 
+// Returns the groups' sums of two levels. It returns nothing if two do not hold the values, or if all of them are zero.
+std::vector<Column> sum_levels(const Lent& values, const Lent& groups, uint32_t count);
+
 // Returns the correctly rounded sum of each row. Null counts as zero.
 Column round_sums(const std::vector<const Lent*>& columns);
 

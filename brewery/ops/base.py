@@ -30,6 +30,8 @@ class Op(ABC):
     """It is cheap and always gives the same rows, so doing it again beats storing its result."""
     runs_user_code: ClassVar[bool] = False
     """It may give other rows each time."""
+    prefers_large_tasks: ClassVar[bool] = False
+    """The more rows a task has, the smaller the share that it passes on."""
 
     @property
     def reads(self) -> Collection[str] | None:

@@ -6,6 +6,7 @@ which rows are left, and the encoder copies their bytes.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
@@ -24,13 +25,25 @@ Field = int | tuple["pl.Series", int | None]
 class LazyColumn:
     """One column. If `cell` is set, that column of the batch's cells holds the values as Brewery prints them."""
 
-    __slots__ = ("_picks", "_values", "cell", "type")
+    __slots__ = ("_picks", "_values", "cell", "coded", "type")
 
     def __init__(self, type: Type, values: pl.Series | Make | None = None, cell: int | None = None) -> None:
         self.type = type
         self.cell = cell
+        self.coded: tuple[LazyColumn, native.Dictionary] | None = None
+        """For text that has been given codes: those, and what they stand for."""
         self._values = values
         self._picks: tuple[pl.Series, ...] = ()
+
+    @classmethod
+    def of_codes(cls, codes: pl.Series, dictionary: native.Dictionary) -> LazyColumn:
+        return cls(STR)._with_codes(cls(INT, codes), dictionary)
+
+    def _with_codes(self, codes: LazyColumn, dictionary: native.Dictionary) -> LazyColumn:
+        self.coded = codes, dictionary
+        if self.cell is None:
+            self._values, self._picks = lambda: pl.Series(dictionary.decode(codes.values().rechunk())), ()
+        return self
 
     @property
     def is_built(self) -> bool:
@@ -48,7 +61,7 @@ class LazyColumn:
         column = LazyColumn(self.type, self._values, self.cell)
         if self._values is not None:
             column._picks = (*self._picks, rows)
-        return column
+        return column._with_codes(self.coded[0].picked(rows), self.coded[1]) if self.coded else column
 
 
 class Batch:
@@ -92,7 +105,13 @@ class Batch:
         def stack_origins() -> pl.Series:
             return pl.concat([batch.origins.values() for batch in batches if batch.origins])
 
-        columns = {name: LazyColumn(column.type, partial(stack, name)) for name, column in first.columns.items()}
+        def stacked(name: str, column: LazyColumn) -> LazyColumn:
+            coded = [each for batch in batches if (each := batch.columns[name].coded)] if column.coded else []
+            if len(coded) == len(batches) and all(dictionary is coded[0][1] for _, dictionary in coded):
+                return LazyColumn.of_codes(pl.concat([codes.values().alias("") for codes, _ in coded]), coded[0][1])
+            return LazyColumn(column.type, partial(stack, name))
+
+        columns = {name: stacked(name, column) for name, column in first.columns.items()}
         return cls(columns, sum(batch.height for batch in batches), first.origins and LazyColumn(INT, stack_origins))
 
     def __getitem__(self, name: str) -> pl.Series:
@@ -128,6 +147,17 @@ class Batch:
         return (
             native.parse_column(self[name].rechunk(), notation.native()) if cell is None else self.parse(cell, notation)
         )
+
+    def codes(self, name: str, dictionary: native.Dictionary, most: int = sys.maxsize) -> pl.Series | None:
+        """A text column's codes in a dictionary; see `Dictionary.encode`. Cells need not be built for that."""
+        column = self.columns[name]
+        if column.coded and column.coded[1] is dictionary:
+            return column.coded[0].values()
+        if column.cell is not None and self.cells is not None and not column.is_built:
+            codes = dictionary.read(self.cells, column.cell, self.rows, most)
+        else:
+            codes = dictionary.encode(self[name].rechunk(), most)
+        return None if codes is None else pl.Series(codes)
 
     def stacked(self, names: Sequence[str], *, by_row: bool = False) -> pl.Series:
         """The values of columns of one type: one column after another, or one row after another."""

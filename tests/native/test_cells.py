@@ -8,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 import pytest
 
-from brewery.native import MAX_RECORD_BYTES, Cells, Damage, Dialect, Notation, padded
+from brewery.native import MAX_RECORD_BYTES, Cells, Damage, Dialect, Dictionary, Notation, padded
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
@@ -248,16 +248,22 @@ def test_stacks_columns(by_row, expected):
         cells.stacked([3], None, by_row)
 
 
-@pytest.mark.parametrize("count", [1, 40, 256, 257])
+@pytest.mark.parametrize("count", [1, 40, 3000])
 @pytest.mark.parametrize("shape", ["{}", "{}\0", "1234567{}", "the same long start {}", '"{},""a"""'])
-def test_reads_few_distinct_texts_as_codes(shape, count):
+def test_reads_texts_as_codes(shape, count):
     texts = ["", *map(shape.format, range(count - 1))]
     rows = [*texts, *random.Random(count).choices(texts, k=2000)]
     cells = scan("".join(f"x,{text}\n" for text in rows).encode(), Dialect(2))
-    coded = cells.coded(1, None)
-    if count > 256:
-        assert coded is None
-    else:
-        codes, values = map(pl.Series, coded)
-        assert len(values) == count
-        assert values[codes].to_list() == [text or None for text in cells.strings(1)]
+    dictionary = Dictionary()
+    codes = pl.Series(dictionary.read(cells, 1, None, count))
+    assert len(dictionary) == count - 1
+    assert pl.Series(dictionary.decode(codes)).to_list() == [text or None for text in cells.strings(1)]
+
+
+def test_a_dictionary_grows_only_as_far_as_it_is_allowed():
+    dictionary = Dictionary()
+    assert pl.Series(dictionary.encode(pl.Series(["b", "", None, "b"]), 2)).to_list() == [0, 1, None, 0]
+    assert pl.Series(dictionary.encode(pl.Series(["c", ""]), 0)).to_list() == [None, 1]
+    assert dictionary.encode(pl.Series(["c", "d"]), 3) is None
+    with pytest.raises(IndexError):
+        dictionary.decode(pl.Series([9]))

@@ -8,7 +8,7 @@ from math import inf
 import polars as pl
 import pytest
 
-from brewery.native import round_sums, split_levels, sum_groups
+from brewery.native import round_sums, split_levels, sum_groups, sum_levels
 
 MAKERS = {
     "prices": lambda rng: rng.randrange(100_000) / 100,
@@ -133,3 +133,14 @@ def test_sums_groups(choices):
 def test_refuses_groups_that_it_cannot_sum(values, ids):
     with pytest.raises((ValueError, IndexError)):
         sum_groups(pl.Series(values), pl.Series(ids, dtype=pl.UInt32), 2)
+
+
+@each_maker
+def test_sums_levels_exactly_or_not_at_all(make):
+    rng = random.Random(0)
+    values, ids = [make(rng) for _ in range(500)], rng.choices([0, 2], k=500)
+    levels = sum_levels(floats(values), pl.Series(ids, dtype=pl.UInt32), 3)
+    assert levels or make is not MAKERS["prices"]
+    for group, parts in enumerate(zip(*map(pl.Series, levels), strict=True)):
+        own = (Fraction(value or 0) for value, id in zip(values, ids, strict=True) if id == group)
+        assert sum(map(Fraction, parts)) == sum(own)

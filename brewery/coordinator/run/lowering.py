@@ -62,6 +62,8 @@ class Lowering:
         """The rest of the plan, for each deferred node."""
         self.result_meters: dict[PlanNode, list[Meter]] = {}
         """The meters that count each node's rows."""
+        self._reducing_scale = max(1, min(budget.total_bytes // (32 * BATCH_BYTES), _MAX_REDUCING_SCALE))
+        """The more rows a task reduces at once, the fewer of each group there are to merge."""
         self._context = context
         self._stages = stages
         self._budget = budget
@@ -113,6 +115,7 @@ class Lowering:
             case nodes.MapNode(op=Parse() as op), (rows,):
                 return _parsing(rows, op)
             case nodes.MapNode(), (rows,):
+                rows = rows.scaled(self._reducing_scale) if node.op.prefers_large_tasks else rows
                 return rows.then(node.op, receiver=node.receiver)
             case nodes.SelectNode(), (rows,):
                 return rows.then(Projection(node.sources))
@@ -199,8 +202,7 @@ class Lowering:
         keys, states = node.keys, states_of(node.measures)
         key_columns = {key: rows.schema[key] for key in keys}
         needed = list(dict.fromkeys([*keys, *(state.column for state in states if state.column is not None)]))
-        # The more rows a task reduces at once, the fewer partial states of each group there are to merge.
-        scale = max(1, min(self._budget.total_bytes // (32 * BATCH_BYTES), _MAX_REDUCING_SCALE))
+        scale = self._reducing_scale
         counted = [state.column for state in states if state.kind.derive and state.column is not None]
         rows = rows.scaled(scale).then(Collect(needed, list(dict.fromkeys([*keys, *counted])), scale * _ROWS_PER_BATCH))
         if counts_values(node.measures):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from brewery.errors import JobError
 from brewery.expr.calls import call
@@ -13,7 +13,21 @@ from brewery.expr.functions.arithmetic import fits_float
 from brewery.expr.operands import common, condition, nullable, text, wrong_type
 from brewery.expr.program import aligned
 from brewery.expr.signatures import Setting, rule
-from brewery.expr.tree import INT_MAX, INT_MIN, LIST, NONE, NULL, Node, TextUse, Value, constant, literal, value_of
+from brewery.expr.tree import (
+    INT_MAX,
+    INT_MIN,
+    LIST,
+    NONE,
+    NULL,
+    ColumnRef,
+    KernelCall,
+    Node,
+    TextUse,
+    Value,
+    constant,
+    literal,
+    value_of,
+)
 from brewery.lazy import pl
 from brewery.schema import BOOL, FLOAT, INT, STR
 
@@ -25,9 +39,29 @@ _SIGNS = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+_MIRRORED = str.maketrans("<>", "><")
 _BOTH = literal("both")
 
 Reached = Sequence["pl.Series | None"]
+
+
+class Comparison(NamedTuple):
+    """`column sign value`. It is never true of a missing value."""
+
+    column: str
+    sign: str
+    value: Any
+
+
+def as_comparison(node: Node) -> Comparison | None:
+    """The node as a comparison of a column of numbers or times with a literal, if it is one."""
+    if isinstance(node, KernelCall) and (
+        sign := next((sign for sign, op in _SIGNS.items() if op is node.kernel), None)
+    ):
+        for (column, value), seen in ((node.args, sign), (node.args[::-1], sign.translate(_MIRRORED))):
+            if isinstance(column, ColumnRef) and isinstance(value, Value) and value.value is not None:
+                return Comparison(column.name, seen, value.value)
+    return None
 
 
 @rule("and")

@@ -11,7 +11,7 @@ from brewery.errors import JobError, shorten
 from brewery.expr.calls import call
 from brewery.expr.operands import text
 from brewery.expr.patterns import check_pattern, grouped, matching
-from brewery.expr.program import aligned
+from brewery.expr.program import aligned, costly
 from brewery.expr.signatures import Setting, function, rule
 from brewery.expr.tree import FALSE, LIST, NULL, TRUE, Node, literal, value_of
 from brewery.lazy import pl
@@ -26,12 +26,14 @@ _SPACE = literal(" ")
 @function(".str.upper()", takes=[text], gives=STR, method="to_uppercase")
 @function(".str.lower()", takes=[text], gives=STR, method="to_lowercase")
 @function(".str.title()", takes=[text], gives=STR, method="to_titlecase")
+@costly
 def _change_case(x: pl.Series, *, method: str) -> pl.Series:
     changed: pl.Series = getattr(x.str, method)()
     return changed
 
 
 @function(".str.capitalize()", takes=[text], gives=STR)
+@costly
 def capitalize(x: pl.Series) -> pl.Series:
     return x.str.head(1).str.to_titlecase() + x.str.slice(1).str.to_lowercase()
 
@@ -84,6 +86,7 @@ def _pad(x: Node, width: Node, fillchar: Node = _SPACE, *, method: str) -> Node:
     return call(STR, _padded, text(x), options={"method": method, "size": size, "char": char})
 
 
+@costly
 def _padded(x: pl.Series, method: str, size: int, char: str) -> pl.Series:
     return x.str.zfill(size) if method == "zfill" else getattr(x.str, method)(size, char)
 
@@ -101,6 +104,7 @@ def slice_(x: Node, start: Node = NULL, stop: Node = NULL) -> Node:
     return call(STR, _sliced, text(x), options={"first": _position(start, 0), "last": _position(stop, _FAR)})
 
 
+@costly
 def _sliced(x: pl.Series, first: int, last: int) -> pl.Series:
     if first >= 0 and last >= 0:
         return x.str.slice(first, max(last - first, 0))
@@ -123,6 +127,7 @@ def field(x: Node, i: Node, pat: Node = NULL) -> Node:
     return call(STR, _field, text(x), options={"at": at, "separator": separator})
 
 
+@costly
 def _field(x: pl.Series, at: int, separator: str | None) -> pl.Series:
     fields = x.str.split(separator) if separator else x.str.extract_all(r"\S+")
     return fields.list.get(at, null_on_oob=True)
@@ -150,6 +155,7 @@ def _search(x: Node, pat: Node, case: Node = TRUE, *, na: Node = NULL, regex: No
 @function(".str.isdigit()", takes=[text], gives=BOOL, pattern=r"^\d+$")
 @function(".str.isalpha()", takes=[text], gives=BOOL, pattern=r"^\pL+$")
 @function(".str.isalnum()", takes=[text], gives=BOOL, pattern=r"^[\pL\pN]+$")
+@costly
 def _contains(x: pl.Series, *, pattern: str) -> pl.Series:
     return matching(pattern, lambda texts: texts.str.contains(pattern), x)
 
@@ -160,6 +166,7 @@ def extract(x: Node, pat: Node) -> Node:
     return call(STR, _extracted, text(x), options={"pattern": pattern, "group": min(groups, 1)})
 
 
+@costly
 def _extracted(x: pl.Series, pattern: str, group: int) -> pl.Series:
     return matching(pattern, lambda texts: texts.str.extract(pattern, group), x)
 
@@ -190,6 +197,7 @@ def replace(x: Node, pat: Node, repl: Node, *, case: Node = TRUE, regex: Node = 
     return node
 
 
+@costly
 def _replaced(x: pl.Series, old: str, new: str, is_literal: bool) -> pl.Series:
     return matching(old, lambda texts: texts.str.replace_all(old, new, literal=is_literal), x)
 

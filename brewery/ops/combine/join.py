@@ -6,16 +6,18 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Literal
 
+from brewery import native
 from brewery.lazy import pl
 from brewery.ops.base import ColumnOp, Op
 from brewery.ops.batch import Batch
+from brewery.ops.keys import key_type, key_values
 from brewery.ops.repeats import repeat_rows, row_bytes
-from brewery.ops.series import inverse, pick, repeated
+from brewery.ops.series import as_rows, pick, positions, repeated
 from brewery.ops.shuffle.blocks import Block
-from brewery.ops.shuffle.routing import key_frame, key_values
+from brewery.ops.shuffle.sort import Order
 from brewery.ops.work import Work
 from brewery.record import record
-from brewery.schema import FLOAT, INT, casts
+from brewery.schema import FLOAT, INT, STR, casts
 
 How = Literal["inner", "left", "anti"]
 _DENSE_SLOTS_PER_ROW = 16
@@ -30,17 +32,17 @@ class _JoinOp(Op):
     names: Sequence[str]
     """The columns to bring over."""
 
-    def _combine(self, batch: Batch, other: _BuildSide, matches: pl.Series) -> Batch | Iterator[Batch]:
-        """`matches` has, for each row, the first row of `other` with its key, or null."""
+    def _join(self, batch: Batch, index: _JoinIndex, matches: pl.Series) -> Batch | Iterator[Batch]:
+        """`matches` has, for each row, the first row of the other side with its key, or null."""
         if self.how == "anti":
             return batch.filter(matches.is_null())
         if self.how == "inner" and matches.has_nulls():
             batch, matches = batch.filter(matches.is_not_null()), matches.drop_nulls()
-        if other.groups is None:
-            return batch.beside(other.rows, self.names, matches)
-        order, starts, counts = other.groups
-        parts = repeat_rows(batch, pick(starts, matches), pick(counts, matches).fill_null(1), lambda: other.widest_row)
-        return (part.beside(other.rows, self.names, pick(order, places)) for part, places in parts)
+        if index.is_unique:
+            return batch.beside(index.rows, self.names, matches)
+        order, starts, counts = index.groups
+        parts = repeat_rows(batch, pick(starts, matches), pick(counts, matches).fill_null(1), lambda: index.widest_row)
+        return (part.beside(index.rows, self.names, pick(order, places)) for part, places in parts)
 
 
 class JoinPartition(_JoinOp):
@@ -48,11 +50,8 @@ class JoinPartition(_JoinOp):
 
     def apply(self, batch: Batch, work: Work) -> Batch | Iterator[Batch]:
         assert work.side_input
-        keys, other = (
-            key_frame(batch, self.keys),
-            _BuildSide(work.side_input, key_frame(work.side_input, self.other_keys)),
-        )
-        return self._combine(batch, other, keys.join(other.firsts, keys.columns, "left", maintain_order="left")["row"])
+        index = _JoinIndex(work.side_input, self.other_keys)
+        return self._join(batch, index, index.find(batch, self.keys))
 
 
 @record
@@ -70,7 +69,7 @@ class JoinBlock(_JoinOp):
         matches = self._index.find(batch, self.keys)
         if self.how == "inner":
             work.counts["filtered"] += matches.null_count()
-        return self._combine(batch, self._index, matches)
+        return self._join(batch, self._index, matches)
 
 
 class FloatKey(ColumnOp):
@@ -96,51 +95,60 @@ class CrossJoin(Op):
             yield part.beside(other, other.columns, rows)
 
 
-class _BuildSide:
-    """The rows that a join looks keys up in."""
+class _JoinIndex:
+    """Finds the first row with each key. Polars' own join would hash the whole table again for every batch.
 
-    def __init__(self, rows: Batch, keys: pl.DataFrame) -> None:
+    Each key has a code: an int in a narrow range is its own, and any other key gets one from a dictionary of its text.
+    """
+
+    def __init__(self, rows: Batch, keys: Sequence[str]) -> None:
         self.rows = rows
-        self.firsts = keys.with_row_index("row").drop_nulls()
-        """Each key, and the first row that has it."""
-        self.groups: tuple[pl.Series, pl.Series, pl.Series] | None = None
-        """If any key repeats: all rows in groups by key; and for each first row, its group's start and length."""
-        if self.firsts.drop("row").n_unique() < self.firsts.height:
-            groups = self.firsts.group_by(keys.columns).agg(pl.col("row").first(), all=pl.col("row"))
-            counts, places = groups["all"].list.len().cast(pl.Int64), inverse(groups["row"], rows.height)
-            self.groups = groups["all"].explode(), pick(counts.cum_sum() - counts, places), pick(counts, places)
-            self.firsts = groups.drop("all")
+        self._dictionary: native.Dictionary | None = None
+        values = rows[keys[0]] if len(keys) == 1 and rows.columns[keys[0]].type == INT else None
+        low, high = (None, None) if values is None else (values.min(), values.max())
+        if (
+            isinstance(low, int)
+            and isinstance(high, int)
+            and high - low < _DENSE_SLOTS + _DENSE_SLOTS_PER_ROW * rows.height
+        ):
+            self._range, size = (low, high), high - low + 1
+        else:
+            self._dictionary = native.Dictionary()
+        self._codes = codes = self._codes_of(rows, keys, most=rows.height + 1)
+        numbers = as_rows(positions(rows.height))
+        if codes.has_nulls():
+            codes, numbers = codes.drop_nulls(), numbers.filter(codes.is_not_null())
+        size = size if self._dictionary is None else len(self._dictionary)
+        # Of the rows with one code, the one that is written last stays.
+        self._firsts = repeated(None, size, pl.UInt32).scatter(as_rows(codes).reverse(), numbers.reverse())
+        self.is_unique = self._firsts.count() == len(codes)
+
+    def find(self, batch: Batch, keys: Sequence[str]) -> pl.Series:
+        return pick(self._firsts, self._codes_of(batch, keys, most=0))
+
+    @cached_property
+    def groups(self) -> tuple[pl.Series, pl.Series, pl.Series]:
+        """All rows in groups by key; and for the first row of each group, where that starts and how long it is."""
+        firsts = pick(self._firsts, self._codes).cast(pl.Int64).fill_null(self.rows.height)
+        ones, ids = repeated(True, self.rows.height), as_rows(firsts).rechunk()
+        counts = pl.Series(native.sum_groups(ones, ids, self.rows.height + 1))
+        return Order.ascending(["first"]).arg_sort([firsts]), counts.cum_sum() - counts, counts
 
     @cached_property
     def widest_row(self) -> int:
         return _widest_row(self.rows)
 
-
-class _JoinIndex(_BuildSide):
-    """Finds the first row with each key. Polars' own join would hash the whole table again for every batch."""
-
-    def __init__(self, table: Batch, keys: Sequence[str]) -> None:
-        super().__init__(table, pl.DataFrame({"key": _single_key(table, keys)}))
-        rows = self.firsts
-        self._low = low = rows["key"].min()
-        self._high = high = rows["key"].max()
-        self._categories: pl.Enum | None = None
-        if (
-            isinstance(low, int)
-            and isinstance(high, int)
-            and high - low < _DENSE_SLOTS + _DENSE_SLOTS_PER_ROW * len(rows)
-        ):
-            self._rows = rows["row"].clear(high - low + 1).scatter(rows["key"] - low, rows["row"])
-        else:
-            self._categories = pl.Enum(_as_text(rows["key"]))
-            self._rows = rows["row"]
-
-    def find(self, batch: Batch, keys: Sequence[str]) -> pl.Series:
-        values = _single_key(batch, keys)
-        if self._categories is not None:
-            return pick(self._rows, _as_text(values).cast(self._categories, strict=False).to_physical())
-        within = values.is_between(self._low, self._high)
-        return pick(self._rows, (values if within.all() else values.zip_with(within, values.clear(1))) - self._low)
+    def _codes_of(self, batch: Batch, keys: Sequence[str], most: int) -> pl.Series:
+        """Null where a key is missing or, if `most` is 0, unknown."""
+        if self._dictionary is None:
+            values, (low, high) = batch[keys[0]], self._range
+            within = values.is_between(low, high)
+            return (values if within.all() else values.zip_with(within, values.clear(1))) - low
+        if len(keys) > 1 or batch.columns[keys[0]].type != STR:
+            batch, keys = Batch.of({"key": _as_text(batch, keys)}), ["key"]
+        if (codes := batch.codes(keys[0], self._dictionary, most)) is None:
+            raise MemoryError
+        return codes
 
 
 def _widest_row(batch: Batch) -> int:
@@ -148,16 +156,13 @@ def _widest_row(batch: Batch) -> int:
     return widest if isinstance(widest, int) else 0
 
 
-def _single_key(batch: Batch, keys: Sequence[str]) -> pl.Series:
-    """An int or a text that is equal exactly where all keys are, and missing where any is."""
-    if len(keys) == 1 and batch.columns[keys[0]].type == INT:
-        return batch[keys[0]]
-    texts = [_as_text(key_values(batch, key)).alias(str(index)) for index, key in enumerate(keys)]
-    if len(texts) == 1:
-        return texts[0]
-    lengths = [text.str.len_bytes().alias(f"length {text.name}") for text in texts[1:]]
-    return pl.DataFrame(lengths + texts).select(pl.concat_str(pl.all(), separator=",")).to_series()
-
-
-def _as_text(values: pl.Series) -> pl.Series:
-    return casts.to_text(values, casts.type_of(values.dtype))
+def _as_text(batch: Batch, keys: Sequence[str]) -> pl.Series:
+    """A text that is equal exactly where all keys are, and missing where any is."""
+    for key in keys:
+        if (type := batch.columns[key].type).kind in ("float", "other"):
+            values = key_values(batch, key)
+            batch = batch.with_values(key, values if key_type(type) == STR else casts.to_text(values, type), STR)
+    texts = batch.joined(keys)
+    for values in map(batch.__getitem__, keys):
+        texts = texts.set(values.is_null(), None) if values.has_nulls() else texts
+    return texts

@@ -7,16 +7,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from brewery import native
 from brewery.expr.aggregates import AGGREGATES, STATES, Reduction, StateKind
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.group import sums
-from brewery.ops.group.buckets import Buckets
-from brewery.ops.series import repeated
-from brewery.ops.shuffle.routing import key_frame, without_negative_zero
+from brewery.ops.keys import GroupKeys, without_negative_zero
+from brewery.ops.series import as_rows, pick, positions, repeated, true_rows
 from brewery.ops.shuffle.sort import Order
 from brewery.ops.work import Work
 from brewery.record import record
@@ -77,16 +77,28 @@ def padded(batch: Batch, types: Mapping[str, Type]) -> Batch:
     return batch.select(types)
 
 
-class _Part(NamedTuple):
-    """A column that is reduced to one value for each group. An exact sum may need several."""
+class Reducible(NamedTuple):
+    """A column that is to be reduced to one value for each group, or to several that add up to an exact sum."""
 
-    name: str
     func: Reduction
     values: pl.Series | None
     """None where rows are only counted."""
+    name: str | None = None
+    """Set if the values must first be split into addends, for a message that they cannot be."""
 
 
-_Parts = Mapping[State, Sequence[_Part]]
+def reduce_groups(
+    batch: Batch, keys: Sequence[str], columns: Sequence[Reducible]
+) -> tuple[Batch, list[list[pl.Series]]]:
+    """The keys of each group, in no particular order, and each column's results. Without keys there is always one."""
+    grouping = GroupKeys(batch, keys)
+    if grouping.is_dense and all(
+        func == "size" or func == "count" or _adds_natively(func, values) for func, values, _ in columns
+    ):
+        grouped, results = _add_up(grouping, columns, keeps_empty=not keys)
+    else:
+        grouped, results = _group_by(grouping, columns, has_keys=bool(keys))
+    return Batch(grouping.columns(grouped) if keys else {}, grouped.height), results
 
 
 @record
@@ -97,20 +109,10 @@ class Reduce(Op):
     states: Sequence[State]
 
     def apply(self, batch: Batch, work: Work) -> Batch:
-        parts = {state: self._parts(batch, index, state) for index, state in enumerate(self.states)}
-        only_adds = all(part.func in ("sum", "count", "size") for own in parts.values() for part in own)
-        if only_adds and (buckets := Buckets.of(batch, self.keys, work.state(dict[str, Any]))):
-            grouped = _add_up(buckets, parts)
-            if buckets.left_out is not None:
-                rest = _group(key_frame(batch, self.keys), parts, buckets.left_out)
-                grouped = pl.concat([grouped, rest], how="vertical_relaxed")
-        else:
-            grouped = _group(key_frame(batch, self.keys), parts)
-
+        groups, reduced = _reduce_states(batch, self.keys, [self._columns(batch, state) for state in self.states])
         # A sum that two floats cannot hold goes on in further rows, whose other states are missing.
         layers: list[dict[str, LazyColumn]] = [{}]
-        for state, own in parts.items():
-            results = [grouped[part.name] for part in own]
+        for state, results in zip(self.states, reduced, strict=True):
             (name, type), *others = state.columns.items()
             if not state.is_exact_sum:
                 layers[0][name] = LazyColumn(type, results[0].cast(type.dtype))
@@ -119,31 +121,28 @@ class Reduce(Op):
                 if layer == len(layers):
                     layers.append({})
                 layers[layer] |= {name: LazyColumn(type, pair[0]), others[0][0]: LazyColumn(type, pair[1])}
-        keys = _key_columns(self.keys, batch, grouped)
-        types = {name: column.type for name, column in keys.items()} | self._types
-        return Batch.concat([padded(Batch(keys | layer, grouped.height), types) for layer in layers])
+        types = {name: column.type for name, column in groups.columns.items()} | self._types
+        return Batch.concat([padded(groups.with_columns({**groups.columns, **layer}), types) for layer in layers])
 
     @cached_property
     def _types(self) -> dict[str, Type]:
         return {name: type for state in self.states for name, type in state.columns.items()}
 
-    def _parts(self, batch: Batch, index: int, state: State) -> list[_Part]:
+    def _columns(self, batch: Batch, state: State) -> list[Reducible]:
         assert state.kind.reduce
         if state.column is None:
-            return _named(index, "size", [None if self.keys else repeated(True, batch.height)])
+            return [Reducible("size", None)]
         values = batch[state.column]
         if state.is_exact_sum:
-            return _named(
-                index, "sum", sums.addends(values if state.type == FLOAT else values.cast(pl.Int64), state.column)
-            )
-        return _named(index, state.kind.reduce, [values])
+            return [Reducible("sum", values if state.type == FLOAT else values.cast(pl.Int64), state.column)]
+        return [Reducible(state.kind.reduce, values)]
 
 
 class MergeDerived(Reduce):
     """Make fewer rows of the states that were derived from counts of values."""
 
-    def _parts(self, batch: Batch, index: int, state: State) -> list[_Part]:
-        return _merging(batch, index, state)
+    def _columns(self, batch: Batch, state: State) -> list[Reducible]:
+        return _merging(batch, state)
 
 
 @record
@@ -154,32 +153,31 @@ class Finish(Op):
     measures: Sequence[Measure]
 
     def apply(self, batch: Batch, work: Work) -> Batch:
-        parts = {state: _merging(batch, index, state) for index, state in enumerate(states_of(self.measures))}
-        grouped = _group(key_frame(batch, self.keys), parts)
-        merged = {}
-        for state, own in parts.items():
-            results = [grouped[part.name] for part in own]
-            merged[state] = sums.total(results) if state.is_exact_sum else results[0]
-        columns = _key_columns(self.keys, batch, grouped)
-        for measure in self.measures:
-            columns[measure.name] = _result(measure, [merged[state] for state in measure.states])
-        return Order.ascending(self.keys).sort(Batch(columns, grouped.height))
+        states = states_of(self.measures)
+        groups, reduced = _reduce_states(batch, self.keys, [_merging(batch, state) for state in states])
+        merged = {
+            state: sums.total(results) if state.is_exact_sum else results[0]
+            for state, results in zip(states, reduced, strict=True)
+        }
+        columns = {each.name: _result(each, [merged[state] for state in each.states]) for each in self.measures}
+        return Order.ascending(self.keys).sort(groups.with_columns({**groups.columns, **columns}))
 
 
-def _merging(batch: Batch, index: int, state: State) -> list[_Part]:
+def _merging(batch: Batch, state: State) -> list[Reducible]:
     columns = [batch[name] for name in state.columns]
-    return _named(index, state.kind.merge, sums.addends_of_pair(*columns) if state.is_exact_sum else columns)
+    return [
+        Reducible(state.kind.merge, each)
+        for each in (sums.addends_of_pair(*columns) if state.is_exact_sum else columns)
+    ]
 
 
-def _group(keys: pl.DataFrame, parts: _Parts, rows: pl.Series | None = None) -> pl.DataFrame:
-    """The keys of each group, and a column for each part."""
-    every = [part for own in parts.values() for part in own]
-    frame = pl.DataFrame([*keys, *(part.values.alias(part.name) for part in every if part.values is not None)])
-    frame = frame if rows is None else frame.filter(rows)
-    results = [_reduction(part.name, part.func) for part in every]
-    if not keys.width or (rows is None and _is_one_group(keys)):
-        return frame.select(*(pl.first(key) for key in keys.columns), *results)
-    return frame.lazy().group_by(keys.columns).agg(results).collect()
+def _reduce_states(
+    batch: Batch, keys: Sequence[str], states: Sequence[Sequence[Reducible]]
+) -> tuple[Batch, list[list[pl.Series]]]:
+    """As `reduce_groups`, with all the results of each state's columns in one list."""
+    groups, results = reduce_groups(batch, keys, [column for columns in states for column in columns])
+    rest = iter(results)
+    return groups, [[result for _ in columns for result in next(rest)] for columns in states]
 
 
 def _result(measure: Measure, states: list[pl.Series]) -> LazyColumn:
@@ -193,29 +191,53 @@ def _result(measure: Measure, states: list[pl.Series]) -> LazyColumn:
     return LazyColumn(function.type(measure.type), values)
 
 
-def _is_one_group(keys: pl.DataFrame) -> bool:
-    """As in the partition of a common key. Its ends tell most other batches at once."""
-    return keys.height > 0 and keys.head(1).equals(keys.tail(1)) and all(key.eq_missing(key[:1]).all() for key in keys)
+def _adds_natively(func: Reduction, values: pl.Series | None) -> bool:
+    return func == "sum" and values is not None and values.dtype in (pl.Int64, pl.Float64)
 
 
-def _key_columns(keys: Sequence[str], batch: Batch, grouped: pl.DataFrame) -> dict[str, LazyColumn]:
-    return {key: LazyColumn(batch.columns[key].type, grouped[str(index)]) for index, key in enumerate(keys)}
+def _add_up(
+    grouping: GroupKeys, columns: Sequence[Reducible], *, keeps_empty: bool
+) -> tuple[pl.DataFrame, list[list[pl.Series]]]:
+    """Sums and counts, in arrays that have a place for every possible key."""
+    ids, count = as_rows(grouping.frame.to_series()).rechunk(), grouping.size or 1
+
+    def total(addends: pl.Series) -> pl.Series:
+        return pl.Series(native.sum_groups(addends.rechunk(), ids, count))
+
+    def totals(func: Reduction, values: pl.Series | None, name: str | None) -> list[pl.Series]:
+        if values is None or func == "count":
+            return [total(values.is_not_null()) if values is not None and values.has_nulls() else sizes]
+        if (
+            name is not None
+            and values.dtype == pl.Float64
+            and (levels := native.sum_levels(values.rechunk(), ids, count))
+        ):
+            return list(map(pl.Series, levels))
+        return list(map(total, [values] if name is None else sums.addends(values, name)))
+
+    sizes = total(repeated(True, len(ids)))
+    results = [totals(*column) for column in columns]
+    if keeps_empty or sizes.min():
+        return positions(count).to_frame("0"), results
+    used = true_rows(sizes > 0)
+    return used.cast(pl.Int64).to_frame("0"), [[pick(each, used) for each in own] for own in results]
 
 
-def _named(state_index: int, func: Reduction, inputs: Sequence[pl.Series | None]) -> list[_Part]:
-    return [_Part(f"s{state_index}_{index}", func, values) for index, values in enumerate(inputs)]
-
-
-def _add_up(buckets: Buckets, parts: _Parts) -> pl.DataFrame:
-    """What `_group` would give for sums and counts."""
-    columns = {str(index): values for index, values in enumerate(buckets.keys())}
-    for own in parts.values():
-        for name, func, values in own:
-            if values is None or (func == "count" and not values.has_nulls()):
-                columns[name] = buckets.sizes
-            else:
-                columns[name] = buckets.sums(values if func == "sum" else values.is_not_null())
-    return pl.DataFrame(columns)
+def _group_by(
+    grouping: GroupKeys, columns: Sequence[Reducible], *, has_keys: bool
+) -> tuple[pl.DataFrame, list[list[pl.Series]]]:
+    inputs, names, reductions = grouping.frame.get_columns(), [], []
+    for index, (func, values, name) in enumerate(columns):
+        parts = [values] if name is None or values is None else sums.addends(values, name)
+        names.append([f"part {number} of {index}" for number in range(len(parts))])
+        inputs += [part.alias(own) for own, part in zip(names[-1], parts, strict=True) if part is not None]
+        reductions += [_reduction(own, func) for own in names[-1]]
+    frame = pl.DataFrame(inputs)
+    if not has_keys or (grouping.size == 1 and frame.height):
+        grouped = frame.select(pl.first("0"), *reductions)
+    else:
+        grouped = frame.lazy().group_by(grouping.frame.columns).agg(reductions).collect()
+    return grouped, [[grouped[name] for name in own] for own in names]
 
 
 def _reduction(name: str, func: Reduction) -> pl.Expr:

@@ -9,8 +9,9 @@ from hashlib import sha256
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
+from brewery.ops.keys import key_frame
 from brewery.ops.series import repeated, true_rows
-from brewery.ops.shuffle.routing import hash_of, key_frame
+from brewery.ops.shuffle.routing import hash_of
 from brewery.ops.work import Work
 from brewery.record import record
 from brewery.schema import BOOL, HIDDEN_MARK, INT, STR

@@ -27,16 +27,16 @@ from functools import cached_property
 from brewery import native
 from brewery.lazy import pl
 from brewery.ops.base import Op
-from brewery.ops.batch import Batch, LazyColumn
+from brewery.ops.batch import Batch
 from brewery.ops.group import sums
-from brewery.ops.group.aggregate import MergeDerived, Reduce, State, padded, state_columns
-from brewery.ops.series import inverse, pick, positions, repeated, true_rows
+from brewery.ops.group.aggregate import MergeDerived, Reduce, Reducible, State, padded, reduce_groups, state_columns
+from brewery.ops.keys import GroupKeys, key_frame, key_type, key_values
+from brewery.ops.series import as_rows, inverse, pick, positions, repeated, true_rows
 from brewery.ops.shuffle.blocks import Block
-from brewery.ops.shuffle.routing import key_frame, key_type, key_values
 from brewery.ops.shuffle.sort import Order
 from brewery.ops.work import Work
 from brewery.record import record
-from brewery.schema import HIDDEN_MARK, INT, Column, Schema, Type
+from brewery.schema import HIDDEN_MARK, INT, STR, Column, Schema, Type
 
 COUNT = f"{HIDDEN_MARK}count"
 _TASK = f"{HIDDEN_MARK}task"
@@ -86,12 +86,14 @@ class CountValues(_WithValueCounts):
         types = _types(batch, self.keys) | _types_of(self.columns)
         parts = [Reduce(self.keys, self.reduced).apply(batch, work)]
         for name in self.derived:
-            values = key_values(batch, name)
-            rows = batch.select(self.keys).with_values(value_name(name), values, types[value_name(name)])
-            rows = rows.with_values(COUNT, repeated(1, batch.height, pl.Int64), INT).filter(values.is_not_null())
-            keys = [*self.keys, value_name(name)]
+            column, keys = batch.columns[name], [*self.keys, value_name(name)]
+            rows = batch.with_columns({key: batch.columns[key] for key in self.keys} | {value_name(name): column})
+            if key_type(column.type) != column.type:
+                rows = rows.with_values(value_name(name), key_values(batch, name), STR)
             probe = key_frame(rows.slice(0, _PROBE_ROWS), keys)
-            parts.append(_merged(rows, keys) if probe.n_unique() < probe.height else rows)
+            rows = rows.with_values(COUNT, repeated(1, batch.height, pl.Int64), INT)
+            rows = _merged(rows, keys) if probe.n_unique() < probe.height else rows
+            parts.append(rows.filter(rows[value_name(name)].is_not_null()))
         return _stacked(parts, types)
 
 
@@ -198,7 +200,7 @@ class _Groups:
         is_sorted = is_here[0] | is_here[1]  # Most tasks of a large group have neither, and need no sort.
         frame = pl.DataFrame({"0": self.ids.cast(pl.Int64), "1": self._rows[self._name], "count": self._rows[COUNT]})
         frame = frame if is_sorted.all() else frame.filter(pick(is_sorted, self.ids))
-        order = Order.ascending(["0", "1"]).arg_sort(frame.drop("count"))
+        order = Order.ascending(["0", "1"]).arg_sort([frame["0"], frame["1"]])
         so_far, sizes = pick(frame["count"], order).cum_sum(), self.counts.set(~is_sorted, 0)
         places = [so_far.search_sorted(sizes.cum_sum() - sizes + rank, "right") for rank in ranks]
         return [pick(frame["1"], pick(order, at.set(~here, None))) for at, here in zip(places, is_here, strict=True)]
@@ -214,10 +216,9 @@ class _Groups:
 
     @cached_property
     def _first_row_of_each(self) -> pl.Series:
-        if not self._keys:
-            return repeated(0, self._rows.height, pl.UInt32)
-        keys = key_frame(self._rows, self._keys)
-        return keys.with_row_index("row").select(pl.first("row").over(keys.columns)).to_series()
+        ints = GroupKeys(self._rows, self._keys).as_ints()
+        rows = as_rows(positions(len(ints)))
+        return pick(repeated(0, 2 * len(ints) + 1, pl.UInt32).scatter(as_rows(ints).reverse(), rows.reverse()), ints)
 
     def _elsewhere(self, chooses: Callable[[pl.Series, int], pl.Series]) -> pl.Series:
         """How many values each group has in the tasks whose numbers compare so with this one's."""
@@ -265,7 +266,5 @@ def _stacked(parts: Sequence[Batch], types: Mapping[str, Type]) -> Batch:
 
 def _merged(rows: Batch, keys: Sequence[str]) -> Batch:
     """One row for each distinct value of a group."""
-    frame = key_frame(rows, keys)
-    merged = frame.with_columns(count=rows[COUNT]).lazy().group_by(frame.columns).agg(pl.sum("count")).collect()
-    columns = {key: LazyColumn(rows.columns[key].type, merged[str(index)]) for index, key in enumerate(keys)}
-    return Batch(columns | {COUNT: LazyColumn(INT, merged["count"])}, merged.height)
+    groups, ((counts,),) = reduce_groups(rows, keys, [Reducible("sum", rows[COUNT])])
+    return groups.with_values(COUNT, counts, INT)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 
 from brewery.expr import matching
+from brewery.expr.memo import TextMemo
 from brewery.expr.operands import blank_as_null
 from brewery.lazy import pl
 from brewery.ops.base import ColumnOp, Op
@@ -40,14 +42,21 @@ class Tidy(Op):
         return True
 
     def apply(self, batch: Batch, work: Work) -> Batch:
-        texts = batch.stacked(self.names).str.strip_chars()
+        texts, height = self._memo(batch.stacked(self.names)), batch.height
+        tidied = {name: LazyColumn(STR, texts.slice(at * height, height)) for at, name in enumerate(self.names)}
+        return batch.with_columns(updated(batch.columns, tidied))
+
+    @cached_property
+    def _memo(self) -> TextMemo:
+        return TextMemo(self._tidied)
+
+    def _tidied(self, texts: pl.Series) -> pl.Series:
+        texts = texts.str.strip_chars()
         if self.squeeze:
             texts = texts.str.replace_all(r"\s{2,}|[^\S ]", " ")  # A lone space needs no replacing.
         if self.case != "none":
             texts = texts.str.to_lowercase() if self.case == "lower" else texts.str.to_uppercase()
-        texts, height = blank_as_null(texts), batch.height
-        tidied = {name: LazyColumn(STR, texts.slice(at * height, height)) for at, name in enumerate(self.names)}
-        return batch.with_columns(updated(batch.columns, tidied))
+        return blank_as_null(texts)
 
 
 class BlankAsMissing(ColumnOp):

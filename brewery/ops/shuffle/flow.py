@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from brewery import native
 from brewery.ops.base import Op
-from brewery.ops.batch import Batch, LazyColumn
-from brewery.ops.shuffle.routing import key_frame
+from brewery.ops.batch import Batch
+from brewery.ops.keys import detached, key_frame
 from brewery.ops.work import Work
 from brewery.record import record
+from brewery.schema import STR
 
 _PROBE_ROWS = 2048
 
@@ -17,6 +19,7 @@ _PROBE_ROWS = 2048
 @dataclass(eq=False, repr=False)
 class _Collected:
     is_worthwhile: bool
+    dictionaries: dict[str, native.Dictionary] = field(default_factory=dict)
     batches: list[Batch] = field(default_factory=list)
 
 
@@ -32,12 +35,10 @@ class Collect(Op):
     max_rows: int
 
     def apply(self, batch: Batch, work: Work) -> Batch | None:
-        collected = work.state(lambda: _Collected(self._are_keys_varied(batch)))
+        collected = work.state(lambda: self._start(batch))
         if not collected.is_worthwhile:
             return batch
-        # The columns are built now, so that the batch's cells can be freed.
-        columns = {name: LazyColumn(batch.columns[name].type, batch[name]) for name in self.names}
-        collected.batches.append(Batch(columns, batch.height))
+        collected.batches.append(detached(batch, self.names, collected.dictionaries))
         return self.flush(work) if sum(each.height for each in collected.batches) >= self.max_rows else None
 
     def flush(self, work: Work) -> Batch | None:
@@ -45,9 +46,10 @@ class Collect(Op):
         batches, collected.batches = collected.batches, []
         return Batch.concat(batches) if batches else None
 
-    def _are_keys_varied(self, batch: Batch) -> bool:
-        keys = key_frame(batch, self.keys).head(_PROBE_ROWS)
-        return bool(self.keys) and keys.n_unique() >= keys.height // 4
+    def _start(self, batch: Batch) -> _Collected:
+        probe = key_frame(batch.slice(0, _PROBE_ROWS), self.keys)
+        texts = {key: native.Dictionary() for key in self.keys if batch.columns[key].type == STR}
+        return _Collected(bool(self.keys) and probe.n_unique() >= probe.height // 4, texts)
 
 
 class Renumber(Op):

@@ -11,12 +11,13 @@ from typing import Literal
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
+from brewery.ops.keys import key_frame
 from brewery.ops.repeats import repeat_each
 from brewery.ops.series import as_rows, inverse, positions, repeated
 from brewery.ops.shuffle.blocks import Format
 from brewery.ops.work import Work
 from brewery.record import record
-from brewery.schema import FLOAT, HIDDEN_MARK, INT, STR, Type, casts
+from brewery.schema import HIDDEN_MARK, INT, Type, casts
 
 HOME = f"{HIDDEN_MARK}home"
 ROW = f"{HIDDEN_MARK}row"
@@ -134,28 +135,6 @@ def _by_row(answers: Batch) -> Batch:
         if len(places) == height:  # No row has two answers, so there is no need to sort.
             return answers.take(places)
     return answers.take(as_rows((rows * (1 << 32) + positions(height)).sort() & 0xFFFFFFFF))
-
-
-def key_frame(batch: Batch, keys: Sequence[str]) -> pl.DataFrame:
-    """Key columns, in a form where values that count as equal are identical."""
-    return pl.DataFrame([key_values(batch, key).alias(str(index)) for index, key in enumerate(keys)])
-
-
-def key_values(batch: Batch, key: str) -> pl.Series:
-    column, values = batch.columns[key], batch[key]
-    if column.type == FLOAT:
-        return without_negative_zero(values)
-    return casts.to_text(values, column.type) if key_type(column.type) != column.type else values
-
-
-def key_type(type: Type) -> Type:
-    """Lists, objects and bytes are compared as text."""
-    return STR if type.kind == "other" and not (type.foreign.is_numeric() or type.foreign.is_temporal()) else type
-
-
-def without_negative_zero(values: pl.Series) -> pl.Series:
-    zero = values == 0
-    return values.set(zero.fill_null(False), 0.0) if zero.any() else values
 
 
 def hash_of(keys: pl.DataFrame) -> pl.Series:

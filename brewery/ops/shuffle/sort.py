@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
+from brewery.ops.keys import MAX_PACKED, Digit, coded, key_frame, sortable
 from brewery.ops.series import as_rows, pick, positions, repeated
 from brewery.ops.shuffle.blocks import Block
-from brewery.ops.shuffle.codes import few_codes
-from brewery.ops.shuffle.routing import Router, key_frame
+from brewery.ops.shuffle.routing import Router
 from brewery.ops.work import Work
 from brewery.record import record
 
@@ -27,14 +27,25 @@ class Order(NamedTuple):
     def ascending(cls, keys: Sequence[str]) -> Order:
         return cls(keys, [False] * len(keys))
 
-    def arg_sort(self, keys: pl.DataFrame) -> pl.Series:
-        if (packed := _packed(keys, self.descending)) is not None:
-            return as_rows(packed.sort() & ((1 << keys.height.bit_length()) - 1))
-        by = pl.arg_sort_by(keys.columns, descending=self.descending, nulls_last=True, maintain_order=True)
-        return keys.select(by).to_series()
+    def arg_sort(self, keys: Sequence[pl.Series]) -> pl.Series:
+        """The rows' positions in sorted order. Ties keep theirs.
+
+        Each pass is a stable sort by some of the keys, from the last to the first. As many as fit are packed into one
+        int with the row's position, since a plain sort of ints is several times as fast as any sort that gives
+        positions.
+        """
+        pending, order = list(zip(keys, self.descending, strict=True)), None
+        while pending:
+            this_pass = _sort_last_keys(pending, order)
+            order = this_pass if order is None else pick(order, this_pass)
+        assert order is not None
+        return order
+
+    def positions(self, batch: Batch) -> pl.Series:
+        return self.arg_sort([sortable(batch, key) for key in self.keys])
 
     def sort(self, batch: Batch) -> Batch:
-        return batch.take(self.arg_sort(key_frame(batch, self.keys))) if self.keys else batch
+        return batch.take(self.positions(batch)) if self.keys else batch
 
 
 @record
@@ -94,10 +105,10 @@ class ByRange(Router):
             early, bounds = bounds.filter(is_early), bounds.filter(~is_early)
         if not self._first_key_decides:
             return self._count_off(batch, early, bounds)
-        memo = work.state(dict[str, Any])
-        codes = few_codes(batch, self.order.keys[0], memo) if self._has_few_texts else None
-        if codes and codes.fits is None:
-            return pick(self._search(codes.values, early, bounds), codes.codes)
+        if self._has_few_texts and (found := coded(batch, self.order.keys[0], batch.height // 4 + 1)):
+            codes, dictionary = found
+            texts = pl.Series(dictionary.decode(positions(len(dictionary)).extend_constant(None, 1).rechunk()))
+            return pick(self._search(texts, early, bounds), codes.fill_null(len(dictionary)))
         return self._search(key_frame(batch, self.order.keys[:1]).to_series(), early, bounds)
 
     def _search(self, values: pl.Series, early: pl.DataFrame, bounds: pl.DataFrame) -> pl.Series:
@@ -110,30 +121,34 @@ class ByRange(Router):
 
     def _count_off(self, batch: Batch, early: pl.DataFrame, bounds: pl.DataFrame) -> pl.Series:
         """Sort the splitters in among the rows."""
-        ranked = self.order.arg_sort(pl.concat([early, key_frame(batch, self.order.keys), bounds], rechunk=True))
+        both = pl.concat([early, key_frame(batch, self.order.keys), bounds], rechunk=True)
+        ranked = self.order._replace(keys=both.columns).positions(Batch.of(both.to_dict()))
         is_bound = (ranked < early.height) | (ranked >= early.height + batch.height)
         groups = is_bound.cum_sum()
         return groups.clone().scatter(ranked, groups).slice(early.height, batch.height)
 
 
-def _packed(keys: pl.DataFrame, descending: Sequence[bool]) -> pl.Series | None:
-    """Whole-number keys and the row's position in one int, if they fit. Sorting those is several times as fast."""
-    packed, bits = positions(keys.height), keys.height.bit_length()
-    in_input_order = True
-    for key, down in zip(reversed(keys.get_columns()), reversed(descending), strict=True):
-        if not (key.dtype in (pl.Int64, pl.Boolean, pl.Date) or key.dtype == pl.Datetime):
-            return None
-        values = key.to_physical().cast(pl.Int64)
-        if in_input_order and not values.has_nulls() and values.is_sorted(descending=down):
-            continue  # The position says as much.
-        in_input_order = False
-        low, high = values.min(), values.max()
-        if not (isinstance(low, int) and isinstance(high, int)) or bits + (high - low + 1).bit_length() > 63:
-            return None
-        ranks = high - values if down else values - low
-        packed += (ranks.fill_null(high - low + 1) if values.has_nulls() else ranks) * (1 << bits)
-        bits += (high - low + 1).bit_length()
-    return packed
+def _sort_last_keys(pending: list[tuple[pl.Series, bool]], order: pl.Series | None) -> pl.Series:
+    """Take one key or more off the end of `pending`, and sort by them the rows as they stand in `order`."""
+    height = len(pending[0][0])
+    packed, bits = positions(height), height.bit_length()
+    size, is_untouched = 1 << bits, True
+    while pending:
+        key, descending = pending[-1]
+        key = key if order is None else pick(key, order)
+        if is_untouched and not key.has_nulls() and key.is_sorted(descending=descending):
+            pending.pop()  # The position says as much.
+            continue
+        digit = Digit.of(key, descending)
+        if digit is None or digit.size * size >= MAX_PACKED:
+            if not is_untouched:
+                break
+            pending.pop()
+            by = pl.arg_sort_by("key", descending=descending, nulls_last=True, maintain_order=True)
+            return key.to_frame("key").select(by).to_series()
+        packed, size, is_untouched = packed + digit.values * size, size * digit.size, False
+        pending.pop()
+    return as_rows(packed if is_untouched else packed.sort() & ((1 << bits) - 1))
 
 
 def run_ids(batch: Batch, keys: Sequence[str]) -> pl.Series:

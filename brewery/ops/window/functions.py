@@ -7,6 +7,7 @@ batch, and the results that the row before it had.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,8 +17,8 @@ from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.group.aggregate import Finish, Measure, Reduce, states_of
 from brewery.ops.group.sums import cannot_overflow, narrowed
+from brewery.ops.keys import GroupKeys, key_values
 from brewery.ops.series import inverse, pick, positions, true_rows
-from brewery.ops.shuffle.routing import key_frame, key_values
 from brewery.ops.shuffle.sort import Order, run_ids
 from brewery.ops.work import Work
 from brewery.record import record
@@ -25,6 +26,7 @@ from brewery.schema import FLOAT, HIDDEN_MARK, INT, STR, Type, casts
 
 RANKS = ("index", "row_number", "rank", "dense_rank")
 SHIFTS = ("lag", "lead")
+_GROUP = f"{HIDDEN_MARK}group"
 _NUMBER = f"{HIDDEN_MARK}number"
 
 
@@ -72,8 +74,12 @@ class ComputeWindow(Op):
     def apply(self, batch: Batch, work: Work) -> Batch:
         if not self.full_order.keys:
             return batch.with_columns({**batch.columns, **SortedRows(self, batch).results(work)})
-        order = self.full_order.arg_sort(key_frame(batch, self.full_order.keys))
-        results, back = SortedRows(self, batch.take(order)).results(work), inverse(order, batch.height)
+        window, rows = self, batch
+        if self.partition:  # the partitions need only lie together, and one int sorts faster than their keys
+            window = replace(self, partition=[_GROUP])
+            rows = batch.with_values(_GROUP, GroupKeys(batch, self.partition).as_ints(), INT)
+        order = window.full_order.positions(rows)
+        results, back = SortedRows(window, rows.take(order)).results(work), inverse(order, batch.height)
         return batch.with_columns({**batch.columns, **{name: column.picked(back) for name, column in results.items()}})
 
 

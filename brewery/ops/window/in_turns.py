@@ -15,9 +15,9 @@ from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.group.sums import narrowed
+from brewery.ops.keys import key_frame
 from brewery.ops.series import pick, repeated
 from brewery.ops.shuffle.blocks import Block, Format
-from brewery.ops.shuffle.routing import key_frame
 from brewery.ops.shuffle.sort import run_ids
 from brewery.ops.window.functions import ComputeWindow, SortedRows, total_name
 from brewery.ops.work import Emitted, Work

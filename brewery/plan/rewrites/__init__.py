@@ -9,12 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from brewery.plan.nodes import PlanNode
+from brewery.plan.rewrites.find_first_rows_early import find_first_rows_early
 from brewery.plan.rewrites.prune_columns import prune_columns
 
 Rewrite = Callable[[PlanNode, bool], PlanNode]
 """Gets the root of the plan, and whether the run keeps rejects."""
 
-REWRITES: tuple[Rewrite, ...] = (prune_columns,)
+REWRITES: tuple[Rewrite, ...] = (find_first_rows_early, prune_columns)
 
 
 def rewrite(root: PlanNode, keeps_rejects: bool) -> tuple[PlanNode, list[str]]:
