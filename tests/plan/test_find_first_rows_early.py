@@ -2,7 +2,6 @@ import random
 
 import pytest
 
-from brewery.plan import rewrites
 from brewery.plan.rewrites.find_first_rows_early import find_first_rows_early
 
 
@@ -26,7 +25,7 @@ EARLY = [
 @pytest.mark.parametrize("steps", EARLY)
 def test_tasks_drop_later_rows(rewritten, steps):
     before, after = rewritten(find_first_rows_early, steps)
-    assert after == before.replace("scan k,a,b", "scan k,a,b > KeepLeaders")
+    assert after == before.replace("GuardText", "GuardText > KeepLeaders")
 
 
 @pytest.mark.parametrize(
@@ -46,15 +45,13 @@ def test_leaves_a_plan_that_needs_the_later_rows(rewritten, steps):
 
 
 @pytest.mark.parametrize("steps", EARLY)
-def test_bytes_and_counts_stay_the_same(job, monkeypatch, steps):
+def test_bytes_and_counts_stay_the_same(job, steps):
     rng = random.Random(0)
     rows = (f"{rng.choice(['', *'0123456'])},{rng.choice(['', *'abcdefghij'])},{row % 5},{row}\n" for row in range(900))
     job.write("k,a,b,row\n" + "".join(rows), steps)
 
-    def outcome():
-        report = job.run(chunk_size=1000)
-        return job.output.read_text(), report.rows
+    def outcome(rewrites):
+        report = job.run(chunk_bytes=1000, rewrites=rewrites)
+        return job.output.read_text(), report.rows_read, report.rows_filtered, report.rows_written
 
-    early = outcome()
-    monkeypatch.setattr(rewrites, "REWRITES", ())
-    assert early == outcome()
+    assert outcome(rewrites=True) == outcome(rewrites=False)
