@@ -13,5 +13,5 @@ def compute(table: Table, name: str, expression: Expression) -> Table:
     column = expression.tree.column
     if not expression.bare_column:
         sample = column.sample and column.sample.changed(Sample.as_text)
-        column = column._replace(type=expression.type, sample=sample, from_cells=True)
+        column = column._replace(type=expression.type, sample=sample, from_cells=True, stored_types=frozenset())
     return guard_expression(table, expression).adding(Compute(name, expression), {name: column})

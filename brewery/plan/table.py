@@ -134,7 +134,7 @@ class Table:
             raise JobError(f"column {name!r} is already {column.type}, so `format` cannot apply to it")
         if column.type == target == STR:
             sample = column.sample and column.sample.changed(Sample.as_text)
-            return self.adding(KeepAsText(name), {name: column._replace(sample=sample, declared=True)})
+            return self.adding(KeepAsText(name), {name: Column(STR, sample, column.from_cells, declared=True)})
         if column.type.kind == target.kind != "other":
             target = Type("datetime", 0) if utc and column.type.offset_min else column.type
         return self.convert(name, target, exact=exact)

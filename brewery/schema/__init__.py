@@ -85,6 +85,16 @@ class Sample(NamedTuple):
         return mix(map(change, self.by_origin))
 
 
+class StoredType(NamedTuple):
+    """A type that some of a column's values had in their store, so that a copy to such a store can keep it."""
+
+    path: str
+    """Where the values lie within arrays and objects, or empty for the column's own values."""
+    shape: str
+    """What the values look like in the column."""
+    type: str
+
+
 class Column(NamedTuple):
     type: Type
     sample: Sample | None = None
@@ -93,6 +103,8 @@ class Column(NamedTuple):
     """As with CSV cells, no value is an empty string that must be told from a missing one."""
     declared: bool = False
     """The job has said that the column is text, as a cast to `str` does."""
+    stored_types: frozenset[StoredType] = frozenset()
+    """Present until a step casts or computes the column. Only MongoDB has them."""
 
     @property
     def is_uncast(self) -> bool:
@@ -142,10 +154,11 @@ def blend(columns: Sequence[Column]) -> Column:
     types = {column.type for column in columns}
     type = types.pop() if len(types) == 1 else FLOAT if all(each.is_number for each in types) else STR
     from_cells = all(column.from_cells for column in columns)
+    stored_types = frozenset(each for column in columns for each in column.stored_types)
     if type != STR or not any(column.sample for column in columns):
-        return Column(type, from_cells=from_cells)
+        return Column(type, from_cells=from_cells, stored_types=stored_types)
     sample = mix(column.sample or own_text() for column in columns)
-    return Column(type, sample, from_cells, declared=not any(column.is_uncast for column in columns))
+    return Column(type, sample, from_cells, not any(column.is_uncast for column in columns), stored_types)
 
 
 def text_made_from(columns: Iterable[Column]) -> Column:

@@ -37,8 +37,8 @@ class Documents(ABC):
         """If `lines` gave nothing: lines that show which columns there would have been."""
 
     @abstractmethod
-    def type_of(self, name: str, found: Column) -> Type:
-        """Once all lines are made: the true type of a column that JSON alone shows as `found`."""
+    def settle(self, name: str, found: Column) -> Column:
+        """Once all lines are made: the true column, where JSON alone shows it as `found`."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -61,10 +61,8 @@ class DocumentReader(Reader):
         self._json = JsonLinesReader([(documents.label, text)], "document")
         self._json.infer_schema(brew)
         found = self._json.schema
-        self._types = {
-            name: type for name, column in found.items() if (type := documents.type_of(name, column)) != column.type
-        }
-        self.schema = {**found, **{name: Column(type) for name, type in self._types.items()}}
+        self.schema = {name: documents.settle(name, column) for name, column in found.items()}
+        self._types = {name: column.type for name, column in self.schema.items() if column.type != found[name].type}
         no_longer_text = tuple(f"column {name!r} " for name in self._types)
         self.notes = [*documents.notes, *(note for note in self._json.notes if not note.startswith(no_longer_text))]
 

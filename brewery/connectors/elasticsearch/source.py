@@ -109,7 +109,11 @@ class _Hits(Documents):
         names = [name for name, types in self._mapped.items() if not types & {"object", "nested", "alias"}]
         yield json.dumps(dict.fromkeys([ID] * self._extract.include_id + names)).encode() + b"\n"
 
-    def type_of(self, name: str, found: Column) -> Type:
+    def settle(self, name: str, found: Column) -> Column:
+        type = self._type_of(name, found)
+        return found if type == found.type else Column(type)
+
+    def _type_of(self, name: str, found: Column) -> Type:
         mapped = self._mapped.get(name, set())
         is_empty = bool(found.sample and not found.sample.values())
         if found.type == STR and name in self._dates:

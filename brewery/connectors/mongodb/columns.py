@@ -2,42 +2,52 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
 
 from brewery.connectors.documents.reader import UTC_DATETIME
-from brewery.connectors.mongodb.pieces import MAX_DIGITS, Infinity
+from brewery.connectors.mongodb.pieces import MAX_DIGITS, DecodedDocuments
 from brewery.lazy import pl
-from brewery.schema import FLOAT, Type
+from brewery.schema import FLOAT, Column, StoredType, Type
 
-_INTS = {"int", "Int64"}
-_INT_DIGITS = 19
+_INTEGERS = {"int", "long", "wide"}
+_FLOAT_DIGITS = 15
 
 
 class Columns:
     def __init__(self) -> None:
-        self._classes: dict[str, set[str]] = defaultdict(set)
+        self._documents = 0
+        self._counts: Counter[str] = Counter()
+        self._stored: dict[str, set[StoredType]] = defaultdict(set)
         self._digits: dict[str, tuple[int, int]] = defaultdict(lambda: (0, 0))
 
-    def enter(self, classes: Mapping[str, Sequence[str]], digits: Mapping[str, Sequence[int]]) -> None:
-        for name, seen in classes.items():
-            self._classes[name].update(seen)
-        for name, (whole, scale) in digits.items():
+    def enter(self, decoded: DecodedDocuments) -> None:
+        self._documents += decoded.lines.count(b"\n")
+        self._counts.update(decoded.counts)
+        for name, *stored in decoded.stored_types:
+            self._stored[name].add(StoredType(*stored))
+        for name, (whole, scale) in decoded.digits.items():
             self._digits[name] = max(self._digits[name][0], whole), max(self._digits[name][1], scale)
 
-    def type_of(self, name: str, found: Type) -> Type:
-        classes = self._classes[name] - {"NoneType"}
-        if classes == {"datetime"}:
+    def settle(self, name: str, found: Column) -> Column:
+        stored = self._stored[name]
+        if self._counts[name] < self._documents:
+            stored = stored | {StoredType("", "missing", "absent")}
+        type = self._type_of(name) or found.type
+        return (found if type == found.type else Column(type))._replace(stored_types=frozenset(stored))
+
+    def _type_of(self, name: str) -> Type | None:
+        """The column's type, where JSON alone would show another."""
+        types = {each.type for each in self._stored[name] if not each.path} - {"null"}
+        whole, scale = self._digits[name]
+        if types == {"date"}:
             return UTC_DATETIME
-        if classes == {"bytes"}:
+        if types and all(type.startswith("binary") for type in types):
             return Type("other", foreign=pl.Binary())
-        if classes == {"float"} or classes - _INTS - {"float"} == {Infinity.__name__}:
+        if types - _INTEGERS == {"double"} and whole <= _FLOAT_DIGITS:
             return FLOAT
-        if classes - _INTS == {"Decimal128"}:
-            whole, scale = self._digits[name]
-            if max(whole, _INT_DIGITS if classes & _INTS else 0) + scale <= MAX_DIGITS:
-                return Type("other", foreign=pl.Decimal(MAX_DIGITS, scale))
-        return found
+        if types - _INTEGERS == {"decimal"} and max(whole, 10 * bool(types & _INTEGERS)) + scale <= MAX_DIGITS:
+            return Type("other", foreign=pl.Decimal(MAX_DIGITS, scale))
+        return None
 
     def with_object_ids(self) -> list[str]:
-        return [name for name, classes in self._classes.items() if "ObjectId" in classes]
+        return [name for name, stored in self._stored.items() if StoredType("", "hex", "objectId") in stored]

@@ -4,34 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
 from brewery.connectors.base import Destination, Folders, Load, Writer
-from brewery.connectors.documents.columns import ID, SAMPLE_SIZE, key_columns, parent_among, value_at
+from brewery.connectors.documents.columns import ID, key_columns, parent_among
 from brewery.connectors.documents.loading import BulkOutcome, DocumentTarget, DocumentWriter, is_staging, staging_name
 from brewery.connectors.files.writer import require_distinct_names
-from brewery.connectors.json.encoder import json_columns
 from brewery.connectors.mongodb.client import MongoConnection, explain, reporting
 from brewery.connectors.mongodb.encoder import BsonEncoder
 from brewery.declarations.model import Names
 from brewery.errors import BreweryError, DataError, JobError, OutsideError, Place
-from brewery.schema import INT, STR, Schema, require_column
+from brewery.schema import Schema, require_column
 
 if TYPE_CHECKING:
     from brewery.connectors.mongodb.client import Db
 
 _UNAUTHORIZED = 13
-# MongoDB compares values only within one of these families. A bool is an int to Python, so it goes first.
-_FAMILIES: dict[type, tuple[str, ...]] = {
-    bool: ("bool",),
-    int: ("int", "float"),
-    float: ("float", "int"),
-    str: ("str",),
-    datetime: ("datetime", "date"),
-}
+_HAS_NO_SEARCH = (59, 115, 31082, 40324, 6047401)
+"""The error codes with which servers of various versions say that they have no search indexes at all."""
 
 
 class MongoLoad(Load):
@@ -93,46 +85,29 @@ class _Collection(DocumentTarget):
         hint = "Use mode upsert, or load another collection."
         if self._database.client.is_mongos and self._database.command("collStats", self.label).get("sharded"):
             raise JobError("mode replace would undo this collection's sharding", place, hint)
-        with suppress(OperationFailure):  # Most servers have no search.
+        try:
             if next(self._real.list_search_indexes(), None):
                 raise JobError("mode replace would lose this collection's search indexes", place, hint)
+        except OperationFailure as error:
+            if error.code not in _HAS_NO_SEARCH:
+                reason = (error.details or {}).get("errmsg", error)
+                message = f"mode replace would lose any search indexes, and cannot list them: {reason}"
+                raise JobError(message, place, "Grant the user listSearchIndexes, or use mode upsert.") from None
 
     def _encoder(self, load: MongoLoad, schema: Schema) -> BsonEncoder:
-        from bson import Binary, Int64, ObjectId
-        from bson.binary import UUID_SUBTYPE
+        from brewery.connectors.mongodb.fields import CollectionFields
 
         self._require_paths(schema)
         self._key = key_columns(schema, load.key if self._mode == "upsert" else (), self.label)
-        sample = list(self._real.find(limit=SAMPLE_SIZE))
-        held = {name: [value for each in sample if (value := value_at(each, name)) is not None] for name in schema}
         object_ids = {require_column(name, schema) for name in load.object_ids}
-        for name in self._key:  # A key of the wrong form matches nothing, so all documents have a say.
-            for forms in (["objectId"], ["binData"], ["string"], ["number", "date", "bool"]):
-                if found := self._real.find_one({name: {"$type": forms}}, [name]):
-                    held[name].append(value_at(found, name))
-        uuids, longs, as_json = set(), set(), json_columns(schema)
-        for name, column in schema.items():
-            if name in object_ids and column.type != STR:
-                raise JobError(f"an ObjectId is made from text, not {column.type}", Place(self.label, column=name))
-            kinds = set(map(type, held[name]))
-            if column.type == INT and Int64 in kinds and int not in kinds:
-                longs.add(name)
-            if column.sample and not column.declared and name not in as_json and self._mode != "append":
-                self._require_unmixed(name, kinds)
-            has_uuids = any(isinstance(each, Binary) and each.subtype == UUID_SUBTYPE for each in held[name])
-            if column.type == STR and has_uuids and ObjectId not in kinds:
-                uuids.add(name)
-            if column.type == STR and (ObjectId in kinds or (name == ID and str not in kinds)):
-                object_ids.add(name)
-        for name in self._key:
-            self._require_comparable(name, schema[name].type.kind, held[name])
+        fields = CollectionFields(self._real, schema, self._mode, self._key, object_ids)
+        types = {name: fields.types_of(name) for name in schema}
         return BsonEncoder(
             label=self.label,
             key=self._key,
-            object_ids=frozenset(object_ids),
-            uuids=frozenset(uuids),
-            longs=frozenset(longs),
-            as_json=as_json,
+            types={name: each for name, each in types.items() if each.by_shape},
+            twofold_keys=frozenset(name for name in self._key if fields.has_other_form(name, types[name])),
+            is_collated=bool(self._info and "collation" in self._info["options"]),
             truncates=load.truncate_datetimes,
         )
 
@@ -149,26 +124,6 @@ class _Collection(DocumentTarget):
             else:
                 continue
             raise JobError(reason, Place(self.label, column=name), "Rename the column.")
-
-    def _require_unmixed(self, name: str, kinds: set[type]) -> None:
-        """A field of mixed types is read as text, and writing that back would make every value a string."""
-        if len(kinds) > 1 and kinds & {list, datetime}:
-            message = "the collection holds arrays or dates beside other types here, and this text would replace them"
-            hint = "Leave the column out, or cast it to str if every value is meant to be text."
-            raise JobError(message, Place(self.label, column=name), hint)
-
-    def _require_comparable(self, name: str, kind: str, held: list[Any]) -> None:
-        """The text `1` does not match the number 1, so every row would be added beside its old self."""
-        from bson import Binary, Decimal128, ObjectId
-
-        place = Place(self.label, column=name)
-        families = _FAMILIES | {ObjectId: ("str",), Binary: ("str",), Decimal128: ("float", "int")}
-        found = [next((kinds for cls, kinds in families.items() if isinstance(value, cls)), ()) for value in held]
-        if found and not any(kind in kinds for kinds in found):
-            hint = f"Add a step: cast: {{mapping: {{{name}: {found[0][0]}}}}}." if found[0] else None
-            raise JobError(
-                f"this key is {kind}, and would match nothing: the collection holds {held[0]!r}", place, hint
-            )
 
     def has_documents(self) -> bool:
         with reporting(self.label):

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import DecimalException
-from functools import cache, partial
 from typing import TYPE_CHECKING, Any
-from uuid import UUID
 
 from brewery.connectors.documents.columns import ID, FieldPath, map_leaves, nested, require_values
+from brewery.connectors.mongodb.bson_types import ABSENT, FieldTypes, id_forms
 from brewery.errors import OutsideError, Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.emit import Encoder
@@ -21,8 +19,6 @@ if TYPE_CHECKING:
     from brewery.ops.batch import Batch
 
 MAX_DOCUMENT_BYTES = 16 << 20
-_OBJECT_ID = re.compile("[0-9a-f]{24}")
-_UUID = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 Document = dict[str, Any]
 
 
@@ -36,14 +32,12 @@ class BsonEncoder(Encoder):
 
     label: str
     key: tuple[str, ...] = ()
-    object_ids: frozenset[str] = frozenset()
-    """The text columns in which 24 hexadecimal digits are an ObjectId."""
-    as_json: frozenset[str] = frozenset()
-    """The text columns that hold arrays and objects, as Extended JSON."""
-    uuids: frozenset[str] = frozenset()
-    """The text columns in which a UUID is stored as one."""
-    longs: frozenset[str] = frozenset()
-    """The int columns in which even a small number takes 64 bits."""
+    types: Mapping[str, FieldTypes]
+    """For the columns whose values need another BSON type than the driver would give them."""
+    twofold_keys: frozenset[str] = frozenset()
+    """The key columns that must match both as text and as an ObjectId or a UUID."""
+    is_collated: bool = False
+    """Whether the collection's collation may take different texts, such as `A` and `a`, for equal."""
     truncates: bool = False
 
     def encode(self, batch: Batch) -> bytes:
@@ -61,9 +55,13 @@ class BsonEncoder(Encoder):
             dict(zip(names, row, strict=False)) for row in zip(*columns.values(), strict=True)
         )
         if self.key:
-            documents = map(partial(self._update, list(filter(is_identity, names))), documents)
-        elif any("." in name for name in names):
-            documents = map(nested, documents)
+            kept = [name for name in names if is_identity(name) or name in self.key]
+            documents = self._updates(documents, kept)
+        else:
+            if any(each.by_shape.get("missing") == "absent" for each in self.types.values()):
+                documents = ({name: value for name, value in row.items() if value is not ABSENT} for row in documents)
+            if any("." in name for name in names):
+                documents = map(nested, documents)
         try:
             encoded = list(map(bson.encode, documents))
         except (bson.errors.BSONError, OverflowError) as error:
@@ -72,24 +70,34 @@ class BsonEncoder(Encoder):
             raise UnfitValue(f"a row takes {size:,} bytes, and a document holds at most 16 MiB", Place(self.label))
         return b"".join(encoded)
 
-    def _update(self, identity: list[str], row: Document) -> Document:
-        match = {name: {"$eq": row[name]} for name in self.key}  # A bare object could be taken for an operator.
-        kept = {name: row.pop(name) for name in identity}  # A document that exists keeps its own.
-        return {"q": match, "u": {"$set": row, "$setOnInsert": kept} if kept else {"$set": row}}
+    def _updates(self, rows: Iterable[Document], kept: list[str]) -> Iterator[Document]:
+        """A document that exists keeps its own values of the `kept` columns."""
+        sparse = [name for name, each in self.types.items() if each.by_shape.get("missing") == "absent"]
+        for row in rows:
+            match = {name: self._condition(name, row[name]) for name in self.key}
+            absent = {name: "" for name in sparse if row[name] is ABSENT and row.pop(name) and name not in kept}
+            update = {
+                "$setOnInsert": {name: row.pop(name) for name in kept if name in row},
+                "$unset": absent,
+                "$set": row,
+            }
+            yield {"q": match, "u": {operator: fields for operator, fields in update.items() if fields}}
+
+    def _condition(self, name: str, value: Any) -> Document:
+        condition = {"$eq": value}  # A bare object could be taken for an operator.
+        if name in self.twofold_keys:
+            condition = {"$in": id_forms(value)}
+        if self.is_collated and isinstance(value, str):
+            # The collation's index finds the candidates. A pattern ignores collations, so it keeps only exact ones.
+            exact = re.escape(value).replace("\0", r"\x00")
+            condition["$not"] = {"$regex": rf"\A(?!{exact}\z)"}
+        return condition
 
     def _values(self, name: str, batch: Batch) -> list[Any]:
-        from bson import Binary, Int64, ObjectId
-
         type = batch.columns[name].type
         values = map_leaves(casts.to_polars(batch[name], type), self._storable, (name,)).to_list()
-        if name in self.longs:
-            return [value if value is None else Int64(value) for value in values]
-        if name in self.uuids:
-            return [Binary.from_uuid(UUID(text)) if text and _UUID.fullmatch(text) else text for text in values]
-        if name in self.object_ids:
-            return [ObjectId(text) if text and _OBJECT_ID.fullmatch(text) else text for text in values]
-        if name in self.as_json:
-            return list(map(_from_json, values))
+        if name in self.types:
+            values = list(map(self.types[name].restore, values))
         if type.kind == "other" and "Decimal" in str(type.foreign):
             try:
                 return list(map(_with_decimals, values))
@@ -111,22 +119,6 @@ class BsonEncoder(Encoder):
                     "Set load.truncate_datetimes: true, or cast the column to str.",
                 )
         return values.cast(pl.Datetime("ms"))
-
-
-@cache
-def _json_options() -> Any:
-    from bson import DatetimeConversion, json_util
-
-    return json_util.DEFAULT_JSON_OPTIONS.with_options(datetime_conversion=DatetimeConversion.DATETIME_AUTO)
-
-
-def _from_json(text: str | None) -> Any:
-    from bson import errors, json_util
-
-    if text and text[0] in "[{":
-        with suppress(ValueError, TypeError, ArithmeticError, errors.BSONError):  # A step may have put other text here.
-            return json_util.loads(text, json_options=_json_options())
-    return text
 
 
 def _with_decimals(value: Any) -> Any:

@@ -18,7 +18,7 @@ from brewery.declarations.model import KEEPS_TEMPLATE
 from brewery.declarations.template import Template
 from brewery.errors import JobError, Place, did_you_mean
 from brewery.piece import read_message
-from brewery.schema import Column, Type
+from brewery.schema import Column
 
 if TYPE_CHECKING:
     from brewery.connectors.mongodb.client import Db
@@ -98,21 +98,21 @@ class _Found(Documents):
         yield b'{"_id":null}\n'
         yield from self._find({}, EXAMPLES, brew)
 
-    def type_of(self, name: str, found: Column) -> Type:
-        return self._columns.type_of(name, found.type)
+    def settle(self, name: str, found: Column) -> Column:
+        return self._columns.settle(name, found)
 
     def close(self) -> None:
         self._database.client.close()
 
     def _find(self, filter: dict[str, Any], limit: int, brew: Brew) -> Iterator[bytes]:
-        from brewery.connectors.mongodb.pieces import BsonDocuments, ConvertedDocuments
+        from brewery.connectors.mongodb.pieces import BsonDocuments, DecodedDocuments
 
         collection = self._database[self.label]
         with reporting(self.label), collection.find_raw_batches(filter, limit=limit, batch_size=_BATCH_SIZE) as answers:
             for scan in brew(BsonDocuments(parts=[answer], label=self.label) for answer in answers):
-                lines, classes, digits = read_message(ConvertedDocuments, scan.findings)
-                self._columns.enter(classes, digits)
-                yield lines
+                decoded = read_message(DecodedDocuments, scan.findings)
+                self._columns.enter(decoded)
+                yield decoded.lines
 
 
 def _with_types(value: Any, place: Place) -> Any:

@@ -4,10 +4,11 @@ import random
 import uuid
 from datetime import datetime, timedelta
 
+import bson
 import pytest
-from bson import Binary, Decimal128, Int64, ObjectId
+from bson import Binary, Code, DatetimeMS, DBRef, Decimal128, Int64, MaxKey, MinKey, ObjectId, Regex, Timestamp
 
-from brewery.errors import DataError
+from brewery.errors import DataError, JobError
 
 ROUTES = [None, "csv", "json", "parquet"]
 
@@ -68,3 +69,69 @@ def test_bson_types_come_back(mongo, route):
     assert [list(map(type, row.values())) for row in mongo.rows()] == [
         list(map(type, row.values())) for row in documents
     ]
+
+
+BSON_VALUES = [
+    *(7, Int64(7), Int64(2**60 + 1), 2.0, 2.5, 1e300, float("inf"), float("nan"), True, None),
+    *("seven", "7", "", "a" * 24, "[1]", ObjectId("b" * 24), Binary.from_uuid(uuid.UUID(int=1))),
+    *(b"\0\xff", Binary(bytes(16), 3), Binary(b"x", 128), Decimal128("1.25"), Decimal128("1E+100"), Decimal128("NaN")),
+    *(datetime(2020, 1, 2, 3, 4, 5, 6000), datetime(1900, 1, 1), DatetimeMS(2**60), Timestamp(1, 2), Regex("a", "i")),
+    *(MinKey(), MaxKey(), Code("f()"), Code("f()", {"x": Int64(1)}), DBRef("c", Int64(1)), [], [Int64(1), "a"]),
+]
+
+
+def copy_to_new(mongo, steps=(), **load):
+    """Return the documents of the source and of the copy, as bytes, which differ wherever a type does."""
+    load = {"collection": f"{mongo.table}-copy", "mode": "replace", **load}
+    mongo.job.write(None, steps, source=mongo.source(), destination=mongo.destination() | {"load": load}).run()
+    return [stored_bytes(mongo.database[name]) for name in (mongo.table, load["collection"])]
+
+
+def stored_bytes(collection):
+    options = bson.CodecOptions(datetime_conversion=bson.DatetimeConversion.DATETIME_AUTO)
+    documents = collection.with_options(options).find().sort("n")
+    return [{name: bson.encode({"": value}) for name, value in each.items()} for each in documents]
+
+
+@pytest.mark.parametrize("load", [{}, {"mode": "append"}, {"mode": "upsert", "key": "_id"}])
+def test_a_copy_keeps_every_bson_type(mongo, load):
+    document = {}
+    for n, value in enumerate(BSON_VALUES):
+        document |= {f"v{n}": value, f"o{n}": {"v": value}, f"a{n}": [value, {"deep": [value]}]}
+    mongo.seed([{"_id": "c" * 24, "n": 0, "sparse": {"v": 1}} | document, {"_id": 1, "n": 1} | document])
+    source, copy = copy_to_new(mongo, [{"filter": {"expr": "n >= 0"}}], **load)
+    assert copy == source
+
+
+def test_a_mixed_field_is_kept_or_refused_by_name(mongo):
+    draw, kept = random.Random(1), 0
+    for _ in range(60):
+        mongo.collection.drop()
+        mongo.seed({"n": n, "v": value} for n, value in enumerate(draw.sample(BSON_VALUES, 4)))
+        try:
+            source, copy = copy_to_new(mongo)
+        except JobError as error:
+            assert error.place.column == "v"
+        else:
+            assert copy == source
+            kept += 1
+    assert kept > 35
+
+
+@pytest.mark.parametrize(
+    ("values", "cast", "expected"),
+    [
+        ([1, "1"], "str", ["1", "1"]),
+        ([1, Int64(2)], "int", [1, 2]),
+        ([1, 2.0], "float", [1.0, 2.0]),
+        ([float("nan"), None], "float", [None, None]),
+        ([[1, Int64(2)]], "str", ["[1,2]"]),
+        ([[{"$numberLong": "1"}]], "str", ['[{"$numberLong":"1"}]']),
+    ],
+)
+def test_values_that_look_alike_are_copied_only_after_a_cast(mongo, values, cast, expected):
+    mongo.seed({"n": n, "v": value} for n, value in enumerate(values))
+    with pytest.raises(JobError, match=f"(?s)column 'v'.*cast it to {cast}"):
+        copy_to_new(mongo)
+    _, copy = copy_to_new(mongo, [{"cast": {"mapping": {"v": cast}}}])
+    assert [each["v"] for each in copy] == [bson.encode({"": value}) for value in expected]

@@ -1,9 +1,13 @@
 """Loads that would change a value or lose a field. These need a real OpenSearch and a real MongoDB."""
 
 import uuid
+from datetime import datetime
+from unittest.mock import Mock
 
+import bson
 import pytest
 from bson import Binary, Int64, ObjectId
+from pymongo.errors import OperationFailure
 
 from brewery.errors import BreweryError, DataError, JobError
 
@@ -93,13 +97,53 @@ def test_a_schema_block_is_not_ignored(mongo):
         mongo.job.write(source=mongo.source() | {"schema": {"drift_policy": "fail"}}).run()
 
 
-def test_mixed_fields_become_text_only_on_request(mongo):
-    mongo.seed([{"v": [1]}, {"v": "a"}])
-    ends = {"source": mongo.source(), "destination": mongo.destination(mode="replace")}
+@pytest.mark.parametrize("late", [[1], datetime(2020, 1, 2)])
+def test_text_replaces_a_mixed_field_only_on_request(mongo, late):
+    mongo.seed([*[{"v": "a"}] * 100, {"v": late}])
     with pytest.raises(JobError, match="cast it to str"):
-        mongo.job.write(**ends).run()
-    mongo.job.write(None, [{"cast": {"mapping": {"v": "str"}}}], **ends).run()
-    assert mongo.documents() == [{"v": "[1]"}, {"v": "a"}]
+        mongo.load("v\n[1]\n", "replace")
+    mongo.load("v\n[1]\n", "replace", [{"cast": {"mapping": {"v": "str"}}}])
+    assert mongo.documents() == [{"v": "[1]"}]
+
+
+@pytest.mark.parametrize("mode", ["append", "replace"])
+def test_fields_take_types_that_only_late_documents_show(mongo, mode):
+    late = {"owner": ObjectId(), "uuid": Binary.from_uuid(uuid.UUID(int=1)), "long": Int64(1), "n": 1}
+    mongo.seed([*[{"n": Int64(0)}] * 100, late])
+    mongo.load({"owner": [str(late["owner"])], "uuid": [str(uuid.UUID(int=1))], "long": [1], "n": [1]}, mode)
+    assert bson.encode(mongo.documents()[-1]) == bson.encode(late)
+
+
+@pytest.mark.parametrize("key", ["_id", "owner"])
+def test_upsert_matches_ids_in_each_form(mongo, key):
+    texts = ["a" * 24, "b" * 24, str(uuid.UUID(int=1)), str(uuid.UUID(int=2))]
+    held = [ObjectId(texts[0]), texts[1], Binary.from_uuid(uuid.UUID(int=1)), texts[3]]
+    mongo.seed({key: value, "n": 0} for value in held)
+    mongo.load({key: [*texts, "new"], "n": [1] * 5}, "upsert", key=key)
+    assert [(each[key], each["n"]) for each in mongo.collection.find()] == [(value, 1) for value in [*held, "new"]]
+
+
+def test_upsert_refuses_uncast_text_where_some_keys_are_numbers(mongo):
+    mongo.seed([{"k": "a"}, {"k": 1}])
+    with pytest.raises(JobError, match="k: int"):
+        mongo.load("k\n1\n", "upsert", key="k")
+
+
+def test_upsert_tells_apart_keys_that_a_collation_does_not(mongo):
+    mongo.database.create_collection(mongo.table, collation={"locale": "en", "strength": 1})
+    mongo.seed([{"_id": "a", "k": "a.\n\0é", "n": 0}])
+    mongo.load({"k": ["A.\n\0é", "a.\n\0é"], "n": [2, 1]}, "upsert", key="k")
+    with pytest.raises(DataError, match="duplicate key"):
+        mongo.load({"_id": ["A"], "n": [3]}, "upsert", key="_id")
+    assert mongo.rows() == [{"k": "a.\n\0é", "n": 1}, {"k": "A.\n\0é", "n": 2}]
+
+
+def test_replace_refuses_where_it_may_not_list_search_indexes(mongo, monkeypatch):
+    """The server's refusal is faked."""
+    mongo.seed([{"n": 0}])
+    monkeypatch.setattr(type(mongo.collection), "list_search_indexes", Mock(side_effect=OperationFailure("no", 13)))
+    with pytest.raises(JobError, match="listSearchIndexes"):
+        mongo.load({"n": [1]}, "replace")
 
 
 @pytest.mark.parametrize(
