@@ -114,7 +114,7 @@ class Client:
         except HttpFailure as error:
             raise self._unanswered(error) from None
         try:
-            answer = json.loads(body, parse_float=_exact)
+            answer = json.loads(body, parse_float=exact_number)
         except (ValueError, RecursionError):
             answer = None
         if response.status >= 300 or not isinstance(answer, dict):
@@ -179,7 +179,7 @@ def reason_of(error: Any) -> str:
     return " ".join(": ".join(reasons).split())[:600]
 
 
-def _exact(text: str) -> float | str:
+def exact_number(text: str) -> float | str:
     """A number with more digits than a float holds stays text."""
     is_long = len(text) > 18 and len(text.lower().partition("e")[0].replace(".", "").strip("-0")) > 17
     return text if is_long else float(text)

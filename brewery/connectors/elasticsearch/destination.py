@@ -3,25 +3,38 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from threading import Lock
+from typing import Any
 
 from pydantic import AliasChoices, Field, field_validator
 
 from brewery.connectors.base import Destination, Folders, Load, Writer
-from brewery.connectors.documents.columns import ID, SAMPLE_SIZE, key_columns, parent_among
+from brewery.connectors.documents.columns import ID, SAMPLE_SIZE, key_columns, parent_among, value_at
 from brewery.connectors.documents.loading import BulkOutcome, DocumentTarget, DocumentWriter
 from brewery.connectors.elasticsearch.bulk import CONFLICT, send_bulk
 from brewery.connectors.elasticsearch.client import Client, ElasticConnection, RequestFailed, path_of
-from brewery.connectors.elasticsearch.encoder import ROW_END, BulkEncoder
+from brewery.connectors.elasticsearch.encoder import ROW_END, BulkEncoder, leaves_of
 from brewery.connectors.elasticsearch.fitting import drops_unseen, reads_iso
-from brewery.connectors.elasticsearch.keys import KeyFinder, with_routing
-from brewery.connectors.elasticsearch.mapping import PLAIN_TYPES, lacking_fields, unstored_fields, value_fields
+from brewery.connectors.elasticsearch.keys import KeyFinder, follow_stored
+from brewery.connectors.elasticsearch.mapping import (
+    PLAIN_TYPES,
+    Json,
+    column_fields,
+    field_for,
+    fields_of,
+    unstored_fields,
+    value_fields,
+    with_fields,
+)
 from brewery.connectors.elasticsearch.search import describe_indexes, most_hits, require_whole, search
 from brewery.connectors.elasticsearch.staging import StagingIndex, definition_for, only_index, written_index
 from brewery.connectors.files.writer import require_distinct_names
 from brewery.connectors.json.encoder import json_columns
-from brewery.errors import BreweryError, JobError, Place
+from brewery.errors import BreweryError, DataError, JobError, Place, UnfitValue
+from brewery.lazy import pl
 from brewery.schema import STR, Schema
 
 _FORBIDDEN = '\\/*?"<>|, #:'
@@ -76,6 +89,8 @@ class _IndexTarget(DocumentTarget):
         self._staging: StagingIndex | None = None
         self._finder: KeyFinder | None = None
         self._has_begun = self._is_routed = False
+        self._dotted: list[str] = []
+        self._mapping_lock = Lock()
         if self._indexes and self._mode != "append":
             only_index(self._indexes, self.label, self._mode)
         self._definition = definition_for(client, self._indexes)
@@ -85,7 +100,10 @@ class _IndexTarget(DocumentTarget):
         self._schema = schema
         self._key = key_columns(schema, load.key if self._mode == "upsert" else (), self.label)
         self._require_names()
-        fields = value_fields(self._definition["mappings"])
+        self._as_json = as_json = json_columns(schema)
+        self._column_fields = column_fields(schema, {ID, *as_json})
+        fields = value_fields(with_fields(self._definition["mappings"], self._column_fields))
+        self._checked = fields.keys()
         if self._definition["settings"].get("index.mapping.ignore_malformed") == "true":
             fields = {name: {"ignore_malformed": True} | field for name, field in fields.items()}
         for name, field in fields.items():
@@ -94,7 +112,6 @@ class _IndexTarget(DocumentTarget):
                 raise JobError(message, Place(self.label, column=name), "Map it with ignore_malformed: false.")
         if self._key and self._indexes:
             self._require_stored()
-        as_json = json_columns(schema)
         texts = {name: fields.get(name, {}) for name in schema if schema[name].type == STR and name not in as_json}
         self.parses = {
             name: "time" if reads_iso(field) else "number"
@@ -102,7 +119,7 @@ class _IndexTarget(DocumentTarget):
             if reads_iso(field) or PLAIN_TYPES.get(field.get("type", ""), STR).is_number
         }
         self.encoder = BulkEncoder(label=self.label, key=self._key, fields=fields, as_json=as_json, paths=self._paths())
-        if self._needs_finder() and fields.keys() >= set(self._key):
+        if self._needs_finder() and fields_of(self._definition["mappings"]).keys() >= set(self._key):
             KeyFinder(client, self._key, self._indexes)
 
     def _require_names(self) -> None:
@@ -165,16 +182,46 @@ class _IndexTarget(DocumentTarget):
                 except RequestFailed as error:
                     if "already exists" not in str(error):
                         raise
-        elif self._key == (ID,):
+        elif ID in self._schema:
             self._is_routed = self._has_routed_documents()
 
         # The mapping is read back, since the server's templates may have added to it.
-        mapping = written_index(describe_indexes(self._client, self._into), self.label)["mappings"]
-        if lacking := lacking_fields(mapping, self._schema, {ID, *json_columns(self._schema)}):
-            self._client.call("PUT", path_of(self._into, "/_mapping?write_index_only=true"), {"properties": lacking})
-        if self._needs_finder():
+        self._mapping = written_index(describe_indexes(self._client, self._into), self.label)["mappings"]
+        if self._key:
+            self._dotted = [name for name in fields_of(self._mapping) if "." in name and name in self._schema]
+        self._define(self._column_fields)
+        if self._needs_finder() or self._dotted:
             require_whole(self._client.call("POST", path_of(self.label, "/_refresh")), self.label)
+        if self._needs_finder():
             self._finder = KeyFinder(self._client, self._key, describe_indexes(self._client, self.label))
+
+    def _define(self, wanted: dict[str, Json]) -> None:
+        old, self._mapping = self._mapping.get("properties", {}), with_fields(self._mapping, wanted)
+        if added := {name: each for name, each in self._mapping.get("properties", {}).items() if each != old.get(name)}:
+            self._client.call("PUT", path_of(self._into, "/_mapping?write_index_only=true"), {"properties": added})
+
+    def _define_json_fields(self, rows: Sequence[bytes]) -> None:
+        """Map and check the fields within arrays and objects as they appear, since the plan does not know them."""
+        found: dict[str, list[Any]] = defaultdict(list)
+        for row in rows:
+            document = json.loads(row.partition(b"\n")[2])
+            for name in self._as_json:
+                for path, value in leaves_of(name, value_at(document["doc"] if self._key else document, name)):
+                    if path not in self._checked:
+                        found[path].append(value)
+        with self._mapping_lock:
+            wanted = {path: field_for(values) for path, values in found.items()}
+            fields = value_fields(with_fields(self._mapping, wanted))
+            checker = BulkEncoder(label=self.label, key=(), fields=fields, as_json=frozenset(found), paths=frozenset())
+            try:
+                for path, values in found.items():
+                    checker.fit(
+                        (path,),
+                        pl.Series([str(each) for each in values if not isinstance(each, bool)], dtype=pl.String),
+                    )
+            except UnfitValue as error:
+                raise DataError(error.message, error.place, error.hint) from None
+            self._define(wanted)
 
     def _create(self) -> None:
         try:
@@ -188,12 +235,15 @@ class _IndexTarget(DocumentTarget):
         return data.split(ROW_END)
 
     def send(self, rows: Sequence[bytes], first: int) -> BulkOutcome:
+        try:
+            if self._as_json:
+                self._define_json_fields(rows)
+            rows = self._finder.redirect(rows) if self._finder else rows
+            if self._is_routed or self._dotted:
+                rows = follow_stored(self._client, rows, most_hits(self._indexes), self._dotted)
+        except BreweryError as error:
+            return BulkOutcome(error=error)
         if self._mode == "upsert":
-            try:
-                rows = self._finder.redirect(rows) if self._finder else rows
-                rows = with_routing(self._client, rows, most_hits(self._indexes)) if self._is_routed else rows
-            except BreweryError as error:
-                return BulkOutcome(error=error)
             return send_bulk(self._client, self._into, rows, first, ordered=True)
         if ID in self._schema:  # After a lost answer, a conflict could be with the row itself or with an older one.
             return send_bulk(self._client, self._into, rows, first, repeatable=False)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from brewery.connectors.documents.columns import ID, FieldPath, map_leaves, nested, require_values
 from brewery.connectors.elasticsearch.fitting import changed_by, reads_iso
-from brewery.connectors.elasticsearch.mapping import DATES, PLAIN_TYPES, Json
+from brewery.connectors.elasticsearch.mapping import PLAIN_TYPES, Json
 from brewery.connectors.json.encoder import json_lines
 from brewery.errors import Place, UnfitValue, shorten
 from brewery.lazy import pl
@@ -28,6 +28,7 @@ ROW_END = b"\0"
 _CREATE = b'{"create":{"_id":%b}}\n%b\n'
 _UPDATE = b'{"update":{"_id":%b,"retry_on_conflict":3}}\n{"doc":%b,"doc_as_upsert":true}\n'
 _MAX_ID_BYTES = 512
+_FLOAT_DIGITS = 15
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -50,10 +51,20 @@ class BulkEncoder(Encoder):
         form = _UPDATE if self.key else _CREATE
         return ROW_END.join(map(form.__mod__, zip(self._ids(batch), self._documents(batch), strict=True)))
 
+    def _unquoted(self, batch: Batch) -> set[str]:
+        """The text columns that are sent as JSON. Text in a field of floats is sent as a number, with every digit."""
+        texts = (name for name, column in batch.columns.items() if column.type == STR)
+        return {
+            *self.as_json,
+            *(name for name in texts if PLAIN_TYPES.get(self.fields.get(name, {}).get("type", "")) == FLOAT),
+        }
+
     def _documents(self, batch: Batch) -> list[bytes]:
         names = [name for name in batch.columns if name != ID]
         if not self.paths:
-            return json_lines(batch.select(names), self.as_json).splitlines() if names else [b"{}"] * batch.height
+            return (
+                json_lines(batch.select(names), self._unquoted(batch)).splitlines() if names else [b"{}"] * batch.height
+            )
         shape: dict[str, Any] = {name: name for name in names if name not in self.paths}
         return self._json(batch, shape | nested({name: name for name in names if name in self.paths}))
 
@@ -61,7 +72,7 @@ class BulkEncoder(Encoder):
         """Each row's value of a column, or of an object whose members are shapes in turn."""
         if isinstance(shape, str):
             start = len(b"{%b:" % _quoted(shape))
-            return [line[start:-1] for line in json_lines(batch.select([shape]), self.as_json).splitlines()]
+            return [line[start:-1] for line in json_lines(batch.select([shape]), self._unquoted(batch)).splitlines()]
         form = b"{%b}" % b",".join(_quoted(key).replace(b"%", b"%%") + b":%b" for key in shape)
         return list(map(form.__mod__, zip(*(self._json(batch, member) for member in shape.values()), strict=True)))
 
@@ -74,7 +85,7 @@ class BulkEncoder(Encoder):
                 raise UnfitValue(message, Place(self.label, column=ID))
             return map(_quoted, texts.to_list())
         if self.key:
-            keys = json_lines(batch.select(sorted(self.key))).splitlines()
+            keys = json_lines(batch.select(sorted(self.key)), self._unquoted(batch) - self.as_json).splitlines()
             return (b'"%b"' % urlsafe_b64encode(blake2b(key, digest_size=18).digest()) for key in keys)
         # Rising ids with a common start are the cheapest for the server to look up.
         form = b'"%b%%06x"' % secrets.token_urlsafe(12).encode()
@@ -87,13 +98,12 @@ class BulkEncoder(Encoder):
             return batch
         if type.kind != "other" and name not in self.fields:
             return batch
-        values = map_leaves(batch[name], self._fit, (name,))
+        values = map_leaves(batch[name], self.fit, (name,))
         return batch.with_values(name, values, type if values.dtype == type.dtype else casts.type_of(values.dtype))
 
     def _check_json(self, name: str, texts: pl.Series) -> None:
         """The values within arrays and objects are sent as they are written, so they are only checked."""
-        mapped = [field.get("type") for path, field in self.fields.items() if f"{path}.".startswith(f"{name}.")]
-        if not any(type in PLAIN_TYPES or type in DATES for type in mapped):
+        if not any(f"{path}.".startswith(f"{name}.") for path in self.fields):
             return
         found: dict[str, list[str]] = defaultdict(list)
         for text in texts.drop_nulls().unique(maintain_order=True):
@@ -101,17 +111,30 @@ class BulkEncoder(Encoder):
                 value = json.loads(text, parse_int=str, parse_float=str)
             except ValueError:  # A step put other text here, which is sent as a string.
                 value = text
-            for path, leaf in _leaves(name, value):
-                found[path].append(leaf)
+            for path, leaf in leaves_of(name, value):
+                if isinstance(leaf, str):
+                    found[path].append(leaf)
         for path, leaves in found.items():
-            self._fit((path,), pl.Series(leaves))
+            self.fit((path,), pl.Series(leaves))
 
-    def _fit(self, path: FieldPath, values: pl.Series) -> pl.Series:
+    def fit(self, path: FieldPath, values: pl.Series) -> pl.Series:
+        """Convert values for their field, and check them against its multi-fields and `copy_to` targets."""
+        name = ".".join(path)
+        field = self.fields.get(name, {})
+        fitted = self._fit(name, field, values)
+        targets = field.get("copy_to", ())  # A template may name one target without a list.
+        copies = {
+            target: self.fields.get(target, {}) for target in ([targets] if isinstance(targets, str) else targets)
+        }
+        for other, each in ({f"{name}.{sub}": each for sub, each in field.get("fields", {}).items()} | copies).items():
+            self._fit(other, each, fitted)
+        return fitted
+
+    def _fit(self, name: str, field: Json, values: pl.Series) -> pl.Series:
         """The server would index 1.9 as 1 in a field of whole numbers, and say nothing."""
         if values.dtype == pl.Binary:
             return values.bin.encode("base64")
-        name, source = ".".join(path), casts.type_of(values.dtype)
-        field = self.fields.get(name, {})
+        source = casts.type_of(values.dtype)
         target = PLAIN_TYPES.get(field.get("type", ""))
         if source == STR and reads_iso(field) and name not in self.as_json:  # A cast takes a space for the T.
             values = values.cast(pl.String).str.replace(r"^(\d{4}-\d\d-\d\d) (\d)", "${1}T${2}")
@@ -119,19 +142,26 @@ class BulkEncoder(Encoder):
             self._refuse_any(name, field.get("type"), changed_by(field, values))
         if field.get("type") == "unsigned_long" and source == STR:  # Half of its range lies beyond an int.
             wide = values.cast(pl.UInt64, strict=False)
-            small = self._converted(name, values.set(wide.is_not_null(), None), source, INT)
+            small = self._converted(name, field, values.set(wide.is_not_null(), None), source, INT)
             return wide.fill_null(small.cast(pl.UInt64))
         # The stored document keeps all the digits of a decimal.
         is_exact_number = source.kind == "other" and (target == FLOAT or field.get("type") == "unsigned_long")
         if not target or is_exact_number or not casts.can_convert(source, target):
             return values
-        return self._converted(name, values, source, target)
+        converted = self._converted(name, field, values, source, target)
+        if (source, target) != (STR, FLOAT):
+            return converted
+        texts = values.cast(pl.String)
+        whole = texts.cast(pl.Int64, strict=False)
+        self._refuse_any(name, field["type"], changed_by(field, whole))
+        self._refuse_any(name, field["type"], texts.filter(converted.is_infinite()))
+        return texts.zip_with((texts.str.len_bytes() > _FLOAT_DIGITS).fill_null(False), converted.cast(pl.String))
 
-    def _converted(self, name: str, values: pl.Series, source: Type, target: Type) -> pl.Series:
+    def _converted(self, name: str, field: Json, values: pl.Series, source: Type, target: Type) -> pl.Series:
         converted, bad = casts.convert(casts.from_polars(values), source, target)
         if bad is not None:
             self._refuse_any(name, target, values.filter(bad))
-        self._refuse_any(name, self.fields[name]["type"], changed_by(self.fields[name], converted))
+        self._refuse_any(name, field["type"], changed_by(field, converted))
         return converted
 
     def _refuse_any(self, name: str, target: object, values: pl.Series) -> None:
@@ -140,14 +170,14 @@ class BulkEncoder(Encoder):
             raise UnfitValue(message, Place(self.label, column=name), "Change the value in a step, or the mapping.")
 
 
-def _leaves(path: str, value: Any) -> Iterator[tuple[str, str]]:
+def leaves_of(path: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict):
         for key, child in value.items():
-            yield from _leaves(f"{path}.{key}", child)
+            yield from leaves_of(f"{path}.{key}", child)
     elif isinstance(value, list):
         for child in value:
-            yield from _leaves(path, child)
-    elif isinstance(value, str):
+            yield from leaves_of(path, child)
+    elif value is not None:
         yield path, value
 
 

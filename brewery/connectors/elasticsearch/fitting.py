@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from ipaddress import ip_address
 
 from brewery.connectors.elasticsearch.mapping import DATES, Json
@@ -9,6 +10,16 @@ from brewery.lazy import pl
 
 _BITS = {"byte": 8, "short": 16, "integer": 32, "long": 64}
 _ISO = r"^\d{4}-\d\d-\d\d(T([01]\d|2[0-3])(:[0-5]\d){1,2}(\.\d{1,9})?(Z|[-+](0\d|1[0-7]):?([0-5]\d)?)?)?$"
+_LAYOUT_CODES = {
+    "basic_date": "yyyyMMdd",
+    "yyyy": "%Y",
+    "uuuu": "%Y",
+    "MM": "%m",
+    "dd": "%d",
+    "HH": "%H",
+    "mm": "%M",
+    "ss": "%S",
+}
 _DEFAULT_FORMAT = "strict_date_optional_time||epoch_millis"
 
 
@@ -39,6 +50,8 @@ def changed_by(field: Json, values: pl.Series) -> pl.Series:
         if field.get("ignore_malformed"):
             unfit |= ~texts.str.contains(_ISO) | texts.str.head(10).str.to_date("%F", strict=False).is_null()
         return values.filter(unfit & ~texts.str.contains(rf"^\d{{{digits}}}$"))
+    if type in DATES:
+        return _misread_dates(field.get("format", "").split("||"), values)
     if type == "ip" and field.get("ignore_malformed"):
         return pl.Series([text for text in values.drop_nulls().unique().cast(pl.String) if not _is_address(text)])
     if type == "binary" and values.dtype == pl.String:  # CSV and JSON files hold bytes so, and the field takes base64.
@@ -63,6 +76,24 @@ def changed_by(field: Json, values: pl.Series) -> pl.Series:
     else:
         return values.clear()
     return values.filter(~fits & values.is_not_null())
+
+
+def _misread_dates(formats: list[str], values: pl.Series) -> pl.Series:
+    """The values that a date field with its own formats would take for another moment."""
+    if values.dtype.is_temporal():  # These are sent with the month before the day.
+        return values.drop_nulls() if any(re.match("[yu]+-d", each) for each in formats) else values.clear()
+    epoch = next((each for each in formats if each.startswith("epoch_")), None)
+    if not epoch:
+        return values.clear()
+    texts, digits = values.cast(pl.String), 10 if epoch == "epoch_second" else 13
+    fewest = 1 if all(each.startswith("epoch_") for each in formats) else digits
+    unfit = texts.str.contains(r"^-?[\d.]+$") & ~texts.str.contains(rf"^-?\d{{{fewest},{digits}}}(\.\d+)?$")
+    for layout in formats[: formats.index(epoch)]:  # The server tries these first.
+        for letters, code in _LAYOUT_CODES.items():
+            layout = layout.replace(letters, code)
+        if re.fullmatch(r"(%\w|\.)+", layout):
+            unfit &= texts.str.to_date(layout, strict=False).is_null()
+    return values.filter(unfit)
 
 
 def _is_address(text: str) -> bool:

@@ -9,10 +9,11 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import reduce
 from typing import Any
 
 from brewery.connectors.documents.columns import ID, value_at
-from brewery.connectors.elasticsearch.client import Client
+from brewery.connectors.elasticsearch.client import Client, exact_number
 from brewery.connectors.elasticsearch.mapping import DATES, PLAIN_TYPES, Json, fields_of
 from brewery.connectors.elasticsearch.search import most_hits, search
 from brewery.errors import DataError, JobError, Place
@@ -92,24 +93,61 @@ class KeyFinder:
         return DataError(message, Place(self._client.label))
 
 
-def with_routing(client: Client, rows: Sequence[bytes], most: int) -> list[bytes]:
-    """Send each row to the shard that holds its id. Elsewhere the server would store a second document of that id."""
-    routed = []
+def follow_stored(client: Client, rows: Sequence[bytes], most: int, dotted: Sequence[str]) -> list[bytes]:
+    """Give each row the routing of the stored document with its id, and that document's spelling of `dotted` names.
+
+    Otherwise the server would keep the old document, or the old value, beside the new one.
+    """
+    followed = []
     for start in range(0, len(rows), most):
         lines = [row.partition(b"\n") for row in rows[start : start + most]]
         actions = [json.loads(action) for action, _, _ in lines]
         details = [each for action in actions for each in action.values()]
         query = {"ids": {"values": [each[ID] for each in details]}}
-        body = {"query": query, "_source": False, "size": most, "track_total_hits": True}
-        hits = search(client, client.label, body)["hits"]
-        routings = {hit[ID]: hit.get("_routing") for hit in hits["hits"]}
-        if hits["total"]["value"] > len(routings):
+        request = {"query": query, "_source": list(dotted) or False, "size": most, "track_total_hits": True}
+        hits = search(client, client.label, request)["hits"]
+        stored = {hit[ID]: hit for hit in hits["hits"]}
+        if hits["total"]["value"] > len(stored):
             raise DataError("several documents have the same _id, under different routings", Place(client.label))
-        for each in details:
-            if routing := routings.get(each[ID]):
-                each["routing"] = routing
-        routed += [json.dumps(action).encode() + b"\n" + line[2] for action, line in zip(actions, lines, strict=True)]
-    return routed
+        for action, detail, (_, _, body) in zip(actions, details, lines, strict=True):
+            hit = stored.get(detail[ID], {})
+            if "_routing" in hit:
+                detail["routing"] = hit["_routing"]
+            body = _respelled(body, hit["_source"], dotted) if hit.get("_source") else body
+            followed.append(json.dumps(action).encode() + b"\n" + body)
+    return followed
+
+
+def _respelled(body: bytes, stored: Json, dotted: Sequence[str]) -> bytes:
+    update = json.loads(body, parse_float=exact_number)
+    moves = [
+        (ours, theirs)
+        for name in dotted
+        for ours in _spellings(update["doc"], name)
+        if (theirs := _spellings(stored, name)) not in ([], [ours])
+    ]
+    for ours, theirs in moves:
+        value = _pop(update["doc"], ours)
+        for *parents, last in theirs:
+            reduce(lambda within, key: within.setdefault(key, {}), parents, update["doc"])[last] = value
+    return json.dumps(update).encode() + b"\n" if moves else body
+
+
+def _spellings(document: Any, name: str) -> list[list[str]]:
+    """Each chain of keys by which a document holds a name with dots."""
+    if not isinstance(document, dict):
+        return []
+    parents = (key for key in document if name.startswith(f"{key}."))
+    deeper = [[key, *rest] for key in parents for rest in _spellings(document[key], name[len(key) + 1 :])]
+    return [[name], *deeper] if name in document else deeper
+
+
+def _pop(document: Json, keys: list[str]) -> Any:
+    """Remove a value, and the objects that this leaves empty."""
+    value = _pop(document[keys[0]], keys[1:]) if keys[1:] else document[keys[0]]
+    if not (keys[1:] and document[keys[0]]):
+        del document[keys[0]]
+    return value
 
 
 def _comparable(value: Any, type: str) -> Any:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Collection, Iterator
+from copy import deepcopy
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -29,6 +32,9 @@ _BY_KIND: dict[str, Json] = {
     "date": {"type": "date"},
     "datetime": {"type": "date"},
 }
+
+_DETECTED = {"text": "string", "keyword": "string", "binary": "string", "date_nanos": "date", "unsigned_long": "long"}
+"""What a dynamic template calls the values of these field types."""
 
 
 def fields_of(mapping: Json, prefix: str = "") -> dict[str, Json]:
@@ -68,24 +74,69 @@ def unstored_fields(mapping: Json) -> list[str]:
     return [name for name in leaves if name not in rebuilt and not is_stored(name)]
 
 
-def lacking_fields(mapping: Json, schema: Schema, left_out: Collection[str]) -> Json:
-    """Definitions for the columns that the server would otherwise map by a guess from their first value."""
-    if mapping.get("dynamic_templates") or not _is_open(mapping):
-        return {}
-    known = fields_of(mapping)
-    closed = tuple(f"{name}." for name, field in known.items() if not _is_open(field))
-    return {
-        name: field
-        for column_name, column in schema.items()
-        if column_name not in left_out
-        for name, field in _definitions(column_name, column.type)
-        if name not in known and not name.startswith(closed)
-    }
+def column_fields(schema: Schema, left_out: Collection[str]) -> dict[str, Json]:
+    """The field that suits each column's type, or each of its members."""
+    return dict(each for name in schema if name not in left_out for each in _definitions(name, schema[name].type))
 
 
-def _is_open(field: Json) -> bool:
-    is_object = field.get("type", "object") == "object" and field.get("enabled", True)
-    return is_object and str(field.get("dynamic", True)).lower() == "true"
+def field_for(values: Collection[Any]) -> Json:
+    """The field that suits values within JSON. Later numbers may have fractions, so only huge integers get a long."""
+    types = set(map(type, values))
+    if types == {int} and max(map(abs, values)) > 1 << 53:
+        return _BY_KIND["int"]
+    return _BY_KIND["float" if types <= {int, float} else "bool" if types == {bool} else "str"]
+
+
+def with_fields(mapping: Json, wanted: dict[str, Json]) -> Json:
+    """The mapping, plus those of the wanted fields that the server would otherwise guess from their first value.
+
+    Dynamic templates are applied here too, so that values can be checked before any is sent.
+    """
+    mapping = deepcopy(mapping)
+    for name, default in wanted.items():
+        parent, path, dynamic, rest = mapping, "", True, name
+        while rest and parent.get("type", "object") in ("object", "nested") and parent.get("enabled", True):
+            dynamic, known = parent.get("dynamic", dynamic), parent.get("properties", {})
+            key, _, rest = (rest, "", "") if parent.get("subobjects") in (False, "false") else rest.partition(".")
+            path = f"{path}.{key}".lstrip(".")
+            if key not in known:
+                field = _by_template(mapping, path, {"type": "object"} if rest else default)
+                if (
+                    field is None
+                    or str(dynamic).lower() in ("false", "strict", "runtime")
+                    or path in mapping.get("runtime", ())
+                ):
+                    break
+                known = parent["properties"] = known | {key: dict(field)}
+            parent = known[key]
+    return mapping
+
+
+def _by_template(mapping: Json, path: str, default: Json) -> Json | None:
+    """The field that the first matching dynamic template gives. None means a runtime field, which indexes nothing."""
+    name, type = path.rpartition(".")[2], default["type"]
+    found = _DETECTED.get(type) or str(type)
+    subjects = {"match": name, "path_match": path, "match_mapping_type": found}
+    for template in (each for named in mapping.get("dynamic_templates", ()) for each in named.values()):
+        if subjects.keys() & template.keys() and all(
+            _matches(template, key, text) is not False and not _matches(template, key.replace("match", "unmatch"), text)
+            for key, text in subjects.items()
+        ):
+            if "mapping" not in template:
+                return None
+            text = json.dumps(template["mapping"]).replace("{name}", json.dumps(name)[1:-1])
+            field: Json = json.loads(text.replace("{dynamic_type}", type))
+            return {"type": type} | field
+    return default
+
+
+def _matches(template: Json, key: str, text: str) -> bool | None:
+    if key not in template:
+        return None
+    patterns = template[key] if isinstance(template[key], list) else [template[key]]
+    if template.get("match_pattern") != "regex" or key.endswith("type"):
+        patterns = [re.escape(each).replace(r"\*", ".*") for each in patterns]
+    return any(re.fullmatch(each, text) for each in patterns)
 
 
 def _definitions(name: str, type: Type) -> Iterator[tuple[str, Json]]:
@@ -100,6 +151,6 @@ def _definitions(name: str, type: Type) -> Iterator[tuple[str, Json]]:
     elif dtype.is_nested():
         yield from _definitions(name, type_of(dtype.inner))
     elif dtype.is_numeric():
-        yield name, {"type": "double"}
+        yield name, {"type": "unsigned_long" if dtype == pl.UInt64 else "double"}
     else:
         yield name, {"type": "binary" if dtype == pl.Binary else "date_nanos" if dtype == pl.Datetime else "keyword"}

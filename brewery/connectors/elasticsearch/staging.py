@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from fnmatch import fnmatchcase
 
 from brewery.connectors.documents.loading import is_staging, staging_name
 from brewery.connectors.elasticsearch.client import Client, RequestFailed, path_of
@@ -58,13 +59,33 @@ def definition_for(client: Client, indexes: dict[str, Json]) -> Json:
     """The index's mappings and settings or, for a new one, those that the server's templates would give it."""
     if indexes:
         return written_index(indexes, client.label)
-    template = _template_for(client, client.label)
+    template = _template_for(client, client.label) or _legacy_template_for(client, client.label)
     return {"mappings": template.get("mappings", {}), "settings": _flat(template.get("settings", {}))}
 
 
 def _template_for(client: Client, name: str) -> Json:
     simulated = client.call("POST", "/_index_template/_simulate_index" + path_of(name), absent=403) or {}
     return simulated.get("template") or {}
+
+
+def _legacy_template_for(client: Client, name: str) -> Json:
+    """Legacy templates apply where no other does. All that match are merged, and the highest order wins."""
+    merged: Json = {}
+    for each in sorted((client.call("GET", "/_template", absent=403) or {}).values(), key=lambda each: each["order"]):
+        if any(fnmatchcase(name, pattern) for pattern in each["index_patterns"]):
+            merged = _merged(merged, each)
+    return merged
+
+
+def _merged(old: Json, new: Json) -> Json:
+    """A field's definition is replaced whole, and the newer dynamic templates come first."""
+    both = old | new
+    for key in old.keys() & new.keys():
+        if key == "dynamic_templates":
+            both[key] = new[key] + old[key]
+        elif isinstance(old[key], dict) and isinstance(new[key], dict) and not isinstance(new[key].get("type"), str):
+            both[key] = _merged(old[key], new[key])
+    return both
 
 
 class StagingIndex:

@@ -66,6 +66,10 @@ class Index:
         for part in name.split("."):
             require(within.get("type", "object") == "object", f"can't merge a non object mapping [{name}]")
             within = within.setdefault("properties", {}).setdefault(part, {})
+        if "properties" in definition:
+            for member, each in definition["properties"].items():
+                self.define(f"{name}.{member}", each)
+            return
         require(within in ({}, definition), f"mapper [{name}] cannot be changed")
         within.update(definition)
 
@@ -164,6 +168,7 @@ class FakeElasticsearch:
             ("POST", "/()_search", self._search, "allow_partial_search_results"),
             ("DELETE", "/()_pit", self._close_pit),
             ("POST", "/()_aliases", self._change_aliases),
+            ("GET", "/()_template", lambda *_: {}),
             ("POST", "/_index_template/_simulate_index" + name, lambda *_: {}),
         ):
             if known == method and (match := re.fullmatch(pattern, path)):
@@ -316,7 +321,10 @@ class FakeElasticsearch:
         kept = kept and {*kept, *(name.partition(".")[0] for name in kept)}
         for index, documents in views:
             require(size <= int(index.settings.get("index.max_result_window", 10_000)), "Result window is too large")
-            matches = index.matcher(body.get("query", {"match_all": {}}))
+            query = body.get("query", {"match_all": {}})
+            if "ids" in query:
+                documents = {id: each for id, each in documents.items() if id in query["ids"]["values"]}
+            matches = index.matcher({"match_all": {}} if "ids" in query else query)
             hits += [(id, index.shown(each, hides)) for id, each in documents.items() if matches(each)]
         start = body.get("search_after", [-1])[0] + 1
         answer["hits"] = {

@@ -41,6 +41,32 @@ def test_index_fields_come_back(opensearch_index, route):
     assert opensearch_index.rows() == documents
 
 
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize(
+    ("field", "make"),
+    [
+        ({"type": "long_range"}, lambda x: {"gte": int(x * 100), "lt": 2**62}),
+        ({"type": "double_range"}, lambda x: {"gt": x, "lte": x + 1}),
+        ({"type": "date_range"}, lambda x: {"gte": f"{2000 + int(x * 20)}-01-31"}),
+        ({"type": "ip_range"}, lambda x: f"10.{int(x * 200)}.0.0/16"),
+        ({"type": "geo_shape"}, lambda x: f"POINT ({x} 2.5)"),
+        ({"type": "geo_shape"}, lambda x: {"type": "LineString", "coordinates": [[x, 1.5], [2.5, 3.5]]}),
+        ({"type": "float"}, lambda x: [round(x, 3), 0.5]),
+    ],
+)
+def test_ranges_shapes_and_vectors_come_back_or_are_refused(opensearch_index, field, make, route):
+    draw = random.Random(1)
+    documents = [{"n": n, "v": make(draw.random())} for n in range(4)]
+    opensearch_index.create({"n": {"type": "long"}, "v": field})
+    opensearch_index.seed(documents)
+    if route in ("csv", "parquet") and "[" in str(documents[0]["v"]):  # These files hold an array as text.
+        with pytest.raises(DataError, match=r"'v'|\[v\]"):
+            copy_onto_itself(opensearch_index, route)
+    else:
+        copy_onto_itself(opensearch_index, route)
+    assert opensearch_index.rows() == documents
+
+
 def test_bytes_that_a_file_holds_as_hexadecimal_are_refused(opensearch_index):
     opensearch_index.create({"v": {"type": "binary"}})
     opensearch_index.seed([{"v": "AP8="}])

@@ -1,6 +1,7 @@
 """Loads that would change a value or lose a field. These need a real OpenSearch and a real MongoDB."""
 
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from unittest.mock import Mock
 
@@ -10,6 +11,7 @@ from bson import Binary, Int64, ObjectId
 from pymongo.errors import OperationFailure
 
 from brewery.errors import BreweryError, DataError, JobError
+from brewery.manifest import load_job
 
 
 @pytest.mark.parametrize(
@@ -23,6 +25,11 @@ from brewery.errors import BreweryError, DataError, JobError
         ({"type": "float"}, 0.1, 16777217),
         ({"type": "half_float"}, 0.1, 0.12345),
         ({"type": "scaled_float", "scaling_factor": 100}, 3 * 19.95, 1.005),
+        ({"type": "double"}, 2**53, 2**53 + 1),
+        ({"type": "double"}, "0.12345678901234567890123", str(2**53 + 1)),
+        ({"type": "keyword", "fields": {"n": {"type": "long"}}}, "1", "1.9"),
+        ({"type": "date", "format": "yyyyMMdd||epoch_millis"}, "20240131", "20241301"),
+        ({"type": "date", "format": "epoch_second"}, 1706659200, 1706659200000),
         ({"type": "integer_range"}, {"gte": 1}, {"gte": 1.9}),
     ],
 )
@@ -158,3 +165,78 @@ def test_dates_are_read_as_a_cast_reads_them_unless_the_field_has_a_format(opens
     opensearch_index.create({"at": {"type": "date", **field}})
     opensearch_index.load(f"at\n{text}\n", "append")
     assert opensearch_index.documents()[0]["at"].startswith(stored)
+
+
+def load_json(index, line):
+    (index.job.path / "in.jsonl").write_text(line + "\n")
+    source = {"type": "json", "extract": {"table": "in.jsonl"}}
+    index.job.write(None, source=source, destination=index.destination()).run()
+
+
+def test_fields_within_json_are_not_guessed_from_their_first_value(opensearch_index):
+    load_json(opensearch_index, '{"v": [{"n": 1, "t": "2024-01-31"}, {"n": 1.9, "t": "soon"}]}')
+    fields = opensearch_index.definition()["mappings"]["properties"]["v"]["properties"]
+    assert (fields["n"]["type"], fields["t"]["type"]) == ("double", "text")
+
+
+@pytest.mark.parametrize("line", ['{"v": 1.9}', '{"o": [{"v": 1}, {"v": 1.9}]}'])
+@pytest.mark.parametrize(
+    "mappings",
+    [
+        {"dynamic_templates": [{"whole": {"match": "v", "mapping": {"type": "long"}}}]},
+        {"properties": {"v": {"type": "long"}, "o": {"type": "nested", "properties": {"v": {"type": "long"}}}}},
+        {
+            "properties": {
+                "v": {"type": "double", "copy_to": ["w"]},
+                "o.v": {"type": "double", "copy_to": ["w"]},
+                "w": {"type": "long"},
+            }
+        },
+    ],
+)
+def test_a_first_load_is_checked_against_a_legacy_template(opensearch_index, mappings, line):
+    index = opensearch_index
+    index.http("PUT", f"_template/{index.table}", {"index_patterns": [index.table], "mappings": mappings})
+    index.cleanup.callback(index.http, "DELETE", f"_template/{index.table}")
+    with pytest.raises(DataError, match=r"cannot hold '1\.9'"):
+        load_json(index, line)
+
+
+def test_a_double_stores_every_digit_of_text(opensearch_index):
+    opensearch_index.create({"v": {"type": "double"}})
+    opensearch_index.load("v\n0.12345678901234567890123\n", "append")
+    assert opensearch_index.read()["v"].to_list() == ["0.12345678901234567890123"]
+
+
+def test_append_finds_its_id_under_another_routing(opensearch_index):
+    index = opensearch_index
+    index.create(settings={"index.number_of_shards": 5})
+    for id in "abcd":
+        index.http("PUT", f"{index.table}/_doc/{id}?routing=x", {"n": 0})
+    for id in "abcd":
+        with pytest.raises(DataError, match="already exists"):
+            index.load({"_id": [id], "n": [1]}, "append")
+
+
+def test_upsert_spells_dots_as_each_document_does(opensearch_index):
+    opensearch_index.seed([*({"n": n, "a": {"b": 0}} for n in range(100)), {"n": 100, "a.b": 0}])
+    opensearch_index.load({"n": [99, 100], "a.b": [1, 1]}, "upsert", key="n")
+    assert opensearch_index.rows()[99:] == [{"n": 99, "a": {"b": 1}}, {"n": 100, "a.b": 1}]
+
+
+def test_two_first_appends_at_once(opensearch_index):
+    job = load_job(opensearch_index.declare_load({"n": [1]}, "append").path)
+    writers = [job.destination.open({}, job.folders) for _ in range(2)]
+    for writer in writers:
+        opensearch_index.cleanup.callback(writer.close)
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(lambda writer: writer.prepare(), writers))
+    assert opensearch_index.names() == [opensearch_index.table]
+
+
+def test_replace_beside_a_data_stream_template(opensearch_index):
+    index = opensearch_index
+    index.http("PUT", f"_index_template/{index.table}", {"index_patterns": [f"{index.table}-*-*"], "data_stream": {}})
+    index.cleanup.callback(index.http, "DELETE", f"_index_template/{index.table}")
+    index.load({"n": [1]}, "replace")
+    assert index.rows() == [{"n": 1}]
