@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
@@ -19,6 +19,7 @@ from brewery.declarations.model import Model, Names
 
 if TYPE_CHECKING:
     from brewery.connectors.files.outputs import Output
+    from brewery.expr.functions.logic import Comparison
     from brewery.ops.emit import Encoder
     from brewery.piece import Piece, ScanResult
     from brewery.schema import Schema
@@ -53,11 +54,19 @@ class Reader(ABC):
     """Its pieces hold extents rather than bytes, so a plan may keep them and have them read again."""
     keeps_records: bool = False
     """Its batches have `records`: each row as the source wrote it."""
+    skips_rows: bool = False
+    """It makes use of the comparisons that `restrict` gets."""
     inputs: Sequence[Input] | None = None
     """The files that it reads, if the same files always give the same pieces. `--resume` needs that."""
 
     def infer_schema(self, brew: Brew) -> None:  # noqa: B027
         """Set `schema` here if that takes a pass over all the input."""
+
+    def restrict(self, names: Collection[str], comparisons: Sequence[Comparison]) -> None:  # noqa: B027
+        """A hint, before `pieces`: only these columns are needed, and only rows for which all comparisons are true.
+
+        Rows that a reader leaves out for that reason must be counted as both read and filtered.
+        """
 
     @abstractmethod
     def pieces(self, chunk_bytes: int) -> Iterator[Piece]:

@@ -24,6 +24,7 @@ from brewery.schema.overlay import updated
 
 if TYPE_CHECKING:
     from brewery.connectors.base import Destination, Reader
+    from brewery.expr.functions.logic import Comparison
     from brewery.functions.calls import Transform
     from brewery.ops.base import Op
     from brewery.ops.combine.join import How
@@ -71,6 +72,8 @@ class ScanNode(PlanNode):
 
     reader: Reader
     label: str
+    comparisons: Sequence[Comparison] = ()
+    """A later filter drops the rows for which any of these is false, so the reader may leave them out."""
 
 
 @keyword_record
@@ -280,6 +283,12 @@ def walk(root: PlanNode) -> Iterator[PlanNode]:
 def consumers(root: PlanNode) -> Counter[PlanNode]:
     """How many nodes read each."""
     return Counter(each for node in walk(root) for each in node.inputs)
+
+
+def sole_consumers(root: PlanNode) -> dict[PlanNode, PlanNode]:
+    """For each node that only one other reads, that other."""
+    counts = consumers(root)
+    return {each: node for node in walk(root) for each in node.inputs if counts[each] == 1}
 
 
 def transform(root: PlanNode, rebuild: Callable[[PlanNode, list[PlanNode]], PlanNode]) -> PlanNode:

@@ -83,8 +83,10 @@ def first_outside_calendar(values: pl.Series) -> int | None:
     if values.dtype != pl.Date and not isinstance(values.dtype, pl.Datetime):
         return None
     limit = _LIMITS[values.dtype.time_unit] if isinstance(values.dtype, pl.Datetime) else _MAX_DAYS
-    outside = ~values.to_physical().is_between(-limit, limit)
-    return outside.arg_max() if outside.any() else None
+    numbers = values.to_physical()
+    if all(abs(bound) <= limit for bound in (numbers.min(), numbers.max()) if isinstance(bound, int)):
+        return None
+    return (~numbers.is_between(-limit, limit)).arg_max()
 
 
 def _from_int96(values: pl.Series) -> pl.Series:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from functools import cached_property
-from itertools import groupby, pairwise
-from typing import NamedTuple
+from itertools import count, groupby, pairwise
+from typing import TYPE_CHECKING, NamedTuple
 
 from brewery.connectors.parquet.conversions import conversion_of, for_polars
 from brewery.connectors.parquet.footer import (
@@ -31,14 +32,26 @@ from brewery.connectors.parquet.logical_types import (
     unannotated,
 )
 from brewery.connectors.parquet.pages import Pages
-from brewery.connectors.parquet.pieces import SLICE_BYTES, Chunk, ColumnGroup, Groups, ParquetRows, SchemaOnly, damaged
+from brewery.connectors.parquet.pieces import (
+    SLICE_BYTES,
+    Chunk,
+    ColumnGroup,
+    Groups,
+    ParquetRows,
+    SchemaOnly,
+    SkippedRows,
+    damaged,
+)
+from brewery.connectors.parquet.statistics import bounds_of, rules_out
 from brewery.connectors.parquet.thrift import Struct, get
 from brewery.errors import Place
 from brewery.lazy import pl
 from brewery.piece import Extent, Part, Segment, packed
 from brewery.schema import Type
 
-_COLUMN_GROUP_BYTES = 128 << 10
+if TYPE_CHECKING:
+    from brewery.expr.functions.logic import Comparison
+
 _BYTES_PER_VALUE = 6
 _NEEDED = (AboutField.TYPE, AboutField.ENCODINGS, AboutField.PATH, AboutField.CODEC, AboutField.PLAIN_BYTES)
 
@@ -48,6 +61,7 @@ class _ColumnChunk(NamedTuple):
     extent: Extent
     weight: int
     """About how many bytes its values take as text, which may be far more than they take here."""
+    statistics: Struct
 
 
 class _Group(NamedTuple):
@@ -55,6 +69,7 @@ class _Group(NamedTuple):
     rows: int
     chunks: Sequence[_ColumnChunk]
     weight: int
+    is_skipped: bool = False
 
 
 class ParquetFile:
@@ -69,7 +84,30 @@ class ParquetFile:
                 field: footer[field] for field in (FileField.VERSION, FileField.METADATA) if field in footer
             }
         self.expect_far_timestamps(())
-        self.weight = sum(group.weight for group in self._groups)
+
+    @property
+    def weight(self) -> int:
+        return sum(group.weight for group in self._groups)
+
+    def restricted(self, names: Collection[str], comparisons: Sequence[Comparison] = ()) -> ParquetFile:
+        """The file with only these columns. It skips the row groups in which a comparison is never true."""
+        kept = [index for index, field in enumerate(self.fields) if field.name in names]
+        leaves = [leaf for index in kept for leaf in self.fields[index].leaves]
+        file = copy(self)
+        file.fields, file._decoded = (
+            list(fields_of({FileField.SCHEMA: schema_of([fields[index] for index in kept])}))
+            for fields in (self.fields, self._decoded)
+        )
+        file._conversions = [self._conversions[index] for index in kept]
+        file._has_times = [self._has_times[index] for index in kept]
+        file._groups = []
+        with self._reading():
+            for group in self._groups:
+                chunks = [group.chunks[leaf] for leaf in leaves]
+                is_skipped = bool(comparisons) and file._can_skip(chunks, comparisons)
+                weight = 0 if is_skipped else sum(chunk.weight for chunk in chunks)
+                file._groups.append(_Group(group.first_row, group.rows, chunks, weight, is_skipped))
+        return file
 
     @property
     def int96_columns(self) -> list[str]:
@@ -103,13 +141,25 @@ class ParquetFile:
 
     def pieces(self, chunk_bytes: int, types: Mapping[str, Type]) -> Iterator[ParquetRows]:
         with self._reading():
-            for are_huge, groups in groupby(self._groups, lambda group: group.weight > 2 * SLICE_BYTES):
-                if are_huge:
+            for (are_skipped, are_huge), groups in groupby(
+                self._groups, lambda group: (group.is_skipped, group.weight > 2 * SLICE_BYTES)
+            ):
+                if are_skipped:
+                    yield SkippedRows(parts=[], rows=sum(group.rows for group in groups), column_groups=[], types=types)
+                elif are_huge:
                     yield from (piece for group in groups for piece in self._slices(group, types))
                 else:
                     yield from (
                         self._whole(held, types) for held in packed(groups, lambda group: group.weight, chunk_bytes)
                     )
+
+    def _can_skip(self, chunks: Sequence[_ColumnChunk], comparisons: Sequence[Comparison]) -> bool:
+        bounds = {field.name: bounds_of(field, chunks[field.leaves.start].statistics) for field in self.fields}
+        if not any((own := bounds.get(name)) and rules_out(own, sign, value) for name, sign, value in comparisons):
+            return False
+        # A date or time that cannot be read must stop the run, just as it does if the rows are not skipped.
+        timed = (field for field in self.fields if any(map(_is_temporal, field.elements)))
+        return all(bounds[field.name] for field in timed)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -138,36 +188,23 @@ class ParquetFile:
         text_bytes = get(get(about, AboutField.SIZES, {}), 1, 0)
         weight = max(get(about, AboutField.PLAIN_BYTES), _BYTES_PER_VALUE * get(about, AboutField.VALUES), text_bytes)
         needed = {field: about[field] for field in (*_NEEDED, AboutField.VALUES)}
-        return _ColumnChunk(needed, Extent(self._content.file, self._content.start + start, size), weight)
+        extent = Extent(self._content.file, self._content.start + start, size)
+        return _ColumnChunk(needed, extent, weight, get(about, AboutField.STATISTICS, {}))
 
     def _whole(self, groups: Sequence[_Group], types: Mapping[str, Type]) -> ParquetRows:
         parts: list[Part] = [chunk.extent for group in groups for chunk in group.chunks]
-        width = len(groups[0].chunks)
-        column_groups = []
-        for members in self._neighbours(groups):
-            leaves = range(self.fields[members[0]].leaves.start, self.fields[members[-1]].leaves.stop)
-            chunks = [
-                (group.rows, [Chunk(group.chunks[leaf].about, [index * width + leaf]) for leaf in leaves])
-                for index, group in enumerate(groups)
-            ]
-            column_groups.append(self._column_group(members, chunks))
+        places = count()
+        chunks = [(group.rows, [Chunk(chunk.about, [next(places)]) for chunk in group.chunks]) for group in groups]
         rows = range(groups[0].first_row, groups[-1].first_row + groups[-1].rows)
-        return self._piece(parts, column_groups, rows, sum(group.weight for group in groups), types)
-
-    def _neighbours(self, groups: Sequence[_Group]) -> Iterator[range]:
-        first = weight = 0
-        for index, field in enumerate(self.fields, 1):
-            weight += sum(group.chunks[leaf].weight for group in groups for leaf in field.leaves)
-            if weight >= _COLUMN_GROUP_BYTES or index == len(self.fields):
-                yield range(first, index)
-                first, weight = index, 0
+        column_group = self._column_group(range(len(self.fields)), chunks)
+        return self._piece(parts, [column_group], rows, sum(group.weight for group in groups), types)
 
     def _slices(self, group: _Group, types: Mapping[str, Type]) -> Iterator[ParquetRows]:
         leaves = (leaf for field in self.fields for leaf in field.walk_leaves())
         chunks = zip(group.chunks, leaves, strict=True)
         pages = [Pages(chunk.about, chunk.extent, leaf, group.rows) for chunk, leaf in chunks]
-        count = min(group.weight // SLICE_BYTES, group.rows)
-        for start, stop in pairwise(group.rows * index // count for index in range(count + 1)):
+        shares = min(group.weight // SLICE_BYTES, group.rows)
+        for start, stop in pairwise(group.rows * index // shares for index in range(shares + 1)):
             parts: list[Part] = []
             column_groups = []
             for index, field in enumerate(self.fields):
@@ -209,6 +246,10 @@ class ParquetFile:
 
 def _is_time(element: Struct) -> bool:
     return logical_type(element).startswith("TIME(")
+
+
+def _is_temporal(element: Struct) -> bool:
+    return logical_type(element).startswith(("DATE", "TIME", "INT96"))
 
 
 def _without_times(field: ThriftField) -> ThriftField:

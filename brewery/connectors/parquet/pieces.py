@@ -4,17 +4,27 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
 from brewery.connectors.parquet.conversions import INT64_MAX, Conversion, convert, first_outside_calendar, leaves
-from brewery.connectors.parquet.footer import MAGIC, AboutField, GroupField, chunk_of, ending
+from brewery.connectors.parquet.footer import (
+    MAGIC,
+    AboutField,
+    FileField,
+    GroupField,
+    chunk_of,
+    ending,
+    fields_of,
+    schema_of,
+)
 from brewery.connectors.parquet.thrift import I64, LIST, STRUCT, Items, Struct
 from brewery.errors import DataError, Place
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.work import Work
-from brewery.piece import BATCH_BYTES, Part, Piece, ScanResult, cut, pack_message, read, size_of
+from brewery.piece import BATCH_BYTES, Part, Piece, ScanResult, cut, pack_message, packed, read, size_of
 from brewery.record import keyword_record
 from brewery.schema import Kind, Type, casts
 
@@ -39,7 +49,7 @@ Groups = Sequence[tuple[int, Sequence[Chunk]]]
 
 
 class ColumnGroup(NamedTuple):
-    """Columns that are decoded together, because each is too small to be worth a call of its own."""
+    """Columns that are decoded together, because a call to Polars costs as much as decoding 100,000 numbers."""
 
     names: Sequence[str]
     conversions: Sequence[Conversion | None]
@@ -119,6 +129,22 @@ class ParquetRows(Piece):
 
     def batches(self, work: Work) -> Iterator[Batch]:
         work.counts["read"] += self.rows
+        for share in self._shares(work.batch_bytes):
+            yield from share._batches(work)
+
+    def _shares(self, batch_bytes: int) -> Iterator[ParquetRows]:
+        """Row groups are decoded a few at a time, so that the processor's caches hold them."""
+        if len((first := self.column_groups[0]).groups) == 1:
+            yield self
+            return
+        (segment,), most_rows = self.segments, self.rows * batch_bytes // max(self.size_bytes, 1)
+        for groups in packed(first.groups, lambda group: group[0], most_rows):
+            rows = sum(count for count, _ in groups)
+            size, own = self.size_bytes * rows // self.rows, [first._replace(groups=groups)]
+            yield replace(self, column_groups=own, segments=[segment], rows=rows, size_bytes=size)
+            segment = segment._replace(first_line=(segment.first_line or 1) + rows)
+
+    def _batches(self, work: Work) -> Iterator[Batch]:
         columns = self.columns()
         typed = {name: cache(partial(self._typed, name, columns[name])) for name in self.types}
         batch = work.number(
@@ -141,9 +167,7 @@ class ParquetRows(Piece):
             try:
                 return decode_chunks(footer, column_group.groups, self.parts, column_group.wanted)
             except ValueError as error:
-                raise damaged(
-                    error, Place(label, column=column_group.names[0] if len(column_group.names) == 1 else None)
-                ) from None
+                raise damaged(error, Place(label, column=self._damaged_column(column_group))) from None
 
         def column(index: int, place: int) -> pl.Series:
             column_group, values = self.column_groups[index], decoded(index, False)[place]
@@ -163,6 +187,17 @@ class ParquetRows(Piece):
             for place, name in enumerate(column_group.names)
         }
 
+    def _damaged_column(self, column_group: ColumnGroup) -> str | None:
+        """The first that cannot be decoded by itself."""
+        for field in fields_of(column_group.footer):
+            footer = column_group.footer | {FileField.SCHEMA: schema_of([field])}
+            groups = [(rows, chunks[field.leaves.start : field.leaves.stop]) for rows, chunks in column_group.groups]
+            try:
+                decode_chunks(footer, groups, self.parts, column_group.wanted)
+            except ValueError:
+                return field.name
+        return None
+
     def _typed(self, name: str, column: Callable[[], pl.Series]) -> pl.Series:
         values, (label, first_row, *_) = column(), self.segments[0]
         for leaf in leaves(values):
@@ -171,6 +206,15 @@ class ParquetRows(Piece):
                 message = f"a date or timestamp is infinite, or out of the range of {leaf.dtype}"
                 raise DataError(message, Place(label, row, column=name, unit="row"), _DROP)
         return casts.from_polars(values).cast(self.types[name].dtype)
+
+
+class SkippedRows(ParquetRows):
+    """Row groups whose statistics show that the job's filter keeps none of their rows."""
+
+    def batches(self, work: Work) -> Iterator[Batch]:
+        work.counts["read"] += self.rows
+        work.counts["filtered"] += self.rows
+        return iter(())
 
 
 @keyword_record

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from functools import cache, cached_property, partial
-from itertools import chain, islice
+from functools import cache, partial
+from itertools import islice
+from typing import TYPE_CHECKING
 
 from brewery.connectors.base import Brew
 from brewery.connectors.files.source import FileReader, FileSource, require_same_columns
 from brewery.connectors.parquet.file import ParquetFile
 from brewery.connectors.parquet.pieces import FarColumns, FarTimestamps, FoundTypes, ParquetRows
 from brewery.errors import DataError, Place
-from brewery.lazy import pl
 from brewery.piece import BATCH_BYTES, Part, read_message
 from brewery.schema import DATETIME, STR, Column, Kind, Sample, Type, casts
 from brewery.storage.inputs import Input
 from brewery.storage.spool import Spool
+
+if TYPE_CHECKING:
+    from brewery.expr.functions.logic import Comparison
 
 _SAMPLE_ROWS = 5000
 
@@ -30,10 +33,10 @@ class ParquetSource(FileSource):
 
 
 class ParquetReader(FileReader):
-    rereadable = True
+    rereadable = skips_rows = True
 
     def __init__(self, files: Sequence[ParquetFile]) -> None:
-        self._files = files
+        self._files = self._scanned = files
         self.size_bytes = sum(file.weight for file in files)  # Plans budget memory by this, so it is the decoded size.
 
     def infer_schema(self, brew: Brew) -> None:
@@ -55,15 +58,20 @@ class ParquetReader(FileReader):
             for name, type in self._types.items()
         }
 
+    def restrict(self, names: Collection[str], comparisons: Sequence[Comparison]) -> None:
+        self._types = {name: type for name, type in self._types.items() if name in names}
+        self._scanned = [file.restricted(names, comparisons) for file in self._files]
+        self.size_bytes = sum(file.weight for file in self._scanned)
+
     def pieces(self, chunk_bytes: int) -> Iterator[ParquetRows]:
-        for file in self._files:
+        for file in self._scanned:
             yield from file.pieces(chunk_bytes, self._types)
 
     def _searches(self) -> Iterator[FarTimestamps]:
         """INT96 holds any year to the nanosecond, and no type here does, so only the values can settle the unit."""
         for file in self._files:
             if types := dict.fromkeys(file.int96_columns, DATETIME):
-                for each in file.pieces(BATCH_BYTES, {}):
+                for each in file.restricted(types).pieces(BATCH_BYTES, {}):
                     yield FarTimestamps(
                         parts=each.parts,
                         segments=each.segments,
@@ -73,19 +81,9 @@ class ParquetReader(FileReader):
                     )
 
     def _first_values(self, name: str) -> list[str]:
-        values = chain.from_iterable(columns[name]().alias("").head(_SAMPLE_ROWS) for columns in self._first_columns)
+        pieces = (piece for file in self._files for piece in file.restricted([name]).pieces(BATCH_BYTES, {}))
+        values = (value for piece in pieces for value in piece.columns()[name]().alias("").head(_SAMPLE_ROWS))
         return list(filter(None, islice(values, _SAMPLE_ROWS)))
-
-    @cached_property
-    def _first_columns(self) -> list[Mapping[str, Callable[[], pl.Series]]]:
-        """The columns of the pieces that hold the sample. They are kept, since small columns are decoded together."""
-        found: list[Mapping[str, Callable[[], pl.Series]]] = []
-        rows = 0
-        for piece in self.pieces(BATCH_BYTES):
-            found.append(piece.columns())
-            if (rows := rows + piece.rows) >= _SAMPLE_ROWS:
-                break
-        return found
 
 
 def _type_in(file: ParquetFile, name: str, kind: Kind, offset_min: int | None) -> Type:

@@ -22,8 +22,10 @@ class Items(NamedTuple):
 
 def get(struct: Struct, field: int, default: Any = None) -> Any:
     """A field's value, or for a list its values."""
-    value = struct[field][1] if field in struct else default
-    return value.values if isinstance(value, Items) else value
+    if field not in struct:
+        return default
+    type, value = struct[field]
+    return value.values if type in (LIST, _SET) else value
 
 
 def decode(data: bytes) -> tuple[Struct, int]:
@@ -47,12 +49,30 @@ def varint(number: int) -> bytes:
 
 
 def _read_struct(data: bytes, at: int) -> tuple[Struct, int]:
+    """A large file's footer has a million fields, so the commonest kinds are read here without a call."""
     struct: Struct = {}
     field = 0
+    value: Any
     while head := data[at]:
-        type = head & 15
-        field, at = (field + (head >> 4), at + 1) if head >> 4 else _read(data, at + 1, _I16)
-        value, at = (None, at) if type in (_TRUE, FALSE) else _read(data, at, type)
+        type, at = head & 15, at + 1
+        if head > 15:
+            field += head >> 4
+        else:
+            field, at = _read(data, at, _I16)
+        if _I16 <= type <= I64:
+            if (value := data[at]) < 128:
+                at += 1
+            else:
+                value, at = _read_varint(data, at)
+            value = (value >> 1) ^ -(value & 1)
+        elif type == BINARY and (size := data[at]) < 128:
+            value, at = data[at + 1 : at + 1 + size], at + 1 + size
+        elif type == STRUCT:
+            value, at = _read_struct(data, at)
+        elif type in (_TRUE, FALSE):
+            value = None
+        else:
+            value, at = _read(data, at, type)
         struct[field] = type, value
     return struct, at + 1
 
@@ -70,14 +90,14 @@ def _read(data: bytes, at: int, type: int) -> tuple[Any, int]:
         return data[at], at + 1
     if type not in (LIST, _SET):  # Parquet has no maps.
         raise ValueError(f"{type} is not a Thrift type that Parquet uses")
-    items = Items(data[at] & 15, [])
+    item_type, values = data[at] & 15, []
     count, at = _read_varint(data, at + 1) if data[at] >> 4 == 15 else (data[at] >> 4, at + 1)
     if count > len(data) - at:
         raise IndexError(count)
     for _ in range(count):
-        value, at = _read(data, at, items.type)
-        items.values.append(value)
-    return items, at
+        value, at = _read_struct(data, at) if item_type == STRUCT else _read(data, at, item_type)
+        values.append(value)
+    return Items(item_type, values), at
 
 
 def _read_varint(data: bytes, at: int) -> tuple[int, int]:

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from brewery.connectors.base import Destination, Writer
 
 _MAX_REDUCING_SCALE = 16
+_MAX_WRITING_SCALE = 4
 _ROWS_PER_BATCH = 200_000
 """As many as a batch of very short rows has."""
 _MIN_DIGESTED_KEYS = 8
@@ -102,9 +103,9 @@ class Lowering:
     def _lower(self, node: PlanNode, *given: Stream) -> Stream:
         match node, given:
             case nodes.ScanNode(), ():
-                return Stream.of(node, node.reader.schema, StageInput.of_reader(node.reader), in_order=True).select(
-                    *node.schema
-                )
+                node.reader.restrict(node.schema, node.comparisons)
+                input = StageInput.of_reader(node.reader)
+                return Stream.of(node, node.reader.schema, input, in_order=True).select(*node.schema)
             case nodes.LoweredNode(), ():
                 return self._lowered.pop(node)
             case nodes.ValuesNode(block=block), ():
@@ -177,6 +178,9 @@ class Lowering:
     def _sink(self, node: nodes.SinkNode, rows: Stream) -> Stream:
         """Text that the destination will parse is first read as a cast would read it."""
         writer, receiver = self._open_writer(node.destination, rows.schema)
+        if writer.encoder.batch_rows:
+            scale = min(self._reducing_scale, _MAX_WRITING_SCALE)
+            rows = rows.each(lambda each: each if each.chunk_scale else each.scaled(scale))
         sources = {name: name for name in rows.schema}
         unchanged = dict(sources)
         for name, parsed_as in writer.parses.items():

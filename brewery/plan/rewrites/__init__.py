@@ -11,11 +11,12 @@ from collections.abc import Callable
 from brewery.plan.nodes import PlanNode
 from brewery.plan.rewrites.find_first_rows_early import find_first_rows_early
 from brewery.plan.rewrites.prune_columns import prune_columns
+from brewery.plan.rewrites.restrict_scans import restrict_scans
 
 Rewrite = Callable[[PlanNode, bool], PlanNode]
 """Gets the root of the plan, and whether the run keeps rejects."""
 
-REWRITES: tuple[Rewrite, ...] = (find_first_rows_early, prune_columns)
+REWRITES: tuple[Rewrite, ...] = (restrict_scans, find_first_rows_early, prune_columns)
 
 
 def rewrite(root: PlanNode, keeps_rejects: bool) -> tuple[PlanNode, list[str]]:

@@ -8,21 +8,19 @@ The rows that are dropped early are counted as filtered, as they would have been
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
-from brewery.expr import Expression
 from brewery.ops.base import Op
-from brewery.ops.rows.evaluate import Keep
 from brewery.plan import nodes
-from brewery.plan.nodes import PlanNode, consumers, transform, walk
+from brewery.plan.nodes import PlanNode, sole_consumers, transform
+from brewery.plan.rewrites.chains import later_comparisons
 
 _RANKINGS = ("row_number", "rank", "dense_rank")
 _MAX_COUNT = 10_000
 
 
 def find_first_rows_early(root: PlanNode, keeps_rejects: bool) -> PlanNode:
-    counts = consumers(root)
-    consumer_of = {each: node for node in walk(root) for each in node.inputs if counts[each] == 1}
+    consumer_of = sole_consumers(root)
 
     def rebuild(node: PlanNode, inputs: list[PlanNode]) -> PlanNode:
         if isinstance(node, nodes.WindowNode | nodes.SortNode) and (op := _leaders(node, consumer_of)):
@@ -43,25 +41,7 @@ def _leaders(node: nodes.WindowNode | nodes.SortNode, consumer_of: Mapping[PlanN
     ranks = {function.name: function.func for function in node.op.functions}
     if not set(ranks.values()) <= set(_RANKINGS):
         return None  # Any other function may need the rows that would be dropped.
-    for later in _harmless_nodes_after(node, consumer_of):
-        for name, count in _upper_bounds(later.op.condition) if isinstance(later.op, Keep) else ():
-            if name in ranks and count <= _MAX_COUNT:
-                return KeepLeaders(node.keys, node.op.order, count, ranks[name])
-        ranks = {name: func for name, func in ranks.items() if name not in later.columns}
+    for name, sign, value in later_comparisons(node, consumer_of):
+        if name in ranks and sign in ("<", "<=", "==") and isinstance(value, int) and value <= _MAX_COUNT:
+            return KeepLeaders(node.keys, node.op.order, value - (sign == "<"), ranks[name])
     return None
-
-
-def _harmless_nodes_after(node: PlanNode, consumer_of: Mapping[PlanNode, PlanNode]) -> Iterator[nodes.MapNode]:
-    """Those through which a row can only go on, once, or be counted as filtered."""
-    while isinstance(later := consumer_of.get(node), nodes.MapNode):
-        if later.op.can_fail or later.receiver or not (later.op.keeps_rows or isinstance(later.op, Keep)):
-            return
-        yield later
-        node = later
-
-
-def _upper_bounds(condition: Expression) -> Iterator[tuple[str, int]]:
-    """The int columns that the condition holds to at most some number."""
-    for name, sign, value in condition.comparisons:
-        if isinstance(value, int) and sign in ("<", "<=", "=="):
-            yield name, value - (sign == "<")
