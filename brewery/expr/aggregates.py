@@ -4,7 +4,7 @@ A group's rows are spread over many tasks. Each task reduces its share to partia
 merge is exact, so the result cannot depend on how the rows were shared out. `mean`, for example, keeps the states `sum`
 and `count`, and finishes by dividing them.
 
-The states of `median`, `std` and `nunique` cannot be had from a share of the rows. For those, tasks send counts of
+The states of `median`, `std` and `nunique` need all the values of a group. For those, tasks send counts of
 values instead, and the states are derived from the ranked values; see `ops.group.value_counts`.
 """
 
@@ -17,18 +17,18 @@ from brewery.lazy import pl
 from brewery.schema import FLOAT, INT, Type
 
 Reduction = Literal["size", "count", "sum", "min", "max", "first", "last"]
-"""The ways to make one value of a group's. All but `size` skip missing values, and a sum is exact."""
+"""The ways to reduce a group to one value. All but `size` skip missing values, and a sum is exact."""
 
 
 class RankedValues(Protocol):
-    """The values of some groups, each with how often it occurs. Every member has a row for each."""
+    """The values of some groups, each with how often it occurs. Every member gives one row for each value."""
 
     @property
     def counts(self) -> pl.Series: ...
 
     @property
     def deviations(self) -> pl.Series:
-        """From the group's lower middle value."""
+        """Each value minus the lower middle value of its group."""
 
     def middle(self, *, higher: bool) -> pl.Series:
         """The lower or the higher of the group's two middle values, as a float. It is null if another task has it."""
@@ -36,11 +36,11 @@ class RankedValues(Protocol):
 
 class StateKind(NamedTuple):
     type: Callable[[Type], Type]
-    """From the column's type."""
+    """Gives the state's type from the column's type."""
     merge: Reduction
     reduce: Reduction | None = None
     derive: Callable[[RankedValues], pl.Series] | None = None
-    """In place of `reduce`: each value's part in the state. In a sum, it counts as often as the value occurs."""
+    """Used in place of `reduce`. Gives what each value adds to the state; a sum weights that by the value's count."""
     needs: Literal["distinct values", "ranks", "deviations"] | None = None
     """What `derive` needs."""
 
@@ -50,7 +50,7 @@ class AggregateFunction(NamedTuple):
     type: Callable[[Type], Type]
     states: tuple[str, ...]
     finish: Callable[..., pl.Series] = lambda state: state
-    """From the merged states. That of a sum of ints has 128 bits."""
+    """Computes the result from the merged states. The state of a sum of ints has 128 bits."""
 
 
 def _same(of: Type) -> Type:
@@ -74,12 +74,12 @@ def _mean(total: pl.Series, count: pl.Series) -> pl.Series:
 
 
 def _median(lower: pl.Series, higher: pl.Series) -> pl.Series:
-    middle = (lower + higher) * 0.5  # Halving first would lose the tiniest floats, so only the largest are.
+    middle = (lower + higher) * 0.5  # Halving first would lose tiny floats, so that is kept for overflows.
     return middle.zip_with(middle.is_finite().fill_null(True), lower * 0.5 + higher * 0.5)
 
 
 def _std(deviations: pl.Series, squares: pl.Series, count: pl.Series) -> pl.Series:
-    """Measured from the middle value, the sum of squares cannot cancel badly against the square of the sum."""
+    """Deviations are taken from the middle value, so that the subtraction below loses little precision."""
     count = count.cast(pl.Float64)
     return ((squares - deviations * deviations / count) / (count - 1).clip(0)).sqrt()
 

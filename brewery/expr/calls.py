@@ -21,7 +21,7 @@ def call(
         samples = [each.sample for each in sampled if each.sample]
         sample = mix(samples)
         if not traits.get("keeps_text"):
-            sample = sample.changed(lambda part: part.as_text(cache(partial(_tried, kernel, args, options, part))))
+            sample = sample.changed(lambda part: part.as_text(cache(partial(_on_sample, kernel, args, options, part))))
         own = [arg for arg in args if arg.type == STR and not arg.column.sample and _may_hold_marks(arg)]
         texts = [arg.value for arg in own if isinstance(arg, Value) and traits.get("keeps_text")]
         sample = mix([sample, own_text(*texts)]) if own else sample
@@ -34,8 +34,8 @@ def _may_hold_marks(text: Node) -> bool:
     return not isinstance(text, Value) or any(mark in (text.value or "") for mark in ".,-/")
 
 
-def _tried(kernel: Kernel, args: Sequence[Node], options: Mapping[str, Any], part: Sample) -> list[str]:
-    """What the kernel makes of the samples of one origin."""
+def _on_sample(kernel: Kernel, args: Sequence[Node], options: Mapping[str, Any], part: Sample) -> list[str]:
+    """Run the kernel on the sampled values of one origin."""
     texts = {
         arg: next((each for each in sample.by_origin if each.origin == part.origin), sample).values()
         for arg in args

@@ -29,7 +29,7 @@ class Prerequisite(NamedTuple):
 
 
 class Expression:
-    """A type-checked expression. Building or pickling one does not load Polars. Only its program travels."""
+    """A type-checked expression. Building or pickling one does not load Polars. Brewers get only its program."""
 
     def __init__(self, text: str, schema: Schema) -> None:
         self._adopt(text, _Binder(schema).bind(_checked_tree(text)), {})
@@ -40,7 +40,7 @@ class Expression:
         self.text = text
         self.tree = root
         self.prerequisites: list[Prerequisite] = []
-        """Each comes after those that it depends on."""
+        """Each prerequisite comes after those that it depends on."""
         self._names = names
         for node in walk(root):
             if isinstance(node, Planned) and node not in names:
@@ -120,7 +120,7 @@ class _Binder:
 
 
 def check_syntax(text: str) -> None:
-    """Raise JobError for any fault that shows without knowing the columns."""
+    """Raise JobError for any mistake that shows without knowing the columns."""
     if not columns_in(text):
         Expression(text, {})
 
@@ -138,7 +138,7 @@ def _walk(tree: syntax.Tree) -> Iterator[syntax.Tree]:
 
 
 def _checked_tree(text: str) -> syntax.Tree:
-    """A run asks for each several times. A template is read anew, since it equals any text that looks like it."""
+    """Parse through a cache. A template bypasses it, since it compares equal to plain text that looks the same."""
     return (_read.__wrapped__ if isinstance(text, Template) else _read)(text)
 
 

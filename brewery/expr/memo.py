@@ -13,7 +13,7 @@ _MIN_ROWS = 256
 
 
 class TextMemo:
-    """It serves all batches of a stage in one brewer. Once a column proves to have many texts, it steps aside."""
+    """Caches results across the batches of a stage in one brewer. It turns off if there are too many distinct texts."""
 
     def __init__(self, function: Callable[[pl.Series], pl.Series]) -> None:
         self._function = function

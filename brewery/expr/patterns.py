@@ -11,14 +11,14 @@ from brewery.lazy import pl
 
 
 def grouped(pattern: str) -> str:
-    """In verbose mode a pattern may end in a comment, which only a line break closes; elsewhere that is ignored."""
+    """Wrap a pattern in a group. The line break ends any comment of a verbose pattern, and matches nothing."""
     return f"(?:{pattern}(?x)\n)"
 
 
 def check_pattern(pattern: str) -> int:
     """Refuse a bad pattern, and return the number of groups of a good one.
 
-    Python's engine screens it, so that only a suspect pattern costs the import of Polars, which has the last word.
+    Python's engine checks it first. Only a suspect pattern is tried in Polars, which is slow to import.
     """
     try:
         with warnings.catch_warnings(action="ignore"):

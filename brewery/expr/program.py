@@ -21,7 +21,7 @@ _COSTLY: set[Kernel] = set()
 
 
 def costly(kernel: _K) -> _K:
-    """Mark a kernel of one text as slower than looking that text up, so that it is run on distinct texts only."""
+    """Mark a text kernel as slower than a cache lookup, so that it runs only once for each distinct text."""
     _COSTLY.add(kernel)
     return kernel
 
@@ -41,11 +41,11 @@ _Failures = dict[tuple[int, str], "pl.Series"]
 class _Apply(NamedTuple):
     kernel: Kernel
     operands: Sequence[int]
-    """Positions of earlier instructions."""
+    """The positions of the earlier instructions that give the operands."""
     options: Mapping[str, Any]
     reached: Callable[..., Sequence[pl.Series | None]] | None
     columns: list[str]
-    """Those that a message about a failure shows."""
+    """The columns that a message about a failure shows."""
     is_costly: bool
 
 

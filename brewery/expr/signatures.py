@@ -71,7 +71,7 @@ def rule(*names: str, **fixed: Any) -> Callable[[_R], _R]:
 
 
 def function(*names: str, takes: Sequence[Callable[[Node], Node]], gives: Type, **fixed: Any) -> Callable[[_K], _K]:
-    """Declare a kernel. `takes` has a rule of `operands` for each of its parameters, apart from the options `fixed`."""
+    """Declare a kernel. `takes` has a type rule from `expr.operands` for each parameter that is not in `fixed`."""
 
     def declare(kernel: _K) -> _K:
         def build(*args: Node, **keywords: Node) -> Node:

@@ -103,9 +103,9 @@ class Planned(Node):
     """An aggregate or window function, or `parse`."""
     argument: Node | None = None
     offset: int = 0
-    """For `shift`."""
+    """How many rows `shift` moves the values."""
     readings: Mapping[object, list[Reading]] | None = None
-    """For `parse`."""
+    """How `parse` reads the text of each origin."""
 
 
 def walk(root: Node) -> Iterator[Node]:

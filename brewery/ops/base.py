@@ -27,11 +27,11 @@ class Op(ABC):
     """
 
     replays: ClassVar[bool] = False
-    """It is cheap and always gives the same rows, so doing it again beats storing its result."""
+    """The op is cheap and always gives the same rows, so it is run again instead of having its result stored."""
     runs_user_code: ClassVar[bool] = False
-    """It may give other rows each time."""
+    """The op calls users' code, so it may give other rows each time."""
     prefers_large_tasks: ClassVar[bool] = False
-    """The more rows a task has, the smaller the share that it passes on."""
+    """The op passes on a smaller share of a task's rows if the task is larger."""
 
     @property
     def reads(self) -> Collection[str] | None:

@@ -75,7 +75,7 @@ class Emit(Op):
         return self.encoder.encode(batch)
 
     def _refused(self, batch: Batch, first_row: int) -> Iterator[tuple[int, UnfitValue]]:
-        """Search by trying ever smaller shares, so that encoders need only say what is wrong, and not where."""
+        """Find the refused rows by encoding ever smaller slices, so that encoders need not say which row is wrong."""
         step = -(-batch.height // _SHARES)
         for start in range(0, batch.height, step):
             share = batch.slice(start, start + step)

@@ -10,9 +10,9 @@ from brewery.ops.series import as_rows
 from brewery.piece import BATCH_BYTES
 
 _HARMLESS_REPEATS = 8
-"""A batch can grow by this much without anyone measuring its rows."""
+"""Rows are not measured unless one is repeated more often than this."""
 _BYTES_PER_REPEAT = 32
-"""What the positions of a repeated row take, however short the row is."""
+"""The memory that the positions of a repeated row take, however short the row is."""
 
 
 def repeat_rows(
@@ -20,7 +20,7 @@ def repeat_rows(
 ) -> Iterator[tuple[Batch, pl.Series]]:
     """Repeat each row as often as `counts` says, which is at least once.
 
-    With each batch come the positions in some other table that the repeats stand for: those of a row count up from its
+    Each batch comes with a position in the caller's other table for each repeat. A row's positions count up from its
     entry in `starts`, or are null if that is. `added_bytes` gives the most that the caller will add to a row.
     """
     if _is_harmless(counts):
@@ -43,7 +43,7 @@ def repeat_rows(
 
 
 def repeat_each(batch: Batch, rows: pl.Series) -> Iterator[Batch]:
-    """As `batch.take(rows)`, for positions that never fall."""
+    """As `batch.take(rows)`, in bounded batches. The positions must be sorted."""
     runs = rows.rle().struct.unnest()
     counts = runs["len"].cast(pl.Int64)
     if _is_harmless(counts):

@@ -1,4 +1,4 @@
-"""The quickest public spellings of a few things done to a Series.
+"""Faster forms of a few common Series operations, using only Polars' public API.
 
 Most Series methods go through Polars' query engine, which costs 60 µs a call, and some have slow kernels as well.
 A batch takes about two milliseconds in all, so that shows.

@@ -34,7 +34,7 @@ class BadRow(NamedTuple):
     step: str | None = None
     record: str = ""
     fatal: bool = False
-    """It hides where the next row starts, so the run cannot go on even if it keeps rejects."""
+    """The damage hides where the next row starts, so the run cannot go on even if it keeps rejects."""
 
 
 class Violation(NamedTuple):
@@ -53,7 +53,7 @@ class Tally(NamedTuple):
     kind: str
     rows: int
     origin: int | None
-    """That of the earliest row, if rows still carry their origins."""
+    """The origin of the earliest row, if rows still carry their origins."""
     example: str
     """That row's text."""
     varies: bool
@@ -74,7 +74,7 @@ class Emitted(NamedTuple):
     offsets: Sequence[int] = ()
     """For a block of a shuffle, where each partition starts in `data`, and where the last one ends."""
     fingerprint: int | None = None
-    """Of the hash function that chose the partitions; see `Router.fingerprint`."""
+    """Identifies the hash function that chose the partitions; see `Router.fingerprint`."""
     placed_bytes: int = 0
     """How many bytes follow `data` that the brewer has written to the output file itself; see `direct_writes`."""
 
@@ -96,7 +96,7 @@ class Work:
         self.step: str | None = None
         self.channel = 0
         self.side_input: Batch | None = None
-        """Stored rows that came with the piece: the other side of a join, or answers for its rows."""
+        """Stored rows that came with the piece: the other side of a join, or a shuffle's results for its rows."""
 
         self.scan = ScanResult()
         self.counts: Counter[str] = Counter()
@@ -132,7 +132,7 @@ class Work:
     def reject(self, batch: Batch, bad: pl.Series, column: str | None, explain: Explain) -> Batch:
         """Report the rows where `bad` is true, and return the others.
 
-        The task goes on even if the run must stop, since a later step may find fault with an earlier row.
+        The task goes on even if the run must stop, since a later step may reject an earlier row.
         """
         rows = batch.filter(bad)
         if not rows.height:

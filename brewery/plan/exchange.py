@@ -57,9 +57,9 @@ def collect(
     known: Schema | None = None,
     others: Column | None = None,
 ) -> Table:
-    """Put off `plan` until it can be given all of `rows`, a small table. It also gets the table again.
+    """Defer `plan` until all of `rows`, a small table, are known. It is then called with `table` and those rows.
 
-    If its result will have the columns `known`, and the rest will be like `others`, later steps are checked even so.
+    To have later steps checked before the run, give the result's `known` columns, and what the `others` will be like.
     """
     return table.add(
         CollectNode,

@@ -32,13 +32,13 @@ class Operator:
     columns_read: list[str] | None = None
     """For a source: the columns that the job needs."""
     columns_built: list[str] | None = None
-    """Those of them that some step looks at. The others are only copied."""
+    """The columns read whose values some step looks at. The others are only copied."""
     rows: int | None = None
-    """After a run: how many it gave."""
+    """After a run: how many rows it produced."""
     seconds: float | None = None
     """After a run: the time that all brewers spent on it."""
     branches: list[list[Operator]] = field(default_factory=list)
-    """Its other inputs. The first is the next operator in its own list."""
+    """Its inputs after the first. The first input is the next operator in the same list."""
 
 
 @dataclass
@@ -46,7 +46,7 @@ class Explanation:
     operators: list[Operator]
     """From the destination to the main source."""
     rewrites: list[str]
-    """The names of those that applied."""
+    """The names of the rewrites that changed the plan."""
 
 
 @dataclass
@@ -124,7 +124,7 @@ class _Explainer:
         return list(map(self._resolved, [node.original] if isinstance(node, nodes.ValuesNode) else node.inputs))
 
     def _number_stages(self) -> dict[PlanNode, int]:
-        """A stage is named by its last node, and has run once that is reached."""
+        """Identify each stage by its last node, and number the stages in the order in which those nodes run."""
         ends = {self._root: self._root}
         for node in reversed(self._order):
             for place, each in enumerate(self._inputs(node)):

@@ -37,7 +37,7 @@ class Callee:
 def prepare(
     function: Any, args: Mapping[str, Any], over: Over | None, tea: type | None = None, usual_tea: type | None = None
 ) -> Callee:
-    """A row is a `tea`, or else what the function is annotated to take, or else a `usual_tea`."""
+    """Check a function. The class of its rows is `tea`, or else the one in its annotation, or else `usual_tea`."""
     name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
     if not callable(function):
         raise JobError(f"a value of type {name} cannot be called")
@@ -112,7 +112,7 @@ def _annotated_tea(function: Any, annotation: Any) -> type | None:
 def _columns(
     before: Schema, found: Schema | None, kinds: Mapping[str, Kind | None], passing: Schema, *, is_complete: bool
 ) -> Schema:
-    """The columns after the function. Those `found` in its first results tell whatever `kinds` leaves open."""
+    """The columns after the function. Where `kinds` is silent, the types `found` in its first results are used."""
     known, made = before if found is None else found, text_made_from(before.values())
 
     def declared(name: str, kind: Kind | None) -> Column:

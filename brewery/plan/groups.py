@@ -41,7 +41,7 @@ def window(table: Table, partition: Sequence[str], order: Order, functions: Sequ
 
 
 def sums_as_text(results: Results) -> Schema:
-    """An int sum travels as text, which is the same bytes, so that one too large can be refused at its own row."""
+    """The int sums, typed as text. A later cast to int then reports a sum that is too large at its own row."""
     names = [each.name for each in results if each.func.endswith("sum") and each.type != FLOAT]
     return dict.fromkeys(names, Column(STR, from_cells=True))
 

@@ -53,6 +53,6 @@ def _guard(table: Table, use: Literal["order", "add"], operands: Sequence[Operan
         return table  # A comparison with a word is plainly meant as text.
     guard = GuardText(use, operands, literals)
     samples = [None if expression else table.schema[name].sample for name, expression in operands]
-    if objection := guard.foresee([sample.values() if sample else () for sample in samples]):
+    if objection := guard.judge_samples([sample.values() if sample else () for sample in samples]):
         raise JobError(objection.reason, hint=objection.hint)
     return table.then(guard)

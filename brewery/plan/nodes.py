@@ -41,14 +41,14 @@ Receiver = Callable[["Emitted"], None]
 @keyword_record
 class PlanNode:
     inputs: Sequence[PlanNode] = ()
-    """The first gives the rows, and their order."""
+    """The first input gives the rows, and their order."""
     step: str | None = None
-    """The step that asked for it, as messages name it."""
+    """The step that added the node, as messages name it."""
     columns: Schema = field(default_factory=dict)
-    """Those that it adds to its first input, or changes there."""
+    """The columns that the node adds to its first input, or changes there."""
 
     def __post_init__(self) -> None:
-        _ = self.schema  # Worked out now, while the inputs' are at hand, since a plan may be too deep for recursion.
+        _ = self.schema  # Computed now, since a plan may be too deep to recurse through later.
 
     @cached_property
     def schema(self) -> Schema:
@@ -100,7 +100,7 @@ class MapNode(PlanNode):
 @keyword_record
 class SelectNode(PlanNode):
     sources: Mapping[str, str]
-    """Each column of the result, and the column that it is."""
+    """Maps each column of the result to the input column that it is taken from."""
 
     def _schema(self) -> Schema:
         return {name: self.inputs[0].schema[source] for name, source in self.sources.items()}
@@ -218,7 +218,7 @@ class BroadcastNode(PlanNode):
 
 @keyword_record
 class CrossJoinNode(BroadcastNode):
-    """The same for any number of rows."""
+    """Pairs every row with each row of the second input."""
 
     max_rows: int
 
@@ -272,7 +272,7 @@ class ValuesNode(PlanNode):
 
     block: Block
     original: PlanNode
-    """Where they came from."""
+    """The node that produced the rows."""
 
 
 def walk(root: PlanNode) -> Iterator[PlanNode]:

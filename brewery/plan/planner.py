@@ -45,7 +45,7 @@ def _defer(
 
 
 def _check_ahead(table: Table, node: DeferredNode, steps: Sequence[PlacedStep], number: int) -> None:
-    """Check the steps after a pivot before any row moves, by taking each name that they use for one of its headings."""
+    """Check the steps after a pivot before the run, assuming that each unknown name is one of its headings."""
     if node.other_columns is None:
         return
     steps = list(takewhile(lambda placed: placed.step.is_checked_ahead, steps))

@@ -1,4 +1,4 @@
-"""The rules by which a node's strategy is chosen. Lowering follows them, and the explanation foretells them."""
+"""The rules by which a node's strategy is chosen. Lowering follows them, and `explain` predicts from them."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ BROADCAST = "send the right side to every brewer"
 
 
 def max_broadcast_bytes(memory_bytes: int) -> int:
-    """Each brewer holds such a table, and its index, in several times this much."""
+    """The largest right side to send to every brewer. With its index, it takes several times this much memory."""
     return memory_bytes // 32
 
 

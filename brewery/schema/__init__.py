@@ -61,7 +61,7 @@ class Sample(NamedTuple):
     """
 
     values: Callable[[], Sequence[str]]
-    """The cells that are not missing. Few steps ask, so they are extracted on demand."""
+    """Returns the cells that are not missing. Few steps need them, so they are extracted on demand."""
     decimal: str | None = "."
     """The decimal mark, or None where the values must settle it."""
     thousands: str | None = None
@@ -77,11 +77,11 @@ class Sample(NamedTuple):
         return self.parts or (self,)
 
     def as_text(self, values: Callable[[], Sequence[str]] | None = None) -> Sample:
-        """The sample once a step has taken the values for plain text, and has perhaps made these of them."""
+        """The sample after a step has treated the values as plain text. `values` gives the new ones, if any."""
         return self._replace(values=values or self.values, is_json=False)
 
     def changed(self, change: Callable[[Sample], Sample]) -> Sample:
-        """The same sample, with a change made to that of each origin."""
+        """Apply a change to the sample of each origin."""
         return mix(map(change, self.by_origin))
 
 
@@ -116,7 +116,7 @@ class Column(NamedTuple):
         return self.sample is not None and self.sample.is_json
 
     def from_any_row(self) -> Column:
-        """The column once rows may have each other's values, so that a row's source no longer tells their origin."""
+        """The column after values have moved between rows, when a row's source no longer tells their origin."""
         if not (self.sample and self.sample.parts):
             return self
         return self._replace(sample=self.sample.changed(lambda part: part._replace(origin=(part.origin,))))

@@ -56,12 +56,12 @@ def convert(values: pl.Series, source: Type, target: Type, *, exact: bool = Fals
 
 
 def may_be_rounded(floats: pl.Series) -> bool:
-    """Whether any is so large that not every integer near it is a float."""
+    """Whether any value is so large that some integers near it have no exact float."""
     return any(isinstance(bound, float) and abs(bound) >= 2**53 for bound in (floats.min(), floats.max()))
 
 
 def rounded(ints: pl.Series) -> pl.Series:
-    """Which of these no float holds exactly."""
+    """Flag the integers that no float holds exactly."""
     return ints.cast(pl.Float64).cast(pl.Int128).ne_missing(ints.cast(pl.Int128))
 
 
@@ -154,7 +154,7 @@ def from_polars(values: pl.Series) -> pl.Series:
     if isinstance(values.dtype, pl.Datetime) and values.dtype.time_zone and values.dtype.time_unit != "ns":
         values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     values = values.cast(type_of(values.dtype).dtype)
-    # Any NaN shows in the sum, which is far quicker to take than the values are to mend.
+    # Any NaN shows in the sum, and summing is far quicker than replacing NaNs.
     return values.fill_nan(None) if values.dtype == pl.Float64 and math.isnan(values.sum()) else values
 
 

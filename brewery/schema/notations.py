@@ -19,7 +19,7 @@ from brewery.native import Notation
 from brewery.schema import BOOL, DATE, FLOAT, INT, Sample, Type, own_text
 
 NO_DECIMAL_MARK = "\0"
-"""Stands for a mark that the sample did not show. A later value with either mark is then refused, not guessed at."""
+"""Means that the sample showed no decimal mark. A later value with either mark is then refused."""
 
 DECLARE_MARKS = "Set the source's `connection.decimal` to ',' or '.', and `connection.thousands` if digits are grouped."
 
@@ -295,22 +295,22 @@ def _check_format(name: str, format: str) -> str:
     directives = [directive for directive in _DIRECTIVE.findall(layout) if directive != "%%"]
     fields = [_FIELDS.get(directive[1:]) for directive in directives]
     if None in fields:
-        fault = f"has the unknown directive {directives[fields.index(None)]!r}"
+        problem = f"has the unknown directive {directives[fields.index(None)]!r}"
     elif twice := [field for field, count in Counter(fields).items() if count > 1]:
-        fault = f"has the {twice[0]} twice"
+        problem = f"has the {twice[0]} twice"
     elif "year" not in fields:
-        fault = "has no year"
+        problem = "has no year"
     elif "day" in fields and "month" not in fields:
-        fault = "has a day but no month"
+        problem = "has a day but no month"
     elif "minute" in fields and "hour" not in fields:
-        fault = "has minutes but no hour"
+        problem = "has minutes but no hour"
     elif "%I" in directives and "%p" not in directives:
-        fault = "has %I but no %p for AM or PM"
+        problem = "has %I but no %p for AM or PM"
     else:
         return layout
     known = " ".join(f"%{letter}" for letter in _FIELDS)
     hint = f"Write it like '%d/%m/%Y %H:%M:%S', from these directives: {known}."
-    raise JobError(f"the `format` {shorten(format)} of column {name!r} {fault}", hint=hint)
+    raise JobError(f"the `format` {shorten(format)} of column {name!r} {problem}", hint=hint)
 
 
 # Refusals.
@@ -330,11 +330,11 @@ def refusal(value: str, notation: Notation) -> tuple[str, str | None]:
         return reason, f"If it means a missing value, add {value!r} to the source's `connection.null_values`."
     if notation.kind == "bool":
         return reason, "A bool is true, yes, on, oui or 1; or false, no, off, non or 0."
-    cause, hint = _number_fault(text, notation) if notation.kind in ("int", "float") else _moment_fault(text, notation)
+    cause, hint = _number_cause(text, notation) if notation.kind in ("int", "float") else _moment_cause(text, notation)
     return f"{reason}: {cause}" if cause else reason, hint
 
 
-def _number_fault(text: str, notation: Notation) -> tuple[str | None, str | None]:
+def _number_cause(text: str, notation: Notation) -> tuple[str | None, str | None]:
     if not _MARKED_NUMBER.fullmatch(text):
         return None, None
     plain = text.replace(notation.thousands, "")
@@ -350,7 +350,7 @@ def _number_fault(text: str, notation: Notation) -> tuple[str | None, str | None
     return cause, "Set the source's `connection.decimal` and `connection.thousands` to the marks that the file uses."
 
 
-def _moment_fault(text: str, notation: Notation) -> tuple[str | None, str | None]:
+def _moment_cause(text: str, notation: Notation) -> tuple[str | None, str | None]:
     naive, aware = (notation._replace(kind="datetime", offset_min=offset, one_offset=False) for offset in (None, 0))
     if notation.kind == "date":
         if ":" in text and (_count([text], naive) or _count([text], aware)):

@@ -37,7 +37,7 @@ class Step(Model):
     """The key that names the step in a manifest."""
     example: ClassVar[Example]
     is_numbered: ClassVar[bool] = True
-    """False for one that the user did not write, so that the others keep their numbers in messages."""
+    """False for a step that the user did not write, so that the other steps keep their numbers in messages."""
     can_reject: ClassVar[bool] = True
     """Whether it can find a row bad. If no later step can, a sort need not carry each row's file and line."""
 
@@ -47,9 +47,9 @@ class Step(Model):
 
     @property
     def is_checked_ahead(self) -> bool:
-        """Whether it can be planned on a guess at the columns, as after a pivot, only to find mistakes early.
+        """Whether the step can be planned on guessed columns, as after a pivot, to find mistakes before the run.
 
-        That takes a built-in step that opens nothing, and looks only at the columns that it names.
+        Only a built-in step qualifies, if it opens nothing and looks only at the columns that it names.
         """
         return type(self).__module__.startswith(f"{__package__}.") and not {"right", "function"} & set(
             type(self).model_fields

@@ -26,7 +26,7 @@ from brewery.steps.columns import require_distinct
 _VALUE, _OTHER_VALUE = f"{HIDDEN_MARK}value", f"{HIDDEN_MARK}other value"
 _SAMPLED_COLUMNS = 100
 _REREAD_COLUMNS = 3
-"""To unpivot so few, reading the input once for each beats storing the result."""
+"""Up to this many columns, `unpivot` reads the input once for each, which is faster than storing the result."""
 _NAMES = Column(STR, from_cells=True)
 
 
@@ -70,7 +70,7 @@ class Pivot(Step):
     def _cells(self, table: Table, keys: list[str]) -> Table:
         if self.aggfunc:
             return aggregate(table, keys, [measure(_VALUE, self.aggfunc, self.values, table)])
-        # The least and the greatest are only compared for equality, so text that looks like numbers is no trap here.
+        # The least and greatest values are only compared for equality, so uncast numbers need no guard here.
         ends = [measure(_VALUE, "min", self.values, table), measure(_OTHER_VALUE, "max", self.values, table)]
         return (
             aggregate_unchecked(table, keys, ends)
@@ -104,7 +104,7 @@ class Unpivot(Step):
             raise JobError("there is no column to unpivot", hint="Leave some out of `id_vars`.")
         require_distinct([*self.id_vars, self.var_name, self.value_name], hint="Set `var_name` or `value_name`.")
 
-        copies = {f"{HIDDEN_MARK}{name}": name for name in names}  # One may be an id too, and keep its type as that.
+        copies = {f"{HIDDEN_MARK}{name}": name for name in names}  # An id column must keep its own type.
         table, values = _blended(table.project({name: name for name in self.id_vars} | copies), list(copies))
         schema = {name: table.schema[name] for name in self.id_vars} | {self.var_name: _NAMES, self.value_name: values}
         if len(names) <= _REREAD_COLUMNS:

@@ -18,7 +18,7 @@ from brewery.steps.base import Example, Step
 from brewery.steps.columns import require_distinct
 
 _MAX_OPS = 32
-"""Beyond this many columns, several share an op. One with an op of its own is not tidied if nothing needs it."""
+"""Beyond this many columns, several share an op. A column with its own op can be pruned if nothing needs it."""
 
 
 class Trim(Step):

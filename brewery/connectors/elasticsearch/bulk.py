@@ -10,7 +10,7 @@ from brewery.connectors.elasticsearch.mapping import Json
 from brewery.errors import BreweryError, DataError, OutsideError, Place
 
 CONFLICT = 409
-_PASSING = (OVERLOADED, 503)
+_TRANSIENT = (OVERLOADED, 503)
 _BULK = "/_bulk?filter_path=items.*.status,items.*.error,items.*.failure_store"
 _DIVERTED = {"status": 400, "error": "it went to the data stream's failure store, which has the reason"}
 
@@ -25,7 +25,7 @@ def send_bulk(
     ordered: bool = False,
     harmless: Collection[int] = (),
 ) -> BulkOutcome:
-    """`ordered` sends again all that follows a row that was put off, so that the last row of a key still wins.
+    """Send rows, and retry those that fail for now. `ordered` also resends all later rows, so a key's last row wins.
 
     A row with a `harmless` status counts as written.
     """
@@ -40,7 +40,7 @@ def send_bulk(
         except RequestFailed as failure:
             error = failure
             in_doubt.update(waiting if failure.in_doubt else ())
-            if failure.may_pass and (repeatable or not failure.in_doubt):
+            if failure.is_transient and (repeatable or not failure.in_doubt):
                 continue
             break
         if len(items) != len(waiting):
@@ -59,7 +59,7 @@ def send_bulk(
                 failed[position] = result
         if not failed:
             return BulkOutcome(range(len(rows)))
-        final = [position for position, result in failed.items() if result["status"] not in _PASSING]
+        final = [position for position, result in failed.items() if result["status"] not in _TRANSIENT]
         position = (final or list(failed))[0]
         reason = reason_of(failed[position].get("error", "not found")).replace(index, client.label)
         kind = DataError if failed[position]["status"] in (400, CONFLICT) else OutsideError

@@ -59,7 +59,7 @@ class ElasticConnection(Model):
 
 class RequestFailed(OutsideError):
     status: int | None = None
-    may_pass = False
+    is_transient = False
     """Another attempt could succeed."""
     in_doubt = False
     """The server may have done what was asked."""
@@ -91,7 +91,7 @@ class Client:
         self._http = HttpClient(connection.timeout, connect_s=connect_s, ca_file=trusted, connections=4)
 
     def call(self, method: str, path: str, body: Any = None, *, repeatable: bool = True, absent: int = 0) -> Any:
-        """Return the answer, or None for the status `absent`. `repeatable` means that twice is as good as once."""
+        """Return the response, or None for the status `absent`. A `repeatable` request is safe to send twice."""
         data = None if body is None else json.dumps(body).encode()
         for _ in attempts():
             try:
@@ -100,7 +100,7 @@ class Client:
                 if error.status == absent:
                     return None
                 failure = error
-                if not error.may_pass or (error.in_doubt and not repeatable):
+                if not error.is_transient or (error.in_doubt and not repeatable):
                     break
         raise failure
 
@@ -137,7 +137,7 @@ class Client:
             cause = "the connection was closed"
             hint = None if self._has_answered or self._base.startswith("https") else "It may need an https:// url."
         failure = RequestFailed(f"cannot reach {self._server}: {cause}", Place(self.label), hint)
-        failure.may_pass, failure.in_doubt = self._has_answered, error.was_sent
+        failure.is_transient, failure.in_doubt = self._has_answered, error.was_sent
         return failure
 
     def _refused(self, status: int, answer: Any) -> RequestFailed:
@@ -151,13 +151,13 @@ class Client:
             message = f"{self._server} answered {status}, and not as Elasticsearch or OpenSearch would"
         failure = RequestFailed(message, Place(self.label))
         failure.status = status if status == 401 or isinstance(answer, dict) else None
-        failure.may_pass = status == OVERLOADED or (status in _GATEWAY_STATUSES and self._has_answered)
+        failure.is_transient = status == OVERLOADED or (status in _GATEWAY_STATUSES and self._has_answered)
         failure.in_doubt = status >= 500 or status < 300
         return failure
 
 
 def attempts() -> Iterator[None]:
-    """Go round again after ever longer pauses. They vary, so that clients do not all return at once."""
+    """Yield once for each attempt, after ever longer pauses. They are random, so that clients do not retry together."""
     yield
     for pause_s in PAUSES_S:
         time.sleep(random.uniform(pause_s / 2, pause_s))
@@ -169,7 +169,7 @@ def path_of(index: str, rest: str = "") -> str:
 
 
 def reason_of(error: Any) -> str:
-    """The server's words on an error, and on what lies at the bottom of it."""
+    """The server's reason for an error, and its root cause."""
     if not isinstance(error, dict):
         return str(error)
     root = (error.get("root_cause") or [error])[0]

@@ -17,7 +17,7 @@ from brewery.connectors.documents.loading import BulkOutcome, DocumentTarget, Do
 from brewery.connectors.elasticsearch.bulk import CONFLICT, send_bulk
 from brewery.connectors.elasticsearch.client import Client, ElasticConnection, RequestFailed, path_of
 from brewery.connectors.elasticsearch.encoder import ROW_END, BulkEncoder, leaves_of
-from brewery.connectors.elasticsearch.fitting import drops_unseen, reads_iso
+from brewery.connectors.elasticsearch.fitting import drops_silently, reads_iso
 from brewery.connectors.elasticsearch.keys import KeyFinder, follow_stored
 from brewery.connectors.elasticsearch.mapping import (
     PLAIN_TYPES,
@@ -77,7 +77,7 @@ class ElasticDestination(Destination):
 
 
 class _IndexTarget(DocumentTarget):
-    """Making one changes nothing, and raises whatever can be known beforehand."""
+    """The index being loaded. The constructor changes nothing on the server, and raises foreseeable errors."""
 
     def __init__(self, client: Client, load: Load, schema: Schema | None) -> None:
         self.label = self._into = load.table
@@ -107,7 +107,7 @@ class _IndexTarget(DocumentTarget):
         if self._definition["settings"].get("index.mapping.ignore_malformed") == "true":
             fields = {name: {"ignore_malformed": True} | field for name, field in fields.items()}
         for name, field in fields.items():
-            if drops_unseen(field) and any(f"{column}.".startswith(f"{name}.") for column in schema):
+            if drops_silently(field) and any(f"{column}.".startswith(f"{name}.") for column in schema):
                 message = "the index would leave a malformed value of this field out, and say nothing"
                 raise JobError(message, Place(self.label, column=name), "Map it with ignore_malformed: false.")
         if self._key and self._indexes:
@@ -269,6 +269,6 @@ class _IndexTarget(DocumentTarget):
                 self._refresh()
 
     def _refresh(self) -> None:
-        """So that the next job sees the rows. It takes a privilege of its own, and the server soon does it anyway."""
+        """Make the rows searchable now. The user may lack the right, and the server soon does it anyway."""
         with suppress(RequestFailed):
             self._client.attempt("POST", path_of(self._into, "/_refresh"), None)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from brewery.ops.batch import Batch
 
 ROW_END = b"\0"
-"""JSON never holds it, so it can stand between rows, which have two lines each."""
+"""Separates rows, which have two lines each. JSON never holds this byte."""
 _CREATE = b'{"create":{"_id":%b}}\n%b\n'
 _UPDATE = b'{"update":{"_id":%b,"retry_on_conflict":3}}\n{"doc":%b,"doc_as_upsert":true}\n'
 _MAX_ID_BYTES = 512
@@ -39,7 +39,7 @@ class BulkEncoder(Encoder):
     label: str
     key: tuple[str, ...]
     fields: Mapping[str, Json]
-    """What the index already takes some fields for."""
+    """The definitions of the fields that the index maps."""
     as_json: frozenset[str]
     paths: frozenset[str]
     """The columns whose dots lead into objects."""
@@ -77,7 +77,7 @@ class BulkEncoder(Encoder):
         return list(map(form.__mod__, zip(*(self._json(batch, member) for member in shape.values()), strict=True)))
 
     def _ids(self, batch: Batch) -> Iterable[bytes]:
-        """As JSON strings."""
+        """Each row's document id, as a JSON string."""
         if ID in batch.columns:
             texts = casts.to_text(batch[ID], batch.columns[ID].type)
             if len(unfit := texts.filter(~texts.str.len_bytes().is_between(1, _MAX_ID_BYTES))):
@@ -131,7 +131,7 @@ class BulkEncoder(Encoder):
         return fitted
 
     def _fit(self, name: str, field: Json, values: pl.Series) -> pl.Series:
-        """The server would index 1.9 as 1 in a field of whole numbers, and say nothing."""
+        """Convert values, and refuse any that the field would change: an integer field silently indexes 1.9 as 1."""
         if values.dtype == pl.Binary:
             return values.bin.encode("base64")
         source = casts.type_of(values.dtype)

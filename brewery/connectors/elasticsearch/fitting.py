@@ -30,8 +30,8 @@ def reads_iso(field: Json) -> bool:
     return field.get("type") in DATES and bool(named) and all("date_optional_time" in each for each in named)
 
 
-def drops_unseen(field: Json) -> bool:
-    """Whether the server leaves out a bad value in silence, where only it can tell which are bad."""
+def drops_silently(field: Json) -> bool:
+    """Whether the server silently drops bad values of this field, and Brewery cannot tell which values are bad."""
     type = field.get("type", "")
     is_opaque = type.endswith(("point", "shape")) or (type in DATES and not reads_iso(field))
     return is_opaque and bool(field.get("ignore_malformed"))
@@ -54,7 +54,7 @@ def changed_by(field: Json, values: pl.Series) -> pl.Series:
         return _misread_dates(field.get("format", "").split("||"), values)
     if type == "ip" and field.get("ignore_malformed"):
         return pl.Series([text for text in values.drop_nulls().unique().cast(pl.String) if not _is_address(text)])
-    if type == "binary" and values.dtype == pl.String:  # CSV and JSON files hold bytes so, and the field takes base64.
+    if type == "binary" and values.dtype == pl.String:  # Files hold bytes as hexadecimal, but the field takes base64.
         return values.filter(values.str.contains("^([0-9a-f]{2})+$"))
     if not values.dtype.is_numeric():
         return values.clear()

@@ -1,6 +1,6 @@
 """Finds the documents that an upsert must change, when its key is not their id.
 
-An id made from the key would find only documents that an upsert wrote, and add a twin beside each of the others.
+An id made from the key would find only documents that an upsert wrote, and would duplicate all the others.
 """
 
 from __future__ import annotations
@@ -57,7 +57,7 @@ class KeyFinder:
         return tuple(_comparable(value_at(document, name), type) for name, type in self._types.items())
 
     def _find(self, wanted: list[tuple[Key, Json]]) -> dict[Key, bytes]:
-        """The search matches any mix of the keys' parts, so it may have to be narrowed."""
+        """Look up the keys. The search matches any mix of their parts, so it is split if it has too many hits."""
         filters, dates = [], 0
         for name, (field, longest) in zip(self._types, self._searched, strict=True):
             values = list({value_at(document, name) for _, document in wanted})

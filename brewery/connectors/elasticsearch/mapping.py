@@ -22,7 +22,7 @@ PLAIN_TYPES: dict[str, Type] = {
 }
 """The field types that turn what they are sent into their own kind of value."""
 
-# As the server maps text by itself, but exact matches reach the longest term that it can hold.
+# The server's default mapping for text, with `ignore_above` raised to the longest term that it can hold.
 _TEXT = {"type": "text", "fields": {"keyword": {"type": "keyword", "ignore_above": 8191}}}
 _BY_KIND: dict[str, Json] = {
     "int": {"type": "long"},

@@ -26,7 +26,7 @@ def describe_indexes(client: Client, name: str) -> dict[str, Json]:
 
 
 def most_hits(indexes: dict[str, Json]) -> int:
-    """How many one search may ask for."""
+    """The most hits that one search may ask for."""
     limits = [int(index["settings"].get("index.max_result_window", _MAX_HITS)) for index in indexes.values()]
     return min([_MAX_HITS, *limits])
 
@@ -49,7 +49,7 @@ def search(client: Client, index: str, body: Json) -> Json:
 
 
 def require_whole(answer: Json, label: str) -> None:
-    """A server that lacks time, a shard or a remote cluster still answers 200."""
+    """Refuse a partial response. The server gives status 200 even after a timeout, or a failed shard or cluster."""
     shards, clusters = answer.get("_shards", {}), answer.get("_clusters", {})
     if answer.get("timed_out"):
         cause = "the search timed out"
@@ -97,7 +97,7 @@ def all_hits(client: Client, index: str, request: Json, most: int, limit: int | 
 
 
 def _opensearch_sort(client: Client) -> list[str]:
-    """A page may not end in a tie. OpenSearch's `_shard_doc` is unique only within an index, and older ones lack it."""
+    """A sort without ties, for paging. `_shard_doc` is unique only within an index, and older versions lack it."""
     about = (client.call("GET", "/", absent=403) or {}).get("version", {})
     # Without `distribution`, it is posing as Elasticsearch 7.10.
     version = tuple(map(int, about["number"].split(".")[:2])) if "distribution" in about else ()

@@ -47,7 +47,7 @@ def only_index(indexes: dict[str, Json], name: str, mode: str) -> tuple[str, Jso
 
 
 def written_index(indexes: dict[str, Json], name: str) -> Json:
-    """The index that gets what is written to a name: the one that says so, or a data stream's newest."""
+    """The index that gets what is written to a name: the alias's write index, or a data stream's newest."""
     if not indexes:
         raise OutsideError("the index was deleted during the run", Place(name))
     return indexes[
@@ -100,7 +100,7 @@ class StagingIndex:
         self._may_be_live = False
 
     def create(self) -> None:
-        """A template's aliases would show the copy to readers, so it is made with inert ones, which are removed."""
+        """Create the copy. Aliases from templates would expose it, so they are made to match nothing, and removed."""
         self._template_aliases = _template_for(self._client, self.name).get("aliases", {})
         inert = {
             alias: options | {"is_write_index": False, "filter": {"match_none": {}}}
@@ -137,14 +137,14 @@ class StagingIndex:
         """Return notes for the run's summary."""
         label, notes = self._client.label, []
         copies = self._client.call("GET", path_of(f"{label}*brewery*", "/_alias?expand_wildcards=all"))
-        # Copies that killed runs left go in the same step, so that none can be made live in between.
-        doomed = {name for name in copies if is_staging(name, label) and name != self.name}
+        # Copies left by killed runs are deleted in the same request, so that none can be made live in between.
+        obsolete = {name for name in copies if is_staging(name, label) and name != self.name}
         aliases: dict[str, Json] = {label: {}}
         actions: list[Json] = []
         if indexes := describe_indexes(self._client, label):
             old_name, old = only_index(indexes, label, "replace")
-            if old_name == label or old_name in doomed:
-                doomed.add(old_name)
+            if old_name == label or old_name in obsolete:
+                obsolete.add(old_name)
                 aliases |= self._template_aliases | old["aliases"]
             else:
                 actions.append({"remove": {"index": old_name, "alias": label}})
@@ -152,7 +152,7 @@ class StagingIndex:
                 notes.append(f"{label} was an alias of {old_name}, which is kept with its old rows")
         else:
             aliases |= _template_for(self._client, label).get("aliases", {})
-        actions += [{"remove_index": {"index": name}} for name in sorted(doomed)]
+        actions += [{"remove_index": {"index": name}} for name in sorted(obsolete)]
         actions += [{"add": {"index": self.name, "alias": alias, **options}} for alias, options in aliases.items()]
         self._may_be_live = True
         try:

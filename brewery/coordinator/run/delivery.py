@@ -15,13 +15,13 @@ class Delivery:
         self.destination = destination
         self.rows = 0
         self.counts_rows = True
-        """Only a job's last destination does."""
+        """Whether its rows count as the run's rows written. Only those of a job's last destination do."""
         self._writer = writer
         self._shareable = writer.file.draft.shareable if writer.file else None
         self._ledger = ledger
 
     def __call__(self, output: Emitted) -> None:
-        if self._ledger.is_doomed:
+        if self._ledger.will_fail:
             return
         self._writer.write(output.data, output.rows)
         if output.placed_bytes:
@@ -32,11 +32,11 @@ class Delivery:
         self._ledger.counts["written"] += output.rows if self.counts_rows else 0
 
     def empties_table(self) -> bool:
-        """Whether the commit would delete rows and put none in their place, without the job's leave."""
+        """Whether the commit would delete rows and put none in their place, without `load.allow_empty`."""
         return not self.rows and not self.destination.load.allow_empty and self._writer.replaces_rows()
 
     def shared_output(self, channel: int) -> SharedOutput | None:
-        """None if brewers cannot write for themselves."""
+        """Describe the output for brewers to write to directly, or return None if they cannot."""
         shared = self._shareable and self._shareable.share()
         return SharedOutput(channel, *shared) if shared else None
 

@@ -2,7 +2,7 @@
 
 A brewer that sees the output file first answers with only the size of its result. Once that result and all before
 it are proved, its offset is known. If the brewer is lost by then, another does the task again and sends the bytes.
-Should the lost one wake and write after all, it writes the same bytes to the same place.
+If the lost brewer does write after all, it writes the same bytes to the same place.
 """
 
 from __future__ import annotations
@@ -26,14 +26,14 @@ class _Placed(NamedTuple):
 
 
 class Grants:
-    """For one stage. `written` gives the size of the file, with every result that `in_order` has yielded."""
+    """The grants of one stage. `written` gives the file's size, including every result that `in_order` has yielded."""
 
     def __init__(self, channel: int, written: Callable[[], int]) -> None:
         self._channel = channel
         self._written = written
         self._placed: deque[_Placed] = deque()
         self._offset = self._position = 0
-        """Of the next result."""
+        """The file offset and the task position of the next result."""
 
     def in_order(
         self,
@@ -51,7 +51,7 @@ class Grants:
                 del result
                 while self._placed and (len(self._placed) > credits() or self._placed[0].result.done()):
                     yield self._take(while_waiting)
-        except Exception:  # Its turn comes after the rows before it.
+        except Exception:  # The rows before the error come first.
             while self._placed:
                 yield self._take(while_waiting)
             raise

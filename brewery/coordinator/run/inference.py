@@ -22,7 +22,7 @@ _GROWTH = 4
 
 
 def infer_columns(rows: Stream, op: Transform, stages: Stages, shuffles: Shuffles, budget: Budget) -> Schema | None:
-    """None if no row came to show them."""
+    """Return the function's columns, or None if no row reaches it."""
     first = _first_rows(rows, stages, shuffles, budget)
     found: list[Inference] = []
     inferring = partitions(rows, first).then(

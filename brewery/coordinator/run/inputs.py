@@ -38,7 +38,7 @@ class StageInput:
         self.size_bytes = size_bytes
         self.rereadable = rereadable
         self.spread_sample = sample
-        """As `Reader.spread_sample`."""
+        """Gives rows from several places of the input; see `Reader.spread_sample`."""
         self.reader = reader
         self.keeps_tasks = False
         """Whether it will be read again."""
@@ -60,7 +60,7 @@ class StageInput:
         return cls(lambda _: pieces, 0, rereadable=False, owners=owners)
 
     def pieces(self, chunk_bytes: int) -> Iterator[Piece | Task]:
-        """A task is a piece that was read before, and that keeps its numbers."""
+        """Give the pieces or, on a replay, the tasks of the first reading, which keep their numbers."""
         return iter(self.tasks) if self.tasks is not None else chain(self._unspooled(), self._uncut(chunk_bytes))
 
     def peek(self, count: int, chunk_bytes: int, cleanup: ExitStack) -> tuple[Iterator[Piece], bool]:
@@ -100,7 +100,7 @@ def whole_partitions(
 ) -> StageInput:
     """Each partition whole in one batch. Small neighbours share one.
 
-    With the largest first, the other brewers have work while one has a partition that a common key has swollen.
+    `largest_first` starts oversized partitions early, so that the other brewers have work meanwhile.
     """
 
     def cut(chunk_bytes: int) -> Iterator[Piece]:
@@ -114,7 +114,7 @@ def whole_partitions(
 
 
 def paired_partitions(store: ShuffleStore, other: ShuffleStore) -> StageInput:
-    """Partitions, each with the same partition of a second store. One that a common key has swollen is cut up."""
+    """Pair each partition with the same partition of `other`. An oversized one is cut into several pieces."""
 
     def cut(chunk_bytes: int) -> Iterator[Piece]:
         for span in _spans(list(map(sum, zip(store.sizes(), other.sizes(), strict=True))), chunk_bytes):

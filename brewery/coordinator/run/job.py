@@ -135,7 +135,7 @@ class _JobRun:
             rejects.prepare(self._ledger.counts["read"], self.writers)
         for writer in self.writers:
             writer.prepare()
-        # Rejects go first: if the run dies in between, no row has been loaded without its account.
+        # Rejects go first: if the run dies in between, no output is published without its rejects.
         if rejects:
             rejects.output.commit()
         for writer in self.writers:
@@ -200,7 +200,7 @@ class _JobRun:
                 raise DataError(message, Place(self._job.source.describe()), hint)
 
     def _checkpoints_for(self, rows: Stream) -> Checkpoints | None:
-        """For the first stage that writes, if those before it only read samples, and it can be done in parts."""
+        """Return checkpoints if this stage is the first to write, earlier ones only read samples, and it can resume."""
         is_first_to_write = self.writers and not self._has_written
         has_run, self._has_run, self._has_written = self._has_run, True, bool(self.writers)
         if not is_first_to_write:
@@ -230,7 +230,7 @@ class _JobRun:
 
             self.checkpoints = Checkpoints(draft, identify, self._ledger.counts, self._settings.chunk_bytes)
             note = self.checkpoints.restore() if self._settings.resume else ""
-            self._deliveries[0].rows = self._ledger.counts["written"]  # Those of the run that it carries on.
+            self._deliveries[0].rows = self._ledger.counts["written"]  # Rows written before the interruption.
         if self._settings.resume:
             self._context.notes.append(note)
         return self.checkpoints

@@ -29,8 +29,8 @@ class Ledger:
         self._violations: dict[tuple[str | None, str], tuple[int, list[int]]] = {}
 
     @property
-    def is_doomed(self) -> bool:
-        """The run will fail, and goes on only to say exactly why."""
+    def will_fail(self) -> bool:
+        """Whether the run is bound to fail. It then goes on only to find the first bad row, or to count violations."""
         return bool(self._bad_row or self._violations)
 
     def enter(self, task: Task, result: Result, source: Reader | None = None) -> None:

@@ -27,7 +27,7 @@ from brewery.ops.rows.columns import Broadcast, Projection
 from brewery.ops.rows.convert import Parse, Respell, respelled_name
 from brewery.ops.shuffle.blocks import Format, StoredRows
 from brewery.ops.shuffle.flow import Collect, Renumber
-from brewery.ops.shuffle.routing import ByColumn, ByHash, Unanswered
+from brewery.ops.shuffle.routing import ByColumn, ByHash, Unmatched
 from brewery.ops.shuffle.sort import Order, SortBatch
 from brewery.piece import BATCH_BYTES, total_size
 from brewery.plan import nodes
@@ -310,9 +310,9 @@ class Lowering:
             return unordered(narrow, inputs.paired_partitions(store, stored)).then(JoinPartition(*settings))
 
         self.strategies[node] = "shuffle keys by hash"
-        unanswered: Unanswered = "dropped" if node.how == "anti" else "filtered"
+        unmatched: Unmatched = "dropped" if node.how == "anti" else "filtered"
         added = {name: right.schema[name] for name in node.names}
-        return self._shuffles.by_hash(rows, node.keys, [], compute, added, unanswered, count=count)
+        return self._shuffles.by_hash(rows, node.keys, [], compute, added, unmatched, count=count)
 
     def _cross_join(self, node: nodes.CrossJoinNode, rows: Stream, right: Stream) -> Stream:
         too_many = DataError(

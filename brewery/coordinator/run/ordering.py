@@ -1,4 +1,4 @@
-"""Guess, then prove: turns tasks that finish in any order into proved results in input order."""
+"""Puts results in input order, and redoes any piece that guessed wrongly where its first record starts."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def in_order(
 ) -> Iterator[tuple[Task, Result]]:
     """Yield each task as it was finally done, with its result. At most `credits()` tasks run ahead of the caller.
 
-    `after` is the reach of the piece before the first, in a run that carries on from there.
+    In a resumed run, `after` says where the piece before the first task ended.
     """
     ahead: deque[tuple[Task, Future[Result]]] = deque()
     previous = after or ScanResult()
@@ -39,7 +39,7 @@ def in_order(
         try:
             while not unreadable and len(ahead) < credits() and (task := next(tasks, None)):
                 ahead.append((task, submit(task)))
-        except Exception as error:  # Its turn comes after the rows before it, whatever the credits.
+        except Exception as error:  # Raised later, since the rows before it come first.
             unreadable = error
         if not ahead:
             break
@@ -65,7 +65,7 @@ def in_order(
 def as_done(
     tasks: Iterator[Task], submit: Submit, credits: Callable[[], int], while_waiting: Callable[[], None]
 ) -> Iterator[tuple[Task, Result]]:
-    """For tasks that need neither proof nor order. A slow one then holds up no others."""
+    """Yield results as they finish, for tasks that guess nothing and need no order. A slow one holds up no others."""
     running: dict[Future[Result], Task] = {}
     while running := running | {submit(task): task for task in islice(tasks, max(credits() - len(running), 0))}:
         if future := next(iter(wait(running, _POLL_S, FIRST_COMPLETED).done), None):

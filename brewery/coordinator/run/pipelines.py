@@ -42,14 +42,14 @@ class PipelineOp:
 class Pipeline:
     input: StageInput
     meter: Meter
-    """Of reading the input."""
+    """Measures the reading of the input."""
     last: PipelineOp | None = None
     in_order: bool = True
     """Origins rise from row to row, so the first bad row that is found is the earliest."""
     any_order: bool = False
     """Its pieces guess nothing, and their results may be received in any order."""
     chunk_scale: float | None = None
-    """Above one where tasks shrink their rows, and below where they multiply them. If None, the op count decides."""
+    """Scales the task size: above one where ops shrink the rows, below where they multiply them. None is automatic."""
     other_origins: frozenset[object] = frozenset()
     """After a union, the origins of text that only the other pipelines have."""
 

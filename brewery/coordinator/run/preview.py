@@ -1,4 +1,4 @@
-"""A job's first rows after each step, found by running it with a spyhole after each and no destination."""
+"""A job's first rows after each step, found by running it with a capture after each step and no destination."""
 
 from __future__ import annotations
 
@@ -35,20 +35,20 @@ def preview_job(
     """The rows are those that a run would give, so a step that needs all rows reads them all. Nothing is written."""
     labels = ["source", *(f"{number} ({step.op})" for number, (step, _) in enumerate(job.steps, 1))]
     snapshots = [Snapshot(label, rows) for label in labels]
-    steps = [PlacedStep(_Spyhole(snapshot=snapshots[0], is_last=not job.steps))]
+    steps = [PlacedStep(_Capture(snapshot=snapshots[0], is_last=not job.steps))]
     for placed, snapshot in zip(job.steps, snapshots[1:], strict=True):
-        steps += [placed, PlacedStep(_Spyhole(snapshot=snapshot, is_last=snapshot is snapshots[-1]))]
+        steps += [placed, PlacedStep(_Capture(snapshot=snapshot, is_last=snapshot is snapshots[-1]))]
     rejects = job.rejects and Rejects(table=os.devnull)
-    with suppress(_Enough):
+    with suppress(_EnoughRows):
         run_job(replace(job, steps=steps, destination=None, rejects=rejects), executor, settings, watcher)
     return snapshots
 
 
-class _Enough(Exception):
+class _EnoughRows(Exception):
     pass
 
 
-class _Spyhole(Step):
+class _Capture(Step):
     op = "preview"
     is_numbered = False
 
@@ -62,6 +62,6 @@ class _Spyhole(Step):
         def receive(output: Emitted) -> None:
             snapshot.rows += Peek.read(output)[: snapshot.wanted - len(snapshot.rows)]
             if self.is_last and len(snapshot.rows) == snapshot.wanted:
-                raise _Enough
+                raise _EnoughRows
 
         return table.then(Peek(snapshot.wanted), receiver=receive)

@@ -1,4 +1,4 @@
-"""What a run is told, and what it tells."""
+"""The settings of a run, its progress, and its final report."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class Settings(NamedTuple):
     resume: bool = False
     """Carry on from the checkpoint of an interrupted run, if there is one that still holds."""
     rewrites: bool = True
-    """Tests switch them off, to show that they change nothing."""
+    """Whether to apply rewrites. Tests switch them off, to show that they change nothing."""
     profile: bool = False
     """Whether the report is to have the plan."""
 

@@ -30,14 +30,14 @@ from brewery.errors import BreweryError
 from brewery.ops.base import Op
 from brewery.ops.shuffle.blocks import Block, Format
 from brewery.ops.shuffle.routing import (
-    HOME,
     ROW,
+    TASK_INDEX,
     AddRowAddress,
     Attach,
     ByColumn,
     ByHash,
     Router,
-    Unanswered,
+    Unmatched,
     WriteBlocks,
 )
 from brewery.ops.shuffle.sort import ByRange, Order, PickSplitters
@@ -51,7 +51,7 @@ _USUAL_MAX_PARTITIONS = 512
 _SAMPLES_PER_PARTITION = 4
 _WORKING_BYTES_PER_BYTE = 10
 """About how much memory a brewer needs to work on a partition, for each byte of its text."""
-_ADDRESS = {HOME: Column(INT), ROW: Column(INT)}
+_ADDRESS = {TASK_INDEX: Column(INT), ROW: Column(INT)}
 
 
 class Shuffles:
@@ -124,7 +124,7 @@ class Shuffles:
         reads: Sequence[str],
         compute: Callable[[Stream, ShuffleStore], Stream],
         results: Schema,
-        unanswered: Unanswered,
+        unmatched: Unmatched,
         *,
         before: Sequence[Op] = (),
         count: int | None = None,
@@ -144,9 +144,9 @@ class Shuffles:
         tasks = self._stages.latest_tasks
 
         computed = replace(compute(narrow, store), schema={ROW: _ADDRESS[ROW], **results})
-        sent_back = self.store(computed, ByColumn(HOME), max(sum(map(len, tasks)), 1))
+        sent_back = self.store(computed, ByColumn(TASK_INDEX), max(sum(map(len, tasks)), 1))
         pipelines = tuple(_with_results(*each, sent_back) for each in zip(rows.pipelines, tasks, strict=True))
-        attach = Attach(list(results), unanswered, likely_types or {})
+        attach = Attach(list(results), unmatched, likely_types or {})
         return replace(rows, pipelines=pipelines).then(attach, {**rows.schema, **results})
 
     def partition_count(self, size_bytes: int | None) -> int:
@@ -156,9 +156,9 @@ class Shuffles:
         return max(count, size_bytes // max(self._usual_partition_bytes, BATCH_BYTES), 1)
 
     def fit_in_memory(self, sizes: Sequence[int]) -> bool:
-        """Whether the brewers' half of the memory holds all partitions that common keys have swollen, even at once."""
-        swollen = sum(size for size in sizes if size > 2 * self._usual_partition_bytes)
-        return swollen * _WORKING_BYTES_PER_BYTE <= self._budget.total_bytes // 2
+        """Whether the brewers' half of the memory holds all the oversized partitions at once."""
+        oversized = sum(size for size in sizes if size > 2 * self._usual_partition_bytes)
+        return oversized * _WORKING_BYTES_PER_BYTE <= self._budget.total_bytes // 2
 
     @property
     def _usual_partition_bytes(self) -> int:

@@ -38,7 +38,7 @@ class Stages:
         checkpoints_for: Callable[[Stream], Checkpoints | None],
     ) -> None:
         self.meters: dict[Meter, None] = {}
-        """Of all that has run, in order."""
+        """The meters of everything that has run, in order."""
         self.latest_tasks: list[Sequence[Task]] = []
         """For each pipeline of the latest stage whose input will be read again, its tasks."""
         self._checkpoints_for = checkpoints_for
@@ -52,13 +52,13 @@ class Stages:
         self._total_bytes: int | None = None
 
     def chunk_bytes(self, total_bytes: int | None, scale: float = 1, op_count: int = 0) -> int:
-        """Never a function of the number of brewers: the layout of some outputs follows it."""
+        """The size of a task's input. It must not depend on the number of brewers, since it shapes some outputs."""
         if self._settings.chunk_bytes:
             return max(int(self._settings.chunk_bytes * min(scale, 1)), 1)
         largest = int(BATCH_BYTES * scale)
         if total_bytes is None:
             return max(min(largest, BATCH_BYTES), 1)
-        tasks = _MIN_TASKS if scale <= 1 else _MIN_TASKS // 2  # What asks for large tasks has a high cost for each.
+        tasks = _MIN_TASKS if scale <= 1 else _MIN_TASKS // 2  # Ops that want large tasks pay a lot for each.
         return max(min(max(total_bytes // tasks, _MIN_CHUNK_BYTES, op_count * _MIN_BYTES_PER_OP), largest), 1)
 
     def run(self, rows: Stream, *, is_sample: bool = False, stops_at_error: bool = False) -> None:
@@ -147,7 +147,7 @@ class Stages:
         return scan
 
     def _share(self, pipeline: Pipeline, ops: Sequence[PipelineOp]) -> tuple[SharedOutput, Grants] | None:
-        """Open a destination to brewers, if a task that must be done again is sure to fill the same place."""
+        """Let brewers write to a destination directly, if a repeated task is sure to produce the same bytes."""
         is_small = pipeline.input.size_bytes is not None and pipeline.input.size_bytes < MIN_SHARED_BYTES
         if is_small or not self._executor.takes_grants or any(each.op.runs_user_code for each in ops):
             return None

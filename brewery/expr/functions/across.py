@@ -6,7 +6,7 @@ import operator
 
 from brewery.expr.aggregates import AGGREGATES, RUNNING
 from brewery.expr.calls import call
-from brewery.expr.functions.arithmetic import ring
+from brewery.expr.functions.arithmetic import checked_op
 from brewery.expr.operands import blank_as_null, common, number, wrong_type
 from brewery.expr.signatures import Setting, rule
 from brewery.expr.tree import NONE, Node, Planned, TextUse, literal
@@ -37,7 +37,7 @@ def shift(x: Node, periods: Node = _ONE) -> Node:
 @rule(".diff()")
 def diff(x: Node, periods: Node = _ONE) -> Node:
     x = number(x)
-    return ring(x, shift(x, periods), op=operator.sub)
+    return checked_op(x, shift(x, periods), op=operator.sub)
 
 
 def _plain(x: Node) -> Node:

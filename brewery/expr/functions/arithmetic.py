@@ -33,11 +33,11 @@ def fits_float(ints: pl.Series) -> bool:
 
 
 def _without_nan(floats: pl.Series) -> pl.Series:
-    return floats.fill_nan(None) if math.isnan(floats.sum()) else floats  # The sum is the cheapest probe.
+    return floats.fill_nan(None) if math.isnan(floats.sum()) else floats  # Any NaN shows in the sum.
 
 
 def _row_by_row(kernel: Kernel, left: pl.Series, right: pl.Series) -> pl.Series:
-    """Keep Polars from its inexact shortcuts for a lone right operand, such as multiplying by the reciprocal."""
+    """Repeat a constant operand for each row. Otherwise Polars may round differently, as by using a reciprocal."""
     height = len(left) if len(right) == 1 else len(right)
     left, right = (side.new_from_index(0, max(height, 2)) if len(side) == 1 else side for side in (left, right))
     result: pl.Series = kernel(left, right)
@@ -70,19 +70,19 @@ def _narrow(wide: pl.Series) -> Checked:
 
 @rule("-", op=operator.sub)
 @rule("*", op=operator.mul)
-def ring(left: Node, right: Node, *, op: Kernel) -> Node:
+def checked_op(left: Node, right: Node, *, op: Kernel) -> Node:
     left, right = number(left), number(right)
     if FLOAT in (left.type, right.type):
-        return call(FLOAT, _ring_of_floats, real(left), real(right), options={"op": op})
-    return call(INT, _ring_of_ints, left, right, options={"op": op}, can_fail=True)
+        return call(FLOAT, _op_on_floats, real(left), real(right), options={"op": op})
+    return call(INT, _op_on_ints, left, right, options={"op": op}, can_fail=True)
 
 
-def _ring_of_floats(left: pl.Series, right: pl.Series, op: Kernel) -> pl.Series:
+def _op_on_floats(left: pl.Series, right: pl.Series, op: Kernel) -> pl.Series:
     return _without_nan(_keeping_zero_signs(op, left, right))
 
 
-def _ring_of_ints(left: pl.Series, right: pl.Series, op: Kernel) -> Checked:
-    """Each of these operations is at its extremes where its operands are."""
+def _op_on_ints(left: pl.Series, right: pl.Series, op: Kernel) -> Checked:
+    """The extremes of the operands bound the result, so they show whether an overflow is possible."""
     lefts, rights = _bounds(left), _bounds(right)
     if all(INT_MIN <= op(x, y) <= INT_MAX for x in lefts for y in rights):
         return Checked(op(left, right))
@@ -92,7 +92,7 @@ def _ring_of_ints(left: pl.Series, right: pl.Series, op: Kernel) -> Checked:
 @rule("+")
 def add(left: Node, right: Node) -> Node:
     if not left.type == right.type == STR:
-        return ring(left, right, op=operator.add)
+        return checked_op(left, right, op=operator.add)
     guard = TextUse("add", [left, right]) if _is_source_text(left) and _is_source_text(right) else None
     return call(STR, operator.add, text(left), text(right), guard=guard)
 
@@ -105,7 +105,7 @@ def _is_source_text(node: Node) -> bool:
 
 @rule("unary -")
 def negate(x: Node) -> Node:
-    return ring(x, literal(-1), op=operator.mul)
+    return checked_op(x, literal(-1), op=operator.mul)
 
 
 rule("unary +")(number)

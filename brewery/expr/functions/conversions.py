@@ -42,7 +42,7 @@ def astype(x: Node, dtype: Node) -> Node:
 
 
 def _parsed(text: Node, target: Type) -> Planned | None:
-    """None if the text is written as Brewery writes it, which a kernel can read by itself."""
+    """Have the planner parse the text. Return None if it is in Brewery's own notation, which a kernel can read."""
     name = next((node.name for node in walk(text) if isinstance(node, ColumnRef) and node.column.sample), "")
     by_origin = settle_readings(name, text.column.sample, target.kind)
     readings = [reading for own in by_origin.values() for reading in own]

@@ -19,7 +19,7 @@ from brewery.schema import BOOL, INT, STR, Sample, mix, own_text
 
 MAX_WIDTH = 1000
 _FAR = 2**31
-"""Beyond the end of any cell."""
+"""A position beyond the end of any cell."""
 _SPACE = literal(" ")
 
 

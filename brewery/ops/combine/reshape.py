@@ -67,11 +67,11 @@ class RequireOneValue(Op):
         return True
 
     def apply(self, batch: Batch, work: Work) -> Batch:
-        torn = batch.filter(batch[self.least].ne_missing(batch[self.greatest]))
-        if torn.height:
-            torn = torn.slice(0, 1)
-            one, other = (casts.to_text(torn[name], torn.columns[name].type)[0] for name in (self.least, self.greatest))
-            message = f"one cell{show_values(torn, list(self.keys))[0]} gets both {shorten(one)} and {shorten(other)}"
+        bad = batch.filter(batch[self.least].ne_missing(batch[self.greatest]))
+        if bad.height:
+            bad = bad.slice(0, 1)
+            one, other = (casts.to_text(bad[name], bad.columns[name].type)[0] for name in (self.least, self.greatest))
+            message = f"one cell{show_values(bad, list(self.keys))[0]} gets both {shorten(one)} and {shorten(other)}"
             raise DataError(message, hint="Say how to combine them with `aggfunc`, such as sum or first.")
         return batch
 
@@ -84,12 +84,12 @@ class Spread(Op):
     heading: str
     value: str
     headings: Sequence[str]
-    """As text, with `''` for the missing one."""
+    """The headings as text, with `''` for the missing one."""
     value_column: Column
 
     @cached_property
     def _format(self) -> Format:
-        """Of a row's cells. The first is never empty, or the scanner would skip a row with no value as blank."""
+        """The format of the new columns. A filler comes first, or the scanner would skip a row with no value."""
         return Format.of({HIDDEN_MARK: Column(STR)} | dict.fromkeys(self.headings, self.value_column))
 
     @cached_property
@@ -118,7 +118,7 @@ class Spread(Op):
             yield cells.with_columns(own | {name: cells.columns[name] for name in self.headings})
 
     def _cells(self, texts: pl.Series, places: pl.Series, height: int) -> Batch:
-        """Write the rows as CSV, and scan that. Unlike a Series for each, this costs next to nothing for a column."""
+        """Write the rows as CSV, and scan that. For many columns, this is far cheaper than a Series for each."""
         starts = positions(height + 1) * (len(self.headings) + 1)
         cells = pl.DataFrame({"place": places, "text": Batch.of({"text": texts}).joined(["text"]), "ends_row": 0})
         rows = pl.DataFrame({"place": starts, "text": "\nx", "ends_row": 1})

@@ -24,7 +24,7 @@ _PROBE_ROWS = 2048
 
 @record
 class Digest(Op):
-    """Add `DIGEST`, a hash of the keys. Only rows that share it need have their keys read and compared."""
+    """Add `DIGEST`, a hash of the keys. Keys are then compared only for rows with equal hashes."""
 
     replays = True
     keys: Sequence[str]
@@ -40,7 +40,7 @@ class Digest(Op):
 
 @record
 class Abridge(Op):
-    """Cut each long text short, and end it with its SHA-256. It is still too long to equal a text that was not cut."""
+    """Cut each long text short, and end it with its SHA-256. The result is longer than any text that is not cut."""
 
     names: Sequence[str]
 
@@ -83,7 +83,7 @@ class DropRepeats(_Distinct):
 
 
 class ThinRepeats(_Distinct):
-    """Drop a batch's repeats early if its first rows have many, so that a common key cannot swell one partition."""
+    """Drop a batch's repeats early if its first rows have many, so that no key makes one partition too large."""
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         probe = batch.slice(0, _PROBE_ROWS)

@@ -1,7 +1,7 @@
 """Exact sums, from Polars' plain ones.
 
 A column is split into addends that no order of addition can round or overflow. Their sums are packed into pairs for
-the journey between stages: two floats that add up to the sum, or an int's multiples of 2**32 and the rest.
+the shuffle: two floats that add up to the sum, or an int's multiples of 2**32 and the rest.
 """
 
 from __future__ import annotations
@@ -74,7 +74,7 @@ def _shortest(parts: list[pl.Series]) -> Iterator[pl.Series]:
     for part in parts:
         if part.is_finite().all():
             finite.append(part)
-        else:  # The level of the infinities. NaN would not survive the journey, so it goes as both of them.
+        else:  # This part holds the infinities. A shuffle would lose a NaN, so that is sent as both infinities.
             yield from (part.fill_nan(infinity) for infinity in (float("inf"), float("-inf")))
     rest = _rounded(finite)
     yield rest

@@ -13,9 +13,8 @@ Ranking the values shows that 5 and 7 are the middle ones, and the states are de
 
 Usually a task has whole groups. If one is too large for that, the stream is cut into ranges of keys and then of values,
 so that a group may span several tasks. These first report how many values of such a group each has (`CountEdges`),
-which tells every task where its own stand in the group. For `std`, the task that has the middle value then reports that
-too
-(`FindMiddles`).
+which tells every task the ranks of its values. For `std`, the task that has the middle value then reports that too
+too (`FindMiddles`).
 """
 
 from __future__ import annotations
@@ -55,12 +54,12 @@ class _WithValueCounts(Op):
 
     @cached_property
     def reduced(self) -> list[State]:
-        """There is always one, so that a group with only missing values is not lost."""
+        """The states that each task reduces. There is at least one, so that a group of missing values is not lost."""
         return [state for state in self.states if state.kind.reduce] or [_SIZE]
 
     @cached_property
     def derived(self) -> dict[str, list[State]]:
-        """By column."""
+        """The states that are derived from counts of values, by column."""
         by_column: dict[str, list[State]] = {}
         for state in self.states:
             if state.kind.derive and state.column is not None:
@@ -184,7 +183,7 @@ class _Groups:
 
     @cached_property
     def counts(self) -> pl.Series:
-        """How many values each has in this task."""
+        """How many values each group has in this task."""
         return pl.Series(native.sum_groups(self._rows[COUNT].rechunk(), self.ids.rechunk(), self.firsts.height))
 
     @cached_property
@@ -206,7 +205,7 @@ class _Groups:
         return [pick(frame["1"], pick(order, at.set(~here, None))) for at, here in zip(places, is_here, strict=True)]
 
     def looked_up(self, others: Batch, result: pl.Expr, values: pl.Series) -> pl.Series:
-        """`result` of the `values` of those other rows that have each group's keys and a value of this column."""
+        """For each group, aggregate with `result` the `values` of its rows in `others` that count this column."""
         own, theirs = (key_frame(each, self._keys) for each in (self.firsts, others))
         found = pl.DataFrame([*theirs, values.alias("x")]).filter(others[self._name].is_not_null())
         if not self._keys:
@@ -221,14 +220,14 @@ class _Groups:
         return pick(repeated(0, 2 * len(ints) + 1, pl.UInt32).scatter(as_rows(ints).reverse(), rows.reverse()), ints)
 
     def _elsewhere(self, chooses: Callable[[pl.Series, int], pl.Series]) -> pl.Series:
-        """How many values each group has in the tasks whose numbers compare so with this one's."""
+        """How many values each group has in the tasks for which `chooses(their number, this task's number)` holds."""
         if self._edges is None:
             return self.counts * 0
         edges = self._edges.filter(chooses(self._edges[_TASK], self._task))
         return self.looked_up(edges, pl.sum("x"), edges[COUNT]).fill_null(0)
 
     def lower_middles(self, found: Batch | None) -> pl.Series:
-        """`found` has those of the groups that span tasks."""
+        """Each group's lower middle value. For groups that span tasks, it is looked up in `found`."""
         own = self.middles[0]
         return own if found is None else own.fill_null(self.looked_up(found, pl.first("x"), found[self._name]))
 

@@ -20,7 +20,7 @@ from brewery.schema import INT, Type, casts
 class Projection(Op):
     replays = True
     sources: Mapping[str, str]
-    """Each column of the result, and the column that it is."""
+    """Maps each column of the result to the input column that it is taken from."""
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         return batch.with_columns({name: batch.columns[source] for name, source in self.sources.items()})

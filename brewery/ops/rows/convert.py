@@ -58,7 +58,7 @@ class Convert(ColumnOp):
 
 @record
 class Parse(ColumnOp):
-    """Read text as the sample of its origin suggests, and make every row bear that out.
+    """Read text as the sample of its origin suggests, and reject the rows that do not fit that reading.
 
     If the text has several origins, a row takes the value on which all the notations that can read it agree.
     """
@@ -91,7 +91,7 @@ class Parse(ColumnOp):
         return batch.with_values(self.name, values, self.readings[0].type, cell)
 
     def conclude(self, tallies: Mapping[str, Tally]) -> Objection | None:
-        """A row in a rival notation is not just a bad row if other rows have another value in that notation."""
+        """Stop the run if one row fits only a rival notation, and other rows would change value in that notation."""
         for number, rival in enumerate(self._rivals):
             if (only := tallies.get(f"only {number}")) and (either := tallies.get(f"either {number}")):
                 what, hint = "its number marks", DECLARE_MARKS
@@ -159,7 +159,7 @@ class Parse(ColumnOp):
 
 
 class TryParse(Parse):
-    """Leave a value that cannot be read missing. The expression that asked for it knows in which rows that matters."""
+    """Parse, but make an unreadable value missing. The expression that uses it decides whether that is an error."""
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         values, bad, _ = self._read(batch, work)

@@ -29,7 +29,7 @@ from brewery.schema import cast_hint
 from brewery.schema.notations import MISSING_WORDS
 
 _WORDS_PER_CODE = 20
-"""A code such as `SW1A 1AA` says this much more than a word like `pending` does that the digits beside it are text."""
+"""As evidence that a column is text, a code such as `SW1A 1AA` counts as this many words such as `pending`."""
 
 _DAY, _YEAR = "(?:0?[1-9]|[12][0-9]|3[01])", "(?:[12][0-9])?[0-9]{2}"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
@@ -131,8 +131,8 @@ class GuardText(Op):
             sides[int(side)][Form(name, detail)] = tally
         return self._judge(sides)
 
-    def foresee(self, samples: Sequence[Iterable[str]]) -> Objection | None:
-        """Judge the samples, to refuse a job before it runs. One with any other text is left to the run."""
+    def judge_samples(self, samples: Sequence[Iterable[str]]) -> Objection | None:
+        """Judge the samples, to refuse a job early. If they hold a word or a code, only the run can decide."""
         sides: list[dict[Form, Tally]] = []
         for values in samples:
             sides.append({})
@@ -166,7 +166,7 @@ class GuardText(Op):
 
 
 def _count_forms(batch: Batch, name: str, side: int, work: Work) -> None:
-    """Most batches have one form, and so take one pass."""
+    """Tally the values of each form, in one pass for each form. Most batches have only one."""
     texts = batch[name]
     left = texts.is_not_null()
     while left.any():

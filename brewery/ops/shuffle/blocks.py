@@ -135,7 +135,7 @@ class StoredRows(Piece):
 
     format: Format
     trusted: bool = True
-    """False for a glimpse, whose cuts were guessed."""
+    """False for a sample, whose record boundaries were guessed, so that damaged records are expected."""
 
     def batches(self, work: Work) -> Iterator[Batch]:
         fmt = self.format

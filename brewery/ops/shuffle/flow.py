@@ -27,7 +27,7 @@ class _Collected:
 class Collect(Op):
     """Join the batches of a task into larger ones, with only these columns, so that more rows with each key meet.
 
-    If the keys repeat often within one batch, it passes at once, while the processor's caches still hold it.
+    If the keys already repeat often within a batch, it is passed on at once, while it is still in the CPU's cache.
     """
 
     names: Sequence[str]
@@ -53,7 +53,7 @@ class Collect(Op):
 
 
 class Renumber(Op):
-    """Make the rows their own origins, as they must be once no single input row stands behind each."""
+    """Number the rows afresh for messages, after a step whose rows no longer each come from one input row."""
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         return work.number(batch)

@@ -1,4 +1,4 @@
-"""The sending half of an exchange: ops that store rows, each in the partition that a router picks."""
+"""The sending half of a shuffle: ops that store rows, each in the partition that a router picks."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ from brewery.ops.work import Work
 from brewery.record import record
 from brewery.schema import HIDDEN_MARK, INT, Type, casts
 
-HOME = f"{HIDDEN_MARK}home"
+TASK_INDEX = f"{HIDDEN_MARK}task_index"
 ROW = f"{HIDDEN_MARK}row"
-"""With `HOME`, a row's address: the task that it came from, and its position there."""
+"""With `TASK_INDEX`, a row's address: the task that it came from, and its position there."""
 
-Unanswered = Literal["filtered", "dropped", "kept"]
-"""What becomes of a row that got no answer: it goes, counted or not; or it stays, if no row gets more than one."""
+Unmatched = Literal["filtered", "dropped", "kept"]
+"""What happens to a row with no result: dropped and counted as filtered, just dropped, or kept with missing values."""
 
 
 class Router(ABC):
@@ -71,70 +71,70 @@ class ByHash(Router):
 
 
 class AddRowAddress(Op):
-    """Add `HOME` and `ROW`."""
+    """Add `TASK_INDEX` and `ROW`."""
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         start = work.count_rows(batch)
-        home = repeated(work.index, batch.height)
-        return batch.with_values(HOME, home, INT).with_values(ROW, positions(batch.height, start), INT)
+        task_index = repeated(work.index, batch.height)
+        return batch.with_values(TASK_INDEX, task_index, INT).with_values(ROW, positions(batch.height, start), INT)
 
 
 @dataclass(eq=False, repr=False)
 class _Attaching:
-    answers: Batch
-    """For the whole task, in the order of their rows."""
+    results: Batch
+    """The results for the whole task, in the order of their rows."""
     rows_done: int = 0
 
 
 @record
 class Attach(Op):
-    """Give each row the answers that came back to its address. A row with several is repeated."""
+    """Give each row the results that came back to its address. A row with several is repeated."""
 
     names: Sequence[str]
-    unanswered: Unanswered
+    unmatched: Unmatched
     likely_types: Mapping[str, Type]
-    """Of text that a cast awaits. It is far cheaper to read while it is still cells."""
+    """The types that text results will be cast to. They are far cheaper to parse now, while they are still cells."""
 
     def apply(self, batch: Batch, work: Work) -> Batch | Iterator[Batch]:
         progress = work.state(lambda: _Attaching(_by_row(self._typed(work))))
-        start, answers = progress.rows_done, progress.answers
+        start, results = progress.rows_done, progress.results
         progress.rows_done += batch.height
-        answers = answers.slice(*(answers[ROW].search_sorted(bound) for bound in (start, start + batch.height)))
-        rows = as_rows(answers[ROW] - start)
-        if self.unanswered == "kept":
-            return batch.beside(answers, self.names, inverse(rows, batch.height))
-        answered = len(rows) - int((rows[1:] == rows[:-1]).sum()) if len(rows) else 0
-        if self.unanswered == "filtered":
-            work.counts["filtered"] += batch.height - answered
-        if len(rows) == answered:
-            return (batch if answered == batch.height else batch.take(rows)).beside(answers, self.names)
-        return self._repeated(batch, rows, answers)
+        results = results.slice(*(results[ROW].search_sorted(bound) for bound in (start, start + batch.height)))
+        rows = as_rows(results[ROW] - start)
+        if self.unmatched == "kept":
+            return batch.beside(results, self.names, inverse(rows, batch.height))
+        matched = len(rows) - int((rows[1:] == rows[:-1]).sum()) if len(rows) else 0
+        if self.unmatched == "filtered":
+            work.counts["filtered"] += batch.height - matched
+        if len(rows) == matched:
+            return (batch if matched == batch.height else batch.take(rows)).beside(results, self.names)
+        return self._repeated(batch, rows, results)
 
-    def _repeated(self, batch: Batch, rows: pl.Series, answers: Batch) -> Iterator[Batch]:
+    def _repeated(self, batch: Batch, rows: pl.Series, results: Batch) -> Iterator[Batch]:
         done = 0
         for part in repeat_each(batch, rows):
-            yield part.beside(answers.slice(done, done + part.height), self.names)
+            yield part.beside(results.slice(done, done + part.height), self.names)
             done += part.height
 
     def _typed(self, work: Work) -> Batch:
-        answers = work.side_input
-        assert answers
+        results = work.side_input
+        assert results
         for name, type in self.likely_types.items():
-            if (cell := answers.columns[name].cell) is not None:
-                values, bad = casts.unpack(answers.parse(cell, casts.notation_of(type)))
-                answers = answers if bad is not None else answers.with_values(name, values, type)
-        return answers
+            if (cell := results.columns[name].cell) is not None:
+                values, bad = casts.unpack(results.parse(cell, casts.notation_of(type)))
+                results = results if bad is not None else results.with_values(name, values, type)
+        return results
 
 
-def _by_row(answers: Batch) -> Batch:
-    rows, height = answers[ROW], answers.height
+def _by_row(results: Batch) -> Batch:
+    rows, height = results[ROW], results.height
     if rows.is_sorted():
-        return answers
+        return results
     if isinstance(last := rows.max(), int):
         places = inverse(rows, last + 1).drop_nulls()
-        if len(places) == height:  # No row has two answers, so there is no need to sort.
-            return answers.take(places)
-    return answers.take(as_rows((rows * (1 << 32) + positions(height)).sort() & 0xFFFFFFFF))
+        if len(places) == height:  # No row has two results, so there is no need to sort.
+            return results.take(places)
+    return results.take(as_rows((rows * (1 << 32) + positions(height)).sort() & 0xFFFFFFFF))
 
 
 def hash_of(keys: pl.DataFrame) -> pl.Series:

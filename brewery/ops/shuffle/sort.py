@@ -1,4 +1,4 @@
-"""Stable sorting across brewers: pick splitters from a glimpse, route rows by them, and sort each partition."""
+"""Stable sorting across brewers: pick splitters from a sample, route rows by them, and sort each partition."""
 
 from __future__ import annotations
 
@@ -104,7 +104,7 @@ class ByRange(Router):
             is_early = self._turns <= work.fraction
             early, bounds = bounds.filter(is_early), bounds.filter(~is_early)
         if not self._first_key_decides:
-            return self._count_off(batch, early, bounds)
+            return self._route_by_sorting(batch, early, bounds)
         if self._has_few_texts and (found := coded(batch, self.order.keys[0], batch.height // 4 + 1)):
             codes, dictionary = found
             texts = pl.Series(dictionary.decode(positions(len(dictionary)).extend_constant(None, 1).rechunk()))
@@ -119,8 +119,8 @@ class ByRange(Router):
             groups += early.to_series().drop_nulls().search_sorted(values, "right", descending=descending)
         return groups.set(values.is_null(), early.height + len(late)) if values.has_nulls() else groups
 
-    def _count_off(self, batch: Batch, early: pl.DataFrame, bounds: pl.DataFrame) -> pl.Series:
-        """Sort the splitters in among the rows."""
+    def _route_by_sorting(self, batch: Batch, early: pl.DataFrame, bounds: pl.DataFrame) -> pl.Series:
+        """Count the splitters before each row, by sorting them together with the rows."""
         both = pl.concat([early, key_frame(batch, self.order.keys), bounds], rechunk=True)
         ranked = self.order._replace(keys=both.columns).positions(Batch.of(both.to_dict()))
         is_bound = (ranked < early.height) | (ranked >= early.height + batch.height)
@@ -137,7 +137,7 @@ def _sort_last_keys(pending: list[tuple[pl.Series, bool]], order: pl.Series | No
         key, descending = pending[-1]
         key = key if order is None else pick(key, order)
         if is_untouched and not key.has_nulls() and key.is_sorted(descending=descending):
-            pending.pop()  # The position says as much.
+            pending.pop()  # The rows are already in this key's order.
             continue
         digit = Digit.of(key, descending)
         if digit is None or digit.size * size >= MAX_PACKED:

@@ -34,7 +34,7 @@ class _Leaders:
 class KeepLeaders(Op):
     """Pass on the rows that rank within `count` among the task's rows so far, and count the others as filtered.
 
-    That includes all rows that rank so among all rows. A later op must still find those.
+    Every row that ranks within `count` in the whole table is among them. A later op makes the final choice.
     """
 
     prefers_large_tasks = True

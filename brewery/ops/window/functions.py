@@ -35,10 +35,10 @@ class WindowFunction(NamedTuple):
     func: str
     column: str | None
     type: Type
-    """The column's."""
+    """The type of `column`."""
     offset: int = 1
     default: str | None = None
-    """As text."""
+    """What `lag` and `lead` give where there is no such row, as text."""
     repeats: bool = True
     """A row whose value is missing repeats the running value, rather than having none."""
 
@@ -87,7 +87,7 @@ class SortedRows:
     def __init__(
         self, window: ComputeWindow, batch: Batch, seeded_row: int = -1, seeds: Mapping[str, Any] | None = None
     ):
-        """`seeds` are what `running` held for the row at `seeded_row`, when the rows before it were at hand."""
+        """`seeds` are the previous batch's `running` values for the row that is at `seeded_row` in this batch."""
         self._window = window
         self._batch = batch
         self._seeded_row = seeded_row
@@ -123,7 +123,7 @@ class SortedRows:
         return self._counting_on(function.name, pick(self._number, _starts(peers)), peers)
 
     def _counting_on(self, name: str, counts: pl.Series, runs: pl.Series) -> pl.Series:
-        """Move the counts in the seeded row's run, so that its own is the seed."""
+        """Shift the counts in the seeded row's run, so that they continue from the previous batch."""
         if name in self._seeds:
             row = self._seeded_row
             counts += (runs == runs[row]).cast(pl.Int64) * (int(self._seeds[name]) - counts[row])

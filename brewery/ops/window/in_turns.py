@@ -1,7 +1,7 @@
 """Window functions over partitions too large for one batch.
 
 The rows are sorted, and their batches are done one after another. Each is given the end of the one before it. What it
-needs of later ones, their first rows and the totals of partitions that reach into them, is collected beforehand.
+needs of later ones, their first rows and the totals of partitions that extend into them, is collected beforehand.
 """
 
 from __future__ import annotations
@@ -105,5 +105,5 @@ class ContinueWindow(Op):
 
 
 def _plain(value: Any) -> Any:
-    """Messages cannot hold the widest integers."""
+    """Send an int as text, since msgpack cannot hold 128 bits."""
     return str(value) if type(value) is int else value
