@@ -64,7 +64,7 @@ def main(
         click.echo(f"{job.folder}: {result.error or times}", err=True)
         if json_file:
             json_file.write_text(report.as_json(results, scale))
-    click.echo(report.as_markdown(results))
+    click.echo(f"{report.as_markdown(results)}\n\n{report.as_means(results)}")
     if any(result.error for result in results):
         raise SystemExit(1)
 

@@ -29,7 +29,7 @@ class Cannot:
 @dataclass(frozen=True)
 class Case:
     name: str
-    inputs: Mapping[str, Input]  # By source id. The pipeline starts from `main`.
+    inputs: Mapping[str, Input]  # By source id. The pipeline starts from the first.
     steps: Sequence[Step]
     contenders: Mapping[str, Contender | Cannot]  # Brewery first, and then its peers.
     target: float | None  # The least ratio of the fastest peer's time to Brewery's.
@@ -38,11 +38,18 @@ class Case:
     modules: Mapping[str, str] = field(default_factory=dict)  # Python source to put beside the job, by module name.
     float_sums: Sequence[str] = ()  # Columns whose last digits depend, in the peers, on the order of additions.
     on_disk: bool = False  # Runs on a disk, where every contender syncs its output.
+    schema: Types = field(default_factory=dict)  # The types of input columns that no step has to cast.
+    ordered_by: Sequence[str] | None = None  # If given, rows that tie in these columns may come in any order.
+
+    @property
+    def main(self) -> str:
+        return next(iter(self.inputs))
 
     @property
     def types(self) -> Types:
-        """The schema that the peers get: what the steps cast."""
-        return {name: kind for step in self.steps for name, kind in step.get("cast", {}).get("mapping", {}).items()}
+        """The schema that the peers get: the case's own, and what the steps cast."""
+        casts = (step["cast"]["mapping"] for step in self.steps if "cast" in step)
+        return {name: kind for types in (self.schema, *casts) for name, kind in types.items()}
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,7 @@ class Job:
     @classmethod
     def create(cls, case: Case, root: Path, scale: float) -> "Job":
         folders = {name: source.generate(root, scale) for name, source in case.inputs.items()}
-        job = cls(case, root / "jobs" / case.name, folders, case.inputs["main"].row_count(scale))
+        job = cls(case, root / "jobs" / case.name, folders, case.inputs[case.main].row_count(scale))
         job.clear()
         job.write(job.manifests(job.output("brewery")), job.output("brewery"))
         return job
@@ -69,7 +76,7 @@ class Job:
             "sources": {name: source.source(self.input_folders[name]) for name, source in case.inputs.items()},
             "transformations": {"steps": list(case.steps)},
             "destinations": {"result": case.output.destination(output)},
-            "pipeline": {"from": "main", "to": "result", **rejects},
+            "pipeline": {"from": case.main, "to": "result", **rejects},
         }
 
     def write(self, manifests: Manifests, output: Path) -> Path:

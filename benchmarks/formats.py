@@ -69,12 +69,15 @@ class Input:
             staging = folder.with_suffix(".partial")
             shutil.rmtree(staging, ignore_errors=True)
             staging.mkdir(parents=True)
-            rows = self.row_count(scale)
-            cuts = [rows * part // self.files for part in range(self.files + 1)]
-            for part, (start, stop) in enumerate(pairwise(cuts)):
-                self.write(staging / f"part-{part:04}{self.suffix}", self.batches(start, stop))
+            self.fill(staging, scale)
             staging.rename(folder)
         return folder
+
+    def fill(self, folder: Path, scale: float) -> None:
+        rows = self.row_count(scale)
+        cuts = [rows * part // self.files for part in range(self.files + 1)]
+        for part, (start, stop) in enumerate(pairwise(cuts)):
+            self.write(folder / f"part-{part:04}{self.suffix}", self.batches(start, stop))
 
     def batches(self, start: int, stop: int) -> Iterator[pl.DataFrame]:
         rng = np.random.default_rng([zlib.crc32(self.shape.__name__.encode()), start])

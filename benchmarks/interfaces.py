@@ -76,7 +76,7 @@ class Api:
         lines = [
             "from brewery import Fill, Pot, Pour, Steep, Transfuse",
             f"pot = Pot(rejects={rejects.get('table')!r}, max_rejects={rejects.get('max')!r})",
-            f"pot.add_source({fills['main']})",
+            f"pot.add_source({fills[job.case.main]})",
         ]
         for step in job.case.steps:
             ((name, parameters),) = step.items()

@@ -7,10 +7,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields
 from importlib.metadata import version
 from pathlib import Path
+from statistics import geometric_mean
 
 import click
 
 from benchmarks import options
+from benchmarks.cases import groups
 from benchmarks.interfaces import CONTENDER_NAMES
 from benchmarks.race import Result
 
@@ -55,6 +57,20 @@ def as_summary(results: Sequence[Result]) -> str:
     return table(rows)
 
 
+def as_means(results: Sequence[Result]) -> str:
+    """The geometric mean of each group's ratios. The count shows if a case failed, had no peer or was not run."""
+    rows = [["Group", "Interface", "Cases", "Geometric mean", "Least"]]
+    for group, members in groups().items():
+        names = {case.name for case in members}
+        for interface in _interfaces(results):
+            ratios = {each.case: each.ratios[interface] for each in results if interface in each.ratios}
+            if ratios := {name: ratio for name, ratio in ratios.items() if name in names}:
+                least = min(ratios, key=ratios.__getitem__)
+                count, mean = f"{len(ratios)} of {len(members)}", geometric_mean(ratios.values())
+                rows.append([f"`{group}`", interface, count, f"{mean:.2f}x", f"{ratios[least]:.2f}x, `{least}`"])
+    return table(rows)
+
+
 def as_json(results: Sequence[Result], scale: float) -> str:
     report = {
         "version": FORMAT_VERSION,
@@ -91,9 +107,10 @@ def _target(result: Result) -> str:
 def main(files: tuple[Path, ...]) -> None:
     """Print a row for each case that `python -m benchmarks --json` saved, with a column for each interface.
 
-    A cell is the ratio to the fastest peer, or the time if there is no peer.
+    A cell is the ratio to the fastest peer, or the time if there is no peer. A second table sums up each group.
     """
-    click.echo(as_summary(list(load(files).values())))
+    results = list(load(files).values())
+    click.echo(f"{as_summary(results)}\n\n{as_means(results)}")
 
 
 if __name__ == "__main__":
