@@ -1,40 +1,38 @@
-"""The XML of a sheet, as rows of Python values.
+"""What the cells of a sheet mean.
 
-openpyxl's own reader takes nearly twice as long, and drops cells that are out of order. The libraries that are quicker
-still give an error cell, or a formula that was never calculated, as an empty cell.
+openpyxl's own reader is slow, and drops cells that are out of order. The libraries that are quicker give an error cell,
+or a formula that was never calculated, as an empty cell.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime, time
+from collections.abc import Mapping
+from datetime import datetime, time, timedelta
 from typing import IO, Any, Literal, NamedTuple
-from xml.etree.ElementTree import Element, iterparse
 
-from openpyxl.utils import column_index_from_string, get_column_letter
+import polars as pl
 from openpyxl.utils.datetime import from_excel, from_ISO8601
-from openpyxl.xml.constants import SHEET_MAIN_NS
 
-from brewery.connectors.excel.values import BadSheet
+from brewery.connectors.excel.markup import Written, elements, parsed_cells, rich_text
+from brewery.connectors.excel.values import KINDS
 
-_ROW, _CELL, _VALUE, _FORMULA, _INLINE, _SHARED, _RUN, _TEXT = (
-    f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("row", "c", "v", "f", "is", "si", "r", "t")
-)
 _ESCAPES = re.compile("(?:_x[0-9A-Fa-f]{4}_)+")
 """An escape stands for a UTF-16 code unit. An underscore that would look like the start of one is escaped too."""
 _EXACT_IN_FLOAT = 2**53
+_KIND = pl.Enum(KINDS)
 
 Shown = Literal["date", "datetime", "duration"]
 
 
-def shared_strings(xml: IO[bytes]) -> Iterator[str | None]:
-    return map(_rich_text, _elements(xml, _SHARED))
+def shared_strings(xml: IO[bytes] | None) -> pl.Series:
+    texts = map(rich_text, elements(xml, "si")) if xml else ()
+    return pl.Series([_unescaped(text) or None for text in texts], dtype=pl.String)
 
 
 def is_calculated(workbook_xml: IO[bytes]) -> bool:
     """This is read from the XML, because openpyxl takes an absent `fullCalcOnLoad` to be true."""
-    for settings in _elements(workbook_xml, f"{{{SHEET_MAIN_NS}}}calcPr"):
+    for settings in elements(workbook_xml, "calcPr"):
         # Without `calcOnSave`, the saved results may also be stale, or be placeholders.
         return settings.get("fullCalcOnLoad") not in ("1", "true") and settings.get("calcOnSave") not in ("0", "false")
     return True
@@ -43,79 +41,73 @@ def is_calculated(workbook_xml: IO[bytes]) -> bool:
 class CellReader(NamedTuple):
     """What all sheets of a workbook share."""
 
-    strings: Sequence[str | None]
+    strings: pl.Series
     times: Mapping[int, Shown]
     """The cell styles in which a number stands for a date, time or duration."""
     epoch: datetime
     is_calculated: bool
     """False if the workbook says that its formulas have yet to be calculated, as one from a library does."""
 
-    def rows(self, xml: IO[bytes]) -> Iterator[tuple[int, list[Any]]]:
-        """Each row that is written, with its number, and without its trailing empty cells."""
-        number = 0
-        for row in _elements(xml, _ROW):
-            number = int(float(row.get("r", number + 1)))
-            values: list[Any] = []
-            column = 0
-            for cell in row.findall(_CELL):
-                name = cell.get("r")
-                column = column_index_from_string(name.rstrip("0123456789")) if name else column + 1
-                if (value := self._value(cell, column, number)) is None:
-                    continue
-                if column == len(values) + 1:
-                    values.append(value)
-                    continue
-                values += [None] * (column - len(values))
-                if values[column - 1] is not None:
-                    raise ValueError(f"cell {get_column_letter(column)}{number} has two values")
-                values[column - 1] = value
-            yield number, values
+    def has_values(self, xml: IO[bytes]) -> bool:
+        return any(self._value(written)[1] for *_, written in parsed_cells(xml))
 
-    def _value(self, cell: Element, column: int, row: int) -> Any:
-        kind, text = cell.get("t", "n"), cell.findtext(_VALUE)
-        if (not text or (text == "0" and not self.is_calculated)) and self._lacks_result(cell, kind, text):
-            reason = f"the formula in cell {get_column_letter(column)}{row} was never calculated"
-            return BadSheet("=", reason, "Open the workbook in a spreadsheet program, recalculate it, and save it.")
-        if kind == "n" and text:
-            number = int(text) if text.isdigit() else _number(text)
-            if not (shown := self._shown(cell)):
-                return number
-            try:
-                return _time(from_excel(number, self.epoch, timedelta=shown == "duration"), shown)
-            except (OverflowError, ValueError):
-                kind, text = "e", "#VALUE!"
-        if kind == "inlineStr":
-            return None if (inline := cell.find(_INLINE)) is None else _rich_text(inline)
+    def values(self, block: pl.DataFrame) -> pl.DataFrame:
+        """The cells of a block that are not empty. Polars reads numbers and text, and `_value` each distinct other."""
+        type, text, number = pl.col("type"), pl.col("text"), pl.col("number")
+        is_result = ~pl.col("is_formula") | ((text != "") & (text != "0"))
+        is_number = (type == "n") & ~pl.col("style").is_in(list(self.times)) & (number.abs() < _EXACT_IN_FLOAT)
+        index = pl.when(type == "s", text.cast(pl.UInt32, strict=False) < len(self.strings)).then(text)
+        own_text = pl.when((type == "str") | (type == "inlineStr"), ~text.str.contains("_x", literal=True)).then(text)
+        string = pl.coalesce(pl.lit(self.strings).gather(index.cast(pl.UInt32)), own_text)
+        cells = (
+            block.lazy()
+            .filter(text.is_not_null() | pl.col("is_formula"))
+            .with_columns(number=text.cast(pl.Float64, strict=False))
+            .with_columns(number=pl.when(is_result, is_number).then(number), string=pl.when(is_result).then(string))
+            .with_columns(
+                kind=pl.when(number == number.floor())
+                .then(pl.lit("int", _KIND))
+                .when(number.is_not_null())
+                .then(pl.lit("float", _KIND))
+                .when(pl.col("string") != "")
+                .then(pl.lit("str", _KIND))
+            )
+            .collect(engine="in-memory")
+        )
+        if cells["kind"].has_nulls():
+            others = cells.filter(pl.col("kind").is_null()).select(Written._fields).unique(maintain_order=True)
+            values = [self._value(Written(*each)) for each in others.rows()]
+            others = others.hstack(pl.DataFrame(values, {"other_kind": _KIND, "other": pl.String}, orient="row"))
+            cells = cells.join(others, Written._fields, "left", nulls_equal=True, maintain_order="left")
+            cells = cells.with_columns(kind=pl.coalesce("kind", "other_kind"), string=pl.coalesce("other", "string"))
+            cells = cells.filter(number.is_not_null() | (pl.col("string") != ""))
+        return cells.select("element", "row", "column", "kind", "number", text="string")
+
+    def _value(self, cell: Written) -> tuple[str, str | None]:
+        """A cell's kind, and its value as text. That is None or empty for an empty cell."""
+        type, style, is_formula, text = cell
+        gave_empty_text = type == "str" and text == "" and self.is_calculated
+        if is_formula and (not text or (text == "0" and not self.is_calculated)) and not gave_empty_text:
+            return "uncalculated", "="
         if not text:
-            return None
-        match kind:
+            return "str", None
+        shown = self.times.get(style)
+        match type:
+            case "n":
+                number = _number(text)
+                try:
+                    return _time(from_excel(number, self.epoch, shown == "duration"), shown) if shown else _size(number)
+                except (OverflowError, ValueError):
+                    return "error", "#VALUE!"
             case "s":
-                return self.strings[int(text)]
+                return "str", self.strings[int(text)]
             case "b":
-                return bool(int(text))
+                return "bool", str(bool(int(text)))
             case "d":
-                return _time(from_ISO8601(text), self._shown(cell) or "date")
+                return _time(from_ISO8601(text), shown or "date")
             case "e":
-                hint = f"To read it as missing, add {text!r} to `connection.null_values`."
-                return BadSheet(text, f"cell {get_column_letter(column)}{row} holds the error {text}", hint)
-        return _unescaped(text)
-
-    def _lacks_result(self, cell: Element, kind: str, text: str | None) -> bool:
-        """Whether a cell that is absent, empty or 0 is a formula that was never calculated."""
-        if cell.find(_FORMULA) is None or cell.find(_INLINE) is not None:
-            return False
-        gave_empty_text = kind == "str" and text == ""
-        return not (gave_empty_text and self.is_calculated)
-
-    def _shown(self, cell: Element) -> Shown | None:
-        return self.times.get(int(cell.get("s") or 0)) if self.times else None
-
-
-def _elements(xml: IO[bytes], tag: str) -> Iterator[Element]:
-    for _, element in iterparse(xml):
-        if element.tag == tag:
-            yield element
-            element.clear()
+                return "error", text
+        return "str", _unescaped(text)
 
 
 def _number(text: str) -> int | float:
@@ -125,17 +117,23 @@ def _number(text: str) -> int | float:
     return int(number) if number.is_integer() and abs(number) <= _EXACT_IN_FLOAT else number
 
 
-def _time(value: Any, shown: Shown) -> Any:
-    return value.date() if shown == "date" and isinstance(value, datetime) and value.time() == time() else value
+def _size(number: float) -> tuple[str, str]:
+    if isinstance(number, float):
+        return "float", str(number)
+    return "int" if abs(number) <= _EXACT_IN_FLOAT else "long" if abs(number) < 2**63 else "huge", str(number)
 
 
-def _rich_text(element: Element) -> str | None:
-    """The text of a string element and of its runs, without their phonetic hints."""
-    return _unescaped("".join(part.findtext(_TEXT, "") for part in (element, *element.findall(_RUN))))
+def _time(value: Any, shown: Shown) -> tuple[str, str]:
+    if isinstance(value, timedelta):  # As Excel shows it, in hours that may pass 24.
+        hours, rest = divmod(abs(value), timedelta(hours=1))
+        return "duration", f"{'-' * (value < timedelta())}{hours:02}{str(rest)[1:]}"
+    if shown == "date" and isinstance(value, datetime) and value.time() == time():
+        value = value.date()
+    return type(value).__name__, str(value)
 
 
-def _unescaped(text: str) -> str | None:
-    return _ESCAPES.sub(_decoded, text) or None
+def _unescaped(text: str) -> str:
+    return _ESCAPES.sub(_decoded, text) if "_x" in text else text
 
 
 def _decoded(escapes: re.Match[str]) -> str:

@@ -4,46 +4,62 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping
+from functools import partial
 
-from brewery.connectors.excel.values import BadSheet, converted, text_of
+from brewery.connectors.excel.values import BAD_KINDS, converted, explain
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.work import BadRow, Work
 from brewery.piece import Piece, ScanResult
 from brewery.record import keyword_record
-from brewery.schema import INT, Type, title
+from brewery.schema import INT, STR, Type, title
 
 
 @keyword_record
 class SheetRows(Piece):
+    """Its one part is a table of cells, as Arrow IPC."""
+
     types: Mapping[str, Type]
-    columns: Mapping[str, Sequence[Any]]
-    """The columns, in the order that the sheet has them."""
-    is_filled: Sequence[bool]
+    columns: Mapping[str, int]
+    """The sheet's number for each column, in the order that the sheet has them."""
+    rows: range
 
     def batches(self, work: Work) -> Iterator[Batch]:
-        bad_rows: dict[int, BadRow] = {}
-        for name, cells in self.columns.items():
-            for row, cell in enumerate(cells):
-                if isinstance(cell, BadSheet) and row not in bad_rows:
-                    bad_rows[row] = BadRow(
-                        work.origin + row, cell.reason, cell.hint, title(name), record=self._record(row)
-                    )
-        good = [row for row, is_filled in enumerate(self.is_filled) if is_filled and row not in bad_rows]
+        (data,) = self.parts
+        assert isinstance(data, bytes)
+        cells = pl.read_ipc(data)
+        rows = cells["row"].unique(maintain_order=True)
+        work.scan = ScanResult([len(self.rows)])
+        work.counts["read"] += len(self.rows)
+        work.counts["skipped"] += len(self.rows) - len(rows)
+        offset = work.origin - self.rows.start
 
-        work.scan = ScanResult([len(self.is_filled)])
-        work.counts["read"] += len(self.is_filled)
-        work.counts["skipped"] += self.is_filled.count(False)
-        work.bad_rows += [bad_rows[row] for row in sorted(bad_rows)]
-        columns = {name: self._column(self.columns[name], good, type) for name, type in self.types.items()}
-        yield Batch(columns, len(good), LazyColumn(INT, pl.Series(good, dtype=pl.Int64) + work.origin))
+        bad = cells.filter(pl.col("kind").is_in(BAD_KINDS)).unique("row", keep="first", maintain_order=True)
+        if bad.height:
+            is_bad = pl.col("row").is_in(bad["row"].implode())
+            work.bad_rows += self._bad_rows(bad, cells.filter(is_bad), offset)
+            cells = cells.filter(~is_bad)
+            rows = cells["row"].unique(maintain_order=True)
+        column = partial(self._column, cells.partition_by("column", as_dict=True), rows)
+        columns = {name: LazyColumn(type, partial(column, name, type)) for name, type in self.types.items()}
+        yield Batch(columns, len(rows), LazyColumn(INT, rows + offset))
 
-    def _column(self, cells: Sequence[Any], rows: Sequence[int], type: Type) -> LazyColumn:
-        return LazyColumn(type, lambda: pl.Series([converted(cells[row], type) for row in rows], dtype=type.dtype))
+    def _column(self, cells: Mapping[tuple[int], pl.DataFrame], rows: pl.Series, name: str, type: Type) -> pl.Series:
+        own = cells.get((self.columns[name],))
+        if own is None:
+            return pl.repeat(None, len(rows), dtype=type.dtype, eager=True)
+        if own.height < len(rows):
+            own = rows.to_frame().join(own, "row", "left", maintain_order="left")
+        return converted(own, type).rechunk()
 
-    def _record(self, row: int) -> str:
-        record = io.StringIO()
-        csv.writer(record).writerow(text_of(cells[row]) for cells in self.columns.values())
-        return record.getvalue().removesuffix("\r\n")
+    def _bad_rows(self, bad: pl.DataFrame, cells: pl.DataFrame, offset: int) -> Iterator[BadRow]:
+        names = {column: name for name, column in self.columns.items()}
+        texts = dict(zip(cells.select("row", "column").rows(), converted(cells, STR), strict=True))
+        for kind, text, row, column in bad.select("kind", "text", "row", "column").rows():
+            record = io.StringIO()
+            csv.writer(record).writerow(texts.get((row, each)) or "" for each in names)
+            reason, hint = explain(kind, text, row, column)
+            yield BadRow(
+                offset + row, reason, hint, title(names[column]), record=record.getvalue().removesuffix("\r\n")
+            )

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache, partial
-from itertools import chain, islice
-from typing import Any
 
 from pydantic import Field
 
 from brewery.connectors.excel.pieces import SheetRows
-from brewery.connectors.excel.table import SheetTable, find_table
-from brewery.connectors.excel.values import BadSheet, settle_type, text_of
+from brewery.connectors.excel.table import SheetTable, find_table, from_row
+from brewery.connectors.excel.values import BAD_KINDS, converted, settle_type
 from brewery.connectors.excel.workbook import MAX_CELLS, read_sheet, require_small, too_many_cells
 from brewery.connectors.files.source import FileConnection, FileExtract, FileReader, FileSource, require_same_columns
 from brewery.declarations.model import Names
+from brewery.lazy import pl
 from brewery.piece import Piece, Segment, read
 from brewery.schema import STR, Column, Sample, title
 from brewery.storage.inputs import Input
@@ -49,9 +48,9 @@ class ExcelSource(FileSource):
         for each in inputs:
             content = spool.content_of(each)
             require_small(content.size, each.label)
-            rows = read_sheet(bytes(read([content])), each.label, self.extract.sheet)
-            tables.append(find_table(rows, each.label, options.skip_rows, options.header, options.null_values))
-            if sum(len(table.columns) * len(table.is_filled) for table in tables) > MAX_CELLS:
+            cells = read_sheet(bytes(read([content])), each.label, self.extract.sheet)
+            tables.append(find_table(cells, each.label, options.skip_rows, options.header, options.null_values))
+            if sum(len(table.columns) * len(table.rows) for table in tables) > MAX_CELLS:
                 raise too_many_cells(each.label)
         return ExcelReader(tables)
 
@@ -62,32 +61,38 @@ class ExcelReader(FileReader):
         for table in tables[1:]:
             require_same_columns(table.label, list(table.columns), tables[0].label, list(tables[0].columns))
         notes = [table.note for table in tables if table.note]
+        kinds: dict[str, set[str]] = {name: set() for name in tables[0].columns}
+        for table in tables:
+            found = dict(table.cells.group_by("column").agg(pl.col("kind").unique()).rows())
+            for name, column in table.columns.items():
+                kinds[name].update(found.get(column, ()))
         schema = {}
         for name in tables[0].columns:
-            type, mixture = settle_type(list(self._values(name)))
+            type, mixture = settle_type(kinds[name])
             schema[name] = Column(type, Sample(cache(partial(self._sample, name)), None) if type == STR else None, True)
             if mixture:
                 notes.append(f"column {title(name)!r} holds {mixture}, so it is read as text")
         self.schema, self.notes = schema, notes
         self._row_bytes = _BYTES_PER_CELL * len(schema)
-        self.size_bytes = self._row_bytes * sum(len(table.is_filled) for table in tables)
+        self.size_bytes = self._row_bytes * sum(len(table.rows) for table in tables)
 
     def pieces(self, chunk_bytes: int) -> Iterator[Piece]:
         count = max(chunk_bytes // self._row_bytes, 1)
         for table in self._tables:
-            for start in range(0, len(table.is_filled), count):
-                is_filled = table.is_filled[start : start + count]
+            for start in range(0, len(table.rows), count):
+                rows = table.rows[start : start + count]
+                cells = from_row(table.cells, rows.start)
+                cells = cells.head(cells.height - from_row(cells, rows.stop).height)
                 yield SheetRows(
-                    segments=[Segment(table.label, table.first_row + start, "row")],
-                    size_bytes=self._row_bytes * len(is_filled),
+                    parts=[cells.write_ipc(None).getvalue()],
+                    segments=[Segment(table.label, rows.start, "row")],
+                    size_bytes=self._row_bytes * len(rows),
                     types={name: column.type for name, column in self.schema.items()},
-                    columns={name: cells[start : start + count] for name, cells in table.columns.items()},
-                    is_filled=is_filled,
+                    columns=table.columns,
+                    rows=rows,
                 )
 
-    def _values(self, name: str) -> Iterator[Any]:
-        return chain.from_iterable(table.columns[name] for table in self._tables)
-
     def _sample(self, name: str) -> list[str]:
-        values = (value for value in self._values(name) if value is not None and not isinstance(value, BadSheet))
-        return list(map(text_of, islice(values, _SAMPLE_VALUES)))
+        is_good = ~pl.col("kind").is_in(BAD_KINDS)
+        cells = pl.concat(table.cells.filter(is_good, column=table.columns[name]) for table in self._tables)
+        return converted(cells.head(_SAMPLE_VALUES), STR).to_list()

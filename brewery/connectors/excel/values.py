@@ -1,56 +1,65 @@
-"""What a cell can hold, and the one type that suits a column of them."""
+"""What a cell can hold, and the one type that suits a column of them.
+
+Cells are held in a table, in the sheet's order. Each has a `row` and a `column`, which count from 1, a `kind`, and
+either a `number` or its value as `text`. One that `null_values` has made missing has only its place.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from datetime import date, datetime, time, timedelta
-from types import NoneType
-from typing import Any, NamedTuple
+from brewery.lazy import pl
+from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Type, casts
 
-from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Type
-
-_TYPES = (({bool}, BOOL), ({int}, INT), ({int, float}, FLOAT), ({date}, DATE), ({date, datetime}, DATETIME))
 _NOUNS = {
-    str: "text",
-    bool: "booleans",
-    int: "numbers",
-    float: "numbers",
-    date: "dates",
-    datetime: "dates",
-    time: "times",
-    timedelta: "durations",
+    "str": "text",
+    "bool": "booleans",
+    # A long is too large for a float, and a huge for an int too.
+    **dict.fromkeys(("int", "long", "huge", "float"), "numbers"),
+    **dict.fromkeys(("date", "datetime"), "dates"),
+    "time": "times",
+    "duration": "durations",
 }
+BAD_KINDS = ("error", "uncalculated")
+KINDS = (*_NOUNS, *BAD_KINDS)
+_TYPES = (
+    ({"bool"}, BOOL),
+    ({"int", "long"}, INT),
+    ({"int", "float"}, FLOAT),
+    ({"date"}, DATE),
+    ({"date", "datetime"}, DATETIME),
+)
 
 
-class BadSheet(NamedTuple):
-    """A cell that has no value to give."""
-
-    text: str
-    reason: str
-    hint: str
-
-
-def settle_type(values: Sequence[Any]) -> tuple[Type, str | None]:
+def settle_type(kinds: set[str]) -> tuple[Type, str | None]:
     """The type that changes none of the values. If only text can hold them all, a description of them too."""
-    kinds = set(map(type, values)) - {NoneType, BadSheet}
+    kinds = kinds & _NOUNS.keys()
     found = next((found for held, found in _TYPES if kinds and kinds <= held), STR)
-    limit = 2**63 - 1 if found == INT else 2**53
-    if found.is_number and any(abs(value) > limit for value in values if type(value) is int):
-        return STR, "numbers that neither int nor float holds exactly"
     nouns = sorted({_NOUNS[kind] for kind in kinds})
+    if found == STR and nouns == ["numbers"]:
+        return STR, "numbers that neither int nor float holds exactly"
     return found, " and ".join(nouns) if len(nouns) > 1 else None
 
 
-def converted(value: Any, target: Type) -> Any:
-    if value is None:
-        return None
-    if target == DATETIME and not isinstance(value, datetime):
-        return datetime.combine(value, time())
-    return text_of(value) if target == STR else float(value) if target == FLOAT else value
+def converted(cells: pl.DataFrame, target: Type) -> pl.Series:
+    numbers, texts = cells["number"], cells["text"]
+    if target.is_number:
+        numbers = numbers.set(numbers == 0, 0)  # A cell may hold -0.
+        return numbers.cast(target.dtype).zip_with(numbers.is_not_null(), texts.cast(target.dtype))
+    if target != STR:
+        return casts.convert(texts, STR, target)[0]
+    places = numbers.is_not_null().arg_true()
+    printed = [str(int(number) if number.is_integer() else number) for number in numbers.drop_nulls()]
+    return texts.clone().scatter(places, printed) if printed else texts
 
 
-def text_of(value: Any) -> str:
-    if isinstance(value, timedelta):  # As Excel shows it, in hours that may pass 24.
-        hours, rest = divmod(abs(value), timedelta(hours=1))
-        return f"{'-' * (value < timedelta())}{hours:02}{str(rest)[1:]}"
-    return "" if value is None else value.text if isinstance(value, BadSheet) else str(value)
+def explain(kind: str, text: str, row: int, column: int) -> tuple[str, str]:
+    """Why a cell of a bad kind has no value to give, and a hint."""
+    if kind == "error":
+        hint = f"To read it as missing, add {text!r} to `connection.null_values`."
+        return f"cell {letters(column)}{row} holds the error {text}", hint
+    hint = "Open the workbook in a spreadsheet program, recalculate it, and save it."
+    return f"the formula in cell {letters(column)}{row} was never calculated", hint
+
+
+def letters(column: int) -> str:
+    before, last = divmod(column - 1, 26)
+    return (letters(before) if before else "") + chr(ord("A") + last)

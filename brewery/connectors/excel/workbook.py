@@ -6,11 +6,13 @@ import io
 import re
 import warnings
 import zipfile
+from collections.abc import Iterator
 from contextlib import closing
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from brewery.connectors.excel.values import letters
 from brewery.errors import BreweryError, DataError, JobError, OutsideError, Place, did_you_mean
+from brewery.lazy import pl
 
 if TYPE_CHECKING:
     from brewery.connectors.excel.cells import CellReader, Shown
@@ -33,8 +35,8 @@ def too_many_cells(label: str) -> DataError:
     return DataError(f"a source may have {MAX_CELLS:,} cells at most, empty ones included", Place(label), _AS_CSV)
 
 
-def read_sheet(data: bytes, label: str, sheet: str | None) -> list[list[Any]]:
-    """Every row from the first, without its trailing empty cells."""
+def read_sheet(data: bytes, label: str, sheet: str | None) -> pl.DataFrame:
+    """The cells that are not empty, as `values` describes them."""
     if data.startswith(_OLD_OR_LOCKED):
         hint = "Save it as .xlsx, without a password."
         raise DataError("this is an .xls file, or a workbook with a password", Place(label), hint)
@@ -44,7 +46,7 @@ def read_sheet(data: bytes, label: str, sheet: str | None) -> list[list[Any]]:
         with warnings.catch_warnings(action="ignore"):  # openpyxl warns about styles and the like.
             book, cells = _open(data)
         with closing(book):
-            return _rows(book[_choose(book, cells, label, sheet)], cells, label)
+            return _cells(book[_choose(book, cells, label, sheet)], cells, label)
     except ImportError:
         raise OutsideError("reading Excel files needs openpyxl", hint="pip install 'brewery-etl[excel]'") from None
     except (BreweryError, MemoryError):
@@ -63,7 +65,7 @@ def _open(data: bytes) -> tuple[Any, CellReader]:
     reader.read_strings = lambda: None  # openpyxl would delete every `x005F_` in the strings.
     reader.read()
     part = reader.package.find(SHARED_STRINGS)
-    strings = list(shared_strings(reader.archive.open(part.PartName[1:]))) if part else []
+    strings = shared_strings(reader.archive.open(part.PartName[1:]) if part else None)
     book = reader.wb
     times = {style: shown for style in range(len(book._cell_styles)) if (shown := _shown(book, style))}
     return book, CellReader(
@@ -85,18 +87,35 @@ def _shown(book: Any, style: int) -> Shown | None:
     return "datetime" if re.search("[hs]", re.sub(r'"[^"]*"|\[[^\]]*\]|\\.', "", layout.lower())) else "date"
 
 
-def _rows(sheet: Any, cells: CellReader, label: str) -> list[list[Any]]:
-    rows: list[list[Any]] = []
-    count = 0
-    for number, values in cells.rows(sheet._get_source()):
-        if number > _MAX_ROWS or (count := count + len(values)) > MAX_CELLS:
-            raise too_many_cells(label)
-        if values:
-            if number <= len(rows):
-                raise ValueError(f"row {number} is out of order")
-            rows += [[]] * (number - len(rows) - 1)
-            rows.append(values)
-    return rows
+def _cells(sheet: Any, reader: CellReader, label: str) -> pl.DataFrame:
+    from brewery.connectors.excel.markup import Unusual, cut_blocks, parsed_blocks
+
+    def read(blocks: Iterator[pl.DataFrame]) -> pl.DataFrame:
+        found = []
+        for block in blocks:
+            found.append(reader.values(block))
+            if (block["row"] > _MAX_ROWS).any() or sum(map(len, found)) > MAX_CELLS:
+                raise too_many_cells(label)
+        return pl.concat(found)
+
+    try:
+        return _in_order(read(cut_blocks(sheet._get_source().read())))
+    except Unusual:
+        return _in_order(read(parsed_blocks(sheet._get_source())))
+
+
+def _in_order(cells: pl.DataFrame) -> pl.DataFrame:
+    """The cells of a row may be written in any order, but the rows may not."""
+    is_same_row = pl.col("element").diff() == 0
+    is_early = is_same_row.not_().fill_null(True) & (pl.col("row") <= pl.col("row").shift(fill_value=0))
+    for row in cells.filter(is_early)["row"]:
+        raise ValueError(f"row {row} is out of order")
+    is_misplaced = is_same_row & (pl.col("column").diff() <= 0)
+    if cells.select(is_misplaced.any()).item():
+        cells = cells.sort("row", "column")
+        for row, column in cells.filter(is_misplaced).select("row", "column").iter_rows():
+            raise ValueError(f"cell {letters(column)}{row} has two values")
+    return cells.drop("element")
 
 
 def _choose(book: Any, cells: CellReader, label: str, wanted: str | None) -> str:
@@ -110,12 +129,8 @@ def _choose(book: Any, cells: CellReader, label: str, wanted: str | None) -> str
         raise JobError(f"there is no sheet {wanted!r}", Place(label), did_you_mean(wanted, names))
     visible = [name for name in names if book[name].sheet_state == "visible"] or names
     if len(visible) > 1:
-        visible = [name for name in visible if _has_values(book[name], cells)] or visible[:1]
+        visible = [name for name in visible if cells.has_values(book[name]._get_source())] or visible[:1]
     if len(visible) > 1:
         hint = f"Set `extract.sheet` to one of {', '.join(map(repr, visible))}."
         raise JobError(f"{len(visible)} sheets have data", Place(label), hint)
     return visible[0]
-
-
-def _has_values(sheet: Any, cells: CellReader) -> bool:
-    return any(values for _, values in islice(cells.rows(sheet._get_source()), _MAX_ROWS))

@@ -1,13 +1,14 @@
 import sys
 import zipfile
 from datetime import date, datetime, time, timedelta
+from unittest.mock import Mock
 
 import openpyxl
 import polars as pl
 import pytest
 import xlsxwriter
 
-from brewery.connectors.excel import workbook
+from brewery.connectors.excel import markup, workbook
 
 STRICT = b"purl.oclc.org/ooxml/officeDocument"
 
@@ -216,3 +217,51 @@ def test_a_calculated_formula_may_give_zero_or_nothing(by_hand):
 )
 def test_escapes(by_hand, written, meant):
     assert by_hand(f'<row><c t="inlineStr"><is><t>{written}</t></is></c></row>').text() == f"a,b\n{meant},\n"
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected", "is_cut"),
+    [
+        ("><v>-0.0</v></c>", "0", True),
+        (' s="0"><v>1.50</v></c>', "1.5", True),
+        ("><v>9007199254740993</v></c>", "9007199254740993", True),
+        ("><v>1e22</v></c>", "1e+22", True),
+        ("><v> 7 </v></c>", "7", True),
+        (' t="str"><f t="shared" si="0">"&lt;"</f><v>a&amp;b r="c" &#233;_x0041_</v></c>', '"a&b r=""c"" éA"', True),
+        (' t="str"><v>a\r\nb</v></c>\n', '"a\nb"', True),
+        (' t="inlineStr"><is><t xml:space="preserve"> a&gt;</t></is></c>', " a>", True),
+        (' t="inlineStr"><is><r><t>a</t></r><r><t>b</t></r></is></c>', "ab", True),
+        ("><v/></c>", "", True),
+        ("/>", "", True),
+        (' t="inlineStr"><is><t>a</t><r><t>b</t></r></is></c>', "ab", False),
+        (' t="str"><v>a<![CDATA[<c r="B2">]]></v></c>', '"a<c r=""B2"">"', False),
+        ('/><!-- <c r="B2"><v>1</v></c> -->', "", False),
+        ("/><c r='B2'><v>1</v></c>", "1", False),
+        ('/><c t="b" r="B2"><v>1</v></c>', "True", False),
+    ],
+)
+def test_a_sheet_that_is_cut_reads_as_one_that_is_parsed(by_hand, monkeypatch, cell, expected, is_cut):
+    job = by_hand(f'<row r="2" spans="1:2"><c r="A2"><v>1</v></c><c r="B2"{cell}</row><row r="3"/>')
+    with monkeypatch.context() as patch:
+        patch.setattr(markup, "_BLOCK_BYTES", 1)
+        if is_cut:
+            patch.setattr(markup, "parsed_blocks", None)
+        assert job.text() == f"a,b\n1,{expected}\n"
+    job.output.unlink()
+    monkeypatch.setattr(markup, "cut_blocks", Mock(side_effect=markup.Unusual))
+    assert job.text() == f"a,b\n1,{expected}\n"
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        '<row r="2"><c r="A2"><v>1</v></row>',
+        '<row r="2"><c r="A2"><v>1</v></c>',
+        '<row r="2"><c r="A2"><v>nan</v></c></row>',
+        '<row r="2"><c r="A2" t="str"><v>a&b</v></c></row>',
+        '<row r="2"><c r="A2" t="s"><v>99</v></c></row>',
+        '<row r="2"><c r="A2"><v>1</v></c></row><row r="2"><c r="B2"><v>1</v></c></row>',
+    ],
+)
+def test_damaged_rows(by_hand, rows):
+    assert "damaged" in by_hand(rows).error()
