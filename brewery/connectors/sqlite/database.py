@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 from enum import IntFlag, auto
+from itertools import chain
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -21,6 +22,7 @@ from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Type
 
 _NAP_S = 0.25
 """SQLite waits for a lock no longer than this at a time, since Ctrl-C cannot reach it meanwhile."""
+_FIRST_ROWS = 16
 _COLUMN_TYPES = {
     "int": "INTEGER",
     "float": "REAL",
@@ -88,15 +90,19 @@ class Sqlite(Database):
         # Only a view tells the declared types of a query. It also refuses all but a SELECT.
         self._cursor(Statement([f"CREATE TEMP VIEW _brewery_query AS {query.text('(NULL)')}"]))
         declared = [row[2].upper() for row in self._cursor(Statement(["PRAGMA temp.table_info(_brewery_query)"]))]
+        self._rows = self._cursor(query)
+        first = self._rows.fetchmany(_FIRST_ROWS)
         aliases = [f"c{index}" for index in range(len(declared))]
-        kinds = ", ".join(f"sum(DISTINCT {_kind(*column)})" for column in zip(aliases, declared, strict=True))
+        kinds = ", ".join(
+            _kinds(alias, name, [row[index] for row in first])
+            for index, (alias, name) in enumerate(zip(aliases, declared, strict=True))
+        )
         infer_schema = query.within(
             f"WITH _brewery_rows({', '.join(aliases)}) AS (", f") SELECT {kinds} FROM _brewery_rows"
         )
         (seen,) = self._cursor(infer_schema).fetchall()
-        self._rows = self._cursor(query)
-        types = [_type(_Seen(kinds or 0), name) for kinds, name in zip(seen, declared, strict=True)]
-        return Selection([column[0] for column in self._rows.description], types, packing(self._rows))
+        types = [_type(_Seen(kinds), name) for kinds, name in zip(seen, declared, strict=True)]
+        return Selection([column[0] for column in self._rows.description], types, packing(chain(first, self._rows)))
 
     def definition(self, table: str) -> Definition | None:
         query = 'SELECT name, type, pk, "notnull" AND dflt_value IS NULL FROM pragma_table_info(:table)'
@@ -196,6 +202,20 @@ def _bindable(value: Any) -> Any:
 
 def _has(name: str, *words: str) -> bool:
     return any(word in name for word in words)
+
+
+def _kinds(column: str, declared: str, first: Sequence[Any]) -> str:
+    """SQL for the `_Seen` of a column. It takes only a glance at values like one of the `first`, which is quicker."""
+    usual, is_other = _Seen(0), ""
+    for value in first if sqlite3.sqlite_version_info >= (3, 30) else ():  # Older versions lack FILTER.
+        if isinstance(value, float):
+            usual, is_other = _Seen.REAL, f"typeof({column}) <> 'real'"
+        elif isinstance(value, int) and 1 < abs(value) <= 2**53:
+            usual, is_other = _Seen.INT, f"typeof({column}) <> 'integer' OR {column} NOT BETWEEN {-(2**53)} AND {2**53}"
+        elif isinstance(value, str) and not _has(declared, "DATE", "TIMESTAMP"):
+            usual, is_other = _Seen.TEXT, f"typeof({column}) <> 'text'"
+    others = f"FILTER (WHERE {is_other})" if usual else ""
+    return f"{usual.value} | ifnull(sum(DISTINCT {_kind(column, declared)}) {others}, 0)"
 
 
 def _kind(column: str, declared: str) -> str:

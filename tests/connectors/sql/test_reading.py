@@ -199,3 +199,18 @@ def test_sqlite_files_that_are_wrong(table):
 def test_table_or_query(job, extract):
     with pytest.raises(JobError, match="either `table` or `query`"):
         job.write(source={"type": "sqlite", "connection": {"path": "a"}, "extract": extract}).run()
+
+
+@pytest.mark.parametrize("table", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ("(2), (0.5)", "2.0 0.5"),
+        ("(2), (9007199254740993), (0.5)", "2 9007199254740993 0.5"),
+        ("(0.5), ('a')", "0.5 a"),
+        ("('a'), (x'00')", "61 00"),
+    ],
+)
+def test_a_late_value_settles_the_type_of_an_sqlite_column(table, values, expected):
+    table.sql(f"CREATE TABLE $t (v); INSERT INTO $t VALUES {(values.split()[0] + ' ') * 50}{values}")
+    assert table.read().split()[51:] == expected.split()
