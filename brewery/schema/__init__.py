@@ -76,6 +76,14 @@ class Sample(NamedTuple):
     def by_origin(self) -> tuple[Sample, ...]:
         return self.parts or (self,)
 
+    @property
+    def is_own(self) -> bool:
+        """Whether the job itself wrote the text. See `Column.from_any_row` for origins in tuples."""
+        origin = self.origin
+        while isinstance(origin, tuple):
+            (origin,) = origin
+        return origin is None
+
     def as_text(self, values: Callable[[], Sequence[str]] | None = None) -> Sample:
         """The sample after a step has treated the values as plain text. `values` gives the new ones, if any."""
         return self._replace(values=values or self.values, is_json=False)

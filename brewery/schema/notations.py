@@ -37,6 +37,8 @@ class Reading(NamedTuple):
     rivals: tuple[Notation, ...] = ()
     """Notations that the sample ruled out, and that would give some texts another value."""
     guesses_century: bool = False
+    may_group: bool = False
+    """The text is from a source that has named no thousands mark, but that may still use one."""
 
     @property
     def is_plain(self) -> bool:
@@ -76,6 +78,10 @@ def possible_notations(readings: Sequence[Reading]) -> list[Notation]:
     notations = list(dict.fromkeys(reading.notation for reading in readings))
     if len(notations) > 1 and any(notation.decimal == NO_DECIMAL_MARK for notation in notations):
         notations += [notations[0]._replace(decimal=mark, thousands=other) for mark, other in _OTHER_MARK.items()]
+    elif len({notation.decimal for notation in notations}) > 1:
+        # Otherwise one origin's `1.000`, which its own notation refuses, would pass for a fraction of the other's.
+        ungrouped = (reading.notation for reading in readings if reading.may_group)
+        notations += [each._replace(thousands=_OTHER_MARK.get(each.decimal, "")) for each in ungrouped]
     return list(dict.fromkeys(notations))
 
 
@@ -91,7 +97,8 @@ def settle_notation(name: str, sample: Sample | None, kind: str, format: str | N
     if sample is None:
         return Reading(target, Notation(kind))
     if sample.decimal:
-        return Reading(target, Notation(kind, sample.decimal, sample.thousands or ""))
+        notation = Notation(kind, sample.decimal, sample.thousands or "")
+        return Reading(target, notation, may_group=not (sample.thousands or sample.is_own))
 
     decimal, thousands = _find_marks(name, sample)
     found = ["decimal commas"] if decimal == "," else []
@@ -99,7 +106,7 @@ def settle_notation(name: str, sample: Sample | None, kind: str, format: str | N
         found.append(f"{thousands!r} between thousands")
     note = f"column {name!r} read with {' and '.join(found)}" if found else None
     rivals = (Notation(kind, _OTHER_MARK[decimal], decimal),) if decimal in _OTHER_MARK else ()
-    return Reading(target, Notation(kind, decimal, thousands), note, rivals)
+    return Reading(target, Notation(kind, decimal, thousands), note, rivals, may_group=not thousands)
 
 
 # Numbers.

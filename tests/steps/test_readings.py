@@ -69,6 +69,26 @@ def test_marks(job, main, other, steps, expected):
             assert column(job.result(**settings)) == expected
 
 
+@pytest.mark.parametrize("marks", [{}, {"decimal": ","}])
+@pytest.mark.parametrize(
+    ("main", "other", "steps", "expected"),
+    [
+        (["2,5", "1.000"], ["3.5"], UNION + SORT, "'1.000' could be 1.0 or 1000.0"),
+        (["2,5"], ["3.5", '"1,000"'], UNION + SORT, "'1,000' could be 1.0 or 1000.0"),
+        (["2,5", "1.000", ""], None, calculate("v.fillna('0.5')"), "'1.000' could be 1.0 or 1000.0"),
+        (["2,5", "2,125", ""], None, calculate("v.fillna('0.5')"), ["2.5", "2.125", "0.5"]),
+        (["2,5"], ["3.25"], UNION + SORT, ["2.5", "3.25"]),
+    ],
+)
+def test_grouped_digits_never_pass_for_a_fraction_of_another_origin(job, marks, main, other, steps, expected):
+    job.write(rows(main, ";"), steps + FLOAT, other=rows(other), source={"connection": {"delimiter": ";", **marks}})
+    if isinstance(expected, str):
+        with pytest.raises(BreweryError, match=expected):
+            job.run()
+    else:
+        assert column(job.result()) == expected
+
+
 @pytest.mark.parametrize(
     ("main", "other", "steps", "expected"),
     [
