@@ -109,7 +109,8 @@ class _Explainer:
             if not inputs:
                 return operators
             node = inputs[0]
-        return [*operators, Operator(self._stages[node], node.step, "the same rows, read again")]
+        rows = mask(node.label, self._secrets) if isinstance(node, nodes.ScanNode) else "the same rows"
+        return [*operators, Operator(self._stages[node], node.step, f"{rows}, read again")]
 
     def _resolved(self, node: PlanNode) -> PlanNode:
         while True:
@@ -233,7 +234,7 @@ def _lines(operators: Sequence[Operator], first_indent: str, indent: str) -> Ite
     for number, operator in enumerate(operators):
         words = ": ".join(filter(None, [operator.step and _step_name(operator.step), operator.action]))
         figures = [] if operator.seconds is None else [f"{operator.seconds:.3f} s"]
-        figures += [] if operator.rows is None else [f"{operator.rows:,} rows"]
+        figures += [] if operator.rows is None else [f"{operator.rows:,} row{'s' * (operator.rows != 1)}"]
         words += f"  ({', '.join(figures)})" if figures else ""
         yield f"{indent if number else first_indent}[{operator.stage}] {words}"
         margin = indent + ("│   " if operator.branches or number + 1 < len(operators) else "    ")

@@ -53,6 +53,13 @@ def test_a_column_that_is_only_copied_is_not_built(job):
     assert (plan["operators"][-1]["columns_read"], plan["operators"][-1]["columns_built"]) == (["a", "b"], ["a"])
 
 
+def test_a_source_that_is_read_again_is_named(job):
+    job.write("k\na\n", "- join: {right: other, key: k, how: outer}", other="k,v\nb,1\n")
+    shown = job.command("run", "--profile").stderr
+    assert "other.csv, read again" in shown
+    assert " 1 row)" in shown
+
+
 def test_the_rest_of_a_deferred_plan_shows_only_in_a_profile(job):
     job.write("i,c,v\na,x,1\n", "- pivot: {index: i, column: c, values: v}\n- drop: {columns: i}")
     assert "planned during the run" in job.command("explain").stdout
