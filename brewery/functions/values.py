@@ -110,7 +110,7 @@ def each_row(
     """
     results: list[T] = []
     failures: dict[int, tuple[str, str | None]] = {}
-    while len(results) + len(failures) < batch.height and (work.keeps_rejects or not failures):
+    while len(results) + len(failures) < batch.height:
         try:
             results.extend(outcomes)
             if len(results) + len(failures) < batch.height:
@@ -119,6 +119,9 @@ def each_row(
             raise
         except (Exception, SystemExit) as error:
             failures[len(results) + len(failures)] = explain(error)
+            # After a sort, a later row may be earlier in the input, and so be the one to report.
+            if len(failures) == 1 and not work.keeps_rejects and batch.origins and batch.origins.values().is_sorted():
+                break
     if not failures:
         return batch, results
     return reject_rows(batch.slice(0, len(results) + len(failures)), failures, work), results

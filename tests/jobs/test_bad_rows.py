@@ -72,6 +72,20 @@ def test_a_fault_after_an_aggregate_names_the_row_of_its_result(job):
         assert str(failure(job, **settings).place).startswith("the result of step 1 (aggregate), row 2,")
 
 
+@pytest.mark.parametrize(
+    "step", [{"pivot": {"index": "k", "column": "c", "values": "v"}}, {"transpose": {"index_col": "c"}}]
+)
+def test_a_fault_after_a_reshape_names_the_row_of_its_result(job, step):
+    job.write("k,c,v\n1,m,1\n2,n,x\n", [step, CAST])
+    assert {failure(job, **settings).place.line for settings in CUTS} == {2}
+
+
+def test_the_earliest_row_on_which_code_raises_is_reported_after_a_sort(job):
+    script = {"mode": "row", "inputs": ["n"], "outputs": {"n": "int"}, "code": "n = int(n)"}
+    job.write("k,n\na,1\nb,x\nc,y\nd,z\n", [*BEFORE["sort"], {"script": script}])
+    assert {failure(job, **settings).place.line for settings in CUTS} == {3}
+
+
 @pytest.mark.parametrize("settings", CUTS)
 def test_a_failed_check_counts_all_rows_and_publishes_nothing(job, settings):
     rows = "".join(f"k{n % 8},{n}\n" for n in range(10))

@@ -34,6 +34,10 @@ class Origins:
         if is_whole:
             self._whole = len(self._starts)
 
+    def start_stage(self) -> None:
+        """Count from line 1 again. Several stages of one step give their results the same label."""
+        self._next_lines.clear()
+
     def locate(self, origin: int) -> tuple[str, int, str]:
         """The label, the line, and what `line` counts."""
         label, shift, unit = self._segments[bisect_right(self._starts, origin) - 1]

@@ -66,6 +66,7 @@ class Stages:
         if checkpoints := self._checkpoints_for(rows):
             self._settings = self._settings._replace(chunk_bytes=checkpoints.chunk_bytes)
         self._label, self._done_bytes, self._total_bytes = rows.node.step or WRITING, 0, rows.size_bytes
+        self._ledger.origins.start_stage()
         positions, self.latest_tasks = count(), []
         for pipeline in rows.pipelines:
             accepted = []
