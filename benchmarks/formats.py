@@ -79,9 +79,12 @@ class Input:
         for part, (start, stop) in enumerate(pairwise(cuts)):
             self.write(folder / f"part-{part:04}{self.suffix}", self.batches(start, stop))
 
+    def batch_rows(self) -> int:
+        return CELLS_PER_BATCH // len(self.columns)
+
     def batches(self, start: int, stop: int) -> Iterator[pl.DataFrame]:
         rng = np.random.default_rng([zlib.crc32(self.shape.__name__.encode()), start])
-        size = CELLS_PER_BATCH // len(self.columns)
+        size = self.batch_rows()
         for first in range(start, stop, size):
             yield self.shape(rng, np.arange(first, min(first + size, stop)) + 1)
 

@@ -1,13 +1,16 @@
 """The benchmarks' own logic. No time is judged."""
 
+from contextlib import nullcontext
 from dataclasses import replace
+from importlib.metadata import distributions
 from pathlib import Path
 
 import pytest
 
 from benchmarks import report
 from benchmarks.case import Job
-from benchmarks.cases import groups, named
+from benchmarks.cases import groups, h2o, named
+from benchmarks.compare import MismatchError, compare
 from benchmarks.contenders import Program
 from benchmarks.growth import Growth, Measure
 from benchmarks.interfaces import through
@@ -42,6 +45,58 @@ def test_a_peer_needs_the_same_values_and_an_interface_the_same_bytes(tmp_path, 
     }
     result = race(Job.create(replace(*named(["orders"]), contenders=contenders), tmp_path, 1e-7), 1)
     assert error in result.error if error else result.agreement == {name: "values"}
+
+
+@pytest.mark.parametrize("name", ["tpch-q6-parquet", "tpch-q13-csv", "h2o-group-6-parquet", "h2o-join-3-csv"])
+def test_published_jobs_agree_with_a_peer(tmp_path, name):
+    if name.startswith("tpch") and not any(distributions(name="tpchgen-cli")):
+        pytest.skip("The extra `bench` is not installed.")
+    result = race(Job.create(*named([name]), tmp_path, 1e-4), 1, ["brewery", "duckdb"])
+    assert (result.error, list(result.agreement)) == (None, ["duckdb"])
+
+
+@pytest.mark.parametrize(("name", "key", "count"), [("1", "id1", 10), ("4", "id5", 10_000), ("5", "id3", 20_000)])
+def test_nine_h2o_keys_in_ten_have_a_match(name, key, count):
+    (case,) = named([f"h2o-join-{name}-csv"])
+    left, right = (next(each.batches(0, each.row_count(20_000 / h2o.ROWS)))[key] for each in case.inputs.values())
+    assert (left.n_unique(), right.n_unique(), len(right)) == (count, count, count)
+    assert len(set(left) & set(right)) == 0.9 * count
+
+
+@pytest.mark.parametrize(
+    ("ordered_by", "rows", "agrees"),
+    [
+        (None, "a,1.0,1e-05 b,1.0000000000001,2.0 c,3.0,2.0", True),
+        (None, "b,1.0,2.0 a,1.0,1e-05 c,3.0,2.0", False),
+        (["sum"], "b,1.0000000000001,2.0 a,1.0,1e-05 c,3.0,2.0", True),
+        (["sum"], "c,3.0,2.0 a,1.0,1e-05 b,1.0,2.0", False),
+        (["sum"], "a,1.0,1e-05 c,1.0,2.0 b,3.0,2.0", False),
+        ([], "c,3.0,2.0 a,1.0,1e-05 b,1.0,2.0", True),
+        ([], "c,3.1,2.0 a,1.0,1e-05 b,1.0,2.0", False),
+        ([], "c,3.0,2.0000000000001 a,1.0,1e-05 b,1.0,2.0", False),
+        ([], "c,3.0,1e-05 a,1.0,2.0 b,1.0,2.0", False),
+        ([], "c,3.0,2.0 a,1.0,1e-05 b,1.0,2.0 b,1.0,2.0", False),
+    ],
+)
+def test_rows_may_move_only_where_the_order_is_free(tmp_path, ordered_by, rows, agrees):
+    case = replace(*named(["orders"]), ordered_by=ordered_by, float_sums=["sum"])
+    (first := tmp_path / "first.csv").write_text("key,sum,price\na,1.0,0.00001\nb,1.0,2.0\nc,3.0,2.0\n")
+    (second := tmp_path / "second.csv").write_text("\n".join(["key,sum,price", *rows.split(), ""]))
+    with nullcontext() if agrees else pytest.raises(MismatchError):
+        assert compare(case, first, second) == "values"
+
+
+def test_each_group_has_a_geometric_mean():
+    results = [
+        Result("tpch-q1-csv", None, 5, {"brewery": [1], "polars": [8]}),
+        Result("tpch-q1-parquet", None, 5, {"brewery": [2], "polars": [1]}),
+        Result("tpch-q2-csv", None, 5, error="it failed"),
+    ]
+    assert [[cell.strip() for cell in line.split("|")[1:-1]] for line in report.as_means(results).splitlines()[2:]] == [
+        ["`tpch`", "job", "2 of 44", "2.00x", "0.50x, `tpch-q1-parquet`"],
+        ["`tpch-csv`", "job", "1 of 22", "8.00x", "8.00x, `tpch-q1-csv`"],
+        ["`tpch-parquet`", "job", "1 of 22", "0.50x", "0.50x, `tpch-q1-parquet`"],
+    ]
 
 
 def test_saved_results_make_one_table(tmp_path):

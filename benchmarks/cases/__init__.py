@@ -20,7 +20,7 @@ from benchmarks.contenders import DuckDB, Polars
 from benchmarks.formats import Input
 from benchmarks.interfaces import Brewery
 
-PUBLISHED = ("tpch",)  # These groups have each job in every one of `FORMATS`.
+PUBLISHED = ("tpch", "h2o")  # These groups have each job in every one of `FORMATS`.
 FORMATS = ("csv", "parquet")
 
 
