@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from functools import partial
+from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
@@ -14,21 +12,17 @@ from pymysql.constants import CLIENT, FIELD_TYPE, FLAG, SERVER_STATUS
 
 from brewery.connectors.mysql import side_effects
 from brewery.connectors.mysql.pieces import MysqlRows
+from brewery.connectors.mysql.session import BINARY_CHARSET, Session
 from brewery.connectors.mysql.side_effects import HERE
-from brewery.connectors.sql.database import Answer, Database, Definition, Selection, answer_of, split_table
+from brewery.connectors.sql.database import Answer, Database, Definition, Selection, gather, split_table
 from brewery.connectors.sql.fitting import Target, decimal_size, holds_of, integer, target_of
-from brewery.connectors.sql.pieces import decimal_type, packing
+from brewery.connectors.sql.pieces import decimal_type
 from brewery.connectors.sql.server import Login
 from brewery.connectors.sql.statements import Lexicon, Statement
 from brewery.errors import JobError, OutsideError, shorten
 from brewery.lazy import pl
 from brewery.schema import DATE, DATETIME, FLOAT, INT, STR, Type
 
-_BINARY_CHARSET = 63
-_HEADER_BYTES = 4
-"""A packet's header has its length in three bytes, and its number in one."""
-_END_OR_ERROR = 254
-"""A packet that ends the rows, or reports an error, starts with this byte or the next."""
 _KEY_CHARACTERS = 700
 """InnoDB indexes 3,072 bytes, and a character may take four."""
 _IN_UTC = " COMMENT 'UTC'"
@@ -103,10 +97,9 @@ class Mysql(Database):
                 ssl_disabled=not login.tls,
                 connect_timeout=login.connect_s,
                 read_timeout=login.connect_s,
-                write_timeout=login.timeout_s,
+                write_timeout=login.connect_s,
             )
-        # PyMySQL has one limit for the greeting and for answers, and no public way to raise it afterwards.
-        self.driver._read_timeout = login.timeout_s + 1  # type: ignore[attr-defined]
+        self.session = Session(self.driver, login.timeout_s + 1)
         try:
             waits = ("innodb_lock_wait_timeout", "lock_wait_timeout", "net_write_timeout")
             settings = ", ".join(f"{name} = {max(login.timeout_s, 1):.0f}" for name in waits)
@@ -128,10 +121,7 @@ class Mysql(Database):
         return bool(self.driver.server_status & SERVER_STATUS.SERVER_STATUS_IN_TRANS)  # type: ignore[attr-defined]
 
     def close(self) -> None:
-        if result := getattr(self.driver, "_result", None):
-            result.unbuffered_active = False  # PyMySQL would read an unfinished query to its end.
-        with suppress(pymysql.Error):
-            self.driver.close()
+        self.session.close()
 
     def path(self, table: str) -> Sequence[str]:
         schema, name = split_table(table, self.login.database or "")
@@ -158,8 +148,7 @@ class Mysql(Database):
 
     def select(self, query: Statement) -> Selection:
         self.execute("SET SESSION TRANSACTION READ ONLY")
-        cursor = self._stream(query)
-        fields = cursor._result.fields  # Only the driver's own fields tell text from bytes.
+        fields = self._stream(query)
         types = list(map(_type, fields))
         singles = [field.type_code == FIELD_TYPE.FLOAT for field in fields]
         wide = [index for index, field in enumerate(fields) if _may_pass_63_bits(field)]
@@ -171,9 +160,13 @@ class Mysql(Database):
                 types[index] = Type("other", foreign=pl.UInt64())
             # The server prints only six digits of a FLOAT, but all those of a DOUBLE.
             columns = ", ".join(f"c{index}{' + 0e0' * is_single}" for index, is_single in enumerate(singles))
-            cursor = self._stream(_select_from(_keeping_order(query), len(fields), columns) if any(singles) else query)
+            self._stream(_select_from(_keeping_order(query), len(fields), columns) if any(singles) else query)
         is_bits = [field.type_code == FIELD_TYPE.BIT for field in fields]
-        fetch = packing(self._payloads(cursor), partial(MysqlRows, is_bits=is_bits, is_single=singles))
+
+        def fetch(size_bytes: int) -> MysqlRows | None:
+            packets, ends = self.session.packets(size_bytes)
+            return MysqlRows(parts=[packets], ends=ends, is_bits=is_bits, is_single=singles) if ends else None
+
         return Selection([field.name for field in fields], types, fetch)
 
     def _past_63_bits(self, query: Statement, width: int, indexes: Sequence[int]) -> list[int]:
@@ -184,19 +177,11 @@ class Mysql(Database):
             return []
         return list(compress(indexes, answers))
 
-    def _stream(self, query: Statement) -> Any:
-        cursor = self.driver.cursor(pymysql.cursors.SSCursor)
-        cursor.execute(query.text("%s"), query.values or None)
-        if not cursor.description:
+    def _stream(self, query: Statement) -> list[Any]:
+        self.session.start(query)
+        if not self.session.fields:
             raise JobError("the query has no columns")
-        return cursor
-
-    def _payloads(self, cursor: Any) -> Iterator[bytes]:
-        """Fetch raw rows for brewers to parse. The cursor is kept, since collecting it would read all the rows."""
-        while not (packet := cursor.connection._read_packet()).is_eof_packet():
-            yield packet.get_all_data()
-            yield from _buffered_payloads(cursor.connection)
-        cursor._result.unbuffered_active = False
+        return self.session.fields
 
     def definition(self, table: str) -> Definition | None:
         names = self.catalog_names(table)
@@ -258,14 +243,15 @@ class Mysql(Database):
         return target._replace(holds="instant") if in_utc else target
 
     def _execute(self, statement: Statement) -> Answer:
-        cursor = self.driver.cursor(pymysql.cursors.SSCursor)
-        cursor.execute(statement.text("%s"), statement.values or None)
+        session = self.session
+        session.start(statement)
         try:
-            answer = answer_of(cursor)
+            names = [field.name for field in session.fields]
+            answer = Answer(names, gather(session.rows()), 0 if names else session.rowcount)
         except BaseException:
             self.close()  # The connection is in the middle of an answer.
             raise
-        cursor.close()  # A procedure may fail after its first result.
+        session.finish()
         return answer
 
     def _explain(self, error: Exception) -> tuple[str, str | None]:
@@ -274,21 +260,6 @@ class Mysql(Database):
             return message or "the connection is closed", None
         cause = re.sub(r"^Can't connect to MySQL server on '.*?' \((?:\[Errno -?\d+\] )?(.*)\)$", r"\1", message)
         return f"cannot connect: {cause}", self.login.tls_hint(cause)
-
-
-def _buffered_payloads(connection: Any) -> list[bytes]:
-    """Take the whole rows that have arrived, which PyMySQL does slowly. Any other packet is left for it to read."""
-    data = connection._rfile.peek()
-    payloads, at, size = [], 0, len(data)
-    while (start := at + _HEADER_BYTES) < size and data[start] < _END_OR_ERROR:
-        end = start + data[at] + (data[at + 1] << 8) + (data[at + 2] << 16)
-        if end > size:
-            break
-        payloads.append(data[start:end])
-        at = end
-    connection._rfile.read(at)
-    connection._next_seq_id = (connection._next_seq_id + len(payloads)) % 256
-    return payloads
 
 
 def _set_of(choices: Sequence[str]) -> Target:
@@ -338,5 +309,5 @@ def _type(field: Any) -> Type:
     is_unsigned = bool(field.flags & FLAG.UNSIGNED)
     if field.type_code in (FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL):  # Its length counts a point and a sign.
         return decimal_type(field.length - (field.scale > 0) - (not is_unsigned), field.scale)
-    is_text = field.charsetnr != _BINARY_CHARSET
+    is_text = field.charsetnr != BINARY_CHARSET
     return _READ_AS.get(field.type_code) or (STR if is_text else Type("other", foreign=pl.Binary()))

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from brewery.connectors.sql.pieces import SqlPiece, unpacked
+from brewery.connectors.sql.pieces import SqlPiece
 from brewery.errors import DataError, Place
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
-from brewery.ops.series import repeated
 from brewery.record import keyword_record
 from brewery.schema import STR, Type
 
+HEADER_BYTES = 4
+"""A packet's header has its length in three bytes, and its number in one."""
 _NULL = 251
 _LENGTH_BYTES = {252: 2, 253: 3, 254: 8}
 """A value starts with its length or, if that is large, with one of these and then its length."""
@@ -19,8 +20,10 @@ _LENGTH_BYTES = {252: 2, 253: 3, 254: 8}
 
 @keyword_record
 class MysqlRows(SqlPiece):
-    """Each row is the payload of its packet."""
+    """Each row is a packet."""
 
+    ends: bytes
+    """Where each row ends, as 64-bit integers."""
     is_bits: Sequence[bool]
     """Whether each column is a BIT, which is the only number that comes as raw bytes."""
     is_single: Sequence[bool]
@@ -36,18 +39,19 @@ class MysqlRows(SqlPiece):
         return Batch(dict(zip(self.columns, lazy_columns, strict=True)), len(columns[0]))
 
     def _columns(self) -> Iterator[pl.Series]:
-        payloads = pl.Series(unpacked(self.data), dtype=pl.Binary)
-        end = repeated(0, len(payloads))
+        ends = pl.Series([self.ends]).bin.reinterpret(dtype=pl.Array(pl.Int64, len(self.ends) // 8))[0]
+        packets = pl.Series([self.data]).new_from_index(0, len(ends))  # The rows share one copy of the bytes.
+        end = ends.shift(fill_value=0) + HEADER_BYTES
         for _ in self.columns:
-            lead = _number(payloads, end, 1)
+            lead = _number(packets, end, 1)
             start, length = end + 1, lead
             for mark, size in _LENGTH_BYTES.items():
                 if (is_marked := lead == mark).any():
-                    length = _number(payloads, end + 1, size).zip_with(is_marked, length)
+                    length = _number(packets, end + 1, size).zip_with(is_marked, length)
                     start = (start + size).zip_with(is_marked, start)
             is_null = lead == _NULL
             length = length.set(is_null, 0)
-            yield pl.select(pl.when(~is_null).then(pl.lit(payloads).bin.slice(start, length))).to_series()
+            yield pl.select(pl.when(~is_null).then(pl.lit(packets).bin.slice(start, length))).to_series()
             end = start + length
 
     def _column(self, values: pl.Series, type: Type, is_bits: bool, is_single: bool) -> LazyColumn:
@@ -67,7 +71,7 @@ class MysqlRows(SqlPiece):
             raise DataError(f"the text {bad[:80]!r} is not UTF-8", Place(self.describe()), hint) from None
 
 
-def _number(payloads: pl.Series, start: pl.Series, size: int) -> pl.Series:
-    """Read a little-endian integer from each payload, or null where the payload is too short."""
-    number = payloads.bin.get(start, null_on_oob=True).cast(pl.Int64)
-    return number if size == 1 else number + _number(payloads, start + 1, size - 1) * 256
+def _number(packets: pl.Series, start: pl.Series, size: int) -> pl.Series:
+    """Read a little-endian integer at each offset, or null where that is past the end."""
+    number = packets.bin.get(start, null_on_oob=True).cast(pl.Int64)
+    return number if size == 1 else number + _number(packets, start + 1, size - 1) * 256

@@ -159,15 +159,15 @@ class MysqlWriter(SpoolingWriter[Mysql]):
         if len(statement) + 1 >= (limit := self._database.max_packet_bytes):
             message = f"a statement of {len(statement):,} bytes is needed {where}, but the server's limit is {limit:,}"
             raise OutsideError(message, self._place, "Raise the server's max_allowed_packet.")
-        with self._database.driver.cursor() as cursor:
-            try:
-                cursor.execute(statement)  # type: ignore[call-overload]
-            except pymysql.DatabaseError as error:
-                if error.args[0] != _OVERFLOW or str(LARGEST) not in error.args[1]:
-                    raise OutsideError(f"{error.args[1]} ({where})", self._place) from None
-                hint = "The keys may differ only in case, accents or spaces, or another unique index may match."
-                raise DataError(f"a row {where} would overwrite one with another key", self._place, hint) from None
-            count, warning_count = cursor.rowcount, cursor.warning_count
+        session = self._database.session
+        try:
+            session.start(statement)
+        except pymysql.DatabaseError as error:
+            if error.args[0] != _OVERFLOW or str(LARGEST) not in error.args[1]:
+                raise OutsideError(f"{error.args[1]} ({where})", self._place) from None
+            hint = "The keys may differ only in case, accents or spaces, or another unique index may match."
+            raise DataError(f"a row {where} would overwrite one with another key", self._place, hint) from None
+        count, warning_count = session.rowcount, session.warning_count
         warnings = self._database.execute("SHOW WARNINGS").rows if warning_count else ()
         for _, code, message in warnings:
             if code not in _HARMLESS_WARNINGS:

@@ -88,7 +88,9 @@ class PackedRows(SqlPiece):
         return [[self._text(row[index]) for row in rows if row[index] not in (None, "", b"")] for index in indexes]
 
     def _rows(self) -> list[Sequence[Any]]:
-        return unpacked(self.data)
+        unpacker = msgpack.Unpacker(use_list=False, max_buffer_size=len(self.data))
+        unpacker.feed(self.data)
+        return list(chain.from_iterable(unpacker))
 
     def _decode(self) -> Batch:
         rows = self._rows()
@@ -114,9 +116,7 @@ class PackedRows(SqlPiece):
 _CLASSES: dict[str, set[Any]] = {"int": {int}, "float": {float}, "str": {str}, "bool": {bool}, "bytes": {bytes}}
 
 
-def packing(
-    rows: Iterator[Sequence[Any]], piece: Callable[..., SqlPiece] = PackedRows
-) -> Callable[[int], SqlPiece | None]:
+def packing(rows: Iterator[Sequence[Any]]) -> Callable[[int], SqlPiece | None]:
     """The `Selection.fetch` for a cursor."""
 
     def fetch(size_bytes: int) -> SqlPiece | None:
@@ -125,13 +125,6 @@ def packing(
         while len(packed) < size_bytes and (some := list(islice(rows, count))):
             packed += msgpack.packb(some)
             count = min(count * 2, _MAX_ROWS_AT_ONCE)
-        return piece(parts=[bytes(packed)]) if packed else None
+        return PackedRows(parts=[bytes(packed)]) if packed else None
 
     return fetch
-
-
-def unpacked(data: bytes) -> list[Any]:
-    """The rows that `packing` put in a piece."""
-    unpacker = msgpack.Unpacker(use_list=False, max_buffer_size=len(data))
-    unpacker.feed(data)
-    return list(chain.from_iterable(unpacker))

@@ -1,0 +1,143 @@
+"""Statements and their results, in MySQL's text protocol.
+
+PyMySQL logs in and escapes values. Its cursors are not used, because they parse every row in Python, and cannot give
+up a result without reading it to its end.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import pymysql
+from pymysql.connections import MAX_PACKET_LEN, TEXT_TYPES
+from pymysql.constants import COMMAND, CR
+from pymysql.converters import decoders, through
+from pymysql.protocol import EOFPacketWrapper, FieldDescriptorPacket, MysqlPacket, OKPacketWrapper
+
+from brewery.connectors.mysql.pieces import HEADER_BYTES
+from brewery.connectors.sql.statements import Statement
+
+BINARY_CHARSET = 63
+_BUFFER_BYTES = 64 << 10
+_END_OR_ERROR = 254
+"""A packet that ends the rows, or reports an error, starts with this byte or the next."""
+
+
+class Session:
+    """It takes over a connection that has logged in. The attributes describe the latest result."""
+
+    def __init__(self, driver: Any, timeout_s: float) -> None:
+        self._driver = driver
+        self._socket = driver._sock  # With TLS, there is no public way to get this.
+        self._socket.settimeout(timeout_s)
+        self._input = self._socket.makefile("rb", _BUFFER_BYTES)
+        self.fields: list[Any] = []
+        self.rowcount = self.warning_count = 0
+        self._has_rows = self._has_next = False
+
+    def close(self) -> None:
+        self._input.close()
+        with suppress(pymysql.Error):
+            self._driver.close()
+
+    def start(self, statement: Statement | bytes) -> None:
+        """Run a statement, and read its first result as far as the rows."""
+        if self._input.closed:
+            raise pymysql.InterfaceError(0, "")
+        if isinstance(statement, Statement):
+            statement = self._driver.cursor().mogrify(statement.text("%s"), statement.values or None).encode()
+        command = memoryview(bytes([COMMAND.COM_QUERY]) + statement)
+        try:
+            for number, start in enumerate(range(0, len(command) + 1, MAX_PACKET_LEN)):
+                payload = command[start : start + MAX_PACKET_LEN]
+                self._socket.sendall(len(payload).to_bytes(3, "little") + bytes([number]) + payload)
+        except BaseException as error:
+            raise self._lost(error) from None
+        self._start_result()
+
+    def rows(self) -> Iterator[tuple[Any, ...]]:
+        """The remaining rows, with the values that PyMySQL would give."""
+        while row := self._row():
+            yield tuple(_value(field, row.read_length_coded_string()) for field in self.fields)
+
+    def packets(self, size_bytes: int) -> tuple[bytes, bytes]:
+        """The next rows, until they have this size, and the 64-bit offset at which each ends. Each has a header."""
+        parts, ends, total = [], list[int](), 0
+        while total < size_bytes and (row := self._row()):
+            parts.append(bytes(HEADER_BYTES) + row.get_all_data())
+            ends.append(total := total + len(parts[-1]))
+            # The whole rows that have arrived need only be measured. Any other packet is left for `_row`.
+            data, at = self._receive(None), 0
+            limit = min(len(data) - HEADER_BYTES, size_bytes - total)
+            while at < limit and data[at + HEADER_BYTES] < _END_OR_ERROR:
+                at += HEADER_BYTES + data[at] + 256 * (data[at + 1] + 256 * data[at + 2])
+                ends.append(total + at)
+            if at > len(data):
+                ends.pop()
+            parts.append(self._receive(ends[-1] - total))
+            total = ends[-1]
+        return b"".join(parts), struct.pack(f"<{len(ends)}q", *ends)
+
+    def finish(self) -> None:
+        """Read and drop what is left. A procedure may fail after its first result."""
+        while self._has_rows or self._has_next:
+            if not self._row() and self._has_next:
+                self._start_result()
+
+    def _start_result(self) -> None:
+        first = self._packet()
+        if first.is_ok_packet():
+            done: Any = OKPacketWrapper(first)
+            self._driver.server_status = done.server_status  # It tells the driver how to escape text.
+            self.fields, self.rowcount, self.warning_count = [], done.affected_rows, done.warning_count
+            self._has_next = bool(done.has_next)
+            return
+        if first.is_load_local_packet():
+            self.close()
+            raise pymysql.NotSupportedError(0, "LOAD DATA LOCAL is not allowed")
+        self.fields = [self._packet(FieldDescriptorPacket) for _ in range(first.read_length_encoded_integer())]
+        self._packet()  # This one ends the fields.
+        self._has_rows = True
+
+    def _row(self) -> Any:
+        if not self._has_rows:
+            return None
+        if not (packet := self._packet()).is_eof_packet():
+            return packet
+        self._has_rows, self._has_next = False, bool(EOFPacketWrapper(packet).has_next)
+        return None
+
+    def _packet(self, kind: Any = MysqlPacket) -> Any:
+        """A long payload comes in several packets, which are joined."""
+        parts: list[bytes] = []
+        while not parts or len(parts[-1]) == MAX_PACKET_LEN:
+            parts.append(self._receive(int.from_bytes(self._receive(HEADER_BYTES)[:3], "little")))
+        if parts[0].startswith(b"\xff"):
+            self._has_rows = self._has_next = False
+            pymysql.err.raise_mysql_exception(parts[0])
+        return kind(b"".join(parts), "utf-8")
+
+    def _receive(self, size: int | None) -> bytes:
+        """Take this many bytes or, for None, look at those that have arrived."""
+        try:
+            data: bytes = self._input.peek() if size is None else self._input.read(size)
+            if len(data) < (size or 0):
+                raise ConnectionError("the server closed it")
+        except BaseException as error:
+            raise self._lost(error) from None
+        return data
+
+    def _lost(self, error: BaseException) -> BaseException:
+        """Close the connection, which is in the middle of a packet, and return what to raise."""
+        self.close()
+        lost = pymysql.OperationalError(CR.CR_SERVER_LOST, f"the connection was lost: {error}")
+        return lost if isinstance(error, OSError) else error
+
+
+def _value(field: Any, data: bytes | None) -> Any:
+    if data is None or (field.type_code in TEXT_TYPES and field.charsetnr == BINARY_CHARSET):
+        return data
+    return decoders.get(field.type_code, through)(data.decode())
