@@ -6,11 +6,12 @@ import json
 import re
 from base64 import b64encode
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from math import isfinite, isnan
-from operator import attrgetter
-from typing import Any, NamedTuple
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple, TypeVar
 
 import bson
 from bson import Binary, Code, Decimal128, Int64, ObjectId, json_util
@@ -22,6 +23,8 @@ from brewery.ops.work import Work
 from brewery.piece import Piece, ScanResult, pack_message
 from brewery.record import keyword_record
 
+K = TypeVar("K", bound=Hashable)
+
 MAX_DIGITS = 38
 _AS_IN_JSON = {str: "string", int: "int", Int64: "long", bool: "bool", type(None): "null", float: "double"}
 _FIXED_SHAPES = {"int": "integer", "bool": "bool", "objectId": "hex", "uuid": "uuid", "date": "date", "json": "json"}
@@ -30,6 +33,7 @@ _UUID_SUBTYPE, _UUID_BYTES = 4, 16
 _DECODING: bson.CodecOptions[Any] = bson.CodecOptions(datetime_conversion=bson.DatetimeConversion.DATETIME_AUTO)
 """Without this, one date outside Python's years would end a read."""
 _encode = json.JSONEncoder(check_circular=False, ensure_ascii=False, separators=(",", ":")).encode
+_encode_lines = json.JSONEncoder(check_circular=False, ensure_ascii=False, separators=("\n", ":")).encode
 
 
 class DecodedDocuments(NamedTuple):
@@ -61,6 +65,8 @@ class BsonDocuments(Piece):
 class _BsonDecoder:
     """A value that gets a column of its own is written plainly. One within an array or a deeper object is written
     as Extended JSON, which names its type, so that a MongoDB destination can store it as it was.
+
+    Documents that have the same keys are written together, a column at a time, which keeps the loops out of Python.
     """
 
     def __init__(self) -> None:
@@ -70,7 +76,7 @@ class _BsonDecoder:
         self._digits: dict[str, tuple[int, int]] = {}
 
     def decode(self, data: bytes) -> DecodedDocuments:
-        text = "".join([_encode(self._flat(each, "")) + "\n" for each in bson.decode_iter(data, _DECODING)])
+        text = "\n".join([*self._objects("", bson.decode_all(data, _DECODING)), ""])
         counts: Counter[str] = Counter()
         for (prefix, key, type), values in self._values.items():
             name = prefix + key
@@ -86,40 +92,65 @@ class _BsonDecoder:
             yield _FIXED_SHAPES[type], type
         elif type == "long":
             self._note_digits(name, len(str(max(map(abs, values)))), 0)
-            yield from (("integer", type if fits else "wide") for fits in {int(v) in INT32 for v in values})
+            yield from (
+                ("integer", type if fits else "wide") for fits in set(map(INT32.__contains__, map(int, values)))
+            )
         elif type == "double":  # Infinities are text by now, and NaN is missing.
             kinds = {value.is_integer() if isinstance(value, float) else value for value in values}
             yield from (
                 ({True: "whole", False: "fraction", None: "missing"}.get(kind, "infinite"), type) for kind in kinds
             )
         else:
-            texts = [value for value in values if value is not None]
-            yield from [("missing", type)] * (len(texts) < len(values))
+            texts = set(values)
+            yield from [("missing", type)] * (None in texts)
+            texts.discard(None)
             yield from ((shape, type) for shape in set(map(attrgetter("lastgroup"), map(match_shape, texts))))
 
-    def _flat(self, document: dict[str, Any], prefix: str) -> dict[str, Any]:
-        """Make plain the values that get columns: those of the document, and of the objects directly within it."""
-        for key, value in document.items():
-            type = _AS_IN_JSON.get(value.__class__)
-            if not type or (type == "double" and not isfinite(value)):
-                if value.__class__ is dict and value and not prefix:
-                    self._flat(value, key + ".")
-                    continue
-                value, type = self._plain(prefix + key, value)
-                document[key] = value
-            self._values[prefix, key, type].append(value)
-        return document
+    def _objects(self, prefix: str, documents: Sequence[dict[str, Any]]) -> Iterable[str]:
+        """The JSON of objects whose values get columns: the documents, and the objects directly within them."""
+
+        def write(keys: tuple[str, ...], alike: Sequence[dict[str, Any]]) -> Iterable[str]:
+            if not keys:
+                return self._each(prefix[:-1], alike) if prefix else ["{}"] * len(alike)
+            layout = "{" + ",".join(_encode(key).replace("%", "%%") + ":%s" for key in keys) + "}"
+            columns = (list(map(itemgetter(key), alike)) for key in keys)
+            texts = [
+                _in_groups(values, list(map(type, values)), partial(self._texts, prefix, key))
+                for key, values in zip(keys, columns, strict=True)
+            ]
+            return map(layout.__mod__, zip(*texts, strict=True))
+
+        return _in_groups(documents, list(map(tuple, documents)), write)
+
+    def _texts(self, prefix: str, key: str, cls: type, values: Sequence[Any]) -> Iterable[str]:
+        """The JSON of a column's values of one class."""
+        if cls is dict and not prefix:
+            return self._objects(key + ".", values)
+        if cls is ObjectId:
+            type, values = "objectId", list(map(str, values))
+        elif cls is datetime:
+            type, values = "date", [value.isoformat() + "Z" for value in values]
+        elif cls in _AS_IN_JSON and (cls is not float or all(map(isfinite, values))):
+            type = _AS_IN_JSON[cls]
+        else:
+            return self._each(key, values, prefix)
+        self._values[prefix, key, type] += values
+        return _encode_lines(values)[1:-1].split("\n")
+
+    def _each(self, key: str, values: Sequence[Any], prefix: str = "") -> list[str]:
+        texts = []
+        for value in values:
+            plain, type = self._plain(prefix + key, value)
+            self._values[prefix, key, type].append(plain)
+            texts.append(_encode(plain))
+        return texts
 
     def _plain(self, name: str, value: Any) -> tuple[Any, str]:
         """What JSON can hold of a value, and its BSON type."""
-        if isinstance(value, ObjectId):
-            return str(value), "objectId"
-        if isinstance(value, datetime):
-            return value.isoformat() + "Z", "date"
         if isinstance(value, dict | list):
             return self._extended(name, "[]", value), "json"
         if isinstance(value, float):
-            return None if isnan(value) else repr(value), "double"
+            return value if isfinite(value) else None if isnan(value) else repr(value), "double"
         if isinstance(value, Binary) and value.subtype == _UUID_SUBTYPE and len(value) == _UUID_BYTES:
             return str(value.as_uuid()), "uuid"
         if isinstance(value, bytes):
@@ -160,3 +191,16 @@ class _BsonDecoder:
     def _note_digits(self, name: str, whole: int, scale: int) -> None:
         most = self._digits.get(name, (0, 0))
         self._digits[name] = max(most[0], whole), max(most[1], scale)
+
+
+def _in_groups(
+    items: Sequence[Any], keys: list[K], write: Callable[[K, Sequence[Any]], Iterable[str]]
+) -> Iterable[str]:
+    """Write the items that share a key together, and give the texts in the order of the items."""
+    if keys and keys.count(keys[0]) == len(keys):
+        return write(keys[0], items)
+    groups = defaultdict(list)
+    for key, item in zip(keys, items, strict=True):
+        groups[key].append(item)
+    texts = {key: iter(write(key, group)) for key, group in groups.items()}
+    return map(next, map(texts.__getitem__, keys))
