@@ -49,7 +49,7 @@ class _ScriptOp(Op):
 
     @cached_property
     def _run(self) -> Callable[..., tuple[Any, ...]]:
-        code, reads, pasted = compile_script(self.code, self.inputs, self.outputs)
+        code, reads, pasted, _ = compile_script(self.code, self.inputs, self.outputs)
         # The code cannot name `__import__`, but methods such as `strftime` look for it in their caller's scope.
         given = {name: getattr(builtins, name) for name in (*BUILT_INS, "__import__")}
         given |= {name: import_module(module) for name, module in MODULES.items() if name in reads}
@@ -111,6 +111,22 @@ class ColumnScript(_ScriptOp):
             else:
                 batch = batch.with_values(name, texts_of(series.tolist(), target), STR)
         return batch
+
+
+class ElementwiseScript(ColumnScript):
+    """Runs on each batch, for code that `is_elementwise`."""
+
+    @property
+    def reads(self) -> Collection[str]:
+        return self.inputs
+
+    @property
+    def keeps_rows(self) -> bool:
+        return True
+
+    def apply(self, batch: Batch, work: Work) -> Batch | None:
+        answered = super().apply(batch, work)
+        return answered and conform(answered, {name: type for name, type in self.outputs.items() if type}, work)
 
 
 @record

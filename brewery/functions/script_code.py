@@ -42,6 +42,7 @@ class Compiled(NamedTuple):
     """The global names that it reads."""
     pasted: dict[str, Any]
     """The pasted values, by their stand-in names."""
+    statements: list[ast.stmt]
 
 
 def compile_script(text: str, inputs: Collection[str], outputs: Collection[str]) -> Compiled:
@@ -81,7 +82,7 @@ def compile_script(text: str, inputs: Collection[str], outputs: Collection[str])
     for name in outputs:
         if name not in assigned and name not in inputs:
             raise JobError(f"the code never assigns the output {name!r}")
-    return Compiled(code, reads, values)
+    return Compiled(code, reads, values, tree.body)
 
 
 def _as_function(tree: ast.Module, inputs: Iterable[str], outputs: Iterable[str], shadowed: list[str]) -> ast.Module:

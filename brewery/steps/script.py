@@ -9,7 +9,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from brewery.declarations.model import ByName, Code, Names
 from brewery.errors import JobError, OutsideError
-from brewery.functions.script import ColumnScript, Conform, RowScript, types_column
+from brewery.functions.elementwise import is_elementwise
+from brewery.functions.script import ColumnScript, Conform, ElementwiseScript, RowScript, types_column
 from brewery.functions.script_code import compile_script
 from brewery.functions.values import common_type
 from brewery.ops.rows.convert import Convert
@@ -33,6 +34,9 @@ class Script(Step):
     `pandas` extra. In `row` mode it is one value, or `None` if missing, and an exception makes that row a bad row.
     In both, so does a value that cannot be cast to its output's type. `any` takes the type that the values share, or
     else text. A `datetime` output has a UTC offset if an input has one.
+
+    Vectorized code that only does arithmetic, comparisons, rounding and `np.where` on numbers runs on all brewers, a
+    batch at a time. Any other runs on one.
 
     The code can use `pd`, `np`, `math`, `re`, `params` (the job's parameters) and the plain built-ins, such as `len`
     and `round`. Imports, `global`, `open`, `eval` and names that start with `__` are refused, but this is no sandbox.
@@ -62,7 +66,8 @@ class Script(Step):
 
     def plan(self, table: Table) -> Table:
         table = table.reading(self.inputs)
-        reads = compile_script(self.code, self.inputs, self.outputs).reads
+        script = compile_script(self.code, self.inputs, self.outputs)
+        reads = script.reads
         if (self.mode == "vectorized" or "pd" in reads) and not find_spec("pandas"):
             raise OutsideError("this script needs pandas", hint="Install it: pip install 'brewery-etl[pandas]'")
 
@@ -87,6 +92,8 @@ class Script(Step):
         columns = texts | {name: made if type == STR else Column(type) for name, type in typed.items()}
         if self.mode == "row":
             table = table.adding(RowScript(*settings), columns)
+        elif is_elementwise(script, {name: table.schema[name].type for name in self.inputs}, outputs, settings[-1]):
+            table = table.adding(ElementwiseScript(*settings), columns)
         else:
             numbers = {name: type for name, type in typed.items() if type.is_number}
             answers = texts | dict.fromkeys(numbers, Column(STR, from_cells=True))

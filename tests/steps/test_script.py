@@ -1,11 +1,13 @@
 """The script step, on real brewers."""
 
 import csv
+from unittest.mock import Mock
 
 import pytest
 
 from brewery.errors import DataError, JobError, OutsideError
 from brewery.manifest import LoadOptions, load_job
+from brewery.steps import script as script_step
 
 DATA = "lot,kegs,at\nA,1,2031-01-02 03:00:00+02:00\nB,,\nC,3,2031-05-06 00:00:00+02:00\n"
 CAST = {"cast": {"mapping": {"kegs": "int", "at": "datetime"}}}
@@ -143,3 +145,37 @@ def test_a_missing_pandas_is_named_before_the_run(job, monkeypatch):
     with pytest.raises(OutsideError, match=r"brewery-etl\[pandas\]"):
         job.write(DATA, [script("x = 1", "vectorized")]).run()
     assert column(job.write(DATA, [script("x = 1")]).result()) == ["1"] * 3
+
+
+@pytest.mark.parametrize(
+    ("code", "kind", "runs_in_batches"),
+    [
+        ("x = np.where(f > 0, f * n, 0.0)", "float", True),
+        ("x = np.where(f > 0, n, 0.5)", "float", True),
+        ("y = n * m\nx = -y + 1", "int", True),
+        ("x = n - m", "float", True),
+        ("x = (n / m).round(2) + abs(f / 0)", "float", True),
+        ("x = np.floor(n / m) * np.sqrt(f)", "float", True),
+        ("x = (n > m) | ~(f <= 1)", "bool", True),
+        ("x = np.where(f > 0, 'up', '')", "str", True),
+        ("x = np.where(f > 0, 1, 2) * n", "int", True),
+        ("x = n // m", "float", False),
+        ("x = n / m > 0", "bool", False),
+        ("x = n > f", "bool", False),
+        ("x = np.where(f > 0, n, 0)", "float", False),
+        ("x = n * m", "str", False),
+        ("x = f - f.mean()", "float", False),
+        ("x = f + f[0]", "float", False),
+    ],
+)
+def test_code_runs_in_batches_only_if_that_changes_no_answer(job, monkeypatch, code, kind, runs_in_batches):
+    ints, floats = ["0", "", "-3", "9007199254740993"], ["0.0", "", "2.5", "-1e300", "inf"]
+    data = "n,m,f\n" + "".join(f"{n},{m},{f}\n" for n in ints for m in ints for f in floats)
+    cast = {"cast": {"mapping": {"n": "int", "m": "int", "f": "float"}}}
+    job.write(data, [cast, script(code, "vectorized", "n, m, f", x=kind)])
+    monkeypatch.setattr(script_step, "ElementwiseScript", op := Mock(wraps=script_step.ElementwiseScript))
+    in_batches = job.result(chunk_bytes=40)
+    assert op.called == runs_in_batches
+    job.output.unlink()
+    monkeypatch.setattr(script_step, "is_elementwise", lambda *_: False)
+    assert job.result() == in_batches
