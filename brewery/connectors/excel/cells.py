@@ -10,9 +10,11 @@ import re
 from collections.abc import Mapping
 from datetime import datetime, time, timedelta
 from typing import IO, Any, Literal, NamedTuple
+from xml.etree.ElementTree import parse
 
 import polars as pl
 from openpyxl.utils.datetime import from_excel, from_ISO8601
+from openpyxl.xml.constants import SHEET_MAIN_NS
 
 from brewery.connectors.excel.markup import Written, elements, parsed_cells, rich_text
 from brewery.connectors.excel.values import KINDS
@@ -20,13 +22,16 @@ from brewery.connectors.excel.values import KINDS
 _ESCAPES = re.compile("(?:_x[0-9A-Fa-f]{4}_)+")
 """An escape stands for a UTF-16 code unit. An underscore that would look like the start of one is escaped too."""
 _EXACT_IN_FLOAT = 2**53
+_DATES = ("date", "datetime")
+_USUAL_DAYS = (61, 2_900_000)
+"""These come after the leap day that Excel wrongly gives to 1900, and before the year 9999."""
 _KIND = pl.Enum(KINDS)
 
 Shown = Literal["date", "datetime", "duration"]
 
 
 def shared_strings(xml: IO[bytes] | None) -> pl.Series:
-    texts = map(rich_text, elements(xml, "si")) if xml else ()
+    texts = map(rich_text, parse(xml).iter(f"{{{SHEET_MAIN_NS}}}si")) if xml else ()
     return pl.Series([_unescaped(text) or None for text in texts], dtype=pl.String)
 
 
@@ -52,7 +57,7 @@ class CellReader(NamedTuple):
         return any(self._value(written)[1] for *_, written in parsed_cells(xml))
 
     def values(self, block: pl.DataFrame) -> pl.DataFrame:
-        """The cells of a block that are not empty. Polars reads numbers and text, and `_value` each distinct other."""
+        """The cells of a block that are not empty. `_value` reads those that Polars does not, once each."""
         type, text, number = pl.col("type"), pl.col("text"), pl.col("number")
         is_result = ~pl.col("is_formula") | ((text != "") & (text != "0"))
         is_number = (type == "n") & ~pl.col("style").is_in(list(self.times)) & (number.abs() < _EXACT_IN_FLOAT)
@@ -76,12 +81,29 @@ class CellReader(NamedTuple):
         )
         if cells["kind"].has_nulls():
             others = cells.filter(pl.col("kind").is_null()).select(Written._fields).unique(maintain_order=True)
-            values = [self._value(Written(*each)) for each in others.rows()]
-            others = others.hstack(pl.DataFrame(values, {"other_kind": _KIND, "other": pl.String}, orient="row"))
+            dates, rest = self._dates(others)
+            values = [self._value(Written(*each)) for each in rest.rows()]
+            rest = rest.hstack(pl.DataFrame(values, {"other_kind": _KIND, "other": pl.String}, orient="row"))
+            others = pl.concat([dates, rest])
             cells = cells.join(others, Written._fields, "left", nulls_equal=True, maintain_order="left")
             cells = cells.with_columns(kind=pl.coalesce("kind", "other_kind"), string=pl.coalesce("other", "string"))
             cells = cells.filter(number.is_not_null() | (pl.col("string") != ""))
         return cells.select("element", "row", "column", "kind", "number", text="string")
+
+    def _dates(self, cells: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The cells that hold ordinary dates, with what `_value` would give for them, and the other cells."""
+        number, style = pl.col("text").cast(pl.Float64, strict=False), pl.col("style")
+        dates, datetimes = ([key for key, shown in self.times.items() if shown == each] for each in _DATES)
+        is_usual = (pl.col("type") == "n") & style.is_in(dates + datetimes) & number.is_between(*_USUAL_DAYS)
+        milliseconds = ((number - number.floor()) * 86400 * 1000).round(mode="half_to_even")
+        moment = pl.lit(self.epoch) + pl.duration(days=number.cast(pl.Int64), milliseconds=milliseconds.cast(pl.Int64))
+        is_date = style.is_in(dates) & (moment.dt.time() == time())
+        text = moment.dt.to_string("%F %T%.6f").str.strip_suffix(".000000")
+        found = cells.filter(is_usual).with_columns(
+            other_kind=pl.when(is_date).then(pl.lit("date", _KIND)).otherwise(pl.lit("datetime", _KIND)),
+            other=pl.when(is_date).then(text.str.head(10)).otherwise(text),
+        )
+        return found, cells.remove(is_usual)
 
     def _value(self, cell: Written) -> tuple[str, str | None]:
         """A cell's kind, and its value as text. That is None or empty for an empty cell."""

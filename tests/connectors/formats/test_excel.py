@@ -1,6 +1,7 @@
 import sys
 import zipfile
 from datetime import date, datetime, time, timedelta
+from random import Random
 from unittest.mock import Mock
 
 import openpyxl
@@ -265,3 +266,16 @@ def test_a_sheet_that_is_cut_reads_as_one_that_is_parsed(by_hand, monkeypatch, c
 )
 def test_damaged_rows(by_hand, rows):
     assert "damaged" in by_hand(rows).error()
+
+
+@pytest.mark.parametrize("date_1904", [False, True])
+@pytest.mark.parametrize("layout", ["yyyy-mm-dd", "yyyy-mm-dd hh:mm"])
+def test_dates_are_those_that_openpyxl_gives(convert, layout, date_1904):
+    random = Random(1)
+    numbers = [59, 61, 45000, 45000.9999999999, 2_900_000, *(random.uniform(1, 2_950_000) for _ in range(300))]
+    job = convert("in.xlsx", to="out.parquet")
+    with xlsxwriter.Workbook(job.path / "in.xlsx", {"date_1904": date_1904}) as book:
+        book.add_worksheet().write_column("A1", ["at", *numbers], book.add_format({"num_format": layout}))
+    job.run()
+    _, *expected = (row[0] for row in openpyxl.load_workbook(job.path / "in.xlsx").active.values)
+    assert pl.read_parquet(job.output)["at"].to_list() == expected
