@@ -111,7 +111,10 @@ class Dictionary:
     def __init__(self) -> None: ...
     def __len__(self) -> int: ...
     def encode(self, texts: pl.Series, most: int, /) -> Column | None:
-        """Add new texts, or give None if that makes more than `most`. With a `most` of 0, a new text gets null."""
+        """Add new texts, or give None if that makes more than `most`. With a `most` of 0, a new text gets null.
+
+        It takes Int64 values too, but their codes must not be decoded.
+        """
     def read(self, cells: Cells, column: int, rows: pl.Series | None, most: int) -> Column | None:
         """As `encode`, for a column of cells."""
     def decode(self, codes: pl.Series, /) -> Column: ...

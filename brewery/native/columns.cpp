@@ -170,7 +170,13 @@ std::optional<Column> read_codes(Dictionary& dictionary, const Cells& cells, uin
 }
 
 std::optional<Column> encode_texts(Dictionary& dictionary, const Lent& texts, size_t most) {
-  if (kind_of(texts) != Kind::Str) throw std::invalid_argument("only text can be encoded");
+  if (kind_of(texts) == Kind::Int) {  // An int stands for the text that its eight bytes spell.
+    const char* const bytes = reinterpret_cast<const char*>(texts.values<int64_t>());
+    return dictionary.encode(
+        texts.length(), most, [&](size_t row) { return std::string_view(bytes + 8 * row, 8); },
+        [&](size_t row, std::string_view) { return texts.is_null(row); });
+  }
+  if (kind_of(texts) != Kind::Str) throw std::invalid_argument("only text and ints can be encoded");
   return dictionary.encode(
       texts.length(), most, [&](size_t row) { return texts.is_null(row) ? std::string_view() : texts.text(row); },
       [&](size_t row, std::string_view) { return texts.is_null(row); });

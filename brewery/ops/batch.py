@@ -9,12 +9,16 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from brewery import native
 from brewery.lazy import pl
 from brewery.ops.series import as_rows, pick, positions, repeated, true_rows
 from brewery.schema import HIDDEN_MARK, INT, STR, Type, casts, title
 from brewery.schema.overlay import updated
+
+if TYPE_CHECKING:
+    from brewery.ops.lookups import Lookup
 
 _PROBE_ROWS = 256
 
@@ -25,13 +29,15 @@ Field = int | tuple["pl.Series", int | None]
 class LazyColumn:
     """One column. If `cell` is set, that column of the batch's cells holds the values as Brewery prints them."""
 
-    __slots__ = ("_picks", "_values", "cell", "coded", "type")
+    __slots__ = ("_picks", "_values", "cell", "coded", "lookup", "type")
 
     def __init__(self, type: Type, values: pl.Series | Make | None = None, cell: int | None = None) -> None:
         self.type = type
         self.cell = cell
         self.coded: tuple[LazyColumn, native.Dictionary] | None = None
         """For text that has been given codes: those, and what they stand for."""
+        self.lookup: Lookup | None = None
+        """For a column that a join has brought over: where its values come from."""
         self._values = values
         self._picks: tuple[pl.Series, ...] = ()
 
@@ -58,6 +64,8 @@ class LazyColumn:
         return values
 
     def picked(self, rows: pl.Series) -> LazyColumn:
+        if self.lookup:
+            return self.lookup._replace(rows=self.lookup.rows.picked(rows)).column()
         column = LazyColumn(self.type, self._values, self.cell)
         if self._values is not None:
             column._picks = (*self._picks, rows)

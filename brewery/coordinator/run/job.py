@@ -96,7 +96,9 @@ class _JobRun:
         self._budget = Budget(settings.memory_bytes)
         self._ledger = Ledger()
         self._stages = Stages(executor, settings, self._ledger, watcher, self._checkpoints_for)
-        self._lowering = Lowering(self._context, self._stages, self._budget, self._open_writer, self.rewrite)
+        self._lowering = Lowering(
+            self._context, self._stages, self._budget, self._open_writer, self.rewrite, prefilters=settings.rewrites
+        )
         self._sources: list[Source] = []
         self._readers: list[Reader] = []
         self._deliveries: list[Delivery] = []

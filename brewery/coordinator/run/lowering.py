@@ -25,6 +25,7 @@ from brewery.ops.group.aggregate import Finish, Reduce, state_columns, states_of
 from brewery.ops.group.distinct import DIGEST, Abridge, Digest, DropRepeats, ThinRepeats
 from brewery.ops.rows.columns import Broadcast, Projection
 from brewery.ops.rows.convert import Parse, Respell, respelled_name
+from brewery.ops.rows.evaluate import Keep
 from brewery.ops.shuffle.blocks import Format, StoredRows
 from brewery.ops.shuffle.flow import Collect, Renumber
 from brewery.ops.shuffle.routing import ByColumn, ByHash, Unmatched
@@ -56,6 +57,8 @@ class Lowering:
         budget: Budget,
         open_writer: Callable[[Destination, Schema], tuple[Writer, nodes.Receiver]],
         rewrite: Callable[[PlanNode], PlanNode],
+        *,
+        prefilters: bool,
     ) -> None:
         self.strategies: dict[PlanNode, str] = {}
         """Those that depended on measured sizes."""
@@ -71,6 +74,7 @@ class Lowering:
         self._shuffles = Shuffles(stages, budget, context.keeps_rejects)
         self._open_writer = open_writer
         self._rewrite = rewrite
+        self._prefilters = prefilters
         self._lowered: dict[PlanNode, Stream] = {}
         """The streams that `LoweredNode`s stand for, until they are taken up."""
 
@@ -115,6 +119,11 @@ class Lowering:
                 return self._sink(node, rows)
             case nodes.MapNode(op=Parse() as op), (rows,):
                 return _parsing(rows, op)
+            case nodes.MapNode(op=Keep() as op), (rows,) if self._prefilters and BROADCAST in self.strategies.values():
+                from brewery.coordinator.run.prefilters import with_prefilters
+
+                keeps_rejects = self._context.keeps_rejects
+                return rows.each(lambda each: with_prefilters(each, op.condition, node, keeps_rejects)).then(op)
             case nodes.MapNode(), (rows,):
                 rows = rows.scaled(self._reducing_scale) if node.op.prefers_large_tasks else rows
                 return rows.then(node.op, receiver=node.receiver)

@@ -36,6 +36,8 @@ class PipelineOp:
     receiver: Receiver | None
     previous: PipelineOp | None
     has_run: bool = field(default=False, init=False)
+    is_shared: bool = field(default=False, init=False)
+    """Several pipelines branch off after it."""
 
 
 @record

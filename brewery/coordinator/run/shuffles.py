@@ -98,6 +98,8 @@ class Shuffles:
             rows = self.stored(rows, origins=True)
         for pipeline in rows.pipelines:
             pipeline.input.keeps_tasks = True
+            if pipeline.last:
+                pipeline.last.is_shared = True
         return rows
 
     def by_range(self, rows: Stream, order: Order, *, spread_ties: bool, origins: bool) -> ShuffleStore:

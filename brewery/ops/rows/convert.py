@@ -10,11 +10,13 @@ from brewery.errors import shorten
 from brewery.lazy import pl
 from brewery.native import Notation
 from brewery.ops.base import ColumnOp, Objection
-from brewery.ops.batch import Batch
+from brewery.ops.batch import Batch, LazyColumn
+from brewery.ops.lookups import derived
 from brewery.ops.work import Tally, Work
 from brewery.record import record
 from brewery.schema import FLOAT, HIDDEN_MARK, STR, Type, casts
 from brewery.schema.notations import DECLARE_MARKS, UNCLEAR_YEARS, Reading, possible_notations, refusal, unclear_century
+from brewery.schema.overlay import updated
 
 _MIXED_HINT = "The column mixes text of different origins. Cast each before they meet, or write them alike."
 
@@ -38,14 +40,16 @@ class Convert(ColumnOp):
     def can_fail(self) -> bool:
         return self.target != STR
 
+    @cached_property
+    def _parse(self) -> Parse:
+        return Parse(self.name, {None: [Reading(self.target, casts.notation_of(self.target))]}, self.exact)
+
     def apply(self, batch: Batch, work: Work) -> Batch:
         source = batch.columns[self.name].type
         if source == self.target:
             return batch
         if source == STR and self.target.kind != "other":
-            return Parse(self.name, {None: [Reading(self.target, casts.notation_of(self.target))]}, self.exact).apply(
-                batch, work
-            )
+            return self._parse.apply(batch, work)
         values, bad = casts.convert(batch[self.name], source, self.target, exact=self.exact)
         if bad is not None:
 
@@ -85,10 +89,22 @@ class Parse(ColumnOp):
         return replace(self, by_origin=left) if 0 < len(left) < len(self.by_origin) else self
 
     def apply(self, batch: Batch, work: Work) -> Batch:
+        column = derived(batch, [self.name], self.read_all, keeps_missing=True)
+        if column and not self.tallies(work.keeps_rejects):
+            return batch.with_columns(updated(batch.columns, {self.name: column}))
         values, bad, cell = self._read(batch, work)
         if bad is not None:
             batch, values = work.reject(batch, bad, _shown(self.name), self._explain), values.filter(~bad)
         return batch.with_values(self.name, values, self.readings[0].type, cell)
+
+    def read_all(self, rows: Batch) -> LazyColumn | None:
+        """None if any row is bad."""
+        values, bad, _ = self._read(rows, None)
+        return LazyColumn(self.readings[0].type, values) if bad is None or not bad.any() else None
+
+    def tallies(self, keeps_rejects: bool) -> bool:
+        """Whether it counts the rows that fit a rival notation. Without rejects, the first of them stops the run."""
+        return keeps_rejects and bool(self._rivals)
 
     def conclude(self, tallies: Mapping[str, Tally]) -> Objection | None:
         """Stop the run if one row fits only a rival notation, and other rows would change value in that notation."""
@@ -106,7 +122,7 @@ class Parse(ColumnOp):
     def _rivals(self) -> list[Notation]:
         return list(dict.fromkeys(rival for reading in self.readings for rival in reading.rivals))
 
-    def _read(self, batch: Batch, work: Work) -> tuple[pl.Series, pl.Series | None, int | None]:
+    def _read(self, batch: Batch, work: Work | None) -> tuple[pl.Series, pl.Series | None, int | None]:
         """Return the values, which rows are bad, and the column of cells if that already prints those values."""
         first, *others = self.notations
         cast = batch.parse_text(self.name, first)
@@ -119,7 +135,7 @@ class Parse(ColumnOp):
             values = values.zip_with(values.is_not_null(), other)
         if bad is not None and others:
             bad &= values.is_null()
-        if work.keeps_rejects:  # Otherwise the first row in a rival notation stops the run anyway.
+        if work and self.tallies(work.keeps_rejects):
             self._tally_rivals(batch, values, work)
         if any(reading.guesses_century for reading in self.readings):
             is_short = ~batch[self.name].str.contains(r"20[4-6]\d")

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import dataclass
 from functools import partial
 
 from brewery.errors import shorten
 from brewery.expr import Expression, FailedRows
 from brewery.lazy import pl
 from brewery.ops.base import Op
-from brewery.ops.batch import Batch
+from brewery.ops.batch import Batch, LazyColumn
+from brewery.ops.lookups import derived
 from brewery.ops.work import Work
 from brewery.record import record
 from brewery.schema import HIDDEN_MARK, casts
@@ -55,6 +57,8 @@ class Compute(Op):
     def apply(self, batch: Batch, work: Work) -> Batch:
         if source := self.expression.bare_column:
             return batch.with_columns(updated(batch.columns, {self.name: batch.columns[source]}))
+        if column := _looked_up(self.expression, batch):
+            return batch.with_columns(updated(batch.columns, {self.name: column}))
         batch, values = evaluate(self.expression, batch, work)
         return batch.with_values(self.name, values, self.expression.type)
 
@@ -67,6 +71,8 @@ def discard(batch: Batch, kept: Batch, work: Work) -> Batch:
 
 def evaluate(expression: Expression, batch: Batch, work: Work) -> tuple[Batch, pl.Series]:
     """Return the rows for which the expression has a value, and those values. The others are rejected."""
+    if column := _looked_up(expression, batch):
+        return batch, column.values()
     values, failures = expression.evaluate({name: batch[name] for name in expression.columns}, batch.height)
     while failures:
         failure, *failures = failures
@@ -76,6 +82,19 @@ def evaluate(expression: Expression, batch: Batch, work: Work) -> tuple[Batch, p
         values = values.filter(~bad)
         failures = [later._replace(rows=later.rows.filter(~bad)) for later in failures]
     return batch, values
+
+
+@dataclass(frozen=True)
+class _Evaluation:
+    expression: Expression
+
+    def __call__(self, rows: Batch) -> LazyColumn | None:
+        values, failures = self.expression.evaluate({name: rows[name] for name in rows.columns}, rows.height)
+        return None if failures else LazyColumn(self.expression.type, values)
+
+
+def _looked_up(expression: Expression, batch: Batch) -> LazyColumn | None:
+    return derived(batch, expression.columns, _Evaluation(expression), keeps_missing=False)
 
 
 def _explain(failure: FailedRows, names: list[str], rows: Batch) -> list[tuple[str, None]]:

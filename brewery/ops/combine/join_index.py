@@ -1,0 +1,123 @@
+"""The index of a join's right side. Polars' own join would hash the whole table again for every batch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+from brewery import native
+from brewery.lazy import pl
+from brewery.ops.batch import Batch
+from brewery.ops.keys import MAX_PACKED, key_type, key_values
+from brewery.ops.lookups import LookupTable
+from brewery.ops.repeats import row_bytes
+from brewery.ops.series import as_rows, pick, positions, repeated
+from brewery.ops.shuffle.sort import Order
+from brewery.schema import DATE, INT, STR, casts
+
+_DENSE_SLOTS_PER_ROW = 16
+_DENSE_SLOTS = 1 << 20
+
+
+class JoinIndex:
+    """Finds the first row with each key.
+
+    Each key has a code. Whole numbers and dates are packed into one int, which is the code if its range is narrow. Any
+    other int, or else the key's text, gets its code from a dictionary.
+    """
+
+    def __init__(self, rows: Batch, keys: Sequence[str]) -> None:
+        self.rows = rows
+        self.table = LookupTable(rows)
+        self._ranges = _ranges(rows, keys)
+        size = math.prod(map(len, self._ranges))
+        is_dense = self._ranges and size < _DENSE_SLOTS + _DENSE_SLOTS_PER_ROW * rows.height
+        self._dictionary = None if is_dense else native.Dictionary()
+        self._codes = codes = self._codes_of(rows, keys, most=rows.height + 1)
+        numbers = as_rows(positions(rows.height))
+        if codes.has_nulls():
+            codes, numbers = codes.drop_nulls(), numbers.filter(codes.is_not_null())
+        size = size if self._dictionary is None else len(self._dictionary)
+        # Of the rows with one code, the one that is written last stays.
+        self._firsts = repeated(None, size, pl.UInt32).scatter(as_rows(codes).reverse(), numbers.reverse())
+        self.is_unique = self._firsts.count() == len(codes)
+
+    def find(self, batch: Batch, keys: Sequence[str]) -> pl.Series:
+        return pick(self._firsts, self._codes_of(batch, keys, most=0))
+
+    @cached_property
+    def groups(self) -> tuple[pl.Series, pl.Series, pl.Series]:
+        """All rows in groups by key; and for the first row of each group, where that starts and how long it is."""
+        firsts = pick(self._firsts, self._codes).cast(pl.Int64).fill_null(self.rows.height)
+        ones, ids = repeated(True, self.rows.height), as_rows(firsts).rechunk()
+        counts = pl.Series(native.sum_groups(ones, ids, self.rows.height + 1))
+        return Order.ascending(["first"]).arg_sort([firsts]), counts.cum_sum() - counts, counts
+
+    @cached_property
+    def widest_row(self) -> int:
+        return widest_row(self.rows)
+
+    def _codes_of(self, batch: Batch, keys: Sequence[str], most: int) -> pl.Series:
+        """Null where a key is missing or, if `most` is 0, unknown."""
+        if self._ranges:
+            packed = _packed(batch, keys, self._ranges)
+            if self._dictionary is None:
+                return packed
+            codes = self._dictionary.encode(packed.rechunk(), most)
+        elif self._dictionary is not None and len(keys) == 1 and batch.columns[keys[0]].type == INT:
+            codes = self._dictionary.encode(batch[keys[0]].rechunk(), most)
+        else:
+            return self._text_codes(batch, keys, most)
+        if codes is None:
+            raise MemoryError
+        return pl.Series(codes)
+
+    def _text_codes(self, batch: Batch, keys: Sequence[str], most: int) -> pl.Series:
+        assert self._dictionary is not None
+        if len(keys) > 1 or batch.columns[keys[0]].type != STR:
+            batch, keys = Batch.of({"key": _as_text(batch, keys)}), ["key"]
+        if (codes := batch.codes(keys[0], self._dictionary, most)) is None:
+            raise MemoryError
+        return codes
+
+
+def _ranges(rows: Batch, keys: Sequence[str]) -> list[range]:
+    """The range of each key's values, or nothing if the keys cannot be packed."""
+    if any(rows.columns[key].type not in (INT, DATE) for key in keys):
+        return []
+    ranges = []
+    for key in keys:
+        low, high = rows[key].to_physical().min(), rows[key].to_physical().max()
+        ranges.append(range(low, high + 1) if isinstance(low, int) and isinstance(high, int) else range(1))
+    return ranges if math.prod(each.stop - each.start for each in ranges) < MAX_PACKED else []
+
+
+def _packed(batch: Batch, keys: Sequence[str], ranges: Sequence[range]) -> pl.Series:
+    """Null where a key is out of its range."""
+    packed = None
+    for key, own in zip(keys, ranges, strict=True):
+        values = batch[key].to_physical().cast(pl.Int64)
+        low, high = values.min(), values.max()
+        if not (isinstance(low, int) and isinstance(high, int) and low in own and high in own):
+            values = values.zip_with(values.is_between(own[0], own[-1]), values.clear(1))
+        packed = values - own[0] if packed is None else packed * len(own) + (values - own[0])
+    assert packed is not None
+    return packed
+
+
+def widest_row(batch: Batch) -> int:
+    widest = row_bytes(batch).max()
+    return widest if isinstance(widest, int) else 0
+
+
+def _as_text(batch: Batch, keys: Sequence[str]) -> pl.Series:
+    """A text that is equal exactly where all keys are, and missing where any is."""
+    for key in keys:
+        if (type := batch.columns[key].type).kind in ("float", "other"):
+            values = key_values(batch, key)
+            batch = batch.with_values(key, values if key_type(type) == STR else casts.to_text(values, type), STR)
+    texts = batch.joined(keys)
+    for values in map(batch.__getitem__, keys):
+        texts = texts.set(values.is_null(), None) if values.has_nulls() else texts
+    return texts
