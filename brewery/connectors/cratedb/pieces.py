@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
-from brewery.connectors.sql.pieces import PackedRows
+from brewery.connectors.sql.pieces import PythonValues
 from brewery.lazy import pl
-from brewery.ops.batch import LazyColumn
+from brewery.ops.batch import Batch, LazyColumn
 from brewery.record import keyword_record
 from brewery.schema import STR, Type
 
@@ -18,11 +18,20 @@ _CALENDAR_MS = range(-62_135_596_800_000, 253_402_300_800_000)
 
 
 @keyword_record
-class CratedbRows(PackedRows):
+class CratedbRows(PythonValues):
     """The whole answer to a FETCH."""
 
     has_nested_numerics: bool = False
     """Whether an array or object may hold a number with more digits than a float."""
+
+    def samples(self, indexes: Sequence[int]) -> list[list[str]]:
+        rows = self._rows()
+        return [self._sample(row[index] for row in rows) for index in indexes]
+
+    def _decode(self) -> Batch:
+        rows = self._rows()
+        columns = zip(self.columns.items(), zip(*rows, strict=True), strict=True)
+        return Batch({name: self._column(values, type) for (name, type), values in columns}, len(rows))
 
     def _rows(self) -> list[Sequence[Any]]:
         parse = _exact if self.has_nested_numerics else None

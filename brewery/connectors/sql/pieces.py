@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import builtins
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import field
 from functools import partial
-from itertools import chain, islice
 from types import NoneType
 from typing import Any
-
-import msgpack
 
 from brewery.errors import shorten
 from brewery.lazy import pl
@@ -23,7 +20,6 @@ from brewery.schema import FLOAT, STR, Type, casts, title
 
 INSTANT = Type("datetime", 0)
 _MAX_DECIMAL_DIGITS = 38
-_MAX_ROWS_AT_ONCE = 256
 
 
 def decimal_type(precision: int, scale: int) -> Type:
@@ -80,22 +76,11 @@ def _explain(name: str, type: Type, rows: Batch) -> Iterable[tuple[str, str]]:
 
 
 @keyword_record
-class PackedRows(SqlPiece):
-    """Rows from a DB-API cursor, as a run of msgpack lists."""
+class PythonValues(SqlPiece):
+    """Rows of which some or all values are decoded in Python."""
 
-    def samples(self, indexes: Sequence[int]) -> list[list[str]]:
-        rows = self._rows()
-        return [[self._text(row[index]) for row in rows if row[index] not in (None, "", b"")] for index in indexes]
-
-    def _rows(self) -> list[Sequence[Any]]:
-        unpacker = msgpack.Unpacker(use_list=False, max_buffer_size=len(self.data))
-        unpacker.feed(self.data)
-        return list(chain.from_iterable(unpacker))
-
-    def _decode(self) -> Batch:
-        rows = self._rows()
-        columns = zip(self.columns.items(), zip(*rows, strict=True), strict=True)
-        return Batch({name: self._column(values, type) for (name, type), values in columns}, len(rows))
+    def _sample(self, values: Iterable[Any]) -> list[str]:
+        return [self._text(value) for value in values if value not in (None, "", b"")]
 
     def _column(self, values: Sequence[Any], type: Type) -> LazyColumn:
         """Build the column at once if the values are of its type, and otherwise leave them as text."""
@@ -114,17 +99,3 @@ class PackedRows(SqlPiece):
 
 
 _CLASSES: dict[str, set[Any]] = {"int": {int}, "float": {float}, "str": {str}, "bool": {bool}, "bytes": {bytes}}
-
-
-def packing(rows: Iterator[Sequence[Any]]) -> Callable[[int], SqlPiece | None]:
-    """The `Selection.fetch` for a cursor."""
-
-    def fetch(size_bytes: int) -> SqlPiece | None:
-        packed = bytearray()
-        count = 1  # The count grows slowly, in case rows are huge.
-        while len(packed) < size_bytes and (some := list(islice(rows, count))):
-            packed += msgpack.packb(some)
-            count = min(count * 2, _MAX_ROWS_AT_ONCE)
-        return PackedRows(parts=[bytes(packed)]) if packed else None
-
-    return fetch

@@ -7,15 +7,16 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 from enum import IntFlag, auto
-from itertools import chain
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
 from brewery.connectors.sql.database import Answer, Database, Definition, ReachesOtherTables, Selection, answer_of
 from brewery.connectors.sql.fitting import Target, holds_of
-from brewery.connectors.sql.pieces import INSTANT, packing
+from brewery.connectors.sql.pieces import INSTANT
 from brewery.connectors.sql.statements import Lexicon, Statement
+from brewery.connectors.sqlite.pieces import Form
+from brewery.connectors.sqlite.scan import Scan
 from brewery.errors import OutsideError, Place
 from brewery.lazy import pl
 from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Type
@@ -65,7 +66,6 @@ class Sqlite(Database):
         """Without a file, an empty database stands in for the one that does not exist yet."""
         self.label = label
         self.timeout_s = timeout_s
-        self._rows: sqlite3.Cursor | None = None
         with self.reporting():
             if file:
                 file.parent.mkdir(parents=True, exist_ok=True)
@@ -80,29 +80,35 @@ class Sqlite(Database):
         return self.driver.in_transaction
 
     def close(self) -> None:
-        if self._rows:  # An unfinished query would keep its lock.
-            self._rows.close()
-            self._rows = None
         self.driver.close()
 
     def select(self, query: Statement) -> Selection:
-        self._cursor(Statement(["BEGIN"]))  # Both passes see the same rows.
+        self._cursor(Statement(["PRAGMA temp_store = FILE"]))
+        self._cursor(Statement(["BEGIN"]))  # All passes see the same rows.
         # Only a view tells the declared types of a query. It also refuses all but a SELECT.
         self._cursor(Statement([f"CREATE TEMP VIEW _brewery_query AS {query.text('(NULL)')}"]))
         declared = [row[2].upper() for row in self._cursor(Statement(["PRAGMA temp.table_info(_brewery_query)"]))]
-        self._rows = self._cursor(query)
-        first = self._rows.fetchmany(_FIRST_ROWS)
-        aliases = [f"c{index}" for index in range(len(declared))]
+        with closing(self._cursor(query)) as cursor:
+            names = [column[0] for column in cursor.description]
+        table, columns = self._stored(query, names)
+        first = self._cursor(Statement([f"SELECT * FROM {table} LIMIT {_FIRST_ROWS}"])).fetchall()
         kinds = ", ".join(
-            _kinds(alias, name, [row[index] for row in first])
-            for index, (alias, name) in enumerate(zip(aliases, declared, strict=True))
+            _kinds(column, declared[index], [row[index] for row in first]) for index, column in enumerate(columns)
         )
-        infer_schema = query.within(
-            f"WITH _brewery_rows({', '.join(aliases)}) AS (", f") SELECT {kinds} FROM _brewery_rows"
-        )
-        (seen,) = self._cursor(infer_schema).fetchall()
-        types = [_type(_Seen(kinds), name) for kinds, name in zip(seen, declared, strict=True)]
-        return Selection([column[0] for column in self._rows.description], types, packing(chain(first, self._rows)))
+        seen = list(map(_Seen, self._cursor(Statement([f"SELECT {kinds} FROM {table}"])).fetchall()[0]))
+        scan = Scan(self.driver, table, dict(zip(columns, map(_form, seen), strict=True)))
+        return Selection(names, list(map(_type, seen, declared)), scan.fetch)
+
+    def _stored(self, query: Statement, names: Sequence[str]) -> tuple[str, list[str]]:
+        """A table with rowids that holds the rows of a query, and its columns. If there is none, one is filled."""
+        whole = re.fullmatch(r'SELECT \* FROM ("((?:[^"]|"")*)")', query.text("?"))
+        creation = self._creation("table", whole[2].replace('""', '"')) if whole else ""
+        if whole and re.match(r"(?is)CREATE TABLE (?!.*(WITHOUT|_rowid_))", creation):
+            return whole[1], list(map(self.quote, names))
+        columns = [f"c{number}" for number in range(1, len(names) + 1)]
+        self._cursor(Statement([f"CREATE TEMP TABLE _brewery_rows ({', '.join(columns)})"]))
+        self._cursor(query.within("INSERT INTO _brewery_rows "))
+        return "_brewery_rows", columns
 
     def definition(self, table: str) -> Definition | None:
         query = 'SELECT name, type, pk, "notnull" AND dflt_value IS NULL FROM pragma_table_info(:table)'
@@ -234,6 +240,14 @@ def _kind(column: str, declared: str) -> str:
         WHEN 'integer' THEN CASE WHEN {column} BETWEEN 0 AND 1 THEN {_Seen.FLAG.value}
             WHEN {column} BETWEEN {-(2**53)} AND {2**53} THEN {_Seen.INT.value} ELSE {_Seen.LONG_INT.value} END
         WHEN 'blob' THEN {_Seen.BLOB.value} END"""
+
+
+def _form(seen: _Seen) -> Form:
+    if seen and seen in _Seen.FLAG | _Seen.INT | _Seen.LONG_INT:
+        return "integers"
+    if seen in _Seen.FLAG | _Seen.INT | _Seen.LONG_INT | _Seen.REAL:
+        return "numbers"
+    return "texts" if seen in _Seen.TEXT | _Seen.DATE | _Seen.DATETIME | _Seen.INSTANT else "mixed"
 
 
 def _type(seen: _Seen, declared: str) -> Type:

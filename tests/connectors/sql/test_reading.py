@@ -1,5 +1,7 @@
 """Tables and queries as sources."""
 
+import sqlite3
+
 import pytest
 
 from brewery.errors import BreweryError, DataError, JobError, OutsideError
@@ -214,3 +216,45 @@ def test_table_or_query(job, extract):
 def test_a_late_value_settles_the_type_of_an_sqlite_column(table, values, expected):
     table.sql(f"CREATE TABLE $t (v); INSERT INTO $t VALUES {(values.split()[0] + ' ') * 50}{values}")
     assert table.read().split()[51:] == expected.split()
+
+
+@pytest.mark.parametrize("table", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("query", [None, "WITH q AS (SELECT * FROM $t LIMIT 9) SELECT * FROM q"])
+@pytest.mark.parametrize(
+    ("layout", "values", "expected"),
+    [
+        ("(v integer PRIMARY KEY)", "(-9223372036854775808), (9223372036854775807)", [-(2**63), 2**63 - 1]),
+        ("(v real)", "(0.1 + 0.2), (9e999), (2)", [0.1 + 0.2, "inf", 2.0]),
+        ("(v real)", "(1), (2)", [1.0, 2.0]),
+        ("(v text)", "('a' || char(0, 1) || '\\é😀'), ('null')", ["a\0\1\\é😀", "null"]),
+        ("(v)", "(0.1 + 0.2), ('a' || char(0) || 'b'), (NULL), (7)", [0.1 + 0.2, "a\0b", '""', 7]),
+        ("(v PRIMARY KEY) WITHOUT ROWID", "(2), (1)", [1, 2]),
+        ("(_ROWID_)", "(2), (2), (1)", [2, 2, 1]),
+        ("(a, v AS (json(a)))", "('[1 ]')", ["[1 ],[1]"]),
+    ],
+)
+def test_sqlite_values_pass_through_json_unchanged(table, query, layout, values, expected):
+    table.sql(f"CREATE TABLE $t {layout}; INSERT INTO $t VALUES {values}")
+    assert table.read(query).splitlines()[1:] == list(map(str, expected))
+
+
+@pytest.mark.parametrize("table", ["sqlite"], indirect=True)
+def test_sqlite_rows_that_are_too_long_to_join(table, monkeypatch):
+    """A lower limit stands in for SQLite's gigabyte."""
+
+    def connect(*arguments, real=sqlite3.connect, **options):
+        driver = real(*arguments, **options)
+        driver.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 5000)
+        return driver
+
+    csv = "a\n" + "x\n" * 100 + "".join(f"{'y' * 3000}{n}\n" for n in range(9))
+    table.load(csv)
+    monkeypatch.setattr(sqlite3, "connect", connect)
+    assert table.read() == csv
+
+
+@pytest.mark.parametrize("table", ["sqlite"], indirect=True)
+def test_sqlite_text_that_is_not_utf_8(table):
+    table.sql("CREATE TABLE $t (v); INSERT INTO $t VALUES (CAST(x'ff' AS text))")
+    with pytest.raises(OutsideError, match="UTF-8 column 'v'"):
+        table.read()
