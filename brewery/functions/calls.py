@@ -15,7 +15,15 @@ from typing import Any
 from brewery.functions.lineage import trace_rows
 from brewery.functions.pickling import Pickled, users_traceback
 from brewery.functions.tea import Misfit, kinds_in, make_rows, take_apart
-from brewery.functions.values import column_of, common_type, conform, each_row, to_python, type_of_value
+from brewery.functions.values import (
+    column_of,
+    common_type,
+    conform,
+    each_row,
+    to_python,
+    type_of_value,
+    without_unclear_points,
+)
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
@@ -23,7 +31,7 @@ from brewery.ops.rows.evaluate import discard
 from brewery.ops.series import pick
 from brewery.ops.work import BadRow, Work
 from brewery.record import keyword_record, record
-from brewery.schema import FLOAT, INT, Type, casts
+from brewery.schema import FLOAT, INT, STR, Type, casts
 
 Types = Mapping[str, Type]
 
@@ -83,6 +91,7 @@ class Transform(Op):
     """The types of all columns of the result. None while they are still being inferred."""
     guessed: frozenset[str] = frozenset()
     """The columns whose types were inferred, not declared."""
+    gets_decimal_commas: bool = False
 
     @abstractmethod
     def transform(self, batch: Batch, work: Work) -> Batch:
@@ -102,6 +111,9 @@ class Transform(Op):
             ]:
                 verb = "did not give the" if differing[0] in types else "gave the unexpected"
                 raise FunctionFailed(f"{self.function.name} {verb} column {differing[0]!r}", _SAME_COLUMNS)
+            for name, type in types.items() if self.gets_decimal_commas else ():
+                if type.is_number and result.columns[name].type == STR:
+                    result = result.with_values(name, without_unclear_points(result[name], type), STR)
             return conform(result.select(types), types, work, _SAME_COLUMNS, self.guessed)
         except FunctionFailed as failure:
             assert batch.origins

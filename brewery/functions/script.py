@@ -14,7 +14,15 @@ from typing import Any, NoReturn
 
 from brewery.errors import DataError
 from brewery.functions.script_code import BUILT_INS, FILE, FUNCTION, MODULES, UNASSIGNED, compile_script
-from brewery.functions.values import column_of, conform, each_row, texts_of, to_python, type_of_value
+from brewery.functions.values import (
+    column_of,
+    conform,
+    each_row,
+    texts_of,
+    to_python,
+    type_of_value,
+    without_unclear_points,
+)
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
@@ -46,6 +54,7 @@ class _ScriptOp(Op):
     outputs: Mapping[str, Type | None]
     """The type of each output, or None for `any`. The op stores an `any` output as text."""
     params: Mapping[str, Any]
+    gets_decimal_commas: bool
 
     @cached_property
     def _run(self) -> Callable[..., tuple[Any, ...]]:
@@ -58,6 +67,10 @@ class _ScriptOp(Op):
         exec(code, scope)
         function: Callable[..., tuple[Any, ...]] = scope[FUNCTION]
         return function
+
+    def _with_output(self, batch: Batch, name: str, values: pl.Series) -> Batch:
+        values = without_unclear_points(values, self.outputs[name]) if self.gets_decimal_commas else values
+        return batch.with_values(name, values, casts.type_of(values.dtype))
 
     def _with_any(self, batch: Batch, name: str, values: Sequence[Any]) -> Batch:
         types = [type and f"{type.kind} {type.offset_min}" for type in map(type_of_value, values)]
@@ -83,8 +96,7 @@ class RowScript(_ScriptOp):
             if target is None:
                 batch = self._with_any(batch, name, values)
             else:
-                column = column_of(values, target)
-                batch = batch.with_values(name, column, casts.type_of(column.dtype))
+                batch = self._with_output(batch, name, column_of(values, target))
         return conform(batch, {name: type for name, type in self.outputs.items() if type}, work, MISFIT_HINT)
 
 
@@ -109,7 +121,7 @@ class ColumnScript(_ScriptOp):
                 numbers = casts.from_polars(pl.Series(series.to_numpy()))
                 batch = batch.with_values(name, numbers, casts.type_of(numbers.dtype))
             else:
-                batch = batch.with_values(name, texts_of(series.tolist(), target), STR)
+                batch = self._with_output(batch, name, texts_of(series.tolist(), target))
         return batch
 
 

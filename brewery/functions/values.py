@@ -7,6 +7,7 @@ one row never depends on the other rows in its batch.
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone
@@ -25,6 +26,7 @@ from brewery.schema import HIDDEN_MARK, STR, Column, Type, blend, casts
 T = TypeVar("T")
 
 _MINUTE = timedelta(minutes=1)
+_UNCLEAR_POINT = r"^\s*([-+]?[1-9]\d{0,2})\.(\d{3})\s*$"
 _POSITION = f"{HIDDEN_MARK}position"
 
 
@@ -76,6 +78,16 @@ def texts_of(values: Iterable[Any], target: Type) -> pl.Series:
     except UnicodeEncodeError as error:
         raise DataError(f"a string holds {error.object[error.start]!r}, which is no character") from None
     return pl.Series(texts, dtype=pl.String)
+
+
+def without_unclear_points(values: pl.Series, target: Type | None) -> pl.Series:
+    """For code that got text with decimal commas: `1.250` from it may be that text, or a fraction that it wrote.
+
+    Such a text is replaced by its two readings, so that the cast to a number refuses it and its message shows why.
+    """
+    if values.dtype != pl.String or not (target and target.is_number):
+        return values
+    return values.str.replace(_UNCLEAR_POINT, "${1}.${2} or ${1}${2}")
 
 
 def conform(
@@ -157,6 +169,8 @@ def _text(value: Any, target: Type) -> str | None:
         return value.hex()
     if target.kind in ("int", "float", "bool") and isinstance(value, bool | float) and value in (0, 1):
         return str(float(value) if target.kind == "float" else int(value))
+    if target.is_number and not isinstance(value, str) and re.match(_UNCLEAR_POINT, str(value)):
+        return f"{value}0"  # A number is never in doubt; see `without_unclear_points`.
     if isinstance(value, datetime):
         return str(value.date() if target.kind == "date" and value.timetz() == time() else value)
     return str(datetime.combine(value, time()) if target.kind == "datetime" and isinstance(value, date) else value)

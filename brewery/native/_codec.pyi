@@ -113,11 +113,12 @@ class Dictionary:
     def encode(self, texts: pl.Series, most: int, /) -> Column | None:
         """Add new texts, or give None if that makes more than `most`. With a `most` of 0, a new text gets null.
 
-        It takes Int64 values too, but their codes must not be decoded.
+        It takes Int64 values in place of texts too, which `ints` gives back.
         """
     def read(self, cells: Cells, column: int, rows: pl.Series | None, most: int) -> Column | None:
         """As `encode`, for a column of cells."""
     def decode(self, codes: pl.Series, /) -> Column: ...
+    def ints(self) -> Column: ...
 
 def parse_column(texts: pl.Series, notation: Notation, /) -> Cast: ...
 def parse_strings(texts: Sequence[str], notation: Notation, /) -> Cast: ...

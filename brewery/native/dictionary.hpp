@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstring>
 #include <optional>
 #include <stdexcept>
 
@@ -18,6 +19,14 @@ class Dictionary {
 
   // Padded.
   std::string_view text(size_t code) const { return {text_.data() + starts_[code], starts_[code + 1] - starts_[code]}; }
+
+  // The entries, if they are the bytes of ints.
+  Column ints() const {
+    if (text_.size() != size() * sizeof(int64_t)) throw std::invalid_argument("the entries are not ints");
+    Column values(format::INT, size(), text_.size());
+    if (size()) std::memcpy(values.values<int64_t>(), text_.data(), text_.size());
+    return values;
+  }
 
   // Gives each row its code, or null if `is_missing` says so. A new text is added, and the result is empty if there
   // would then be more than `most`. With `most` of zero, a new text gets null instead. A word can be read from any text.

@@ -193,6 +193,7 @@ void bind_dictionary(nb::module_& module) {
   nb::class_<Dictionary>(module, "Dictionary")
       .def(nb::init<>())
       .def("__len__", &Dictionary::size)
+      .def("ints", &Dictionary::ints)
       .def(
           "read",
           [](Dictionary& dictionary, const Cells& cells, uint32_t column, nb::handle rows, size_t most) {

@@ -128,10 +128,21 @@ class GroupKeys:
 
     def as_ints(self) -> pl.Series:
         """An int for each row, which is equal exactly where the keys are. It is less than twice the height."""
-        if self.is_dense:
-            return self.frame.to_series()
+        if self.size is not None:
+            return self.numbered()[0]
         first_rows = pl.first("row").over(self.frame.columns)
         return self.frame.with_row_index("row").select(first_rows).to_series().cast(pl.Int64)
+
+    def numbered(self) -> tuple[pl.Series, pl.Series]:
+        """For packed keys: each row's number, and the key that each number stands for. Some numbers may be unused."""
+        assert self.size is not None
+        packed = self.frame.to_series()
+        if self.is_dense:
+            return packed, positions(self.size)
+        dictionary = native.Dictionary()
+        if (codes := dictionary.encode(packed.rechunk(), len(packed) + 1)) is None:
+            raise MemoryError
+        return pl.Series(codes), pl.Series(dictionary.ints())
 
     def columns(self, frame: pl.DataFrame) -> dict[str, LazyColumn]:
         """The keys that some rows of `self.frame` stand for."""

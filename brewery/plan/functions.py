@@ -20,6 +20,7 @@ from brewery.plan.table import Table
 from brewery.plan.teas import fit
 from brewery.record import record
 from brewery.schema import STR, Column, Kind, Schema, Type, text_made_from
+from brewery.schema.notations import has_decimal_commas
 
 Over = Literal["batch", "arrays", "row"]
 
@@ -82,7 +83,8 @@ def call(table: Table, callee: Callee, returns: type | Mapping[str, Kind] | None
         schema = _columns(table.schema, found, kinds, passing, is_complete=tea is not None)
         types = {name: column.type for name, column in schema.items()}
         guessed = frozenset(name for name in types if not kinds.get(name))
-        return table.then(replace(op, types=types, guessed=guessed), schema)
+        commas = any(type.is_number for type in types.values()) and has_decimal_commas(table.schema.values())
+        return table.then(replace(op, types=types, guessed=guessed, gets_decimal_commas=commas), schema)
 
     # Whether a new datetime has a UTC offset shows only in its values.
     if tea and all(kind and (kind != "datetime" or name in table.schema) for name, kind in kinds.items()):

@@ -10,13 +10,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from brewery import native
 from brewery.errors import JobError, shorten
 from brewery.native import Notation
-from brewery.schema import BOOL, DATE, FLOAT, INT, Sample, Type, own_text
+from brewery.schema import BOOL, DATE, FLOAT, INT, Column, Sample, Type, own_text
 
 NO_DECIMAL_MARK = "\0"
 """Means that the sample showed no decimal mark. A later value with either mark is then refused."""
@@ -155,6 +155,15 @@ def _find_marks(name: str, sample: Sample) -> tuple[str, str]:
         decimal = unclear[-4] if unclear else NO_DECIMAL_MARK
     thousands = next((mark for mark, _ in groupings.most_common() if mark != decimal), "")
     return decimal, sample.thousands or thousands
+
+
+def has_decimal_commas(columns: Iterable[Column]) -> bool:
+    """Whether any of these has text in which a point may stand between thousands."""
+    parts = (part for column in columns if column.sample for part in column.sample.by_origin)
+    try:
+        return any((part.decimal or _find_marks("", part)[0]) == "," for part in parts)
+    except JobError:
+        return True
 
 
 def in_marks_of(sample: Sample, number: str) -> str | None:

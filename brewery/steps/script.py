@@ -19,6 +19,7 @@ from brewery.plan.exchange import annotate, collect
 from brewery.plan.groups import aggregate
 from brewery.plan.table import Table
 from brewery.schema import STR, Column, Type, text_made_from
+from brewery.schema.notations import has_decimal_commas
 from brewery.steps.base import Example, Step
 
 OutputType = Annotated[
@@ -83,6 +84,7 @@ class Script(Step):
             list(dict.fromkeys(self.inputs)),
             outputs,
             dict(table.context.params) if "params" in reads else {},
+            has_decimal_commas(table.schema[name] for name in self.inputs),
         )
 
         texts: dict[str, Column] = {}
@@ -92,7 +94,7 @@ class Script(Step):
         columns = texts | {name: made if type == STR else Column(type) for name, type in typed.items()}
         if self.mode == "row":
             table = table.adding(RowScript(*settings), columns)
-        elif is_elementwise(script, {name: table.schema[name].type for name in self.inputs}, outputs, settings[-1]):
+        elif is_elementwise(script, {name: table.schema[name].type for name in self.inputs}, outputs, settings[3]):
             table = table.adding(ElementwiseScript(*settings), columns)
         else:
             numbers = {name: type for name, type in typed.items() if type.is_number}

@@ -19,6 +19,8 @@ brewer trusts its coordinator. Nothing that a brewer sends is ever unpickled by 
 
 from __future__ import annotations
 
+import copyreg
+import io
 import pickle
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -115,6 +117,16 @@ class BrewerBug(Exception):
 
 def dump(value: Program | Task | Grant) -> bytes:
     return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+
+
+def dump_for_this_host(program: Program) -> bytes:
+    """The tables that the program holds are not copied, since brewers here can read them from the scratch files."""
+    from brewery.ops.shuffle.blocks import Block
+
+    pickler = pickle.Pickler(out := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = {**copyreg.dispatch_table, Block: Block.by_reference}
+    pickler.dump(program)
+    return out.getvalue()
 
 
 def pack_header(header: Any) -> bytes:

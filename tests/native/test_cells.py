@@ -267,3 +267,10 @@ def test_a_dictionary_grows_only_as_far_as_it_is_allowed():
     assert dictionary.encode(pl.Series(["c", "d"]), 3) is None
     with pytest.raises(IndexError):
         dictionary.decode(pl.Series([9]))
+
+
+def test_a_dictionary_takes_ints():
+    dictionary, values = Dictionary(), [0, -(2**63), None, 2**63 - 1, 0, *range(5000)]
+    codes = pl.Series(dictionary.encode(pl.Series(values), 10_000))
+    assert len(dictionary) == 5002
+    assert pl.Series(dictionary.ints()).gather(codes).to_list() == values

@@ -19,6 +19,8 @@ EARLY = [
     ranked("dense_rank") + "- filter: {expr: b != '1'}\n- filter: {expr: n < 3 and k != '0'}",
     latest("first"),
     latest("last"),
+    ranked().replace("partition_by: k, ", "") + "- filter: {expr: n <= 40}",
+    ranked().replace("k,", "[k, b],") + "- filter: {expr: n == 1}",
 ]
 
 

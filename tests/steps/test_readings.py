@@ -203,3 +203,19 @@ def test_a_function_that_gave_floats_at_first_does_not_get_a_long_int_rounded(jo
     with pytest.raises(BreweryError, match=r"line 202.*without loss"):
         job.run()
     job.write(None, "- call: {function: 'late:give', over: row, returns: {n: float}}").run()
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "- script: {mode: row, inputs: [v], outputs: {v: float}, code: 'v = 1.125 if v == \"7\" else v'}",
+        '- script: {inputs: [v], outputs: {v: float}, code: \'v = v.astype("object").mask(v == "7", 1.125)\'}',
+        "- call: {function: 'own:same', returns: {v: float}}",
+    ],
+)
+def test_text_that_code_returns_as_a_number_is_refused_if_its_point_may_group_thousands(job, step):
+    (job.path / "own.py").write_text("def same(batch):\n    return batch\n")
+    with pytest.raises(BreweryError, match=r"line 3.*1\.000 or 1000"):
+        job.write(rows(["7", "1.000"], ";"), step, source=GERMAN).run()
+    assert column(job.write(rows(["7", "1.5"], ";"), step, source=GERMAN).result())[1] == "1.5"
+    assert column(job.write(rows(["7", "1.000"]), step).result())[1] == "1.0"

@@ -26,7 +26,7 @@ def test_tied_splitters_share_their_rows_in_input_order(seed, descending, type):
 
     splitters = sorted([3, 3, *Random(seed).choices([1, 3, 5, None], k=5)], key=rank)
     form = Format.of({"k": Column(type)})
-    router = ByRange(Order(["k"], [descending]), Block(form, bytes(form.encode(batch(splitters))[0])), True)
+    router = ByRange(Order(["k"], [descending]), Block(form, [bytes(form.encode(batch(splitters))[0])]), True)
     values = [*range(7), None]
     routes = [router.route(batch(values), 8, Work(fraction=share / 50)).to_list() for share in range(50)]
     for value, groups in zip(values, zip(*routes, strict=True), strict=True):

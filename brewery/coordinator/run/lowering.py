@@ -113,7 +113,7 @@ class Lowering:
             case nodes.LoweredNode(), ():
                 return self._lowered.pop(node)
             case nodes.ValuesNode(block=block), ():
-                piece = StoredRows(parts=[block.data], segments=result_segments(node.step), format=block.format)
+                piece = StoredRows(parts=block.parts, segments=result_segments(node.step), format=block.format)
                 return Stream.of(node, node.schema, StageInput.of_pieces([piece]), in_order=True)
             case nodes.SinkNode(), (rows,):
                 return self._sink(node, rows)

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from brewery.errors import OutsideError
 from brewery.ops.shuffle.blocks import Block, Format, StoredRows
 from brewery.ops.work import Emitted
-from brewery.piece import Extent, File, Piece, Segment, read
+from brewery.piece import Extent, File, Piece, Segment
 from brewery.storage.spool import Spool
 
 
@@ -66,7 +66,7 @@ class ShuffleStore:
         ]
 
     def block(self) -> Block:
-        return Block(self.format, bytes(read(self.extents())))
+        return Block(self.format, self.extents(), self)
 
     def sizes(self) -> list[int]:
         ends = [sum(column) for column in zip(*(offsets for _, _, offsets in self._blocks), strict=True)]

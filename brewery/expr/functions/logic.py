@@ -39,6 +39,7 @@ _SIGNS = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+_FEW_ITEMS = 5
 _MIRRORED = str.maketrans("<>", "><")
 _BOTH = literal("both")
 
@@ -142,6 +143,9 @@ def _is_part(part: pl.Series, whole: pl.Series) -> pl.Series:
 
 
 def _is_among(x: pl.Series, listed: pl.Series, takes_missing: bool) -> pl.Series:
+    if x.dtype == pl.String and not takes_missing and 0 < len(items := listed[0]) <= _FEW_ITEMS:
+        matches: list[pl.Series] = [x == item for item in items]  # Several times as fast as hashing each text.
+        return reduce(pl.Series.__or__, matches)
     return x.is_in(listed, nulls_equal=takes_missing)
 
 

@@ -32,7 +32,7 @@ class JoinIndex:
         self.table = LookupTable(rows)
         self._ranges = _ranges(rows, keys)
         size = math.prod(map(len, self._ranges))
-        is_dense = self._ranges and size < _DENSE_SLOTS + _DENSE_SLOTS_PER_ROW * rows.height
+        is_dense = (self._ranges or not keys) and size < _DENSE_SLOTS + _DENSE_SLOTS_PER_ROW * rows.height
         self._dictionary = None if is_dense else native.Dictionary()
         self._codes = codes = self._codes_of(rows, keys, most=rows.height + 1)
         numbers = as_rows(positions(rows.height))
@@ -60,6 +60,8 @@ class JoinIndex:
 
     def _codes_of(self, batch: Batch, keys: Sequence[str], most: int) -> pl.Series:
         """Null where a key is missing or, if `most` is 0, unknown."""
+        if not keys:
+            return repeated(0, batch.height, pl.Int64)
         if self._ranges:
             packed = _packed(batch, keys, self._ranges)
             if self._dictionary is None:

@@ -16,7 +16,7 @@ from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.group import sums
 from brewery.ops.keys import GroupKeys, without_negative_zero
-from brewery.ops.series import as_rows, pick, positions, repeated, true_rows
+from brewery.ops.series import as_rows, pick, repeated, true_rows
 from brewery.ops.shuffle.sort import Order
 from brewery.ops.work import Work
 from brewery.record import record
@@ -92,7 +92,7 @@ def reduce_groups(
 ) -> tuple[Batch, list[list[pl.Series]]]:
     """The keys of each group, in no particular order, and each column's results. Without keys there is always one."""
     grouping = GroupKeys(batch, keys)
-    if grouping.is_dense and all(
+    if grouping.size is not None and all(
         func == "size" or func == "count" or _adds_natively(func, values) for func, values, _ in columns
     ):
         grouped, results = _add_up(grouping, columns, keeps_empty=not keys)
@@ -198,8 +198,9 @@ def _adds_natively(func: Reduction, values: pl.Series | None) -> bool:
 def _add_up(
     grouping: GroupKeys, columns: Sequence[Reducible], *, keeps_empty: bool
 ) -> tuple[pl.DataFrame, list[list[pl.Series]]]:
-    """Sums and counts, in arrays that have a place for every possible key."""
-    ids, count = as_rows(grouping.frame.to_series()).rechunk(), grouping.size or 1
+    """Sums and counts, in arrays that have a place for the number of each key."""
+    numbers, keys = grouping.numbered()
+    ids, count = as_rows(numbers).rechunk(), len(keys)
 
     def total(addends: pl.Series) -> pl.Series:
         return pl.Series(native.sum_groups(addends.rechunk(), ids, count))
@@ -217,10 +218,10 @@ def _add_up(
 
     sizes = total(repeated(True, len(ids)))
     results = [totals(*column) for column in columns]
-    if keeps_empty or sizes.min():
-        return positions(count).to_frame("0"), results
+    if keeps_empty or sizes.min() != 0:
+        return keys.to_frame("0"), results
     used = true_rows(sizes > 0)
-    return used.cast(pl.Int64).to_frame("0"), [[pick(each, used) for each in own] for own in results]
+    return pick(keys, used).to_frame("0"), [[each[used] for each in own] for own in results]
 
 
 def _group_by(

@@ -79,7 +79,9 @@ class Format:
 
         def restore(cell: int, type: Type) -> pl.Series:
             texts = column(cell, "str")
-            return texts.str.strip_prefix(_ESCAPE) if type == STR else _foreign_values(texts, type.foreign)
+            if type != STR:
+                return _foreign_values(texts, type.foreign)
+            return texts.str.strip_prefix(_ESCAPE) if texts.str.starts_with(_ESCAPE).any() else texts
 
         columns = {
             name: LazyColumn(type, partial(restore, cell, type))
@@ -113,19 +115,28 @@ class Block:
     """A table small enough to go to every brewer as part of a program."""
 
     format: Format
-    data: bytes
+    parts: Sequence[Part]
+    owner: object = None
+    """The store that the parts lie in, whose files close once nothing refers to it."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Block, (self.format, [bytes(read(self.parts))])
+
+    def by_reference(self) -> tuple[Any, ...]:
+        """As `__reduce__`, for brewers that can read the parts where they lie."""
+        return Block, (self.format, self.parts)
 
     @cached_property
     def batch(self) -> Batch:
-        return self.format.decode([self.data])
+        return self.format.decode(self.parts)
 
     @property
     def height(self) -> int:
-        return self.format.scan([self.data]).height
+        return self.format.scan(self.parts).height
 
     def texts(self, name: str) -> list[str]:
         """A column as it prints, with `''` for missing values. The coordinator can ask this without Polars."""
-        texts = self.format.scan([self.data]).strings(list(self.format.types).index(name))
+        texts = self.format.scan(self.parts).strings(list(self.format.types).index(name))
         return [text.removeprefix(_ESCAPE) for text in texts] if name in self.format.escaped else texts
 
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from brewery import native
+from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
-from brewery.ops.keys import detached
+from brewery.ops.combine.join_index import JoinIndex
+from brewery.ops.keys import detached, key_values
 from brewery.ops.rows.evaluate import discard
+from brewery.ops.series import pick
 from brewery.ops.shuffle.sort import Order
 from brewery.ops.window.functions import ComputeWindow, WindowFunction
 from brewery.ops.work import Work
@@ -18,16 +21,18 @@ from brewery.record import record
 from brewery.schema import HIDDEN_MARK, INT, STR
 
 _RANK, _SIZE = f"{HIDDEN_MARK}rank", f"{HIDDEN_MARK}size"
-_MIN_LEADERS = 50_000
+_MAX_LEADERS = 300_000
 
 
 @dataclass(eq=False, repr=False)
 class _Leaders:
     dictionaries: dict[str, native.Dictionary]
-    rows: Batch | None = None
-    """The keys and order of the task's best rows so far."""
+    batches: list[Batch] = field(default_factory=list)
+    """The keys and order of the task's best rows when they were last ranked, and of those that have passed since."""
+    last_places: JoinIndex | None = None
+    """The ranked rows that only just made it. A row that comes after the one with its key cannot."""
     are_too_many: bool = False
-    """Few rows are being dropped, so the rest of the task passes as it is."""
+    """So many rows lead that few can be dropped, and the rest of the task passes as it is."""
 
 
 @record
@@ -63,10 +68,24 @@ class KeepLeaders(Op):
         leaders = work.state(lambda: _Leaders({key: native.Dictionary() for key in texts}))
         if leaders.are_too_many or not batch.height:
             return batch
-        own = detached(batch, list(self.reads), leaders.dictionaries)
-        rows = Batch.concat([leaders.rows, own]) if leaders.rows else own
+        if leaders.last_places:
+            batch = discard(batch, batch.filter(self._may_lead(batch, leaders.last_places)), work)
+        leaders.batches.append(detached(batch, list(self.reads), leaders.dictionaries))
+        if sum(each.height for each in leaders.batches) < 2 * leaders.batches[0].height and leaders.last_places:
+            return batch  # Ranking all the leaders again would cost more than these few rows do.
+
+        rows = Batch.concat(leaders.batches)
         ranked = self._window.apply(rows, work)
-        leads = ranked[_SIZE] - ranked[_RANK] < self.count if self.from_end else ranked[_RANK] <= self.count
-        leaders.rows = detached(rows.filter(leads), list(self.reads), leaders.dictionaries)
-        leaders.are_too_many = leaders.rows.height > max(2 * batch.height, _MIN_LEADERS)
+        ranks = ranked[_SIZE] - ranked[_RANK] + 1 if self.from_end else ranked[_RANK]
+        leads = ranks <= self.count
+        leaders.batches = [detached(rows.filter(leads), list(self.reads), leaders.dictionaries)]
+        leaders.last_places = JoinIndex(rows.filter(ranks == self.count), self.keys)
+        leaders.are_too_many = leaders.batches[0].height > _MAX_LEADERS
         return discard(batch, batch.filter(leads.tail(batch.height)), work)
+
+    def _may_lead(self, batch: Batch, last_places: JoinIndex) -> pl.Series:
+        """Only the first key of the order is compared, and a missing value decides nothing."""
+        key, descending = self.order.keys[0], self.order.descending[0]
+        values, bounds = key_values(batch, key), key_values(last_places.rows, key)
+        bounds = pick(bounds, last_places.find(batch, self.keys))
+        return (values >= bounds if descending != self.from_end else values <= bounds).fill_null(True)

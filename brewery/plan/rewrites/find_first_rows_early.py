@@ -39,7 +39,7 @@ def _leaders(node: nodes.WindowNode | nodes.SortNode, consumer_of: Mapping[PlanN
             return None
         return KeepLeaders(after.keys, node.order, 1, from_end=after.keep_last)
     ranks = {function.name: function.func for function in node.op.functions}
-    if not set(ranks.values()) <= set(_RANKINGS):
+    if not node.op.order.keys or not set(ranks.values()) <= set(_RANKINGS):
         return None  # Any other function may need the rows that would be dropped.
     for name, sign, value in later_comparisons(node, consumer_of):
         if name in ranks and sign in ("<", "<=", "==") and isinstance(value, int) and value <= _MAX_COUNT:
