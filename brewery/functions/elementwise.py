@@ -16,7 +16,7 @@ from brewery.functions.script_code import Compiled
 from brewery.schema import BOOL, FLOAT, INT, STR, Type
 
 
-class _Holds(Enum):
+class _Operand(Enum):
     INT_CONSTANT = auto()
     FLOAT_CONSTANT = auto()
     INTS = auto()
@@ -28,11 +28,11 @@ class _Holds(Enum):
     """A string, or an array of them."""
 
 
-_CONSTANTS = {_Holds.INT_CONSTANT, _Holds.FLOAT_CONSTANT}
-_INTS = {_Holds.INT_CONSTANT, _Holds.INTS}
-_NUMBERS = {*_CONSTANTS, _Holds.INTS, _Holds.FLOATS, _Holds.MIXED}
-_INPUTS = {INT: _Holds.INTS, FLOAT: _Holds.FLOATS}
-_OUTPUTS = {INT: _INTS, FLOAT: _NUMBERS, BOOL: {_Holds.BOOLS}, STR: {_Holds.TEXT}}
+_CONSTANTS = {_Operand.INT_CONSTANT, _Operand.FLOAT_CONSTANT}
+_INTS = {_Operand.INT_CONSTANT, _Operand.INTS}
+_NUMBERS = {*_CONSTANTS, _Operand.INTS, _Operand.FLOATS, _Operand.MIXED}
+_INPUTS = {INT: _Operand.INTS, FLOAT: _Operand.FLOATS}
+_OUTPUTS = {INT: _INTS, FLOAT: _NUMBERS, BOOL: {_Operand.BOOLS}, STR: {_Operand.TEXT}}
 """What always fits each type."""
 _ON_FLOATS = ("abs", "round", "np.abs", "np.round", "np.floor", "np.ceil", "np.sqrt")
 _COMPARISONS = ast.Eq | ast.NotEq | ast.Lt | ast.LtE | ast.Gt | ast.GtE
@@ -58,10 +58,10 @@ def is_elementwise(
     return all(type and known.get(name) in _OUTPUTS.get(type, ()) for name, type in outputs.items())
 
 
-def _holds(node: ast.expr, known: Mapping[str, _Holds | None]) -> _Holds | None:
+def _holds(node: ast.expr, known: Mapping[str, _Operand | None]) -> _Operand | None:
     """What an expression gives, or None if it is not known to be safe."""
 
-    def of(*operands: ast.expr) -> set[_Holds | None]:
+    def of(*operands: ast.expr) -> set[_Operand | None]:
         return {_holds(operand, known) for operand in operands}
 
     match node:
@@ -76,35 +76,35 @@ def _holds(node: ast.expr, known: Mapping[str, _Holds | None]) -> _Holds | None:
             if not found <= _NUMBERS or found <= _CONSTANTS:
                 return None
             if found <= _INTS and not isinstance(op, ast.Div):
-                return _Holds.INTS
-            return _Holds.FLOATS if found - _CONSTANTS == {_Holds.FLOATS} else _Holds.MIXED
+                return _Operand.INTS
+            return _Operand.FLOATS if found - _CONSTANTS == {_Operand.FLOATS} else _Operand.MIXED
         case ast.Compare(left, [op], [right]) if isinstance(op, _COMPARISONS):
-            return _Holds.BOOLS if of(left, right) - _CONSTANTS in ({_Holds.INTS}, {_Holds.FLOATS}) else None
-        case ast.BinOp(left, ast.BitAnd() | ast.BitOr(), right) if of(left, right) == {_Holds.BOOLS}:
-            return _Holds.BOOLS
-        case ast.UnaryOp(ast.Invert(), operand) if of(operand) == {_Holds.BOOLS}:
-            return _Holds.BOOLS
+            return _Operand.BOOLS if of(left, right) - _CONSTANTS in ({_Operand.INTS}, {_Operand.FLOATS}) else None
+        case ast.BinOp(left, ast.BitAnd() | ast.BitOr(), right) if of(left, right) == {_Operand.BOOLS}:
+            return _Operand.BOOLS
+        case ast.UnaryOp(ast.Invert(), operand) if of(operand) == {_Operand.BOOLS}:
+            return _Operand.BOOLS
         case ast.Call(function, [test, yes, no], []) if ast.unparse(function) == "np.where":
             found = of(yes, no)
-            if of(test) != {_Holds.BOOLS}:
+            if of(test) != {_Operand.BOOLS}:
                 return None
-            if found in ({_Holds.TEXT}, {_Holds.INT_CONSTANT}):
-                return _Holds.TEXT if _Holds.TEXT in found else _Holds.INTS
-            return _Holds.MIXED if found <= _NUMBERS and not found <= _INTS else None
+            if found in ({_Operand.TEXT}, {_Operand.INT_CONSTANT}):
+                return _Operand.TEXT if _Operand.TEXT in found else _Operand.INTS
+            return _Operand.MIXED if found <= _NUMBERS and not found <= _INTS else None
         case ast.Call(function, [operand, *digits], []) if ast.unparse(function) in _ON_FLOATS:
-            return _floats(_holds(operand, known)) if of(*digits) <= {_Holds.INT_CONSTANT} else None
+            return _floats(_holds(operand, known)) if of(*digits) <= {_Operand.INT_CONSTANT} else None
         case ast.Call(ast.Attribute(operand, "abs" | "round"), digits, []):
-            return _floats(_holds(operand, known)) if of(*digits) <= {_Holds.INT_CONSTANT} else None
+            return _floats(_holds(operand, known)) if of(*digits) <= {_Operand.INT_CONSTANT} else None
     return None
 
 
-def _floats(holds: _Holds | None) -> _Holds | None:
-    return holds if holds in (_Holds.FLOATS, _Holds.MIXED) else None
+def _floats(holds: _Operand | None) -> _Operand | None:
+    return holds if holds in (_Operand.FLOATS, _Operand.MIXED) else None
 
 
-def _constant(value: Any) -> _Holds | None:
+def _constant(value: Any) -> _Operand | None:
     if type(value) is int:
-        return _Holds.INT_CONSTANT if abs(value) <= 2**53 else None
+        return _Operand.INT_CONSTANT if abs(value) <= 2**53 else None
     if type(value) is float:
-        return _Holds.FLOAT_CONSTANT
-    return _Holds.TEXT if type(value) is str else None
+        return _Operand.FLOAT_CONSTANT
+    return _Operand.TEXT if type(value) is str else None

@@ -56,6 +56,14 @@ class _ScriptOp(Op):
     params: Mapping[str, Any]
     gets_decimal_commas: bool
 
+    @property
+    def reads(self) -> Collection[str]:
+        return self.inputs
+
+    @property
+    def keeps_rows(self) -> bool:
+        return True
+
     @cached_property
     def _run(self) -> Callable[..., tuple[Any, ...]]:
         code, reads, pasted, _ = compile_script(self.code, self.inputs, self.outputs)
@@ -79,14 +87,6 @@ class _ScriptOp(Op):
 
 
 class RowScript(_ScriptOp):
-    @property
-    def reads(self) -> Collection[str]:
-        return self.inputs
-
-    @property
-    def keeps_rows(self) -> bool:
-        return True
-
     def apply(self, batch: Batch, work: Work) -> Batch:
         columns = [to_python(batch, name) for name in self.inputs]
         calls = map(self._run, *columns) if columns else starmap(self._run, repeat((), batch.height))
@@ -127,14 +127,6 @@ class ColumnScript(_ScriptOp):
 
 class ElementwiseScript(ColumnScript):
     """Runs on each batch, for code that `is_elementwise`."""
-
-    @property
-    def reads(self) -> Collection[str]:
-        return self.inputs
-
-    @property
-    def keeps_rows(self) -> bool:
-        return True
 
     def apply(self, batch: Batch, work: Work) -> Batch | None:
         answered = super().apply(batch, work)

@@ -34,6 +34,13 @@ class Encoder(ABC):
         Raise `UnfitValue` for a value that the destination cannot hold. Its row is then found, and is a bad row.
         """
 
+    def encode_in_parts(self, batch: Batch) -> Iterator[tuple[Any, int]]:
+        """For rows that may take far more bytes than they do now: buffers of a bounded size, each with its row count.
+
+        `UnfitValue` must be raised before the first.
+        """
+        yield self.encode(batch), batch.height
+
 
 @record
 class Emit(Op):
@@ -41,7 +48,7 @@ class Emit(Op):
     sources: Mapping[str, str] | None = None
     """The column that each of the destination's is taken from, where these differ."""
 
-    def apply(self, batch: Batch, work: Work) -> Batch:
+    def apply(self, batch: Batch, work: Work) -> Batch | Iterator[Batch]:
         if not batch.height:
             return batch
         if self.encoder.batch_rows:
@@ -52,8 +59,10 @@ class Emit(Op):
                 self.flush(work)
             return batch
         try:
-            work.emit(self._encode(batch), batch.height)
-            return batch
+            parts = self.encoder.encode_in_parts(self._renamed(batch))
+            data, rows = next(parts)
+            work.emit(data, rows)
+            return batch if rows == batch.height else _emit_rest(batch, rows, parts, work)
         except UnfitValue:
             refused = dict(islice(self._refused(batch, 0), None if work.keeps_rejects else 1)) if batch.origins else {}
             if not refused:
@@ -67,12 +76,12 @@ class Emit(Op):
         if held := work.state(list[Batch]):
             batch = Batch.concat(held[:])
             held.clear()
-            work.emit(self._encode(batch), batch.height)
+            work.emit(self.encoder.encode(self._renamed(batch)), batch.height)
 
-    def _encode(self, batch: Batch) -> Any:
-        if self.sources:
-            batch = batch.with_columns({name: batch.columns[source] for name, source in self.sources.items()})
-        return self.encoder.encode(batch)
+    def _renamed(self, batch: Batch) -> Batch:
+        if not self.sources:
+            return batch
+        return batch.with_columns({name: batch.columns[source] for name, source in self.sources.items()})
 
     def _refused(self, batch: Batch, first_row: int) -> Iterator[tuple[int, UnfitValue]]:
         """Find the refused rows by encoding ever smaller slices, so that encoders need not say which row is wrong."""
@@ -80,6 +89,14 @@ class Emit(Op):
         for start in range(0, batch.height, step):
             share = batch.slice(start, start + step)
             try:
-                self._encode(share)
+                next(self.encoder.encode_in_parts(self._renamed(share)))
             except UnfitValue as error:
                 yield from self._refused(share, first_row + start) if step > 1 else [(first_row + start, error)]
+
+
+def _emit_rest(batch: Batch, done: int, parts: Iterator[tuple[Any, int]], work: Work) -> Iterator[Batch]:
+    """The rows go on part by part, so that the task can pause in between."""
+    yield batch.slice(0, done)
+    for data, rows in parts:
+        work.emit(data, rows)
+        yield batch.slice(done, done := done + rows)

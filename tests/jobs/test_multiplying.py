@@ -1,5 +1,6 @@
 """Steps that multiply rows or columns work in bounded batches, and hand over their results in parts."""
 
+import json
 import pickle
 
 import pytest
@@ -85,3 +86,12 @@ def test_changes_to_a_wide_table_keep_the_order_of_its_columns():
     for at in range(500, 100, -1):
         plain, columns = {**plain, f"c{at}": -at}, updated(columns, {f"c{at}": -at})
         assert (list(columns.items()), len(columns)) == (list(plain.items()), len(plain))
+
+
+@pytest.mark.parametrize("name", ["result.json", "result.jsonl"])
+def test_json_with_long_keys_is_written_in_parts(job, name):
+    key, destination = "k" * 20_000, {"type": "json", "load": {"table": name, "mode": "replace"}}
+    job.write(f"{key}\n" + "".join(f"{row}\n" for row in range(700)), destination=destination).run(memory_bytes=1)
+    text = (job.path / name).read_text()
+    rows = json.loads(text) if name.endswith("json") else map(json.loads, text.splitlines())
+    assert [row[key] for row in rows] == list(map(str, range(700)))

@@ -16,7 +16,7 @@ import polars as pl
 from openpyxl.utils.datetime import from_excel, from_ISO8601
 from openpyxl.xml.constants import SHEET_MAIN_NS
 
-from brewery.connectors.excel.markup import Written, elements, parsed_cells, rich_text
+from brewery.connectors.excel.markup import RawCell, elements, parsed_cells, rich_text
 from brewery.connectors.excel.values import KINDS
 
 _ESCAPES = re.compile("(?:_x[0-9A-Fa-f]{4}_)+")
@@ -80,12 +80,12 @@ class CellReader(NamedTuple):
             .collect(engine="in-memory")
         )
         if cells["kind"].has_nulls():
-            others = cells.filter(pl.col("kind").is_null()).select(Written._fields).unique(maintain_order=True)
+            others = cells.filter(pl.col("kind").is_null()).select(RawCell._fields).unique(maintain_order=True)
             dates, rest = self._dates(others)
-            values = [self._value(Written(*each)) for each in rest.rows()]
+            values = [self._value(RawCell(*each)) for each in rest.rows()]
             rest = rest.hstack(pl.DataFrame(values, {"other_kind": _KIND, "other": pl.String}, orient="row"))
             others = pl.concat([dates, rest])
-            cells = cells.join(others, Written._fields, "left", nulls_equal=True, maintain_order="left")
+            cells = cells.join(others, RawCell._fields, "left", nulls_equal=True, maintain_order="left")
             cells = cells.with_columns(kind=pl.coalesce("kind", "other_kind"), string=pl.coalesce("other", "string"))
             cells = cells.filter(number.is_not_null() | (pl.col("string") != ""))
         return cells.select("element", "row", "column", "kind", "number", text="string")
@@ -105,7 +105,7 @@ class CellReader(NamedTuple):
         )
         return found, cells.remove(is_usual)
 
-    def _value(self, cell: Written) -> tuple[str, str | None]:
+    def _value(self, cell: RawCell) -> tuple[str, str | None]:
         """A cell's kind, and its value as text. That is None or empty for an empty cell."""
         type, style, is_formula, text = cell
         gave_empty_text = type == "str" and text == "" and self.is_calculated

@@ -31,7 +31,7 @@ _HOLE = "\U0010fffd"
 """Stands for the value in a form."""
 
 
-class Written(NamedTuple):
+class RawCell(NamedTuple):
     type: str
     style: int
     is_formula: bool
@@ -60,7 +60,7 @@ def rich_text(element: Element) -> str:
     return element.findtext(_TEXT, "") + "".join([run.findtext(_TEXT, "") for run in element.findall(_RUN)])
 
 
-def parsed_cells(xml: IO[bytes]) -> Iterator[tuple[int, int, int, Written]]:
+def parsed_cells(xml: IO[bytes]) -> Iterator[tuple[int, int, int, RawCell]]:
     number = 0
     for index, row in enumerate(elements(xml, "row")):
         number, column = int(float(row.get("r", number + 1))), 0
@@ -140,7 +140,7 @@ def _halves(texts: pl.Series, mark: str) -> list[pl.Series]:
     return texts.str.splitn(mark, 2).struct.unnest().get_columns()
 
 
-def _form(head: str | None, tail: str | None) -> Written:
+def _form(head: str | None, tail: str | None) -> RawCell:
     """Parse a cell whose place and value were cut out."""
     if head is None or _HOLE in head or re.search("<[!?]", f"{head}<{tail}"):
         raise Unusual
@@ -151,7 +151,7 @@ def _form(head: str | None, tail: str | None) -> Written:
     return written
 
 
-def _written(cell: Element) -> Written:
+def _written(cell: Element) -> RawCell:
     type, inline = cell.get("t", "n"), cell.find(_INLINE)
     text = cell.findtext(_VALUE) if type != "inlineStr" else None if inline is None else rich_text(inline)
-    return Written(type, int(cell.get("s") or 0), inline is None and cell.find(_FORMULA) is not None, text)
+    return RawCell(type, int(cell.get("s") or 0), inline is None and cell.find(_FORMULA) is not None, text)

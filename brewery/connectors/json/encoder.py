@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from brewery.ops.batch import Batch
     from brewery.storage.compression import Compressor
 
+_MAX_KEY_BYTES = 6 << 20
+
 
 def json_columns(schema: Schema) -> frozenset[str]:
     """The text columns that were read from JSON as JSON: arrays, deep objects and very long numbers."""
@@ -25,15 +27,24 @@ def json_columns(schema: Schema) -> frozenset[str]:
 
 def json_lines(batch: Batch, as_json: Collection[str] = ()) -> bytes:
     """An object for each row, each ended by LF, which appears nowhere else. See `json_columns` for `as_json`."""
-    out = io.BytesIO()
-    if any(name in as_json for name in batch.columns):
-        members = [_member(title(name), _values(batch, name), name in as_json) for name in batch.columns]
-        frame = pl.DataFrame({str(place): member for place, member in enumerate(members)})
-        objects = frame.select("{" + pl.concat_str(pl.all(), separator=",") + "}")
-        objects.write_csv(out, include_header=False, quote_style="never")
-    else:
-        pl.DataFrame([_values(batch, name).alias(title(name)) for name in batch.columns]).write_ndjson(out)
-    return out.getvalue()
+    return next(_json_lines_in_parts(batch, as_json, batch.height or 1))[0]
+
+
+def _json_lines_in_parts(batch: Batch, as_json: Collection[str], most_rows: int) -> Iterator[tuple[bytes, int]]:
+    has_json = any(name in as_json for name in batch.columns)
+    columns = {title(name): _values(batch, name) for name in batch.columns}
+    is_json = [name in as_json for name in batch.columns]
+    frame = pl.DataFrame([values.alias(key) for key, values in columns.items()])
+    for start in range(0, batch.height or 1, most_rows):
+        rows, out = frame.slice(start, most_rows), io.BytesIO()
+        if has_json:
+            members = map(_member, columns, (values.alias("") for values in rows), is_json)
+            objects = pl.DataFrame({str(place): member for place, member in enumerate(members)})
+            objects = objects.select("{" + pl.concat_str(pl.all(), separator=",") + "}")
+            objects.write_csv(out, include_header=False, quote_style="never")
+        else:
+            rows.write_ndjson(out)
+        yield out.getvalue(), rows.height
 
 
 @record
@@ -44,14 +55,24 @@ class JsonEncoder(Encoder):
     """If set, each object starts with a comma and a line break, and does not end in a line break."""
 
     def encode(self, batch: Batch) -> bytes:
-        data = json_lines(batch, self.as_json)
+        return self._finished(json_lines(batch, self.as_json))
+
+    def encode_in_parts(self, batch: Batch) -> Iterator[tuple[bytes, int]]:
+        """Every row repeats every key, even where its value is missing."""
+        most_rows = max(_MAX_KEY_BYTES // sum(len(name) + len('"":null,') for name in batch.columns), 1)
+        return ((self._finished(data), rows) for data, rows in _json_lines_in_parts(batch, self.as_json, most_rows))
+
+    def _finished(self, data: bytes) -> bytes:
         if self.in_array:
             data = b",\n" + data[:-1].replace(b"\n", b",\n")
         return self.compress(data) if self.compress else data
 
 
 def _values(batch: Batch, name: str) -> pl.Series:
-    values, type = batch[name].alias(""), batch.columns[name].type
+    values, type = batch[name], batch.columns[name].type
+    if type.kind in ("int", "str", "bool"):
+        return values
+    values = values.alias("")
     if type.kind == "datetime":
         values = casts.to_text(values, type).str.replace(" ", "T", literal=True)
     elif type.kind == "date" or (type.kind == "other" and values.dtype == pl.Binary):

@@ -18,7 +18,7 @@ from brewery.native._codec import Holds, JsonLines
 from brewery.piece import BATCH_BYTES, Extent, File, Piece, read_message
 from brewery.schema import HIDDEN_MARK, MAX_COLUMNS, STR, Column, Sample, title
 
-_CELLS_PER_PIECE = 4 << 20
+_CELLS_PER_PIECE = 2 << 20
 _SHOWN_NOTES = 10
 
 

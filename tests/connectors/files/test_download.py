@@ -69,8 +69,8 @@ def fetch_pages(server, pages, path="a.csv"):
         ("März 1.csv", [reply()]),
         ("a.csv", [reply(503), SHORT, reply()]),
         ("a.csv", [reply(body=b"8\r\n" + BODY + b"\r\n0\r\n\r\n", Content_Length=None, Transfer_Encoding="chunked")]),
-        ("a.csv.gz", [reply(body=gzip.compress(BODY))]),
-        ("a.csv", [reply(body=gzip.compress(BODY), Content_Encoding="gzip")]),
+        ("a.csv.gz", [reply(body=gzip.compress(BODY, mtime=0))]),
+        ("a.csv", [reply(body=gzip.compress(BODY, mtime=0), Content_Encoding="gzip")]),
     ],
 )
 def test_downloads(serve, path, replies):
@@ -195,7 +195,7 @@ def test_public_name(url, shown):
         reply(body=b"\xef\xbb\xbf\n <!DOCTYPE html>\n<p>Sign in", Content_Type="text/csv"),
         reply(body=b'<?xml version="1.0"?>\n<!-- a\nb -->\n<HTML lang="en">'),
         reply(body=b"Please <a href=/login>sign in</a>", Content_Type="text/html; charset=utf-8"),
-        reply(body=gzip.compress(b"<html>"), Content_Encoding="gzip"),
+        reply(body=gzip.compress(b"<html>", mtime=0), Content_Encoding="gzip"),
     ],
 )
 def test_a_web_page_is_not_data(serve, path, answer):
