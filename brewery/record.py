@@ -12,9 +12,15 @@ T = TypeVar("T")
 
 @dataclass_transform(eq_default=False, field_specifiers=(field,), frozen_default=True)
 def record(cls: type[T]) -> type[T]:
-    return dataclass(cls, eq=False, repr=False)
+    return dataclass(_documented(cls), eq=False, repr=False)
 
 
 @dataclass_transform(eq_default=False, kw_only_default=True, field_specifiers=(field,), frozen_default=True)
 def keyword_record(cls: type[T]) -> type[T]:
-    return dataclass(cls, eq=False, repr=False, kw_only=True)
+    return dataclass(_documented(cls), eq=False, repr=False, kw_only=True)
+
+
+def _documented(cls: type[T]) -> type[T]:
+    """`dataclass` would make a missing docstring of the signature, which takes as long as all else that it does."""
+    cls.__doc__ = cls.__doc__ or cls.__name__
+    return cls

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from difflib import get_close_matches
 from typing import NamedTuple
 
 from brewery.errors import JobError, shorten
@@ -127,6 +126,8 @@ def _format_strings(code: str) -> Iterator[range]:
 
 def _guess(body: str) -> tuple[str | None, str]:
     """The kind of placeholder that the text comes close to naming, if any, and the name that it asks for."""
+    from difflib import get_close_matches
+
     first, *rest = re.findall(r"\w[\w-]*", re.split(r"[|(]", body)[0])
     close = get_close_matches(first.lower(), [*_SPELLINGS, "parameters", "environ"], n=1, cutoff=0.75)
     if close and rest:

@@ -19,7 +19,6 @@ brewer trusts its coordinator. Nothing that a brewer sends is ever unpickled by 
 
 from __future__ import annotations
 
-import copyreg
 import io
 import pickle
 from collections.abc import Callable, Mapping, Sequence
@@ -119,12 +118,14 @@ def dump(value: Program | Task | Grant) -> bytes:
     return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
 
 
+class _LocalPickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        return value.reduce_for_this_host() if hasattr(type(value), "reduce_for_this_host") else NotImplemented
+
+
 def dump_for_this_host(program: Program) -> bytes:
     """The tables that the program holds are not copied, since brewers here can read them from the scratch files."""
-    from brewery.ops.shuffle.blocks import Block
-
-    pickler = pickle.Pickler(out := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
-    pickler.dispatch_table = {**copyreg.dispatch_table, Block: Block.by_reference}
+    pickler = _LocalPickler(out := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
     pickler.dump(program)
     return out.getvalue()
 

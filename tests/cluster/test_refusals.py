@@ -39,7 +39,7 @@ def hear(dealer, word):
     return header[word]
 
 
-def result(scan=([1], 0, 0, True, None), counts=None, bad_rows=(), outputs=(), error=None):
+def result(scan=([1], 0, 0, True, b""), counts=None, bad_rows=(), outputs=(), error=None):
     return [scan, counts or {}, [], [], bad_rows, [], outputs, error, 0, [], False]
 
 

@@ -44,7 +44,7 @@ def test_json_and_profile_have_the_same_tree(joining):
     measured = json.loads(joining.command("run", "--json", "--profile").stdout)["plan"]
     assert [each["step"] for each in planned["operators"]] == [each["step"] for each in measured["operators"]]
     assert {each["rows"] for each in planned["operators"]} == {None}
-    assert [each["rows"] for each in measured["operators"]] == [1, 1, 2, 3, 3, 3]
+    assert [each["rows"] for each in measured["operators"]] == [1, 1, 2, 2, 3, 3]  # The filter went ahead.
     assert all(each["seconds"] > 0 for each in measured["operators"])
 
 

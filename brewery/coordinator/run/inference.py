@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from brewery.coordinator.run.budget import Budget
 from brewery.coordinator.run.inputs import StageInput
 from brewery.coordinator.run.pipelines import Pipeline, Stream
-from brewery.coordinator.run.shuffle_store import Budget, ShuffleStore
+from brewery.coordinator.run.shuffle_store import ShuffleStore
 from brewery.coordinator.run.shuffles import Shuffles, partitions
 from brewery.coordinator.run.stages import Stages
 from brewery.errors import DataError

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 from brewery.connectors.base import Destination, Reader, Source, Writer
 from brewery.coordinator.cluster.executor import Executor, NoBrewers
+from brewery.coordinator.run.budget import Budget
 from brewery.coordinator.run.delivery import Delivery
 from brewery.coordinator.run.ledger import Ledger
 from brewery.coordinator.run.lowering import Lowering
 from brewery.coordinator.run.pipelines import Stream
 from brewery.coordinator.run.report import Report, Settings, Watcher, Written
-from brewery.coordinator.run.shuffle_store import Budget
 from brewery.coordinator.run.stages import Stages
 from brewery.coordinator.state.checkpoints import Checkpoints, afresh
 from brewery.declarations.secrets import mask, masking_errors
@@ -175,7 +175,7 @@ class _JobRun:
             measured[meter.node].seconds += meter.seconds
         for node, meters in lowering.result_meters.items():
             measured[node].rows = sum(meter.rows for meter in meters)
-            measured[node].strategy = lowering.strategies.get(node)
+            measured[node].strategy = lowering.chosen.get(node)
         for node, rest in lowering.resumed.items():
             measured[node].became = rest
         return explain(

@@ -5,25 +5,13 @@ from __future__ import annotations
 import weakref
 from array import array
 from collections.abc import Sequence
-from contextlib import ExitStack
 
+from brewery.coordinator.run.budget import Budget
 from brewery.errors import OutsideError
 from brewery.ops.shuffle.blocks import Block, Format, StoredRows
 from brewery.ops.work import Emitted
 from brewery.piece import Extent, File, Piece, Segment
 from brewery.storage.spool import Spool
-
-
-class Budget:
-    """What the stores of a run share. They may fill half of its memory; the rest is for brewers."""
-
-    def __init__(self, total_bytes: int) -> None:
-        self.total_bytes = total_bytes
-        self.free_bytes = total_bytes // 2
-        self.spilled_bytes = 0
-        self.fingerprints: set[int] = set()
-        """The fingerprints of the hash functions that have routed rows; see `Router.fingerprint`."""
-        self.cleanup = ExitStack()
 
 
 class ShuffleStore:

@@ -21,10 +21,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from brewery.coordinator.run import inputs
+from brewery.coordinator.run import stored_inputs
+from brewery.coordinator.run.budget import Budget
 from brewery.coordinator.run.inputs import StageInput
 from brewery.coordinator.run.pipelines import Pipeline, Stream
-from brewery.coordinator.run.shuffle_store import Budget, ShuffleStore
+from brewery.coordinator.run.shuffle_store import ShuffleStore
 from brewery.coordinator.run.stages import Stages
 from brewery.errors import BreweryError
 from brewery.ops.base import Op
@@ -85,7 +86,7 @@ class Shuffles:
         """The same rows, of a known size, and cheap to read again."""
         in_order = len(rows.pipelines) == 1 and rows.pipelines[0].in_order
         return Stream.of(
-            rows.node, rows.schema, inputs.in_sequence(self.store(rows, origins=origins)), in_order=in_order
+            rows.node, rows.schema, stored_inputs.in_sequence(self.store(rows, origins=origins)), in_order=in_order
         )
 
     def collect(self, rows: Stream, *, is_sample: bool = False) -> Block:
@@ -170,7 +171,7 @@ class Shuffles:
 def partitions(rows: Stream, store: ShuffleStore) -> Stream:
     """The stored rows, in batches of whole partitions. If they have lost their origins, they are to be renumbered."""
     has_origins = store.format.has_origins
-    input = inputs.whole_partitions(store, () if has_origins else result_segments(rows.node.step))
+    input = stored_inputs.whole_partitions(store, () if has_origins else result_segments(rows.node.step))
     return Stream.of(rows.node, rows.schema, input, in_order=not has_origins)
 
 
@@ -184,7 +185,7 @@ def result_segments(step: str | None) -> list[Segment]:
 
 
 def _with_results(pipeline: Pipeline, tasks: Sequence[Task], results: ShuffleStore) -> Pipeline:
-    return replace(pipeline, input=inputs.with_results(pipeline.input, tasks, results))
+    return replace(pipeline, input=stored_inputs.with_results(pipeline.input, tasks, results))
 
 
 def _sample(rows: Stream, count: int) -> Stream | None:

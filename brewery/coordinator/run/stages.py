@@ -19,7 +19,7 @@ from brewery.piece import BATCH_BYTES, Piece, ScanResult, batch_scale
 from brewery.plan.table import WRITING
 from brewery.wire.messages import Instruction, Program, Result, SharedOutput, Task
 
-_MIN_CHUNK_BYTES = 256 << 10
+_MIN_CHUNK_BYTES = 1 << 20
 _MIN_BYTES_PER_OP = 4 << 10
 """Each op has a fixed cost for each task, which must not outweigh the work on its rows."""
 _MIN_TASKS = 16
@@ -58,8 +58,9 @@ class Stages:
         largest = int(BATCH_BYTES * scale)
         if total_bytes is None:
             return max(min(largest, BATCH_BYTES), 1)
-        tasks = _MIN_TASKS if scale <= 1 else _MIN_TASKS // 2  # Ops that want large tasks pay a lot for each.
-        return max(min(max(total_bytes // tasks, _MIN_CHUNK_BYTES, op_count * _MIN_BYTES_PER_OP), largest), 1)
+        # Ops that want large tasks pay a lot for each.
+        tasks, smallest = (_MIN_TASKS, _MIN_CHUNK_BYTES) if scale <= 1 else (_MIN_TASKS // 2, 2 * BATCH_BYTES)
+        return max(min(max(total_bytes // tasks, smallest, op_count * _MIN_BYTES_PER_OP), largest), 1)
 
     def run(self, rows: Stream, *, is_sample: bool = False, stops_at_error: bool = False) -> None:
         """Run one stage. The rows of a sample are not counted, and nor are their errors unless `stops_at_error`."""

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from brewery.errors import DataError
 from brewery.lazy import pl
 from brewery.ops.base import ColumnOp, Op
 from brewery.ops.batch import Batch
 from brewery.ops.series import repeated
-from brewery.ops.shuffle.blocks import Block
 from brewery.ops.work import Work
 from brewery.record import record
 from brewery.schema import INT, Type, casts
+
+if TYPE_CHECKING:
+    from brewery.ops.shuffle.blocks import Block
 
 
 @record

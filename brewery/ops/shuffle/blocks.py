@@ -122,7 +122,7 @@ class Block:
     def __reduce__(self) -> tuple[Any, ...]:
         return Block, (self.format, [bytes(read(self.parts))])
 
-    def by_reference(self) -> tuple[Any, ...]:
+    def reduce_for_this_host(self) -> tuple[Any, ...]:
         """As `__reduce__`, for brewers that can read the parts where they lie."""
         return Block, (self.format, self.parts)
 

@@ -1,0 +1,213 @@
+"""How the nodes that need other rows than one at a time are done: sorts, groups, windows and joins.
+
+Each runs the pipelines of its inputs as a stage, into a shuffle, and its own stream starts from there. So by the time
+that a strategy must be chosen, earlier stages have measured the rows that it is for.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from brewery.coordinator.run import stored_inputs
+from brewery.coordinator.run.budget import Budget
+from brewery.coordinator.run.inputs import StageInput
+from brewery.coordinator.run.pipelines import Stream
+from brewery.coordinator.run.shuffle_store import ShuffleStore
+from brewery.coordinator.run.shuffles import Shuffles, partitions, result_segments, unordered
+from brewery.coordinator.run.stages import Stages
+from brewery.errors import DataError
+from brewery.ops.combine.join import CrossJoin, JoinBlock, JoinPartition
+from brewery.ops.group.aggregate import Finish, Reduce, state_columns, states_of
+from brewery.ops.group.distinct import DIGEST, Abridge, Digest, DropRepeats, ThinRepeats
+from brewery.ops.rows.columns import Broadcast
+from brewery.ops.shuffle.blocks import Format, StoredRows
+from brewery.ops.shuffle.flow import Collect, Renumber
+from brewery.ops.shuffle.routing import ByColumn, ByHash, Unmatched
+from brewery.ops.shuffle.sort import Order, SortBatch
+from brewery.piece import total_size
+from brewery.plan import nodes
+from brewery.plan.nodes import PlanNode
+from brewery.plan.strategies import BROADCAST, counts_values, max_broadcast_bytes
+from brewery.plan.table import Table
+from brewery.schema import INT, STR, Column
+
+_ROWS_PER_BATCH = 200_000
+"""As many as a batch of very short rows has."""
+_MIN_DIGESTED_KEYS = 8
+"""Fewer are as quick to read again as their digest is."""
+
+LowerTable = Callable[[Stream, Callable[[Table], Table]], Stream]
+"""Goes on from a stream with a plan of its own."""
+
+
+class Strategies:
+    def __init__(
+        self, stages: Stages, budget: Budget, keeps_rejects: bool, chosen: dict[PlanNode, str], lower_table: LowerTable
+    ) -> None:
+        """`chosen` gets a description of each strategy that depended on measured sizes."""
+        self.shuffles = Shuffles(stages, budget, keeps_rejects)
+        self._chosen = chosen
+        self._stages = stages
+        self._budget = budget
+        self._lower_table = lower_table
+
+    def lower(self, node: PlanNode, *given: Stream) -> Stream:
+        match node, given:
+            case nodes.ValuesNode(block=block), ():
+                piece = StoredRows(parts=block.parts, segments=result_segments(node.step), format=block.format)
+                return Stream.of(node, node.schema, StageInput.of_pieces([piece]), in_order=True)
+            case nodes.SortNode(), (rows,):
+                return self._sort(rows, node.order, origins=node.keeps_origins)
+            case nodes.GroupByPositionNode(), (rows,):
+                rows = replace(rows, schema=node.schema).scaled(max(1 / node.count, 1 / 8))
+                store = self.shuffles.store(rows, ByColumn(node.name), node.count, origins=node.keeps_origins)
+                return Stream.of(node, node.schema, stored_inputs.in_sequence(store), in_order=False)
+            case nodes.GroupMapNode(), (rows,):
+                return partitions(rows, self._groups(rows, node.keys)).then(node.op).then(Renumber())
+            case nodes.AggregateNode(), (rows,):
+                return self._aggregate(node, rows)
+            case nodes.DistinctNode(), (rows,):
+                return self._distinct(node, rows)
+            case nodes.AnnotateNode(), (rows,):
+                return self._annotate(node, rows)
+            case nodes.JoinNode(), (rows, right):
+                return self._join(node, rows, right)
+            case nodes.CrossJoinNode(), (rows, right):
+                return self._cross_join(node, rows, right)
+            case nodes.BroadcastNode(), (rows, total):
+                return rows.then(Broadcast(self.shuffles.collect(total)))
+        raise AssertionError(f"{type(node).__name__} cannot be lowered")
+
+    def _sort(self, rows: Stream, order: Order, *, origins: bool) -> Stream:
+        rows = partitions(rows, self.shuffles.by_range(rows, order, spread_ties=True, origins=origins)).then(
+            SortBatch(order)
+        )
+        return rows if origins else rows.then(Renumber())
+
+    def _groups(self, rows: Stream, keys: Sequence[str]) -> ShuffleStore:
+        return self.shuffles.by_range(rows, Order.ascending(keys), spread_ties=False, origins=False)
+
+    def _aggregate(self, node: nodes.AggregateNode, rows: Stream) -> Stream:
+        keys, states = node.keys, states_of(node.measures)
+        key_columns = {key: rows.schema[key] for key in keys}
+        needed = list(dict.fromkeys([*keys, *(state.column for state in states if state.column is not None)]))
+        scale = self._budget.large_task_scale
+        counted = [state.column for state in states if state.kind.derive and state.column is not None]
+        rows = rows.scaled(scale).then(Collect(needed, list(dict.fromkeys([*keys, *counted])), scale * _ROWS_PER_BATCH))
+        if counts_values(node.measures):
+            rows = self._derive_states(node, rows, key_columns)
+        else:
+            rows = rows.then(Reduce(keys, states), key_columns | dict(state_columns(states)))
+            rows = partitions(rows, self._groups(self.shuffles.stored(rows, origins=False), keys))
+        return rows.then(Finish(keys, node.measures)).then(Renumber())
+
+    def _derive_states(self, node: nodes.AggregateNode, rows: Stream, key_columns: dict[str, Column]) -> Stream:
+        """See `ops.group.value_counts`."""
+        from brewery.ops.group.value_counts import CountEdges, CountValues, DeriveStates, FindMiddles, value_name
+
+        keys, states, shuffles = node.keys, states_of(node.measures), self.shuffles
+        count = CountValues(keys, states)
+        rows = shuffles.replayable(shuffles.stored(rows.then(count, key_columns | dict(count.columns)), origins=False))
+        is_one_large_group = not keys and not shuffles.fit_in_memory([rows.size_bytes or 0])
+        if not is_one_large_group and shuffles.fit_in_memory((store := self._groups(rows, keys)).sizes()):
+            return partitions(rows, store).then(DeriveStates(keys, states))
+
+        self._chosen[node] = "a group is too large for one brewer, so its values are ranked in shares"
+        values = list(map(value_name, count.derived))
+        rows = shuffles.replayable(partitions(rows, self._groups(rows, [*keys, *values])))
+        needs, edges, middles = {state.kind.needs for state in states}, None, None
+        if needs & {"ranks", "deviations"}:
+            count_edges = CountEdges(keys, states)
+            edges = shuffles.collect(rows.then(count_edges, count_edges.columns(rows.schema)))
+        if edges and "deviations" in needs:
+            found = {name: rows.schema[name] for name in [*keys, *values]}
+            middles = shuffles.collect(rows.then(FindMiddles(keys, states, edges), found))
+        derive = DeriveStates(keys, states, edges, middles)
+        rows = shuffles.stored(rows.then(derive, key_columns | dict(derive.columns)), origins=False)
+        return partitions(rows, self._groups(rows, keys))
+
+    def _distinct(self, node: nodes.DistinctNode, rows: Stream) -> Stream:
+        settings = node.keys, node.keep_last, node.missing_differ
+
+        def compute(narrow: Stream, store: ShuffleStore) -> Stream:
+            return unordered(narrow, stored_inputs.whole_partitions(store, largest_first=True)).then(
+                DropRepeats(*settings)
+            )
+
+        thin = ThinRepeats(*settings)
+        if len(node.keys) < _MIN_DIGESTED_KEYS:
+            abridge = Abridge([key for key in node.keys if rows.schema[key].type == STR])
+            return self.shuffles.by_hash(rows, node.keys, [], compute, {}, "filtered", before=[abridge, thin])
+        digested = rows.then(Digest(node.keys), {**rows.schema, DIGEST: Column(INT)})
+        return self.shuffles.by_hash(digested, [DIGEST], node.keys, compute, {}, "filtered", before=[thin]).select(
+            *node.schema
+        )
+
+    def _annotate(self, node: nodes.AnnotateNode, rows: Stream) -> Stream:
+        def compute(narrow: Stream, store: ShuffleStore) -> Stream:
+            if isinstance(node, nodes.WindowNode) and not self.shuffles.fit_in_memory(store.sizes()):
+                self._chosen[node] = "a partition is too large for one brewer, so it is sorted and done in turns"
+                return self._window_in_turns(
+                    node, Stream.of(node, narrow.schema, stored_inputs.in_sequence(store), in_order=False)
+                )
+            return unordered(narrow, stored_inputs.whole_partitions(store, largest_first=True)).then(node.op)
+
+        return self.shuffles.by_hash(
+            rows, node.keys, node.reads, compute, node.columns, "kept", likely_types=node.likely_types
+        )
+
+    def _window_in_turns(self, node: nodes.WindowNode, rows: Stream) -> Stream:
+        """See `ops.window.in_turns`."""
+        from brewery.ops.window.in_turns import TASK, Carry, ContinueWindow, EdgePartitions, Heads
+        from brewery.plan.groups import aggregate_unchecked
+
+        op = node.op
+        if op.full_order.keys:
+            rows = self.shuffles.stored(self._sort(rows, op.full_order, origins=False), origins=False)
+        rows = self.shuffles.replayable(rows)
+        ahead = max(0, *(-function.looks_back for function in op.functions))
+        heads = self.shuffles.collect(rows.then(Heads(ahead), {**rows.schema, TASK: Column(INT)}))
+        (tasks,), totals = self._stages.latest_tasks, None
+        if op.totals:
+            edges = rows.then(EdgePartitions(op))
+            totals = self.shuffles.collect(
+                self._lower_table(edges, lambda table: aggregate_unchecked(table, op.partition, op.measures))
+            )
+
+        # A pipeline for each task: they run in turn, and each one's program is sent only when the one before has ended.
+        carry, (whole,) = Carry(), rows.pipelines
+        turns = (replace(whole, input=StageInput.of_pieces([task.piece], whole.input)) for task in tasks)
+        continuing = ContinueWindow(op, Format.of(rows.schema), carry, heads, totals)
+        return replace(rows, pipelines=tuple(turns)).then(continuing, receiver=carry.receive)
+
+    def _join(self, node: nodes.JoinNode, rows: Stream, right: Stream) -> Stream:
+        """The right side is always read first, so that its bad rows come first whatever the strategy."""
+        settings, limit = (
+            (node.how, node.keys, node.right_keys, node.names),
+            max_broadcast_bytes(self._budget.total_bytes),
+        )
+        may_be_large = right.size_bytes is None or right.size_bytes > limit
+        count = self.shuffles.partition_count(total_size([rows.size_bytes, right.size_bytes])) if may_be_large else 1
+        stored = self.shuffles.store(right, ByHash(node.right_keys), count)
+        if stored.size_bytes <= limit or not may_be_large:
+            self._chosen[node] = BROADCAST
+            return rows.then(JoinBlock(*settings, stored.block()))
+
+        def compute(narrow: Stream, store: ShuffleStore) -> Stream:
+            return unordered(narrow, stored_inputs.paired_partitions(store, stored)).then(JoinPartition(*settings))
+
+        self._chosen[node] = "shuffle keys by hash"
+        unmatched: Unmatched = "dropped" if node.how == "anti" else "filtered"
+        added = {name: right.schema[name] for name in node.names}
+        return self.shuffles.by_hash(rows, node.keys, [], compute, added, unmatched, count=count)
+
+    def _cross_join(self, node: nodes.CrossJoinNode, rows: Stream, right: Stream) -> Stream:
+        too_many = DataError(
+            f"the cross join would make more than {node.max_rows:,} rows", hint="Raise `max_rows` if that is meant."
+        )
+        others = self.shuffles.store(right, limit=(node.max_rows, too_many))
+        rows = rows.scaled(max(1 / max(others.rows, 1), 1 / 64))
+        store = self.shuffles.store(rows, origins=True, limit=(node.max_rows // max(others.rows, 1), too_many))
+        rows = Stream.of(node, rows.schema, stored_inputs.in_sequence(store), in_order=False)
+        return rows.scaled(1 / max(others.rows, 1)).then(CrossJoin(others.block()))
