@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from brewery.connectors.base import Destination, Writer
     from brewery.coordinator.run.strategies import Strategies
 
-_MAX_WRITING_SCALE = 4
+_MAX_WRITING_SCALE = 6
 
 
 class Lowering:
