@@ -29,6 +29,7 @@ from brewery.record import keyword_record
 from brewery.schema import Kind, Type, casts
 
 _DROP = "To read the other columns, drop this one in the first step."
+SAMPLE_ROWS = 5000
 SLICE_BYTES = 8 << 20
 """A row group of more than twice this is sliced. Smaller slices would decode their shared pages too often."""
 _NESTED_BATCH_BYTES = 2 << 20
@@ -91,6 +92,10 @@ class FoundTypes(NamedTuple):
 class FarColumns(NamedTuple):
     names: Sequence[str]
     """The INT96 columns that have years outside 1677 to 2262."""
+
+
+class FoundTexts(NamedTuple):
+    values: Sequence[str | None]
 
 
 @keyword_record
@@ -225,6 +230,16 @@ class FarTimestamps(ParquetRows):
         columns = self.columns()
         far = FarColumns([name for name in self.types if columns[name]().to_physical().max() == INT64_MAX])
         work.scan = ScanResult(findings=pack_message(far))
+        return iter(())
+
+
+class FirstTexts(ParquetRows):
+    """A sample of the one column that the piece has."""
+
+    def batches(self, work: Work) -> Iterator[Batch]:
+        (column,) = self.columns().values()
+        texts = column().alias("").head(SAMPLE_ROWS).to_list()
+        work.scan = ScanResult(findings=pack_message(FoundTexts(texts)))
         return iter(())
 
 

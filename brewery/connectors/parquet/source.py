@@ -11,7 +11,15 @@ from typing import TYPE_CHECKING
 from brewery.connectors.base import Brew
 from brewery.connectors.files.source import FileReader, FileSource, require_same_columns
 from brewery.connectors.parquet.file import ParquetFile
-from brewery.connectors.parquet.pieces import FarColumns, FarTimestamps, FoundTypes, ParquetRows
+from brewery.connectors.parquet.pieces import (
+    SAMPLE_ROWS,
+    FarColumns,
+    FarTimestamps,
+    FirstTexts,
+    FoundTexts,
+    FoundTypes,
+    ParquetRows,
+)
 from brewery.errors import DataError, Place
 from brewery.piece import BATCH_BYTES, Part, read_message
 from brewery.schema import DATETIME, STR, Column, Kind, Sample, Type, casts
@@ -21,7 +29,8 @@ from brewery.storage.spool import Spool
 if TYPE_CHECKING:
     from brewery.expr.functions.logic import Comparison
 
-_SAMPLE_ROWS = 5000
+
+_SAMPLE_BYTES = 256 << 10
 
 
 class ParquetSource(FileSource):
@@ -54,7 +63,7 @@ class ParquetReader(FileReader):
             require_same_columns(file.label, types.by_column, first.label, found[first].by_column)
         self._types = {name: _common_type(name, found) for name in found[first].by_column}
         self.schema = {
-            name: Column(type, Sample(cache(partial(self._first_values, name))) if type == STR else None)
+            name: Column(type, Sample(cache(partial(self._first_values, name, brew))) if type == STR else None)
             for name, type in self._types.items()
         }
 
@@ -71,19 +80,14 @@ class ParquetReader(FileReader):
         """INT96 holds any year to the nanosecond, and no type here does, so only the values can settle the unit."""
         for file in self._files:
             if types := dict.fromkeys(file.int96_columns, DATETIME):
-                for each in file.restricted(types).pieces(BATCH_BYTES, {}):
-                    yield FarTimestamps(
-                        parts=each.parts,
-                        segments=each.segments,
-                        rows=each.rows,
-                        column_groups=each.column_groups,
-                        types=types,
-                    )
+                yield from (FarTimestamps(**vars(each)) for each in file.restricted(types).pieces(BATCH_BYTES, types))
 
-    def _first_values(self, name: str) -> list[str]:
-        pieces = (piece for file in self._files for piece in file.restricted([name]).pieces(BATCH_BYTES, {}))
-        values = (value for piece in pieces for value in piece.columns()[name]().alias("").head(_SAMPLE_ROWS))
-        return list(filter(None, islice(values, _SAMPLE_ROWS)))
+    def _first_values(self, name: str, brew: Brew) -> list[str]:
+        """A brewer decodes them, since Polars would take the coordinator long to import."""
+        pieces = (piece for file in self._files for piece in file.restricted([name]).pieces(_SAMPLE_BYTES, {}))
+        scans = (scan for piece in pieces for scan in list(brew([FirstTexts(**vars(piece))])))
+        values = (value for scan in scans for value in read_message(FoundTexts, scan.findings).values)
+        return list(filter(None, islice(values, SAMPLE_ROWS)))
 
 
 def _type_in(file: ParquetFile, name: str, kind: Kind, offset_min: int | None) -> Type:
