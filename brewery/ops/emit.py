@@ -10,22 +10,15 @@ from typing import Any
 from brewery.errors import UnfitValue
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
-from brewery.ops.keys import detached
 from brewery.ops.series import repeated
 from brewery.ops.work import Work
 from brewery.record import record
 
 _SHARES = 16
-_MAX_HELD_CELLS = 2 << 20
 
 
 class Encoder(ABC):
     """The half of a destination that runs in brewers."""
-
-    @property
-    def batch_rows(self) -> int:
-        """If set, a task's batches are joined until they have this many rows. `encode` must then refuse no value."""
-        return 0
 
     @abstractmethod
     def encode(self, batch: Batch) -> Any:
@@ -51,13 +44,6 @@ class Emit(Op):
     def apply(self, batch: Batch, work: Work) -> Batch | Iterator[Batch]:
         if not batch.height:
             return batch
-        if self.encoder.batch_rows:
-            held = work.state(list[Batch])
-            held.append(detached(batch, list(batch.columns), {}))
-            rows = sum(each.height for each in held)
-            if rows >= self.encoder.batch_rows or rows * len(batch.columns) >= _MAX_HELD_CELLS:
-                self.flush(work)
-            return batch
         try:
             parts = self.encoder.encode_in_parts(self._renamed(batch))
             data, rows = next(parts)
@@ -71,12 +57,6 @@ class Emit(Op):
             work.reject_row(batch.slice(row, row + 1), error)
         kept = batch.filter(repeated(True, batch.height).scatter(list(refused), False))
         return self.apply(kept, work) if work.keeps_rejects else kept
-
-    def flush(self, work: Work) -> None:
-        if held := work.state(list[Batch]):
-            batch = Batch.concat(held[:])
-            held.clear()
-            work.emit(self.encoder.encode(self._renamed(batch)), batch.height)
 
     def _renamed(self, batch: Batch) -> Batch:
         if not self.sources:

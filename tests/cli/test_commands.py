@@ -217,7 +217,7 @@ def test_the_coordinator_loads_no_heavy_library(job, type):
 - calculate: {column: share, expr: kegs / kegs.sum()}
 - join: {right: other, key: lot}
 - check: {unique: lot, pattern: {lot: '[A-Z]+'}}
-- sort: {by: kegs}
+- sort: {by: [lot, kegs]}
 - aggregate: {by: lot, agg: {share: sum}}
 """
     job.write(DATA, other="lot,site\nA,north\n")

@@ -14,7 +14,6 @@ from brewery.record import record
 from brewery.schema import casts
 
 Compression = Literal["snappy", "zstd", "gzip", "lz4", "brotli", "uncompressed"]
-_ROW_GROUP_ROWS = 100_000
 
 
 class Unit(NamedTuple):
@@ -36,11 +35,6 @@ class ParquetEncoder(Encoder):
     dtypes: Mapping[str, pl.DataType] | None = None
     """The columns of the file that is appended to."""
     units: Mapping[str, Unit] | None = None
-
-    @property
-    def batch_rows(self) -> int:
-        """Larger row groups are quicker to write and to read. An append may refuse values, so it takes each batch."""
-        return 0 if self.dtypes else _ROW_GROUP_ROWS
 
     def encode(self, batch: Batch) -> memoryview:
         return self.encode_frame(batch.to_polars())

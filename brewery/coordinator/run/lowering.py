@@ -30,8 +30,6 @@ if TYPE_CHECKING:
     from brewery.connectors.base import Destination, Writer
     from brewery.coordinator.run.strategies import Strategies
 
-_MAX_WRITING_SCALE = 6
-
 
 class Lowering:
     def __init__(
@@ -153,9 +151,6 @@ class Lowering:
     def _sink(self, node: nodes.SinkNode, rows: Stream) -> Stream:
         """Text that the destination will parse is first read as a cast would read it."""
         writer, receiver = self._open_writer(node.destination, rows.schema)
-        if writer.encoder.batch_rows:
-            scale = min(self._budget.large_task_scale, _MAX_WRITING_SCALE)
-            rows = rows.each(lambda each: each if each.chunk_scale else each.scaled(scale))
         sources = {name: name for name in rows.schema}
         unchanged = dict(sources)
         for name, parsed_as in writer.parses.items():

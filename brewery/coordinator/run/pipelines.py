@@ -66,10 +66,6 @@ class Pipeline:
     def then(self, op: Op, node: PlanNode, receiver: Receiver | None = None) -> Pipeline:
         return replace(self, last=PipelineOp(op, Meter(node, node.step), receiver, self.last))
 
-    def scaled(self, factor: float) -> Pipeline:
-        """Ask for larger or smaller tasks, unless they will be done again for another purpose."""
-        return self if self.input.keeps_tasks else replace(self, chunk_scale=factor)
-
     def _backwards(self) -> Iterator[PipelineOp]:
         each = self.last
         while each:
@@ -112,4 +108,5 @@ class Stream:
         )
 
     def scaled(self, factor: float) -> Stream:
-        return self.each(lambda each: each.scaled(factor))
+        """Ask for larger or smaller tasks, unless they will be done again for another purpose."""
+        return self.each(lambda each: each if each.input.keeps_tasks else replace(each, chunk_scale=factor))
