@@ -16,7 +16,7 @@ from brewery.functions.script_code import Compiled
 from brewery.schema import BOOL, FLOAT, INT, STR, Type
 
 
-class _Operand(Enum):
+class _ValueKind(Enum):
     INT_CONSTANT = auto()
     FLOAT_CONSTANT = auto()
     INTS = auto()
@@ -28,11 +28,11 @@ class _Operand(Enum):
     """A string, or an array of them."""
 
 
-_CONSTANTS = {_Operand.INT_CONSTANT, _Operand.FLOAT_CONSTANT}
-_INTS = {_Operand.INT_CONSTANT, _Operand.INTS}
-_NUMBERS = {*_CONSTANTS, _Operand.INTS, _Operand.FLOATS, _Operand.MIXED}
-_INPUTS = {INT: _Operand.INTS, FLOAT: _Operand.FLOATS}
-_OUTPUTS = {INT: _INTS, FLOAT: _NUMBERS, BOOL: {_Operand.BOOLS}, STR: {_Operand.TEXT}}
+_CONSTANTS = {_ValueKind.INT_CONSTANT, _ValueKind.FLOAT_CONSTANT}
+_INTS = {_ValueKind.INT_CONSTANT, _ValueKind.INTS}
+_NUMBERS = {*_CONSTANTS, _ValueKind.INTS, _ValueKind.FLOATS, _ValueKind.MIXED}
+_INPUTS = {INT: _ValueKind.INTS, FLOAT: _ValueKind.FLOATS}
+_OUTPUTS = {INT: _INTS, FLOAT: _NUMBERS, BOOL: {_ValueKind.BOOLS}, STR: {_ValueKind.TEXT}}
 """What always fits each type."""
 _ON_FLOATS = ("abs", "round", "np.abs", "np.round", "np.floor", "np.ceil", "np.sqrt")
 _COMPARISONS = ast.Eq | ast.NotEq | ast.Lt | ast.LtE | ast.Gt | ast.GtE
@@ -58,10 +58,10 @@ def is_elementwise(
     return all(type and known.get(name) in _OUTPUTS.get(type, ()) for name, type in outputs.items())
 
 
-def _holds(node: ast.expr, known: Mapping[str, _Operand | None]) -> _Operand | None:
+def _holds(node: ast.expr, known: Mapping[str, _ValueKind | None]) -> _ValueKind | None:
     """What an expression gives, or None if it is not known to be safe."""
 
-    def of(*operands: ast.expr) -> set[_Operand | None]:
+    def of(*operands: ast.expr) -> set[_ValueKind | None]:
         return {_holds(operand, known) for operand in operands}
 
     match node:
@@ -76,35 +76,37 @@ def _holds(node: ast.expr, known: Mapping[str, _Operand | None]) -> _Operand | N
             if not found <= _NUMBERS or found <= _CONSTANTS:
                 return None
             if found <= _INTS and not isinstance(op, ast.Div):
-                return _Operand.INTS
-            return _Operand.FLOATS if found - _CONSTANTS == {_Operand.FLOATS} else _Operand.MIXED
+                return _ValueKind.INTS
+            return _ValueKind.FLOATS if found - _CONSTANTS == {_ValueKind.FLOATS} else _ValueKind.MIXED
         case ast.Compare(left, [op], [right]) if isinstance(op, _COMPARISONS):
-            return _Operand.BOOLS if of(left, right) - _CONSTANTS in ({_Operand.INTS}, {_Operand.FLOATS}) else None
-        case ast.BinOp(left, ast.BitAnd() | ast.BitOr(), right) if of(left, right) == {_Operand.BOOLS}:
-            return _Operand.BOOLS
-        case ast.UnaryOp(ast.Invert(), operand) if of(operand) == {_Operand.BOOLS}:
-            return _Operand.BOOLS
+            return (
+                _ValueKind.BOOLS if of(left, right) - _CONSTANTS in ({_ValueKind.INTS}, {_ValueKind.FLOATS}) else None
+            )
+        case ast.BinOp(left, ast.BitAnd() | ast.BitOr(), right) if of(left, right) == {_ValueKind.BOOLS}:
+            return _ValueKind.BOOLS
+        case ast.UnaryOp(ast.Invert(), operand) if of(operand) == {_ValueKind.BOOLS}:
+            return _ValueKind.BOOLS
         case ast.Call(function, [test, yes, no], []) if ast.unparse(function) == "np.where":
             found = of(yes, no)
-            if of(test) != {_Operand.BOOLS}:
+            if of(test) != {_ValueKind.BOOLS}:
                 return None
-            if found in ({_Operand.TEXT}, {_Operand.INT_CONSTANT}):
-                return _Operand.TEXT if _Operand.TEXT in found else _Operand.INTS
-            return _Operand.MIXED if found <= _NUMBERS and not found <= _INTS else None
+            if found in ({_ValueKind.TEXT}, {_ValueKind.INT_CONSTANT}):
+                return _ValueKind.TEXT if _ValueKind.TEXT in found else _ValueKind.INTS
+            return _ValueKind.MIXED if found <= _NUMBERS and not found <= _INTS else None
         case ast.Call(function, [operand, *digits], []) if ast.unparse(function) in _ON_FLOATS:
-            return _floats(_holds(operand, known)) if of(*digits) <= {_Operand.INT_CONSTANT} else None
+            return _floats(_holds(operand, known)) if of(*digits) <= {_ValueKind.INT_CONSTANT} else None
         case ast.Call(ast.Attribute(operand, "abs" | "round"), digits, []):
-            return _floats(_holds(operand, known)) if of(*digits) <= {_Operand.INT_CONSTANT} else None
+            return _floats(_holds(operand, known)) if of(*digits) <= {_ValueKind.INT_CONSTANT} else None
     return None
 
 
-def _floats(holds: _Operand | None) -> _Operand | None:
-    return holds if holds in (_Operand.FLOATS, _Operand.MIXED) else None
+def _floats(holds: _ValueKind | None) -> _ValueKind | None:
+    return holds if holds in (_ValueKind.FLOATS, _ValueKind.MIXED) else None
 
 
-def _constant(value: Any) -> _Operand | None:
+def _constant(value: Any) -> _ValueKind | None:
     if type(value) is int:
-        return _Operand.INT_CONSTANT if abs(value) <= 2**53 else None
+        return _ValueKind.INT_CONSTANT if abs(value) <= 2**53 else None
     if type(value) is float:
-        return _Operand.FLOAT_CONSTANT
-    return _Operand.TEXT if type(value) is str else None
+        return _ValueKind.FLOAT_CONSTANT
+    return _ValueKind.TEXT if type(value) is str else None
