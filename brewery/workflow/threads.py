@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from queue import SimpleQueue
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Generic, Self, TypeVar
 
 T = TypeVar("T")
+
+_POLL_S = 0.1
+"""A signal does not wake the main thread if it reaches another thread, or comes just before a wait. So waits are short."""
 
 
 class Threads(Generic[T]):
@@ -15,7 +19,8 @@ class Threads(Generic[T]):
 
     def __init__(self, cancel: Callable[[], None]) -> None:
         self._cancel = cancel
-        self._running = 0
+        self._threads: list[threading.Thread] = []
+        self._unreported = 0
         self._ended = SimpleQueue[T | BaseException]()
 
     def start(self, function: Callable[[], T]) -> None:
@@ -25,13 +30,17 @@ class Threads(Generic[T]):
             except BaseException as error:
                 self._ended.put(error)
 
-        threading.Thread(target=work, name="brewery-step", daemon=True).start()
-        self._running += 1
+        self._threads.append(threading.Thread(target=work, name="brewery-step", daemon=True))
+        self._unreported += 1
+        self._threads[-1].start()
 
     def next(self) -> T:
         """Wait for any thread to end, and return or raise as it did."""
-        ending = self._ended.get()
-        self._running -= 1
+        while True:
+            with suppress(Empty):
+                ending = self._ended.get(timeout=_POLL_S)
+                break
+        self._unreported -= 1
         if isinstance(ending, BaseException):
             raise ending
         return ending
@@ -41,10 +50,12 @@ class Threads(Generic[T]):
 
     def __exit__(self, kind: object, *_: object) -> None:
         try:
-            while self._running and not kind:
+            while self._unreported and not kind:
                 self.next()
         finally:
-            if self._running or kind:
+            if self._unreported or kind:
                 self._cancel()
-            for _count in range(self._running):
-                self._ended.get()
+            # An interrupt can leave the count wrong, so the threads themselves are asked.
+            for thread in self._threads:
+                while thread.is_alive():
+                    thread.join(_POLL_S)
