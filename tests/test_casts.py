@@ -8,7 +8,7 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Column, Type
+from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Column, Type, decimal
 from brewery.schema.casts import (
     can_convert,
     convert,
@@ -22,7 +22,7 @@ from brewery.schema.casts import (
 
 BAD = "bad"
 AT_UTC, AT_PARIS = Type("datetime", 0), Type("datetime", 60)
-DECIMAL, LIST = Type("other", foreign=pl.Decimal(30, 2)), Type("other", foreign=pl.List(pl.Int64))
+DECIMAL, LIST = decimal(30, 2), Type("other", foreign=pl.List(pl.Int64))
 DAY, MIDNIGHT, NOON = date(2024, 1, 2), datetime(2024, 1, 2), datetime(2024, 1, 2, 12)
 
 

@@ -101,7 +101,7 @@ def common(nodes: Sequence[Node]) -> list[Node]:
     known = [node for node in nodes if node.type != NONE]
     kinds = {node.type.kind for node in known}
     for node in known:
-        if node.type.kind == "other":
+        if not node.type.is_basic:
             raise wrong_type(node, "a number, text, a bool or a date")
     if any(node.type.is_time for node in known):
         return _common_time(nodes)

@@ -212,7 +212,7 @@ class OnRows(Transform):
 
         lazy_columns = {}
         for name, values in columns.items():
-            if name in given and all(map(is_, values, given[name])) and batch.columns[name].type.kind != "other":
+            if name in given and all(map(is_, values, given[name])) and batch.columns[name].type.is_basic:
                 lazy_columns[name] = batch.columns[name]
             else:
                 lazy_columns[name] = self._python_column(name, values, partial(_guess_type, name, values, rows, batch))
@@ -280,7 +280,7 @@ def _guess_type(name: str, values: Sequence[Any], rows: Sequence[Any], batch: Ba
     found, before = common_type(map(type_of_value, values)), batch.columns.get(name)
     if (kind := kinds_in(rows).get(name)) and kind != found.kind:
         return Type(kind)
-    if before and before.type.kind == "other" and not any(isinstance(value, str | int | float) for value in values):
+    if before and not before.type.is_basic and not any(isinstance(value, str | int | float) for value in values):
         return before.type
     return found
 

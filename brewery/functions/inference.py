@@ -12,7 +12,7 @@ from brewery.ops.batch import Batch
 from brewery.ops.work import Work
 from brewery.piece import pack_message
 from brewery.record import record
-from brewery.schema import STR, Column, Kind, Schema, Type, text_made_from
+from brewery.schema import STR, Column, Kind, Schema, Type, casts, text_made_from
 
 SAMPLE_ROWS = 100
 
@@ -40,8 +40,11 @@ class Inference(NamedTuple):
             if kind == "str":  # Text that was only passed on is still in its source's notation.
                 schema[name] = before[name]._replace(from_cells=False) if is_passed_on else made
             else:
-                foreign = pl.read_ipc_stream(self.empty_frame).schema[name] if kind == "other" else None
-                schema[name] = Column(Type(kind, offset_min, foreign))
+                type = Type(kind, offset_min)
+                is_whole = type.is_basic
+                schema[name] = Column(
+                    type if is_whole else casts.type_of(pl.read_ipc_stream(self.empty_frame).schema[name])
+                )
         return schema
 
 

@@ -156,7 +156,7 @@ def _to_pandas(batch: Batch, name: str) -> Any:
     values, type = batch[name], batch.columns[name].type
     if type.kind in ("int", "bool") and values.has_nulls():  # As floats, large ints would lose digits.
         return pd.Series(values.to_list(), dtype="Int64" if type.kind == "int" else "boolean", name=name)
-    if type.kind == "other":
+    if not type.is_basic:
         return pd.Series(values.to_list(), dtype=object, name=name)
     series = pd.Series(
         values.to_numpy(writable=True), name=name, dtype="float64" if type == FLOAT else None, copy=False

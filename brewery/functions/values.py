@@ -57,7 +57,7 @@ def common_type(types: Iterable[Type | None]) -> Type:
 
 def column_of(values: Sequence[Any], target: Type) -> pl.Series:
     """The values in the target's type if they all have it, and otherwise as text for `conform`."""
-    if target.kind == "other":
+    if not target.is_basic:
         return _foreign(values, target)
     kinds = {KINDS.get(cls) for cls in set(map(type, values)) - {NoneType}}
     fits = kinds <= ({"int", "float"} if target.kind == "float" else {target.kind})

@@ -252,8 +252,8 @@ class Batch:
         if column.cell is not None and as_text:
             return column.cell
         values = self[name]
-        if column.type.kind == "other":
+        if not column.type.is_basic:
             values = casts.to_text(values, column.type)
-            if column.type.foreign.is_decimal():
+            if column.type.dtype.is_decimal():
                 values = values.str.replace(".", style.decimal, literal=True)
         return values.rechunk(), column.type.offset_min

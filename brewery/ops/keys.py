@@ -37,7 +37,7 @@ def key_values(batch: Batch, key: str) -> pl.Series:
 
 def key_type(type: Type) -> Type:
     """Lists, objects and bytes are compared as text."""
-    return STR if type.kind == "other" and not (type.foreign.is_numeric() or type.foreign.is_temporal()) else type
+    return STR if not type.is_basic and not (type.dtype.is_numeric() or type.dtype.is_temporal()) else type
 
 
 def without_negative_zero(values: pl.Series) -> pl.Series:

@@ -64,7 +64,10 @@ def _result(func: str, name: str | None, table: Table) -> Column:
         raise text_used_as_number(name, column)
     if function.takes == "ordered":
         require_groupable(name, column)
-    is_number, is_plain = column.type.is_number or column.type == BOOL, column.type.kind not in ("str", "other")
+    is_number, is_plain = (
+        column.type.is_number or column.type == BOOL,
+        column.type.is_basic and column.type.kind != "str",
+    )
     if not {"numbers": is_number, "ordered": is_plain or func not in RUNNING}.get(function.takes, True):
         raise JobError(f"cannot take the {func} of column {name!r}, which is {column.type}", hint="Cast it first.")
     type = function.type(column.type)

@@ -127,7 +127,7 @@ class Table:
         column = self.schema[name]
         if target.kind in ("date", "datetime") and (coarser := casts.in_microseconds(column.type)):
             return self.convert(name, coarser).cast(name, target, format, utc=utc)
-        if column.type == STR and target.kind not in ("str", "other"):
+        if column.type == STR and target.is_basic and target != STR:
             readings = settle_readings(name, column.sample, target.kind, format, utc=utc)
             return self.parse(Parse(name, readings, exact))
         if format is not None:
@@ -135,7 +135,7 @@ class Table:
         if column.type == target == STR:
             sample = column.sample and column.sample.changed(Sample.as_text)
             return self.adding(KeepAsText(name), {name: Column(STR, sample, column.from_cells, declared=True)})
-        if column.type.kind == target.kind != "other":
+        if column.type.kind == target.kind and target.is_basic:
             target = Type("datetime", 0) if utc and column.type.offset_min else column.type
         return self.convert(name, target, exact=exact)
 
@@ -144,7 +144,7 @@ class Table:
         column = self.schema[name]
         if not casts.can_convert(column.type, target):
             raise JobError(f"column {name!r} is {column.type}, which cannot be cast to {target}")
-        from_cells = column.from_cells or column.type.kind not in ("str", "other")
+        from_cells = column.from_cells or (column.type.is_basic and column.type != STR)
         return self.adding(Convert(name, target, exact), {name: Column(target, from_cells=from_cells)})
 
     def parse(self, op: Parse) -> Table:

@@ -6,51 +6,27 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import count
-from typing import Any, Literal, NamedTuple
+from typing import NamedTuple
 
 from brewery.errors import JobError, MissingColumn, did_you_mean
-from brewery.lazy import pl
+from brewery.schema.types import BOOL as BOOL
+from brewery.schema.types import BYTES as BYTES
+from brewery.schema.types import DATE as DATE
+from brewery.schema.types import DATETIME as DATETIME
+from brewery.schema.types import DURATION as DURATION
+from brewery.schema.types import FLOAT as FLOAT
+from brewery.schema.types import INT as INT
+from brewery.schema.types import JSON as JSON
+from brewery.schema.types import STR as STR
+from brewery.schema.types import TIME as TIME
+from brewery.schema.types import UUID as UUID
+from brewery.schema.types import Kind as Kind
+from brewery.schema.types import Type as Type
+from brewery.schema.types import decimal as decimal
+from brewery.schema.types import list_of as list_of
+from brewery.schema.types import struct_of as struct_of
 
 MAX_COLUMNS = 50_000
-
-Kind = Literal["int", "float", "str", "bool", "date", "datetime", "other"]
-
-
-class Type(NamedTuple):
-    """A column's type. In every type a missing value is null; a float is never NaN."""
-
-    kind: Kind
-    offset_min: int | None = None
-    """For a datetime that knows its UTC offset. The values are wall-clock times at this offset."""
-    foreign: Any = None
-    """For `other`, the Polars type of values that steps only pass on: decimals, bytes, lists."""
-
-    def __str__(self) -> str:
-        if self.kind == "other":
-            return str(self.foreign).lower()
-        return self.kind if self.offset_min is None else "datetime with offset"
-
-    @property
-    def is_number(self) -> bool:
-        return self.kind in ("int", "float")
-
-    @property
-    def is_time(self) -> bool:
-        return self.kind in ("date", "datetime")
-
-    @property
-    def dtype(self) -> pl.DataType:
-        """The Polars type that holds such values."""
-        if self.kind == "datetime":
-            return pl.Datetime("us")
-        name = _DTYPE_NAMES.get(self.kind)
-        dtype: pl.DataType = getattr(pl, name)() if name else self.foreign
-        return dtype
-
-
-_DTYPE_NAMES = {"int": "Int64", "float": "Float64", "str": "String", "bool": "Boolean", "date": "Date"}
-INT, FLOAT, STR, BOOL = Type("int"), Type("float"), Type("str"), Type("bool")
-DATE, DATETIME = Type("date"), Type("datetime")
 
 
 class Sample(NamedTuple):
@@ -177,8 +153,8 @@ def text_made_from(columns: Iterable[Column]) -> Column:
 
 def require_groupable(name: str, column: Column) -> None:
     """Refuse lists, objects and bytes where groups must be put in order."""
-    foreign = column.type.foreign
-    if foreign is not None and not (foreign.is_numeric() or foreign.is_temporal()):
+    type = column.type
+    if not (type.is_basic or type.dtype.is_numeric() or type.dtype.is_temporal()):
         raise JobError(f"column {name!r} is {column.type}, which has no order", hint="Cast it first.")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from brewery import native
 from brewery.lazy import pl
 from brewery.native import Notation
-from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Column, Schema, Type
+from brewery.schema import BOOL, BYTES, DATE, DATETIME, DURATION, FLOAT, INT, STR, TIME, Column, Schema, Type, decimal
 
 Converted = tuple["pl.Series", "pl.Series | None"]
 """The new values, null where the old ones were bad; and which rows those are, if any."""
@@ -26,10 +26,10 @@ def notation_of(target: Type) -> Notation:
 
 def can_convert(source: Type, target: Type) -> bool:
     kinds = {source.kind, target.kind}
-    if source == target or target.kind == "other":
+    if source == target or not target.is_basic:
         return source == target
-    if source.kind == "other":
-        return target in (STR, in_microseconds(source)) or (target.is_number and source.foreign.is_numeric())
+    if not source.is_basic:
+        return target in (STR, in_microseconds(source)) or (target.is_number and source.dtype.is_numeric())
     if kinds == {"datetime"}:
         return (source.offset_min is None) == (target.offset_min is None)
     return "str" in kinds or kinds <= _NUMERIC or (source.is_time and target.is_time)
@@ -41,7 +41,7 @@ def convert(values: pl.Series, source: Type, target: Type, *, exact: bool = Fals
         return values, None
     if target == in_microseconds(source):
         return _flag(from_polars(values.dt.cast_time_unit("us")), (values.to_physical() % 1000 != 0).fill_null(False))
-    if target == STR or source.kind == "other":
+    if target == STR or not source.is_basic:
         return convert(to_text(values, source), STR, target)
     if source == STR:
         return unpack(native.parse_column(values.rechunk(), notation_of(target).native()))
@@ -83,7 +83,7 @@ def _flag(converted: pl.Series, bad: pl.Series) -> Converted:
 
 def in_microseconds(source: Type) -> Type | None:
     """For a timestamp in nanoseconds, the datetime that it casts to where no digit is lost."""
-    is_timestamp = source.kind == "other" and isinstance(source.foreign, pl.Datetime)
+    is_timestamp = not source.is_basic and isinstance(source.dtype, pl.Datetime)
     return type_of(pl.Datetime("us", source.foreign.time_zone)) if is_timestamp else None
 
 
@@ -95,7 +95,7 @@ def to_text(values: pl.Series, source: Type) -> pl.Series:
     """Values as a CSV file holds them. Lists and objects become JSON, and bytes become hexadecimal."""
     if source == STR:
         return values
-    if source.kind != "other":
+    if source.is_basic:
         return pl.Series(native.print_column(values.rechunk(), source.offset_min))
     if values.dtype == pl.Binary:
         return values.bin.encode("hex")
@@ -141,7 +141,10 @@ def type_of(dtype: pl.DataType) -> Type:
         return STR
     if dtype.is_float():
         return FLOAT
-    return BOOL if dtype == pl.Boolean else DATE if dtype == pl.Date else Type("other", foreign=dtype)
+    if isinstance(dtype, pl.Decimal):
+        return decimal(dtype.precision, dtype.scale)
+    named = (type for type in (BOOL, DATE, TIME, DURATION, BYTES) if type.dtype == dtype)
+    return next(named, Type("other", foreign=dtype))
 
 
 def schema_of(dtypes: pl.Schema) -> Schema:
@@ -171,7 +174,7 @@ def _shift(values: pl.Series, minutes: int) -> pl.Series:
 
 def fits(text: str, target: Type) -> bool:
     """Whether a value from a manifest casts to this type. It does not load Polars."""
-    if target.kind in ("str", "other"):
+    if target == STR or not target.is_basic:
         return target == STR
     cast = native.parse_strings([text], notation_of(target).native())
     return cast.values.null_count == 0

@@ -11,7 +11,7 @@ from typing import Generic, Self, TypeVar
 T = TypeVar("T")
 
 _POLL_S = 0.1
-"""A signal does not wake the main thread if it reaches another thread, or comes just before a wait. So waits are short."""
+"""Waits are short, since a signal that reaches another thread, or comes just before a wait, does not end it."""
 
 
 class Threads(Generic[T]):

@@ -12,7 +12,7 @@ import pytest
 from brewery.declarations.template import Pasted, Template
 from brewery.errors import JobError
 from brewery.expr import Expression, check_syntax, columns_in
-from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Column, Sample, Type
+from brewery.schema import BOOL, BYTES, DATE, DATETIME, FLOAT, INT, STR, Column, Sample, Type
 
 T, F, N = True, False, None
 TABLE = {
@@ -27,7 +27,7 @@ TABLE = {
     "at": (DATETIME, [datetime(2024, 1, 1), datetime(2024, 3, 2, 8, 30, 0, 120), N]),
     "east": (Type("datetime", 120), [datetime(2024, 1, 1, 2), datetime(2024, 1, 1), N]),
     "utc": (Type("datetime", 0), [datetime(2024, 1, 1), datetime(2024, 1, 1), N]),
-    "raw": (Type("other", foreign=pl.Binary()), [b"a", b"", N]),
+    "raw": (BYTES, [b"a", b"", N]),
     **dict.fromkeys(["*", "^a$", "µg", "_0"], (INT, [1, 2, 3])),
 }
 SCHEMA = {name: Column(of) for name, (of, _) in TABLE.items()}
@@ -224,7 +224,7 @@ def test_refused_without_columns(text, said):
         ("at > '2024-01-01T00:00Z'", "offset"),
         ("at - day", ".dt.days"),
         ("at.dt.strftime('%Q')", "%Q"),
-        ("raw == raw", "binary"),
+        ("raw == raw", "bytes"),
         ("round(x, b)", "literal"),
         ("s.str.contains('(')", "bad pattern"),
         ("s.str.contains('a(?=b)')", "look-around"),

@@ -235,7 +235,7 @@ def _refuse_mixed_text(name: str, column: Column, old: Sequence[str], label: str
 
 
 def _has_fractions(column: Column) -> bool:
-    return column.type.kind == "float" or (column.type.kind == "other" and column.type.foreign.is_decimal())
+    return column.type.kind == "float" or (not column.type.is_basic and column.type.dtype.is_decimal())
 
 
 def _sure_marks(values: Iterable[str]) -> set[str]:

@@ -23,7 +23,7 @@ def key_columns(schema: Schema, key: Sequence[str], label: str) -> tuple[str, ..
     """The columns that `key` names."""
     columns = tuple(dict.fromkeys(require_column(name, schema) for name in key))
     for name in columns:
-        if (type := schema[name].type).kind == "other":
+        if not (type := schema[name].type).is_basic:
             raise JobError(f"a column of {type} cannot be a key", Place(label, column=name), "Cast it first.")
     return columns
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from brewery.errors import shorten
-from brewery.lazy import pl
 from brewery.ops.batch import Batch
 from brewery.ops.work import Work
 from brewery.piece import Piece
 from brewery.record import keyword_record
-from brewery.schema import Type, casts
+from brewery.schema import BYTES, Type, casts
 
 
 @keyword_record
@@ -38,12 +37,12 @@ def _retyped(batch: Batch, name: str, type: Type, work: Work) -> Batch:
         return ((f"{shorten(str(value))} is not a valid {type}", None) for value in rows[name])
 
     old = batch[name]
-    if type.kind != "other":
+    if type.is_basic:
         new = casts.convert(old, batch.columns[name].type, type)[0]
-    elif type.foreign == pl.Binary:
+    elif type == BYTES:
         new = old.str.decode("base64", strict=False)
     else:
-        new = old.cast(type.foreign, strict=False)
+        new = old.cast(type.dtype, strict=False)
     if new.null_count() > old.null_count():
         bad = new.is_null() & old.is_not_null()
         batch, new = work.reject(batch, bad, name, explain), new.filter(~bad)

@@ -96,7 +96,7 @@ class BulkEncoder(Encoder):
         if name in self.as_json:
             self._check_json(name, batch[name])
             return batch
-        if type.kind != "other" and name not in self.fields:
+        if type.is_basic and name not in self.fields:
             return batch
         values = map_leaves(batch[name], self.fit, (name,))
         return batch.with_values(name, values, type if values.dtype == type.dtype else casts.type_of(values.dtype))
@@ -145,7 +145,7 @@ class BulkEncoder(Encoder):
             small = self._converted(name, field, values.set(wide.is_not_null(), None), source, INT)
             return wide.fill_null(small.cast(pl.UInt64))
         # The stored document keeps all the digits of a decimal.
-        is_exact_number = source.kind == "other" and (target == FLOAT or field.get("type") == "unsigned_long")
+        is_exact_number = not source.is_basic and (target == FLOAT or field.get("type") == "unsigned_long")
         if not target or is_exact_number or not casts.can_convert(source, target):
             return values
         converted = self._converted(name, field, values, source, target)

@@ -142,14 +142,14 @@ def _matches(template: Json, key: str, text: str) -> bool | None:
 def _definitions(name: str, type: Type) -> Iterator[tuple[str, Json]]:
     from brewery.schema.casts import type_of
 
-    dtype = type.foreign
-    if type.kind != "other":
+    dtype = type.dtype
+    if type.is_basic:
         yield name, _BY_KIND[type.kind]
     elif isinstance(dtype, pl.Struct):
         for field in dtype.fields:
             yield from _definitions(f"{name}.{field.name}", type_of(field.dtype))  # type: ignore[arg-type]
     elif dtype.is_nested():
-        yield from _definitions(name, type_of(dtype.inner))
+        yield from _definitions(name, type_of(type.foreign.inner))
     elif dtype.is_numeric():
         yield name, {"type": "unsigned_long" if dtype == pl.UInt64 else "double"}
     else:

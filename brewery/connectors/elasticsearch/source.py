@@ -21,8 +21,7 @@ from brewery.connectors.elasticsearch.search import all_hits, describe_indexes, 
 from brewery.declarations.model import KEEPS_TEMPLATE
 from brewery.declarations.template import Template
 from brewery.errors import DataError, JobError, Place
-from brewery.lazy import pl
-from brewery.schema import DATE, DATETIME, FLOAT, INT, STR, Column, Type
+from brewery.schema import BYTES, DATE, DATETIME, FLOAT, INT, STR, Column, Type
 
 _LANGUAGES = {"script", "query_string", "simple_query_string", "regexp", "wildcard", "wrapper", "kql"}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?)?", re.ASCII)
@@ -120,7 +119,7 @@ class _Hits(Documents):
             seen = self._dates[name] or {UTC_DATETIME if is_empty else STR}
             return DATETIME if seen == {DATE, DATETIME} else next(iter(seen)) if len(seen) == 1 else STR
         if found.type == STR and mapped == {"binary"} and (is_empty or not found.is_json):
-            return Type("other", foreign=pl.Binary())
+            return BYTES
         types = {PLAIN_TYPES.get(type, STR) for type in mapped}
         if len(types) == 1 and (is_empty or (found.type == INT and types == {FLOAT})):
             return types.pop()

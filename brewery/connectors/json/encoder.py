@@ -75,7 +75,7 @@ def _values(batch: Batch, name: str) -> pl.Series:
     values = values.alias("")
     if type.kind == "datetime":
         values = casts.to_text(values, type).str.replace(" ", "T", literal=True)
-    elif type.kind == "date" or (type.kind == "other" and values.dtype == pl.Binary):
+    elif type.kind == "date" or (not type.is_basic and values.dtype == pl.Binary):
         values = casts.to_text(values, type)
     for leaf in _leaves(values):
         if leaf.dtype.is_float() and leaf.is_infinite().any():  # Polars would write null.

@@ -64,7 +64,7 @@ class FieldTypes(NamedTuple):
             if len(types) > 1:
                 names = " and ".join(sorted({"wide": "long", "json": "array or object"}.get(t, t) for t in types))
                 message = f"the source holds {names} values here that look alike, so a copy would change their types"
-                kind = "str" if column.type.kind == "other" else column.type.kind
+                kind = "str" if not column.type.is_basic else column.type.kind
                 raise JobError(message, place, f"Leave the column out, or cast it to {kind} to accept that.")
             (type,) = types
             if path and type == "long":

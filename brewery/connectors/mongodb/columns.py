@@ -6,8 +6,7 @@ from collections import Counter, defaultdict
 
 from brewery.connectors.documents.reader import UTC_DATETIME
 from brewery.connectors.mongodb.pieces import MAX_DIGITS, DecodedDocuments
-from brewery.lazy import pl
-from brewery.schema import FLOAT, Column, StoredType, Type
+from brewery.schema import BYTES, FLOAT, Column, StoredType, Type, decimal
 
 _INTEGERS = {"int", "long", "wide"}
 _FLOAT_DIGITS = 15
@@ -42,11 +41,11 @@ class Columns:
         if types == {"date"}:
             return UTC_DATETIME
         if types and all(type.startswith("binary") for type in types):
-            return Type("other", foreign=pl.Binary())
+            return BYTES
         if types - _INTEGERS == {"double"} and whole <= _FLOAT_DIGITS:
             return FLOAT
         if types - _INTEGERS == {"decimal"} and max(whole, 10 * bool(types & _INTEGERS)) + scale <= MAX_DIGITS:
-            return Type("other", foreign=pl.Decimal(MAX_DIGITS, scale))
+            return decimal(MAX_DIGITS, scale)
         return None
 
     def with_object_ids(self) -> list[str]:

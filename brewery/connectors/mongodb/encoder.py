@@ -98,7 +98,7 @@ class BsonEncoder(Encoder):
         values = map_leaves(casts.to_polars(batch[name], type), self._storable, (name,)).to_list()
         if name in self.types:
             values = list(map(self.types[name].restore, values))
-        if type.kind == "other" and "Decimal" in str(type.foreign):
+        if not type.is_basic and "Decimal" in str(type.dtype):
             try:
                 return list(map(_with_decimals, values))
             except DecimalException:

@@ -21,7 +21,7 @@ from brewery.connectors.sql.server import Login
 from brewery.connectors.sql.statements import Lexicon, Statement
 from brewery.errors import JobError, OutsideError, shorten
 from brewery.lazy import pl
-from brewery.schema import DATE, DATETIME, FLOAT, INT, STR, Type
+from brewery.schema import BYTES, DATE, DATETIME, FLOAT, INT, STR, Type
 
 _KEY_CHARACTERS = 700
 """InnoDB indexes 3,072 bytes, and a character may take four."""
@@ -310,4 +310,4 @@ def _type(field: Any) -> Type:
     if field.type_code in (FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL):  # Its length counts a point and a sign.
         return decimal_type(field.length - (field.scale > 0) - (not is_unsigned), field.scale)
     is_text = field.charsetnr != BINARY_CHARSET
-    return _READ_AS.get(field.type_code) or (STR if is_text else Type("other", foreign=pl.Binary()))
+    return _READ_AS.get(field.type_code) or (STR if is_text else BYTES)

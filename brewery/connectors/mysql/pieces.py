@@ -9,7 +9,7 @@ from brewery.errors import DataError, Place
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.record import keyword_record
-from brewery.schema import STR, Type
+from brewery.schema import BYTES, STR, Type
 
 HEADER_BYTES = 4
 """A packet's header has its length in three bytes, and its number in one."""
@@ -60,7 +60,7 @@ class MysqlRows(SqlPiece):
         if is_bits:
             texts = [None if bits is None else str(int.from_bytes(bits)) for bits in values]
             return LazyColumn(STR, pl.Series(texts, dtype=pl.String))
-        return LazyColumn(type, values) if type.foreign == pl.Binary else LazyColumn(STR, self._texts(values))
+        return LazyColumn(type, values) if type == BYTES else LazyColumn(STR, self._texts(values))
 
     def _texts(self, values: pl.Series) -> pl.Series:
         try:

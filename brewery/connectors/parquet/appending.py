@@ -69,7 +69,7 @@ def _fits(type: Type, dtype: pl.DataType) -> bool:
         return (type.offset_min is None) == (dtype.time_zone is None)
     if type.is_number and not dtype.is_decimal() and dtype.is_numeric():
         return True
-    return type == casts.type_of(dtype) or (dtype == pl.Duration and isinstance(type.foreign, pl.Duration))
+    return type == casts.type_of(dtype) or (dtype == pl.Duration and isinstance(type.dtype, pl.Duration))
 
 
 def _unit(field: ThriftField, dtype: pl.DataType, leaves_in_seconds: set[int]) -> Unit | None:

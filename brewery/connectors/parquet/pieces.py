@@ -155,7 +155,7 @@ class ParquetRows(Piece):
         batch = work.number(
             Batch({name: LazyColumn(type, typed[name]) for name, type in self.types.items()}, self.rows)
         )
-        is_nested = any(type.kind == "other" and type.foreign.is_nested() for type in self.types.values())
+        is_nested = any(not type.is_basic and type.dtype.is_nested() for type in self.types.values())
         count = self.size_bytes // _NESTED_BATCH_BYTES if is_nested and self.size_bytes >= SLICE_BYTES else 1
         step = -(-self.rows // count)
         for start in range(0, self.rows, step):

@@ -92,7 +92,7 @@ class ParquetReader(FileReader):
 
 def _type_in(file: ParquetFile, name: str, kind: Kind, offset_min: int | None) -> Type:
     """A foreign type cannot travel in a message, so the coordinator loads Polars to find it."""
-    return casts.type_of(file.dtypes[name]) if kind == "other" else Type(kind, offset_min)
+    return found if (found := Type(kind, offset_min)).is_basic else casts.type_of(file.dtypes[name])
 
 
 def _common_type(name: str, found: Mapping[ParquetFile, FoundTypes]) -> Type:

@@ -27,8 +27,7 @@ from brewery.connectors.sql.pieces import INSTANT, SqlPiece, decimal_type
 from brewery.connectors.sql.server import Login
 from brewery.connectors.sql.statements import POSTGRESQL_STRINGS, Lexicon, Statement
 from brewery.errors import JobError, OutsideError, Place, shorten
-from brewery.lazy import pl
-from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Type
+from brewery.schema import BOOL, BYTES, DATE, DATETIME, FLOAT, INT, STR, Type
 
 _READ_AS = {
     **dict.fromkeys(("int2", "int4", "int8"), INT),
@@ -330,4 +329,4 @@ def _type(column: psycopg.Column) -> Type:
     name = _type_name(column)
     if name == "numeric" and column.precision and column.scale is not None:
         return decimal_type(column.precision, column.scale)
-    return Type("other", foreign=pl.Binary()) if name == "bytea" else _READ_AS.get(name, STR)
+    return BYTES if name == "bytea" else _READ_AS.get(name, STR)

@@ -25,7 +25,7 @@ class CopyCsv(SqlEncoder):
 
     def _encode(self, batch: Batch) -> bytes:
         for name, column in batch.columns.items():
-            if column.type.kind == "other":
+            if not column.type.is_basic:
                 batch = batch.with_values(name, "\\x" + batch[name].bin.encode("hex"), STR)
         # Without quotes, cells are copied in whole runs, and the server reads faster. But a lone `\.` ends the data.
         quote_text = len(batch.columns) == 1 or any(

@@ -13,7 +13,7 @@ from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.piece import read
 from brewery.record import keyword_record
-from brewery.schema import BOOL, STR, Type, casts
+from brewery.schema import BOOL, BYTES, STR, Type, casts
 
 ROW_LEAD = b".\t"
 """A first cell for every row, since the scanner would skip a row of empty strings as blank."""
@@ -44,7 +44,7 @@ class CopyText(SqlPiece):
         texts = partial(_texts, cells, column)
         if type == BOOL:
             return LazyColumn(type, lambda: texts() == "t")
-        if type.foreign == pl.Binary:
+        if type == BYTES:
             return LazyColumn(type, lambda: texts().str.slice(2).str.decode("hex"))
         if type.kind in ("int", "float", "date", "datetime"):
             values, bad = casts.unpack(cells.read(column, None, casts.notation_of(type).native()))

@@ -105,7 +105,7 @@ class ValueLists(SqlEncoder):
 
     def _literals(self, batch: Batch, fit: Fit) -> pl.Series:
         values, type = batch[fit.name], batch.columns[fit.name].type
-        if type.kind == "other":
+        if not type.is_basic:
             return "x'" + values.bin.encode("hex") + "'"
         if type.kind in ("int", "float", "bool"):
             return casts.to_text(values, type)

@@ -16,7 +16,7 @@ from brewery.connectors.sql.pieces import INSTANT
 from brewery.errors import Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
-from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Type, casts
+from brewery.schema import BOOL, BYTES, DATE, DATETIME, FLOAT, INT, STR, Type, casts
 
 Holds = Literal[
     "int", "float", "decimal", "bool", "flag", "date", "datetime", "instant", "time", "text", "json", "bytes", "any"
@@ -101,22 +101,22 @@ def holds_of(type: Type) -> Holds:
     """The kind of column that is made for a type."""
     if type.kind == "str":
         return "text"
-    if type.kind != "other":
-        return "instant" if type.offset_min is not None else type.kind
-    if isinstance(type.foreign, pl.Datetime):
-        return "instant" if type.foreign.time_zone else "datetime"
-    if type.foreign.is_numeric():
+    if type.is_basic:
+        return "instant" if type.offset_min is not None else type.kind  # type: ignore[return-value]
+    if isinstance(type.dtype, pl.Datetime):
+        return "instant" if type.dtype.time_zone else "datetime"
+    if type.dtype.is_numeric():
         return "decimal"
-    if type.foreign.is_nested():
+    if type.dtype.is_nested():
         return "json"
-    return "bytes" if type.foreign == pl.Binary else "time" if type.foreign == pl.Time else "text"
+    return "bytes" if type == BYTES else "time" if type.dtype == pl.Time else "text"
 
 
 def decimal_size(type: Type) -> str:
     """Precision and scale, for a decimal or an integer wider than 64 bits."""
-    if isinstance(type.foreign, pl.Decimal):
-        return f"({type.foreign.precision},{type.foreign.scale})"
-    return "(20,0)" if type.foreign == pl.UInt64 else "(39,0)"
+    if isinstance(type.dtype, pl.Decimal):
+        return f"({type.dtype.precision},{type.dtype.scale})"
+    return "(20,0)" if type.dtype == pl.UInt64 else "(39,0)"
 
 
 def can_hold(target: Target, type: Type) -> bool:
@@ -152,7 +152,7 @@ class Fit(NamedTuple):
         if target.required and batch[self.name].has_nulls():
             message = "a value is missing, and the database would make one up"
             raise UnfitValue(message, Place(table, column=self.column), "Fill it in a step, or let the column be NULL.")
-        if type.kind != "other" and target == Target(holds_of(type)) and target.holds != "instant":
+        if type.is_basic and target == Target(holds_of(type)) and target.holds != "instant":
             return batch
 
         given = batch[self.name]
@@ -168,14 +168,14 @@ class Fit(NamedTuple):
 
 def _convert(values: pl.Series, type: Type, target: Target) -> tuple[pl.Series, Type, pl.Series | None]:
     holds = holds_of(type) if target.holds == "any" and holds_of(type) in TIMES else target.holds
-    if type.foreign == pl.Binary:
+    if type == BYTES:
         return values, type, None
     if holds == "bytes" or (target.text_is_hex and type == STR):
         decoded = casts.to_text(values, type).str.strip_prefix("\\x").str.decode("hex", strict=False)
-        return decoded, Type("other", foreign=pl.Binary()), decoded.is_null() & values.is_not_null()
+        return decoded, BYTES, decoded.is_null() & values.is_not_null()
     if type == FLOAT and holds == "decimal" and not target.bounds:
         values = _at_safe_digits(values)
-    if type.kind == "other":
+    if not type.is_basic:
         values, type = casts.to_text(values, type), STR
     if type == BOOL and holds in ("float", "decimal"):
         values, type = values.cast(pl.Int64), INT

@@ -16,7 +16,7 @@ from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.work import Work
 from brewery.piece import Piece
 from brewery.record import keyword_record
-from brewery.schema import FLOAT, STR, Type, casts, title
+from brewery.schema import BYTES, FLOAT, STR, Type, casts, decimal, title
 
 INSTANT = Type("datetime", 0)
 _MAX_DECIMAL_DIGITS = 38
@@ -25,7 +25,7 @@ _MAX_DECIMAL_DIGITS = 38
 def decimal_type(precision: int, scale: int) -> Type:
     """The type for a decimal column. It is text if a Polars decimal has no room for all the digits."""
     fits = 0 <= scale <= precision <= _MAX_DECIMAL_DIGITS
-    return Type("other", foreign=pl.Decimal(precision, scale)) if fits else STR
+    return decimal(precision, scale) if fits else STR
 
 
 @keyword_record
@@ -62,7 +62,7 @@ class SqlPiece(Piece):
 
 
 def _parse(texts: pl.Series, type: Type) -> casts.Converted:
-    if type.kind == "other":
+    if not type.is_basic:
         values = texts.cast(type.dtype, strict=False)
         return values, values.is_null() & texts.is_not_null()
     if type == FLOAT:
@@ -85,9 +85,9 @@ class PythonValues(SqlPiece):
     def _column(self, values: Sequence[Any], type: Type) -> LazyColumn:
         """Build the column at once if the values are of its type, and otherwise leave them as text."""
         classes = set(map(builtins.type, values)) - {NoneType}
-        if classes <= _CLASSES.get("bytes" if type.foreign == pl.Binary else type.kind, set()):
+        if classes <= _CLASSES.get("bytes" if type == BYTES else type.kind, set()):
             return LazyColumn(type, pl.Series(values, dtype=type.dtype))
-        if type.foreign == pl.Binary:
+        if type == BYTES:
             values = [self._text(value).encode() if isinstance(value, str | int | float) else value for value in values]
             return LazyColumn(type, pl.Series(values, dtype=pl.Binary))
         if not classes <= {str}:

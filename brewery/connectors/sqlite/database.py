@@ -18,8 +18,7 @@ from brewery.connectors.sql.statements import Lexicon, Statement
 from brewery.connectors.sqlite.pieces import Form
 from brewery.connectors.sqlite.scan import Scan
 from brewery.errors import OutsideError, Place
-from brewery.lazy import pl
-from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Type
+from brewery.schema import BOOL, BYTES, DATE, DATETIME, FLOAT, INT, STR, Type
 
 _NAP_S = 0.25
 """SQLite waits for a lock no longer than this at a time, since Ctrl-C cannot reach it meanwhile."""
@@ -253,7 +252,7 @@ def _form(seen: _Seen) -> Form:
 def _type(seen: _Seen, declared: str) -> Type:
     """The first type that holds every value that was seen. Without values, the declared type decides."""
     if _Seen.BLOB in seen or (not seen and "BLOB" in declared):
-        return Type("other", foreign=pl.Binary())
+        return BYTES
     for type, holds, is_candidate in (
         (BOOL, _Seen.FLAG, "BOOL" in declared),
         (INT, _Seen.FLAG | _Seen.INT | _Seen.LONG_INT, seen or "INT" in declared),

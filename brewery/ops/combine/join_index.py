@@ -116,7 +116,7 @@ def widest_row(batch: Batch) -> int:
 def _as_text(batch: Batch, keys: Sequence[str]) -> pl.Series:
     """A text that is equal exactly where all keys are, and missing where any is."""
     for key in keys:
-        if (type := batch.columns[key].type).kind in ("float", "other"):
+        if (type := batch.columns[key].type).kind == "float" or not type.is_basic:
             values = key_values(batch, key)
             batch = batch.with_values(key, values if key_type(type) == STR else casts.to_text(values, type), STR)
     texts = batch.joined(keys)

@@ -80,12 +80,12 @@ class Format:
         def restore(cell: int, type: Type) -> pl.Series:
             texts = column(cell, "str")
             if type != STR:
-                return _foreign_values(texts, type.foreign)
+                return _foreign_values(texts, type.dtype)
             return texts.str.strip_prefix(_ESCAPE) if texts.str.starts_with(_ESCAPE).any() else texts
 
         columns = {
             name: LazyColumn(type, partial(restore, cell, type))
-            if name in self.escaped or type.kind == "other"
+            if name in self.escaped or not type.is_basic
             else LazyColumn(type, cell=cell)
             for cell, (name, type) in enumerate(self.types.items())
         }
@@ -101,7 +101,7 @@ class Format:
         return field[0] if field[0].dtype == pl.String else pl.Series(native.print_column(*field))
 
     def _field(self, batch: Batch, name: str) -> Field:
-        if self.types[name].kind == "other":
+        if not self.types[name].is_basic:
             return _foreign_texts(batch[name]).rechunk(), None
         if name in self.escaped:
             texts = batch[name]
