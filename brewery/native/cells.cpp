@@ -210,8 +210,7 @@ std::string_view Cells::clean(std::string_view cell, Buffer& scratch) const {
   const bool quoted = cell.size() >= 2 && cell[0] == dialect.quote;
   if (quoted) cell = cell.substr(1, cell.size() - 2);
 
-  auto holds = [&](char byte) { return cell.find(byte) != cell.npos; };
-  if ((quoted && holds(*dialect.quote)) || (dialect.escape && holds(*dialect.escape))) {
+  if ((quoted && holds(cell, *dialect.quote)) || (dialect.escape && holds(cell, *dialect.escape))) {
     scratch.resize(cell.size());
     const char escape = dialect.escape ? *dialect.escape : *dialect.quote;
     cell = unescape(cell, quoted ? *dialect.quote : escape, escape, scratch.data());

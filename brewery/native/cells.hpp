@@ -65,10 +65,7 @@ class Cells {
     if (!needs_cleaning) {
       if (cell.empty() || cell[0] != dialect.quote) return cell;
       const std::string_view inner(cell.data() + 1, cell.size() - 2);
-      if (inner.size() <= 16 &&
-          !(bits_of(load<Bytes16>(inner.data()) == repeat(cell[0])) & ((1 << inner.size()) - 1))) {
-        return inner;
-      }
+      if (!holds(inner, cell[0])) return inner;
     } else if (only_markers && (cell.empty() || cell[0] != dialect.quote)) {
       return without_marker(cell);
     }
@@ -102,6 +99,15 @@ class Cells {
   bool verbatim = false;        // Every run of cells is already as the encoder would write it, but for the markers.
 
  private:
+  // The text must be padded.
+  static bool holds(std::string_view text, char byte) {
+    for (size_t at = 0; at < text.size(); at += 16) {
+      const uint32_t found = bits_of(load<Bytes16>(text.data() + at) == repeat(byte));
+      if (found) return at + __builtin_ctz(found) < text.size();
+    }
+    return false;
+  }
+
   bool read_record(const Index& index, bool final);
   template <bool Hasty>
   void read_regular_records(const Index& index, uint32_t stop);

@@ -15,7 +15,6 @@ struct Moment {
   unsigned year = 1900, month = 1, day = 1, hour = 0, minute = 0, second = 0, micros = 0;
   std::optional<bool> afternoon;
   std::optional<int> offset_min;
-  bool canonical_date = false, canonical_datetime = false;
 };
 
 class Reader {
@@ -148,22 +147,7 @@ bool read_triple(const char* text, char separator, unsigned& first, unsigned& se
   return !(word::non_digits(digits) | (digits & 0x0000FF0000FF0000));
 }
 
-bool read_plain_iso(std::string_view text, Moment& moment) {
-  if (text.size() != 10 && text.size() != 19) return false;
-  uint64_t century;
-  if (!word::parse_digits(text.data(), 2, century)) return false;
-  if (!read_triple(text.data() + 2, '-', moment.year, moment.month, moment.day)) return false;
-  moment.year += 100 * century;
-  if (text.size() == 10) return moment.canonical_date = true;
-  if (text[10] != ' ' && text[10] != 'T') return false;
-  if (!read_triple(text.data() + 11, ':', moment.hour, moment.minute, moment.second)) return false;
-  moment.canonical_datetime = text[10] == ' ';
-  return true;
-}
-
 bool read_moment(std::string_view text, const Notation& notation, Moment& moment) {
-  if (notation.any_time && notation.layout == std::string_view("%Y-%m-%d") && read_plain_iso(text, moment)) return true;
-  moment = {};
   Reader reader(text, moment);
   if (!reader.layout(notation.layout)) return false;
   if (!reader.done() && !(notation.any_time && reader.any_time() && reader.done())) return false;
@@ -173,18 +157,44 @@ bool read_moment(std::string_view text, const Notation& notation, Moment& moment
   return true;
 }
 
-bool exists(const Moment& m) {
-  constexpr unsigned char LENGTHS[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
-  if (m.year == 0 || m.month - 1 >= 12 || m.hour > 23 || m.minute > 59 || m.second > 59) return false;
-  if (m.day - 1 < LENGTHS[m.month - 1]) return true;
-  return m.month == 2 && m.day == 29 && m.year % 4 == 0 && (m.year % 100 != 0 || m.year % 400 == 0);
+bool is_day(unsigned year, unsigned month, unsigned day) {
+  static constexpr unsigned char LENGTHS[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+  if (year == 0 || month - 1 >= 12) return false;
+  if (day - 1 < LENGTHS[month - 1]) return true;
+  return month == 2 && day == 29 && year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
 }
 
-int32_t days_since_1970(const Moment& moment) {
-  const bool early = moment.month < 3;
-  const unsigned year = moment.year - early, month = moment.month + 12 * early - 3;
-  const int days = year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + moment.day - 1;
-  return days - DAYS_BEFORE_1970;
+bool exists(const Moment& m) { return is_day(m.year, m.month, m.day) && m.hour < 24 && m.minute < 60 && m.second < 60; }
+
+// A table of months spares a branch on the month, which the processor could not predict.
+int32_t days_since_1970(unsigned year, unsigned month, unsigned day) {
+  static constexpr unsigned short SINCE_MARCH[] = {306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275};
+  year -= month < 3;
+  const unsigned centuries = year / 100;
+  return year * 365 + year / 4 - centuries + centuries / 4 + SINCE_MARCH[month - 1] + day - 1 - DAYS_BEFORE_1970;
+}
+
+bool takes_iso(const Notation& notation) { return notation.layout == std::string_view("%Y-%m-%d"); }
+
+// Reads the ten bytes of a date such as `2031-01-31`.
+bool read_iso_date(const char* text, int32_t& days) {
+  const unsigned tens = text[0] - '0', ones = text[1] - '0';
+  unsigned year, month, day;
+  if (!read_triple(text + 2, '-', year, month, day) || tens > 9 || ones > 9) return false;
+  year += 1000 * tens + 100 * ones;
+  if (!is_day(year, month, day)) return false;
+  days = days_since_1970(year, month, day);
+  return true;
+}
+
+// Reads the 19 bytes of a datetime such as `2031-01-31 23:59:59`, or with a `T`.
+bool read_iso_datetime(const char* text, int64_t& micros) {
+  int32_t days;
+  unsigned hour, minute, second;
+  if (!read_iso_date(text, days) || (text[10] != ' ' && text[10] != 'T')) return false;
+  if (!read_triple(text + 11, ':', hour, minute, second) || hour > 23 || minute > 59 || second > 59) return false;
+  micros = days * MICROS_PER_DAY + (hour * 3600 + minute * 60 + second) * MICROS_PER_SECOND;
+  return true;
 }
 
 int64_t micros_of_day(const Moment& moment) {
@@ -198,27 +208,43 @@ char* print_pair(char* out, char before, unsigned value) {
 
 int64_t floor_div(int64_t value, int64_t divisor) { return value / divisor - (value % divisor < 0); }
 
-}  // namespace
-
-Parsed parse_date(std::string_view text, const Notation& notation, int32_t& days) {
+// Kept apart from the ISO forms, which would otherwise pay for setting up a `Moment`.
+__attribute__((noinline)) Parsed parse_any_date(std::string_view text, const Notation& notation, int32_t& days) {
   const std::string_view trimmed = trim_spaces(text);
   if (trimmed.empty()) return Parsed::Missing;
   Moment moment;
   if (!read_moment(trimmed, notation, moment) || !exists(moment) || micros_of_day(moment)) return Parsed::Bad;
-  days = days_since_1970(moment);
-  return moment.canonical_date && trimmed.size() == text.size() ? Parsed::Canonical : Parsed::Other;
+  days = days_since_1970(moment.year, moment.month, moment.day);
+  return Parsed::Other;
 }
 
-Parsed parse_datetime(std::string_view text, const Notation& notation, int64_t& micros) {
+__attribute__((noinline)) Parsed parse_any_datetime(std::string_view text, const Notation& notation, int64_t& micros) {
   const std::string_view trimmed = trim_spaces(text);
   if (trimmed.empty()) return Parsed::Missing;
   Moment moment;
   if (!read_moment(trimmed, notation, moment) || !exists(moment)) return Parsed::Bad;
   if (moment.offset_min.has_value() != notation.offset_min.has_value()) return Parsed::Bad;
   if (notation.one_offset && moment.offset_min != notation.offset_min) return Parsed::Bad;
-  micros = days_since_1970(moment) * MICROS_PER_DAY + micros_of_day(moment);
+  micros = days_since_1970(moment.year, moment.month, moment.day) * MICROS_PER_DAY + micros_of_day(moment);
   if (moment.offset_min) micros += (*notation.offset_min - *moment.offset_min) * 60 * MICROS_PER_SECOND;
-  return moment.canonical_datetime && trimmed.size() == text.size() ? Parsed::Canonical : Parsed::Other;
+  return Parsed::Other;
+}
+
+}  // namespace
+
+__attribute__((flatten)) Parsed parse_date(std::string_view text, const Notation& notation, int32_t& days) {
+  if (text.size() == 10 && takes_iso(notation) && read_iso_date(text.data(), days)) return Parsed::Canonical;
+  return parse_any_date(text, notation, days);
+}
+
+__attribute__((flatten)) Parsed parse_datetime(std::string_view text, const Notation& notation, int64_t& micros) {
+  // With a last `Z`, the values can stay as they are only if they are wanted in UTC.
+  const bool is_plain = text.size() == 19 ? !notation.offset_min
+                                          : text.size() == 20 && text[19] == 'Z' && notation.offset_min == 0;
+  if (is_plain && notation.any_time && takes_iso(notation) && read_iso_datetime(text.data(), micros)) {
+    return text.size() == 19 && text[10] == ' ' ? Parsed::Canonical : Parsed::Other;
+  }
+  return parse_any_datetime(text, notation, micros);
 }
 
 char* print_date(char* out, int32_t days) {

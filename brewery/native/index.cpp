@@ -82,14 +82,15 @@ uint64_t outside_quotes(Index& index, uint32_t from, uint64_t valid, uint64_t se
   if ((opening & ~(after_separator | after_close)) | (after_close & ~(separators | quotes) & valid)) {
     return walk_block(index, from, __builtin_popcountll(valid));
   }
-  // Adding 1 at an opening quote carries through to the closing quote only if no byte between them needs quoting.
-  const uint64_t plain = inside & ~separators & ~(opening & after_close);
-  const __uint128_t sum = __uint128_t{plain} + (opening & ~after_close) + index.plain_carry;
-  const uint64_t plain_close = static_cast<uint64_t>(sum) & closing;
-  if ((plain_close << 1 | index.after_plain_close) & ~quotes) index.canonical = false;
-
-  index.plain_carry = sum >> 64;
-  index.after_plain_close = plain_close >> 63;
+  if (index.canonical) {
+    // Adding 1 at an opening quote carries through to the closing quote only if no byte between them needs quoting.
+    const uint64_t plain = inside & ~separators & ~(opening & after_close);
+    const __uint128_t sum = __uint128_t{plain} + (opening & ~after_close) + index.plain_carry;
+    const uint64_t plain_close = static_cast<uint64_t>(sum) & closing;
+    if ((plain_close << 1 | index.after_plain_close) & ~quotes) index.canonical = false;
+    index.plain_carry = sum >> 64;
+    index.after_plain_close = plain_close >> 63;
+  }
   index.after_close = closing >> 63;
   index.inside = 0 - (inside >> 63);
   index.has_quotes = true;
