@@ -248,12 +248,11 @@ class Batch:
         """A column as the encoder takes it."""
         column = self.columns[name]
         # The encoder takes any cell for text, so a style that treats numbers apart needs their values.
-        as_text = column.type.kind == "str" or not (style.quote_text or style.decimal != ".")
+        as_text = column.type.is_string or not (style.quote_text or style.decimal != ".")
         if column.cell is not None and as_text:
             return column.cell
-        values = self[name]
-        if not column.type.is_basic:
-            values = casts.to_text(values, column.type)
-            if column.type.dtype.is_decimal():
-                values = values.str.replace(".", style.decimal, literal=True)
-        return values.rechunk(), column.type.offset_min
+        if casts.is_native(column.type):
+            return self[name].rechunk(), column.type.offset_min
+        if column.type.kind == "decimal":
+            return self[name].cast(pl.String).str.replace(".", style.decimal, literal=True).rechunk(), None
+        return casts.to_text(self[name], column.type).rechunk(), None

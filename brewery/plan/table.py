@@ -13,7 +13,7 @@ from brewery.ops.rows.columns import AddConstant
 from brewery.ops.rows.convert import Convert, KeepAsText, Parse
 from brewery.plan.nodes import CollectNode, InferNode, MapNode, PlanNode, Receiver, ScanNode, SelectNode, SinkNode
 from brewery.record import record
-from brewery.schema import HIDDEN_MARK, STR, Column, Sample, Schema, Type, casts, require_column
+from brewery.schema import BYTES, HIDDEN_MARK, STR, UTC_DATETIME, Column, Sample, Schema, Type, casts, require_column
 from brewery.schema.notations import settle_readings
 
 if TYPE_CHECKING:
@@ -125,9 +125,7 @@ class Table:
     ) -> Table:
         """Convert a column. Text is read in the notation that its sample shows, or in `format`."""
         column = self.schema[name]
-        if target.kind in ("date", "datetime") and (coarser := casts.in_microseconds(column.type)):
-            return self.convert(name, coarser).cast(name, target, format, utc=utc)
-        if column.type == STR and target.is_basic and target != STR:
+        if column.type == STR and casts.is_native(target) and not target.is_string:
             readings = settle_readings(name, column.sample, target.kind, format, utc=utc)
             return self.parse(Parse(name, readings, exact))
         if format is not None:
@@ -135,8 +133,8 @@ class Table:
         if column.type == target == STR:
             sample = column.sample and column.sample.changed(Sample.as_text)
             return self.adding(KeepAsText(name), {name: Column(STR, sample, column.from_cells, declared=True)})
-        if column.type.kind == target.kind and target.is_basic:
-            target = Type("datetime", 0) if utc and column.type.offset_min else column.type
+        if column.type.kind == target.kind == "datetime":
+            target = UTC_DATETIME if utc and column.type.is_instant else column.type._replace(unit=target.unit)
         return self.convert(name, target, exact=exact)
 
     def convert(self, name: str, target: Type, *, exact: bool = False) -> Table:
@@ -144,7 +142,7 @@ class Table:
         column = self.schema[name]
         if not casts.can_convert(column.type, target):
             raise JobError(f"column {name!r} is {column.type}, which cannot be cast to {target}")
-        from_cells = column.from_cells or (column.type.is_basic and column.type != STR)
+        from_cells = column.from_cells or column.type not in (STR, BYTES)
         return self.adding(Convert(name, target, exact), {name: Column(target, from_cells=from_cells)})
 
     def parse(self, op: Parse) -> Table:

@@ -19,10 +19,13 @@ from brewery.schema.types import INT as INT
 from brewery.schema.types import JSON as JSON
 from brewery.schema.types import STR as STR
 from brewery.schema.types import TIME as TIME
+from brewery.schema.types import UTC_DATETIME as UTC_DATETIME
 from brewery.schema.types import UUID as UUID
 from brewery.schema.types import Kind as Kind
 from brewery.schema.types import Type as Type
+from brewery.schema.types import common_type as common_type
 from brewery.schema.types import decimal as decimal
+from brewery.schema.types import in_zone as in_zone
 from brewery.schema.types import list_of as list_of
 from brewery.schema.types import struct_of as struct_of
 
@@ -70,13 +73,15 @@ class Sample(NamedTuple):
 
 
 class StoredType(NamedTuple):
-    """A type that some of a column's values had in their store, so that a copy to such a store can keep it."""
+    """A type that a column's values had in their store, so that a copy to such a store can keep it."""
 
     path: str
     """Where the values lie within arrays and objects, or empty for the column's own values."""
     shape: str
-    """What the values look like in the column."""
+    """What those values look like in the column, if the store has a type for each value. Otherwise it is empty."""
     type: str
+    """In the store's own words, which only its connector reads."""
+    store: str = "mongodb"
 
 
 class Column(NamedTuple):
@@ -88,7 +93,15 @@ class Column(NamedTuple):
     declared: bool = False
     """The job has said that the column is text, as a cast to `str` does."""
     stored_types: frozenset[StoredType] = frozenset()
-    """Present until a step casts or computes the column. Only MongoDB has them."""
+    """Present until a step casts or computes the column."""
+
+    def stored_as(self, store: str, type: str) -> Column:
+        """The same column, whose values all had this type in a store such as `parquet` or `postgresql`."""
+        return self._replace(stored_types=self.stored_types | {StoredType("", "", type, store)})
+
+    def stored_type(self, store: str) -> str | None:
+        """What `stored_as` noted for this store. A writer must still check that each value fits."""
+        return next((each.type for each in self.stored_types if each.store == store and not each.shape), None)
 
     @property
     def is_uncast(self) -> bool:
@@ -97,7 +110,8 @@ class Column(NamedTuple):
 
     @property
     def is_json(self) -> bool:
-        return self.sample is not None and self.sample.is_json
+        """Whether the values are JSON texts: by their type, or as arrays and objects that a source read as text."""
+        return self.type == JSON or (self.sample is not None and self.sample.is_json)
 
     def from_any_row(self) -> Column:
         """The column after values have moved between rows, when a row's source no longer tells their origin."""
@@ -134,11 +148,11 @@ def _joined(samples: Sequence[Sample]) -> Sample:
 
 
 def blend(columns: Sequence[Column]) -> Column:
-    """A column that can hold the values of all of these: their one type, or float for numbers, or else text."""
-    types = {column.type for column in columns}
-    type = types.pop() if len(types) == 1 else FLOAT if all(each.is_number for each in types) else STR
+    """A column that can hold the values of all of these: of their common type, or else text."""
+    type = common_type(column.type for column in columns) or STR
     from_cells = all(column.from_cells for column in columns)
-    stored_types = frozenset(each for column in columns for each in column.stored_types)
+    stored = Counter(each for column in columns for each in column.stored_types)
+    stored_types = frozenset(each for each, times in stored.items() if each.shape or times == len(columns))
     if type != STR or not any(column.sample for column in columns):
         return Column(type, from_cells=from_cells, stored_types=stored_types)
     sample = mix(column.sample or own_text() for column in columns)
@@ -152,9 +166,8 @@ def text_made_from(columns: Iterable[Column]) -> Column:
 
 
 def require_groupable(name: str, column: Column) -> None:
-    """Refuse lists, objects and bytes where groups must be put in order."""
-    type = column.type
-    if not (type.is_basic or type.dtype.is_numeric() or type.dtype.is_temporal()):
+    """Refuse lists, structs, JSON and bytes where groups must be put in order."""
+    if not column.type.is_ordered:
         raise JobError(f"column {name!r} is {column.type}, which has no order", hint="Cast it first.")
 
 

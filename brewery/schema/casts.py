@@ -4,55 +4,183 @@ from __future__ import annotations
 
 import json
 import math
-from itertools import islice
-from typing import Any
+from collections.abc import Callable
 
 from brewery import native
+from brewery.errors import DataError, JobError
 from brewery.lazy import pl
 from brewery.native import Notation
-from brewery.schema import BOOL, BYTES, DATE, DATETIME, DURATION, FLOAT, INT, STR, TIME, Column, Schema, Type, decimal
+from brewery.schema import Column, Schema, nested, times
+from brewery.schema.types import (
+    BOOL,
+    BYTES,
+    DATE,
+    DATETIME,
+    DURATION,
+    FLOAT,
+    INT,
+    JSON,
+    MAX_DIGITS,
+    STR,
+    TIME,
+    UNSIGNED,
+    UUID,
+    Type,
+    decimal,
+    in_zone,
+    list_of,
+    map_of,
+    struct_of,
+)
 
 Converted = tuple["pl.Series", "pl.Series | None"]
 """The new values, null where the old ones were bad; and which rows those are, if any."""
 
-_NUMERIC = {"int", "float", "bool"}
 _DAYS_IN_400_YEARS = 146_097
+_UUID = r"^(?:urn:uuid:)?\{?([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})\}?$"
+PAST_MICROSECONDS = r"(:\d\d[.,]\d{6})(\d{1,3})"
+
+
+def is_native(type: Type) -> bool:
+    """Whether the codec itself prints such values, and reads them back from a cell."""
+    is_plain_time = type.is_time and type.unit == "us" and not type.zone
+    return type.kind in ("int", "float") or type.is_string or type == BOOL or is_plain_time
 
 
 def notation_of(target: Type) -> Notation:
-    """How Brewery itself writes a type."""
-    return Notation(target.kind, offset_min=target.offset_min)
+    """How Brewery itself writes a type that `is_native`."""
+    return Notation("str" if target.is_string else target.kind, offset_min=target.offset_min)
 
 
 def can_convert(source: Type, target: Type) -> bool:
-    kinds = {source.kind, target.kind}
-    if source == target or not target.is_basic:
-        return source == target
-    if not source.is_basic:
-        return target in (STR, in_microseconds(source)) or (target.is_number and source.dtype.is_numeric())
-    if kinds == {"datetime"}:
-        return (source.offset_min is None) == (target.offset_min is None)
-    return "str" in kinds or kinds <= _NUMERIC or (source.is_time and target.is_time)
+    if source == target or target in (STR, JSON):
+        return True
+    if source in (STR, JSON):
+        return not target.is_nested
+    if source.kind == target.kind == "datetime":
+        return source.is_instant == target.is_instant
+    families = ({"int", "float", "decimal", "bool"}, {"date", "datetime"}, {"duration"})
+    return any({source.kind, target.kind} <= family for family in families)
 
 
 def convert(values: pl.Series, source: Type, target: Type, *, exact: bool = False) -> Converted:
-    """Convert where `can_convert` allows it. An int becomes the nearest float, unless the result must be `exact`."""
+    """Convert where `can_convert` allows it. A number becomes the nearest float, unless the result must be `exact`."""
     if source == target:
         return values, None
-    if target == in_microseconds(source):
-        return _flag(from_polars(values.dt.cast_time_unit("us")), (values.to_physical() % 1000 != 0).fill_null(False))
-    if target == STR or not source.is_basic:
-        return convert(to_text(values, source), STR, target)
-    if source == STR:
-        return unpack(native.parse_column(values.rechunk(), notation_of(target).native()))
-    if source.kind == target.kind:
-        assert source.offset_min is not None and target.offset_min is not None
-        return _shift(values, target.offset_min - source.offset_min), None
-
-    converted = values.cast(target.dtype, strict=False)
+    values = values.alias("")
+    if target == STR:
+        return to_text(values, source), None
+    if source in (STR, JSON):
+        return _parse(values if source == STR else _unquoted(values), target)
+    if target == JSON:
+        texts = to_json(values, source)
+        return _missing_are_bad(_valid_json(texts), values) if texts.str.contains("Infinity").any() else (texts, None)
+    if source.is_time or source.kind == "duration":
+        return _convert_time(values, source, target)
     if target == FLOAT:
-        return _flag(converted, rounded(values)) if exact and may_be_rounded(converted) else (converted, None)
-    return _flag(converted, converted.cast(source.dtype, strict=False).ne_missing(values))
+        return _to_float(values, source, exact)
+    if source == FLOAT and target.kind == "decimal":
+        return _missing_are_bad(_floats_as_decimals(values, target), values)
+    if "decimal" in (source.kind, target.kind) and BOOL in (source, target):
+        return _missing_are_bad(convert(convert(values, source, INT)[0], INT, target)[0], values)
+    return _cast_exactly(values, target)
+
+
+def _cast_exactly(values: pl.Series, target: Type) -> Converted:
+    converted = values.cast(target.dtype, strict=False)
+    return _flag(converted, converted.cast(values.dtype, strict=False).ne_missing(values))
+
+
+def _convert_time(values: pl.Series, source: Type, target: Type) -> Converted:
+    if source.is_instant and target.is_instant:
+        utc, bad = _cast_exactly(times.to_utc(values, source), DATETIME._replace(unit=target.unit))
+        return times.from_utc(utc, target), bad
+    clock, _ = _cast_exactly(times.wall_clock(values, source), target._replace(zone=None))
+    return _missing_are_bad(times.localize(clock, target)[0], values)
+
+
+def _to_float(values: pl.Series, source: Type, exact: bool) -> Converted:
+    floats = values.cast(pl.Float64)
+    if source.kind != "decimal":
+        return _flag(floats, rounded(values)) if exact and may_be_rounded(floats) else (floats, None)
+    digits = values.to_physical()
+    if source.scale <= 22 and all(
+        abs(bound) < 10**15 for bound in (digits.min(), digits.max()) if isinstance(bound, int)
+    ):
+        return floats, None  # Polars divides two numbers that floats hold exactly, so the result is the nearest.
+    floats, _ = _parse(to_text(values, source), FLOAT)
+    return _flag(floats, _parse(to_text(floats, FLOAT), source)[0].ne_missing(values)) if exact else (floats, None)
+
+
+def _floats_as_decimals(floats: pl.Series, target: Type) -> pl.Series:
+    """Take each float at 15 significant digits, as PostgreSQL does, so that `3 * 19.95` is 59.85."""
+    places = min(target.scale, 6)
+    scaled = floats * 10.0**places
+    digits = scaled.round()
+    # Half a unit in the fifteenth digit is at least 5e-16 of the value, so these are clear without printing them.
+    is_clear = ((scaled - digits).abs() <= digits.abs() * 3e-16) & (digits.abs() < 1e15)
+    texts = digits.cast(pl.Int64, strict=False).cast(pl.String) + f"e-{places}"
+    if len(rows := (~is_clear).arg_true()):
+        printed = [repr(x) if x.is_integer() and abs(x) < 2**53 else f"{x:.15g}" for x in floats.gather(rows)]
+        texts = texts.scatter(rows, printed)
+    return _parse(texts, target)[0]
+
+
+def _parse(texts: pl.Series, target: Type) -> Converted:
+    """Read text in Brewery's own notation. A blank text is a missing value."""
+    if target.kind == "decimal":
+        wide = texts.str.strip_chars().cast(pl.Decimal(38, min(target.scale + 12, 38)), strict=False)
+        return _missing_are_bad(_cast_exactly(wide, target)[0], texts.str.strip_chars().replace("", None))
+    if is_native(target) and not target.is_string:
+        return unpack(native.parse_column(texts.rechunk(), notation_of(target).native()))
+    texts = texts.str.strip_chars().replace("", None)
+    if target.kind == "datetime":
+        coarse = Type("datetime", 0 if target.is_instant else None)
+        values = _parse(texts.str.replace(PAST_MICROSECONDS, "$1") if target.unit == "ns" else texts, coarse)[0]
+        values = convert(values, coarse, target)[0]
+        values = add_nanoseconds(values, texts) if target.unit == "ns" else values
+    elif target == TIME:
+        values = times.parse_times(texts)
+    elif target.kind == "duration":
+        values = times.parse_durations(texts, target)
+    elif target == BYTES:
+        values = texts.str.replace(r"^(0x|\\x)", "").str.decode("hex", strict=False)
+    elif target == UUID:
+        values = texts.str.to_lowercase().str.extract(_UUID, 0).str.replace(_UUID, "$1-$2-$3-$4-$5")
+    else:
+        values = _valid_json(texts)
+    return _missing_are_bad(values.alias(""), texts)
+
+
+def add_nanoseconds(values: pl.Series, texts: pl.Series) -> pl.Series:
+    """Add the seventh to ninth digits of a second, which the codec does not read."""
+    digits = texts.str.extract(PAST_MICROSECONDS, 2).fill_null("").str.pad_end(3, "0").cast(pl.Int64, strict=False)
+    return (values.to_physical() + digits).cast(values.dtype)
+
+
+def _valid_json(texts: pl.Series) -> pl.Series:
+    """The texts that are JSON, each on one line."""
+
+    def is_valid(text: str) -> bool:
+        try:
+            json.loads(text, parse_int=str, parse_constant=int)  # That refuses NaN and Infinity.
+        except (ValueError, RecursionError):
+            return False
+        return True
+
+    # Polars finds nothing in `null` and in numbers beyond a float, so Python judges what is left.
+    doubted = texts.filter(texts.str.json_path_match("$").is_null()).drop_nulls().unique()
+    invalid = [text for text in doubted if not is_valid(text)]
+    return (texts.set(texts.is_in(invalid).fill_null(False), None) if invalid else texts).str.replace_all(
+        r"[\r\n]", " "
+    )
+
+
+def _unquoted(texts: pl.Series) -> pl.Series:
+    """JSON values as plain text: a string without its quotes, and `null` as a missing value."""
+    texts = texts.str.strip_chars().replace("null", None)
+    is_string = texts.str.starts_with('"').fill_null(False)
+    return texts.str.json_path_match("$").fill_null(texts).zip_with(is_string, texts) if is_string.any() else texts
 
 
 def may_be_rounded(floats: pl.Series) -> bool:
@@ -78,13 +206,12 @@ def with_far_years(texts: pl.Series, type: Type) -> pl.Series:
 
 
 def _flag(converted: pl.Series, bad: pl.Series) -> Converted:
-    return (converted.set(bad, None), bad) if bad.any() else (converted, None)
+    return (converted.zip_with(~bad, converted.clear(1)), bad) if bad.any() else (converted, None)
 
 
-def in_microseconds(source: Type) -> Type | None:
-    """For a timestamp in nanoseconds, the datetime that it casts to where no digit is lost."""
-    is_timestamp = not source.is_basic and isinstance(source.dtype, pl.Datetime)
-    return type_of(pl.Datetime("us", source.foreign.time_zone)) if is_timestamp else None
+def _missing_are_bad(converted: pl.Series, given: pl.Series) -> Converted:
+    bad = converted.is_null() & given.is_not_null()
+    return converted, bad if bad.any() else None
 
 
 def unpack(cast: native.Cast) -> Converted:
@@ -92,59 +219,92 @@ def unpack(cast: native.Cast) -> Converted:
 
 
 def to_text(values: pl.Series, source: Type) -> pl.Series:
-    """Values as a CSV file holds them. Lists and objects become JSON, and bytes become hexadecimal."""
-    if source == STR:
+    """Values as a CSV file holds them. Lists and structs become JSON, and bytes become hexadecimal."""
+    if source.is_string:
         return values
-    if source.is_basic:
+    if is_native(source):
         return pl.Series(native.print_column(values.rechunk(), source.offset_min))
-    if values.dtype == pl.Binary:
-        return values.bin.encode("hex")
-    if values.dtype.is_nested():
-        encode = json.JSONEncoder(ensure_ascii=False).encode
-        return pl.Series([None if value is None else encode(value) for value in _for_json(values)], dtype=pl.String)
-    if values.dtype == pl.Duration:
-        return values.dt.to_string("iso")
-    if values.dtype == pl.Time:
-        return values.dt.to_string("%T%.f")
-    return values.cast(pl.String)
-
-
-def _for_json(values: pl.Series) -> list[Any]:
-    """Python's lists and dicts, in which a value that JSON lacks is the text that it would be in a column."""
     values = values.alias("")
-    if values.dtype == pl.Map:
-        maps = _for_json(values.map.entries())
-        return [None if pairs is None else {_key(pair["key"]): pair["value"] for pair in pairs} for pairs in maps]
-    if values.dtype == pl.Struct:
-        fields = {field.name: _for_json(field) for field in values.struct.unnest()}
-        missing = enumerate(values.is_null())
-        return [None if absent else {name: field[row] for name, field in fields.items()} for row, absent in missing]
-    if values.dtype in (pl.List, pl.Array):
-        lists = values.arr.to_list() if values.dtype == pl.Array else values
-        items = iter(_for_json(lists.explode(empty_as_null=False, keep_nulls=False)))
-        return [None if length is None else list(islice(items, length)) for length in lists.list.len()]
-    type, values = type_of(values.dtype), from_polars(values)
-    return (values if values.dtype.is_integer() or type in (FLOAT, BOOL) else to_text(values, type)).to_list()
+    match source.kind:
+        case "datetime":
+            return times.print_datetimes(values, source)
+        case "time":
+            return values.dt.to_string("%T%.f")
+        case "duration":
+            return values.dt.to_string("iso")
+        case "bytes":
+            return values.bin.encode("hex")
+        case "decimal":
+            return values.cast(pl.String)
+    return to_json(values, source)
 
 
-def _key(key: Any) -> str:
-    return key if isinstance(key, str) else json.dumps(key, ensure_ascii=False)
+def to_json(values: pl.Series, source: Type) -> pl.Series:
+    """Each value as a JSON text. A value that JSON lacks is a string, of the text that it has in a column."""
+    values = values.alias("")
+    if item := source.item:
+        items = nested.with_items(values, lambda items: (_members if source.is_map else _or_null)(items, item))
+        opening, closing = "{}" if source.is_map else "[]"
+        return opening + items.list.join(", ") + closing
+    if source.kind == "struct":
+        fields = nested.fields_of(values)
+        members = [
+            f"{json.dumps(name, ensure_ascii=False)}: " + _or_null(fields[name], type) for name, type in source.fields
+        ]
+        inner = pl.concat_str(members, separator=", ") if members else pl.lit("")
+        return pl.select(pl.when(values.is_not_null()).then("{" + inner + "}")).to_series().alias("")
+    if source == BOOL:
+        return values.cast(pl.String)
+    texts = to_text(values, source)
+    if source == FLOAT:
+        return texts.str.replace("inf", "Infinity", literal=True)
+    return texts if source in (INT, UNSIGNED, JSON) else _quoted(texts)
 
 
-def type_of(dtype: pl.DataType) -> Type:
+def _or_null(values: pl.Series, type: Type) -> pl.Series:
+    return to_json(values, type).fill_null("null")
+
+
+def _members(entries: pl.Series, type: Type) -> pl.Series:
+    """The entries of maps, as members of JSON objects."""
+    fields = nested.fields_of(entries)
+    keys, values = (_or_null(fields[name], field) for name, field in type.fields)
+    return keys.zip_with(keys.str.starts_with('"'), _quoted(keys)) + ": " + values
+
+
+def _quoted(texts: pl.Series) -> pl.Series:
+    members = texts.to_frame("v").to_struct().struct.json_encode()
+    return members.str.strip_prefix('{"v":').str.strip_suffix("}").replace("null", None)
+
+
+def type_of(dtype: pl.DataType | pl.datatypes.DataTypeClass) -> Type:
     """The type that holds every value of a Polars type exactly."""
-    if isinstance(dtype, pl.Datetime) and dtype.time_unit != "ns":
-        return Type("datetime", 0) if dtype.time_zone else DATETIME
-    if dtype in (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32):
-        return INT
+    match dtype:
+        case pl.Datetime():
+            naive = DATETIME._replace(unit="ns" if dtype.time_unit == "ns" else "us")
+            return in_zone(dtype.time_zone, naive.unit) if dtype.time_zone else naive
+        case pl.Duration():
+            return DURATION._replace(unit="ns" if dtype.time_unit == "ns" else "us")
+        case pl.Decimal():
+            return decimal(dtype.precision, dtype.scale)
+        case pl.List() | pl.Array():
+            return list_of(type_of(dtype.inner))
+        case pl.Map():
+            return map_of(type_of(dtype.key), type_of(dtype.value))
+        case pl.Struct():
+            return struct_of({field.name: type_of(field.dtype) for field in dtype.fields})
+        case pl.BaseExtension():
+            return type_of(dtype.ext_storage())
+    if dtype in (pl.UInt64, pl.Int128, pl.UInt128):
+        return UNSIGNED if dtype == pl.UInt64 else decimal(MAX_DIGITS, 0)
+    if dtype.is_numeric():
+        return INT if dtype.is_integer() else FLOAT
     if dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null):
         return STR
-    if dtype.is_float():
-        return FLOAT
-    if isinstance(dtype, pl.Decimal):
-        return decimal(dtype.precision, dtype.scale)
-    named = (type for type in (BOOL, DATE, TIME, DURATION, BYTES) if type.dtype == dtype)
-    return next(named, Type("other", foreign=dtype))
+    for type in (BOOL, DATE, TIME, BYTES):
+        if type.dtype == dtype:
+            return type
+    raise JobError(f"no type holds values of Polars' type {dtype}", hint="Convert them to text first.")
 
 
 def schema_of(dtypes: pl.Schema) -> Schema:
@@ -154,27 +314,57 @@ def schema_of(dtypes: pl.Schema) -> Schema:
 def from_polars(values: pl.Series) -> pl.Series:
     """Bring a column from outside into the form that `type_of` names."""
     values = values.alias("")  # Polars would read a name such as `^a$` as a pattern.
-    if isinstance(values.dtype, pl.Datetime) and values.dtype.time_zone and values.dtype.time_unit != "ns":
-        values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    values = values.cast(type_of(values.dtype).dtype)
+    dtype, held = values.dtype, type_of(values.dtype).dtype
+    if dtype == held and "Float" not in repr(dtype):
+        return values
+    match dtype:
+        case pl.BaseExtension():
+            return from_polars(values.ext.storage())
+        case pl.Map():
+            return from_polars(values.map.entries())
+        case pl.Array():
+            return from_polars(values.arr.to_list())
+        case pl.List():
+            return nested.with_items(values, from_polars)
+        case pl.Struct():
+            return nested.with_fields(values, lambda _, field: from_polars(field))
+        case pl.Datetime(time_zone="UTC"):
+            values = values.dt.replace_time_zone(None)
+        case pl.Float32():  # Its shortest text is what was meant: 19.99, and not 19.989999771118164.
+            values = values.cast(pl.String)
+    converted = values.cast(held, strict=False)
+    if dtype != pl.Null and converted.null_count() > values.null_count():
+        lost = values.filter(converted.is_null()).drop_nulls().to_physical()[0]
+        raise DataError(f"the {str(dtype).lower()} value {lost} does not fit in {type_of(dtype)}")
     # Any NaN shows in the sum, and summing is far quicker than replacing NaNs.
-    return values.fill_nan(None) if values.dtype == pl.Float64 and math.isnan(values.sum()) else values
+    return converted.fill_nan(None) if held == pl.Float64 and math.isnan(converted.sum()) else converted
 
 
 def to_polars(values: pl.Series, source: Type) -> pl.Series:
     """A column as the world outside expects it: a datetime with an offset becomes an instant in UTC."""
-    if source.offset_min is None:
+    if source.offset_min is not None:
+        return times.to_utc(values, source).alias("").dt.replace_time_zone("UTC")
+    if not _holds(source, lambda type: type.offset_min is not None or type.is_map):
         return values
-    return _shift(values, -source.offset_min).dt.replace_time_zone("UTC")
+    if item := source.item:
+        lists = nested.with_items(values, lambda items: to_polars(items, item))
+        if not source.is_map:
+            return lists
+        key, value = (to_polars(pl.Series(dtype=type.dtype), type).dtype for _, type in item.fields)
+        return lists.cast(pl.Map(key, value))
+    types = dict(source.fields)
+    return nested.with_fields(values, lambda name, field: to_polars(field, types[name]))
 
 
-def _shift(values: pl.Series, minutes: int) -> pl.Series:
-    return (values.to_physical() + minutes * 60_000_000).cast(values.dtype)
+def _holds(type: Type, test: Callable[[Type], bool]) -> bool:
+    inner = [type.item] if type.item else [field for _, field in type.fields]
+    return test(type) or any(_holds(each, test) for each in inner)
 
 
 def fits(text: str, target: Type) -> bool:
-    """Whether a value from a manifest casts to this type. It does not load Polars."""
-    if target == STR or not target.is_basic:
+    """Whether a value from a manifest casts to this type. For the usual types, it does not load Polars."""
+    if target == STR or target.is_nested:
         return target == STR
-    cast = native.parse_strings([text], notation_of(target).native())
-    return cast.values.null_count == 0
+    if is_native(target) and not target.is_string:
+        return native.parse_strings([text], notation_of(target).native()).values.null_count == 0
+    return not _parse(pl.Series([text]), target)[0].has_nulls()

@@ -48,7 +48,7 @@ class Convert(ColumnOp):
         source = batch.columns[self.name].type
         if source == self.target:
             return batch
-        if source == STR and self.target.is_basic:
+        if source == STR and casts.is_native(self.target) and not self.target.is_string:
             return self._parse.apply(batch, work)
         values, bad = casts.convert(batch[self.name], source, self.target, exact=self.exact)
         if bad is not None:

@@ -18,7 +18,7 @@ from brewery.ops.series import as_rows
 from brewery.ops.work import Work
 from brewery.piece import Part, Piece, read, size_of
 from brewery.record import keyword_record, record
-from brewery.schema import INT, STR, Schema, Type
+from brewery.schema import INT, STR, Schema, Type, casts
 
 _STYLE = native.Style()
 _ESCAPE = "\x1b"
@@ -80,12 +80,12 @@ class Format:
         def restore(cell: int, type: Type) -> pl.Series:
             texts = column(cell, "str")
             if type != STR:
-                return _foreign_values(texts, type.dtype)
+                return _from_exact_texts(texts, type.dtype)
             return texts.str.strip_prefix(_ESCAPE) if texts.str.starts_with(_ESCAPE).any() else texts
 
         columns = {
             name: LazyColumn(type, partial(restore, cell, type))
-            if name in self.escaped or not type.is_basic
+            if name in self.escaped or not casts.is_native(type)
             else LazyColumn(type, cell=cell)
             for cell, (name, type) in enumerate(self.types.items())
         }
@@ -101,8 +101,8 @@ class Format:
         return field[0] if field[0].dtype == pl.String else pl.Series(native.print_column(*field))
 
     def _field(self, batch: Batch, name: str) -> Field:
-        if not self.types[name].is_basic:
-            return _foreign_texts(batch[name]).rechunk(), None
+        if not casts.is_native(self.types[name]):
+            return _exact_texts(batch[name]).rechunk(), None
         if name in self.escaped:
             texts = batch[name]
             special = (texts == "") | texts.str.starts_with(_ESCAPE)
@@ -178,21 +178,19 @@ class PairedPiece(Piece):
         yield from self.main.with_parts(self.parts[:split]).batches(work)
 
 
-def _foreign_texts(values: pl.Series) -> pl.Series:
+def _exact_texts(values: pl.Series) -> pl.Series:
+    """Text for values that the codec does not print. It is quick to read back, and not meant for people."""
+    values = values.alias("")
     if values.dtype.is_numeric():
         return values.cast(pl.String)
     if values.dtype.is_temporal():
         return values.to_physical().cast(pl.String)
     if values.dtype == pl.Binary:
         return values.bin.encode("base64") + "."  # An empty cell would be a missing value.
-    try:
-        return values.cast(_json_dtype(values.dtype)).to_frame("v").to_struct().struct.json_encode()
-    except pl.exceptions.PolarsError:
-        message = f"values of type {values.dtype} cannot pass through this step unchanged"
-        raise DataError(message, hint="Cast to str.") from None
+    return values.cast(_json_dtype(values.dtype)).to_frame("v").to_struct().struct.json_encode()
 
 
-def _foreign_values(texts: pl.Series, dtype: Any) -> pl.Series:
+def _from_exact_texts(texts: pl.Series, dtype: Any) -> pl.Series:
     if dtype.is_numeric():
         return texts.cast(dtype)
     if dtype.is_temporal():
@@ -203,13 +201,11 @@ def _foreign_values(texts: pl.Series, dtype: Any) -> pl.Series:
 
 
 def _json_dtype(dtype: Any) -> Any:
-    """A type that JSON holds exactly, and that casts to this one and back. Floats are text, since JSON has no NaN."""
+    """A type that JSON holds exactly, and that casts to this one and back. Floats are text, as JSON lacks `inf`."""
     if isinstance(dtype, pl.Struct):
         return pl.Struct({field.name: _json_dtype(field.dtype) for field in dtype.fields})
-    if isinstance(dtype, pl.Map):
-        return pl.List(_json_dtype(pl.Struct({"key": dtype.key, "value": dtype.value})))
-    if isinstance(dtype, pl.List | pl.Array):
+    if isinstance(dtype, pl.List):
         return pl.List(_json_dtype(dtype.inner))
     if dtype == pl.Binary:
         return pl.List(pl.UInt8)
-    return pl.Int64 if dtype.is_temporal() else dtype if dtype in (pl.Boolean, pl.Int64, pl.Null) else pl.String
+    return pl.Int64 if dtype.is_temporal() else dtype if dtype in (pl.Boolean, pl.Int64) else pl.String
