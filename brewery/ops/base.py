@@ -30,6 +30,8 @@ class Op(ABC):
     """The op is cheap and always gives the same rows, so it is run again instead of having its result stored."""
     runs_user_code: ClassVar[bool] = False
     """The op calls users' code, so it may give other rows each time."""
+    needs_all_rows: ClassVar[bool] = False
+    """The op judges the table as a whole, so a later `limit` may not stop the reading early."""
     prefers_large_tasks: ClassVar[bool] = False
     """The op passes on a smaller share of a task's rows if the task is larger."""
 

@@ -12,7 +12,14 @@ from brewery.graphs import postorder
 from brewery.piece import total_size
 from brewery.plan import nodes
 from brewery.plan.nodes import PlanNode
-from brewery.plan.strategies import BROADCAST, counts_values, max_broadcast_bytes
+from brewery.plan.strategies import (
+    BROADCAST,
+    TOTALS,
+    counts_values,
+    has_only_totals,
+    max_broadcast_bytes,
+    only_numbers_rows,
+)
 from brewery.schema import HIDDEN_MARK, title
 from brewery.schema.overlay import updated
 
@@ -182,8 +189,14 @@ class _Explainer:
                 return f"reshape groups{_by(node.keys)}", "shuffle by range"
             case nodes.GroupByPositionNode():
                 return "order by column", "shuffle"
+            case nodes.LimitNode():
+                return f"keep the first {node.rows:,}", None
             case nodes.DistinctNode():
                 return f"keep one row{_by(node.keys)}", "shuffle keys by hash"
+            case nodes.WindowNode() if only_numbers_rows(node.op):
+                return "number the rows", "count the rows of each chunk first"
+            case nodes.WindowNode() if has_only_totals(node.op):
+                return f"look across rows{_by(node.keys)}", f"{TOTALS} if they are few, or else shuffle keys by hash"
             case nodes.AnnotateNode():
                 return f"look across rows{_by(node.keys)}", "shuffle keys by hash"
             case nodes.JoinNode():

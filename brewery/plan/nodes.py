@@ -171,6 +171,11 @@ class GroupMapNode(PlanNode):
 
 
 @keyword_record
+class LimitNode(PlanNode):
+    rows: int
+
+
+@keyword_record
 class DistinctNode(PlanNode):
     keys: Sequence[str]
     keep_last: bool

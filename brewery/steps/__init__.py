@@ -26,6 +26,7 @@ STEPS: Registry[type[Step]] = Registry(
         "check": "brewery.steps.check:Check",
         "sort": "brewery.steps.order:Sort",
         "deduplicate": "brewery.steps.order:Deduplicate",
+        "limit": "brewery.steps.order:Limit",
         "aggregate": "brewery.steps.aggregate:Aggregate",
         "window": "brewery.steps.window:Window",
         "join": "brewery.steps.join:Join",

@@ -23,6 +23,8 @@ class Join(Step):
     Several matches give several rows. `inner` and `left` keep the order of the main rows, `right` that of the second
     source, and `outer` sorts by key. A right column whose name is taken gets the suffix `_r`. Text keys on the right
     are cast to the type of the left ones.
+
+    `semi` keeps the main rows that have a match, and `anti` those that have none. They add no columns.
     """
 
     op = "join"
@@ -37,7 +39,9 @@ class Join(Step):
     key: Names = Field([], description="Key columns that have the same name on both sides. They appear once.")
     left_key: Names = Field([], description="Key columns of the main rows, where the names differ.")
     right_key: Names = Field([], description="Their counterparts in `right`.")
-    how: Literal["inner", "left", "right", "outer", "cross"] = Field("inner", description="Which rows to keep.")
+    how: Literal["inner", "left", "right", "outer", "cross", "semi", "anti"] = Field(
+        "inner", description="Which rows to keep."
+    )
     max_rows: int = Field(10_000_000, ge=1, description="The most rows that a `cross` join may make.")
 
     @model_validator(mode="after")
@@ -57,17 +61,18 @@ class Join(Step):
         keys, right_keys = self.key or self.left_key, self.key or self.right_key
         advice = "Where the names differ, use `left_key` and `right_key`." if self.key else ""
         left, right = table.reading(keys), joins.reading_right(table.other(self.right), right_keys, advice)
+        only_filters = self.how in ("semi", "anti")
         for key, right_key in zip(keys, right_keys, strict=True):
-            is_shown = key != right_key or self.how in ("right", "outer")
+            is_shown = not only_filters and (key != right_key or self.how in ("right", "outer"))
             if not is_shown and (left.schema[key].type, right.schema[key].type) == (FLOAT, INT):
-                right = right.adding(FloatKey(key), {key: Column(FLOAT)})
+                right = right.adding(FloatKey(right_key), {right_key: Column(FLOAT)})
             right = joins.align(right, right_key, key, left.schema)
 
         shared = [key for key, right_key in zip(keys, right_keys, strict=True) if key == right_key]
         names = _right_names(left, right, shared)
         right = right.project({new: old for old, new in names.items()})
         right_keys = [names[key] for key in right_keys]
-        added = [name for name in right.schema if name not in shared]
+        added = [name for name in right.schema if name not in shared and not only_filters]
 
         if self.how == "cross":
             return left.add(CrossJoinNode, right, max_rows=self.max_rows)
@@ -92,7 +97,7 @@ def _right_names(left: Table, right: Table, shared: list[str]) -> dict[str, str]
 
 def _outer(left: Table, keys: list[str], right: Table, right_keys: list[str], added: list[str]) -> Table:
     matched = joins.join(left, keys, right, right_keys, "left", added)
-    unmatched = joins.join(right, right_keys, aggregate(left, keys, []), keys, "anti", [])
+    unmatched = joins.join(right, right_keys, aggregate(left, keys, []), keys, "unmatched", [])
 
     # Sort by whichever side has the key.
     by = [key if key == other else f"{HIDDEN_MARK}key {key}" for key, other in zip(keys, right_keys, strict=True)]

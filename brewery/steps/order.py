@@ -1,4 +1,4 @@
-"""Steps that order rows, and that drop repeated ones."""
+"""Steps that order rows, and that keep the first ones."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from brewery.declarations.model import SomeNames
 from brewery.ops.shuffle.sort import Order
 from brewery.plan import exchange
 from brewery.plan.guards import guard_order
+from brewery.plan.nodes import LimitNode
 from brewery.plan.table import Table
 from brewery.steps.base import Example, Step
 
@@ -58,6 +59,27 @@ class Deduplicate(Step):
         return exchange.distinct(
             table, list(dict.fromkeys(self.columns or table.schema)), keep_last=self.keep == "last"
         )
+
+
+class Limit(Step):
+    """Keep the first rows. After a `sort`, these are the least or the greatest.
+
+    If the steps before it take one row at a time, reading stops soon after the last row that is kept, and bad rows
+    beyond that one do not matter. Steps such as `join`, `sort` and `check` see the whole input first.
+    """
+
+    op = "limit"
+    example = Example(
+        "lot,kegs\nA,9\nB,3\nC,10\n",
+        "- cast: {mapping: {kegs: int}}\n- sort: {by: kegs, ascending: false}\n- limit: {rows: 2}",
+        "lot,kegs\nC,10\nA,9\n",
+    )
+    can_reject = False
+
+    rows: int = Field(ge=0, description="How many rows to keep.")
+
+    def plan(self, table: Table) -> Table:
+        return table.add(LimitNode, rows=self.rows)
 
 
 def order_of(keys: list[tuple[str, bool]]) -> Order:

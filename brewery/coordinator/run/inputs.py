@@ -56,6 +56,13 @@ class StageInput:
     def of_pieces(cls, pieces: Iterable[Piece], owners: object = None) -> StageInput:
         return cls(lambda _: pieces, 0, rereadable=False, owners=owners)
 
+    def afresh(self) -> StageInput:
+        """The same rows, for a reading that is not accounted for. It leaves this input as it is."""
+        assert self.rereadable
+        again = StageInput(self._cut, self.size_bytes, sample=self.spread_sample, owners=self)
+        again.tasks = self.tasks
+        return again
+
     def pieces(self, chunk_bytes: int) -> Iterator[Piece | Task]:
         """Give the pieces or, on a replay, the tasks of the first reading, which keep their numbers."""
         return iter(self.tasks) if self.tasks is not None else chain(self._unspooled(), self._uncut(chunk_bytes))

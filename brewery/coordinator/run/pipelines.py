@@ -93,6 +93,10 @@ class Stream:
         """The size of the input, which is all that is known of the size of the rows."""
         return total_size(pipeline.input.size_bytes for pipeline in self.pipelines)
 
+    @property
+    def replays(self) -> bool:
+        return all(pipeline.replays for pipeline in self.pipelines)
+
     def each(self, change: Callable[[Pipeline], Pipeline], schema: Schema | None = None) -> Stream:
         return Stream(self.node, self.schema if schema is None else schema, tuple(map(change, self.pipelines)))
 

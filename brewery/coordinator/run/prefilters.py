@@ -72,7 +72,7 @@ def _place(ops: Sequence[PipelineOp], condition: Expression, keeps_rejects: bool
         op = each.op
         if isinstance(op, Projection):
             sources = {name: op.sources[source] for name, source in sources.items()}
-        elif isinstance(op, JoinBlock) and op.how != "anti":
+        elif isinstance(op, JoinBlock) and op.how != "unmatched":
             if not set(op.names).isdisjoint(sources.values()):
                 return here(index + 1) if joins or set(op.names).issuperset(sources.values()) else None
             joins.append(op)

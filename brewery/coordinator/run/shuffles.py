@@ -20,14 +20,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 from brewery.coordinator.run import stored_inputs
 from brewery.coordinator.run.budget import Budget
 from brewery.coordinator.run.inputs import StageInput
-from brewery.coordinator.run.pipelines import Pipeline, Stream
+from brewery.coordinator.run.pipelines import Stream
 from brewery.coordinator.run.shuffle_store import ShuffleStore
 from brewery.coordinator.run.stages import Stages
-from brewery.errors import BreweryError
+from brewery.errors import BreweryError, DataError
 from brewery.ops.base import Op
 from brewery.ops.shuffle.blocks import Block, Format
 from brewery.ops.shuffle.routing import (
@@ -37,6 +38,7 @@ from brewery.ops.shuffle.routing import (
     Attach,
     ByColumn,
     ByHash,
+    NumberRows,
     Router,
     Unmatched,
     WriteBlocks,
@@ -45,7 +47,7 @@ from brewery.ops.shuffle.sort import ByRange, Order, PickSplitters
 from brewery.ops.work import Emitted
 from brewery.piece import BATCH_BYTES, Segment
 from brewery.schema import INT, Column, Schema, Type
-from brewery.wire.messages import Task
+from brewery.wire.messages import Result, Task
 
 _USUAL_MAX_PARTITIONS = 512
 """Every chunk has a block for every partition, so there are more only where memory demands it."""
@@ -53,6 +55,10 @@ _SAMPLES_PER_PARTITION = 4
 _WORKING_BYTES_PER_BYTE = 10
 """About how much memory a brewer needs to work on a partition, for each byte of its text."""
 _ADDRESS = {TASK_INDEX: Column(INT), ROW: Column(INT)}
+
+
+class _TooLarge(Exception):
+    pass
 
 
 class Shuffles:
@@ -70,9 +76,11 @@ class Shuffles:
         origins: bool = False,
         is_sample: bool = False,
         limit: tuple[int, BreweryError] | None = None,
+        format: Format | None = None,
     ) -> ShuffleStore:
         """Run a stage, and keep its rows. `limit` is the most rows to take, and what to raise past that."""
-        store = ShuffleStore(Format.of(rows.schema, origins, origins and self._keeps_rejects), count, self._budget)
+        format = format or Format.of(rows.schema, origins, origins and self._keeps_rejects)
+        store = ShuffleStore(format, count, self._budget)
 
         def receive(output: Emitted) -> None:
             store.put(output)
@@ -80,6 +88,22 @@ class Shuffles:
                 raise limit[1]
 
         self._stages.run(rows.then(WriteBlocks(store.format, router, count), receiver=receive), is_sample=is_sample)
+        return store
+
+    def read_ahead(self, rows: Stream, format: Format, max_bytes: int) -> ShuffleStore | None:
+        """Store rows that will be read again, and count only then. Return None if that fails, or takes too much."""
+        store = ShuffleStore(format, 1, self._budget)
+
+        def receive(output: Emitted) -> None:
+            store.put(output)
+            if store.size_bytes > max_bytes:
+                raise _TooLarge
+
+        rows = rows.each(lambda pipeline: replace(pipeline, input=pipeline.input.afresh()))
+        try:
+            self._stages.run(rows.then(WriteBlocks(format), receiver=receive), is_sample=True, stops_at_error=True)
+        except (_TooLarge, DataError):
+            return None
         return store
 
     def stored(self, rows: Stream, *, origins: bool) -> Stream:
@@ -95,7 +119,7 @@ class Shuffles:
 
     def replayable(self, rows: Stream) -> Stream:
         """The same rows, for several stages to read. They are stored only if making them again would be costly."""
-        if not all(pipeline.replays for pipeline in rows.pipelines):
+        if not rows.replays:
             rows = self.stored(rows, origins=True)
         for pipeline in rows.pipelines:
             pipeline.input.keeps_tasks = True
@@ -119,6 +143,13 @@ class Shuffles:
             keys = partitions(keys, self.store(keys, is_sample=True))
         splitters = self.collect(keys.then(PickSplitters(order, count)), is_sample=True)
         return self.store(rows, ByRange(order, splitters, spread_ties), count, origins=origins)
+
+    def regrouped(self, rows: Stream, store: ShuffleStore, keys: Sequence[str]) -> Stream:
+        """The rows of a store with one partition, in batches of whole groups that follow the order of the keys."""
+        if keys and self.partition_count(store.size_bytes) > 1:
+            stored = Stream.of(rows.node, rows.schema, stored_inputs.in_sequence(store), in_order=False)
+            store = self.by_range(stored, Order.ascending(keys), spread_ties=False, origins=False)
+        return partitions(rows, store)
 
     def by_hash(
         self,
@@ -148,9 +179,23 @@ class Shuffles:
 
         computed = replace(compute(narrow, store), schema={ROW: _ADDRESS[ROW], **results})
         sent_back = self.store(computed, ByColumn(TASK_INDEX), max(sum(map(len, tasks)), 1))
-        pipelines = tuple(_with_results(*each, sent_back) for each in zip(rows.pipelines, tasks, strict=True))
         attach = Attach(list(results), unmatched, likely_types or {})
-        return replace(rows, pipelines=pipelines).then(attach, {**rows.schema, **results})
+        return _with_results(rows, tasks, sent_back).then(attach, {**rows.schema, **results})
+
+    def numbered(self, rows: Stream, name: str) -> Stream:
+        """Add each row's position in the table. One stage counts the rows of each task, and tells it where to start."""
+        rows, heights = self.replayable(rows), [0]
+
+        def count_rows(result: Result, channel: int) -> bool:
+            heights[-1] += result.rows[channel + 1] if result.rows else 0
+            heights.extend([] if result.has_more else [0])
+            return False
+
+        self._stages.run(rows, sift=count_rows)
+        lines = [b"%d\n" % start for start in accumulate(heights, initial=0)]
+        starts = ShuffleStore(Format.of({ROW: _ADDRESS[ROW]}), len(lines), self._budget)
+        starts.put(Emitted(0, memoryview(b"".join(lines)), len(lines), list(accumulate(map(len, lines), initial=0))))
+        return _with_results(rows, self._stages.latest_tasks, starts).then(NumberRows(name))
 
     def partition_count(self, size_bytes: int | None) -> int:
         if size_bytes is None:
@@ -184,8 +229,13 @@ def result_segments(step: str | None) -> list[Segment]:
     return [Segment(f"the result of step {step}", None, "row")]
 
 
-def _with_results(pipeline: Pipeline, tasks: Sequence[Task], results: ShuffleStore) -> Pipeline:
-    return replace(pipeline, input=stored_inputs.with_results(pipeline.input, tasks, results))
+def _with_results(rows: Stream, tasks: Sequence[Sequence[Task]], results: ShuffleStore) -> Stream:
+    """The same tasks again, each with the partition of `results` that has its position."""
+    pipelines = (
+        replace(pipeline, input=stored_inputs.with_results(pipeline.input, own, results))
+        for pipeline, own in zip(rows.pipelines, tasks, strict=True)
+    )
+    return replace(rows, pipelines=tuple(pipelines))
 
 
 def _sample(rows: Stream, count: int) -> Stream | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import count
+from itertools import count, takewhile
 
 from brewery.coordinator.cluster.dispatcher import DEPTH
 from brewery.coordinator.cluster.executor import Executor
@@ -27,6 +27,9 @@ _BYTES_PER_CREDIT = 4 * BATCH_BYTES
 MIN_SHARED_BYTES = 16 << 20
 """From a smaller input, the coordinator writes all the output itself."""
 
+Sift = Callable[[Result, int], bool]
+"""Gets each result before it counts, and the last op's channel. It may change it, and says if the stage is done."""
+
 
 class Stages:
     def __init__(
@@ -48,6 +51,7 @@ class Stages:
         self._watcher = watcher
         self._serials = count()
         self._label = "read"
+        self._is_done = False
         self._done_bytes = 0
         self._total_bytes: int | None = None
 
@@ -62,16 +66,18 @@ class Stages:
         tasks, smallest = (_MIN_TASKS, _MIN_CHUNK_BYTES) if scale <= 1 else (_MIN_TASKS // 2, 2 * BATCH_BYTES)
         return max(min(max(total_bytes // tasks, smallest, op_count * _MIN_BYTES_PER_OP), largest), 1)
 
-    def run(self, rows: Stream, *, is_sample: bool = False, stops_at_error: bool = False) -> None:
+    def run(
+        self, rows: Stream, *, is_sample: bool = False, stops_at_error: bool = False, sift: Sift | None = None
+    ) -> None:
         """Run one stage. The rows of a sample are not counted, and nor are their errors unless `stops_at_error`."""
         if checkpoints := self._checkpoints_for(rows):
             self._settings = self._settings._replace(chunk_bytes=checkpoints.chunk_bytes)
         self._label, self._done_bytes, self._total_bytes = rows.node.step or WRITING, 0, rows.size_bytes
         self._ledger.origins.start_stage()
-        positions, self.latest_tasks = count(), []
-        for pipeline in rows.pipelines:
+        positions, self.latest_tasks, self._is_done = count(), [], False
+        for pipeline in takewhile(lambda _: not self._is_done, rows.pipelines):
             accepted = []
-            for task, result in self._run_pipeline(pipeline, positions, is_sample, checkpoints):
+            for task, result in self._run_pipeline(pipeline, positions, is_sample, checkpoints, sift):
                 if stops_at_error and result.error:
                     raise result.error
                 if pipeline.input.keeps_tasks and not result.has_more:
@@ -84,7 +90,12 @@ class Stages:
         self._ledger.raise_objection()
 
     def _run_pipeline(
-        self, pipeline: Pipeline, positions: Iterator[int], is_sample: bool, checkpoints: Checkpoints | None
+        self,
+        pipeline: Pipeline,
+        positions: Iterator[int],
+        is_sample: bool,
+        checkpoints: Checkpoints | None,
+        sift: Sift | None,
     ) -> Iterator[tuple[Task, Result]]:
         input, is_replay = pipeline.input, pipeline.input.tasks is not None
         # A guard only looks at the rows, and once is enough.
@@ -107,6 +118,7 @@ class Stages:
             for index, (meter, seconds, rows) in enumerate(zip(meters, result.seconds, result.rows, strict=False)):
                 meter.seconds += seconds
                 meter.rows += 0 if is_sample or (replayed is not None and index <= replayed) else rows
+            self._is_done = bool(sift and sift(result, len(ops) - 1))
             if not is_sample:
                 self._accept(pipeline, program, task, result)
             for output in result.outputs:
@@ -119,6 +131,8 @@ class Stages:
             self._show()
             yield task, result
             del result
+            if self._is_done:
+                break
         for each in () if is_sample else pipeline.ops:
             each.has_run = True
 

@@ -1,4 +1,4 @@
-"""How the nodes that need other rows than one at a time are done: sorts, groups, windows and joins.
+"""How the nodes that need other rows than one at a time are done: sorts, groups and windows.
 
 Each runs the pipelines of its inputs as a stage, into a shuffle, and its own stream starts from there. So by the time
 that a strategy must be chosen, earlier stages have measured the rows that it is for.
@@ -9,26 +9,26 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from brewery.coordinator.run import stored_inputs
+from brewery.coordinator.run import joins, stored_inputs
 from brewery.coordinator.run.budget import Budget
 from brewery.coordinator.run.inputs import StageInput
 from brewery.coordinator.run.pipelines import Stream
 from brewery.coordinator.run.shuffle_store import ShuffleStore
 from brewery.coordinator.run.shuffles import Shuffles, partitions, result_segments, unordered
 from brewery.coordinator.run.stages import Stages
-from brewery.errors import DataError
-from brewery.ops.combine.join import CrossJoin, JoinBlock, JoinPartition
-from brewery.ops.group.aggregate import Finish, Reduce, state_columns, states_of
+from brewery.ops.combine.join import JoinBlock
+from brewery.ops.group.aggregate import Finish, Reduce, State, state_columns, states_of
 from brewery.ops.group.distinct import DIGEST, Abridge, Digest, DropRepeats, ThinRepeats
-from brewery.ops.rows.columns import Broadcast
+from brewery.ops.rows.columns import Broadcast, Projection
+from brewery.ops.shuffle.arrow_blocks import table_format
 from brewery.ops.shuffle.blocks import Format, StoredRows
 from brewery.ops.shuffle.flow import Collect, Renumber
-from brewery.ops.shuffle.routing import ByColumn, ByHash, Unmatched
+from brewery.ops.shuffle.routing import ByColumn
 from brewery.ops.shuffle.sort import Order, SortBatch
-from brewery.piece import total_size
+from brewery.ops.window.functions import total_name
 from brewery.plan import nodes
 from brewery.plan.nodes import PlanNode
-from brewery.plan.strategies import BROADCAST, counts_values, max_broadcast_bytes
+from brewery.plan.strategies import TOTALS, counts_values, has_only_totals, max_broadcast_bytes, only_numbers_rows
 from brewery.plan.table import Table
 from brewery.schema import INT, STR, Column
 
@@ -47,6 +47,7 @@ class Strategies:
     ) -> None:
         """`chosen` gets a description of each strategy that depended on measured sizes."""
         self.shuffles = Shuffles(stages, budget, keeps_rejects)
+        self._keeps_rejects = keeps_rejects
         self._chosen = chosen
         self._stages = stages
         self._budget = budget
@@ -67,14 +68,25 @@ class Strategies:
                 return partitions(rows, self._groups(rows, node.keys)).then(node.op).then(Renumber())
             case nodes.AggregateNode(), (rows,):
                 return self._aggregate(node, rows)
+            case nodes.LimitNode(), (rows,):
+                from brewery.coordinator.run.limits import limited
+
+                return limited(node, rows, self._stages, self._budget, self._keeps_rejects)
             case nodes.DistinctNode(), (rows,):
                 return self._distinct(node, rows)
+            case nodes.WindowNode(), (rows,) if only_numbers_rows(node.op):
+                return self.shuffles.numbered(rows, node.op.functions[0].name)
+            case nodes.WindowNode(), (rows,) if has_only_totals(node.op):
+                rows = rows if rows.replays else self.shuffles.stored(rows, origins=True)
+                self._chosen[node] = "shuffle keys by hash"
+                return self._join_totals(node, rows) or self._annotate(node, rows)
             case nodes.AnnotateNode(), (rows,):
                 return self._annotate(node, rows)
             case nodes.JoinNode(), (rows, right):
-                return self._join(node, rows, right)
+                rows, self._chosen[node] = joins.join(node, rows, right, self.shuffles, self._budget)
+                return rows
             case nodes.CrossJoinNode(), (rows, right):
-                return self._cross_join(node, rows, right)
+                return joins.cross_join(node, rows, right, self.shuffles)
             case nodes.BroadcastNode(), (rows, total):
                 return rows.then(Broadcast(self.shuffles.collect(total)))
         raise AssertionError(f"{type(node).__name__} cannot be lowered")
@@ -90,17 +102,41 @@ class Strategies:
 
     def _aggregate(self, node: nodes.AggregateNode, rows: Stream) -> Stream:
         keys, states = node.keys, states_of(node.measures)
-        key_columns = {key: rows.schema[key] for key in keys}
+        if counts_values(node.measures):
+            rows = self._derive_states(
+                node, self._collected(rows, keys, states), {key: rows.schema[key] for key in keys}
+            )
+        else:
+            rows = self._partial_states(rows, keys, states)
+            rows = self.shuffles.regrouped(rows, self.shuffles.store(rows), keys)
+        return rows.then(Finish(keys, node.measures)).then(Renumber())
+
+    def _collected(self, rows: Stream, keys: Sequence[str], states: Sequence[State]) -> Stream:
         needed = list(dict.fromkeys([*keys, *(state.column for state in states if state.column is not None)]))
         scale = self._budget.large_task_scale
         counted = [state.column for state in states if state.kind.derive and state.column is not None]
-        rows = rows.scaled(scale).then(Collect(needed, list(dict.fromkeys([*keys, *counted])), scale * _ROWS_PER_BATCH))
-        if counts_values(node.measures):
-            rows = self._derive_states(node, rows, key_columns)
-        else:
-            rows = rows.then(Reduce(keys, states), key_columns | dict(state_columns(states)))
-            rows = partitions(rows, self._groups(self.shuffles.stored(rows, origins=False), keys))
-        return rows.then(Finish(keys, node.measures)).then(Renumber())
+        return rows.scaled(scale).then(Collect(needed, list(dict.fromkeys([*keys, *counted])), scale * _ROWS_PER_BATCH))
+
+    def _partial_states(self, rows: Stream, keys: Sequence[str], states: Sequence[State]) -> Stream:
+        columns = {key: rows.schema[key] for key in keys} | dict(state_columns(states))
+        return self._collected(rows, keys, states).then(Reduce(keys, states), columns)
+
+    def _join_totals(self, node: nodes.WindowNode, rows: Stream) -> Stream | None:
+        """Aggregate the rows first, and have each row look up its totals. Return None if there are too many."""
+        keys, measures, limit = node.keys, node.op.measures, max_broadcast_bytes(self._budget.total_bytes)
+        states = self._partial_states(rows, keys, states_of(measures))
+        if not (store := self.shuffles.read_ahead(states, Format.of(states.schema), 8 * limit)):
+            return None
+        columns = {key: rows.schema[key] for key in keys} | {
+            total_name(name): each for name, each in node.columns.items()
+        }
+        totals = self.shuffles.regrouped(states, store, keys).then(Finish(keys, measures), columns)
+        if (table := self.shuffles.store(totals, format=table_format(columns))).size_bytes > limit:
+            return None
+        self._chosen[node] = TOTALS
+        join = JoinBlock("left", keys, keys, list(map(total_name, node.columns)), table.block(), missing_match=True)
+        sources = {name: total_name(name) if name in node.columns else name for name in node.schema}
+        return rows.then(join).then(Projection(sources))
 
     def _derive_states(self, node: nodes.AggregateNode, rows: Stream, key_columns: dict[str, Column]) -> Stream:
         """See `ops.group.value_counts`."""
@@ -180,34 +216,3 @@ class Strategies:
         turns = (replace(whole, input=StageInput.of_pieces([task.piece], whole.input)) for task in tasks)
         continuing = ContinueWindow(op, Format.of(rows.schema), carry, heads, totals)
         return replace(rows, pipelines=tuple(turns)).then(continuing, receiver=carry.receive)
-
-    def _join(self, node: nodes.JoinNode, rows: Stream, right: Stream) -> Stream:
-        """The right side is always read first, so that its bad rows come first whatever the strategy."""
-        settings, limit = (
-            (node.how, node.keys, node.right_keys, node.names),
-            max_broadcast_bytes(self._budget.total_bytes),
-        )
-        may_be_large = right.size_bytes is None or right.size_bytes > limit
-        count = self.shuffles.partition_count(total_size([rows.size_bytes, right.size_bytes])) if may_be_large else 1
-        stored = self.shuffles.store(right, ByHash(node.right_keys), count)
-        if stored.size_bytes <= limit or not may_be_large:
-            self._chosen[node] = BROADCAST
-            return rows.then(JoinBlock(*settings, stored.block()))
-
-        def compute(narrow: Stream, store: ShuffleStore) -> Stream:
-            return unordered(narrow, stored_inputs.paired_partitions(store, stored)).then(JoinPartition(*settings))
-
-        self._chosen[node] = "shuffle keys by hash"
-        unmatched: Unmatched = "dropped" if node.how == "anti" else "filtered"
-        added = {name: right.schema[name] for name in node.names}
-        return self.shuffles.by_hash(rows, node.keys, [], compute, added, unmatched, count=count)
-
-    def _cross_join(self, node: nodes.CrossJoinNode, rows: Stream, right: Stream) -> Stream:
-        too_many = DataError(
-            f"the cross join would make more than {node.max_rows:,} rows", hint="Raise `max_rows` if that is meant."
-        )
-        others = self.shuffles.store(right, limit=(node.max_rows, too_many))
-        rows = rows.scaled(max(1 / max(others.rows, 1), 1 / 64))
-        store = self.shuffles.store(rows, origins=True, limit=(node.max_rows // max(others.rows, 1), too_many))
-        rows = Stream.of(node, rows.schema, stored_inputs.in_sequence(store), in_order=False)
-        return rows.scaled(1 / max(others.rows, 1)).then(CrossJoin(others.block()))

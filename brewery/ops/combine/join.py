@@ -17,7 +17,8 @@ from brewery.ops.work import Work
 from brewery.record import record
 from brewery.schema import FLOAT, INT, casts
 
-How = Literal["inner", "left", "anti"]
+How = Literal["inner", "left", "semi", "anti", "unmatched"]
+"""`unmatched` is `anti` for the second half of an outer join: the rows that it drops do not count as filtered."""
 
 
 @record
@@ -30,8 +31,8 @@ class _JoinOp(Op):
 
     def _join(self, batch: Batch, index: JoinIndex, matches: pl.Series) -> Batch | Iterator[Batch]:
         """`matches` has, for each row, the first row of the other side with its key, or null."""
-        if self.how == "anti":
-            return batch.filter(matches.is_null())
+        if self.how in ("semi", "anti", "unmatched"):
+            return batch.filter(matches.is_not_null() if self.how == "semi" else matches.is_null())
         if self.how == "inner" and matches.has_nulls():
             batch, matches = batch.filter(matches.is_not_null()), matches.drop_nulls()
         if index.is_unique:
@@ -59,16 +60,28 @@ class JoinBlock(_JoinOp):
 
     replays = True
     other: Block
+    missing_match: bool = False
 
     @cached_property
     def index(self) -> JoinIndex:
-        return JoinIndex(self.other.batch, self.other_keys)
+        return JoinIndex(self.other.batch, self.other_keys, missing_match=self.missing_match)
+
+    @property
+    def repeats_rows(self) -> bool:
+        return self.how in ("inner", "left") and not self.index.is_unique
 
     def apply(self, batch: Batch, work: Work) -> Batch | Iterator[Batch]:
         matches = self.index.find(batch, self.keys)
-        if self.how == "inner":
-            work.counts["filtered"] += matches.null_count()
+        if self.how in ("inner", "semi", "anti"):
+            work.counts["filtered"] += matches.count() if self.how == "anti" else matches.null_count()
         return self._join(batch, self.index, matches)
+
+
+class KeepMatches(JoinBlock):
+    """Drop the rows of a join's right side whose keys the left side lacks. They would come to nothing anyway."""
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        return batch.filter(self.index.find(batch, self.keys).is_not_null())
 
 
 class FloatKey(ColumnOp):

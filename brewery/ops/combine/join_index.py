@@ -14,7 +14,7 @@ from brewery.ops.lookups import LookupTable
 from brewery.ops.repeats import row_bytes
 from brewery.ops.series import as_rows, pick, positions, repeated
 from brewery.ops.shuffle.sort import Order
-from brewery.schema import DATE, INT, STR, casts
+from brewery.schema import DATE, HIDDEN_MARK, INT, STR, casts
 
 _DENSE_SLOTS_PER_ROW = 16
 _DENSE_SLOTS = 1 << 20
@@ -27,9 +27,14 @@ class JoinIndex:
     other int, or else the key's text, gets its code from a dictionary.
     """
 
-    def __init__(self, rows: Batch, keys: Sequence[str]) -> None:
+    def __init__(self, rows: Batch, keys: Sequence[str], *, missing_match: bool = False) -> None:
+        """With `missing_match`, a missing key is a value like any other, as it is in groups."""
         self.rows = rows
         self.table = LookupTable(rows)
+        self._fillers = [
+            rows[key].drop_nulls()[:1] if missing_match and rows[key].has_nulls() else None for key in keys
+        ]
+        rows, keys = self._filled(rows, keys)
         self._ranges = _ranges(rows, keys)
         size = math.prod(map(len, self._ranges))
         is_dense = (self._ranges or not keys) and size < _DENSE_SLOTS + _DENSE_SLOTS_PER_ROW * rows.height
@@ -44,7 +49,7 @@ class JoinIndex:
         self.is_unique = self._firsts.count() == len(codes)
 
     def find(self, batch: Batch, keys: Sequence[str]) -> pl.Series:
-        return pick(self._firsts, self._codes_of(batch, keys, most=0))
+        return pick(self._firsts, self._codes_of(*self._filled(batch, keys), most=0))
 
     @cached_property
     def groups(self) -> tuple[pl.Series, pl.Series, pl.Series]:
@@ -57,6 +62,20 @@ class JoinIndex:
     @cached_property
     def widest_row(self) -> int:
         return widest_row(self.rows)
+
+    def _filled(self, batch: Batch, keys: Sequence[str]) -> tuple[Batch, Sequence[str]]:
+        """A key whose missing values are to match gets some value in their place, and a flag that tells them apart."""
+        filled = []
+        for key, filler in zip(keys, self._fillers, strict=True):
+            if filler is not None:
+                values, flag = batch[key], f"{HIDDEN_MARK}lacks {key}"
+                batch = batch.with_values(flag, values.is_null().cast(pl.Int64), INT)
+                filled.append(flag)
+                if filler.is_empty():
+                    continue
+                batch = batch.with_values(key, values.fill_null(filler), batch.columns[key].type)
+            filled.append(key)
+        return batch, filled
 
     def _codes_of(self, batch: Batch, keys: Sequence[str], most: int) -> pl.Series:
         """Null where a key is missing or, if `most` is 0, unknown."""

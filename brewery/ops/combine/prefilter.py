@@ -59,7 +59,7 @@ class Prefilter(Op):
 
     @cached_property
     def _is_safe(self) -> bool:
-        return all(join.index.is_unique for join in self.joins) and all(cast.result for cast in self.casts)
+        return not any(join.repeats_rows for join in self.joins) and all(cast.result for cast in self.casts)
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         if not self._is_safe:

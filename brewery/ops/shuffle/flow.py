@@ -1,4 +1,4 @@
-"""Ops that change how batches flow, and leave their rows alone."""
+"""Ops that change how batches flow, and leave their values alone."""
 
 from __future__ import annotations
 
@@ -57,3 +57,15 @@ class Renumber(Op):
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         return work.number(batch)
+
+
+@record
+class Head(Op):
+    """Pass on the first rows of each task, and count the others as filtered."""
+
+    rows: int
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        head = batch.slice(0, max(self.rows - work.count_rows(batch), 0))
+        work.counts["filtered"] += batch.height - head.height
+        return head

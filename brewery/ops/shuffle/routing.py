@@ -79,6 +79,19 @@ class AddRowAddress(Op):
         return batch.with_values(TASK_INDEX, task_index, INT).with_values(ROW, positions(batch.height, start), INT)
 
 
+@record
+class NumberRows(Op):
+    """Count on from the position of the task's first row, which came with its piece."""
+
+    name: str
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        assert work.side_input
+        return batch.with_values(
+            self.name, positions(batch.height, work.side_input[ROW][0] + work.count_rows(batch)), INT
+        )
+
+
 @dataclass(eq=False, repr=False)
 class _Attaching:
     results: Batch

@@ -61,7 +61,7 @@ def _needs_of_inputs(node: PlanNode, needed: Needed) -> list[Needed]:
             return [{source for name, source in sources.items() if needed is None or name in needed}]
         case nodes.MapNode(op=op) if op.reads is not None and not node.replaces_columns:
             return [_passing(needed, node.columns, op.reads)]
-        case nodes.UnionNode():
+        case nodes.UnionNode() | nodes.LimitNode():
             return [None if needed is None else set(needed) for _ in node.inputs]
         case nodes.SortNode(order=order):
             return [_passing(needed, (), order.keys)]

@@ -1,0 +1,56 @@
+"""Joins and window totals give the same rows and counts by every strategy."""
+
+from random import Random
+
+import pytest
+
+from brewery.errors import DataError
+
+
+def table(header, rows):
+    return header + "\n" + "".join(",".join(map(str, row)) + "\n" for row in rows)
+
+
+def strategies(report):
+    return " ".join(each.strategy or "" for each in report.plan.operators)
+
+
+@pytest.mark.parametrize("memory_bytes", [2 << 30, 32_000, 1])
+@pytest.mark.parametrize("cast", ["", "- cast: {mapping: {k: int}}\n"])
+@pytest.mark.parametrize("how", ["inner", "semi", "anti"])
+def test_a_small_table_is_joined_to_a_large_one(job, how, cast, memory_bytes):
+    random = Random(1)
+    left = [(key, row) for row, key in enumerate([5, "", 700, 5, 9999, 12])]
+    right = [(random.choice(["", *range(800)]), row) for row in range(3000)]
+    job.write(table("k,a", left), f"{cast}- join: {{right: other, key: k, how: {how}}}", other=table("k,b", right))
+    report = job.run(memory_bytes=memory_bytes, chunk_bytes=5000, profile=True)
+
+    matches = {row: [b for key, b in right if key == row[0] != ""] for row in left}
+    kept = [row for row in left if bool(matches[row]) != (how == "anti")]
+    joined = table("k,a,b", [(*row, b) for row in kept for b in matches[row]])
+    assert job.output.read_text() == (joined if how == "inner" else table("k,a", kept))
+    assert (report.rows_read, report.rows_filtered) == (3006, len(left) - len(kept))
+    assert ("have a left key" in strategies(report)) == (memory_bytes == 32_000)
+
+
+def test_a_bad_row_of_the_right_side_comes_first_though_the_left_is_read_ahead(job):
+    right = table("k,b", [*((key, 1) for key in range(3000)), ("right", 1)])
+    job.write("k\n1\nleft\n", "- cast: {mapping: {k: int}}\n- join: {right: other, key: k}", other=right)
+    with pytest.raises(DataError, match="'right'"):
+        job.run(memory_bytes=32_000)
+
+
+@pytest.mark.parametrize("keys", ["k", "t", "[k, t]", "[]", "[t, none]"])
+def test_window_totals_are_the_same_whether_they_are_looked_up_or_shuffled(job, keys):
+    random = Random(2)
+    rows = [
+        [random.choice(each) for each in (["", 0, 1], ["", "x", "y"], ["", 1, 2, 5], [""])] + [1] for _ in range(90)
+    ]
+    totals = ", ".join(f"{func}: {{func: {func}, col: v}}" for func in ["sum", "mean", "min", "last", "count"])
+    window = f"- window: {{partition_by: {keys}, columns: {{{totals}, k: {{func: count}}}}}}"
+    steps = f"- cast: {{mapping: {{k: int, v: int}}}}\n{window}"
+    job.write(table("k,t,v,none,one", rows), steps)
+    assert "aggregate first" in strategies(job.run(chunk_bytes=100, profile=True))
+    looked_up = job.output.read_text()
+    assert "aggregate first" not in strategies(job.run(memory_bytes=1, profile=True))
+    assert job.output.read_text() == looked_up
