@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 READING = "read"
 """The name under which the time spent on pieces themselves is reported."""
+_NOTE = "note: "
+"""Starts the name of a count that the summary shows as a note."""
 _DEFAULTS = Settings()
 
 
@@ -147,6 +149,9 @@ class _JobRun:
         counts, rejects, secrets = self._ledger.counts, self._ledger.rejects, self._job.secrets
         notes = [note for reader in self._readers for note in reader.notes] + self._context.notes
         notes += [note for writer in self.writers for note in writer.notes]
+        notes += [
+            f"{key.removeprefix(_NOTE)}: {n:,}" for key, n in sorted(counts.items()) if n and key.startswith(_NOTE)
+        ]
         seconds: dict[str, float] = defaultdict(float)
         for meter in self._stages.meters:
             seconds[meter.step or READING] += meter.seconds
