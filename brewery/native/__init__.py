@@ -63,6 +63,9 @@ class Dialect(NamedTuple):
     trailing_delimiter: bool = False
     pad_short_rows: bool = False
     null_values: tuple[str, ...] = ()
+    spaces_after_quotes: bool = False
+    comment: str = ""
+    headers: tuple[str, ...] = ()
 
     def native(self) -> _codec.Dialect:
         return _codec.Dialect(*self)

@@ -31,6 +31,9 @@ class Dialect:
         trailing_delimiter: bool,
         pad_short_rows: bool,
         null_values: Sequence[str],
+        spaces_after_quotes: bool,
+        comment: str,
+        headers: Sequence[str],
     ) -> None: ...
 
 class Style:
@@ -92,11 +95,14 @@ class Cells:
     complete: bool
     line_breaks: int
     skipped: int
+    comments: int
+    repeated_headers: int
     bad_records: list[BadRecord]
     def __init__(self, data: Bytes, dialect: Dialect, begin: int, stop: int, limit: int, final: bool, /) -> None: ...
     @property
     def height(self) -> int: ...
     def record(self, row: int, /) -> str: ...
+    def first_merged_row(self) -> int | None: ...
     def records(self) -> Column: ...
     def strings(self, column: int, /) -> list[str]: ...
     def lines(self) -> Column:

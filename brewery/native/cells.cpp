@@ -10,6 +10,26 @@ namespace {
 // Indexing and grouping alternate strip by strip, so that the second finds its bytes and marks in the cache.
 constexpr uint32_t STRIP_BYTES = 8192;
 constexpr uint16_t CRLF = '\r' | '\n' << 8;
+constexpr std::string_view BOM = "\xEF\xBB\xBF";
+
+// The last bytes of the header, which rule out nearly every record with one comparison.
+struct HeaderEnd {
+  explicit HeaderEnd(const std::vector<std::string>& headers) {
+    if (headers.empty()) return;
+    size = std::min<size_t>(headers[0].size(), 8);
+    headers[0].copy(reinterpret_cast<char*>(&bytes), size, headers[0].size() - size);
+    mask = size ? ~0ULL >> (64 - 8 * size) : 0;
+  }
+
+  bool is_at(const char* data, uint32_t end) const {
+    return (load<uint64_t>(data + std::max(end, size) - size) & mask) == bytes;
+  }
+
+  uint32_t size = 0;
+  uint64_t mask = 0, bytes = 1;
+};
+
+bool starts_with_digit(std::string_view cell) { return !cell.empty() && cell[0] >= '0' && cell[0] <= '9'; }
 
 // A quote that escapes itself is just a doubled quote.
 Dialect simplified(Dialect dialect) {
@@ -68,8 +88,9 @@ Cells::Cells(std::shared_ptr<Buffer> buffer_, Dialect dialect_, size_t begin_, s
 
   line_breaks = index.line_breaks - count_line_breaks(data() + end, data() + index.position);
   has_quotes = index.has_quotes && dialect.quote;
-  needs_cleaning = dialect.skip_spaces || dialect.escape || !dialect.null_values.empty();
-  only_markers = needs_cleaning && !dialect.skip_spaces && !dialect.escape;
+  const bool has_extra_bytes = dialect.skip_spaces || dialect.escape || index.has_spaced_quotes;
+  needs_cleaning = has_extra_bytes || !dialect.null_values.empty();
+  only_markers = needs_cleaning && !has_extra_bytes;
   verbatim = index.canonical && (!needs_cleaning || only_markers) && short_rows_.empty();
   for (const std::string& marker : dialect.null_values) {
     marker_sizes_[static_cast<unsigned char>(marker[0])] |= 1ULL << (marker.size() & 63);
@@ -84,6 +105,8 @@ Cells::Cells(std::shared_ptr<Buffer> buffer_, Dialect dialect_, size_t begin_, s
 template <bool Hasty>
 void Cells::read_regular_records(const Index& index, uint32_t stop) {
   if (!index.valid_utf8 || quote_fault_ < index.text_after_quote.size() || dialect.skip_spaces) return;
+  if (dialect.headers.size() > 1 || (dialect.width == 1 && !dialect.comment.empty())) return;
+  const HeaderEnd header_end(dialect.headers);
   const char* const bytes = data();
   const char delimiter = dialect.delimiter;
   const uint32_t width = dialect.width + dialect.trailing_delimiter;
@@ -104,6 +127,7 @@ void Cells::read_regular_records(const Index& index, uint32_t stop) {
     if (from >= stop || stray || bytes[to] == delimiter) break;
     if (to - from < width || to - from > MAX_RECORD_BYTES) break;
     if (trailing && to != cell[width - 1] + 1) break;
+    if (__builtin_expect(header_end.is_at(bytes, to), 0) && repeats_header({bytes + from, to - from})) break;
     *row++ = mark;
     // The processor predicts this branch, and so starts the next record before this one's bytes are loaded.
     if (__builtin_expect((load<uint16_t>(bytes + to) == CRLF) != lf_marks, 0)) lf_marks ^= 1;
@@ -162,6 +186,10 @@ void Cells::judge(const Index& index, uint32_t last_mark) {
   const uint32_t invalid = suspect ? end + find_invalid_utf8({data() + end, to - end}) : to;
 
   if (to - end > MAX_RECORD_BYTES) return add_bad_record(Damage::TooLong, end, end);
+  const std::string_view record(data() + end, to - end);
+  const std::string& comment = dialect.comment;
+  if (!comment.empty() && record.substr(0, comment.size()) == comment) return void((++comments, ++skipped));
+  if (repeats_header(record)) return void((++repeated_headers, ++skipped));
   if (invalid < to) return add_bad_record(Damage::Encoding, to, invalid);
   if (first_fault < quote_fault_) return add_bad_record(Damage::TextAfterQuote, to, quote_faults[first_fault]);
   if (is_blank(last_mark)) return void(++skipped);
@@ -178,6 +206,54 @@ void Cells::judge(const Index& index, uint32_t last_mark) {
     short_rows_.emplace_back(rows_.size(), cells);
   }
   rows_.push_back(mark_);
+}
+
+// Files that were joined may each have begun with a byte order mark.
+bool Cells::repeats_header(std::string_view record) const {
+  if (record.substr(0, BOM.size()) == BOM) record.remove_prefix(BOM.size());
+  return std::find(dialect.headers.begin(), dialect.headers.end(), record) != dialect.headers.end();
+}
+
+std::optional<size_t> Cells::first_merged_row() const {
+  if (!has_quotes || dialect.width == 1 || !short_rows_.empty()) return std::nullopt;
+  if (line_breaks + (end > begin && data()[end - 1] != '\n') <= height() + skipped) return std::nullopt;
+  for (size_t row = 0; row < height(); ++row) {
+    if (is_merged(row)) return row;
+  }
+  return std::nullopt;
+}
+
+// Text often holds commas and semicolons, so with those the lines must also agree on which cells are numbers.
+bool Cells::is_merged(size_t row) const {
+  std::string_view rest = record(row);
+  const size_t first_end = rest.find('\n');
+  if (first_end == rest.npos) return false;
+  const std::string_view first = rest.substr(0, first_end);
+  const auto fits = [&](std::string_view line) {
+    return static_cast<size_t>(std::count(line.begin(), line.end(), dialect.delimiter)) + 1 == dialect.width;
+  };
+  const auto take = [](std::string_view& text, char mark) {
+    const std::string_view part = text.substr(0, text.find(mark));
+    text.remove_prefix(std::min(part.size() + 1, text.size()));
+    return part;
+  };
+  if (!fits(first)) return false;
+
+  const bool is_punctuation = dialect.delimiter != '\t' && dialect.delimiter != '|';
+  bool has_numbers = false;
+  for (rest.remove_prefix(first_end + 1); !rest.empty();) {
+    std::string_view line = take(rest, '\n'), model = first;
+    if (!fits(line)) return false;
+    while (is_punctuation && !line.empty()) {
+      const std::string_view cell = take(line, dialect.delimiter), above = take(model, dialect.delimiter);
+      if (cell.empty() || above.empty()) continue;
+      if (cell[0] == ' ') return false;
+      if (above[0] == dialect.quote) continue;
+      if (starts_with_digit(cell) != starts_with_digit(above)) return false;
+      has_numbers |= starts_with_digit(cell) && cell.find(' ') == cell.npos;
+    }
+  }
+  return has_numbers || !is_punctuation;
 }
 
 // A line of empty unquoted cells, or of spaces alone, is not a record.
@@ -208,7 +284,7 @@ void Cells::pad_short_rows() {
 std::string_view Cells::clean(std::string_view cell, Buffer& scratch) const {
   while (dialect.skip_spaces && !cell.empty() && cell[0] == ' ') cell.remove_prefix(1);
   const bool quoted = cell.size() >= 2 && cell[0] == dialect.quote;
-  if (quoted) cell = cell.substr(1, cell.size() - 2);
+  if (quoted) cell = cell.substr(1, cell.find_last_not_of(' ') - 1);
 
   if ((quoted && holds(cell, *dialect.quote)) || (dialect.escape && holds(cell, *dialect.escape))) {
     scratch.resize(cell.size());

@@ -81,6 +81,10 @@ class Cells {
 
   std::string_view record(size_t row) const { return grid().run(row, 0, dialect.width - 1); }
 
+  // The first row that spans several lines, each of which would be a record of the same kind if quotes were plain
+  // text. Two stray quotes have then most likely joined them.
+  std::optional<size_t> first_merged_row() const;
+
   // Writes, for each row, the line breaks between the start of the scan and the row.
   void find_lines(int64_t* out) const;
 
@@ -90,7 +94,8 @@ class Cells {
   uint32_t end;          // Where the first record that was not read starts.
   bool complete = true;  // False if that record starts before `stop`, but runs past `limit`.
   uint32_t line_breaks = 0;
-  uint32_t skipped = 0;  // Blank records.
+  uint32_t skipped = 0;  // Blank records, comments and repeated headers.
+  uint32_t comments = 0, repeated_headers = 0;
   std::vector<BadRecord> bad_records;
 
   bool has_quotes = false;
@@ -112,6 +117,8 @@ class Cells {
   template <bool Hasty>
   void read_regular_records(const Index& index, uint32_t stop);
   void judge(const Index& index, uint32_t last_mark);
+  bool repeats_header(std::string_view record) const;
+  bool is_merged(size_t row) const;
   bool is_blank(uint32_t last_mark) const;
   void add_bad_record(Damage damage, uint32_t record_end, uint32_t at, uint32_t cells = 0);
   void pad_short_rows();

@@ -17,6 +17,9 @@ struct Dialect {
   bool trailing_delimiter = false;  // Every record ends in one more, empty, cell.
   bool pad_short_rows = false;
   std::vector<std::string> null_values;
+  bool spaces_after_quotes = false;  // Spaces may stand between a closing quote and the end of its cell.
+  std::string comment;               // Unless it is empty, a line that starts with this is no record.
+  std::vector<std::string> headers;  // The lines of the header, which are no records where they come again.
 };
 
 // How records are to be written.

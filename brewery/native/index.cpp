@@ -48,6 +48,18 @@ bool starts_cell(const Index& index, uint32_t at) {
   return at == index.begin || is_separator(index, at - 1);
 }
 
+bool starts_comment(const Index& index, uint32_t at) {
+  const std::string& comment = index.dialect.comment;
+  if (comment.empty() || index.inside || index.data[at] != comment[0]) return false;
+  if (at > index.begin && (!is_separator(index, at - 1) || index.data[at - 1] == index.dialect.delimiter)) return false;
+  return std::string_view(index.data + at, index.limit - at).substr(0, comment.size()) == comment;
+}
+
+bool only_spaces_end_cell(const Index& index, uint32_t at) {
+  while (at < index.limit && index.data[at] == ' ') ++at;
+  return at == index.limit || is_separator(index, at);
+}
+
 // Reads one block a byte at a time, by the rules of Python's `csv` module. Returns its separators.
 __attribute__((noinline)) uint64_t walk_block(Index& index, uint32_t from, uint32_t count) {
   uint64_t separators = 0;
@@ -56,6 +68,8 @@ __attribute__((noinline)) uint64_t walk_block(Index& index, uint32_t from, uint3
     const bool after_close = index.after_close;
     index.after_close = 0;
     if (at == index.escaped) continue;
+    index.in_comment = (index.in_comment || starts_comment(index, at)) && byte != '\n' && byte != '\r';
+    if (index.in_comment) continue;
     if (!index.inside && is_separator(index, at)) {
       separators |= 1ULL << (at - from);
     } else if (byte == index.dialect.quote) {
@@ -63,7 +77,8 @@ __attribute__((noinline)) uint64_t walk_block(Index& index, uint32_t from, uint3
       else continue;
       index.after_close = !index.inside;
     } else if (after_close) {
-      index.text_after_quote.push_back(at);
+      if (index.dialect.spaces_after_quotes && only_spaces_end_cell(index, at)) index.has_spaced_quotes = true;
+      else index.text_after_quote.push_back(at);
     } else if (byte == index.dialect.escape) {
       index.escaped = at + 1;
     }
@@ -102,6 +117,7 @@ uint32_t* index_blocks(Index& index, uint32_t to, uint32_t* __restrict out) {
   const char* const data = index.data;
   const char delimiter = index.dialect.delimiter;
   const std::optional<char> quote = index.dialect.quote, escape = index.dialect.escape;
+  const char comment = index.dialect.comment[0];
   uint32_t line_marks = 0;
   for (uint32_t from = index.position; from < to; from += 64) {
     const char* block = data + from;
@@ -114,7 +130,8 @@ uint32_t* index_blocks(Index& index, uint32_t to, uint32_t* __restrict out) {
     index.line_breaks += __builtin_popcountll(cr | (lf & ~(cr << 1 | index.after_cr)));
     index.after_cr = cr >> 63;
     if (non_ascii | index.continuations) check_utf8<Simd>(index, block, non_ascii);
-    if (escape && (index.escaped == from || (Simd::equal(block, *escape) & valid))) {
+    if ((escape && (index.escaped == from || (Simd::equal(block, *escape) & valid))) ||
+        (comment && (index.in_comment || (Simd::equal(block, comment) & valid)))) {
       separators = walk_block(index, from, __builtin_popcountll(valid));
     } else if (quotes | index.inside | index.after_close) {
       separators = outside_quotes(index, from, valid, separators, quotes);

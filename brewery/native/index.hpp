@@ -32,12 +32,14 @@ struct Index {
   bool has_quotes = false;
   bool canonical = true;  // Cells are quoted exactly when they must be.
   bool valid_utf8 = true;
+  bool has_spaced_quotes = false;  // Some cell has spaces after its closing quote.
   std::vector<uint32_t> text_after_quote;
 
   // Carried from one block to the next. Each is bit 0 of a mask for the next block, unless it says otherwise.
   uint64_t inside = 0;  // All ones within quotes.
   uint64_t after_separator = 1, after_close = 0, after_cr = 0, after_plain_close = 0, plain_carry = 0;
   uint64_t continuations = 0;      // The bytes that a UTF-8 sequence still needs.
+  bool in_comment = false;
   uint32_t escaped = UINT32_MAX;  // The offset of the last byte that followed an escape.
 };
 

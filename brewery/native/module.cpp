@@ -85,10 +85,11 @@ void bind_settings(nb::module_& module) {
       .value("bool", Kind::Bool).value("date", Kind::Date).value("datetime", Kind::Datetime);
 
   using Char = std::optional<char>;
+  using Texts = std::vector<std::string>;
   nb::class_<Dialect>(module, "Dialect")
-      .def(nb::init<uint32_t, char, Char, Char, bool, bool, bool, std::vector<std::string>>(), "width"_a,
+      .def(nb::init<uint32_t, char, Char, Char, bool, bool, bool, Texts, bool, std::string, Texts>(), "width"_a,
            "delimiter"_a, "quote"_a.none(), "escape"_a.none(), "skip_spaces"_a, "trailing_delimiter"_a,
-           "pad_short_rows"_a, "null_values"_a);
+           "pad_short_rows"_a, "null_values"_a, "spaces_after_quotes"_a, "comment"_a, "headers"_a);
   nb::class_<Style>(module, "Style")
       .def(nb::init<char, char, Char, std::string, char, bool, bool>(), "delimiter"_a, "quote"_a, "escape"_a.none(),
            "line_end"_a, "decimal"_a, "quote_text"_a, "mark_empty_rows"_a);
@@ -120,6 +121,9 @@ void bind_reading(nb::module_& module) {
       .def_ro("complete", &Cells::complete)
       .def_ro("line_breaks", &Cells::line_breaks)
       .def_ro("skipped", &Cells::skipped)
+      .def_ro("comments", &Cells::comments)
+      .def_ro("repeated_headers", &Cells::repeated_headers)
+      .def("first_merged_row", &Cells::first_merged_row)
       .def_ro("bad_records", &Cells::bad_records)
       .def("record", [](const Cells& cells, size_t row) { return cells.record(checked_row(cells, row)); })
       .def("records", read_records)
