@@ -4,20 +4,27 @@ A group's rows are spread over many tasks. Each task reduces its share to partia
 merge is exact, so the result cannot depend on how the rows were shared out. `mean`, for example, keeps the states `sum`
 and `count`, and finishes by dividing them.
 
-The states of `median`, `std` and `nunique` need all the values of a group. For those, tasks send counts of
+The states of `median`, `quantile`, `std` and `nunique` need all the values of a group. For those, tasks send counts of
 values instead, and the states are derived from the ranked values; see `ops.group.value_counts`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple, Protocol
+from fractions import Fraction
+from typing import Any, Literal, NamedTuple, Protocol
 
+from brewery.expr import ratios
 from brewery.lazy import pl
-from brewery.schema import FLOAT, INT, Type
+from brewery.schema import FLOAT, INT, STR, Type, decimal, list_of
+from brewery.schema.types import MAX_DIGITS
 
-Reduction = Literal["size", "count", "sum", "min", "max", "first", "last"]
+Reduction = Literal["size", "count", "sum", "min", "max", "first", "last", "list", "concat", "join"]
 """The ways to reduce a group to one value. All but `size` skip missing values, and a sum is exact."""
+
+Option = Fraction | str | None
+"""The fraction of a quantile, or the separator of `join`."""
+HALF = Fraction(1, 2)
 
 
 class RankedValues(Protocol):
@@ -28,10 +35,10 @@ class RankedValues(Protocol):
 
     @property
     def deviations(self) -> pl.Series:
-        """Each value minus the lower middle value of its group."""
+        """Each value minus the lower middle value of its group, as a float."""
 
-    def middle(self, *, higher: bool) -> pl.Series:
-        """The lower or the higher of the group's two middle values, as a float. It is null if another task has it."""
+    def at(self, fraction: Any, *, higher: bool) -> pl.Series:
+        """The group's value just below or above this fraction of its ranks. It is null if another task has it."""
 
 
 class StateKind(NamedTuple):
@@ -39,18 +46,25 @@ class StateKind(NamedTuple):
     """Gives the state's type from the column's type."""
     merge: Reduction
     reduce: Reduction | None = None
-    derive: Callable[[RankedValues], pl.Series] | None = None
+    derive: Callable[[RankedValues, Option], pl.Series] | None = None
     """Used in place of `reduce`. Gives what each value adds to the state; a sum weights that by the value's count."""
     needs: Literal["distinct values", "ranks", "deviations"] | None = None
     """What `derive` needs."""
+    has_option: bool = False
 
 
 class AggregateFunction(NamedTuple):
-    takes: Literal["rows", "any", "ordered", "numbers"]
+    takes: Literal["rows", "any", "ordered", "numbers", "amounts"]
+    """Amounts are numbers and durations."""
     type: Callable[[Type], Type]
     states: tuple[str, ...]
-    finish: Callable[..., pl.Series] = lambda state: state
-    """Computes the result from the merged states. The state of a sum of ints has 128 bits."""
+    finish: Callable[..., pl.Series] = lambda type, option, state: state
+    """Gets the column's type, the option and the merged states.
+
+    A sum that is no float is a whole number of up to 128 bits, or is text if even those are too few. So is the result
+    that is made of it. For a decimal these are its digits, without the point.
+    """
+    option: Option = None
 
 
 def _same(of: Type) -> Type:
@@ -65,55 +79,92 @@ def _float(of: Type) -> Type:
     return FLOAT
 
 
-def _int_or_float(of: Type) -> Type:
-    return FLOAT if of == FLOAT else INT
+def _sum_type(of: Type) -> Type:
+    return decimal(MAX_DIGITS, of.scale) if of.kind == "decimal" else INT if of.kind == "bool" else of
 
 
-def _mean(total: pl.Series, count: pl.Series) -> pl.Series:
-    return total.cast(pl.Float64) / count.cast(pl.Float64)
+def _mean_type(of: Type) -> Type:
+    if of.kind == "decimal":
+        return decimal(MAX_DIGITS, min(of.scale + 6, MAX_DIGITS))
+    return of if of.kind == "duration" else FLOAT
 
 
-def _median(lower: pl.Series, higher: pl.Series) -> pl.Series:
-    middle = (lower + higher) * 0.5  # Halving first would lose tiny floats, so that is kept for overflows.
-    return middle.zip_with(middle.is_finite().fill_null(True), lower * 0.5 + higher * 0.5)
+def _ranked_type(of: Type) -> Type:
+    return of if of.kind in ("decimal", "duration") else FLOAT
 
 
-def _std(deviations: pl.Series, squares: pl.Series, count: pl.Series) -> pl.Series:
+def _mean(of: Type, option: None, total: pl.Series, count: pl.Series) -> pl.Series:
+    if (result := _mean_type(of)) == FLOAT:
+        return total.cast(pl.Float64) / count.cast(pl.Float64)
+    return ratios.rounded([(total, count * 0 + 1)], count, 10 ** (result.scale - of.scale))
+
+
+def _quantile(of: Type, fraction: Fraction, lower: pl.Series, higher: pl.Series, count: pl.Series) -> pl.Series:
+    """The value on the straight line between the two that lie around the fraction."""
+    steps = fraction.denominator
+    past = (count.cast(pl.Int64) - 1) * fraction.numerator % steps
+    if (result := _mean_type(of)) != FLOAT:
+        factor = 10 ** (result.scale - of.scale)
+        terms = [(lower.to_physical(), steps - past), (higher.to_physical(), past)]
+        return ratios.rounded(terms, past * 0 + steps, factor)
+    share = past / steps
+    # Halving first would lose tiny floats, so weighing each of the two by itself is kept for overflows.
+    between = (lower + higher) * 0.5 if fraction == HALF else lower + (higher - lower) * share
+    between = between.zip_with(between.is_finite().fill_null(True), lower * (1 - share) + higher * share)
+    return lower.zip_with((lower == higher).fill_null(True), between)
+
+
+def _std(of: Type, option: None, deviations: pl.Series, squares: pl.Series, count: pl.Series) -> pl.Series:
     """Deviations are taken from the middle value, so that the subtraction below loses little precision."""
     count = count.cast(pl.Float64)
     return ((squares - deviations * deviations / count) / (count - 1).clip(0)).sqrt()
 
 
+def _ranked(*, higher: bool) -> StateKind:
+    return StateKind(_ranked_type, "min", None, lambda values, at: values.at(at, higher=higher), "ranks", True)
+
+
 STATES = {
     "size": StateKind(_int, "sum", "size"),
     "count": StateKind(_int, "sum", "count"),
-    "sum": StateKind(_int_or_float, "sum", "sum"),
+    "sum": StateKind(lambda of: FLOAT if of == FLOAT else INT, "sum", "sum"),
     "min": StateKind(_same, "min", "min"),
     "max": StateKind(_same, "max", "max"),
     "first": StateKind(_same, "first", "first"),
     "last": StateKind(_same, "last", "last"),
-    "distinct": StateKind(_int, "sum", derive=lambda values: values.counts.clip(0, 1), needs="distinct values"),
-    "lower": StateKind(_float, "min", derive=lambda values: values.middle(higher=False), needs="ranks"),
-    "higher": StateKind(_float, "min", derive=lambda values: values.middle(higher=True), needs="ranks"),
-    "deviations": StateKind(_float, "sum", derive=lambda values: values.deviations, needs="deviations"),
+    "list": StateKind(list_of, "concat", "list"),
+    "join": StateKind(lambda of: STR, "join", "join", has_option=True),
+    "distinct": StateKind(_int, "sum", derive=lambda values, _: values.counts.clip(0, 1), needs="distinct values"),
+    "lower": _ranked(higher=False),
+    "higher": _ranked(higher=True),
+    "deviations": StateKind(_float, "sum", derive=lambda values, _: values.deviations, needs="deviations"),
     "squares": StateKind(
-        _float, "sum", derive=lambda values: values.deviations * values.deviations, needs="deviations"
+        _float, "sum", derive=lambda values, _: values.deviations * values.deviations, needs="deviations"
     ),
 }
 
 AGGREGATES = {
-    "sum": AggregateFunction("numbers", _int_or_float, ("sum",)),
+    "sum": AggregateFunction("amounts", _sum_type, ("sum",)),
     "count": AggregateFunction("any", _int, ("count",)),
-    "mean": AggregateFunction("numbers", _float, ("sum", "count"), _mean),
+    "mean": AggregateFunction("amounts", _mean_type, ("sum", "count"), _mean),
     "min": AggregateFunction("ordered", _same, ("min",)),
     "max": AggregateFunction("ordered", _same, ("max",)),
     "first": AggregateFunction("any", _same, ("first",)),
     "last": AggregateFunction("any", _same, ("last",)),
-    "median": AggregateFunction("numbers", _float, ("lower", "higher"), _median),
+    "median": AggregateFunction("amounts", _mean_type, ("lower", "higher", "count"), _quantile, HALF),
+    "quantile": AggregateFunction("amounts", _mean_type, ("lower", "higher", "count"), _quantile),
     "std": AggregateFunction("numbers", _float, ("deviations", "squares", "count"), _std),
     "nunique": AggregateFunction("any", _int, ("distinct",)),
     "size": AggregateFunction("rows", _int, ("size",)),
+    "list": AggregateFunction("any", list_of, ("list",)),
+    "join": AggregateFunction("any", lambda of: STR, ("join",), option=","),
 }
 
 RUNNING = {"cumsum": "sum", "cumcount": "count", "cummin": "min", "cummax": "max"}
 """The window functions that give an aggregate of the rows so far."""
+
+
+def may_overflow(func: str, of: Type) -> bool:
+    """Whether a function's result can be too large for its type, and so must be checked for each group."""
+    function = AGGREGATES.get(RUNNING.get(func, func))
+    return function is not None and function.takes == "amounts" and function.type(of) != FLOAT

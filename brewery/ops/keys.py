@@ -15,7 +15,7 @@ from typing import NamedTuple
 from brewery import native
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
-from brewery.ops.series import inverse, pick, positions, repeated
+from brewery.ops.series import from_physical, inverse, pick, positions, repeated
 from brewery.schema import FLOAT, STR, Type, casts
 
 MAX_PACKED = 1 << 63
@@ -36,8 +36,8 @@ def key_values(batch: Batch, key: str) -> pl.Series:
 
 
 def key_type(type: Type) -> Type:
-    """Lists, objects and bytes are compared as text."""
-    return STR if not type.is_basic and not (type.dtype.is_numeric() or type.dtype.is_temporal()) else type
+    """Lists and structs are compared as text."""
+    return STR if type.is_nested else type
 
 
 def without_negative_zero(values: pl.Series) -> pl.Series:
@@ -88,10 +88,12 @@ class Digit(NamedTuple):
 
     @classmethod
     def of(cls, key: pl.Series, descending: bool = False) -> Digit | None:
-        """None unless the key is whole numbers, flags or times."""
-        if not (key.dtype in (pl.Int64, pl.Boolean, pl.Date) or key.dtype == pl.Datetime):
+        """None unless the key is whole numbers, decimals, flags or times, within 64 bits."""
+        if not (key.dtype in (pl.Int64, pl.Boolean, pl.Decimal) or key.dtype.is_temporal()):
             return None
-        values = key if key.dtype == pl.Int64 else key.to_physical().cast(pl.Int64)
+        values = key if key.dtype == pl.Int64 else key.to_physical().cast(pl.Int64, strict=False)
+        if values.null_count() > key.null_count():
+            return None
         low, high = values.min(), values.max()
         low, high = (low, high) if isinstance(low, int) and isinstance(high, int) else (0, 0)
         if high - low + 2 >= MAX_PACKED:
@@ -159,5 +161,5 @@ class GroupKeys:
         for index, digit in reversed(list(enumerate(self._digits))):
             values, packed = (packed % digit.size, packed // digit.size) if index else (packed, packed)
             values = values if digit.missing is None else values.set(values == digit.missing, None)
-            keys.append((values + digit.low if digit.low else values).cast(self._keys[index].dtype))
+            keys.append(from_physical(values + digit.low if digit.low else values, self._keys[index].dtype))
         return keys[::-1]

@@ -36,3 +36,8 @@ def true_rows(flags: pl.Series) -> pl.Series:
 
 def repeated(value: Any, height: int, dtype: Any = None) -> pl.Series:
     return pl.Series([value], dtype=dtype).new_from_index(0, height)
+
+
+def from_physical(numbers: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """Undo `to_physical`. A plain cast to a decimal would keep the number, and not its digits."""
+    return numbers.cast(pl.Int128).reinterpret(dtype=dtype) if dtype == pl.Decimal else numbers.cast(dtype)

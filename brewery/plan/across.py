@@ -13,7 +13,7 @@ from brewery.ops.rows.convert import TryParse
 from brewery.ops.shuffle.sort import Order
 from brewery.ops.window.functions import WindowFunction
 from brewery.plan.computed import compute
-from brewery.plan.groups import aggregate_unchecked, sums_as_text, window
+from brewery.plan.groups import aggregate_unchecked, unchecked_types, window
 from brewery.plan.nodes import BroadcastNode
 from brewery.plan.table import Table
 from brewery.schema import INT, Column
@@ -35,8 +35,8 @@ def add_prerequisites(table: Table, prerequisites: Sequence[Prerequisite]) -> Ta
 def _total(table: Table, name: str, across: Planned, argument: str) -> Table:
     measure = Measure(name, across.func, argument, table.schema[argument].type)
     total = aggregate_unchecked(table, [], [measure])
-    if sums_as_text([measure]):
-        total = total.adding(NarrowTotal(name), {name: Column(INT)})
+    if type := unchecked_types([measure]).get(name):
+        total = total.adding(NarrowTotal(name, type), {name: Column(type)})
     return table.add(BroadcastNode, total)
 
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from brewery.errors import JobError
-from brewery.expr.aggregates import AGGREGATES, RUNNING
+from brewery.expr.aggregates import AGGREGATES, RUNNING, AggregateFunction, may_overflow
 from brewery.ops.group.aggregate import Measure
 from brewery.ops.shuffle.sort import Order
 from brewery.ops.window.functions import RANKS, SHIFTS, ComputeWindow, WindowFunction
 from brewery.plan.guards import guard_order
 from brewery.plan.nodes import AggregateNode, WindowNode
 from brewery.plan.table import Table
-from brewery.schema import BOOL, FLOAT, INT, STR, Column, Schema, require_groupable, text_used_as_number
+from brewery.schema import BOOL, INT, STR, Column, Schema, Type, text_made_from, text_used_as_number
 
 Results = Sequence[Measure | WindowFunction]
 
@@ -23,7 +23,7 @@ def aggregate(table: Table, keys: Sequence[str], measures: Sequence[Measure]) ->
 
 
 def aggregate_unchecked(table: Table, keys: Sequence[str], measures: Sequence[Measure]) -> Table:
-    """Sums of ints are left as text; see `sums_as_text`."""
+    """Results that may overflow are left as text; see `unchecked_types`."""
     return table.add(AggregateNode, keys=keys, measures=measures, columns=_results(table, keys, measures))
 
 
@@ -35,21 +35,26 @@ def window(table: Table, partition: Sequence[str], order: Order, functions: Sequ
         reads=[*order.keys, *(function.column for function in functions if function.column is not None)],
         op=ComputeWindow(partition, order, functions),
         columns=columns,
-        likely_types=dict.fromkeys(sums_as_text(functions), INT),
+        likely_types={name: type for name, type in unchecked_types(functions).items() if type.is_number},
     )
     return _checking_sums(table, functions)
 
 
-def sums_as_text(results: Results) -> Schema:
-    """The int sums, typed as text. A later cast to int then reports a sum that is too large at its own row."""
-    names = [each.name for each in results if each.func.endswith("sum") and each.type != FLOAT]
-    return dict.fromkeys(names, Column(STR, from_cells=True))
+def unchecked_types(results: Results) -> dict[str, Type]:
+    """The types of the results that may overflow. These are text until a cast reports one too large at its own row."""
+    return {each.name: _function(each.func).type(each.type) for each in results if may_overflow(each.func, each.type)}
 
 
 def _results(table: Table, keys: Sequence[str], results: Results) -> Schema:
     for key in keys:
-        require_groupable(key, table.schema[key])
-    return {each.name: _result(each.func, each.column, table) for each in results} | dict(sums_as_text(results))
+        if (type := table.schema[key].type).is_nested:
+            raise JobError(f"cannot group by column {key!r}, which is {type}", hint="Cast it to str first.")
+    unchecked = dict.fromkeys(unchecked_types(results), Column(STR, from_cells=True))
+    return {each.name: _result(each.func, each.column, table) for each in results} | unchecked
+
+
+def _function(func: str) -> AggregateFunction:
+    return AGGREGATES[RUNNING.get(func, func)]
 
 
 def _result(func: str, name: str | None, table: Table) -> Column:
@@ -59,19 +64,22 @@ def _result(func: str, name: str | None, table: Table) -> Column:
     column = table.schema[name]
     if func in SHIFTS:
         return column.from_any_row()
-    function = AGGREGATES[RUNNING.get(func, func)]
-    if function.takes == "numbers" and column.type == STR:
+    function, type = _function(func), column.type
+    if function.takes in ("numbers", "amounts") and type == STR:
         raise text_used_as_number(name, column)
-    if function.takes == "ordered":
-        require_groupable(name, column)
-    is_number, is_plain = (
-        column.type.is_number or column.type == BOOL,
-        column.type.is_basic and column.type.kind != "str",
-    )
-    if not {"numbers": is_number, "ordered": is_plain or func not in RUNNING}.get(function.takes, True):
-        raise JobError(f"cannot take the {func} of column {name!r}, which is {column.type}", hint="Cast it first.")
-    type = function.type(column.type)
-    return column.from_any_row() if type == column.type else Column(type)
+    is_number = type.is_number or type == BOOL
+    fits = {
+        "numbers": is_number,
+        "amounts": is_number or type.kind == "duration",
+        "ordered": type.is_ordered and not (type.is_string and func in RUNNING),
+    }
+    if not fits.get(function.takes, True):
+        raise JobError(f"cannot take the {func} of column {name!r}, which is {type}", hint="Cast it first.")
+    if function.takes == "amounts" or func in ("count", "cumcount", "nunique", "std"):
+        return Column(function.type(type))
+    if func == "join":
+        return text_made_from([column])
+    return column.from_any_row() if function.type(type) == type else Column(function.type(type))
 
 
 def _guard_extremes(table: Table, results: Results) -> Table:
@@ -80,6 +88,6 @@ def _guard_extremes(table: Table, results: Results) -> Table:
 
 
 def _checking_sums(table: Table, results: Results) -> Table:
-    for name in sums_as_text(results):
-        table = table.convert(name, INT)
+    for name, type in unchecked_types(results).items():
+        table = table.convert(name, type)
     return table

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from fractions import Fraction
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from brewery.declarations.model import ByName, Model, Names
 from brewery.errors import MissingColumn, did_you_mean
-from brewery.expr.aggregates import AGGREGATES
+from brewery.expr.aggregates import AGGREGATES, Option
 from brewery.ops.group.aggregate import Measure
 from brewery.plan.groups import aggregate
 from brewery.plan.table import Table
@@ -25,6 +26,20 @@ else:
 class Summary(Model):
     func: FuncName = "sum"
     col: str | None = Field(None, description="The column to sum up; by default, the one named like the result.")
+    q: float | None = Field(None, ge=0, le=1, description="For `quantile`: the fraction, such as 0.95.")
+    sep: str | None = Field(None, description="For `join`: what goes between the values; by default, a comma.")
+
+    @model_validator(mode="after")
+    def _fits_func(self) -> Self:
+        if (self.q is None) == (self.func == "quantile"):
+            raise ValueError("`quantile` needs `q`, and no other function takes it")
+        if self.sep is not None and self.func != "join":
+            raise ValueError(f"`sep` is for join, and not for {self.func}")
+        return self
+
+    @property
+    def option(self) -> Option:
+        return self.sep if self.q is None else Fraction(self.q).limit_denominator(10**9)
 
 
 def _as_summary(value: Any) -> Any:
@@ -34,9 +49,12 @@ def _as_summary(value: Any) -> Any:
 class Aggregate(Step):
     """Make one row for each group, sorted by key. Rows with a missing key form a group, which comes last.
 
-    The functions are `sum`, `count`, `mean` (or `avg`), `min`, `max`, `first`, `last`, `median`, `std` (of a sample),
-    `nunique` and `size`. All but `size` skip missing values. Sums are exact: a float sum equals Python's `math.fsum`,
-    and an int sum past 64 bits is an error.
+    The functions are `sum`, `count`, `mean` (or `avg`), `min`, `max`, `first`, `last`, `median`, `quantile`, `std` (of
+    a sample), `nunique`, `size`, `list` and `join`. All but `size` skip missing values, and a sum of none is zero.
+    `quantile` interpolates between the two nearest values. `list` and `join` keep the order of the rows.
+
+    Sums are exact: a float sum equals Python's `math.fsum`, and an int sum past 64 bits is an error. The mean or a
+    quantile of decimals is a decimal with six more places.
     """
 
     op = "aggregate"
@@ -50,7 +68,7 @@ class Aggregate(Step):
 
     by: Names = Field([], description="The key columns. With none, the whole input is one group.")
     agg: ByName[Annotated[Summary, BeforeValidator(_as_summary, json_schema_input_type=FuncName | Summary)]] = Field(
-        description="Each result, as `name: {func, col}` or `column: func`."
+        description="Each result, as `name: {func, col, q, sep}` or `column: func`."
     )
 
     def plan(self, table: Table) -> Table:
@@ -62,12 +80,11 @@ class Aggregate(Step):
                 hint = f"{did_you_mean(name, map(title, table.schema))} To count rows, write `{name}: size`."
                 raise MissingColumn(name, hint)
         table = table.reading([*keys, *filter(None, columns.values())])
-        return aggregate(
-            table, keys, [measure(name, each.func, columns[name], table) for name, each in self.agg.items()]
-        )
+        measures = [measure(name, each.func, columns[name], table, each.option) for name, each in self.agg.items()]
+        return aggregate(table, keys, measures)
 
 
-def measure(name: str, func: str, column: str | None, table: Table) -> Measure:
+def measure(name: str, func: str, column: str | None, table: Table, option: Option = None) -> Measure:
     if func == "size" or column is None:
         return Measure(name, "size", None, INT)
-    return Measure(name, "mean" if func == "avg" else func, column, table.schema[column].type)
+    return Measure(name, "mean" if func == "avg" else func, column, table.schema[column].type, option)

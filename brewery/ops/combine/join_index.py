@@ -9,12 +9,12 @@ from functools import cached_property
 from brewery import native
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
-from brewery.ops.keys import MAX_PACKED, key_type, key_values
+from brewery.ops.keys import MAX_PACKED, key_values
 from brewery.ops.lookups import LookupTable
 from brewery.ops.repeats import row_bytes
 from brewery.ops.series import as_rows, pick, positions, repeated
 from brewery.ops.shuffle.sort import Order
-from brewery.schema import DATE, HIDDEN_MARK, INT, STR, casts
+from brewery.schema import FLOAT, HIDDEN_MARK, INT, STR
 
 _DENSE_SLOTS_PER_ROW = 16
 _DENSE_SLOTS = 1 << 20
@@ -23,7 +23,7 @@ _DENSE_SLOTS = 1 << 20
 class JoinIndex:
     """Finds the first row with each key.
 
-    Each key has a code. Whole numbers and dates are packed into one int, which is the code if its range is narrow. Any
+    Each key has a code. Whole numbers and times are packed into one int, which is the code if its range is narrow. Any
     other int, or else the key's text, gets its code from a dictionary.
     """
 
@@ -105,7 +105,7 @@ class JoinIndex:
 
 def _ranges(rows: Batch, keys: Sequence[str]) -> list[range]:
     """The range of each key's values, or nothing if the keys cannot be packed."""
-    if any(rows.columns[key].type not in (INT, DATE) for key in keys):
+    if any(rows.columns[key].type.kind not in ("int", "date", "datetime") for key in keys):
         return []
     ranges = []
     for key in keys:
@@ -135,9 +135,8 @@ def widest_row(batch: Batch) -> int:
 def _as_text(batch: Batch, keys: Sequence[str]) -> pl.Series:
     """A text that is equal exactly where all keys are, and missing where any is."""
     for key in keys:
-        if (type := batch.columns[key].type).kind == "float" or not type.is_basic:
-            values = key_values(batch, key)
-            batch = batch.with_values(key, values if key_type(type) == STR else casts.to_text(values, type), STR)
+        if batch.columns[key].type == FLOAT:
+            batch = batch.with_values(key, key_values(batch, key), FLOAT)
     texts = batch.joined(keys)
     for values in map(batch.__getitem__, keys):
         texts = texts.set(values.is_null(), None) if values.has_nulls() else texts

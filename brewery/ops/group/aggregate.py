@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from brewery import native
-from brewery.expr.aggregates import AGGREGATES, STATES, Reduction, StateKind
+from brewery.expr.aggregates import AGGREGATES, STATES, Option, Reduction, StateKind, may_overflow
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
@@ -20,7 +20,7 @@ from brewery.ops.series import as_rows, pick, repeated, true_rows
 from brewery.ops.shuffle.sort import Order
 from brewery.ops.work import Work
 from brewery.record import record
-from brewery.schema import FLOAT, HIDDEN_MARK, Column, Schema, Type
+from brewery.schema import FLOAT, HIDDEN_MARK, Column, Schema, Type, casts
 
 
 class Measure(NamedTuple):
@@ -32,10 +32,16 @@ class Measure(NamedTuple):
     """None for `size`."""
     type: Type
     """The column's."""
+    given_option: Option = None
+
+    @property
+    def option(self) -> Option:
+        return AGGREGATES[self.func].option if self.given_option is None else self.given_option
 
     @property
     def states(self) -> list[State]:
-        return [State(name, self.column, self.type) for name in AGGREGATES[self.func].states]
+        names = AGGREGATES[self.func].states
+        return [State(name, self.column, self.type, self.option if STATES[name].has_option else None) for name in names]
 
 
 class State(NamedTuple):
@@ -45,6 +51,7 @@ class State(NamedTuple):
     column: str | None
     type: Type
     """The column's."""
+    option: Option = None
 
     @property
     def kind(self) -> StateKind:
@@ -52,14 +59,15 @@ class State(NamedTuple):
 
     @property
     def is_exact_sum(self) -> bool:
-        """Such a sum is held in two columns; see `sums`. A sum of counts cannot overflow, and needs only one."""
+        """Such a sum is held in pairs of columns; see `sums`. A sum of counts cannot overflow, and needs just one."""
         return self.kind.reduce == "sum" or (self.kind.merge == "sum" and self.kind.type(self.type) == FLOAT)
 
     @property
     def columns(self) -> dict[str, Type]:
-        # The column's name comes last, so that no two states' names can be the same whatever columns are called.
-        names = [f"{HIDDEN_MARK}{self.name} {self.column}", f"{HIDDEN_MARK}rest of {self.name} {self.column}"]
-        return dict.fromkeys(names[: 1 + self.is_exact_sum], self.kind.type(self.type))
+        # The column's name comes last, so that no two states have one name whatever columns are called.
+        count = 1 if not self.is_exact_sum else 4 if self.name == "sum" and self.type.kind == "decimal" else 2
+        names = (f"{HIDDEN_MARK}{part} of {self.name} {self.option!r} {self.column}" for part in range(count))
+        return dict.fromkeys(names, self.kind.type(self.type))
 
 
 def states_of(measures: Sequence[Measure]) -> list[State]:
@@ -85,6 +93,7 @@ class Reducible(NamedTuple):
     """None where rows are only counted."""
     name: str | None = None
     """Set if the values must first be split into addends, for a message that they cannot be."""
+    option: Option = None
 
 
 def reduce_groups(
@@ -93,7 +102,7 @@ def reduce_groups(
     """The keys of each group, in no particular order, and each column's results. Without keys there is always one."""
     grouping = GroupKeys(batch, keys)
     if grouping.size is not None and all(
-        func == "size" or func == "count" or _adds_natively(func, values) for func, values, _ in columns
+        func == "size" or func == "count" or _adds_natively(func, values) for func, values, *_ in columns
     ):
         grouped, results = _add_up(grouping, columns, keeps_empty=not keys)
     else:
@@ -113,14 +122,11 @@ class Reduce(Op):
         # A sum that two floats cannot hold goes on in further rows, whose other states are missing.
         layers: list[dict[str, LazyColumn]] = [{}]
         for state, results in zip(self.states, reduced, strict=True):
-            (name, type), *others = state.columns.items()
-            if not state.is_exact_sum:
-                layers[0][name] = LazyColumn(type, results[0].cast(type.dtype))
-                continue
-            for layer, pair in enumerate(sums.pairs(results)):
+            for layer, parts in enumerate(sums.layers(results) if state.is_exact_sum else [results]):
                 if layer == len(layers):
                     layers.append({})
-                layers[layer] |= {name: LazyColumn(type, pair[0]), others[0][0]: LazyColumn(type, pair[1])}
+                for (name, type), part in zip(state.columns.items(), parts, strict=False):
+                    layers[layer][name] = LazyColumn(type, part if part.dtype == type.dtype else part.cast(type.dtype))
         types = {name: column.type for name, column in groups.columns.items()} | self._types
         return Batch.concat([padded(groups.with_columns({**groups.columns, **layer}), types) for layer in layers])
 
@@ -134,8 +140,9 @@ class Reduce(Op):
             return [Reducible("size", None)]
         values = batch[state.column]
         if state.is_exact_sum:
-            return [Reducible("sum", values if state.type == FLOAT else values.cast(pl.Int64), state.column)]
-        return [Reducible(state.kind.reduce, values)]
+            return [Reducible("sum", values, state.column)]
+        values = casts.to_text(values, state.type) if state.kind.reduce == "join" else values
+        return [Reducible(state.kind.reduce, values, option=state.option)]
 
 
 class MergeDerived(Reduce):
@@ -147,7 +154,7 @@ class MergeDerived(Reduce):
 
 @record
 class Finish(Op):
-    """One row for each group, sorted by key. A sum too large for an int comes out as text, for a cast to refuse."""
+    """One row for each group, sorted by key. A result too large for its type comes out as text, for a cast to refuse."""
 
     keys: Sequence[str]
     measures: Sequence[Measure]
@@ -165,10 +172,11 @@ class Finish(Op):
 
 def _merging(batch: Batch, state: State) -> list[Reducible]:
     columns = [batch[name] for name in state.columns]
-    return [
-        Reducible(state.kind.merge, each)
-        for each in (sums.addends_of_pair(*columns) if state.is_exact_sum else columns)
-    ]
+    if state.is_exact_sum:
+        columns = [
+            each for pair in zip(columns[::2], columns[1::2], strict=True) for each in sums.addends_of_pair(*pair)
+        ]
+    return [Reducible(state.kind.merge, each, option=state.option) for each in columns]
 
 
 def _reduce_states(
@@ -182,17 +190,18 @@ def _reduce_states(
 
 def _result(measure: Measure, states: list[pl.Series]) -> LazyColumn:
     function = AGGREGATES[measure.func]
-    values = function.finish(*states)
-    if values.dtype == pl.Int128:
-        return sums.narrowed(values)
+    values = function.finish(measure.type, measure.option, *states)
+    if may_overflow(measure.func, measure.type):
+        return sums.narrowed(values, function.type(measure.type))
     if values.dtype == pl.Float64 and measure.func not in ("first", "last"):
         # Zero and minus zero tie, so which of them is the least would depend on the order.
         values = without_negative_zero(values.fill_nan(None))
-    return LazyColumn(function.type(measure.type), values)
+    type = function.type(measure.type)
+    return LazyColumn(type, values if values.dtype == type.dtype else values.cast(type.dtype))
 
 
 def _adds_natively(func: Reduction, values: pl.Series | None) -> bool:
-    return func == "sum" and values is not None and values.dtype in (pl.Int64, pl.Float64)
+    return func == "sum" and values is not None and values.dtype != pl.Int128
 
 
 def _add_up(
@@ -217,7 +226,7 @@ def _add_up(
         return list(map(total, [values] if name is None else sums.addends(values, name)))
 
     sizes = total(repeated(True, len(ids)))
-    results = [totals(*column) for column in columns]
+    results = [totals(column.func, column.values, column.name) for column in columns]
     if keeps_empty or sizes.min() != 0:
         return keys.to_frame("0"), results
     used = true_rows(sizes > 0)
@@ -228,11 +237,11 @@ def _group_by(
     grouping: GroupKeys, columns: Sequence[Reducible], *, has_keys: bool
 ) -> tuple[pl.DataFrame, list[list[pl.Series]]]:
     inputs, names, reductions = grouping.frame.get_columns(), [], []
-    for index, (func, values, name) in enumerate(columns):
+    for index, (func, values, name, option) in enumerate(columns):
         parts = [values] if name is None or values is None else sums.addends(values, name)
         names.append([f"part {number} of {index}" for number in range(len(parts))])
         inputs += [part.alias(own) for own, part in zip(names[-1], parts, strict=True) if part is not None]
-        reductions += [_reduction(own, func) for own in names[-1]]
+        reductions += [_reduction(own, func, option) for own in names[-1]]
     frame = pl.DataFrame(inputs)
     if not has_keys or (grouping.size == 1 and frame.height):
         grouped = frame.select(pl.first("0"), *reductions)
@@ -241,9 +250,17 @@ def _group_by(
     return grouped, [[grouped[name] for name in own] for own in names]
 
 
-def _reduction(name: str, func: Reduction) -> pl.Expr:
-    if func == "size":
-        return pl.len().alias(name)
+def _reduction(name: str, func: Reduction, option: Option) -> pl.Expr:
+    column = pl.col(name)
+    match func:
+        case "size":
+            return pl.len().alias(name)
+        case "list":
+            return column.drop_nulls().implode()
+        case "concat":
+            return column.list.explode(empty_as_null=False, keep_nulls=False).implode()
+        case "join":
+            return pl.when(column.count() > 0).then(column.str.join(str(option)))
     options = {"ignore_nulls": True} if func in ("first", "last") else {}
-    reduction: pl.Expr = getattr(pl.col(name), func)(**options)
+    reduction: pl.Expr = getattr(column, func)(**options)
     return reduction

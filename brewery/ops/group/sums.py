@@ -1,21 +1,24 @@
 """Exact sums, from Polars' plain ones.
 
 A column is split into addends that no order of addition can round or overflow. Their sums are packed into pairs for
-the shuffle: two floats that add up to the sum, or an int's multiples of 2**32 and the rest.
+the shuffle: two floats that add up to the sum, or an int's multiples of 2**32 and the rest. A decimal's digits may
+need 128 bits, so they take a second pair, which counts multiples of 2**64.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from decimal import Decimal
 
 from brewery import native
 from brewery.errors import DataError, Place
 from brewery.expr.functions.arithmetic import exact_product
+from brewery.expr.ratios import magnitude, wide
 from brewery.lazy import pl
 from brewery.ops.batch import LazyColumn
-from brewery.ops.series import repeated
-from brewery.schema import INT, STR
+from brewery.ops.series import from_physical, repeated
+from brewery.schema import INT, STR, Type, casts
 
 _LARGEST_FLOAT = 1e280
 """Leaves room for the partial sums of any number of rows."""
@@ -26,7 +29,15 @@ def addends(values: pl.Series, name: str) -> list[pl.Series]:
     if values.dtype == pl.Float64:
         _require_summable(values, name)
         return _levels(values)
-    return [values] if cannot_overflow(values) else [values % _WORD, values // _WORD]
+    values = values.to_physical()
+    narrow = values.cast(pl.Int64, strict=False)
+    if narrow.null_count() == values.null_count():
+        return [narrow] if cannot_overflow(narrow) else [narrow % _WORD, narrow // _WORD]
+    words = []
+    for _ in range(3):
+        words.append((values % wide(_WORD)).cast(pl.Int64))
+        values //= wide(_WORD)
+    return [*words, values.cast(pl.Int64)]
 
 
 def multiples(floats: pl.Series, counts: pl.Series, name: str) -> tuple[pl.Series, pl.Series]:
@@ -37,35 +48,53 @@ def multiples(floats: pl.Series, counts: pl.Series, name: str) -> tuple[pl.Serie
     return product, lost.fill_nan(0.0)
 
 
-def narrowed(values: pl.Series) -> LazyColumn:
-    """Wide integers as an int column if all of them fit, and otherwise as text."""
+def narrowed(values: pl.Series, type: Type) -> LazyColumn:
+    """Whole numbers as a column of this type if all of them fit, and otherwise as text, for a cast to refuse."""
+    if type.kind == "decimal":
+        if values.dtype != pl.String and magnitude(values) < 10**type.precision:
+            return LazyColumn(type, from_physical(values, type.dtype))
+        printed = [None if digits is None else f"{Decimal(f'{digits}e-{type.scale}'):f}" for digits in values]
+        return LazyColumn(STR, pl.Series(printed, dtype=pl.String))
     narrow = values.cast(pl.Int64, strict=False)
-    fits = narrow.null_count() == values.null_count()
-    return LazyColumn(INT, narrow) if fits else LazyColumn(STR, values.cast(pl.String))
+    if narrow.null_count() == values.null_count():
+        return LazyColumn(type, narrow.cast(type.dtype))
+    texts = casts.to_text(narrow.cast(type.dtype), type)
+    return LazyColumn(STR, texts.fill_null(values.cast(pl.String) + ("" if type == INT else f" {type.unit}, in all")))
 
 
 def cannot_overflow(ints: pl.Series) -> bool:
-    return _magnitude(ints) * len(ints) < 1 << 63
+    return magnitude(ints) * len(ints) < 1 << 63
 
 
-def pairs(parts: list[pl.Series]) -> Iterator[tuple[pl.Series, pl.Series]]:
-    """Pack the sums of `addends`. One pair holds them, unless floats of very different sizes were summed."""
-    nothing = repeated(None, len(parts[0]), parts[0].dtype)
+def layers(parts: list[pl.Series]) -> Iterator[list[pl.Series]]:
+    """Pack the sums of `addends`. One row holds them, unless floats of very different sizes were summed."""
+    if parts[0].dtype != pl.Float64:
+        yield parts
+        return
     if len(parts) > 2 or any(math.isnan(part.sum()) for part in parts):
         parts = list(_shortest(parts))
     for index in range(0, len(parts), 2):
-        yield parts[index], parts[index + 1] if index + 1 < len(parts) else nothing
+        yield parts[index : index + 2]
 
 
 def addends_of_pair(first: pl.Series, second: pl.Series) -> list[pl.Series]:
     if first.dtype == pl.Float64:
-        return _levels(first) + _levels(second)
-    return [first.cast(pl.Int128) + second.fill_null(0).cast(pl.Int128) * pl.Series([_WORD], dtype=pl.Int128)]
+        return _levels(first) + (_levels(second) if second.count() else [])
+    if not second.count() and cannot_overflow(first):
+        return [first]
+    return [first.cast(pl.Int128).fill_null(0) + second.fill_null(0).cast(pl.Int128) * wide(_WORD)]
 
 
 def total(parts: list[pl.Series]) -> pl.Series:
-    """The sum from the sums of `addends_of_pair`: an Int128, or a correctly rounded float."""
-    return _rounded(parts) if parts[0].dtype == pl.Float64 else parts[0]
+    """The sum from the sums of `addends_of_pair`: a correctly rounded float, or a whole number, which may be text."""
+    if parts[0].dtype == pl.Float64:
+        return _rounded(parts)
+    if len(parts) == 1 or not magnitude(parts[1]):
+        return parts[0]
+    low, high = parts
+    if magnitude(high) < 1 << 61:
+        return low.cast(pl.Int128) + high.cast(pl.Int128) * wide(1 << 64)
+    return pl.Series([str(one + (other << 64)) for one, other in zip(low, high, strict=True)])
 
 
 def _shortest(parts: list[pl.Series]) -> Iterator[pl.Series]:
@@ -83,7 +112,7 @@ def _shortest(parts: list[pl.Series]) -> Iterator[pl.Series]:
 
 
 def _require_summable(floats: pl.Series, name: str) -> None:
-    if not _magnitude(floats) <= _LARGEST_FLOAT and _magnitude(floats.filter(floats.is_finite())) > _LARGEST_FLOAT:
+    if not magnitude(floats) <= _LARGEST_FLOAT and magnitude(floats.filter(floats.is_finite())) > _LARGEST_FLOAT:
         raise DataError(f"overflow: values beyond {_LARGEST_FLOAT} cannot be summed exactly", Place(column=name))
 
 
@@ -93,8 +122,3 @@ def _levels(values: pl.Series) -> list[pl.Series]:
 
 def _rounded(parts: list[pl.Series]) -> pl.Series:
     return pl.Series(native.round_sums([part.rechunk() for part in parts]))
-
-
-def _magnitude(values: pl.Series) -> float:
-    low, high = values.min(), values.max()
-    return max(-low, high) if isinstance(low, int | float) and isinstance(high, int | float) else 0

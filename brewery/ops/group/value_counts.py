@@ -1,4 +1,4 @@
-"""The aggregate states that need all of a group's values: those of `median`, `std` and `nunique`.
+"""The aggregate states that need all of a group's values: those of `median`, `quantile`, `std` and `nunique`.
 
 Tasks send each value with how often it occurs, in the same stream as their other partial states. For the median of `v`
 by `k`, the rows (a, 5), (a, 5), (a, 7), (a, 9) travel as:
@@ -13,7 +13,7 @@ Ranking the values shows that 5 and 7 are the middle ones, and the states are de
 
 Usually a task has whole groups. If one is too large for that, the stream is cut into ranges of keys and then of values,
 so that a group may span several tasks. These first report how many values of such a group each has (`CountEdges`),
-which tells every task the ranks of its values. For `std`, the task that has the middle value then reports that too
+which tells every task the ranks of its values. For `std`, the task that has the middle value then reports that
 too (`FindMiddles`).
 """
 
@@ -21,9 +21,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
 from functools import cached_property
 
 from brewery import native
+from brewery.expr.aggregates import HALF
+from brewery.expr.ratios import wide
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
@@ -125,7 +128,7 @@ class FindMiddles(_WithValueCounts):
         for column in self.derived:
             name = value_name(column)
             groups = _Groups(self._values(batch, column), self.keys, name, self.edges.batch, work.index)
-            lower = groups.middles[0]
+            lower = groups.around(HALF)[0]
             found = groups.firsts.with_values(name, lower, batch.columns[name].type)
             parts.append(found.filter(lower.is_not_null() & (groups.totals > groups.counts)))
         return _stacked(parts, _types(batch, [*self.keys, *map(value_name, self.derived)]))
@@ -148,10 +151,10 @@ class DeriveStates(_WithValueCounts):
             ranked = _Ranked(rows[name], rows[COUNT], groups, self.middles.batch if self.middles else None)
             for state in states:
                 assert state.kind.derive
-                values = state.kind.derive(ranked)
+                values = state.kind.derive(ranked, state.option)
                 derived = sums.multiples(values, ranked.counts, column) if state.is_exact_sum else [values]
                 for (state_name, type), part in zip(state.columns.items(), derived, strict=True):
-                    rows = rows.with_values(state_name, part, type)
+                    rows = rows.with_values(state_name, part.cast(type.dtype), type)
             parts.append(MergeDerived(self.keys, states).apply(rows, work))
         return _stacked(parts, _types(batch, self.keys) | _types_of(self.columns))
 
@@ -170,6 +173,7 @@ class _Groups:
         self._name = name
         self._edges = edges
         self._task = task
+        self._around: dict[Fraction, list[pl.Series]] = {}
 
     @cached_property
     def ids(self) -> pl.Series:
@@ -190,19 +194,28 @@ class _Groups:
     def totals(self) -> pl.Series:
         return self.counts + self._elsewhere(operator.ne)
 
+    def around(self, fraction: Fraction) -> list[pl.Series]:
+        """The values just below and just above this fraction of the ranks, each missing if another task has it."""
+        if fraction not in self._around:
+            before, (top, bottom) = self._elsewhere(operator.lt), fraction.as_integer_ratio()
+            place = (self.totals - 1) * top
+            ranks = [place // bottom - before, (place + bottom - 1) // bottom - before]
+            self._around[fraction] = list(map(self._at_ranks, ranks))
+        return self._around[fraction]
+
+    def _at_ranks(self, ranks: pl.Series) -> pl.Series:
+        values, is_here = self._rows[self._name], (ranks >= 0) & (ranks < self.counts)
+        if not is_here.any():  # So it is in most tasks of a large group, which then need no sort.
+            return values.clear(len(ranks))
+        order, so_far = self._sorted
+        places = so_far.search_sorted(self.counts.cum_sum() - self.counts + ranks, "right")
+        return pick(values, pick(order, places.set(~is_here, None)))
+
     @cached_property
-    def middles(self) -> list[pl.Series]:
-        """The lower and the higher middle value, each missing if another task has it."""
-        before = self._elsewhere(operator.lt)
-        ranks = [(self.totals - 1) // 2 - before, self.totals // 2 - before]
-        is_here = [(rank >= 0) & (rank < self.counts) for rank in ranks]
-        is_sorted = is_here[0] | is_here[1]  # Most tasks of a large group have neither, and need no sort.
-        frame = pl.DataFrame({"0": self.ids.cast(pl.Int64), "1": self._rows[self._name], "count": self._rows[COUNT]})
-        frame = frame if is_sorted.all() else frame.filter(pick(is_sorted, self.ids))
-        order = Order.ascending(["0", "1"]).arg_sort([frame["0"], frame["1"]])
-        so_far, sizes = pick(frame["count"], order).cum_sum(), self.counts.set(~is_sorted, 0)
-        places = [so_far.search_sorted(sizes.cum_sum() - sizes + rank, "right") for rank in ranks]
-        return [pick(frame["1"], pick(order, at.set(~here, None))) for at, here in zip(places, is_here, strict=True)]
+    def _sorted(self) -> tuple[pl.Series, pl.Series]:
+        """The order of the rows by group and value, and the count of values up to each."""
+        order = Order.ascending(["0", "1"]).arg_sort([self.ids.cast(pl.Int64), self._rows[self._name]])
+        return order, pick(self._rows[COUNT], order).cum_sum()
 
     def looked_up(self, others: Batch, result: pl.Expr, values: pl.Series) -> pl.Series:
         """For each group, aggregate with `result` the `values` of its rows in `others` that count this column."""
@@ -228,7 +241,7 @@ class _Groups:
 
     def lower_middles(self, found: Batch | None) -> pl.Series:
         """Each group's lower middle value. For groups that span tasks, it is looked up in `found`."""
-        own = self.middles[0]
+        own = self.around(HALF)[0]
         return own if found is None else own.fill_null(self.looked_up(found, pl.first("x"), found[self._name]))
 
 
@@ -241,14 +254,23 @@ class _Ranked:
     groups: _Groups
     found_middles: Batch | None
 
-    def middle(self, *, higher: bool) -> pl.Series:
-        return pick(self.groups.middles[higher].cast(pl.Float64), self.groups.ids)
+    def at(self, fraction: Fraction, *, higher: bool) -> pl.Series:
+        return pick(self.groups.around(fraction)[higher], self.groups.ids)
 
     @cached_property
     def deviations(self) -> pl.Series:
         middles = pick(self.groups.lower_middles(self.found_middles), self.groups.ids)
-        wide = pl.Float64 if self.values.dtype == pl.Float64 else pl.Int128  # As floats, long ints would lose digits.
-        return (self.values.cast(wide) - middles.cast(wide)).cast(pl.Float64)
+        if self.values.dtype == pl.Float64:
+            return self.values - middles
+        # As floats, long numbers would lose digits. Halves of decimals' digits cannot overflow when subtracted.
+        values, middles = (each.to_physical().cast(pl.Int128) for each in (self.values, middles))
+        if not isinstance(self.values.dtype, pl.Decimal):
+            return (values - middles).cast(pl.Float64)
+        two = wide(2)
+        distances = (values // two - middles // two).cast(pl.Float64) * 2 + (values % two - middles % two).cast(
+            pl.Float64
+        )
+        return distances / 10.0**self.values.dtype.scale
 
 
 def _types(batch: Batch, names: Sequence[str]) -> dict[str, Type]:

@@ -54,18 +54,23 @@ class AddConstant(Op):
         return batch.with_values(self.name, repeat, self.type)
 
 
+@record
 class NarrowTotal(ColumnOp):
-    """Make an int of the sum of a whole column. No one row is to blame if it overflows, so that stops the run."""
+    """Give the sum of a whole column its type. No one row is to blame if it overflows, so that stops the run."""
+
+    type: Type
 
     @property
     def can_fail(self) -> bool:
         return True
 
     def apply(self, batch: Batch, work: Work) -> Batch:
-        values, bad = casts.convert(batch[self.name], batch.columns[self.name].type, INT)
+        values, bad = casts.convert(batch[self.name], batch.columns[self.name].type, self.type)
         if bad is not None:
-            raise DataError("integer overflow: the sum does not fit in 64 bits", hint="Cast the column to float.")
-        return batch.with_values(self.name, values, INT)
+            message = "integer overflow: the sum does not fit in 64 bits"
+            message = message if self.type == INT else f"overflow: the total does not fit in {self.type}"
+            raise DataError(message, hint="Cast the column to float.")
+        return batch.with_values(self.name, values, self.type)
 
 
 @record

@@ -11,14 +11,14 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from brewery.expr.aggregates import RUNNING
+from brewery.expr.aggregates import AGGREGATES, RUNNING
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.group.aggregate import Finish, Measure, Reduce, states_of
 from brewery.ops.group.sums import cannot_overflow, narrowed
 from brewery.ops.keys import GroupKeys, key_values
-from brewery.ops.series import inverse, pick, positions, true_rows
+from brewery.ops.series import from_physical, inverse, pick, positions, true_rows
 from brewery.ops.shuffle.sort import Order, run_ids
 from brewery.ops.work import Work
 from brewery.record import record
@@ -50,7 +50,7 @@ class WindowFunction(NamedTuple):
 
 @record
 class ComputeWindow(Op):
-    """The rows keep their order. As in `Finish`, a sum too large for an int comes out as text."""
+    """The rows keep their order. As in `Finish`, a sum too large for its type comes out as text."""
 
     partition: Sequence[str]
     order: Order
@@ -134,7 +134,9 @@ class SortedRows:
         assert function.column is not None
         offset = max(-self._batch.height, min(function.looks_back, self._batch.height))
         within = (self.group.shift(offset) == self.group).fill_null(False)
-        default, _ = casts.convert(pl.Series([function.default], dtype=pl.String), STR, function.type)
+        default = pl.Series([None], dtype=function.type.dtype)
+        if function.default is not None:
+            default, _ = casts.convert(pl.Series([function.default]), STR, function.type)
         return self._batch[function.column].shift(offset).zip_with(within, default.new_from_index(0, len(within)))
 
     def _run(self, function: WindowFunction) -> LazyColumn:
@@ -144,12 +146,13 @@ class SortedRows:
         if function.func == "cumcount":
             return LazyColumn(INT, self._counting_on(function.name, self._total(known.cast(pl.Int64)), self.group))
 
-        is_int_sum = function.func == "cumsum" and function.type != FLOAT
-        if is_int_sum:
-            values = values.cast(pl.Int64)
-            values = values if cannot_overflow(values) and not self._seeds else values.cast(pl.Int128)
+        is_whole_sum = function.func == "cumsum" and function.type != FLOAT
+        if is_whole_sum:
+            values = values.to_physical()
+            values = values.cast(pl.Int64) if values.dtype == pl.Boolean else values
+            values = values.cast(pl.Int64 if cannot_overflow(values) and not self._seeds else pl.Int128)
         values = self._seeded(function.name, values)
-        if is_int_sum and not values.has_nulls():
+        if is_whole_sum and not values.has_nulls():
             result = self._total(values)
         else:
             column = pl.col("x")
@@ -160,8 +163,8 @@ class SortedRows:
         self.running[function.name] = result
         if not function.repeats:
             result = result.zip_with(known, result.clear(len(result)))
-        if is_int_sum:
-            return narrowed(result)
+        if is_whole_sum:
+            return narrowed(result, AGGREGATES["sum"].type(function.type))
         return LazyColumn(function.type, result.fill_nan(None) if function.type == FLOAT else result)
 
     def _seeded(self, name: str, values: pl.Series) -> pl.Series:
@@ -170,7 +173,7 @@ class SortedRows:
             return values
         seed = pl.Series([self._seeds[name]])
         seed = (seed.cast(pl.Int128) if seed.dtype == pl.String else seed).cast(values.to_physical().dtype)
-        parts = values.clear(self._seeded_row), seed.cast(values.dtype), values.slice(self._seeded_row + 1)
+        parts = values.clear(self._seeded_row), from_physical(seed, values.dtype), values.slice(self._seeded_row + 1)
         return pl.concat([part.alias("") for part in parts])
 
     @cached_property

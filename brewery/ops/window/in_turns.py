@@ -14,7 +14,6 @@ import msgpack
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
-from brewery.ops.group.sums import narrowed
 from brewery.ops.keys import key_frame
 from brewery.ops.series import pick, repeated
 from brewery.ops.shuffle.blocks import Block, Format
@@ -22,7 +21,7 @@ from brewery.ops.shuffle.sort import run_ids
 from brewery.ops.window.functions import ComputeWindow, SortedRows, total_name
 from brewery.ops.work import Emitted, Work
 from brewery.record import record
-from brewery.schema import HIDDEN_MARK, INT, STR
+from brewery.schema import HIDDEN_MARK, INT, casts
 
 TASK = f"{HIDDEN_MARK}task"
 
@@ -96,11 +95,10 @@ class ContinueWindow(Op):
         for total in self.window.totals:
             whole, own_column = pick(totals[total_name(total.name)], matches), partial[total.name]
             type = totals.columns[total_name(total.name)].type
-            if total.func == "sum" and type == STR:
-                wide = whole.cast(pl.Int128).zip_with(matches.is_not_null(), own_column.values().cast(pl.Int128))
-                results[total.name] = narrowed(wide)
-            else:
-                results[total.name] = LazyColumn(type, whole.zip_with(matches.is_not_null(), own_column.values()))
+            here = (
+                own_column.values() if own_column.type == type else casts.to_text(own_column.values(), own_column.type)
+            )
+            results[total.name] = LazyColumn(type, whole.zip_with(matches.is_not_null(), here))
         return results
 
 
