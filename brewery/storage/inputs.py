@@ -38,6 +38,7 @@ class Input:
         self.size_bytes = stored.size if stored else None
         self.version = (label, *version.stamp) if version else None
         """Set if a later run can tell by this that the input is unchanged."""
+        self.is_pipe = stored is None
         self.cleanup = ExitStack()
         self._stored = stored
         self._codec = codec

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Literal
 
 from brewery.errors import JobError, shorten
@@ -28,12 +29,37 @@ def resolve(table: str, folders: Folders, base_path: str | None, pages: Pages = 
     return LOCAL, Location(table, *locate(table, folders, base_path), Labels(folders).of)
 
 
-def find_inputs(table: str, folders: Folders, base_path: str | None, pages: Pages = None) -> Sequence[Input]:
-    """Return one input or more, in path order. A URL is downloaded now; nothing else is opened yet."""
+def find_inputs(
+    table: str, folders: Folders, base_path: str | None, pages: Pages = None, member: str | None = None
+) -> Sequence[Input]:
+    """Return one input or more, in path order. A URL is downloaded now, and an archive is listed."""
     if table == "-":
-        return [Pipe("/dev/stdin", "standard input")]
-    store, location = resolve(table, folders, base_path, pages)
-    return store.list(location)
+        found: Sequence[Input] = [Pipe("/dev/stdin", "standard input")]
+    else:
+        if member is None and not is_url(table):
+            table, member = _split_member(table, folders, base_path)
+        store, location = resolve(table, folders, base_path, pages)
+        found = store.list(location)
+    if member is None and not any(each.suffix == ".zip" for each in found):
+        return found
+    from brewery.storage.archives import members
+
+    with ExitStack() as cleanup:
+        for each in found:
+            cleanup.callback(each.close)
+        inputs = [
+            one for each in found for one in (members(each, member) if member or each.suffix == ".zip" else [each])
+        ]
+        cleanup.pop_all()
+    return inputs
+
+
+def _split_member(table: str, folders: Folders, base_path: str | None) -> tuple[str, str | None]:
+    """`may.zip/*.csv` names members, unless `may.zip` is a folder."""
+    at = table.lower().find(".zip/") + len(".zip")
+    if at < len(".zip") or folders.resolve(table[:at], base_path).is_dir():
+        return table, None
+    return table[:at], table[at + 1 :] or None
 
 
 def is_url(table: str) -> bool:
