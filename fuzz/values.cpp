@@ -6,7 +6,7 @@
 namespace brewery::fuzz {
 namespace {
 
-constexpr size_t COUNT = 40;
+constexpr size_t COUNT = 70;  // More than a block of short numbers.
 
 double make_float(Random& random) {
   const uint64_t bits = random.bits();
@@ -51,6 +51,11 @@ std::vector<std::string> make_texts(Random& random, const Notation& notation) {
     case Kind::Int:
       return check_round_trip<int64_t>(format::INT, notation, [&] { return random.size(63) ^ -random.below(2); });
     case Kind::Float: return check_round_trip<double>(format::FLOAT, notation, [&] { return make_float(random); });
+    case Kind::Decimal:
+      return check_round_trip<Int128>(format::decimal(notation.precision, notation.scale), notation, [&] {
+        const Int128 bits = Int128{random.size(62)} << 64 | random.bits();
+        return bits % WIDE_TENS.of[random.below(std::min(notation.precision, random.pick({7, 38})) + 1)] * random.pick({1, -1});
+      });
     case Kind::Date: return check_round_trip<int32_t>(format::DATE, notation, day);
     case Kind::Datetime:
       return check_round_trip<int64_t>(format::DATETIME, notation, [&] {
@@ -69,37 +74,54 @@ void check_text(const std::string& text, const Notation& notation) {
   CHECK(values->is_null(0) == (cast.bad || trim_spaces(text).empty()));
   if (cast.canonical) CHECK(printed->text(0) == text);
 
-  const bool is_number = notation.kind == Kind::Int || notation.kind == Kind::Float;
+  const bool is_number = notation.kind == Kind::Int || notation.kind == Kind::Float || notation.kind == Kind::Decimal;
   if (!is_number || notation.decimal != '.' || !notation.thousands.empty() || values->is_null(0)) return;
   char* end;
   const double expected = std::strtod(text.c_str(), &end);
-  CHECK(trim_spaces(text.substr(end - text.c_str())).empty());
-  CHECK(expected == (notation.kind == Kind::Int ? values->values<int64_t>()[0] : values->values<double>()[0]));
+  if (!trim_spaces(text.substr(end - text.c_str())).empty()) return;  // The C library reads no money.
+  CHECK(expected == std::strtod(std::string(printed->text(0)).c_str(), nullptr));
+}
+
+// A whole column goes through the vector path, and must give what each text gives alone.
+void check_column(const std::vector<std::string>& texts, const Notation& notation) {
+  const Cast cast = parse_strings(texts, notation);
+  const auto printed = lend(print_column(*lend(cast.values), notation.offset_min));
+  for (size_t row = 0; row < texts.size(); ++row) {
+    const Cast alone = parse_strings({texts[row]}, notation);
+    CHECK(printed->text(row) == lend(print_column(*lend(alone.values), notation.offset_min))->text(0));
+    if (cast.canonical && !cast.bad) CHECK(printed->text(row) == texts[row]);
+  }
 }
 
 }  // namespace
 
 void parse_and_print(Random& random) {
   Notation notation;
-  notation.kind = random.pick({Kind::Int, Kind::Float, Kind::Float, Kind::Bool, Kind::Date, Kind::Datetime});
+  notation.kind = random.pick({Kind::Int, Kind::Float, Kind::Float, Kind::Bool, Kind::Date, Kind::Datetime, Kind::Decimal, Kind::Decimal});
+  notation.precision = 1 + random.below(MAX_DIGITS);
+  notation.scale = random.below(std::min(notation.precision, random.pick({3, 38})) + 1);
   if (notation.kind == Kind::Datetime && random.one_in(2)) notation.offset_min = random.below(2879) - 1439;
   std::vector<std::string> texts = make_texts(random, notation);
 
   if (random.one_in(3)) {
     notation.decimal = random.pick({'.', ','});
     notation.thousands = random.pick({"", " ", "\u00a0", notation.decimal == '.' ? "," : "."});
-    notation.layout = random.pick({"%Y-%m-%d", "%Y-%d-%m", "%y%m-%d%", "%Y-%b-%d", "%a%Y", "%Y-%m-%d %I:%M:%S.%f%p%z"});
+    notation.layout = random.pick({"%Y-%m-%d", "%Y-%d-%m", "%y%m-%d%", "%Y-%b-%d", "%a%Y", "%Y-%m-%d %I:%M:%S.%f%p%z",
+                                   "epoch_s", "epoch_ms", "excel"});
+    notation.currency = random.pick({"", "$"});
     notation.any_time = random.one_in(2);
   }
   for (std::string& text : texts) {
     for (size_t edits = random.size(2); edits; --edits) {
       const std::string piece = random.one_in(8) ? std::string(1, random.bits())
                                                  : random.pick({"", "0", "000", "9", "-", "+", ".", ",", " ", "e", ":",
-                                                                "T", "Z", "pm", "sept", "inf", "nan", "\u00a0"});
+                                                                "T", "Z", "pm", "sept", "inf", "nan", "\u00a0", "$", "(", ")",
+                                                                "\u200e", "\u2212"});
       text.replace(random.below(text.size() + 1), random.size(3), piece);
     }
     check_text(text, notation);
   }
+  check_column(texts, notation);
 }
 
 }  // namespace brewery::fuzz

@@ -9,7 +9,8 @@ from brewery.errors import JobError
 from brewery.native import Notation
 from brewery.schema import Sample
 from brewery.schema.casts import to_text
-from brewery.schema.notations import NO_DECIMAL_MARK, refusal, settle_notation
+from brewery.schema.notations import NO_DECIMAL_MARK, settle_notation
+from brewery.schema.refusals import refusal
 
 
 def settle(values, kind, format=None, thousands=None):
@@ -55,7 +56,7 @@ def test_unclear_marks_are_refused(sample, kind):
         settle(sample, kind)
 
 
-@pytest.mark.parametrize(("kind", "format"), [("int", None), ("float", None), ("bool", None), ("date", "%d/%m/%Y")])
+@pytest.mark.parametrize(("kind", "format"), [("bool", None), ("date", "%d/%m/%Y")])
 def test_the_sample_is_not_read_without_need(kind, format):
     settled = settle_notation("v", Sample(pytest.fail, ",", "."), kind, format)
     assert (settled.type.kind, settled.note) == (kind, None)

@@ -92,6 +92,10 @@ class Notation(NamedTuple):
     any_time: bool = True
     offset_min: int | None = None
     one_offset: bool = False
+    precision: int = 38
+    scale: int = 0
+    currency: str = ""
+    nanoseconds: bool = False
 
     def native(self) -> _codec.Notation:
         return _codec.Notation(_codec.Kind[self.kind], *self[1:])

@@ -1,5 +1,6 @@
 #include "arrow.hpp"
 
+#include <cstdio>
 #include <stdexcept>
 
 namespace brewery {
@@ -22,8 +23,12 @@ Column::Column(std::string_view format, size_t length, size_t value_bytes)
 }
 
 void Column::export_to(ArrowSchema& schema, ArrowArray& array) const {
-  auto release_schema = [](ArrowSchema* released) { released->release = nullptr; };
-  schema = {format.data(), "", nullptr, NULLABLE, 0, nullptr, nullptr, release_schema, nullptr};
+  auto release_schema = [](ArrowSchema* released) {
+    delete static_cast<std::string*>(released->private_data);
+    released->release = nullptr;
+  };
+  auto* const owned = new std::string(format);
+  schema = {owned->c_str(), "", nullptr, NULLABLE, 0, nullptr, nullptr, release_schema, owned};
 
   auto* exported = new Exported{buffers, {}, {}};
   for (const auto& buffer : buffers) exported->pointers.push_back(buffer->data());
@@ -49,6 +54,10 @@ Lent::Lent(ArrowArrayStream& stream) {
   if (stream.get_schema(&stream, &schema)) throw std::runtime_error("the column has no Arrow type");
   format = schema.format;
   schema.release(&schema);
+  int precision, places, bits = 128;
+  if (std::sscanf(format.c_str(), "d:%d,%d,%d", &precision, &places, &bits) >= 2 && bits == 128 && places <= 38) {
+    scale = places;
+  }
 
   ArrowArray next = {};
   const bool failed = stream.get_next(&stream, &array_) || (array_.release && stream.get_next(&stream, &next));

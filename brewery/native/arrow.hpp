@@ -39,7 +39,11 @@ namespace brewery {
 
 namespace format {
 constexpr std::string_view INT = "l", FLOAT = "g", STR = "vu", BOOL = "b", DATE = "tdD", DATETIME = "tsu:", ROWS = "I";
+constexpr std::string_view NANOSECONDS = "tsn:";
+inline std::string decimal(int precision, int scale) {
+  return "d:" + std::to_string(precision) + "," + std::to_string(scale);
 }
+}  // namespace format
 
 // Short text lies in the view itself; longer text in a buffer that the view names.
 struct TextView {
@@ -63,7 +67,7 @@ struct Column {
 
   void export_to(ArrowSchema& schema, ArrowArray& array) const;
 
-  std::string_view format;
+  std::string format;
   size_t length, null_count = 0;
   std::vector<std::shared_ptr<Buffer>> buffers;  // Validity, values, then what text views point into.
 };
@@ -91,6 +95,7 @@ class Lent {
   }
 
   std::string format;
+  int scale = -1;  // For a 128-bit decimal, the digits after its point.
 
  private:
   bool bit(const void* bits, size_t row) const {

@@ -54,9 +54,9 @@ Column build_text(size_t length, const std::shared_ptr<Buffer>& input, TextAt te
   return column;
 }
 
-// `decimal` is the decimal mark if the values are numbers, and otherwise 0.
+// `marks` is the notation if the values are numbers, and otherwise null.
 template <typename T, typename TextAt, typename Parse>
-Cast build_values(std::string_view format, size_t length, char decimal, TextAt text_at, Parse parse) {
+Cast build_values(std::string_view format, size_t length, const Notation* marks, TextAt text_at, Parse parse) {
   constexpr bool IS_FLAG = std::is_same_v<T, bool>;
   constexpr size_t BLOCK = ShortNumbers::BLOCK;
   Cast cast{IS_FLAG ? make_flags(length) : Column(format, length, length * sizeof(T)), std::nullopt, true};
@@ -78,17 +78,17 @@ Cast build_values(std::string_view format, size_t length, char decimal, TextAt t
   };
 
   size_t row = 0;
-  if constexpr (sizeof(T) == sizeof(uint64_t)) {
+  if constexpr (sizeof(T) >= sizeof(uint64_t)) {
     vectorised([&] {
       ShortNumbers numbers;
       // Where most numbers are long, the fast path is wasted, so it is skipped for the next few blocks.
-      for (size_t first = 0, pause = 0; decimal && first + BLOCK <= length; row = first += BLOCK) {
+      for (size_t first = 0, pause = 0; marks && first + BLOCK <= length; row = first += BLOCK) {
         uint64_t unread = ~0ULL;
         if (pause) {
           --pause;
         } else {
           for (size_t i = 0; i < BLOCK; ++i) numbers.set(i, text_at(first + i));
-          unread = numbers.read(decimal, values + first, canonical);
+          unread = numbers.read(*marks, values + first, canonical);
           pause = __builtin_popcountll(unread) > 40 ? 32 : 0;
         }
         for (; unread; unread &= unread - 1) read_one(first + __builtin_ctzll(unread));
@@ -105,14 +105,22 @@ Cast build(size_t length, const Notation& notation, const std::shared_ptr<Buffer
   auto with = [&](auto parse) { return [&, parse](auto text, auto& value) { return parse(text, notation, value); }; };
   switch (notation.kind) {
     case Kind::Int:
-      return build_values<int64_t>(format::INT, length, notation.decimal, text_at,
+      return build_values<int64_t>(format::INT, length, &notation, text_at,
                                    [&](auto text, auto& value) { return parse_int(text, notation, value); });
     case Kind::Float:
-      return build_values<double>(format::FLOAT, length, notation.decimal, text_at,
+      return build_values<double>(format::FLOAT, length, &notation, text_at,
                                   [&](auto text, auto& value) { return parse_float(text, notation, value); });
-    case Kind::Bool: return build_values<bool>(format::BOOL, length, 0, text_at, parse_bool);
-    case Kind::Date: return build_values<int32_t>(format::DATE, length, 0, text_at, with(parse_date));
-    case Kind::Datetime: return build_values<int64_t>(format::DATETIME, length, 0, text_at, with(parse_datetime));
+    case Kind::Bool: return build_values<bool>(format::BOOL, length, nullptr, text_at, parse_bool);
+    case Kind::Date: return build_values<int32_t>(format::DATE, length, nullptr, text_at, with(parse_date));
+    case Kind::Datetime:
+      return build_values<int64_t>(notation.nanoseconds ? format::NANOSECONDS : format::DATETIME, length, nullptr, text_at,
+                                   with(parse_datetime));
+    case Kind::Decimal:
+      if (notation.scale < 0 || notation.scale > notation.precision || notation.precision > MAX_DIGITS) {
+        throw std::invalid_argument("no decimal has such digits");
+      }
+      return build_values<Int128>(format::decimal(notation.precision, notation.scale), length, &notation, text_at,
+                                  [&](auto text, auto& value) { return parse_decimal(text, notation, value); });
     default: return {build_text(length, input, text_at), std::nullopt, true};
   }
 }
@@ -240,6 +248,7 @@ Column print_column(const Lent& values, std::optional<int> offset_min) {
 }
 
 Kind kind_of(const Lent& column) {
+  if (column.scale >= 0) return Kind::Decimal;
   const std::pair<std::string_view, Kind> kinds[] = {
       {format::INT, Kind::Int},   {format::FLOAT, Kind::Float}, {format::STR, Kind::Str},
       {format::BOOL, Kind::Bool}, {format::DATE, Kind::Date},   {format::DATETIME, Kind::Datetime}};

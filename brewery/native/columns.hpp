@@ -4,6 +4,7 @@
 #include "arrow.hpp"
 #include "cells.hpp"
 #include "dates.hpp"
+#include "decimals.hpp"
 #include "dictionary.hpp"
 
 namespace brewery {
@@ -52,6 +53,7 @@ inline char* print_value(char* out, Kind kind, const Lent& column, size_t row, c
   switch (kind) {
     case Kind::Int: return print_int(out, column.values<int64_t>()[row]);
     case Kind::Float: return print_float(out, column.values<double>()[row]);
+    case Kind::Decimal: return print_decimal(out, load<Int128>(column.values<Int128>() + row), column.scale);
     case Kind::Bool: return print_bool(out, column.flag(row));
     case Kind::Date: return print_date(out, column.values<int32_t>()[row]);
     default: return print_datetime(out, column.values<int64_t>()[row], offset_min);

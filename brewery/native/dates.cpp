@@ -1,5 +1,7 @@
 #include "dates.hpp"
 
+#include "decimals.hpp"
+
 namespace brewery {
 namespace {
 
@@ -13,6 +15,7 @@ constexpr std::string_view WEEKDAYS[] = {"monday", "tuesday", "wednesday", "thur
 
 struct Moment {
   unsigned year = 1900, month = 1, day = 1, hour = 0, minute = 0, second = 0, micros = 0;
+  unsigned nanos = 0;  // Beyond the microseconds.
   std::optional<bool> afternoon;
   std::optional<int> offset_min;
 };
@@ -39,8 +42,12 @@ class Reader {
       take(',');
       if (!spaces()) return false;
     }
-    if (!number(moment_.hour, 1, 2) || !take(':') || !number(moment_.minute, 2, 2)) return false;
-    if (take(':') && (!number(moment_.second, 2, 2) || ((take('.') || take(',')) && !fraction()))) return false;
+    if (!number(moment_.hour, 1, 2)) return false;
+    const char mark = take('.') ? '.' : ':';
+    if ((mark == ':' && !take(':')) || !number(moment_.minute, 2, 2)) return false;
+    const bool has_seconds = take(mark);
+    if (has_seconds && (!number(moment_.second, 2, 2) || ((take('.') || take(',')) && !fraction()))) return false;
+    if (mark == '.' && !has_seconds) return false;  // `9.50` could be a number of hours.
     spaces();
     if (!done() && half_of_day()) spaces();
     return done() || offset();
@@ -107,24 +114,27 @@ class Reader {
     return false;
   }
 
-  // Digits past the sixth would be lost, so they must be zeros.
+  // Digits past the ninth would be lost, so they must be zeros.
   bool fraction() {
     const char* first = at_;
-    if (!number(moment_.micros, 1, 6)) return false;
-    moment_.micros *= word::TENS[6 - (at_ - first)];
+    unsigned nanos;
+    if (!number(nanos, 1, 9)) return false;
+    nanos *= word::TENS[9 - (at_ - first)];
+    moment_.micros = nanos / 1000, moment_.nanos = nanos % 1000;
     while (take('0')) {}
     return true;
   }
 
   bool half_of_day() {
-    if (take_word("am")) moment_.afternoon = false;
-    else if (take_word("pm")) moment_.afternoon = true;
+    if (take_word("am") || take_word("a.m.") || take_word("a. m.")) moment_.afternoon = false;
+    else if (take_word("pm") || take_word("p.m.") || take_word("p. m.")) moment_.afternoon = true;
     return moment_.afternoon.has_value();
   }
 
   bool offset() {
     moment_.offset_min = 0;
-    if (take_word("z") || take_word("utc") || take_word("gmt")) return true;
+    if (take_word("z")) return true;
+    if ((take_word("utc") || take_word("gmt")) && (done() || (*at_ != '+' && *at_ != '-'))) return true;
     const bool negative = take('-');
     unsigned hours, minutes = 0;
     if ((!negative && !take('+')) || !number(hours, 2, 2)) return false;
@@ -148,6 +158,8 @@ bool read_triple(const char* text, char separator, unsigned& first, unsigned& se
 }
 
 bool read_moment(std::string_view text, const Notation& notation, Moment& moment) {
+  std::string plain;
+  if (std::any_of(text.begin(), text.end(), [](char byte) { return byte & 0x80; })) text = plain = with_plain_spaces(text);
   Reader reader(text, moment);
   if (!reader.layout(notation.layout)) return false;
   if (!reader.done() && !(notation.any_time && reader.any_time() && reader.done())) return false;
@@ -208,26 +220,62 @@ char* print_pair(char* out, char before, unsigned value) {
 
 int64_t floor_div(int64_t value, int64_t divisor) { return value / divisor - (value % divisor < 0); }
 
+bool is_count(const Notation& notation) {
+  return notation.layout == std::string_view("excel") || notation.layout.compare(0, 6, "epoch_") == 0;
+}
+
+// Reads a count of seconds, milliseconds or microseconds since 1970, or one of days as Excel has them.
+bool read_count(std::string_view text, const Notation& notation, int64_t& micros) {
+  constexpr int64_t FIRST_DAY = -719'162, END_DAY = 2'932'897, EXCEL_1970 = 25'569;  // The years are 1 to 9999.
+  if (notation.layout == std::string_view("excel")) {
+    // Excel keeps milliseconds, and counts a February 29 that 1900 did not have.
+    double days;
+    if (parse_unusual_float(text, notation, days) != Parsed::Other || days < 61 || days >= END_DAY + EXCEL_1970) return false;
+    micros = std::llround((days - EXCEL_1970) * 86'400'000) * 1000;
+    return true;
+  }
+  Notation number;
+  number.decimal = notation.decimal;
+  number.precision = 18;
+  number.scale = notation.layout == std::string_view("epoch_s") ? 6 : notation.layout[6] == 'm' ? 3 : 0;
+  Int128 count;
+  if (parse_decimal(text, number, count) >= Parsed::Missing) return false;
+  micros = count;
+  return micros >= FIRST_DAY * MICROS_PER_DAY && micros < END_DAY * MICROS_PER_DAY;
+}
+
 // Kept apart from the ISO forms, which would otherwise pay for setting up a `Moment`.
 __attribute__((noinline)) Parsed parse_any_date(std::string_view text, const Notation& notation, int32_t& days) {
   const std::string_view trimmed = trim_spaces(text);
   if (trimmed.empty()) return Parsed::Missing;
+  if (int64_t micros; is_count(notation)) {
+    if (!read_count(trimmed, notation, micros) || micros % MICROS_PER_DAY) return Parsed::Bad;
+    days = micros / MICROS_PER_DAY;
+    return Parsed::Other;
+  }
   Moment moment;
-  if (!read_moment(trimmed, notation, moment) || !exists(moment) || micros_of_day(moment)) return Parsed::Bad;
+  if (!read_moment(trimmed, notation, moment) || !exists(moment) || micros_of_day(moment) || moment.nanos) return Parsed::Bad;
   days = days_since_1970(moment.year, moment.month, moment.day);
   return Parsed::Other;
 }
 
-__attribute__((noinline)) Parsed parse_any_datetime(std::string_view text, const Notation& notation, int64_t& micros) {
+__attribute__((noinline)) Parsed parse_any_datetime(std::string_view text, const Notation& notation, int64_t& count) {
   const std::string_view trimmed = trim_spaces(text);
   if (trimmed.empty()) return Parsed::Missing;
   Moment moment;
-  if (!read_moment(trimmed, notation, moment) || !exists(moment)) return Parsed::Bad;
-  if (moment.offset_min.has_value() != notation.offset_min.has_value()) return Parsed::Bad;
-  if (notation.one_offset && moment.offset_min != notation.offset_min) return Parsed::Bad;
-  micros = days_since_1970(moment.year, moment.month, moment.day) * MICROS_PER_DAY + micros_of_day(moment);
-  if (moment.offset_min) micros += (*notation.offset_min - *moment.offset_min) * 60 * MICROS_PER_SECOND;
-  return Parsed::Other;
+  if (is_count(notation)) {
+    if (!read_count(trimmed, notation, count)) return Parsed::Bad;
+  } else {
+    if (!read_moment(trimmed, notation, moment) || !exists(moment)) return Parsed::Bad;
+    if (moment.offset_min.has_value() != notation.offset_min.has_value()) return Parsed::Bad;
+    if (notation.one_offset && moment.offset_min != notation.offset_min) return Parsed::Bad;
+    count = days_since_1970(moment.year, moment.month, moment.day) * MICROS_PER_DAY + micros_of_day(moment);
+    if (moment.offset_min) count += (*notation.offset_min - *moment.offset_min) * 60 * MICROS_PER_SECOND;
+  }
+  if (!notation.nanoseconds) return moment.nanos ? Parsed::Bad : Parsed::Other;
+  const Int128 nanos = Int128{count} * 1000 + moment.nanos;
+  count = nanos;
+  return count == nanos ? Parsed::Other : Parsed::Bad;
 }
 
 }  // namespace
@@ -241,7 +289,7 @@ __attribute__((flatten)) Parsed parse_datetime(std::string_view text, const Nota
   // With a last `Z`, the values can stay as they are only if they are wanted in UTC.
   const bool is_plain = text.size() == 19 ? !notation.offset_min
                                           : text.size() == 20 && text[19] == 'Z' && notation.offset_min == 0;
-  if (is_plain && notation.any_time && takes_iso(notation) && read_iso_datetime(text.data(), micros)) {
+  if (is_plain && !notation.nanoseconds && notation.any_time && takes_iso(notation) && read_iso_datetime(text.data(), micros)) {
     return text.size() == 19 && text[10] == ' ' ? Parsed::Canonical : Parsed::Other;
   }
   return parse_any_datetime(text, notation, micros);

@@ -33,17 +33,20 @@ struct Style {
   bool mark_empty_rows = true;  // Start an all-missing row with "", so that no reader skips it as blank.
 };
 
-enum class Kind { Int, Float, Str, Bool, Date, Datetime };
+enum class Kind { Int, Float, Str, Bool, Date, Datetime, Decimal };
 
 // How values of one column are written.
 struct Notation {
   Kind kind = Kind::Str;
   char decimal = '.';
   std::string thousands;
-  std::string layout = "%Y-%m-%d";
+  std::string layout = "%Y-%m-%d";  // Or `epoch_s`, `epoch_ms`, `epoch_us` or `excel`, for a count.
   bool any_time = true;           // A time of day in any usual form may follow the layout.
   std::optional<int> offset_min;  // Values carry a UTC offset, and are moved to this one.
   bool one_offset = false;        // A value at any other offset is bad instead.
+  int precision = 38, scale = 0;  // The digits of a decimal, and how many of them follow the point.
+  std::string currency;           // May stand before or after a number.
+  bool nanoseconds = false;       // Datetimes count these, and not microseconds.
 };
 
 }  // namespace brewery

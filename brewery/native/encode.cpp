@@ -14,7 +14,7 @@ constexpr size_t GUESS_LIMIT_BYTES = 24 << 20;
 constexpr size_t MAX_BLOCK_ROWS = 128;
 
 // How one or more fields are written, from the cheapest way to the most general.
-enum class Way { Run, MarkedRun, SwappedRun, Cell, CleanedCell, Int, Float, Value, QuotedValue, Text };
+enum class Way { Run, MarkedRun, SwappedRun, Cell, CleanedCell, Int, Float, Decimal, Value, QuotedValue, Text };
 
 struct Part {
   Way way;
@@ -71,11 +71,12 @@ std::vector<Part> plan_parts(const Cells* cells, size_t height, const std::vecto
     if (field.values) {
       if (field.values->length() != height) throw std::invalid_argument("columns differ in length");
       const Kind kind = kind_of(*field.values);
-      const Way way = kind == Kind::Str     ? Way::Text
-                      : !plain_values       ? Way::QuotedValue
-                      : kind == Kind::Int   ? Way::Int
-                      : kind == Kind::Float ? Way::Float
-                                            : Way::Value;
+      const Way way = kind == Kind::Str       ? Way::Text
+                      : !plain_values         ? Way::QuotedValue
+                      : kind == Kind::Int     ? Way::Int
+                      : kind == Kind::Float   ? Way::Float
+                      : kind == Kind::Decimal ? Way::Decimal
+                                              : Way::Value;
       parts.push_back({way, 0, 0, field.values, kind, field.offset_min});
       if (way == Way::Float) parts.back().floats.reset(new FloatPrinter(field.values->values<double>(), height));
     } else if (!cells || field.column >= cells->dialect.width) {
@@ -195,7 +196,7 @@ char* put_cell(char* out, std::string_view cell, char quote, const Quoter& quote
 char* put_quoted_value(char* out, const Part& part, size_t row, const Style& style, const Quoter& quoter) {
   char text[MAX_VALUE_BYTES + PADDING] = {};
   char* end = print_value(text, part.kind, *part.values, row, part.offset_min);
-  if (part.kind == Kind::Float) std::replace(text, end, '.', style.decimal);
+  if (part.kind == Kind::Float || part.kind == Kind::Decimal) std::replace(text, end, '.', style.decimal);
   const std::string_view value(text, end - text);
   return quoter.copy_plain(out, value) ? out + value.size() : quoter.put_quoted(out, value);
 }
@@ -301,6 +302,10 @@ class Spanner {
         });
       case Way::Float:
         return values(value_room, [floats = part.floats.get()](char* at, size_t i) { return floats->print(at, i); });
+      case Way::Decimal:
+        return values(value_room, [counts = part.values->values<Int128>(), scale = part.values->scale](char* at, size_t i) {
+          return print_decimal(at, load<Int128>(counts + i), scale);
+        });
       case Way::Value:
         return values(value_room, [&](char* at, size_t i) {
           return print_value(at, part.kind, *part.values, i, part.offset_min);

@@ -82,7 +82,8 @@ size_t checked_row(const Cells& cells, size_t row) {
 void bind_settings(nb::module_& module) {
   nb::enum_<Kind>(module, "Kind")
       .value("int", Kind::Int).value("float", Kind::Float).value("str", Kind::Str)
-      .value("bool", Kind::Bool).value("date", Kind::Date).value("datetime", Kind::Datetime);
+      .value("bool", Kind::Bool).value("date", Kind::Date).value("datetime", Kind::Datetime)
+      .value("decimal", Kind::Decimal);
 
   using Char = std::optional<char>;
   using Texts = std::vector<std::string>;
@@ -94,8 +95,9 @@ void bind_settings(nb::module_& module) {
       .def(nb::init<char, char, Char, std::string, char, bool, bool>(), "delimiter"_a, "quote"_a, "escape"_a.none(),
            "line_end"_a, "decimal"_a, "quote_text"_a, "mark_empty_rows"_a);
   nb::class_<Notation>(module, "Notation")
-      .def(nb::init<Kind, char, std::string, std::string, bool, std::optional<int>, bool>(), "kind"_a, "decimal"_a,
-           "thousands"_a, "layout"_a, "any_time"_a, "offset_min"_a.none(), "one_offset"_a);
+      .def(nb::init<Kind, char, std::string, std::string, bool, std::optional<int>, bool, int, int, std::string, bool>(),
+           "kind"_a, "decimal"_a, "thousands"_a, "layout"_a, "any_time"_a, "offset_min"_a.none(), "one_offset"_a,
+           "precision"_a, "scale"_a, "currency"_a, "nanoseconds"_a);
 }
 
 void bind_reading(nb::module_& module) {

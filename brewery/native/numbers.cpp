@@ -6,19 +6,69 @@
 namespace brewery {
 namespace {
 
+// A character that a reader does not see.
+struct Blank {
+  size_t size = 0;
+  bool is_space = false;
+};
+
+Blank blank_at(std::string_view text) {
+  auto byte = [&](size_t at) -> unsigned { return at < text.size() ? static_cast<uint8_t>(text[at]) : 0; };
+  if (byte(0) < 0x80) return {byte(0) == ' ' || (byte(0) >= '\t' && byte(0) <= '\r'), true};
+  if (byte(0) == 0xC2 && byte(1) == 0xA0) return {2, true};
+  if (byte(0) >> 4 != 0xE || byte(1) >> 6 != 2 || byte(2) >> 6 != 2) return {};
+  const unsigned code = (byte(0) & 15) << 12 | (byte(1) & 63) << 6 | (byte(2) & 63);
+  if ((code >= 0x2000 && code <= 0x200A) || code == 0x202F || code == 0x3000) return {3, true};
+  const bool is_mark = (code >= 0x200B && code <= 0x200F) || (code >= 0x202A && code <= 0x202E) || code == 0x2060 ||
+                       (code >= 0x2066 && code <= 0x2069) || code == 0xFEFF;
+  return {is_mark ? 3u : 0u, false};
+}
+
+bool take_first(std::string_view& text, std::string_view part) {
+  if (text.substr(0, part.size()) != part) return false;
+  text.remove_prefix(part.size());
+  return true;
+}
+
+bool take_last(std::string_view& text, std::string_view part) {
+  if (text.size() < part.size() || text.substr(text.size() - part.size()) != part) return false;
+  text.remove_suffix(part.size());
+  return true;
+}
+
+// Removes the currency and the sign, in any order. A minus may come last, or be brackets around the number.
+bool unwrap(std::string_view& text, std::string_view currency, bool& negative) {
+  for (int signs = 0; signs < 2 && !(text = trim_spaces(text)).empty();) {
+    if (is_digit(text.front()) && is_digit(text.back())) return true;
+    if (text.front() == '(' && take_last(text, ")")) text.remove_prefix(1), negative = true, ++signs;
+    else if (take_first(text, "-") || take_first(text, "\u2212") || take_last(text, "-")) negative = true, ++signs;
+    else if (take_first(text, "+")) ++signs;
+    else if (!currency.empty() && (take_first(text, currency) || take_last(text, currency))) currency = {};
+    else return true;
+  }
+  return false;
+}
+
+// Without a known thousands mark, `1,560.00` still has only one reading, since its decimal mark shows.
+std::string_view thousands_in(std::string_view text, const Notation& notation) {
+  if (!notation.thousands.empty() || text.find(notation.decimal) == text.npos) return notation.thousands;
+  return notation.decimal == '.' ? "," : notation.decimal == ',' ? "." : "";
+}
+
 // Rewrites a number as `from_chars` reads it. Returns false if its marks are not where the notation has them.
 bool normalize(std::string_view text, const Notation& notation, std::string& out) {
-  if (text.size() > 1 && text[0] == '+' && text[1] != '-') text.remove_prefix(1);
-  const std::string& mark = notation.thousands;
-  size_t at = text[0] == '-', group = 0, previous = 0, groups = 0;
-  out.assign(text, 0, at);
+  bool negative = false;
+  if (!unwrap(text, notation.currency, negative)) return false;
+  const std::string_view mark = thousands_in(text, notation);
+  size_t at = 0, group = 0, previous = 0, groups = 0;
+  out.assign(negative, '-');
   for (; at < text.size(); ++at) {
     if (is_digit(text[at])) {
       out += text[at];
       ++group;
     } else if (!mark.empty() && text.compare(at, mark.size(), mark) == 0) {
       // Groups of two are the Indian way. In `0,125` the mark can only be a decimal one.
-      if (group < (groups ? 2 : 1) || group > 3 || out[text[0] == '-'] == '0') return false;
+      if (group < (groups ? 2 : 1) || group > 3 || out[negative] == '0') return false;
       if (groups == 1 ? previous > group : groups && previous != group) return false;
       previous = group;
       at += mark.size() - 1;
@@ -42,8 +92,8 @@ bool read_whole(std::string_view text, T& value) {
   return error == std::errc() && end == text.data() + text.size();
 }
 
-// Reads `2.0` or `1e3` by moving the point among the digits, since a double would round long ones.
-bool read_decimal_as_int(std::string_view text, int64_t& value) {
+// Reads a count of units of 10^-scale, by moving the point among the digits, since a double would round long ones.
+bool read_scaled(std::string_view text, int precision, int scale, Int128& value) {
   int exponent = 0;
   if (const size_t e = text.find_first_of("eE"); e != text.npos) {
     std::string_view power = text.substr(e + 1);
@@ -52,23 +102,40 @@ bool read_decimal_as_int(std::string_view text, int64_t& value) {
     text = text.substr(0, e);
   }
   const bool negative = !text.empty() && text[0] == '-';
-  std::string digits(text.substr(negative));
-  const size_t dot = std::min(digits.find('.'), digits.size());
-  digits.erase(dot, 1);
-  if (digits.empty() || !std::all_of(digits.begin(), digits.end(), is_digit)) return false;
-  const size_t point = std::max<int64_t>(static_cast<int64_t>(dot) + exponent, 0);
-  if (digits.find_first_not_of('0', point) != digits.npos) return false;
-  digits.resize(point, '0');
-  return read_whole((negative ? "-0" : "0") + digits, value);
+  text.remove_prefix(negative);
+  const size_t dot = std::min(text.find('.'), text.size());
+  if (text.size() == (dot < text.size())) return false;
+  int64_t power = static_cast<int64_t>(dot) + exponent + scale;
+  value = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (at == dot) continue;
+    if (!is_digit(text[at])) return false;
+    if (--power >= 0 && power < precision) value += (text[at] - '0') * WIDE_TENS.of[power];
+    else if (text[at] != '0') return false;
+  }
+  value = negative ? -value : value;
+  return true;
 }
 
 }  // namespace
 
 std::string_view trim_spaces(std::string_view text) {
-  auto is_space = [](char byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); };
-  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
-  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+  while (const size_t size = blank_at(text).size) text.remove_prefix(size);
+  for (size_t size = 1; size <= std::min<size_t>(text.size(), 3) && !is_digit(text.back()); ++size) {
+    if (blank_at(text.substr(text.size() - size)).size == size) text.remove_suffix(size), size = 0;
+  }
   return text;
+}
+
+std::string with_plain_spaces(std::string_view text) {
+  std::string plain;
+  while (!text.empty()) {
+    const Blank blank = blank_at(text);
+    if (blank.size < 2) plain += text[0];
+    else if (blank.is_space) plain += ' ';
+    text.remove_prefix(std::max<size_t>(blank.size, 1));
+  }
+  return plain;
 }
 
 Parsed parse_bool(std::string_view text, bool& value) {
@@ -79,8 +146,11 @@ Parsed parse_bool(std::string_view text, bool& value) {
   std::memcpy(lower, trimmed.data(), sizeof lower);
   for (char& byte : lower) byte += 32 * (byte >= 'A' && byte <= 'Z');
   const std::string_view word(lower, trimmed.size());
-  value = word == "true" || word == "1" || word == "yes" || word == "oui" || word == "on";
-  if (!value && word != "false" && word != "0" && word != "no" && word != "non" && word != "off") return Parsed::Bad;
+  auto is_among = [&](std::initializer_list<std::string_view> words) {
+    return std::find(words.begin(), words.end(), word) != words.end();
+  };
+  value = is_among({"true", "1", "t", "y", "yes", "oui", "on"});
+  if (!value && !is_among({"false", "0", "f", "n", "no", "non", "off"})) return Parsed::Bad;
   return text == "True" || text == "False" ? Parsed::Canonical : Parsed::Other;
 }
 
@@ -89,7 +159,18 @@ Parsed parse_unusual_int(std::string_view text, const Notation& notation, int64_
   text = trim_spaces(text);
   if (text.empty()) return Parsed::Missing;
   std::string plain;
-  return normalize(text, notation, plain) && read_decimal_as_int(plain, value) ? Parsed::Other : Parsed::Bad;
+  Int128 wide;
+  if (!normalize(text, notation, plain) || !read_scaled(plain, 19, 0, wide)) return Parsed::Bad;
+  value = wide;
+  return value == wide ? Parsed::Other : Parsed::Bad;
+}
+
+Parsed parse_unusual_decimal(std::string_view text, const Notation& notation, Int128& value) {
+  text = trim_spaces(text);
+  if (text.empty()) return Parsed::Missing;
+  std::string plain;
+  const bool fits = normalize(text, notation, plain) && read_scaled(plain, notation.precision, notation.scale, value);
+  return fits ? Parsed::Other : Parsed::Bad;
 }
 
 Parsed parse_unusual_float(std::string_view text, const Notation& notation, double& value) {
@@ -106,6 +187,21 @@ char* print_long_uint(char* out, uint64_t value) {
   out = print_uint(out, value / word::E8);
   store(out, word::digits_of(value % word::E8) | word::ZEROS);
   return out + 8;
+}
+
+char* print_long_decimal(char* out, UInt128 magnitude, int scale) {
+  constexpr int WIDTH = 40;
+  char digits[WIDTH];
+  std::memset(digits, '0', WIDTH);
+  char* first = digits + WIDTH;
+  auto put = [&](uint64_t eight) { store(first -= 8, word::digits_of(eight) | word::ZEROS); };
+  for (; magnitude >> 64; magnitude /= word::E8) put(magnitude % word::E8);
+  for (uint64_t rest = magnitude; rest; rest /= word::E8) put(rest % word::E8);
+  char* const point = digits + WIDTH - scale;
+  for (first = std::min(first, point - 1); first < point - 1 && *first == '0';) ++first;
+  out = std::copy(first, point, out);
+  if (scale) *out++ = '.';
+  return std::copy(point, digits + WIDTH, out);
 }
 
 char* print_float(char* out, double value) {

@@ -18,10 +18,27 @@ enum class Parsed { Canonical, Other, Missing, Bad };
 
 inline bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
 
+using Int128 = __int128;
+using UInt128 = unsigned __int128;
+constexpr int MAX_DIGITS = 38;
+
+struct WideTens {
+  constexpr WideTens() {
+    for (int power = 0; power <= MAX_DIGITS; ++power) of[power] = power ? 10 * of[power - 1] : 1;
+  }
+  Int128 of[MAX_DIGITS + 1] = {};
+};
+inline constexpr WideTens WIDE_TENS;
+
+// These count no-break and narrow spaces as spaces, and drop marks that have no width, such as those of direction.
 std::string_view trim_spaces(std::string_view text);
+std::string with_plain_spaces(std::string_view text);
+
 Parsed parse_bool(std::string_view text, bool& value);
 Parsed parse_unusual_int(std::string_view text, const Notation& notation, int64_t& value);
 Parsed parse_unusual_float(std::string_view text, const Notation& notation, double& value);
+Parsed parse_unusual_decimal(std::string_view text, const Notation& notation, Int128& value);
+char* print_long_decimal(char* out, UInt128 magnitude, int scale);
 char* print_long_uint(char* out, uint64_t value);
 char* print_float(char* out, double value);  // For a whole column, `FloatPrinter` is quicker.
 

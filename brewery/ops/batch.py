@@ -253,6 +253,4 @@ class Batch:
             return column.cell
         if casts.is_native(column.type):
             return self[name].rechunk(), column.type.offset_min
-        if column.type.kind == "decimal":
-            return self[name].cast(pl.String).str.replace(".", style.decimal, literal=True).rechunk(), None
         return casts.to_text(self[name], column.type).rechunk(), None

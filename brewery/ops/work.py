@@ -97,6 +97,8 @@ class Work:
         self.channel = 0
         self.side_input: Batch | None = None
         """Stored rows that came with the piece: the other side of a join, or a shuffle's results for its rows."""
+        self.source_part: object = None
+        """Which of the `Sample.parts` of its source the piece has, if the source has several."""
 
         self.scan = ScanResult()
         self.counts: Counter[str] = Counter()

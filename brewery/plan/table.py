@@ -14,6 +14,9 @@ from brewery.ops.rows.convert import Convert, KeepAsText, Parse
 from brewery.plan.nodes import CollectNode, InferNode, MapNode, PlanNode, Receiver, ScanNode, SelectNode, SinkNode
 from brewery.record import record
 from brewery.schema import BYTES, HIDDEN_MARK, STR, UTC_DATETIME, Column, Sample, Schema, Type, casts, require_column
+from brewery.schema import FLOAT, JSON, decimal
+from brewery.schema.layouts import COUNTS
+from brewery.schema.types import ANY_DECIMAL, MAX_DIGITS
 from brewery.schema.notations import settle_readings
 
 if TYPE_CHECKING:
@@ -34,6 +37,8 @@ class PlanContext:
     notes: list[str]
     """What was detected, for the run's summary."""
     source_numbers: Iterator[int] = field(default_factory=count)
+    source_of: dict[Reader, int] = field(default_factory=dict)
+    """The number of each open source."""
 
 
 @record
@@ -49,9 +54,10 @@ class Table:
     def read(cls, context: PlanContext, source: Source) -> Table:
         reader, origin = context.open_source(source), next(context.source_numbers)
         columns = {
-            name: column._replace(sample=column.sample._replace(origin=origin)) if column.sample else column
+            name: column._replace(sample=column.sample.from_source(origin)) if column.sample else column
             for name, column in reader.schema.items()
         }
+        context.source_of[reader] = origin
         return cls(context, ScanNode(reader=reader, label=source.describe(), columns=columns))
 
     @property
@@ -125,16 +131,30 @@ class Table:
     ) -> Table:
         """Convert a column. Text is read in the notation that its sample shows, or in `format`."""
         column = self.schema[name]
-        if column.type == STR and casts.is_native(target) and not target.is_string:
-            readings = settle_readings(name, column.sample, target.kind, format, utc=utc)
-            return self.parse(Parse(name, readings, exact))
+        if column.type.is_number and target.is_time:
+            if format not in COUNTS:
+                hint = f"Give the cast a `format` that says what it counts: {', '.join(COUNTS)}."
+                raise JobError(f"column {name!r} is {column.type}, which cannot be cast to {target}", hint=hint)
+            return self.convert(name, STR).cast(name, target, format)
+        if column.type == STR and casts.is_parsed(target):
+            utc = utc or bool(target.zone)
+            readings = settle_readings(name, column.sample, target.kind, format, utc=utc, like=target)
+            table = self.parse(Parse(name, readings, exact))
+            return table.convert(name, target) if target.zone and table.schema[name].type.is_instant else table
         if format is not None:
+            if not target.is_time:
+                raise JobError(f"column {name!r} is cast to {target}, but `format` is only for dates and datetimes")
             raise JobError(f"column {name!r} is already {column.type}, so `format` cannot apply to it")
         if column.type == target == STR:
             sample = column.sample and column.sample.changed(Sample.as_text)
             return self.adding(KeepAsText(name), {name: Column(STR, sample, column.from_cells, declared=True)})
-        if column.type.kind == target.kind == "datetime":
-            target = UTC_DATETIME if utc and column.type.is_instant else column.type._replace(unit=target.unit)
+        if column.type.kind == target.kind == "datetime" and not (target.zone and column.type.is_instant):
+            target = (UTC_DATETIME if utc and column.type.is_instant else column.type)._replace(unit=target.unit)
+        if target == ANY_DECIMAL:
+            if column.type in (FLOAT, JSON):
+                hint = "Give its digits, as in decimal(18,2)."
+                raise JobError(f"column {name!r} is {column.type}, which does not show a decimal's scale", hint=hint)
+            target = column.type if column.type.kind == "decimal" else decimal(MAX_DIGITS, 0)
         return self.convert(name, target, exact=exact)
 
     def convert(self, name: str, target: Type, *, exact: bool = False) -> Table:
@@ -150,6 +170,10 @@ class Table:
         for reading in op.readings:
             if reading.note:
                 self.note(reading.note)
+        node = self.node
+        while isinstance(node, MapNode | SelectNode):
+            (node,) = node.inputs
+        op = replace(op, source=self.context.source_of.get(node.reader)) if isinstance(node, ScanNode) else op
         return self.adding(op, {op.name: Column(op.readings[0].type, from_cells=self.schema[op.name].from_cells)})
 
     def pour(self, destination: Destination) -> Table:

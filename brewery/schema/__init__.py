@@ -50,6 +50,8 @@ class Sample(NamedTuple):
     """The sample of each origin, if there are several."""
     is_json: bool = False
     """Each value is itself JSON, such as an array, which a JSON destination writes as it was."""
+    neighbours: Callable[[], Sequence[str]] | None = None
+    """Returns the sampled cells of all columns. If given, an unknown decimal mark is a point unless they show commas."""
 
     @property
     def by_origin(self) -> tuple[Sample, ...]:
@@ -57,11 +59,15 @@ class Sample(NamedTuple):
 
     @property
     def is_own(self) -> bool:
-        """Whether the job itself wrote the text. See `Column.from_any_row` for origins in tuples."""
+        """Whether the job itself wrote the text. See `from_source` and `Column.from_any_row` for origins in tuples."""
         origin = self.origin
         while isinstance(origin, tuple):
-            (origin,) = origin
+            origin = origin[0]
         return origin is None
+
+    def from_source(self, source: int) -> Sample:
+        """A reader numbers the origins of any `parts` itself, as for files that are written differently."""
+        return self.changed(lambda part: part._replace(origin=(source, part.origin) if self.parts else source))
 
     def as_text(self, values: Callable[[], Sequence[str]] | None = None) -> Sample:
         """The sample after a step has treated the values as plain text. `values` gives the new ones, if any."""

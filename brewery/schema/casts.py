@@ -38,18 +38,24 @@ Converted = tuple["pl.Series", "pl.Series | None"]
 
 _DAYS_IN_400_YEARS = 146_097
 _UUID = r"^(?:urn:uuid:)?\{?([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})\}?$"
-PAST_MICROSECONDS = r"(:\d\d[.,]\d{6})(\d{1,3})"
+
+
+def is_parsed(type: Type) -> bool:
+    """Whether the codec reads such values from text, so that they can have a notation."""
+    return type.is_number or type.is_time or type == BOOL
 
 
 def is_native(type: Type) -> bool:
     """Whether the codec itself prints such values, and reads them back from a cell."""
-    is_plain_time = type.is_time and type.unit == "us" and not type.zone
-    return type.kind in ("int", "float") or type.is_string or type == BOOL or is_plain_time
+    return type.is_string or (is_parsed(type) and type.unit == "us" and not type.zone)
 
 
 def notation_of(target: Type) -> Notation:
     """How Brewery itself writes a type that `is_native`."""
-    return Notation("str" if target.is_string else target.kind, offset_min=target.offset_min)
+    if target.kind == "decimal":
+        return Notation("decimal", precision=target.precision, scale=target.scale)
+    kind = "str" if target.is_string else target.kind
+    return Notation(kind, offset_min=target.offset_min, nanoseconds=target.unit == "ns")
 
 
 def can_convert(source: Type, target: Type) -> bool:
@@ -128,17 +134,11 @@ def _floats_as_decimals(floats: pl.Series, target: Type) -> pl.Series:
 
 def _parse(texts: pl.Series, target: Type) -> Converted:
     """Read text in Brewery's own notation. A blank text is a missing value."""
-    if target.kind == "decimal":
-        wide = texts.str.strip_chars().cast(pl.Decimal(38, min(target.scale + 12, 38)), strict=False)
-        return _missing_are_bad(_cast_exactly(wide, target)[0], texts.str.strip_chars().replace("", None))
-    if is_native(target) and not target.is_string:
+    if is_parsed(target) and not target.zone:
         return unpack(native.parse_column(texts.rechunk(), notation_of(target).native()))
     texts = texts.str.strip_chars().replace("", None)
-    if target.kind == "datetime":
-        coarse = Type("datetime", 0 if target.is_instant else None)
-        values = _parse(texts.str.replace(PAST_MICROSECONDS, "$1") if target.unit == "ns" else texts, coarse)[0]
-        values = convert(values, coarse, target)[0]
-        values = add_nanoseconds(values, texts) if target.unit == "ns" else values
+    if target.zone:
+        values = times.from_utc(_parse(texts, in_zone("UTC", target.unit))[0], target)
     elif target == TIME:
         values = times.parse_times(texts)
     elif target.kind == "duration":
@@ -150,12 +150,6 @@ def _parse(texts: pl.Series, target: Type) -> Converted:
     else:
         values = _valid_json(texts)
     return _missing_are_bad(values.alias(""), texts)
-
-
-def add_nanoseconds(values: pl.Series, texts: pl.Series) -> pl.Series:
-    """Add the seventh to ninth digits of a second, which the codec does not read."""
-    digits = texts.str.extract(PAST_MICROSECONDS, 2).fill_null("").str.pad_end(3, "0").cast(pl.Int64, strict=False)
-    return (values.to_physical() + digits).cast(values.dtype)
 
 
 def _valid_json(texts: pl.Series) -> pl.Series:
@@ -234,8 +228,6 @@ def to_text(values: pl.Series, source: Type) -> pl.Series:
             return values.dt.to_string("iso")
         case "bytes":
             return values.bin.encode("hex")
-        case "decimal":
-            return values.cast(pl.String)
     return to_json(values, source)
 
 

@@ -2,22 +2,91 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+from functools import partial
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from brewery.declarations.model import ByName, Model
+from brewery.errors import JobError
+from brewery.ops.rows.convert import Localize, NotePlaces
+from brewery.ops.shuffle.blocks import Block
+from brewery.plan.exchange import collect
+from brewery.plan.groups import aggregate
 from brewery.plan.table import Table
-from brewery.schema import Type
+from brewery.schema import FLOAT, INT, Column, decimal, in_zone
+from brewery.schema.times import Ambiguous, Nonexistent, require_zone
+from brewery.schema.types import ALIASES, ANY_DECIMAL, MAX_DIGITS, NAMES, parse_type
 from brewery.steps.base import Example, Step
 
-TypeName = Literal["int", "float", "str", "bool", "date", "datetime"]
+
+def _type_name(name: str) -> str:
+    type = parse_type(name)
+    return type.kind if type == ANY_DECIMAL else str(type)
+
+
+def _null_is_missing(choice: Any) -> Any:
+    return "missing" if choice in (None, "null") else choice
+
+
+TypeName = Annotated[
+    str,
+    AfterValidator(_type_name),
+    WithJsonSchema({"anyOf": [{"enum": [*NAMES, *ALIASES]}, {"type": "string", "pattern": r"^decimal *\([0-9, ]+\)$"}]}),
+]
 
 
 class CastTarget(Model):
-    type: Annotated[TypeName, BeforeValidator(lambda name: name.lower() if isinstance(name, str) else name)]
-    format: str | None = Field(None, description="How dates are written, as for `strptime`: `%d/%m/%Y`.")
+    type: TypeName
+    format: str | None = Field(
+        None, description="How dates are written: as for `strptime`, or `epoch_s`, `epoch_ms`, `epoch_us` or `excel`."
+    )
     utc: bool = Field(False, description="Move datetimes that have a UTC offset to UTC.")
+    zone: str | None = Field(None, description="The zone that local times are in, and that others are moved to.")
+    nonexistent: Annotated[Nonexistent, BeforeValidator(_null_is_missing)] = Field(
+        "error", description="What becomes of a local time that the clocks skip."
+    )
+    ambiguous: Annotated[Ambiguous, BeforeValidator(_null_is_missing)] = Field(
+        "error", description="What becomes of a local time that the clocks repeat."
+    )
+    unit: Literal["us", "ns"] = Field("us", description="The finest part of a second in a datetime or duration.")
+
+    @model_validator(mode="after")
+    def _keys_apply(self) -> Self:
+        if self.zone is not None and self.type != "datetime":
+            raise ValueError("`zone` is only for datetimes")
+        if self.unit != "us" and self.type not in ("datetime", "duration"):
+            raise ValueError("`unit` is only for datetimes and durations")
+        if self.zone is None and (self.nonexistent, self.ambiguous) != ("error", "error"):
+            raise ValueError("`nonexistent` and `ambiguous` need a `zone`")
+        try:
+            if self.zone is not None:
+                require_zone(self.zone)
+        except JobError as error:
+            raise ValueError(f"{error.message}. {error.hint}") from None
+        return self
+
+    def plan(self, name: str, table: Table) -> Table:
+        target = parse_type(self.type)._replace(unit=self.unit)
+        if target == ANY_DECIMAL and table.schema[name].type == FLOAT and self.format is None:
+            return _as_decimals(table, name)
+        table = table.cast(name, target, self.format, utc=self.utc or bool(self.zone))
+        if self.zone is None:
+            return table
+        zoned = in_zone(self.zone, self.unit)
+        if not table.schema[name].type.is_instant:
+            table = table.adding(Localize(name, zoned, self.nonexistent, self.ambiguous), {name: Column(zoned)})
+        return table.convert(name, in_zone("UTC", self.unit) if self.utc else zoned)
+
+
+def _as_decimals(table: Table, name: str) -> Table:
+    """Floats have no sample, so a pass over them finds the scale."""
+
+    def convert(table: Table, found: Block) -> Table:
+        return table.convert(name, decimal(MAX_DIGITS, max(map(int, found.texts(name)), default=0)))
+
+    places = table.select([name]).adding(NotePlaces(name), {name: Column(INT)})
+    return collect(table, aggregate(places, [name], []), "scales", convert)
 
 
 def _as_target(value: Any) -> Any:
@@ -31,9 +100,17 @@ class Cast(Step):
     |---|---|---|
     | `int` | `007`, ` 3 `, `2.0`, `1e3`, up to 64 bits | `2.5`, words |
     | `float` | decimals, exponents, `inf` | `NA`, `nan` |
+    | `decimal(18,2)` | up to 18 digits, 2 of them after the point | `1.505`, since it never rounds |
+    | `decimal` | 38 digits, with the largest scale in the first rows | a finer value in a later row |
     | `str` | anything | |
-    | `bool` | `true 1 yes oui on` and `false 0 no non off`, in any case | anything else |
+    | `bool` | `true t yes y on oui 1` and `false f no n off non 0`, in any case | anything else |
     | `date`, `datetime` | ISO 8601, or one usual layout for the whole column | a layout that reads two ways |
+    | `time` | `09:30`, `9:30:15.25 PM` | `24:00` |
+    | `duration` | `26:30:00`, `1 day, 2:30:00`, `P1DT2H30M` | months and years |
+    | `uuid`, `bytes` | hexadecimal digits | |
+    | `json` | one JSON text; or any typed value, which becomes JSON | `NaN`, a string without quotes |
+
+    Numbers may be [written as money](values.md#money-as-text), and datetimes may be given a [zone](values.md#time-zones).
     """
 
     op = "cast"
@@ -45,10 +122,10 @@ class Cast(Step):
 
     mapping: ByName[
         Annotated[CastTarget, BeforeValidator(_as_target, json_schema_input_type=TypeName | CastTarget)]
-    ] = Field(description="Each column, and its type or `{type, format, utc}`.")
+    ] = Field(description="Each column, and its type or `{type, format, zone, …}`.")
 
     def plan(self, table: Table) -> Table:
         table = table.reading(self.mapping)
         for name, target in self.mapping.items():
-            table = table.cast(name, Type(target.type), target.format, utc=target.utc)
+            table = table.after(partial(target.plan, name))
         return table

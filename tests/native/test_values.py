@@ -4,6 +4,7 @@ import math
 import random
 import struct
 from datetime import date, datetime, timedelta, timezone
+from decimal import Decimal
 
 import polars as pl
 import pytest
@@ -12,6 +13,7 @@ from brewery.native import Cells, Dialect, Notation, padded, parse_column, parse
 
 BAD = "bad"
 INT, FLOAT, BOOL, DATE, DATETIME = map(Notation, ["int", "float", "bool", "date", "datetime"])
+CENTS = Notation("decimal", precision=5, scale=2)
 DAY = date(2024, 1, 2)
 
 
@@ -31,15 +33,25 @@ TABLES = {
     FLOAT: {"1.5": 1.5, "1.50": 1.5, "01.5": 1.5, "1": 1.0, "-0.0": -0.0, "-0": -0.0, ".5": 0.5, "5.": 5.0}
     | {" +1E3\t": 1000.0, "0.00001": 1e-5, "5e-324": 5e-324, "inf": math.inf, "-Infinity": -math.inf}
     | bad("NA", "nan", "-NaN", "null", "1,5", "1.2.3", ".", "-", "e5", "1e", "0x1p3", "1_0", "1e999", "1.5f"),
-    FLOAT._replace(decimal=","): {"1,5": 1.5, "-0,25": -0.25, "1,5e3": 1500.0, "7": 7.0} | bad("1.5", "1.000,5"),
+    FLOAT._replace(decimal=","): {"1,5": 1.5, "-0,25": -0.25, "1,5e3": 1500.0, "7": 7.0, "1.000,5": 1000.5} | bad("1.5", "1.000"),
+    FLOAT._replace(currency="$"): {"$1,200.50": 1200.5, "($2)": -2.0, "$(2)": -2.0, "-$ 2": -2.0, "$-2": -2.0}
+    | {"2.5-": -2.5, "2- $": -2.0, "\u22122": -2.0, "\u200e2\xa0$": 2.0}
+    | bad("$", "()", "(-2)", "-2-", "(2", "$2$", "€2", "2%", "1,200", "1$2"),
+    CENTS: {"1.50": Decimal("1.50"), "-1.5": Decimal("-1.50"), "-0": Decimal("0.00"), ".5": Decimal("0.50")}
+    | {"999.99": Decimal("999.99"), "0007.": Decimal("7.00"), "1.500": Decimal("1.50"), "15e-1": Decimal("1.50")}
+    | bad("1.505", "1000", "1e3", "inf", "nan", ".", "1.2.3", "1,5"),
+    CENTS._replace(precision=38, scale=0): {"9" * 38: Decimal("9" * 38)} | bad("1" + "0" * 38),
+    DATETIME._replace(layout="epoch_ms", offset_min=0): {"1704164645000.5": at(3, 4, 5, 500)}
+    | bad("1.0001", "1704164645000000", "soon"),
+    DATETIME._replace(layout="excel"): {"45293.1278356481": at(3, 4, 5)} | bad("60", "1e9", "inf"),
     FLOAT._replace(decimal=",", thousands="."): {"1.234,5": 1234.5, "1.234": 1234.0, "-1.234.567": -1234567.0}
     | bad("1.5", "1.2345", ".123", "1,234.5", "0.125", "-0.125", "1234.567"),
     FLOAT._replace(thousands=","): {"1,234.5": 1234.5, "1234.5": 1234.5, "12,34,567.5": 1234567.5}
     | bad("1,5", "1,,234", "1,234,", "1.234,567", "0,125", "123,45,678", "1,234,56,789", "1,23,456,789"),
     INT._replace(decimal=",", thousands="\u202f"): {"1\u202f234": 1234, "1\u202f234,00": 1234} | bad("1\u202f234,5"),
-    BOOL: dict.fromkeys(["True", "true", "1", "YES", "Oui", " on "], True)
-    | dict.fromkeys(["False", "FALSE", "0", "no", "non", "oFF"], False)
-    | bad("t", "y", "2", "1.0", "truee", "falsey"),
+    BOOL: dict.fromkeys(["True", "true", "1", "YES", "Oui", " on ", "t", "Y"], True)
+    | dict.fromkeys(["False", "FALSE", "0", "no", "non", "oFF", "f", "N\u00a0"], False)
+    | bad("tr", "j", "2", "1.0", "truee", "falsey"),
     DATE: {"2024-01-02": DAY, " 2024-1-2 ": DAY, "2024-01-02T00:00:00": DAY, "2000-02-29": date(2000, 2, 29)}
     | {"0001-01-01": date.min, "9999-12-31": date.max}
     | bad("2023-02-29", "1900-02-29", "2024-13-01", "2024-00-10", "2024-04-31", "2024-01-00", "0000-01-01")
@@ -95,6 +107,7 @@ def test_parses(notation, text, expected):
     [
         (INT, ["0", "-12", "", "1234567890123456789"], "012"),
         (FLOAT, ["0.0", "-1.5", "", "0.0001", "1234567.12345678"], "1.50"),
+        (CENTS, ["0.00", "-1.50", "", "999.99"] * 20, "1.5"),
         (BOOL, ["True", "", "False"], "true"),
         (DATE, ["2024-01-02", ""], "2024-1-2"),
         (DATETIME, ["2024-01-02 03:04:05", ""], "2024-01-02T03:04:05"),
@@ -111,7 +124,18 @@ def test_flags_bad_rows_but_not_missing_ones():
     assert pl.Series(cast.bad).to_list() == ([False, True, False, False] * 5)[1:]
 
 
-def test_decimals_parse_as_python_has_them():
+@pytest.mark.parametrize(("precision", "scale"), [(1, 0), (5, 2), (7, 7), (12, 7), (18, 8), (38, 0), (38, 2), (38, 38)])
+def test_decimals_print_and_read_back(precision, scale):
+    rng, notation = random.Random(4), Notation("decimal", precision=precision, scale=scale)
+    counts = [rng.choice([1, -1]) * rng.randrange(10 ** rng.randint(0, precision)) for _ in range(1000)]
+    values = [Decimal(f"{count}e-{scale}") for count in sorted(counts, key=abs)]
+    texts = [f"{value:f}" for value in values]
+    assert printed(pl.Series(values, dtype=pl.Decimal(precision, scale))) == texts
+    assert parsed(texts, notation) == values
+    assert parsed([text.rstrip("0").rstrip(".") if scale else text for text in texts], notation) == values
+
+
+def test_floats_parse_as_python_has_them():
     rng = random.Random(1)
     for _ in range(5000):
         whole, places = ("".join(rng.choices("0000123456789", k=rng.randint(1, most))) for most in (9, 12))

@@ -14,11 +14,17 @@ from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.lookups import derived
 from brewery.ops.work import Tally, Work
 from brewery.record import record
-from brewery.schema import FLOAT, HIDDEN_MARK, STR, Type, casts
-from brewery.schema.notations import DECLARE_MARKS, UNCLEAR_YEARS, Reading, possible_notations, refusal, unclear_century
+from brewery.schema import FLOAT, HIDDEN_MARK, INT, JSON, STR, Type, casts, decimal, times
+from brewery.schema.types import MAX_DIGITS
+from brewery.ops.series import repeated
+from brewery.schema.layouts import UNCLEAR_YEARS, unclear_century
+from brewery.schema.notations import DECLARE_MARKS, Reading, possible_notations
+from brewery.schema.refusals import SPELLINGS, refusal
 from brewery.schema.overlay import updated
 
 _MIXED_HINT = "The column mixes text of different origins. Cast each before they meet, or write them alike."
+_NONEXISTENT_HINT = "Set the cast's `nonexistent` to shift_forward, shift_backward or missing."
+_AMBIGUOUS_HINT = "Set the cast's `ambiguous` to earliest, latest or missing."
 
 
 class KeepAsText(ColumnOp):
@@ -54,10 +60,54 @@ class Convert(ColumnOp):
         if bad is not None:
 
             def explain(rows: Batch) -> list[tuple[str, str | None]]:
-                return [_lossy(text, self.target) for text in casts.to_text(rows[self.name], source)]
+                texts = casts.to_text(rows[self.name], source)
+                if source in (STR, JSON):
+                    return [(f"cannot cast {shorten(text)} to {self.target}", SPELLINGS.get(self.target.kind)) for text in texts]
+                return [_lossy(text, self.target) for text in texts]
 
             batch, values = work.reject(batch, bad, _shown(self.name), explain), values.filter(~bad)
         return batch.with_values(self.name, values, self.target)
+
+
+@record
+class Localize(ColumnOp):
+    """Say in which zone a column's wall-clock times are."""
+
+    target: Type
+    nonexistent: times.Nonexistent
+    ambiguous: times.Ambiguous
+
+    @property
+    def can_fail(self) -> bool:
+        return True
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        values, bad = times.localize(batch[self.name], self.target, self.nonexistent, self.ambiguous)
+        if bad is not None:
+            batch, values = work.reject(batch, bad, _shown(self.name), self._explain), values.filter(~bad)
+        return batch.with_values(self.name, values, self.target)
+
+    def _explain(self, rows: Batch) -> list[tuple[str, str | None]]:
+        clock, zone = rows[self.name], self.target.zone
+        are_skipped = times.localize(clock, self.target, "missing", "earliest")[0].is_null()
+        return [
+            (f"{text!r} does not exist in {zone}, since the clocks skip it", _NONEXISTENT_HINT)
+            if is_skipped
+            else (f"{text!r} is ambiguous in {zone}, since the clocks repeat it", _AMBIGUOUS_HINT)
+            for text, is_skipped in zip(casts.to_text(clock, rows.columns[self.name].type), are_skipped, strict=True)
+        ]
+
+
+@record
+class NotePlaces(ColumnOp):
+    """Replace floats by the least scale of a decimal that holds all those of their batch."""
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        floats = batch[self.name].alias("")
+        floats, places = floats.filter(floats.is_finite() & (floats.abs() < 1e15)).unique(), 0
+        while places < MAX_DIGITS and (bad := casts.convert(floats, FLOAT, decimal(MAX_DIGITS, places))[1]) is not None:
+            floats, places = floats.filter(bad), places + 1
+        return batch.with_values(self.name, repeated(places, batch.height, pl.Int64), INT)
 
 
 @record
@@ -70,6 +120,8 @@ class Parse(ColumnOp):
     by_origin: Mapping[object, Sequence[Reading]]
     exact: bool = False
     """As for `Convert`."""
+    source: int | None = None
+    """The number of the source whose pieces the rows come straight from, if any."""
 
     @property
     def can_fail(self) -> bool:
@@ -88,13 +140,20 @@ class Parse(ColumnOp):
         left = {origin: readings for origin, readings in self.by_origin.items() if origin not in others}
         return replace(self, by_origin=left) if 0 < len(left) < len(self.by_origin) else self
 
+    def _for(self, work: Work) -> Parse:
+        """The op for one piece, whose text is not that of the other files of its source."""
+        if work.source_part is None:
+            return self
+        of_source = {each for each in self.by_origin if isinstance(each, tuple) and each[:-1] == (self.source,)}
+        return self.without_origins(of_source - {(self.source, work.source_part)})
+
     def apply(self, batch: Batch, work: Work) -> Batch:
         column = derived(batch, [self.name], self.read_all, keeps_missing=True)
         if column and not self.tallies(work.keeps_rejects):
             return batch.with_columns(updated(batch.columns, {self.name: column}))
         values, bad, cell = self._read(batch, work)
         if bad is not None:
-            batch, values = work.reject(batch, bad, _shown(self.name), self._explain), values.filter(~bad)
+            batch, values = work.reject(batch, bad, _shown(self.name), self._for(work)._explain), values.filter(~bad)
         return batch.with_values(self.name, values, self.readings[0].type, cell)
 
     def read_all(self, rows: Batch) -> LazyColumn | None:
@@ -124,7 +183,7 @@ class Parse(ColumnOp):
 
     def _read(self, batch: Batch, work: Work | None) -> tuple[pl.Series, pl.Series | None, int | None]:
         """Return the values, which rows are bad, and the column of cells if that already prints those values."""
-        first, *others = self.notations
+        first, *others = (self._for(work) if work else self).notations
         cast = batch.parse_text(self.name, first)
         values, bad = casts.unpack(cast)
         cell = batch.columns[self.name].cell if cast.canonical and not others else None
@@ -148,7 +207,10 @@ class Parse(ColumnOp):
         return values, bad, cell
 
     def _tally_rivals(self, batch: Batch, values: pl.Series, work: Work) -> None:
+        own = self._for(work)._rivals
         for number, rival in enumerate(self._rivals):
+            if rival not in own:
+                continue
             other = pl.Series(batch.parse_text(self.name, rival).values)
             for kind, rows in (("only", values.is_null() & other.is_not_null()), ("either", values != other)):
                 if rows.any():
@@ -163,7 +225,7 @@ class Parse(ColumnOp):
                 continue
             found = sorted({value for value in values if value is not None})
             if not found:
-                reasons[text] = refusal(text, self.notations[0])
+                reasons[text] = refusal(text, self.notations[0], is_blind=self.readings[0].is_blind)
             elif len(found) > 1:
                 reasons[text] = f"{shorten(text)} could be {found[0]} or {found[1]}", _MIXED_HINT
             elif target.is_time:
@@ -195,14 +257,21 @@ class Respell(Parse):
             respelled = casts.to_text(values, type).str.strip_suffix(" 00:00:00")
         else:
             respelled = texts
-            for notation in self.notations:
-                plain = texts.str.replace_all(notation.thousands, "", literal=True) if notation.thousands else texts
+            for notation in self._for(work).notations:
                 fits = pl.Series(batch.parse_text(self.name, notation).values).is_not_null()
-                respelled = plain.str.replace(notation.decimal, ".", literal=True).zip_with(fits, respelled)
+                respelled = _plain_numbers(texts, notation).zip_with(fits, respelled)
             bad = None if bad is None else bad & texts.str.contains("[.,]")
         if bad is not None:
-            batch, respelled = work.reject(batch, bad, self.name, self._explain), respelled.filter(~bad)
+            batch, respelled = work.reject(batch, bad, self.name, self._for(work)._explain), respelled.filter(~bad)
         return batch.with_values(respelled_name(self.name), respelled, STR)
+
+
+def _plain_numbers(texts: pl.Series, notation: Notation) -> pl.Series:
+    texts = texts.str.replace(notation.currency, "", literal=True) if notation.currency else texts
+    mark = notation.decimal if notation.decimal in ".," else ""
+    texts = texts.str.replace_all(f"[^0-9A-Za-z{mark}(+\u2212-]", "")
+    texts = texts.str.replace("^[(\u2212](.*)|^(.*)-$", "-${1}${2}")
+    return texts.str.replace(",", ".", literal=True)
 
 
 def respelled_name(name: str) -> str:
@@ -214,5 +283,8 @@ def _shown(name: str) -> str | None:
 
 
 def _lossy(text: str, target: Type) -> tuple[str, str | None]:
-    hint = "Cast the column to float first to allow rounding, or to str to keep every digit."
-    return f"{shorten(text)} cannot be cast to {target} without loss", hint if target == FLOAT else None
+    hints = {
+        "float": "Cast the column to float first to allow rounding, or to str to keep every digit.",
+        "decimal": "A cast never rounds. Round first, or cast to a decimal with more digits.",
+    }
+    return f"{shorten(text)} cannot be cast to {target} without loss", hints.get(target.kind)

@@ -181,8 +181,6 @@ class PairedPiece(Piece):
 def _exact_texts(values: pl.Series) -> pl.Series:
     """Text for values that the codec does not print. It is quick to read back, and not meant for people."""
     values = values.alias("")
-    if values.dtype.is_numeric():
-        return values.cast(pl.String)
     if values.dtype.is_temporal():
         return values.to_physical().cast(pl.String)
     if values.dtype == pl.Binary:
@@ -191,8 +189,6 @@ def _exact_texts(values: pl.Series) -> pl.Series:
 
 
 def _from_exact_texts(texts: pl.Series, dtype: Any) -> pl.Series:
-    if dtype.is_numeric():
-        return texts.cast(dtype)
     if dtype.is_temporal():
         return texts.cast(pl.Int64).cast(dtype)
     if dtype == pl.Binary:
