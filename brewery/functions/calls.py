@@ -8,20 +8,23 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from operator import is_
 from typing import Any
 
+from brewery.errors import DataError
 from brewery.functions.lineage import trace_rows
 from brewery.functions.pickling import Pickled, users_traceback
 from brewery.functions.tea import Misfit, kinds_in, make_rows, take_apart
 from brewery.functions.values import (
     column_of,
-    common_type,
     conform,
     each_row,
+    from_numpy,
+    texts_of,
     to_python,
-    type_of_value,
+    type_for,
     without_unclear_points,
 )
 from brewery.lazy import pl
@@ -31,7 +34,7 @@ from brewery.ops.rows.evaluate import discard
 from brewery.ops.series import pick
 from brewery.ops.work import BadRow, Work
 from brewery.record import keyword_record, record
-from brewery.schema import FLOAT, INT, STR, Type, casts
+from brewery.schema import FLOAT, INT, JSON, STR, Type, casts
 
 Types = Mapping[str, Type]
 
@@ -125,7 +128,7 @@ class Transform(Op):
 
     def _column(self, name: str, values: pl.Series) -> LazyColumn:
         if values.dtype == pl.Object:
-            hint = "Give numbers, text, booleans or dates."
+            hint = "Give values of a Polars type, such as numbers or text."
             raise FunctionFailed(f"{self.function.name} gave Python objects in column {name!r}", hint)
         return LazyColumn(casts.type_of(values.dtype), casts.from_polars(values))
 
@@ -134,7 +137,7 @@ class Transform(Op):
             return self._column(name, column_of(values, self.types[name]))
         target = guess()  # The columns are being inferred, so only the type matters.
         column = column_of(values, target)
-        return LazyColumn(target, casts.convert(column, casts.type_of(column.dtype), target)[0])
+        return LazyColumn(target, casts.convert(casts.from_polars(column), casts.type_of(column.dtype), target)[0])
 
 
 class OnFrames(Transform):
@@ -187,8 +190,10 @@ class OnArrays(Transform):
             return self._column(
                 name, values.set(pl.Series(np.ma.getmaskarray(array)), None) if np.ma.is_masked(array) else values
             )
-        items = (array.astype("M8[us]") if array.dtype == "M8[ns]" else array).tolist()
-        return self._python_column(name, items, lambda: common_type(map(type_of_value, items)))
+        if array.dtype in ("M8[ns]", "m8[ns]") and name in batch.columns and batch.columns[name].type.unit == "ns":
+            return self._column(name, pl.Series(array.filled(array.dtype.type("NaT"))))
+        items = from_numpy(array)
+        return self._python_column(name, items, partial(type_for, items))
 
 
 @keyword_record
@@ -212,8 +217,11 @@ class OnRows(Transform):
 
         lazy_columns = {}
         for name, values in columns.items():
-            if name in given and all(map(is_, values, given[name])) and batch.columns[name].type.is_basic:
+            before = batch.columns[name].type if name in self.inputs else None
+            if before and not before.is_nested and name in given and all(map(is_, values, given[name])):
                 lazy_columns[name] = batch.columns[name]
+            elif before and self.types and self.types[name] == before and _outdoes_python(before):
+                lazy_columns[name] = self._column(name, _with_changes(batch, name, values))
             else:
                 lazy_columns[name] = self._python_column(name, values, partial(_guess_type, name, values, rows, batch))
         kept = {name: column for name, column in batch.columns.items() if name in passing or name in lazy_columns}
@@ -276,13 +284,30 @@ def _is_same(before: pl.Series, after: pl.Series) -> bool:
     return before.equals(after) if before.has_nulls() or after.has_nulls() else (before == after).all()
 
 
+def _outdoes_python(type: Type) -> bool:
+    """Whether the values may have nanoseconds, which Python's own lack."""
+    return type.is_nested or type.unit == "ns" or type.kind == "time"
+
+
+def _with_changes(batch: Batch, name: str, values: Sequence[Any]) -> pl.Series:
+    """A column for `conform`, in which a value that came back as it was given keeps its nanoseconds."""
+    held, pairs = batch.columns[name].type, zip(values, to_python(batch, name), strict=True)
+    is_same = pl.Series([type(new) is type(old) and new == old for new, old in pairs], dtype=pl.Boolean)
+    if not held.is_nested:
+        return casts.to_text(batch[name], held).zip_with(is_same, texts_of(values, held))
+    given = casts.to_polars(batch[name], held)
+    return given if is_same.all() else given.zip_with(is_same, column_of(values, held))
+
+
 def _guess_type(name: str, values: Sequence[Any], rows: Sequence[Any], batch: Batch) -> Type:
-    found, before = common_type(map(type_of_value, values)), batch.columns.get(name)
-    if (kind := kinds_in(rows).get(name)) and kind != found.kind:
-        return Type(kind)
-    if before and not before.type.is_basic and not any(isinstance(value, str | int | float) for value in values):
-        return before.type
-    return found
+    found, before = type_for(values, kinds_in(rows).get(name)), batch.columns.get(name)
+    if not before:
+        return found
+    if before.type.is_nested and found == JSON:
+        with suppress(DataError):
+            column_of(values, before.type)
+            return before.type
+    return before.type if found == before.type._replace(unit="us") else found
 
 
 def _type_name(value: Any) -> str:

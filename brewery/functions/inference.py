@@ -6,21 +6,19 @@ from typing import NamedTuple
 
 from brewery.errors import BreweryError
 from brewery.functions.calls import FunctionFailed, Transform
-from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
 from brewery.ops.work import Work
 from brewery.piece import pack_message
 from brewery.record import record
-from brewery.schema import STR, Column, Kind, Schema, Type, casts, text_made_from
+from brewery.schema import STR, Column, Schema, Type, casts, text_made_from
 
 SAMPLE_ROWS = 100
 
 
 class InferredColumn(NamedTuple):
     name: str
-    kind: Kind
-    offset_min: int | None
+    type: Type
     is_passed_on: bool
     """Whether it is text whose values all came from the input column of the same name."""
 
@@ -29,22 +27,16 @@ class Inference(NamedTuple):
     """What a brewer tells the coordinator: the columns, or why there are none."""
 
     columns: list[InferredColumn]
-    empty_frame: bytes = b""
-    """An empty frame in Arrow's format, which carries the Polars types that Brewery has no name for."""
     reason: str | None = None
     hint: str | None = None
 
     def schema(self, before: Schema) -> Schema:
         schema, made = {}, text_made_from(before.values())
-        for name, kind, offset_min, is_passed_on in self.columns:
-            if kind == "str":  # Text that was only passed on is still in its source's notation.
+        for name, packed, is_passed_on in self.columns:
+            if (type := Type.from_message(packed)) != STR:
+                schema[name] = Column(type)
+            else:  # Text that was only passed on is still in its source's notation.
                 schema[name] = before[name]._replace(from_cells=False) if is_passed_on else made
-            else:
-                type = Type(kind, offset_min)
-                is_whole = type.is_basic
-                schema[name] = Column(
-                    type if is_whole else casts.type_of(pl.read_ipc_stream(self.empty_frame).schema[name])
-                )
         return schema
 
 
@@ -69,20 +61,23 @@ class InferColumns(Op):
         try:
             result = self.op.transform(batch, sample_work)
         except FunctionFailed as failure:
-            return Inference([], b"", *failure.args)
+            return Inference([], *failure.args)
         except BreweryError as error:
-            return Inference([], b"", error.message, error.hint)
+            return Inference([], error.message, error.hint)
         if sample_work.bad_rows and not result.height:
-            return Inference([], b"", sample_work.bad_rows[0].reason, sample_work.bad_rows[0].hint)
+            return Inference([], sample_work.bad_rows[0].reason, sample_work.bad_rows[0].hint)
 
-        columns, dtypes = [], {}
-        for name, column in result.columns.items():
-            type, values, is_passed_on = column.type, result[name], False
-            if before := batch.columns.get(name):
-                is_blank = type == STR and values.null_count() == len(values)
-                if is_blank or None not in (type.offset_min, before.type.offset_min):
-                    type = before.type
-                is_passed_on = type == before.type == STR and set(values) <= set(batch[name])
-            columns.append(InferredColumn(name, type.kind, type.offset_min, is_passed_on))
-            dtypes[name] = type.dtype
-        return Inference(columns, pl.DataFrame(schema=dtypes).write_ipc_stream(None).getvalue())
+        return Inference([_inferred(name, batch, result) for name in result.columns])
+
+
+def _inferred(name: str, given: Batch, result: Batch) -> InferredColumn:
+    """A column takes its type from before the call where Polars cannot show that: an offset, a UUID, or JSON."""
+    type, values = result.columns[name].type, result[name]
+    if not (before := given.columns.get(name)):
+        return InferredColumn(name, type, False)
+    is_passed_on = type == STR and before.type.is_string and set(values) <= set(given[name])
+    is_blank = type == STR and values.null_count() == len(values)
+    has_offset = None not in (type.offset_min, before.type.offset_min) and type.unit == before.type.unit
+    looks_alike = type.is_nested and type == casts.type_of(casts.outside_dtype(before.type))
+    keeps_type = is_passed_on or is_blank or has_offset or looks_alike
+    return InferredColumn(name, before.type if keeps_type else type, is_passed_on)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import builtins
+import json
 import traceback
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import timedelta, timezone
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from itertools import repeat, starmap
 from types import MappingProxyType
@@ -34,8 +35,11 @@ MISFIT_HINT = "Change the code, or the column's type in `outputs`."
 
 
 def types_column(output: str) -> str:
-    """The hidden column that goes with an output of type `any`. It has each value's kind, then any UTC offset."""
+    """The hidden column that goes with an output of type `any`. It has each value's type, as JSON."""
     return f"{HIDDEN_MARK}type of {output}"
+
+
+_as_json = cache(json.dumps)
 
 
 class _Unassigned(Exception):
@@ -81,7 +85,7 @@ class _ScriptOp(Op):
         return batch.with_values(name, values, casts.type_of(values.dtype))
 
     def _with_any(self, batch: Batch, name: str, values: Sequence[Any]) -> Batch:
-        types = [type and f"{type.kind} {type.offset_min}" for type in map(type_of_value, values)]
+        types = [type and _as_json(type) for type in map(type_of_value, values)]
         batch = batch.with_values(types_column(name), pl.Series(types, dtype=pl.String), STR)
         return batch.with_values(name, texts_of(values, STR), STR)
 
@@ -117,7 +121,7 @@ class ColumnScript(_ScriptOp):
             series = _one_for_each_row(name, result, batch.height)
             if target is None:
                 batch = self._with_any(batch, name, series.tolist())
-            elif target.is_number and series.dtype in ("int64", "float64"):
+            elif target.kind in ("int", "float") and series.dtype in ("int64", "float64"):
                 numbers = casts.from_polars(pl.Series(series.to_numpy()))
                 batch = batch.with_values(name, numbers, casts.type_of(numbers.dtype))
             else:
@@ -156,11 +160,13 @@ def _to_pandas(batch: Batch, name: str) -> Any:
     values, type = batch[name], batch.columns[name].type
     if type.kind in ("int", "bool") and values.has_nulls():  # As floats, large ints would lose digits.
         return pd.Series(values.to_list(), dtype="Int64" if type.kind == "int" else "boolean", name=name)
-    if not type.is_basic:
-        return pd.Series(values.to_list(), dtype=object, name=name)
+    if type.kind not in ("int", "float", "str", "bool", "date", "datetime", "duration", "json"):
+        return pd.Series(to_python(batch, name), dtype=object, name=name)
     series = pd.Series(
         values.to_numpy(writable=True), name=name, dtype="float64" if type == FLOAT else None, copy=False
     )
+    if type.zone:
+        return series.dt.tz_localize("UTC").dt.tz_convert(type.zone)
     return series if type.offset_min is None else series.dt.tz_localize(timezone(timedelta(minutes=type.offset_min)))
 
 

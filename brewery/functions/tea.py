@@ -9,17 +9,27 @@ import dataclasses
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from functools import partial
 from itertools import repeat
 from operator import attrgetter, itemgetter
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+from uuid import UUID
 
 from brewery.errors import JobError
 from brewery.schema import Kind
 
-KINDS: dict[type, Kind] = {bool: "bool", int: "int", float: "float", str: "str", datetime: "datetime", date: "date"}
+SIMPLE: dict[type, Kind] = {bool: "bool", int: "int", float: "float", str: "str", datetime: "datetime", date: "date"}
+"""The fields of a pydantic model that Brewery casts text to. The model reads the text of any other field itself."""
+KINDS: dict[type, Kind] = SIMPLE | {
+    Decimal: "decimal",
+    time: "time",
+    timedelta: "duration",
+    bytes: "bytes",
+    UUID: "uuid",
+}
 """The kind of column for each Python type. Lookups use `isinstance`, so a subclass comes before its base."""
 
 REQUIRED: Any = dataclasses.MISSING
@@ -117,7 +127,7 @@ def kind_of(annotation: Any) -> Kind | None:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if isinstance(annotation, str):
         name = re.sub(r"\w+\.|\bOptional\[|\]$|\bNone\b|[ |]", "", annotation)
-        return next((kind for kind in KINDS.values() if kind == name), None)
+        return next((kind for cls, kind in KINDS.items() if cls.__name__ == name), None)
     if origin is Annotated:
         return kind_of(arguments[0])
     if origin not in (Union, UnionType, Literal):
@@ -203,4 +213,4 @@ def _model_alias(field: Any) -> str | None:
 
 def _is_bare(annotation: Any) -> bool:
     members = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else [annotation]
-    return all(member in (*KINDS, NoneType, Any) for member in members)
+    return all(member in (*SIMPLE, NoneType, Any) for member in members)

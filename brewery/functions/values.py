@@ -11,58 +11,83 @@ import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone
+from decimal import Decimal
 from enum import Enum
 from types import NoneType
 from typing import Any, TypeVar
+from uuid import UUID
 
 from brewery.errors import DataError
-from brewery.functions.tea import KINDS
+from brewery.functions.tea import KINDS, SIMPLE
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
 from brewery.ops.rows.convert import Convert
 from brewery.ops.work import Work
-from brewery.schema import HIDDEN_MARK, STR, Column, Type, blend, casts
+from brewery.schema import HIDDEN_MARK, JSON, STR, UTC_DATETIME, Kind, Type, casts, common_type, decimal, in_zone
+from brewery.schema.types import MAX_DIGITS
 
 T = TypeVar("T")
 
 _MINUTE = timedelta(minutes=1)
 _UNCLEAR_POINT = r"^\s*([-+]?[1-9]\d{0,2})\.(\d{3})\s*$"
+_AS_THEY_ARE = {**SIMPLE, bytes: "bytes"}
 _POSITION = f"{HIDDEN_MARK}position"
 
 
 def to_python(batch: Batch, name: str) -> list[Any]:
-    values, offset_min = batch[name].to_list(), batch.columns[name].type.offset_min
-    if offset_min is None:
-        return values
-    zone = timezone(offset_min * _MINUTE)
-    return [value and value.replace(tzinfo=zone) for value in values]
+    values, type = batch[name], batch.columns[name].type
+    if type.offset_min is not None:
+        zone = timezone(type.offset_min * _MINUTE)
+        return [value and value.replace(tzinfo=zone) for value in values.to_list()]
+    if type.kind == "uuid":
+        return [value and UUID(value) for value in values.to_list()]
+    return casts.to_polars(values, type).to_list()
 
 
 def type_of_value(value: Any) -> Type | None:
-    """None for a missing value. Whatever Brewery has no type for is text."""
+    """None for a missing value. Lists and dicts are JSON, and whatever else Brewery has no type for is text."""
     value = _plain(value)
     if value is None:
         return None
     if isinstance(value, datetime) and (offset := value.utcoffset()) is not None:
-        return Type("datetime", offset // _MINUTE)
+        zone = getattr(value.tzinfo, "key", None)
+        return in_zone(zone) if zone else Type("datetime", offset // _MINUTE)
+    if isinstance(value, Decimal):
+        exponent = value.as_tuple().exponent
+        scale = max(-exponent, 0) if isinstance(exponent, int) else None
+        return STR if scale is None or max(value.adjusted() + 1, 0) + scale > MAX_DIGITS else decimal(MAX_DIGITS, scale)
+    if isinstance(value, list | tuple | dict):
+        return JSON
+    if isinstance(value, time) and value.tzinfo:
+        return STR
     return next((Type(kind) for cls, kind in KINDS.items() if isinstance(value, cls)), STR)
 
 
-def common_type(types: Iterable[Type | None]) -> Type:
+def shared_type(types: Iterable[Type | None]) -> Type:
+    """The type of a column whose values have these types."""
     found = [type for type in dict.fromkeys(types) if type]
-    if found and all(type.offset_min is not None for type in found):
-        return found[0] if len(found) == 1 else Type("datetime", 0)
-    return blend([Column(type) for type in found]).type
+    if len(found) > 1 and all(type.is_instant for type in found):
+        return UTC_DATETIME
+    return common_type(found or [STR]) or STR
+
+
+def type_for(values: Sequence[Any], kind: Kind | None = None) -> Type:
+    """The type of a column of these values. If it is declared to be of some kind, they settle what that leaves open."""
+    if kind == "decimal":
+        numbers = (Decimal(f"{value:.15g}") if isinstance(value, float) else value for value in values)
+        return decimal(MAX_DIGITS, max((type.scale for type in map(type_of_value, numbers) if type), default=0))
+    found = shared_type(map(type_of_value, values))
+    return found if kind in (None, found.kind) else Type(kind or "str")
 
 
 def column_of(values: Sequence[Any], target: Type) -> pl.Series:
-    """The values in the target's type if they all have it, and otherwise as text for `conform`."""
-    if not target.is_basic:
-        return _foreign(values, target)
-    kinds = {KINDS.get(cls) for cls in set(map(type, values)) - {NoneType}}
-    fits = kinds <= ({"int", "float"} if target.kind == "float" else {target.kind})
+    """The values in the target's type if Polars takes them all as they are, and otherwise as text for `conform`."""
+    if target.is_nested:
+        return _nested(values, target)
+    kinds = {_AS_THEY_ARE.get(cls) for cls in set(map(type, values)) - {NoneType}}
+    fits = kinds <= ({"int", "float"} if target.kind == "float" else {target.kind}) and target.unit == "us"
     if fits and target.kind == "datetime":
-        fits = target.offset_min is None and not any(value and value.tzinfo for value in values)
+        fits = not target.is_instant and not any(value and value.tzinfo for value in values)
     if fits:
         with suppress(OverflowError, TypeError, UnicodeError):
             column = casts.from_polars(pl.Series(values, dtype=target.dtype))
@@ -147,6 +172,13 @@ def reject_rows(batch: Batch, failures: Mapping[int, tuple[str, str | None]], wo
     return work.reject(marked, bad, None, lambda rows: [failures[at] for at in rows[_POSITION]]).select(batch.columns)
 
 
+def from_numpy(values: Any) -> Any:
+    """The built-in values of an array or a scalar. NumPy would give times in nanoseconds as plain integers."""
+    if values.dtype not in ("M8[ns]", "m8[ns]"):
+        return values.tolist()
+    return values.astype(f"{values.dtype.kind}8[us]").tolist()
+
+
 def _plain(value: Any) -> Any:
     """The built-in counterpart of a value from NumPy, pandas or an enum; None for any kind of missing value."""
     if type(value) not in KINDS:
@@ -154,10 +186,10 @@ def _plain(value: Any) -> Any:
         if isinstance(value, Enum):
             return _plain(value.value)
         if library == "numpy":
-            value = (value.astype("M8[us]") if value.dtype == "M8[ns]" else value).tolist()
+            value = from_numpy(value)
         elif library == "pandas" and type(value).__name__ in ("NAType", "NaTType"):
             return None
-    return None if isinstance(value, float) and value != value else value
+    return None if isinstance(value, float | Decimal) and value != value else value
 
 
 def _text(value: Any, target: Type) -> str | None:
@@ -169,6 +201,10 @@ def _text(value: Any, target: Type) -> str | None:
         return value.hex()
     if target.kind in ("int", "float", "bool") and isinstance(value, bool | float) and value in (0, 1):
         return str(float(value) if target.kind == "float" else int(value))
+    if target == JSON and not isinstance(value, str):
+        return json.dumps(value, default=str)
+    if target.kind == "decimal" and isinstance(value, float):
+        value = f"{value:.14e}"
     if target.is_number and not isinstance(value, str) and re.match(_UNCLEAR_POINT, str(value)):
         return f"{value}0"  # A number is never in doubt; see `without_unclear_points`.
     if isinstance(value, datetime):
@@ -176,9 +212,9 @@ def _text(value: Any, target: Type) -> str | None:
     return str(datetime.combine(value, time()) if target.kind == "datetime" and isinstance(value, date) else value)
 
 
-def _foreign(values: Sequence[Any], target: Type) -> pl.Series:
+def _nested(values: Sequence[Any], target: Type) -> pl.Series:
     with suppress(OverflowError, TypeError, ValueError, pl.exceptions.PolarsError):
-        column = pl.Series(values, dtype=target.dtype)
+        column = pl.Series(values, dtype=casts.outside_dtype(target))
         if column.to_list() == list(values):  # Polars would round a decimal, or drop a key, to make it fit.
             return column
-    raise DataError(f"a value does not fit a column of type {target}", hint="Declare the column as str.")
+    raise DataError(f"a value does not fit a column of type {target}", hint="Declare the column as json or str.")

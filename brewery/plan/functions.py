@@ -19,8 +19,9 @@ from brewery.plan.nodes import InferNode
 from brewery.plan.table import Table
 from brewery.plan.teas import fit
 from brewery.record import record
-from brewery.schema import STR, Column, Kind, Schema, Type, text_made_from
+from brewery.schema import DATETIME, INT, STR, Column, Schema, Type, decimal, text_made_from
 from brewery.schema.notations import has_decimal_commas
+from brewery.schema.types import ANY_DECIMAL, MAX_DIGITS, parse_type
 
 Over = Literal["batch", "arrays", "row"]
 
@@ -60,8 +61,8 @@ def prepare(
     return Callee(UserFunction(name, pickled), over, tea, returns)
 
 
-def call(table: Table, callee: Callee, returns: type | Mapping[str, Kind] | None) -> Table:
-    """`returns` is a Tea that has all the function's columns, or the kinds of some."""
+def call(table: Table, callee: Callee, returns: type | Mapping[str, str] | None) -> Table:
+    """`returns` is a Tea that has all the function's columns, or names the types of some."""
     op: Transform
     passing: Schema = {}
     if callee.over == "row":
@@ -74,20 +75,21 @@ def call(table: Table, callee: Callee, returns: type | Mapping[str, Kind] | None
         op = OnFrames(callee.function)
 
     tea = returns if isinstance(returns, type) else callee.returns
-    kinds = {name: field.kind for name, field in fields_of(tea).items()} if tea else {}
-    kinds.update(returns if isinstance(returns, Mapping) else {})
+    wanted = {name: field.kind and Type(field.kind) for name, field in fields_of(tea).items()} if tea else {}
+    wanted.update({name: parse_type(text) for name, text in returns.items()} if isinstance(returns, Mapping) else {})
 
     def finish(table: Table, found: Schema | None) -> Table:
         if found is None and not tea:
             table.note(f"no row reached {op.function.name}, so any columns that it would add are unknown")
-        schema = _columns(table.schema, found, kinds, passing, is_complete=tea is not None)
+        schema = _columns(table.schema, found, wanted, passing, is_complete=tea is not None)
         types = {name: column.type for name, column in schema.items()}
-        guessed = frozenset(name for name in types if not kinds.get(name))
+        guessed = frozenset(name for name in types if not wanted.get(name))
         commas = any(type.is_number for type in types.values()) and has_decimal_commas(table.schema.values())
         return table.then(replace(op, types=types, guessed=guessed, gets_decimal_commas=commas), schema)
 
-    # Whether a new datetime has a UTC offset shows only in its values.
-    if tea and all(kind and (kind != "datetime" or name in table.schema) for name, kind in kinds.items()):
+    # The scale of a decimal, and whether a new datetime has a UTC offset, show only in the values.
+    unknown = (None, ANY_DECIMAL)
+    if tea and all(each not in unknown and (each != DATETIME or name in table.schema) for name, each in wanted.items()):
         return finish(table, None)
     return table.add(InferNode, op=op, resume=lambda node, found: finish(table.at(node), found).node)
 
@@ -112,17 +114,25 @@ def _annotated_tea(function: Any, annotation: Any) -> type | None:
 
 
 def _columns(
-    before: Schema, found: Schema | None, kinds: Mapping[str, Kind | None], passing: Schema, *, is_complete: bool
+    before: Schema, found: Schema | None, wanted: Mapping[str, Type | None], passing: Schema, *, is_complete: bool
 ) -> Schema:
-    """The columns after the function. Where `kinds` is silent, the types `found` in its first results are used."""
+    """The columns after the function. Where `wanted` is silent, the types `found` in its first results are used."""
     known, made = before if found is None else found, text_made_from(before.values())
 
-    def declared(name: str, kind: Kind | None) -> Column:
-        type = known[name].type if name in known else Type("str")
-        type = type if kind in (None, type.kind) else Type(kind or "str")
+    def declared(name: str, type: Type | None) -> Column:
+        shown = known[name].type if name in known else STR
+        if type is None or (type.kind == shown.kind and not type.precision):
+            type = shown
+        elif type == ANY_DECIMAL:
+            if found is not None and shown != INT:
+                hint = f"Declare its digits, as in returns: {{{name}: 'decimal(18,2)'}}."
+                raise JobError(
+                    f"column {name!r} is to be a decimal, but the first rows do not show its scale", hint=hint
+                )
+            type = decimal(MAX_DIGITS, 0)
         return made if type == STR else Column(type)
 
-    own = {name: declared(name, kind) for name, kind in kinds.items()}
+    own = {name: declared(name, type) for name, type in wanted.items()}
     if not is_complete:
         return {**known, **own}
     return {name: column for name, column in before.items() if passing and (name in passing or name in own)} | own

@@ -13,11 +13,24 @@ from brewery.ops.rows.columns import AddConstant
 from brewery.ops.rows.convert import Convert, KeepAsText, Parse
 from brewery.plan.nodes import CollectNode, InferNode, MapNode, PlanNode, Receiver, ScanNode, SelectNode, SinkNode
 from brewery.record import record
-from brewery.schema import BYTES, HIDDEN_MARK, STR, UTC_DATETIME, Column, Sample, Schema, Type, casts, require_column
-from brewery.schema import FLOAT, JSON, decimal
+from brewery.schema import (
+    BYTES,
+    FLOAT,
+    HIDDEN_MARK,
+    JSON,
+    STR,
+    UTC_DATETIME,
+    Column,
+    Sample,
+    Schema,
+    Type,
+    casts,
+    decimal,
+    require_column,
+)
 from brewery.schema.layouts import COUNTS
-from brewery.schema.types import ANY_DECIMAL, MAX_DIGITS
 from brewery.schema.notations import settle_readings
+from brewery.schema.types import ANY_DECIMAL, MAX_DIGITS
 
 if TYPE_CHECKING:
     from brewery.connectors.base import Destination, Folders, Reader, Source
@@ -93,7 +106,7 @@ class Table:
 
     def adding(self, op: Op, columns: Schema) -> Table:
         """Add an op that makes these columns: in place where they exist, and otherwise last."""
-        return self.add(MapNode, op=op, columns=columns)
+        return self.add(MapNode, op=op, columns={name: each.with_new_values() for name, each in columns.items()})
 
     def reading(self, names: Iterable[str]) -> Table:
         """Require these columns. One that differs only in letter case takes the step's spelling."""

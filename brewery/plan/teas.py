@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from typing import Any
+from uuid import UUID
 
 from brewery.errors import JobError
-from brewery.functions.tea import KINDS, REQUIRED, fields_of, is_model
+from brewery.functions.tea import KINDS, REQUIRED, SIMPLE, fields_of, is_model
+from brewery.functions.values import type_for
 from brewery.ops.rows.columns import AddConstant
 from brewery.plan.table import Table
 from brewery.schema import STR, Column, Type, find_column
@@ -23,10 +25,11 @@ def fit(table: Table, tea: Any) -> tuple[Table, list[str]]:
             continue
         table = table.reading([name])
         names.append(name)
-        if field.kind:
+        type = table.schema[name].type
+        if field.kind and (field.kind in SIMPLE.values() or not is_model(tea)):
             table = table.cast(name, Type(field.kind))
-        elif table.schema[name].type == STR and field.annotation not in (Any, object) and not is_model(tea):
-            hint = "Use int, float, str, bool, date or datetime; or Any, to take the column as it is."
+        elif type == STR and field.annotation not in (Any, object) and not is_model(tea):
+            hint = f"Use {', '.join(cls.__name__ for cls in KINDS)}; or Any, to take the column as it is."
             raise JobError(f"text cannot be cast to {field.annotation}, the type of {tea.__name__}.{name}", hint=hint)
     if not names:
         raise JobError(f"no field of {tea.__name__} is a column")
@@ -37,7 +40,8 @@ def with_defaults(table: Table, tea: Any) -> Table:
     """Add a column for each field that has none."""
     for name, field in fields_of(tea).items():
         if field.is_input and name not in table.schema and (field.default is None or type(field.default) in KINDS):
-            column = Column(Type(field.kind or KINDS.get(type(field.default), "str")))
-            table = table.adding(AddConstant(name, column.type, field.default), {name: column})
+            column = Column(type_for([field.default], field.kind))
+            default = str(field.default) if isinstance(field.default, UUID) else field.default
+            table = table.adding(AddConstant(name, column.type, default), {name: column})
             table.note(f"there is no column {name!r}, so {tea.__name__} gave it the value {field.default!r}")
     return table

@@ -51,7 +51,7 @@ class Sample(NamedTuple):
     is_json: bool = False
     """Each value is itself JSON, such as an array, which a JSON destination writes as it was."""
     neighbours: Callable[[], Sequence[str]] | None = None
-    """Returns the sampled cells of all columns. If given, an unknown decimal mark is a point unless they show commas."""
+    """Returns the sampled cells of all columns. If given, an unknown decimal mark is a point, unless in doubt."""
 
     @property
     def by_origin(self) -> tuple[Sample, ...]:
@@ -104,6 +104,10 @@ class Column(NamedTuple):
     def stored_as(self, store: str, type: str) -> Column:
         """The same column, whose values all had this type in a store such as `parquet` or `postgresql`."""
         return self._replace(stored_types=self.stored_types | {StoredType("", "", type, store)})
+
+    def with_new_values(self) -> Column:
+        """The column after a step has written to it, when what `stored_as` noted may no longer hold its values."""
+        return self._replace(stored_types=frozenset(each for each in self.stored_types if each.shape))
 
     def stored_type(self, store: str) -> str | None:
         """What `stored_as` noted for this store. A writer must still check that each value fits."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable
+from functools import reduce
+from operator import or_
 
 from brewery import native
 from brewery.errors import DataError, JobError
@@ -63,6 +65,11 @@ def can_convert(source: Type, target: Type) -> bool:
         return True
     if source in (STR, JSON):
         return not target.is_nested
+    if source.item and target.item:
+        return can_convert(source.item, target.item)
+    if source.kind == target.kind == "struct":
+        own, wanted = dict(source.fields), dict(target.fields)
+        return list(own) == list(wanted) and all(map(can_convert, own.values(), wanted.values()))
     if source.kind == target.kind == "datetime":
         return source.is_instant == target.is_instant
     families = ({"int", "float", "decimal", "bool"}, {"date", "datetime"}, {"duration"})
@@ -81,6 +88,8 @@ def convert(values: pl.Series, source: Type, target: Type, *, exact: bool = Fals
     if target == JSON:
         texts = to_json(values, source)
         return _missing_are_bad(_valid_json(texts), values) if texts.str.contains("Infinity").any() else (texts, None)
+    if source.is_nested:
+        return _convert_nested(values, source, target, exact)
     if source.is_time or source.kind == "duration":
         return _convert_time(values, source, target)
     if target == FLOAT:
@@ -95,6 +104,22 @@ def convert(values: pl.Series, source: Type, target: Type, *, exact: bool = Fals
 def _cast_exactly(values: pl.Series, target: Type) -> Converted:
     converted = values.cast(target.dtype, strict=False)
     return _flag(converted, converted.cast(values.dtype, strict=False).ne_missing(values))
+
+
+def _convert_nested(values: pl.Series, source: Type, target: Type, exact: bool) -> Converted:
+    if source.item and target.item:
+        items, bad_items = convert(nested.items_of(values), source.item, target.item, exact=exact)
+        converted = nested.with_items(values, lambda _: items)
+        flaws = [] if bad_items is None else [nested.with_items(values, lambda _: bad_items).list.any()]
+    else:
+        own, wanted = dict(source.fields), dict(target.fields)
+        fields = {
+            name: convert(field, own[name], wanted[name], exact=exact)
+            for name, field in nested.fields_of(values).items()
+        }
+        converted = nested.with_fields(values, lambda name, _: fields[name][0])
+        flaws = [bad for _, bad in fields.values() if bad is not None]
+    return _flag(converted, reduce(or_, flaws).fill_null(False)) if flaws else (converted, None)
 
 
 def _convert_time(values: pl.Series, source: Type, target: Type) -> Converted:
@@ -133,10 +158,10 @@ def _floats_as_decimals(floats: pl.Series, target: Type) -> pl.Series:
 
 
 def _parse(texts: pl.Series, target: Type) -> Converted:
-    """Read text in Brewery's own notation. A blank text is a missing value."""
+    """Read text in Brewery's own notation. A blank text is a missing value, unless it can stand for no bytes."""
     if is_parsed(target) and not target.zone:
         return unpack(native.parse_column(texts.rechunk(), notation_of(target).native()))
-    texts = texts.str.strip_chars().replace("", None)
+    texts = texts.str.strip_chars() if target == BYTES else texts.str.strip_chars().replace("", None)
     if target.zone:
         values = times.from_utc(_parse(texts, in_zone("UTC", target.unit))[0], target)
     elif target == TIME:
@@ -342,10 +367,15 @@ def to_polars(values: pl.Series, source: Type) -> pl.Series:
         lists = nested.with_items(values, lambda items: to_polars(items, item))
         if not source.is_map:
             return lists
-        key, value = (to_polars(pl.Series(dtype=type.dtype), type).dtype for _, type in item.fields)
+        key, value = (outside_dtype(type) for _, type in item.fields)
         return lists.cast(pl.Map(key, value))
     types = dict(source.fields)
     return nested.with_fields(values, lambda name, field: to_polars(field, types[name]))
+
+
+def outside_dtype(type: Type) -> pl.DataType:
+    """The Polars type that `to_polars` gives."""
+    return to_polars(pl.Series(dtype=type.dtype), type).dtype
 
 
 def _holds(type: Type, test: Callable[[Type], bool]) -> bool:

@@ -165,5 +165,3 @@ def check_format(name: str, format: str) -> str:
     known = " ".join(f"%{letter}" for letter in _FIELDS)
     hint = f"Write it like '%d/%m/%Y %H:%M:%S', from these directives: {known}. For a number: {', '.join(COUNTS)}."
     raise JobError(f"the `format` {shorten(format)} of column {name!r} {problem}", hint=hint)
-
-

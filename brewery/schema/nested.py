@@ -7,10 +7,15 @@ from collections.abc import Callable
 from brewery.lazy import pl
 
 
+def items_of(lists: pl.Series) -> pl.Series:
+    """The items of all lists, one list after another."""
+    return lists.alias("").explode(empty_as_null=False, keep_nulls=False)
+
+
 def with_items(lists: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
     """Change the items of all lists at once. `change` must give one value for each that it gets."""
     lists = lists.alias("")
-    items = change(lists.explode(empty_as_null=False, keep_nulls=False)).alias("")
+    items = change(items_of(lists)).alias("")
     if lists.is_empty():
         return pl.Series(dtype=pl.List(items.dtype))
     lengths = lists.list.len().cast(pl.Int64)

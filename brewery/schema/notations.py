@@ -60,7 +60,13 @@ class Reading(NamedTuple):
 
 
 def settle_readings(
-    name: str, sample: Sample | None, kind: str, format: str | None = None, *, utc: bool = False, like: Type | None = None
+    name: str,
+    sample: Sample | None,
+    kind: str,
+    format: str | None = None,
+    *,
+    utc: bool = False,
+    like: Type | None = None,
 ) -> dict[object, list[Reading]]:
     """Settle how to read the text of each origin in a column. All the readings give one type.
 
@@ -151,7 +157,11 @@ def _settle_number(name: str, sample: Sample, kind: str) -> Reading:
     found += [f"the currency {currency}"] if currency else []
     note = f"column {name!r} read with {' and '.join(found)}" if found else None
     notation = Notation(kind, decimal, thousands, currency=currency)
-    others = (notation._replace(decimal=_OTHER_MARK[decimal], thousands=decimal),) if rivals and decimal in _OTHER_MARK else ()
+    others = (
+        (notation._replace(decimal=_OTHER_MARK[decimal], thousands=decimal),)
+        if rivals and decimal in _OTHER_MARK
+        else ()
+    )
     return Reading(target, notation, note, others, may_group=not (thousands or (sample.decimal and sample.is_own)))
 
 

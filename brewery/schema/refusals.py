@@ -46,6 +46,7 @@ def refusal(value: str, notation: Notation, *, is_blind: bool = False) -> tuple[
 
 
 def _number_cause(text: str, notation: Notation) -> Cause:
+    hint: str | None
     if "%" in (text[:1], text[-1:]) and _MARKED_NUMBER.fullmatch(bare_number(text.strip("% \xa0\u202f"))):
         hint = "Remove it first, as with a calculate of x.str.replace('%', ''). Then divide by 100 if you want a share."
         return "it has a percent sign, so it could mean itself or a hundredth of that", hint
@@ -94,7 +95,10 @@ def _moment_cause(text: str, notation: Notation, is_blind: bool) -> Cause:
     if notation.layout in COUNTS:
         if notation.layout == "excel":
             return "it is no Excel serial number from March 1900 to the year 9999", None
-        return f"it is no count of {_UNITS[notation.layout]} since 1970, in whole microseconds up to the year 9999", None
+        return (
+            f"it is no count of {_UNITS[notation.layout]} since 1970, in whole microseconds up to the year 9999",
+            None,
+        )
     if notation.nanoseconds and count_fitting([text], notation._replace(nanoseconds=False)):
         return "nanoseconds reach only from the year 1677 to 2262", "Leave `unit` out."
     if _PAST_MICROSECONDS.search(text) and (notation.nanoseconds or not is_datetime(text)):
@@ -106,8 +110,8 @@ def _moment_cause(text: str, notation: Notation, is_blind: bool) -> Cause:
     if zone := _ZONE_NAME.search(text):
         hint = "Remove it first, and give the cast a `zone`, as in {type: datetime, zone: America/Los_Angeles}."
         return f"it names the time zone {zone[1]}, and only offsets such as -08:00 can be read", hint
-    if cause := _count_cause(text):
-        return cause
+    if count := _count_cause(text):
+        return count
     if is_blind:
         return "the first rows show no date, so only ISO 8601 is read", "Give the cast a `format`, such as '%d/%m/%Y'."
     return f"it is not a valid {notation.layout}", "If the column has another layout, give the cast a `format`."
@@ -127,5 +131,8 @@ def _count_cause(text: str) -> Cause | None:
     if digits == 5:
         return "it may be an Excel serial number, a count of days since 1900", "If so, give the cast `format: excel`."
     if format := _EPOCHS.get(digits):
-        return f"it may be a count of {_UNITS[format]} since 1970 (the epoch)", f"If so, give the cast `format: {format}`."
+        return (
+            f"it may be a count of {_UNITS[format]} since 1970 (the epoch)",
+            f"If so, give the cast `format: {format}`.",
+        )
     return ("it may be a count of nanoseconds since 1970, which no format reads", None) if digits == 19 else None

@@ -20,7 +20,7 @@ from brewery.schema.types import ALIASES, ANY_DECIMAL, MAX_DIGITS, NAMES, parse_
 from brewery.steps.base import Example, Step
 
 
-def _type_name(name: str) -> str:
+def type_name(name: str) -> str:
     type = parse_type(name)
     return type.kind if type == ANY_DECIMAL else str(type)
 
@@ -29,11 +29,10 @@ def _null_is_missing(choice: Any) -> Any:
     return "missing" if choice in (None, "null") else choice
 
 
-TypeName = Annotated[
-    str,
-    AfterValidator(_type_name),
-    WithJsonSchema({"anyOf": [{"enum": [*NAMES, *ALIASES]}, {"type": "string", "pattern": r"^decimal *\([0-9, ]+\)$"}]}),
-]
+TYPE_NAMES: dict[str, Any] = {
+    "anyOf": [{"enum": [*NAMES, *ALIASES]}, {"type": "string", "pattern": r"^decimal *\([0-9, ]+\)$"}]
+}
+TypeName = Annotated[str, AfterValidator(type_name), WithJsonSchema(TYPE_NAMES)]
 
 
 class CastTarget(Model):
@@ -110,7 +109,7 @@ class Cast(Step):
     | `uuid`, `bytes` | hexadecimal digits | |
     | `json` | one JSON text; or any typed value, which becomes JSON | `NaN`, a string without quotes |
 
-    Numbers may be [written as money](values.md#money-as-text), and datetimes may be given a [zone](values.md#time-zones).
+    Numbers may be [written as money](values.md#money-as-text), and datetimes may have a [zone](values.md#time-zones).
     """
 
     op = "cast"

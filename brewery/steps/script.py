@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import json
+from functools import partial
 from importlib.util import find_spec
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
 
 from brewery.declarations.model import ByName, Code, Names
 from brewery.errors import JobError, OutsideError
 from brewery.functions.elementwise import is_elementwise
 from brewery.functions.script import ColumnScript, Conform, ElementwiseScript, RowScript, types_column
 from brewery.functions.script_code import compile_script
-from brewery.functions.values import common_type
+from brewery.functions.values import shared_type
 from brewery.ops.rows.convert import Convert
 from brewery.ops.shuffle.blocks import Block
 from brewery.plan.exchange import annotate, collect
@@ -20,11 +22,14 @@ from brewery.plan.groups import aggregate
 from brewery.plan.table import Table
 from brewery.schema import STR, Column, Type, text_made_from
 from brewery.schema.notations import has_decimal_commas
+from brewery.schema.types import parse_type
 from brewery.steps.base import Example, Step
+from brewery.steps.cast import TYPE_NAMES, CastTarget, type_name
 
 OutputType = Annotated[
-    Literal["int", "float", "str", "bool", "date", "datetime", "any"],
-    BeforeValidator(lambda name: name.lower() if isinstance(name, str) else name),
+    str,
+    AfterValidator(lambda name: "any" if name.lower() == "any" else type_name(name)),
+    WithJsonSchema({"anyOf": [{"enum": ["any"]}, TYPE_NAMES]}),
 ]
 
 
@@ -34,7 +39,7 @@ class Script(Step):
     In `vectorized` mode an input is a pandas Series of the whole column, which must fit in memory; this needs the
     `pandas` extra. In `row` mode it is one value, or `None` if missing, and an exception makes that row a bad row.
     In both, so does a value that cannot be cast to its output's type. `any` takes the type that the values share, or
-    else text. A `datetime` output has a UTC offset if an input has one.
+    else text. A `datetime` output has the offset or zone of the first input that has one.
 
     Vectorized code that only does arithmetic, comparisons, rounding and `np.where` on numbers runs on all brewers, a
     batch at a time. Any other runs on one.
@@ -72,9 +77,10 @@ class Script(Step):
         if (self.mode == "vectorized" or "pd" in reads) and not find_spec("pandas"):
             raise OutsideError("this script needs pandas", hint="Install it: pip install 'brewery-etl[pandas]'")
 
-        zoned = [table.schema[name].type for name in self.inputs if table.schema[name].type.offset_min is not None]
+        zoned = [type._replace(unit="us") for name in self.inputs if (type := table.schema[name].type).is_instant]
+        # The values settle the scale of a bare decimal, as they settle the type of `any`.
         outputs = {
-            name: None if kind == "any" else zoned[0] if kind == "datetime" and zoned else Type(kind)
+            name: None if kind in ("any", "decimal") else zoned[0] if kind == "datetime" and zoned else parse_type(kind)
             for name, kind in self.outputs.items()
         }
         typed = {name: type for name, type in outputs.items() if type}
@@ -97,13 +103,16 @@ class Script(Step):
         elif is_elementwise(script, {name: table.schema[name].type for name in self.inputs}, outputs, settings[3]):
             table = table.adding(ElementwiseScript(*settings), columns)
         else:
-            numbers = {name: type for name, type in typed.items() if type.is_number}
+            numbers = {name: type for name, type in typed.items() if type.kind in ("int", "float")}
             answers = texts | dict.fromkeys(numbers, Column(STR, from_cells=True))
             # Which outputs are read early depends on the batch, and the record of a rejected row would show that.
             early = {} if table.context.keeps_rejects else numbers
             table = annotate(table, [], self.inputs, ColumnScript(*settings), answers, early)
             table = table.adding(Conform(typed), columns)
-        return _settle_types(table, untyped, made) if untyped else table
+        table = _settle_types(table, untyped, made) if untyped else table
+        for name in [name for name, kind in self.outputs.items() if kind == "decimal"]:
+            table = table.after(partial(CastTarget(type="decimal").plan, name))
+        return table
 
 
 def _settle_types(table: Table, names: list[str], as_text: Column) -> Table:
@@ -111,13 +120,8 @@ def _settle_types(table: Table, names: list[str], as_text: Column) -> Table:
 
     def convert(table: Table, found: Block) -> Table:
         for name in names:
-            type = common_type(map(_parse_type, filter(None, found.texts(types_column(name)))))
+            type = shared_type(Type.from_message(json.loads(text)) for text in found.texts(types_column(name)) if text)
             table = table.adding(Convert(name, type, exact=True), {name: as_text if type == STR else Column(type)})
         return table.without_hidden()
 
     return collect(table, aggregate(table, list(map(types_column, names)), []), "kinds of value", convert)
-
-
-def _parse_type(text: str) -> Type:
-    kind, offset_min = text.split()
-    return Type._make((kind, None if offset_min == "None" else int(offset_min), None))

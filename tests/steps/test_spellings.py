@@ -13,7 +13,7 @@ FILLER = 40_000
 
 def cast(job, values, target, delimiter=",", beside="x"):
     rows = "".join(f'"{beside}"{delimiter}"{value}"\n' for value in values)
-    job.write(f"k{delimiter}v\n{rows}", [{"cast": {"mapping": {"v": target}}}, {"sort": {"by": "k"}}])
+    job.write(f"k{delimiter}v\n{rows}", [{"cast": {"mapping": {"v": target, "k": "str"}}}, {"sort": {"by": "k"}}])
     return [row["v"] for row in csv.DictReader(job.result().splitlines())]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from brewery.connectors.base import Destination, Folders, Load, Writer
-from brewery.connectors.memory.pieces import FrameEncoder, unpack
+from brewery.connectors.memory.pieces import FrameEncoder, unpack, with_noted_dtypes
 from brewery.errors import JobError
 from brewery.lazy import pl
 from brewery.schema import Schema, casts, title
@@ -23,7 +23,7 @@ class FrameDestination(Destination):
     deliver: Callable[[Any], object]
 
     def open(self, schema: Schema, folders: Folders) -> Writer:
-        return _FrameWriter(_empty_frame(schema), self.deliver)
+        return _FrameWriter(_empty_frame(schema), lambda frame: self.deliver(with_noted_dtypes(frame, schema)))
 
 
 class CallbackDestination(Destination):
@@ -35,7 +35,7 @@ class CallbackDestination(Destination):
 
     def open(self, schema: Schema, folders: Folders) -> Writer:
         _empty_frame(schema)
-        return _CallbackWriter(self.callback)
+        return _CallbackWriter(lambda frame: self.callback(with_noted_dtypes(frame, schema)))
 
 
 class _FrameWriter(Writer):
@@ -83,7 +83,4 @@ def _empty_frame(schema: Schema) -> pl.DataFrame:
     for name, count in Counter(map(title, schema)).items():
         if count > 1:
             raise JobError(f"a frame cannot have two columns named {name!r}", hint="Give them distinct names.")
-    types = {title(name): column.type for name, column in schema.items()}
-    return pl.DataFrame(
-        [casts.to_polars(pl.Series(dtype=type.dtype), type).alias(name) for name, type in types.items()]
-    )
+    return pl.DataFrame(schema={title(name): casts.outside_dtype(column.type) for name, column in schema.items()})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from io import BytesIO
 
 from brewery.functions.values import conform
@@ -12,7 +13,7 @@ from brewery.ops.emit import Encoder
 from brewery.ops.work import Work
 from brewery.piece import Piece, read
 from brewery.record import keyword_record
-from brewery.schema import Type, casts
+from brewery.schema import Column, Schema, Type, casts
 
 
 def pack(frame: pl.DataFrame) -> bytes:
@@ -21,6 +22,28 @@ def pack(frame: pl.DataFrame) -> bytes:
 
 def unpack(data: bytes | memoryview) -> pl.DataFrame:
     return pl.read_ipc_stream(BytesIO(data))
+
+
+def noting_dtype(column: Column, dtype: pl.DataType) -> Column:
+    """Note a Polars type that the column's own does not stand for, such as UInt64, or an Array of Float32."""
+    if dtype in (pl.Int8, pl.Int16, pl.Int32, pl.UInt8, pl.UInt16, pl.UInt32, pl.Float32):
+        return column.stored_as("polars", str(dtype))  # Files and tables keep these widths.
+    is_plain = column.type.kind in ("int", "float", "str", "datetime") or dtype == casts.outside_dtype(column.type)
+    return column if is_plain else column.stored_as("frame", pack(pl.DataFrame(schema={"": dtype})).hex())
+
+
+def with_noted_dtypes(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+    """Give columns the Polars types that they came with, where those still hold every value."""
+
+    def restored(values: pl.Series, column: Column) -> pl.Series:
+        if noted := column.stored_type("frame"):
+            with suppress(pl.exceptions.PolarsError):
+                narrow = values.alias("").cast(unpack(bytes.fromhex(noted)).dtypes[0])
+                if casts.from_polars(narrow).equals(casts.from_polars(values)):
+                    return narrow.alias(values.name)
+        return values
+
+    return pl.DataFrame(list(map(restored, frame.get_columns(), schema.values())))
 
 
 @keyword_record

@@ -10,10 +10,10 @@ from pydantic import Field, PrivateAttr
 
 from brewery.connectors.base import Folders, Reader, Source
 from brewery.connectors.memory.frames import to_polars
-from brewery.connectors.memory.pieces import FrameRows, pack
+from brewery.connectors.memory.pieces import FrameRows, noting_dtype, pack
 from brewery.errors import DataError, JobError, Place
 from brewery.functions.tea import Misfit, fields_of, kinds_in, take_apart
-from brewery.functions.values import column_of, common_type, type_of_value
+from brewery.functions.values import column_of, type_for
 from brewery.lazy import pl
 from brewery.piece import Piece, Segment
 from brewery.schema import STR, Column, Sample, Type, casts, find_column
@@ -58,7 +58,7 @@ class _FrameReader(Reader):
         self._label = label
         self.size_bytes = max(int(frame.estimated_size()), frame.height)
         self.schema = {
-            values.name: _column(casts.type_of(values.dtype), values.head(SAMPLE_ROWS))
+            values.name: noting_dtype(_column(casts.type_of(values.dtype), values.head(SAMPLE_ROWS)), values.dtype)
             for values in frame.get_columns()
         }
 
@@ -109,9 +109,8 @@ class _RowsReader(Reader):
         kinds = kinds_in(first) | {name: field.kind for name, field in self._fields.items()}
         self.schema = {}
         for name, values in columns.items():
-            found, kind = common_type(map(type_of_value, values)), kinds.get(name)
             is_text = any(isinstance(value, str) for value in values)  # A cast reads that, in the layout it shows.
-            self.schema[name] = _column(found if is_text or kind in (None, found.kind) else Type(kind or "str"), values)
+            self.schema[name] = _column(type_for(values, None if is_text else kinds.get(name)), values)
 
     def pieces(self, chunk_bytes: int) -> Iterator[Piece]:
         types = {name: column.type for name, column in self.schema.items()}

@@ -12,15 +12,15 @@ from brewery.native import Notation
 from brewery.ops.base import ColumnOp, Objection
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.lookups import derived
+from brewery.ops.series import repeated
 from brewery.ops.work import Tally, Work
 from brewery.record import record
 from brewery.schema import FLOAT, HIDDEN_MARK, INT, JSON, STR, Type, casts, decimal, times
-from brewery.schema.types import MAX_DIGITS
-from brewery.ops.series import repeated
 from brewery.schema.layouts import UNCLEAR_YEARS, unclear_century
 from brewery.schema.notations import DECLARE_MARKS, Reading, possible_notations
-from brewery.schema.refusals import SPELLINGS, refusal
 from brewery.schema.overlay import updated
+from brewery.schema.refusals import SPELLINGS, refusal
+from brewery.schema.types import MAX_DIGITS
 
 _MIXED_HINT = "The column mixes text of different origins. Cast each before they meet, or write them alike."
 _NONEXISTENT_HINT = "Set the cast's `nonexistent` to shift_forward, shift_backward or missing."
@@ -62,7 +62,10 @@ class Convert(ColumnOp):
             def explain(rows: Batch) -> list[tuple[str, str | None]]:
                 texts = casts.to_text(rows[self.name], source)
                 if source in (STR, JSON):
-                    return [(f"cannot cast {shorten(text)} to {self.target}", SPELLINGS.get(self.target.kind)) for text in texts]
+                    return [
+                        (f"cannot cast {shorten(text)} to {self.target}", SPELLINGS.get(self.target.kind))
+                        for text in texts
+                    ]
                 return [_lossy(text, self.target) for text in texts]
 
             batch, values = work.reject(batch, bad, _shown(self.name), explain), values.filter(~bad)
