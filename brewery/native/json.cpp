@@ -1,6 +1,7 @@
 #include "json.hpp"
 
 #include <stdexcept>
+#include <utility>
 
 #include "json_text.hpp"
 
@@ -8,6 +9,8 @@ namespace brewery::json {
 namespace {
 
 constexpr std::string_view BOM = "\xEF\xBB\xBF";
+constexpr ptrdiff_t LOOKAHEAD_BYTES = 256;
+constexpr size_t MAX_MEMBERS = 10'000;
 
 void require_addressable(const Buffer& buffer) {
   if (buffer.size() > MAX_BUFFER_BYTES) throw std::length_error("more than 2 GB of JSON in one buffer");
@@ -23,11 +26,10 @@ bool starts_with(const char* at, const char* end, const Key& key) {
 
 // `put` stores one value, and says whether the row has one after all.
 template <typename Put>
-void fill(Column& column, const Key& key, uint32_t kinds, Put put) {
+void fill(Column& column, const Values& values, uint32_t kinds, Put put) {
   std::memset(column.values<char>(), 0, column.buffers[1]->size());
   size_t row = 0;
-  for (size_t i = 0; i < key.values.size(); ++i) {
-    const Value& value = key.values[i];
+  for (const Value& value : values.found) {
     if (!(value.kind & kinds) || !put(value)) continue;
     for (; row < value.row; ++row) column.set_null(row);
     ++row;
@@ -51,6 +53,7 @@ Lines::Lines(std::shared_ptr<Buffer> buffer, bool keeps_values)
     }
     at = end + 1;
   }
+  for (Key* key : keys) key->values.buffer = buffer_, key->values.height = height();
 }
 
 void Lines::read_line(const char* at, const char* end) {
@@ -66,12 +69,14 @@ void Lines::read_line(const char* at, const char* end) {
 
   // The keys are updated only now, so that a bad line leaves no trace in them.
   for (const auto& [key, value] : pending_) {
-    if (!(key->kinds & value.kind)) {
+    uint32_t kinds = value.kind;
+    if (keeps_values_) key->values.found.push_back(value);
+    else if (!(key->kinds & HUGE_NUMBER)) kinds = exact_kinds(buffer_->data(), value);
+    if (kinds & ~key->kinds) {
       if (!key->kinds) keys.push_back(key);
-      if (value.kind != NOTHING) key->first_at = std::min(key->first_at, begin);
-      key->kinds |= value.kind;
+      if (kinds != NOTHING) key->first_at = std::min(key->first_at, begin);
+      key->kinds |= kinds;
     }
-    if (keeps_values_) key->values.push_back(value);
   }
   lines.push_back(line_count);
 }
@@ -107,16 +112,8 @@ const char* Lines::read_members(const char* at, const char* end, Key& parent) {
 }
 
 Key& Lines::find_key(const char*& at, const char* end, Key& parent) {
-  if (at == end || *at != '"') unexpected(at, end);
   const char* const from = at;
-  bool is_escaped = false;
-  at = skip_string(at, end, is_escaped);
-  std::string name(from + 1, at - 1);
-  if (is_escaped) {
-    Buffer unescaped;
-    append_unescaped(from, at, unescaped);
-    name.assign(unescaped.data(), unescaped.size());
-  }
+  std::string name = take_key(at, end);
   Key*& key = parent.members[name];
   if (!key) {
     key = &store_.emplace_back();
@@ -128,51 +125,47 @@ Key& Lines::find_key(const char*& at, const char* end, Key& parent) {
   return *key;
 }
 
-void Lines::append_text(const Value& value, Buffer& out) const {
-  const char* const text = buffer_->data() + value.begin;
-  (value.kind == TEXT ? append_unescaped : append_compact)(text, text + value.size, out);
-}
-
-Column Lines::read(const Key& key, Kind target, uint32_t kinds) const {
-  auto text_of = [data = buffer_->data()](const Value& value) {
+Column Values::read(Kind target, uint32_t kinds) const {
+  auto text_of = [data = buffer->data()](const Value& value) {
     return std::string_view(data + value.begin, value.size);
   };
   if (target == Kind::Int) {
-    Column column(format::INT, height(), height() * sizeof(int64_t));
-    fill(column, key, kinds & (SHORT_INT | LONG_INT), [&, out = column.values<int64_t>()](const Value& value) {
+    Column column(format::INT, height, height * sizeof(int64_t));
+    fill(column, *this, kinds & (SHORT_INT | LONG_INT), [&, out = column.values<int64_t>()](const Value& value) {
       return parse_int(text_of(value), PLAIN, out[value.row]) != Parsed::Bad;
     });
     return column;
   }
   if (target == Kind::Float) {
-    Column column(format::FLOAT, height(), height() * sizeof(double));
-    fill(column, key, kinds & (SHORT_INT | FRACTION), [&, out = column.values<double>()](const Value& value) {
+    Column column(format::FLOAT, height, height * sizeof(double));
+    fill(column, *this, kinds & (SHORT_INT | FRACTION), [&, out = column.values<double>()](const Value& value) {
       return parse_float(text_of(value), PLAIN, out[value.row]) != Parsed::Bad;  // NaN is missing.
     });
     return column;
   }
   if (target == Kind::Bool) {
-    Column column(format::BOOL, height(), height() / 8 + 1);
-    fill(column, key, kinds & FLAG, [&, out = column.values<uint8_t>()](const Value& value) {
+    Column column(format::BOOL, height, height / 8 + 1);
+    fill(column, *this, kinds & FLAG, [&, out = column.values<uint8_t>()](const Value& value) {
       out[value.row / 8] |= (text_of(value)[0] == 't') << value.row % 8;
       return true;
     });
     return column;
   }
-  return read_text(key, kinds);
+  return read_text(kinds, false);
 }
 
 // Long strings without escapes are pointed at where they lie.
-Column Lines::read_text(const Key& key, uint32_t kinds) const {
-  Column column(format::STR, height(), height() * sizeof(TextView));
+Column Values::read_text(uint32_t kinds, bool keeps_quotes) const {
+  Column column(format::STR, height, height * sizeof(TextView));
   const auto copies = std::make_shared<Buffer>();
-  column.buffers.insert(column.buffers.end(), {buffer_, copies});
-  fill(column, key, kinds, [&](const Value& value) {
+  column.buffers.insert(column.buffers.end(), {buffer, copies});
+  fill(column, *this, kinds, [&](const Value& value) {
     TextView& view = column.values<TextView>()[value.row];
-    const bool is_copy = value.kind != TEXT || value.is_escaped;
+    const bool is_content = value.kind == TEXT && !keeps_quotes, is_copy = !is_content || value.is_escaped;
     const uint32_t offset = is_copy ? copies->size() : value.begin + 1;
-    if (is_copy) append_text(value, *copies);
-    const char* const text = (is_copy ? copies : buffer_)->data() + offset;
+    const char* const from = buffer->data() + value.begin;
+    if (is_copy) (is_content ? append_unescaped : append_compact)(from, from + value.size, *copies);
+    const char* const text = (is_copy ? copies : buffer)->data() + offset;
     view.length = is_copy ? copies->size() - offset : value.size - 2;
     if (view.length <= TextView::INLINE_BYTES) {
       std::memcpy(reinterpret_cast<char*>(&view) + sizeof view.length, text, view.length);
@@ -186,37 +179,146 @@ Column Lines::read_text(const Key& key, uint32_t kinds) const {
   return column;
 }
 
-std::optional<BadLine> to_lines(const Buffer& document, Buffer& out) {
-  require_addressable(document);
-  const char *const data = document.data(), *const end = data + document.size(), *at = data;
-  auto copy_value = [&] {
-    const char* const from = at;
-    Value ignored = {};
-    at = skip_value(at, end, 0, ignored);
-    append_compact(from, at, out);
-    out.push_back('\n');
-  };
-  try {
-    take(at, end, BOM);
-    while ((at = skip_spaces(at, end)) < end) {
-      if (*at == '{') {
-        copy_value();
-      } else if (!take_mark(at, end, '[')) {
-        throw Stop{Flaw::NotObject, at};
-      } else if (!take_mark(at, end, ']')) {
-        do copy_value();
-        while (take_mark(at, end, ','));
-        at = skip_closer(at, end, ']');
-      }
+Values parse_values(const Lent& texts, std::vector<uint32_t>& bad_rows) {
+  Values values{std::make_shared<Buffer>(), texts.length(), {}};
+  Buffer& buffer = *values.buffer;
+  for (uint32_t row = 0; row < texts.length(); ++row) {
+    if (texts.is_null(row)) continue;
+    const std::string_view text = texts.text(row);
+    buffer.append(text.data(), text.size());
+    require_addressable(buffer);
+    const char *const end = buffer.data() + buffer.size(), *at = skip_spaces(end - text.size(), end);
+    try {
+      const Value value = take_value(at, end, buffer.data(), row);
+      if (skip_spaces(at, end) < end) throw Stop{Flaw::TextAfter, at};
+      values.found.push_back(value);
+    } catch (const Stop&) {
+      bad_rows.push_back(row);
     }
-  } catch (const Stop& stop) {
-    const char* begin = stop.at;
-    while (begin > data && begin[-1] != '\n') --begin;
-    const uint32_t line = std::count(data, begin, '\n');
-    return BadLine{stop.flaw, line, uint32_t(begin - data), uint32_t(std::find(stop.at, end, '\n') - data),
-                   uint32_t(stop.at - data)};
   }
-  return std::nullopt;
+  return values;
+}
+
+uint32_t kinds_of(const Values& values) {
+  uint32_t kinds = 0;
+  for (const Value& value : values.found) kinds |= exact_kinds(values.buffer->data(), value);
+  return kinds;
+}
+
+std::pair<Values, Column> items_of(const Values& values) {
+  const char* const data = values.buffer->data();
+  Values items{values.buffer, 0, {}};
+  Column counts(format::INT, values.height, values.height * sizeof(int64_t));
+  fill(counts, values, ARRAY, [&](const Value& array) {
+    const char *const end = data + array.begin + array.size, *at = skip_spaces(data + array.begin + 1, end);
+    const size_t before = items.height;
+    for (; *at != ']'; take_mark(at, end, ',')) items.found.push_back(take_value(at, end, data, items.height++));
+    counts.values<int64_t>()[array.row] = items.height - before;
+    return true;
+  });
+  return {std::move(items), std::move(counts)};
+}
+
+std::vector<std::pair<std::string, Values>> members_of(const Values& values, std::vector<uint32_t>& bad_rows) {
+  const char* const data = values.buffer->data();
+  std::vector<std::pair<std::string, Values>> members;
+  std::unordered_map<std::string, size_t> places;
+  for (const Value& object : values.found) {
+    if (object.kind != WHOLE) continue;
+    const char *const end = data + object.begin + object.size, *at = skip_spaces(data + object.begin + 1, end);
+    for (size_t place = 0; *at != '}'; take_mark(at, end, ','), ++place) {
+      const std::string key = take_key(at, end);
+      if (place >= members.size() || members[place].first != key) {  // Keys mostly come in the same order.
+        place = places.try_emplace(key, members.size()).first->second;
+        if (place == members.size()) members.emplace_back(key, Values{values.buffer, values.height, {}});
+      }
+      take_mark(at, end, ':');
+      const Value value = take_value(at, end, data, object.row);
+      std::vector<Value>& found = members[place].second.found;
+      if (found.empty() || found.back().row != object.row) found.push_back(value);
+      else bad_rows.push_back(object.row);
+    }
+  }
+  return members;
+}
+
+size_t Document::feed(const Buffer& text, bool is_last, Buffer& out) {
+  require_addressable(text);
+  const char *const data = text.data(), *const end = data + text.size(), *at = data;
+  try {
+    while ((at = skip_spaces(at, end)) < end && (path_ || roots < 2)) at = step(at, end, is_last, out);
+    if (is_last && at == end && !frames_.empty()) unexpected(end, end);
+  } catch (const Stop& stop) {
+    // A token that is only cut off can look wrong, and a message quotes what follows the fault.
+    if (is_last || end - stop.at > LOOKAHEAD_BYTES) {
+      const uint32_t line = line_ + std::count(data, stop.at, '\n'), offset = stop.at - data;
+      fault = BadLine{stop.flaw, line, offset, uint32_t(std::find(stop.at, end, '\n') - data), offset};
+    }
+  }
+  line_ += std::count(data, at, '\n');
+  return at - data;
+}
+
+// Takes a closing bracket, or the next item or member. It changes nothing until it can no longer throw.
+const char* Document::step(const char* at, const char* end, bool is_last, Buffer& out) {
+  const bool is_top = frames_.empty();
+  const Role role = is_top ? Role::Roots : frames_.back().role;
+  if (is_top && take(at, end, BOM)) return at;
+  if (!is_top && *at == (role == Role::Object ? '}' : ']')) return close(at), at + 1;
+  if (!is_top && !frames_.back().is_empty && !take_mark(at, end, ',')) unexpected(at, end);
+  const std::string key = role == Role::Object ? take_key(at, end) : "";
+  if ((role == Role::Object && !take_mark(at, end, ':')) || at == end) unexpected(at, end);
+
+  const bool are_roots_records = path_ && path_->empty(), is_found = role == Role::Object && is_wanted(key);
+  const bool is_record = is_found || role == Role::Records || (role == Role::Roots && are_roots_records);
+  std::optional<Role> entered;
+  if (*at == '[' && is_top) entered = Role::Roots;
+  else if (*at == '[' && role == Role::Object) entered = is_found ? Role::Records : Role::Other;
+  else if (*at == '{' && !is_record && role != Role::Other) entered = Role::Object;
+  else if (*at != '{' && role == Role::Roots && (is_top || !is_record)) throw Stop{Flaw::NotObject, at};
+  if (frames_.size() > MAX_DEPTH) throw Stop{Flaw::TooDeep, at};
+
+  const char* const from = at;
+  Value value = {0, 0, 0, uint16_t(*at == '[' ? ARRAY : WHOLE), false};
+  at = entered ? at + 1 : skip_value(at, end, 0, value);
+  if (at == end && !is_last) unexpected(end, end);  // A number may go on.
+
+  roots += role == Role::Roots;
+  has_records_ |= is_found;
+  if (!is_top) frames_.back().is_empty = false;
+  if (role == Role::Other && frames_.back().member != SIZE_MAX) members[frames_.back().member].item_kinds |= value.kind;
+  const bool is_noted = role == Role::Object && !path_ && members.size() < MAX_MEMBERS;
+  if (is_noted) {
+    members.push_back({{keys_.begin() + 1, keys_.end()}, value.kind, 0});
+    members.back().path.push_back(key);
+  }
+  if (entered) {
+    frames_.push_back({*entered, true, is_noted ? members.size() - 1 : SIZE_MAX});
+    if (entered == Role::Object) keys_.push_back(key);
+  } else if (is_record && !(is_found && value.kind == NOTHING)) {
+    if (std::memchr(from, '\n', at - from)) append_compact(from, at, out);
+    else out.append(from, at - from);
+    out.push_back('\n');
+  }
+  return at;
+}
+
+void Document::close(const char* at) {
+  if (frames_.back().role == Role::Object) {
+    if (keys_.size() == 1 && path_ && !std::exchange(has_records_, false)) throw Stop{Flaw::NoRecords, at};
+    keys_.pop_back();
+  }
+  frames_.pop_back();
+}
+
+bool Document::is_wanted(const std::string& key) const {
+  if (!path_) return false;
+  std::string_view rest = *path_;
+  for (size_t i = 1; i < keys_.size(); ++i) {
+    if (rest.substr(0, keys_[i].size() + 1) != keys_[i] + '.') return false;
+    rest.remove_prefix(keys_[i].size() + 1);
+  }
+  return rest == key;
 }
 
 }  // namespace brewery::json

@@ -3,11 +3,12 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "json.hpp"
+#include "json_text.hpp"
 
 namespace brewery::json {
 
@@ -18,15 +19,51 @@ void bind(nanobind::module_& module) {
   nb::enum_<Holds>(module, "Holds", nb::is_flag(), nb::is_arithmetic())
       .value("nothing", NOTHING).value("flag", FLAG).value("short_int", SHORT_INT).value("long_int", LONG_INT)
       .value("fraction", FRACTION).value("huge_number", HUGE_NUMBER).value("text", TEXT).value("whole", WHOLE)
-      .value("empty_object", EMPTY_OBJECT).value("opened", OPENED);
+      .value("empty_object", EMPTY_OBJECT).value("opened", OPENED).value("array", ARRAY);
   nb::enum_<Flaw>(module, "Flaw")
       .value("syntax", Flaw::Syntax).value("cut_short", Flaw::CutShort).value("not_object", Flaw::NotObject)
       .value("text_after", Flaw::TextAfter).value("key_twice", Flaw::KeyTwice).value("encoding", Flaw::Encoding)
       .value("escape", Flaw::Escape).value("control", Flaw::Control).value("too_deep", Flaw::TooDeep)
-      .value("too_long", Flaw::TooLong);
+      .value("too_long", Flaw::TooLong).value("no_records", Flaw::NoRecords);
   nb::class_<BadLine>(module, "BadLine")
       .def_ro("flaw", &BadLine::flaw).def_ro("line", &BadLine::line).def_ro("begin", &BadLine::begin)
       .def_ro("end", &BadLine::end).def_ro("at", &BadLine::at);
+
+  nb::class_<Values>(module, "JsonValues")
+      .def_static("parse",
+                  [](nb::handle texts) {
+                    const nb::object capsule = texts.attr("__arrow_c_stream__")();
+                    void* const stream = PyCapsule_GetPointer(capsule.ptr(), "arrow_array_stream");
+                    if (!stream) throw nb::python_error();
+                    const Lent lent(*static_cast<ArrowArrayStream*>(stream));
+                    if (lent.format != format::STR) throw nb::type_error("the column is not text");
+                    std::vector<uint32_t> bad_rows;
+                    Values values = parse_values(lent, bad_rows);
+                    return std::pair(std::move(values), std::move(bad_rows));
+                  })
+      .def_ro("height", &Values::height)
+      .def("kinds", &kinds_of)
+      .def("items", &items_of)
+      .def("members",
+           [](const Values& values) {
+             std::vector<uint32_t> bad_rows;
+             auto members = members_of(values, bad_rows);
+             return std::pair(std::move(members), std::move(bad_rows));
+           })
+      .def("read", &Values::read)
+      .def("read_text", &Values::read_text)
+      .def("strings", [](const Values& values, uint32_t kinds) {
+        Buffer text;
+        nb::list strings;
+        for (const Value& value : values.found) {
+          if (!(value.kind & kinds)) continue;
+          const char* const from = values.buffer->data() + value.begin;
+          text.resize(0);
+          (value.kind == TEXT ? append_unescaped : append_compact)(from, from + value.size, text);
+          strings.append(std::string_view(text.data(), text.size()));
+        }
+        return strings;
+      });
 
   nb::class_<Lines>(module, "JsonLines")
       .def("__init__",
@@ -52,26 +89,24 @@ void bind(nanobind::module_& module) {
              std::copy_n(lines.lines.data(), lines.height(), column.values<int64_t>());
              return column;
            })
-      .def("read", [](const Lines& lines, size_t key, Kind target,
-                      uint32_t kinds) { return lines.read(*lines.keys.at(key), target, kinds); })
-      .def("strings", [](const Lines& lines, size_t key, uint32_t kinds) {
-        const Padded<Value>& values = lines.keys.at(key)->values;
-        Buffer text;
-        nb::list strings;
-        for (size_t i = 0; i < values.size(); ++i) {
-          if (!(values[i].kind & kinds)) continue;
-          text.resize(0);
-          lines.append_text(values[i], text);
-          strings.append(std::string_view(text.data(), text.size()));
-        }
-        return strings;
-      });
+      .def("values", [](const Lines& lines, size_t key) { return &lines.keys.at(key)->values; },
+           nb::rv_policy::reference_internal);
 
-  module.def("json_to_lines", [](const Bytes& document) {
-    Bytes out{std::make_shared<Buffer>()};
-    const std::optional<BadLine> bad = to_lines(*document.buffer, *out.buffer);
-    return nb::make_tuple(out, bad);
-  });
+  nb::class_<Document>(module, "JsonDocument")
+      .def(nb::init<std::optional<std::string>>(), nb::arg("path").none())
+      .def_ro("roots", &Document::roots)
+      .def_ro("fault", &Document::fault)
+      .def("members",
+           [](const Document& document) {
+             nb::list members;
+             for (const auto& each : document.members) members.append(nb::make_tuple(each.path, each.kind, each.item_kinds));
+             return members;
+           })
+      .def("feed", [](Document& document, const Bytes& text, bool is_last) {
+        Bytes out{std::make_shared<Buffer>()};
+        const size_t used = document.feed(*text.buffer, is_last, *out.buffer);
+        return nb::make_tuple(out, used);
+      });
   module.attr("MAX_JSON_DEPTH") = MAX_DEPTH;
 }
 

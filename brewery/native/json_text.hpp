@@ -3,6 +3,9 @@
 // The text must be padded. Beyond RFC 8259, `NaN` and `Infinity` are numbers, since Python writes them.
 #pragma once
 
+#include <cfloat>
+#include <charconv>
+
 #include "index.hpp"
 #include "json.hpp"
 #include "numbers.hpp"
@@ -120,6 +123,35 @@ inline const char* skip_number(const char* at, const char* end, uint16_t& kind) 
   return at;
 }
 
+// Writes a number's digits from the first to the last that is not 0, and counts them. Past 17, it gives 18.
+inline size_t significant_digits(std::string_view number, char (&digits)[17]) {
+  size_t seen = 0, count = 0;
+  for (const char byte : number) {
+    if (byte > '9') break;
+    if (byte < '0' || (byte == '0' && !seen)) continue;
+    if (seen < sizeof digits) digits[seen] = byte;
+    ++seen;
+    if (byte != '0') count = seen;
+  }
+  return std::min(count, sizeof digits + 1);
+}
+
+// A value's kind, to which HUGE_NUMBER is added for a fraction that a double would print as another number.
+inline uint32_t exact_kinds(const char* data, const Value& value) {
+  const std::string_view text(data + value.begin, value.size);
+  if (value.kind != FRACTION) return value.kind;
+  const bool may_be_tiny = text.size() > 5 && text[text.size() - 4] == '-';
+  if (text.size() <= DBL_DIG + 1 && !may_be_tiny) return FRACTION;
+  char digits[17], printed_digits[17], printed[MAX_VALUE_BYTES];
+  const size_t count = significant_digits(text, digits);
+  if (count <= DBL_DIG && !may_be_tiny) return FRACTION;
+  double number = 0;
+  parse_float(text, PLAIN, number);
+  const size_t size = std::to_chars(printed, printed + sizeof printed, number, std::chars_format::scientific).ptr - printed;
+  const bool is_same = significant_digits({printed, size}, printed_digits) == count;
+  return is_same && !std::memcmp(digits, printed_digits, count) ? FRACTION : FRACTION | HUGE_NUMBER;
+}
+
 inline const char* skip_container(const char* at, const char* end, int depth);
 
 // Sets the kind of `value`, and whether it is escaped.
@@ -127,7 +159,7 @@ inline const char* skip_container(const char* at, const char* end, int depth);
   if (at == end) unexpected(at, end);
   if (*at == '"') return value.kind = TEXT, skip_string(at, end, value.is_escaped);
   if (*at <= '9') return skip_number(at, end, value.kind);
-  if (*at == '[' || *at == '{') return value.kind = WHOLE, skip_container(at, end, depth + 1);
+  if (*at == '[' || *at == '{') return value.kind = *at == '[' ? ARRAY : WHOLE, skip_container(at, end, depth + 1);
   if (take(at, end, "null")) return value.kind = NOTHING, at;
   if (take(at, end, "true") || take(at, end, "false")) return value.kind = FLAG, at;
   return skip_number(at, end, value.kind);
@@ -165,6 +197,24 @@ inline void append_unescaped(const char* at, const char* end, Buffer& out) {
     for (int i = more; i--;) out[size++] = 0x80 | (code >> 6 * i & 0x3F);
   }
   out.resize(size);
+}
+
+inline std::string take_key(const char*& at, const char* end) {
+  if (at == end || *at != '"') unexpected(at, end);
+  const char* const from = at;
+  bool is_escaped = false;
+  at = skip_string(at, end, is_escaped);
+  if (!is_escaped) return {from + 1, at - 1};
+  Buffer unescaped;
+  append_unescaped(from, at, unescaped);
+  return {unescaped.data(), unescaped.size()};
+}
+
+inline Value take_value(const char*& at, const char* end, const char* data, size_t row) {
+  Value value = {uint32_t(row), uint32_t(at - data), 0, 0, false};
+  at = skip_value(at, end, 0, value);
+  value.size = at - data - value.begin;
+  return value;
 }
 
 // Appends a value that has been checked, without the spaces between its tokens.

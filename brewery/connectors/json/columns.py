@@ -1,4 +1,4 @@
-"""Chooses columns and types from what each key holds in the whole input. No type may change a value."""
+"""Chooses columns and types from what each key holds in the whole input."""
 
 from __future__ import annotations
 
@@ -6,16 +6,15 @@ from collections.abc import Mapping
 
 from brewery.connectors.json.pieces import KeyColumn, Path
 from brewery.native._codec import Holds
-from brewery.schema import BOOL, FLOAT, INT, STR, Type, distinct_names
+from brewery.schema import JSON, STR, distinct_names
+from brewery.schema.json_values import CONTAINERS, type_for
 
-_INTEGERS = Holds.short_int | Holds.long_int
-_NUMBERS = _INTEGERS | Holds.fraction | Holds.huge_number
-_TYPES = ((Holds.flag, BOOL), (_INTEGERS, INT), (Holds.short_int | Holds.fraction, FLOAT))
+_NUMBERS = Holds.short_int | Holds.long_int | Holds.fraction | Holds.huge_number
 _NOUNS = (
     (_NUMBERS, "numbers"),
     (Holds.text, "strings"),
     (Holds.flag, "booleans"),
-    (Holds.whole | Holds.empty_object, "arrays or objects"),
+    (CONTAINERS, "arrays or objects"),
 )
 
 
@@ -32,7 +31,8 @@ def settle_columns(keys: Mapping[Path, int]) -> dict[str, KeyColumn]:
         if is_opened:
             kinds &= ~int(Holds.empty_object)
         if kinds or not is_opened:
-            key_columns.append(KeyColumn(path, int(kinds), _type_for(kinds)))
+            type = type_for(kinds)  # Arrays are text to most steps, and their sample says that it is JSON.
+            key_columns.append(KeyColumn(path, int(kinds), STR if type == JSON else type))
     return dict(zip(distinct_names([".".join(column.path) for column in key_columns]), key_columns, strict=True))
 
 
@@ -44,7 +44,3 @@ def why_text(column: KeyColumn) -> str | None:
     return (
         "numbers that neither int nor float holds exactly" if column.type == STR and column.kinds & _NUMBERS else None
     )
-
-
-def _type_for(kinds: int) -> Type:
-    return next((type for held, type in _TYPES if kinds and kinds | held == held), STR)

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import codecs
+from collections import deque
+from collections.abc import Iterator
 from contextlib import ExitStack
 
 from pydantic import Field
 
-from brewery import native
 from brewery.connectors.base import Folders, Writer
 from brewery.connectors.files.outputs import output_for, probe_output
 from brewery.connectors.files.source import FileConnection
 from brewery.connectors.files.writer import FileDestination, FileLoad, FileWriter, Rewriter, require_distinct_names
-from brewery.connectors.json.documents import LINES_SUFFIXES, MAX_DOCUMENT_BYTES, as_lines, require_small
+from brewery.connectors.json.documents import LINES_SUFFIXES, as_lines
 from brewery.connectors.json.encoder import JsonEncoder, json_columns
 from brewery.errors import DataError, Place
+from brewery.piece import BATCH_BYTES
 from brewery.schema import Schema
 from brewery.storage.compression import content_suffix
 from brewery.storage.existing import Existing
@@ -48,7 +50,7 @@ class JsonDestination(FileDestination):
         require_distinct_names(schema or {}, self.load.table)
         existing = probe_output(self.load, folders, self.connection.base_path)
         if existing.kept_bytes:
-            (_lacking_line_break if self._in_lines() else _open_array)(existing)
+            (_lacking_line_break if self._in_lines() else _require_array)(existing)
 
     def _in_lines(self) -> bool:
         by_name = self.load.table == "-" or content_suffix(self.load.table) in LINES_SUFFIXES
@@ -74,12 +76,22 @@ class _ArrayWriter(Rewriter):
 
     def start(self, schema: Schema) -> None:
         self.encoder = JsonEncoder(json_columns(schema), in_array=True)
-        self._lead = _open_array(self._output.existing) if self._old else b"["
-        self._is_empty = self._lead.endswith(b"[")
+        self._is_empty = True
+        if self._old:
+            _require_array(self._output.existing)
 
     def _begin(self) -> None:
-        self._write_compressed(self._lead)
-        self._lead = b""
+        """The old document is copied without its closing bracket, and the spaces around that."""
+        held = b""
+        for block in _blocks(self._output.existing) if self._old else ():
+            text = held + block if held else block.removeprefix(codecs.BOM_UTF8).lstrip()
+            body = text.rstrip()[:-1].rstrip()
+            held = text[len(body) :]
+            if body:
+                self._write_compressed(body)
+                self._is_empty = body.endswith(b"[")
+        if not held:
+            self._write_compressed(b"[")
 
     def _write(self, data: memoryview) -> None:
         self._write_compressed(data[self._is_empty :])
@@ -100,14 +112,16 @@ def _lacking_line_break(existing: Existing) -> bytes:
     return b"" if tail[-1:] in b"\n" else b"\n"
 
 
-def _open_array(existing: Existing) -> bytes:
-    """The old document, without its closing bracket."""
-    with existing.open() as content:
-        old = content.read(MAX_DOCUMENT_BYTES + 1)
-    require_small(len(old), existing.label)
-    as_lines(native.padded([old]), existing.label)
-    old = old.removeprefix(codecs.BOM_UTF8).strip() or b"[]"
-    if not (old.startswith(b"[") and old.endswith(b"]")):
+def _require_array(existing: Existing) -> None:
+    deque(as_lines(_blocks(existing), existing.label), maxlen=0)
+    ends = (block.removeprefix(codecs.BOM_UTF8).strip() for block in _blocks(existing))
+    marks = b"".join(end[:1] + end[-1:] for end in ends)
+    if marks and marks[:1] + marks[-1:] != b"[]":
         hint = "If each of its lines is an object, set `connection.lines` to true."
         raise DataError("cannot append: the file is not a JSON array", Place(existing.label), hint)
-    return old[:-1].rstrip()
+
+
+def _blocks(existing: Existing) -> Iterator[bytes]:
+    with existing.open() as content:
+        while block := content.read(BATCH_BYTES):
+            yield block

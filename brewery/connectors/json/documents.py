@@ -1,27 +1,189 @@
-"""JSON documents, which unlike JSON Lines are held in memory whole."""
+"""Finds the records in JSON documents, and turns them into lines in bounded memory.
+
+The records are the document's own objects, or those in its arrays, unless a path says where they lie in each of these.
+An API wraps them in one object, as in `{"count": 2, "data": [{…}, {…}]}`. But `{"order": 7, "lines": [{…}, {…}]}` may
+just as well be one record, so a path is assumed only where the keys show that the object is a wrapper.
+"""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
 from brewery import native
-from brewery.connectors.json.pieces import explain
-from brewery.errors import DataError, Place
-from brewery.native._codec import json_to_lines
+from brewery.connectors.json.pieces import Path, explain
+from brewery.errors import DataError, Place, shorten
+from brewery.native._codec import Flaw, Holds, JsonDocument
 
 LINES_SUFFIXES = (".jsonl", ".ndjson")
-MAX_DOCUMENT_BYTES = 1 << 30
+ROOT = "."
+"""The path that stands for a document's own objects."""
+_MAX_VALUE_BYTES = 4 * native.MAX_RECORD_BYTES
+_SHOWN_KEYS = 5
+_RECORDS_KEYS = frozenset(("data", "features", "hits", "records", "result", "results", "rows", "value"))
+_WRAPPER_WORDS = frozenset(
+    [
+        "api",
+        "at",
+        "code",
+        "context",
+        "count",
+        "current",
+        "cursor",
+        "error",
+        "errors",
+        "etag",
+        "has",
+        "href",
+        "incomplete",
+        "info",
+        "items",
+        "kind",
+        "last",
+        "limit",
+        "link",
+        "links",
+        "message",
+        "meta",
+        "metadata",
+        "more",
+        "next",
+        "object",
+        "odata",
+        "of",
+        "offset",
+        "ok",
+        "page",
+        "pages",
+        "pagination",
+        "paging",
+        "per",
+        "prev",
+        "previous",
+        "result",
+        "results",
+        "size",
+        "skip",
+        "start",
+        "status",
+        "success",
+        "token",
+        "total",
+        "type",
+        "url",
+        "version",
+        "warnings",
+    ]
+)
+"""The words of which a wrapper's other keys are made, as `nextPageToken` and `has_more` are."""
+
+Blocks = Iterable[bytes | memoryview]
+"""A document in UTF-8, cut anywhere."""
 
 
-def require_small(size: int, label: str) -> None:
-    if size > MAX_DOCUMENT_BYTES:
-        message = f"a JSON document may be {MAX_DOCUMENT_BYTES >> 30} GB at most"
-        hint = "JSON Lines has no limit. If each line here is an object, set `connection.lines` to true."
-        raise DataError(message, Place(label), hint)
+class Member(NamedTuple):
+    path: Path
+    kind: int
+    item_kinds: int
+
+    @property
+    def holds_records(self) -> bool:
+        return bool(self.item_kinds & Holds.whole)
+
+    @property
+    def is_empty_array(self) -> bool:
+        return self.kind == Holds.array and not self.item_kinds
 
 
-def as_lines(document: native.Bytes, label: str) -> native.Bytes:
+class Wrapping(NamedTuple):
+    path: str
+    note: str
+
+
+def as_lines(blocks: Blocks, label: str, path: str = ROOT) -> Iterator[native.Bytes]:
     """A line for each record. Any flaw is an error, since it hides where the next record starts."""
-    lines, bad = json_to_lines(document)
-    if bad:
-        reason, hint = explain(bad, memoryview(document))
-        raise DataError(reason, Place(label, bad.line + 1), hint)
-    return lines
+    return _fed(JsonDocument("" if path == ROOT else path), blocks, label, path)
+
+
+def outline(blocks: Blocks, label: str) -> list[Member] | None:
+    """The members of a document that is one object, also those of the objects within it. None for any other."""
+    document = JsonDocument(None)
+    for _ in _fed(document, blocks, label, ROOT):
+        if document.roots > 1:
+            return None
+    members = [Member(tuple(path), *kinds) for path, *kinds in document.members()]
+    return members or None
+
+
+def find_wrapping(members: Sequence[Member], label: str) -> Wrapping | None:
+    """Where the records lie within an object, or None if it is one itself. It is an error if either may be meant."""
+    lists = [member.path for member in members if member.holds_records]
+    empty = [member.path for member in members if member.is_empty_array and _names_records(member.path)]
+    if len(candidates := lists or empty) == 1:
+        (path,) = candidates
+        others = [each.path for each in members if _is_beside(each.path, path)]
+        if (lists and _names_records(path)) or all(map(_names_wrapper_part, others)):
+            left_out = f"; what lies beside them is left out: {_listed(others)}" if others else ""
+            return Wrapping(".".join(path), f"the records are those under {_listed([path])}{left_out}")
+    if not lists:
+        return None
+    message = f"the document may be one record, or hold the records under {_listed(lists)}"
+    hint = f"Set `extract.records` to {'.'.join(lists[0])!r} for those, or to {ROOT!r} for one row."
+    raise DataError(message, Place(label), hint)
+
+
+def settle_paths(documents: Sequence[tuple[str, Callable[[], Blocks]]]) -> tuple[list[str], list[str]]:
+    """For each labelled document, the path of its records; and notes. If one object is a wrapper, all must be."""
+    are_objects, wrapping, first_label = [], None, ""
+    for label, blocks in documents:
+        members = outline(blocks(), label)
+        are_objects.append(members is not None)
+        if members and not wrapping:
+            wrapping, first_label = find_wrapping(members, label), label
+    paths = [wrapping.path if wrapping and is_object else ROOT for is_object in are_objects]
+    return paths, [f"{first_label}: {wrapping.note}"] if wrapping else []
+
+
+def _fed(document: JsonDocument, blocks: Blocks, label: str, path: str) -> Iterator[native.Bytes]:
+    held: list[bytes | memoryview] = []
+    size = wanted = 0
+    for block in chain(blocks, [None]):
+        if block is not None:
+            held.append(block)
+            if (size := size + len(block)) < wanted:
+                continue
+        text = native.padded(held)
+        lines, used = document.feed(text, block is None)
+        if (fault := document.fault) and fault.flaw == Flaw.no_records:
+            hint = "`extract.records` gives the keys that lead to the records, such as `data.items`."
+            raise DataError(f"the object that ends here has no {path!r}", Place(label, fault.line + 1), hint)
+        if fault:
+            reason, own_hint = explain(fault, memoryview(text))
+            raise DataError(reason, Place(label, fault.line + 1), own_hint)
+        yield lines
+        held, size = [memoryview(text)[used:]], size - used
+        wanted = 2 * size  # A long value is scanned again from its start, so that must not happen for every block.
+        if size > _MAX_VALUE_BYTES:
+            hint = "If the records lie within it, set `extract.records` to their key."
+            raise DataError(f"a record is longer than {native.MAX_RECORD_BYTES >> 20} MB", Place(label), hint)
+
+
+def _is_beside(other: Path, path: Path) -> bool:
+    """Whether it is a sibling of the path, or of an object on the way there."""
+    return len(other) <= len(path) and other[:-1] == path[: len(other) - 1] and other != path[: len(other)]
+
+
+def _names_records(path: Path) -> bool:
+    return path[-1].lower() in _RECORDS_KEYS
+
+
+def _names_wrapper_part(path: Path) -> bool:
+    words = re.findall("[A-Z]?[a-z]+|[A-Z]+", path[-1])
+    return bool(words) and _WRAPPER_WORDS.issuperset(map(str.lower, words))
+
+
+def _listed(paths: Sequence[Path]) -> str:
+    shown = ", ".join(shorten(".".join(path)) for path in paths[:_SHOWN_KEYS])
+    return shown if len(paths) <= _SHOWN_KEYS else f"{shown} and {len(paths) - _SHOWN_KEYS:,} more"

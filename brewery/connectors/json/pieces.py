@@ -11,12 +11,13 @@ from brewery import native
 from brewery.connectors.files.lines import LinePiece, too_long, undecodable
 from brewery.errors import shorten
 from brewery.lazy import pl
-from brewery.native._codec import MAX_JSON_DEPTH, BadLine, Flaw, JsonLines, Kind
+from brewery.native._codec import MAX_JSON_DEPTH, BadLine, Flaw, JsonLines
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.work import BadRow, Work
 from brewery.piece import ScanResult, pack_message, read
 from brewery.record import keyword_record
 from brewery.schema import BOOL, FLOAT, INT, STR, Type
+from brewery.schema.json_values import Json
 
 Path = tuple[str, ...]
 """A top-level key, or the key of an object and then the key of one of its members."""
@@ -74,7 +75,7 @@ class JsonRows(LinePiece):
         places = {path: place for place, (path, _, _) in enumerate(lines.keys())}
 
         def values(path: Path, kinds: int, type: Type) -> pl.Series:
-            return pl.Series(lines.read(places[path], Kind[type.kind], kinds))
+            return Json(lines.values(places[path])).read(type, kinds)
 
         columns = {
             name: LazyColumn(column.type, partial(values, *column)) if column.path in places else empty[column.type]

@@ -113,4 +113,4 @@ class JsonLinesReader(FileReader):
             return []
         lines = JsonLines(native.padded([self._texts.sample(*self._firsts[column.path])]), keeps_values=True)
         places = [place for place, (path, _, _) in enumerate(lines.keys()) if path == column.path]
-        return [value for place in places for value in lines.strings(place, column.kinds) if value]
+        return [value for place in places for value in lines.values(place).strings(column.kinds) if value]

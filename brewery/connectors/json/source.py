@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
+from itertools import pairwise
 
 from pydantic import Field
 
-from brewery import native
-from brewery.connectors.files.source import Encoding, FileConnection, FileReader, FileSource, text_of
-from brewery.connectors.json.documents import LINES_SUFFIXES, as_lines, require_small
+from brewery.connectors.files.source import Encoding, FileConnection, FileExtract, FileReader, FileSource, text_of
+from brewery.connectors.json.documents import LINES_SUFFIXES, ROOT, as_lines, settle_paths
 from brewery.connectors.json.reader import JsonLinesReader
 from brewery.errors import JobError, Place
-from brewery.piece import Extent, read
+from brewery.piece import BATCH_BYTES, Extent, cut, read
 from brewery.storage.inputs import Input
 from brewery.storage.spool import Spool
+
+_HEAD_BYTES = 64 << 10
 
 
 class JsonConnection(FileConnection):
@@ -24,10 +27,17 @@ class JsonConnection(FileConnection):
     encoding: Encoding = "utf-8"
 
 
+class JsonExtract(FileExtract):
+    records: str | None = Field(
+        None, min_length=1, description="The keys that lead to the records, such as `data.items`; `.` for none."
+    )
+
+
 class JsonSource(FileSource):
-    """JSON Lines, or a document that is an array of objects. Values keep their types."""
+    """JSON Lines, or a document that holds objects. Values keep their types."""
 
     connection: JsonConnection = Field(default_factory=JsonConnection.model_construct)
+    extract: JsonExtract
 
     def _reader(self, inputs: Sequence[Input], cleanup: ExitStack) -> FileReader:
         lines = self.connection.lines
@@ -38,11 +48,20 @@ class JsonSource(FileSource):
                 raise JobError(message, Place(odd.label), "Set `connection.lines`, or read them as two sources.")
         spool = cleanup.enter_context(Spool())
         texts = [(each.label, text_of(each, self.connection.encoding, spool)) for each in inputs]
-        if lines:
+        if lines and self.extract.records in (None, ROOT):
             return JsonLinesReader(texts)
-        return JsonLinesReader([(label, spool.add([_converted(label, text)])) for label, text in texts], "record")
+        paths, notes = [self.extract.records or ROOT] * len(texts), list[str]()
+        if not self.extract.records:
+            paths, notes = settle_paths([(label, partial(_blocks, text)) for label, text in texts])
+        found = zip(texts, paths, strict=True)
+        reader = JsonLinesReader(
+            [(label, spool.add(as_lines(_blocks(text), label, path))) for (label, text), path in found], "record"
+        )
+        reader.notes = notes
+        return reader
 
 
-def _converted(label: str, text: Extent) -> native.Bytes:
-    require_small(text.size, label)
-    return as_lines(read([text]), label)
+def _blocks(text: Extent) -> Iterator[memoryview]:
+    """The first is small, since it may be all that is needed."""
+    bounds = [0, *range(_HEAD_BYTES, text.size, BATCH_BYTES), text.size]
+    return (memoryview(read([cut(text, start, stop)])) for start, stop in pairwise(bounds))

@@ -18,6 +18,7 @@ from brewery.native._codec import Holds, JsonLines
 from brewery.ops.work import Work
 from brewery.piece import File
 from brewery.schema import INT
+from brewery.schema.json_values import Json, type_for
 from brewery.storage.local.store import LOCAL
 
 BIG = "123456789012345678901234567890"
@@ -32,6 +33,10 @@ BIG = "123456789012345678901234567890"
         ("9007199254740992 0.5", pl.Float64, [2**53, 0.5]),
         ("9007199254740993 0.50", pl.String, ["9007199254740993", "0.50"]),
         (f"1 9223372036854775808 {BIG}", pl.String, ["1", "9223372036854775808", BIG]),
+        ("123456789012.123456 2.5", pl.String, ["123456789012.123456", "2.5"]),
+        ("99999999999999.99", pl.String, ["99999999999999.99"]),
+        ("1.2345e-323", pl.String, ["1.2345e-323"]),
+        ("0.30000000000000004 1.500000000000000000000 5e-324", pl.Float64, [0.1 + 0.2, 1.5, 5e-324]),
         ("1.5 1e999", pl.String, ["1.5", "1e999"]),
         ("true false null", pl.Boolean, [True, False, None]),
         ('5 "007" true [1,\t2]', pl.String, ["5", "007", "true", "[1,2]"]),
@@ -109,10 +114,68 @@ def test_refusals(convert, name, data, message):
     assert message in convert(name, data).error()
 
 
-def test_a_document_has_a_size_limit(convert, monkeypatch):
-    monkeypatch.setattr(documents, "MAX_DOCUMENT_BYTES", 5)
-    assert "connection.lines" in convert("a.json", '{"a":1}').error()
-    assert convert("a.json", lines=True).text() == "a\n1\n"
+ROWS = '[{"a":1},\n{"a":2}]'
+
+
+@pytest.mark.parametrize(
+    ("data", "records", "expected", "note"),
+    [
+        (f'{{"kind":"x","data":{ROWS},"city":"Ulm"}}', None, "a\n1\n2\n", "under 'data'; what lies beside"),
+        (f'{{"r":{{"beers":{ROWS},"totalCount":2}},"has_more":false}}', None, "a\n1\n2\n", "'r.beers'"),
+        ('{"id":1,"tags":["x"],"data":[]}', None, 'id,tags,data\n1,"[""x""]",[]\n', None),
+        ('{"data":[{"a":1}]}\n{"data":[]}', None, 'data\n"[{""a"":1}]"\n[]\n', None),
+        ('{"id":7,"items":[{"a":1}]}', ".", 'id,items\n7,"[{""a"":1}]"\n', None),
+        (f'{{"x":[{{"b":1}}],"d.e":{{"items":{ROWS}}},"items":[{{}}]}}', "d.e.items", "a\n1\n2\n", None),
+        (f'[{{"d":{ROWS}}},{{"d":null}}] {{"d":{{"a":3}}}}', "d", "a\n1\n2\n3\n", None),
+    ],
+)
+def test_wrapped_records(convert, data, records, expected, note):
+    job = convert("a.json", data, extract={"records": records})
+    notes = job.run().notes
+    assert job.output.read_text() == expected
+    assert note in notes[0] if note else not notes
+
+
+@pytest.mark.parametrize(
+    ("data", "records", "message"),
+    [
+        (f'{{"order":7,"items":{ROWS}}}', None, "`extract.records` to 'items' for those, or to '.'"),
+        (f'{{"data":{ROWS},"included":{ROWS}}}', None, "under 'data', 'included'"),
+        ('{"d":[{"a":1}]}\n{"error":"slow down"}', "d", "line 2: the object that ends here has no 'd'"),
+        ('{"d":[{"a":1},5]}', "d", "record 2: a record must be a JSON object"),
+    ],
+)
+def test_records_that_are_in_doubt(convert, data, records, message):
+    assert message in convert("a.json", data, extract={"records": records}).error()
+
+
+def test_all_pages_of_a_glob_are_unwrapped_alike(convert, job):
+    (job.path / "1.json").write_text('{"page":1,"beers":[]}')
+    (job.path / "2.json").write_text(f'{{"page":2,"beers":{ROWS}}}')
+    assert convert("*.json").text() == "a\n1\n2\n"
+    (job.path / "3.json").write_text('{"error":"slow down"}')
+    assert "3.json, line 1" in convert("*.json").error()
+
+
+def test_a_document_may_be_cut_anywhere():
+    text = '\ufeff{"n":12345,"x":[true,{"y":"é"}],"d":{"r":[ {"a":\n-1.5e3} ,{"é":"\\ud83c\\udf7a"},70]},"z":null}'
+    data = text.encode()
+    for at in range(len(data)):
+        lines = b"".join(map(bytes, documents.as_lines([data[:at], data[at:]], "a", "d.r")))
+        assert lines.decode() == '{"a":-1.5e3}\n{"é":"\\ud83c\\udf7a"}\n70\n'
+        with pytest.raises(DataError):
+            list(documents.as_lines([data[: max(at, 4)]], "a", "d.r"))
+
+
+def test_values_are_taken_apart():
+    texts = ['[{"a": 1, "b": [0.10]}, null, {"b": "x", "b": 2}]', None, "[ ]", "7", "[1", '[ {"a":2.5} ]']
+    column = Json(pl.Series(texts))
+    items, counts = column.items()
+    assert column.bad.arg_true().to_list() == [4] and counts.to_list() == [3, None, 0, None, None, 1]
+    found = {key: each.read(type_for(each.kinds())).to_list() for key, each in items.members().items()}
+    assert found == {"a": [1, None, None, 2.5], "b": ["[0.10]", None, "x", None]}
+    assert items.with_key_twice().arg_true().to_list() == [2]
+    assert items.member("c").read(INT).to_list() == [None] * 4
 
 
 def test_encodings(convert):
