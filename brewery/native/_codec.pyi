@@ -19,6 +19,7 @@ class Kind(enum.Enum):
     bool = ...
     date = ...
     datetime = ...
+    decimal = ...
 
 class Dialect:
     def __init__(
@@ -58,6 +59,10 @@ class Notation:
         any_time: bool,
         offset_min: int | None,
         one_offset: bool,
+        precision: int,
+        scale: int,
+        currency: str,
+        nanoseconds: bool,
     ) -> None: ...
 
 class Column:
