@@ -8,6 +8,7 @@ import pytest
 
 from brewery.ops.batch import Batch
 from brewery.ops.keys import GroupKeys
+from brewery.ops.shuffle import sort
 from brewery.ops.shuffle.sort import Order
 
 ROWS = 2000
@@ -56,3 +57,13 @@ def test_sorts_are_stable_with_missing_values_last(keys, descending):
         known = sorted((row for row in expected if values[row] is not None), key=values.__getitem__, reverse=down)
         expected = known + [row for row in expected if values[row] is None]
     assert Order(keys.columns, directions).positions(Batch.of(keys.to_dict())).to_list() == expected
+
+
+@pytest.mark.parametrize("descending", [False, True])
+@pytest.mark.parametrize(("extra", "is_quick"), [([], True), ([0.1 + 0.2, 0.3, 0.1 + 0.2], False), ([1e30], False)])
+def test_floats_are_sorted_as_ints_only_where_that_gives_their_order(extra, is_quick, descending):
+    values = [None if n % 9 == 0 else n * 37 % 101 / 7 for n in range(300)] + extra
+    known = sorted((row for row, x in enumerate(values) if x is not None), key=values.__getitem__, reverse=descending)
+    missing = [row for row, x in enumerate(values) if x is None]
+    assert Order(["x"], [descending]).arg_sort([pl.Series(values)]).to_list() == known + missing
+    assert (sort._sort_floats(pl.Series(values), descending) is not None) == is_quick

@@ -154,7 +154,7 @@ class MergeDerived(Reduce):
 
 @record
 class Finish(Op):
-    """One row for each group, sorted by key. A result too large for its type comes out as text, for a cast to refuse."""
+    """One row for each group, sorted by key. A result too large for its type is text, for a cast to refuse."""
 
     keys: Sequence[str]
     measures: Sequence[Measure]

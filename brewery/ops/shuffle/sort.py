@@ -144,11 +144,22 @@ def _sort_last_keys(pending: list[tuple[pl.Series, bool]], order: pl.Series | No
             if not is_untouched:
                 break
             pending.pop()
+            if key.dtype == pl.Float64 and (found := _sort_floats(key, descending)) is not None:
+                return found
             by = pl.arg_sort_by("key", descending=descending, nulls_last=True, maintain_order=True)
             return key.to_frame("key").select(by).to_series()
         packed, size, is_untouched = packed + digit.values * size, size * digit.size, False
         pending.pop()
     return as_rows(packed if is_untouched else packed.sort() & ((1 << bits) - 1))
+
+
+def _sort_floats(key: pl.Series, descending: bool) -> pl.Series | None:
+    """Sort by where each value lies on a fine scale of ints. Return None if that was too coarse to tell two apart."""
+    low, high, marks = key.min(), key.max(), MAX_PACKED >> (len(key).bit_length() + 1)
+    if not (isinstance(low, float) and isinstance(high, float) and 1e-200 < high - low < 1e200):
+        return None
+    order = _sort_last_keys([(((key - low) * (marks / (high - low))).cast(pl.Int64), descending)], None)
+    return order if pick(key, order).drop_nulls().is_sorted(descending=descending) else None
 
 
 def run_ids(batch: Batch, keys: Sequence[str]) -> pl.Series:
