@@ -21,17 +21,31 @@ from brewery.connectors.sql.database import (
     gather,
     split_table,
 )
-from brewery.connectors.sql.fitting import Target, decimal_size, holds_of, target_of
-from brewery.connectors.sql.pieces import INSTANT, SqlPiece
+from brewery.connectors.sql.pieces import SqlPiece, decimal_type
 from brewery.connectors.sql.server import Login
 from brewery.connectors.sql.statements import POSTGRESQL_STRINGS, Lexicon, Statement
+from brewery.connectors.sql.stored import WIDTHS, standard_type
+from brewery.connectors.sql.targets import Target, holds_of, target_of
 from brewery.errors import JobError, shorten
-from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Type
+from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, JSON, STR, UTC_DATETIME, Column
 from brewery.storage.http import HttpClient, HttpFailure, basic_login, read_at_most
 
 _OBJECT, _NUMERIC = 12, 22
-_READ_AS = {2: INT, 3: BOOL, 6: FLOAT, 7: FLOAT, 8: INT, 9: INT, 10: INT, 11: INSTANT, 15: DATETIME, 24: DATE}
+_READ_AS = {
+    2: INT,
+    3: BOOL,
+    6: FLOAT,
+    7: FLOAT,
+    8: INT,
+    9: INT,
+    10: INT,
+    11: UTC_DATETIME,
+    12: JSON,
+    15: DATETIME,
+    24: DATE,
+}
 """The type that a column is read as, by its id in an answer's `col_types`."""
+_WIDTHS = {2: "Int8", 7: "Float32", 8: "Int16", 9: "Int32"}
 _MAX_FETCH_ROWS = 100_000
 _COLUMN_TYPES = {
     "int": "bigint",
@@ -110,9 +124,10 @@ class Cratedb(Database):
             hint = "A name holds no `.` or `[`, and those like `_id` are the system's. Rename it in a step."
             raise JobError(f"CrateDB cannot name a column {shorten(name)}", hint=hint)
 
-    def select(self, query: Statement) -> Selection:
+    def select(self, query: Statement, table: str | None) -> Selection:
         empty = self._ask(query.within("SELECT * FROM (", ") AS query LIMIT 0"))
         names, type_ids = empty["cols"], empty["col_types"]
+        declared = self.catalog_types(table) if table and _NUMERIC in type_ids else {}
         if _NUMERIC in type_ids:  # As a JSON number it could lose digits.
             columns = (
                 f"CAST({name} AS TEXT) AS {name}" if type_id == _NUMERIC else name
@@ -121,9 +136,9 @@ class Cratedb(Database):
             query = query.within(f"SELECT {', '.join(columns)} FROM (", ") AS query")
         # The cursor lasts as long as the connection.
         self._ask(query.within("DECLARE brewery NO SCROLL CURSOR WITH HOLD FOR "))
-        types = [STR if isinstance(type_id, list) else _READ_AS.get(type_id, STR) for type_id in type_ids]
+        found = [_column(type_id, declared.get(name, "")) for name, type_id in zip(names, type_ids, strict=True)]
         has_nested_numerics = any(each != _NUMERIC and _item_id(each) in (_OBJECT, _NUMERIC) for each in type_ids)
-        return Selection(names, types, partial(self._fetch, has_nested_numerics))
+        return Selection(names, found, partial(self._fetch, has_nested_numerics))
 
     def definition(self, table: str) -> Definition | None:
         names = self.catalog_names(table)
@@ -156,17 +171,17 @@ class Cratedb(Database):
         """The statement that would create the table."""
         return str(self.execute(f"SHOW CREATE TABLE {self.quote_table(table)}").rows[0][0])
 
-    def column_type(self, type: Type, key_size: int) -> str:
-        holds = holds_of(type)
+    def _column_type(self, column: Column, key_size: int) -> str:
+        type, holds = column.type, holds_of(column.type)
         if holds == "bytes":
             raise JobError("CrateDB has no type for bytes", hint="Cast them to str, which gives hexadecimal.")
-        return f"numeric{decimal_size(type)}" if holds == "decimal" else _COLUMN_TYPES.get(holds, "text")
+        if holds == "decimal":
+            return f"numeric({type.precision},{type.scale})"
+        return (type != STR and standard_type(column)) or _COLUMN_TYPES.get(holds, "text")
 
     def target(self, column_type: str) -> Target:
         if size := re.fullmatch(r"numeric\((\d+),(\d+)\)", column_type):
-            # CrateDB rounds a number that has too many digits before the point, where others refuse it.
-            too_long = rf"^\s*[+-]?0*[1-9][0-9]{{{int(size[1]) - int(size[2])}}}|[eE]\+?[0-9]"
-            return Target("decimal", scale=int(size[2]), changes=too_long)
+            return Target("decimal", precision=int(size[1]), scale=int(size[2]))
         if "_array" in column_type or column_type == UNTYPED_OBJECT:
             return _JSON
         if column_type.startswith("bit"):
@@ -226,6 +241,16 @@ class Cratedb(Database):
         if self._was_reached:
             return f"the request failed: {cause}", None
         return f"cannot connect: {cause}", self._login.tls_hint(cause)
+
+
+def _column(type_id: Any, declared: str) -> Column:
+    """Only a table tells the digits of a numeric, so that of a query is text."""
+    if isinstance(type_id, list):
+        return Column(JSON)
+    if size := re.fullmatch(r"numeric\((\d+),(\d+)\)", declared):
+        return Column(decimal_type(int(size[1]), int(size[2])) or STR)
+    column = Column(_READ_AS.get(type_id, STR))
+    return column.stored_as(WIDTHS, _WIDTHS[type_id]) if type_id in _WIDTHS else column
 
 
 def _item_id(type_id: Any) -> Any:

@@ -39,6 +39,8 @@ class BulkArguments(SqlEncoder):
         values, kind = batch[fit.name], batch.columns[fit.name].type.kind
         if kind in ("date", "datetime"):
             return values.dt.epoch("ms").to_list()
+        if kind == "decimal":  # As a JSON number it could lose digits.
+            return values.cast(pl.String).to_list()
         if kind == "float" and values.is_infinite().any():
             return [{1e999: "Infinity", -1e999: "-Infinity"}.get(value, value) for value in values]
         if fit.target.holds == "any":

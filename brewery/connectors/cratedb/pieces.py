@@ -39,7 +39,7 @@ class CratedbRows(PythonValues):
         return rows
 
     def _column(self, values: Sequence[Any], type: Type) -> LazyColumn:
-        if type.kind not in ("date", "datetime"):
+        if not type.is_time:
             return super()._column(values, type)
         milliseconds = pl.Series(values, dtype=pl.Int64)
         times = milliseconds.cast(pl.Datetime("ms"))

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from brewery.errors import JobError, Place, UnfitValue
 from brewery.lazy import pl
-from brewery.schema import Schema, require_column
+from brewery.schema import Schema, Type, require_column
+from brewery.schema.nested import with_fields, with_items
 
 if TYPE_CHECKING:
     from brewery.ops.batch import Batch
@@ -17,13 +18,14 @@ SAMPLE_SIZE = 100
 """How many of a destination's documents show what form its fields have."""
 FieldPath = tuple[str, ...]
 """The names that lead to a value through nested objects. Lists add nothing to it."""
+Change = Callable[[FieldPath, "pl.Series", Type], tuple["pl.Series", Type]]
 
 
 def key_columns(schema: Schema, key: Sequence[str], label: str) -> tuple[str, ...]:
     """The columns that `key` names."""
     columns = tuple(dict.fromkeys(require_column(name, schema) for name in key))
     for name in columns:
-        if not (type := schema[name].type).is_basic:
+        if not (type := schema[name].type).is_ordered:
             raise JobError(f"a column of {type} cannot be a key", Place(label, column=name), "Cast it first.")
     return columns
 
@@ -63,21 +65,18 @@ def nested(row: Mapping[str, Any]) -> dict[str, Any]:
     return document
 
 
-def map_leaves(values: pl.Series, change: Callable[[FieldPath, pl.Series], pl.Series], path: FieldPath) -> pl.Series:
+def map_leaves(values: pl.Series, type: Type, change: Change, path: FieldPath) -> tuple[pl.Series, Type]:
     """Change the plain values of a column, however deep in lists and objects they lie."""
-    if isinstance(values.dtype, pl.Array):
-        values = values.arr.to_list()
-    if isinstance(values.dtype, pl.Struct) and values.dtype.fields:
-        fields = [map_leaves(field, change, (*path, field.name)) for field in values.struct.unnest()]
-        changed = pl.DataFrame(fields).to_struct()
-    elif isinstance(values.dtype, pl.List):
-        items = map_leaves(values.explode(empty_as_null=False, keep_nulls=False), change, path)
-        lengths = values.list.len().fill_null(0)
-        rows = pl.int_range(len(values), eager=True).repeat_by(lengths).explode(empty_as_null=False)
-        lists = pl.DataFrame({"row": rows, "items": items}).group_by("row", maintain_order=True).agg("items")["items"]
-        # An empty list made no group, so it takes one that is added last.
-        places = ((lengths > 0).cum_sum().cast(pl.Int64) - 1).set(lengths == 0, len(lists))
-        changed = pl.concat([lists, pl.Series([[]], dtype=lists.dtype)]).gather(places)
-    else:
-        return change(path, values).alias(values.name)
-    return pl.select(pl.when(values.is_not_null()).then(changed)).to_series().alias(values.name)
+    types: dict[str, Type] = {}
+
+    def within(name: str, inner: pl.Series, inner_type: Type, inner_path: FieldPath) -> pl.Series:
+        changed, types[name] = map_leaves(inner, inner_type, change, inner_path)
+        return changed
+
+    if item := type.item:
+        return with_items(values, lambda items: within("", items, item, path)), type._replace(item=types[""])
+    if type.kind == "struct":
+        fields = dict(type.fields)
+        changed = with_fields(values, lambda name, field: within(name, field, fields[name], (*path, name)))
+        return changed, type._replace(fields=tuple(types.items()))
+    return change(path, values, type)

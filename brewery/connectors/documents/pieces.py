@@ -37,12 +37,10 @@ def _retyped(batch: Batch, name: str, type: Type, work: Work) -> Batch:
         return ((f"{shorten(str(value))} is not a valid {type}", None) for value in rows[name])
 
     old = batch[name]
-    if type.is_basic:
-        new = casts.convert(old, batch.columns[name].type, type)[0]
-    elif type == BYTES:
+    if type == BYTES:
         new = old.str.decode("base64", strict=False)
     else:
-        new = old.cast(type.dtype, strict=False)
+        new = casts.convert(old, batch.columns[name].type, type)[0]
     if new.null_count() > old.null_count():
         bad = new.is_null() & old.is_not_null()
         batch, new = work.reject(batch, bad, name, explain), new.filter(~bad)

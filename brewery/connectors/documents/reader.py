@@ -17,7 +17,6 @@ from brewery.piece import Piece
 from brewery.schema import Column, Type
 from brewery.storage.spool import Spool
 
-UTC_DATETIME = Type("datetime", 0)
 EXAMPLES = 1000
 """How many documents give the columns, if none matches."""
 

@@ -100,7 +100,7 @@ class _IndexTarget(DocumentTarget):
         self._schema = schema
         self._key = key_columns(schema, load.key if self._mode == "upsert" else (), self.label)
         self._require_names()
-        self._as_json = as_json = json_columns(schema)
+        self._as_json = as_json = json_columns(schema) | {name for name in schema if schema[name].type.is_map}
         self._column_fields = column_fields(schema, {ID, *as_json})
         fields = value_fields(with_fields(self._definition["mappings"], self._column_fields))
         self._checked = fields.keys()

@@ -18,7 +18,7 @@ from brewery.errors import Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.emit import Encoder
 from brewery.record import keyword_record
-from brewery.schema import FLOAT, INT, STR, Type, casts
+from brewery.schema import BYTES, FLOAT, INT, JSON, STR, Type, casts
 
 if TYPE_CHECKING:
     from brewery.ops.batch import Batch
@@ -94,12 +94,19 @@ class BulkEncoder(Encoder):
     def _fitted(self, batch: Batch, name: str) -> Batch:
         type = batch.columns[name].type
         if name in self.as_json:
+            if type.is_map:
+                batch = batch.with_values(name, casts.to_json(batch[name], type), JSON)
             self._check_json(name, batch[name])
             return batch
-        if type.is_basic and name not in self.fields:
+        if not (name in self.fields or type.is_nested or type == BYTES):
             return batch
-        values = map_leaves(batch[name], self.fit, (name,))
-        return batch.with_values(name, values, type if values.dtype == type.dtype else casts.type_of(values.dtype))
+        return batch.with_values(name, *map_leaves(batch[name], type, self._fitted_leaves, (name,)))
+
+    def _fitted_leaves(self, path: FieldPath, values: pl.Series, type: Type) -> tuple[pl.Series, Type]:
+        fitted = self.fit(path, values)
+        return (
+            (fitted, type) if fitted.dtype == type.dtype else (casts.from_polars(fitted), casts.type_of(fitted.dtype))
+        )
 
     def _check_json(self, name: str, texts: pl.Series) -> None:
         """The values within arrays and objects are sent as they are written, so they are only checked."""
@@ -145,7 +152,7 @@ class BulkEncoder(Encoder):
             small = self._converted(name, field, values.set(wide.is_not_null(), None), source, INT)
             return wide.fill_null(small.cast(pl.UInt64))
         # The stored document keeps all the digits of a decimal.
-        is_exact_number = not source.is_basic and (target == FLOAT or field.get("type") == "unsigned_long")
+        is_exact_number = source.kind == "decimal" and (target == FLOAT or field.get("type") == "unsigned_long")
         if not target or is_exact_number or not casts.can_convert(source, target):
             return values
         converted = self._converted(name, field, values, source, target)

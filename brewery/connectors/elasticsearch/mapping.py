@@ -9,8 +9,8 @@ from copy import deepcopy
 from fnmatch import fnmatchcase
 from typing import Any
 
-from brewery.lazy import pl
 from brewery.schema import BOOL, FLOAT, INT, Schema, Type
+from brewery.schema.types import UNSIGNED
 
 Json = dict[str, Any]
 
@@ -27,7 +27,9 @@ _TEXT = {"type": "text", "fields": {"keyword": {"type": "keyword", "ignore_above
 _BY_KIND: dict[str, Json] = {
     "int": {"type": "long"},
     "float": {"type": "double"},
+    "decimal": {"type": "double"},
     "str": _TEXT,
+    "bytes": {"type": "binary"},
     "bool": {"type": "boolean"},
     "date": {"type": "date"},
     "datetime": {"type": "date"},
@@ -140,17 +142,16 @@ def _matches(template: Json, key: str, text: str) -> bool | None:
 
 
 def _definitions(name: str, type: Type) -> Iterator[tuple[str, Json]]:
-    from brewery.schema.casts import type_of
-
-    dtype = type.dtype
-    if type.is_basic:
-        yield name, _BY_KIND[type.kind]
-    elif isinstance(dtype, pl.Struct):
-        for field in dtype.fields:
-            yield from _definitions(f"{name}.{field.name}", type_of(field.dtype))  # type: ignore[arg-type]
-    elif dtype.is_nested():
-        yield from _definitions(name, type_of(type.foreign.inner))
-    elif dtype.is_numeric():
-        yield name, {"type": "unsigned_long" if dtype == pl.UInt64 else "double"}
+    if type.kind == "json" or type.is_map:  # Their fields are defined as they appear.
+        return
+    if type.item:
+        yield from _definitions(name, type.item)
+    elif type.kind == "struct":
+        for member, member_type in type.fields:
+            yield from _definitions(f"{name}.{member}", member_type)
+    elif type == UNSIGNED:
+        yield name, {"type": "unsigned_long"}
+    elif type.kind == "datetime" and type.unit == "ns":
+        yield name, {"type": "date_nanos"}
     else:
-        yield name, {"type": "binary" if dtype == pl.Binary else "date_nanos" if dtype == pl.Datetime else "keyword"}
+        yield name, _BY_KIND.get(type.kind, {"type": "keyword"})

@@ -14,17 +14,17 @@ from pydantic import AliasChoices, Field, field_validator
 from brewery.connectors.base import Brew, Extract, Folders, Reader, Source
 from brewery.connectors.documents.columns import ID, FieldPath, value_at
 from brewery.connectors.documents.filters import as_filter, pasted_value
-from brewery.connectors.documents.reader import EXAMPLES, UTC_DATETIME, DocumentReader, Documents
+from brewery.connectors.documents.reader import EXAMPLES, DocumentReader, Documents
 from brewery.connectors.elasticsearch.client import Client, ElasticConnection
 from brewery.connectors.elasticsearch.mapping import DATES, PLAIN_TYPES, Json, fields_of
 from brewery.connectors.elasticsearch.search import all_hits, describe_indexes, most_hits, whole_documents
 from brewery.declarations.model import KEEPS_TEMPLATE
 from brewery.declarations.template import Template
 from brewery.errors import DataError, JobError, Place
-from brewery.schema import BYTES, DATE, DATETIME, FLOAT, INT, STR, Column, Type
+from brewery.schema import BYTES, DATE, DATETIME, FLOAT, INT, STR, UTC_DATETIME, Column, Type, common_type
 
 _LANGUAGES = {"script", "query_string", "simple_query_string", "regexp", "wildcard", "wrapper", "kql"}
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?)?", re.ASCII)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d(?::\d\d(?:\.\d{1,6}(\d{1,3})?)?)?(Z|[-+]\d\d:\d\d)?)?", re.ASCII)
 _encode = json.JSONEncoder(check_circular=False, ensure_ascii=False, separators=(",", ":")).encode
 
 
@@ -117,7 +117,7 @@ class _Hits(Documents):
         is_empty = bool(found.sample and not found.sample.values())
         if found.type == STR and name in self._dates:
             seen = self._dates[name] or {UTC_DATETIME if is_empty else STR}
-            return DATETIME if seen == {DATE, DATETIME} else next(iter(seen)) if len(seen) == 1 else STR
+            return DATE if seen == {DATE} else common_type(DATETIME if each == DATE else each for each in seen) or STR
         if found.type == STR and mapped == {"binary"} and (is_empty or not found.is_json):
             return BYTES
         types = {PLAIN_TYPES.get(type, STR) for type in mapped}
@@ -152,4 +152,6 @@ class _Hits(Documents):
 
 def _notation(value: Any) -> Type:
     match = _ISO.fullmatch(value) if isinstance(value, str) else None
-    return STR if not match else UTC_DATETIME if match[2] else DATETIME if match[1] else DATE
+    if not (match and match[1]):
+        return DATE if match else STR
+    return (UTC_DATETIME if match[3] else DATETIME)._replace(unit="ns" if match[2] else "us")

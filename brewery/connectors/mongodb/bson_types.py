@@ -20,8 +20,9 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from brewery.errors import JobError, Place
-from brewery.schema import STR, Column
+from brewery.schema import Column, StoredType
 
+STORE = "mongodb"
 HEX = "[0-9a-f]{24}"
 UUID_TEXT = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 match_shape = re.compile(
@@ -51,8 +52,8 @@ class FieldTypes(NamedTuple):
     def from_source(cls, column: Column, place: Place) -> FieldTypes:
         """The types that a column had in the collection that it was read from."""
         found: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-        for path, shape, type in column.stored_types:
-            if column.type != STR and shape != "missing":  # In a column of numbers, 2 and 2.0 look alike.
+        for path, shape, type, _ in stored_types(column):
+            if not column.type.is_string and shape != "missing":  # In a column of numbers, 2 and 2.0 look alike.
                 is_whole = shape in ("integer", "whole", "hex") and not type.startswith("binary")
                 shape = "integer" if is_whole else "other"
             found[path, shape].add(type)
@@ -64,7 +65,7 @@ class FieldTypes(NamedTuple):
             if len(types) > 1:
                 names = " and ".join(sorted({"wide": "long", "json": "array or object"}.get(t, t) for t in types))
                 message = f"the source holds {names} values here that look alike, so a copy would change their types"
-                kind = "str" if not column.type.is_basic else column.type.kind
+                kind = "str" if column.type.kind == "bytes" else column.type.kind
                 raise JobError(message, place, f"Leave the column out, or cast it to {kind} to accept that.")
             (type,) = types
             if path and type == "long":
@@ -90,6 +91,11 @@ class FieldTypes(NamedTuple):
 
 
 IDS = FieldTypes({"hex": "objectId", "uuid": "uuid"})
+
+
+def stored_types(column: Column) -> list[StoredType]:
+    """The BSON types of a column that was read from MongoDB."""
+    return [each for each in column.stored_types if each.store == STORE]
 
 
 def id_forms(value: Any) -> list[Any]:
@@ -131,8 +137,8 @@ def path_within(path: str, key: str) -> str:
 
 
 def _shape_of(value: Any) -> str:
-    if isinstance(value, str):
-        return match_shape(value).lastgroup  # type: ignore[union-attr, return-value]
+    if isinstance(value, str) and (found := match_shape(value)):
+        return str(found.lastgroup)
     if isinstance(value, int | float | Decimal):
         return "integer" if -(1 << 63) <= value < 1 << 63 and value == int(value) else "other"
     return "missing" if value is None else "other"

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
-from brewery.connectors.documents.reader import UTC_DATETIME
-from brewery.connectors.mongodb.pieces import MAX_DIGITS, DecodedDocuments
-from brewery.schema import BYTES, FLOAT, Column, StoredType, Type, decimal
+from brewery.connectors.mongodb.bson_types import STORE
+from brewery.connectors.mongodb.pieces import DecodedDocuments
+from brewery.schema import BYTES, FLOAT, UTC_DATETIME, UUID, Column, StoredType, Type, decimal
+from brewery.schema.types import MAX_DIGITS
 
 _INTEGERS = {"int", "long", "wide"}
 _FLOAT_DIGITS = 15
@@ -22,15 +23,15 @@ class Columns:
     def enter(self, decoded: DecodedDocuments) -> None:
         self._documents += decoded.lines.count(b"\n")
         self._counts.update(decoded.counts)
-        for name, *stored in decoded.stored_types:
-            self._stored[name].add(StoredType(*stored))
+        for name, path, shape, type in decoded.stored_types:
+            self._stored[name].add(StoredType(path, shape, type, STORE))
         for name, (whole, scale) in decoded.digits.items():
             self._digits[name] = max(self._digits[name][0], whole), max(self._digits[name][1], scale)
 
     def settle(self, name: str, found: Column) -> Column:
         stored = self._stored[name]
         if self._counts[name] < self._documents:
-            stored = stored | {StoredType("", "missing", "absent")}
+            stored = stored | {StoredType("", "missing", "absent", STORE)}
         type = self._type_of(name) or found.type
         return (found if type == found.type else Column(type))._replace(stored_types=frozenset(stored))
 
@@ -40,6 +41,8 @@ class Columns:
         whole, scale = self._digits[name]
         if types == {"date"}:
             return UTC_DATETIME
+        if types == {"uuid"}:
+            return UUID
         if types and all(type.startswith("binary") for type in types):
             return BYTES
         if types - _INTEGERS == {"double"} and whole <= _FLOAT_DIGITS:
@@ -49,4 +52,4 @@ class Columns:
         return None
 
     def with_object_ids(self) -> list[str]:
-        return [name for name, stored in self._stored.items() if StoredType("", "hex", "objectId") in stored]
+        return [name for name, stored in self._stored.items() if StoredType("", "hex", "objectId", STORE) in stored]

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from decimal import DecimalException
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from decimal import Decimal, DecimalException
 from typing import TYPE_CHECKING, Any
 
 from brewery.connectors.documents.columns import ID, FieldPath, map_leaves, nested, require_values
@@ -13,7 +16,7 @@ from brewery.errors import OutsideError, Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.emit import Encoder
 from brewery.record import keyword_record
-from brewery.schema import casts
+from brewery.schema import DATETIME, STR, UUID, Type, casts
 
 if TYPE_CHECKING:
     from brewery.ops.batch import Batch
@@ -94,40 +97,79 @@ class BsonEncoder(Encoder):
         return condition
 
     def _values(self, name: str, batch: Batch) -> list[Any]:
-        type = batch.columns[name].type
-        values = map_leaves(casts.to_polars(batch[name], type), self._storable, (name,)).to_list()
+        stored, type = map_leaves(batch[name], batch.columns[name].type, self._storable, (name,))
+        values = stored.to_list()
         if name in self.types:
             values = list(map(self.types[name].restore, values))
-        if not type.is_basic and "Decimal" in str(type.dtype):
-            try:
-                return list(map(_with_decimals, values))
-            except DecimalException:
-                raise UnfitValue("MongoDB keeps at most 34 digits", Place(self.label, column=name)) from None
-        return values
-
-    def _storable(self, path: FieldPath, values: pl.Series) -> pl.Series:
-        if values.dtype in (pl.Time, pl.Duration):
-            return casts.to_text(values, casts.type_of(values.dtype))
-        if not isinstance(values.dtype, pl.Datetime | pl.Date):
+        if type == UUID or not (make := _maker(type)):  # The collection decides the form of a whole column of UUIDs.
             return values
-        if isinstance(values.dtype, pl.Datetime) and not self.truncates:
+        try:
+            return list(map(make, values))
+        except DecimalException:
+            raise UnfitValue("MongoDB keeps at most 34 digits", Place(self.label, column=name)) from None
+        except _RepeatedKey as error:
+            raise UnfitValue(f"an object has the key {error} twice", Place(self.label, column=name)) from None
+
+    def _storable(self, path: FieldPath, values: pl.Series, type: Type) -> tuple[pl.Series, Type]:
+        if type.kind in ("time", "duration"):
+            return casts.to_text(values, type), STR
+        if not type.is_time:
+            return values, type
+        if type.kind == "datetime" and not self.truncates:
             finer = values.filter(values.dt.nanosecond() % 1_000_000 != 0)
             if len(finer):
                 raise UnfitValue(
-                    f"MongoDB keeps only milliseconds, so {shorten(finer.cast(pl.String)[0])} would change",
+                    f"MongoDB keeps only milliseconds, so {shorten(casts.to_text(finer, type)[0])} would change",
                     Place(self.label, column=".".join(path)),
                     "Set load.truncate_datetimes: true, or cast the column to str.",
                 )
-        return values.cast(pl.Datetime("ms"))
+        return casts.to_polars(values, type).cast(pl.Datetime("ms")), DATETIME
 
 
-def _with_decimals(value: Any) -> Any:
-    from decimal import Decimal
+class _RepeatedKey(ValueError):
+    pass
 
-    from bson import Decimal128
 
-    if isinstance(value, dict):
-        return {name: _with_decimals(child) for name, child in value.items()}
-    if isinstance(value, list):
-        return list(map(_with_decimals, value))
-    return Decimal128(value) if isinstance(value, Decimal) else value
+def _maker(type: Type) -> Callable[[Any], Any] | None:
+    """What turns a Python value of this type into one that the driver takes, if it needs that."""
+    from bson import Binary, Decimal128
+
+    if type.item and type.is_map:
+        value = _maker(type.item.fields[1][1]) or _same
+        return _or_missing(lambda entries: _object([(_key(each["key"]), value(each["value"])) for each in entries]))
+    if type.item:
+        item = _maker(type.item)
+        return item and _or_missing(lambda items: list(map(item, items)))
+    if fields := {name: each for name, field in type.fields if (each := _maker(field))}:
+        return _or_missing(lambda row: row | {name: each(row[name]) for name, each in fields.items()})
+
+    def fraction(text: str) -> Any:
+        return float(text) if Decimal(repr(float(text))) == Decimal(text) else Decimal128(text)
+
+    def whole(text: str) -> Any:
+        return int(text) if len(text) <= 20 and -(1 << 63) <= int(text) < 1 << 63 else Decimal128(text)
+
+    makers: dict[str, Callable[[Any], Any]] = {
+        "decimal": lambda number: Decimal128(number) if isinstance(number, Decimal) else number,
+        "uuid": lambda text: Binary.from_uuid(uuid.UUID(text)),
+        "json": json.JSONDecoder(parse_float=fraction, parse_int=whole, object_pairs_hook=_object).decode,
+    }
+    return _or_missing(makers[type.kind]) if type.kind in makers else None
+
+
+def _or_missing(make: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda value: None if value is None else make(value)
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _key(key: Any) -> str:
+    return key if isinstance(key, str) else json.dumps(key, default=str).strip('"')
+
+
+def _object(members: list[tuple[str, Any]]) -> Document:
+    if len(document := dict(members)) < len(members):
+        raise _RepeatedKey(shorten(Counter(key for key, _ in members).most_common(1)[0][0]))
+    return document

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 from bson import Binary
 
 from brewery.connectors.documents.columns import ID, SAMPLE_SIZE
-from brewery.connectors.json.encoder import json_columns
-from brewery.connectors.mongodb.bson_types import HEX, IDS, UUID_TEXT, FieldTypes
+from brewery.connectors.mongodb.bson_types import HEX, IDS, UUID_TEXT, FieldTypes, stored_types
 from brewery.errors import JobError, Place
-from brewery.schema import INT, STR, Column, Schema
+from brewery.schema import INT, STR, UUID, Column, Schema
 
 if TYPE_CHECKING:
     from pymongo.collection import Collection
@@ -27,6 +26,8 @@ _FAMILIES = {
     "bool": {"bool"},
 }
 """MongoDB compares values only within one of these families, each named for the kind of column that holds it."""
+_STORED_AS = {"date": "datetime", "decimal": "float", "uuid": "str", "time": "str", "duration": "str"}
+"""The family of each other kind."""
 
 
 class CollectionFields:
@@ -36,21 +37,21 @@ class CollectionFields:
         self, collection: Collection[Any], schema: Schema, mode: str, key: Names[str], object_ids: Names[str]
     ) -> None:
         self._label, self._schema, self._mode, self._key = collection.name, schema, mode, key
-        self._object_ids, self._as_json = object_ids, json_columns(schema)
+        self._object_ids = object_ids
         unsettled = [
             name
             for name, column in schema.items()
-            if column.type in (STR, INT) and not (column.stored_types or name in object_ids or "$" in name)
+            if column.type in (STR, INT, UUID) and not (stored_types(column) or name in object_ids or "$" in name)
         ]
         self._held = _types_in(collection, unsettled, SAMPLE_SIZE)
         # One int32 proves that a field is not all longs, and one text that it is not all ObjectIds or UUIDs.
-        proofs = {INT: {"int"}, STR: _TEXTS if mode == "append" else set()}
+        proofs = {INT: {"int"}, STR: _TEXTS if mode == "append" else set(), UUID: set()}
         unproven = [name for name in unsettled if not self._held[name] & proofs[schema[name].type]]
         self._held |= _types_in(collection, {*unproven, *key})
 
     def types_of(self, name: str) -> FieldTypes:
         column, place = self._schema[name], Place(self._label, column=name)
-        types = FieldTypes.from_source(column, place) if column.stored_types else self._as_held(name, column, place)
+        types = FieldTypes.from_source(column, place) if stored_types(column) else self._as_held(name, column, place)
         if name in self._object_ids:
             if column.type != STR:
                 raise JobError(f"an ObjectId is made from text, not {column.type}", place)
@@ -66,7 +67,9 @@ class CollectionFields:
 
     def _as_held(self, name: str, column: Column, place: Place) -> FieldTypes:
         held = self._held.get(name, set())
-        if name in self._as_json:
+        if column.type == UUID:
+            return FieldTypes({} if held & {"uuid", "uuid text"} == {"uuid text"} else {"uuid": "uuid"})
+        if column.type == STR and column.is_json:
             return FieldTypes({"json": "json"})
         if column.type != STR:
             return FieldTypes({"integer": "long"} if column.type == INT and held & {"int", "long"} == {"long"} else {})
@@ -86,11 +89,11 @@ class CollectionFields:
 
     def _require_comparable(self, held: set[str], column: Column, place: Place) -> None:
         """The text `1` does not match the number 1, so every row would be added beside its old self."""
-        kind = "datetime" if column.type.is_time else column.type.kind
-        written = {each.type for each in column.stored_types} or _FAMILIES[kind]
+        kind = _STORED_AS.get(column.type.kind, column.type.kind)
+        written = {each.type for each in stored_types(column)} or _FAMILIES[kind]
         reached = {type for family in _FAMILIES.values() if family & written for type in family}
         missed = [kind for kind, family in _FAMILIES.items() if family & (held - reached)]
-        if missed and (not held & reached or (column.is_uncast and not column.stored_types)):
+        if missed and (not held & reached or (column.is_uncast and not stored_types(column))):
             hint = f"Add a step: cast: {{mapping: {{{place.column}: {missed[0]}}}}}."
             message = f"this key is {column.type.kind}, and would not match the collection's {missed[0]} values"
             raise JobError(message, place, hint)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import re
 from base64 import b64encode
@@ -18,14 +19,15 @@ from bson import Binary, Code, Decimal128, Int64, ObjectId, json_util
 
 from brewery.connectors.mongodb.bson_types import INT32, match_shape, path_within
 from brewery.errors import DataError, Place
+from brewery.lazy import pl
 from brewery.ops.batch import Batch
 from brewery.ops.work import Work
 from brewery.piece import Piece, ScanResult, pack_message
 from brewery.record import keyword_record
+from brewery.schema.types import MAX_DIGITS
 
 K = TypeVar("K", bound=Hashable)
 
-MAX_DIGITS = 38
 _AS_IN_JSON = {str: "string", int: "int", Int64: "long", bool: "bool", type(None): "null", float: "double"}
 _FIXED_SHAPES = {"int": "integer", "bool": "bool", "objectId": "hex", "uuid": "uuid", "date": "date", "json": "json"}
 _TYPE_MARK = re.compile(r"\$(oid|date|number\w+|binary|uuid|code|reg\w+|timestamp|m..Key|undefined|symbol|dbPointer)")
@@ -41,7 +43,7 @@ class DecodedDocuments(NamedTuple):
     counts: Mapping[str, int]
     """How many documents have each column."""
     stored_types: Sequence[Sequence[str]]
-    """Each is a column's name, followed by the fields of a `StoredType`."""
+    """Each is a column's name, followed by the path, shape and type of a `StoredType`."""
     digits: Mapping[str, Sequence[int]]
     """The most digits that a column's decimals and longs have before the point, and after it."""
 
@@ -76,15 +78,27 @@ class _BsonDecoder:
         self._digits: dict[str, tuple[int, int]] = {}
 
     def decode(self, data: bytes) -> DecodedDocuments:
+        from brewery.connectors.mongodb.flat import read_flat
+
+        if fields := read_flat(data):
+            for key, field in fields.items():
+                self._values.update({("", key, type): values for type, values in field.examples.items()})
+            lines = io.BytesIO()
+            pl.DataFrame({key: field.values for key, field in fields.items()}).write_ndjson(lines)
+            return self._finish(lines.getvalue(), {key: field.documents for key, field in fields.items()})
         text = "\n".join([*self._objects("", bson.decode_all(data, _DECODING)), ""])
         counts: Counter[str] = Counter()
+        for (prefix, key, _), values in self._values.items():
+            counts[prefix + key] += len(values)
+        return self._finish(text.encode(), dict(counts))
+
+    def _finish(self, lines: bytes, counts: Mapping[str, int]) -> DecodedDocuments:
         for (prefix, key, type), values in self._values.items():
             name = prefix + key
-            counts[name] += len(values)
             self._stored.update((name, "", *found) for found in self._shapes(name, type, values))
             if "." in key or "." in prefix[:-1]:
                 self._stored.update((name, ".", "name", each) for each in ("dotted-name", "nested"))
-        return DecodedDocuments(text.encode(), dict(counts), sorted(self._stored), self._digits)
+        return DecodedDocuments(lines, counts, sorted(self._stored), self._digits)
 
     def _shapes(self, name: str, type: str, values: list[Any]) -> Iterator[tuple[str, str]]:
         """Each shape that the values have, with their BSON type."""

@@ -4,69 +4,32 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from itertools import compress
+from functools import cache
 from typing import Any
 
 import pymysql
-from pymysql.constants import CLIENT, FIELD_TYPE, FLAG, SERVER_STATUS
+from pymysql.constants import CLIENT, SERVER_STATUS
 
-from brewery.connectors.mysql import side_effects
+from brewery.connectors.mysql import side_effects, types
 from brewery.connectors.mysql.pieces import MysqlRows
-from brewery.connectors.mysql.session import BINARY_CHARSET, Session
+from brewery.connectors.mysql.session import Session
 from brewery.connectors.mysql.side_effects import HERE
-from brewery.connectors.sql.database import Answer, Database, Definition, Selection, gather, split_table
-from brewery.connectors.sql.fitting import Target, decimal_size, holds_of, integer, target_of
-from brewery.connectors.sql.pieces import decimal_type
+from brewery.connectors.sql.database import Answer, Database, Definition, Selection, gather, split_table, text_note
 from brewery.connectors.sql.server import Login
 from brewery.connectors.sql.statements import Lexicon, Statement
+from brewery.connectors.sql.targets import Target
 from brewery.errors import JobError, OutsideError, shorten
-from brewery.lazy import pl
-from brewery.schema import BYTES, DATE, DATETIME, FLOAT, INT, STR, Type
+from brewery.schema import Column, Schema
 
-_KEY_CHARACTERS = 700
-"""InnoDB indexes 3,072 bytes, and a character may take four."""
-_IN_UTC = " COMMENT 'UTC'"
-"""Marks a DATETIME that holds instants. TIMESTAMP would end in 2038."""
-_NOT_NULL = " NOT NULL"
-"""Marks a TIMESTAMP that would store the current time in place of a missing value."""
-_INTEGER_BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
-_GEOMETRIES = ("geometry", "point", "linestring", "polygon", "geometrycollection", "geomcollection")
-_READ_AS = {
-    **dict.fromkeys((FIELD_TYPE.TINY, FIELD_TYPE.SHORT, FIELD_TYPE.INT24, FIELD_TYPE.LONG, FIELD_TYPE.LONGLONG), INT),
-    **dict.fromkeys((FIELD_TYPE.YEAR, FIELD_TYPE.BIT), INT),
-    **dict.fromkeys((FIELD_TYPE.FLOAT, FIELD_TYPE.DOUBLE), FLOAT),
-    **dict.fromkeys((FIELD_TYPE.TIME, FIELD_TYPE.JSON, FIELD_TYPE.NULL), STR),
-    FIELD_TYPE.DATE: DATE,
-    FIELD_TYPE.DATETIME: DATETIME,
-    FIELD_TYPE.TIMESTAMP: DATETIME,
-}
-_COLUMN_TYPES = {
-    "int": "bigint",
-    "float": "double",
-    "bool": "tinyint(1)",
-    "date": "date",
-    "datetime": "datetime(6)",
-    "instant": "datetime(6)" + _IN_UTC,
-    "time": "time(6)",
-    "bytes": "longblob",
-}
-_TARGETS = {
-    "year": Target("int", changes=r"^[1-9]\d?$", description="full years, such as 2024"),
-    "float": Target("float", single=True, finite=True),
-    "double": Target("float", finite=True),
-    "decimal": Target("decimal", scale=0),
-    "date": Target("date"),
-    "datetime": Target("datetime", scale=0),
-    "timestamp": Target("datetime", scale=0),
-    "time": Target("time", scale=0, shape=r"^\s*-?(\d\d? )?\d{1,3}:\d\d(:\d\d(\.\d+)?)?\s*$"),
-    "json": Target("text", unique_keys=True),
-    "varchar": Target("text"),
-    "char": Target("text", changes=" $"),
-    "binary": Target("bytes"),
-    **dict.fromkeys(("tinyblob", "blob", "mediumblob", "longblob", "vector"), Target("bytes")),
-    **dict.fromkeys((*_GEOMETRIES, "multipoint", "multilinestring", "multipolygon"), Target("bytes")),
-}
 LARGEST = 2**64 - 1
+_COLUMNS = f"""
+    SELECT column_name, column_type, column_comment, is_nullable, column_default, extra
+    FROM information_schema.columns WHERE {HERE} ORDER BY ordinal_position
+"""
+_CHECKS = """
+    SELECT check_clause FROM information_schema.check_constraints
+    WHERE constraint_schema = :schema AND table_name = :name
+"""
 
 
 class Mysql(Database):
@@ -78,10 +41,6 @@ class Mysql(Database):
     def __init__(self, login: Login) -> None:
         self.label = f"MySQL at {login.address}"
         self.login = login
-        self._connect()
-
-    def _connect(self) -> None:
-        login = self.login
         with self.reporting():
             self.driver = pymysql.connect(
                 host=login.host,
@@ -92,7 +51,7 @@ class Mysql(Database):
                 database=login.database,
                 charset="utf8mb4",
                 autocommit=True,
-                client_flag=CLIENT.FOUND_ROWS,
+                client_flag=CLIENT.FOUND_ROWS | CLIENT.PS_MULTI_RESULTS,
                 ssl=login.tls_context() if login.tls else None,
                 ssl_disabled=not login.tls,
                 connect_timeout=login.connect_s,
@@ -146,55 +105,56 @@ class Mysql(Database):
         for statement in statements:
             self.run("PREPARE brewery_probe FROM :statement", {"statement": statement})
 
-    def select(self, query: Statement) -> Selection:
+    def select(self, query: Statement, table: str | None) -> Selection:
         self.execute("SET SESSION TRANSACTION READ ONLY")
-        fields = self._stream(query)
-        types = list(map(_type, fields))
-        singles = [field.type_code == FIELD_TYPE.FLOAT for field in fields]
-        wide = [index for index, field in enumerate(fields) if _may_pass_63_bits(field)]
-        if (wide or any(singles)) and re.match(r"(?i)SELECT\b|WITH\b|\(", query.fragments[0]):
-            self.close()  # The connection is in the middle of an answer.
-            self._connect()
-            self.execute("SET SESSION TRANSACTION READ ONLY")
-            for index in self._past_63_bits(query, len(fields), wide) if wide else ():
-                types[index] = Type("other", foreign=pl.UInt64())
-            # The server prints only six digits of a FLOAT, but all those of a DOUBLE.
-            columns = ", ".join(f"c{index}{' + 0e0' * is_single}" for index, is_single in enumerate(singles))
-            self._stream(_select_from(_keeping_order(query), len(fields), columns) if any(singles) else query)
-        is_bits = [field.type_code == FIELD_TYPE.BIT for field in fields]
+        self.execute("START TRANSACTION")  # At the usual level of isolation, all passes see the same rows.
+        id, fields = self.session.prepare(query), self.session.fields
+        declared, measured = self._declared(fields), self._measure(query, fields)
+        self.session.start_prepared(id)
+        if not (fields := self.session.fields):
+            raise JobError("the query has no columns")
+        names, encodings = [field.name for field in fields], list(map(types.encoding, fields))
+        found = (types.read_as(field, declared.get(at), measured.get(at, ())) for at, field in enumerate(fields))
+        columns, reasons = zip(*found, strict=True)
 
         def fetch(size_bytes: int) -> MysqlRows | None:
-            packets, ends = self.session.packets(size_bytes)
-            return MysqlRows(parts=[packets], ends=ends, is_bits=is_bits, is_single=singles) if ends else None
+            packets, lengths = self.session.packets(size_bytes)
+            return MysqlRows(parts=[packets], lengths=lengths, encodings=encodings) if lengths else None
 
-        return Selection([field.name for field in fields], types, fetch)
+        notes = [text_note(name, reason) for name, reason in zip(names, reasons, strict=True) if reason]
+        return Selection(names, columns, fetch, notes)
 
-    def _past_63_bits(self, query: Statement, width: int, indexes: Sequence[int]) -> list[int]:
-        tests = ", ".join(f"max(c{index}) > {LARGEST // 2}" for index in indexes)
+    def _declared(self, fields: Sequence[Any]) -> dict[int, str]:
+        """The types of the fields that are columns of tables, by position."""
+
+        @cache
+        def types_in(schema: bytes, table: str) -> dict[str, str]:
+            names = {"schema": schema.decode(), "name": table}
+            found = _column_types(self.run(_COLUMNS, names).rows)
+            if self.is_mariadb and "longtext" in found.values():  # Its json is a longtext with a check.
+                checks = self.run(_CHECKS, names).rows
+                found |= {name: "json" for name in found if (f"json_valid({self.quote(name)})",) in checks}
+            return found
+
+        found = (field.db and types_in(field.db, field.org_table).get(field.org_name) for field in fields)
+        return {position: type for position, type in enumerate(found) if type}
+
+    def _measure(self, query: Statement, fields: Sequence[Any]) -> dict[int, Sequence[Any]]:
+        """Make a first pass over the rows, if the type of a column depends on them."""
+        terms = {at: term for at, field in enumerate(fields) if (term := types.measure(field, f"c{at}"))}
+        if not terms:
+            return {}
+        names, aggregates = ", ".join(f"c{at}" for at in range(len(fields))), ", ".join(terms.values())
+        first_pass = query.within(f"WITH brewery_rows ({names}) AS (", f") SELECT {aggregates} FROM brewery_rows")
         try:
-            (answers,) = self.execute(_select_from(query, width, tests)).rows
-        except OutsideError:  # Not every query can be a subquery. A value that is too large is then a bad row.
-            return []
-        return list(compress(indexes, answers))
-
-    def _stream(self, query: Statement) -> list[Any]:
-        self.session.start(query)
-        if not self.session.fields:
-            raise JobError("the query has no columns")
-        return self.session.fields
+            (row,) = self.execute(first_pass).rows
+        except OutsideError:  # Not every query can be a subquery.
+            return {}
+        return {at: [value] for at, value in zip(terms, row, strict=True)}
 
     def definition(self, table: str) -> Definition | None:
         names = self.catalog_names(table)
-        query = f"""SELECT column_name, column_type, column_comment, is_nullable, column_default, extra
-            FROM information_schema.columns WHERE {HERE} ORDER BY ordinal_position"""
-        columns = self.run(query, names).rows
-        types = {
-            name: type
-            + _IN_UTC * (comment == "UTC" and type.startswith("datetime"))
-            + _NOT_NULL * (is_nullable == "NO" and type.startswith("timestamp"))
-            for name, type, comment, is_nullable, *_ in columns
-        }
-        if not types:
+        if not (columns := self.run(_COLUMNS, names).rows):
             return None
         keys: dict[str, set[str]] = {}
         indexed = f"SELECT index_name, column_name FROM information_schema.statistics WHERE {HERE} AND NOT non_unique"
@@ -205,18 +165,29 @@ class Mysql(Database):
             for name, _, _, is_nullable, default, extra in columns
             if is_nullable == "NO" and default is None and not re.search("(?i)auto_increment|generated", extra)
         ]
-        return Definition(types, list(map(frozenset, keys.values())), required)
+        return Definition(_column_types(columns), list(map(frozenset, keys.values())), required)
 
     def check_replace(self, table: str) -> None:
         side_effects.check_catalogue(self, table)
 
-    def column_type(self, type: Type, key_size: int) -> str:
-        holds = holds_of(type)
-        if holds == "decimal":
-            return f"decimal{decimal_size(type)}"
-        if key_size and holds in ("text", "json", "bytes"):
-            return f"{'varbinary' if holds == 'bytes' else 'varchar'}({_KEY_CHARACTERS // key_size})"
-        return _COLUMN_TYPES.get(holds, "longtext")
+    def column_types(self, schema: Schema, key: Sequence[str]) -> list[str]:
+        closest = [types.closest_type(column, len(key) * (name in key)) for name, column in schema.items()]
+        has_type = cache(self._has_type)
+        pairs = zip(types.within_row_limits(closest), super().column_types(schema, key), strict=True)
+        return [type if type and has_type(type) else usual for type, usual in pairs]
+
+    def _column_type(self, column: Column, key_size: int) -> str:
+        return types.usual_type(column.type, key_size, is_mariadb=self.is_mariadb)
+
+    def _has_type(self, type: str) -> bool:
+        """Only some servers have the types that are tried here."""
+        if not type.startswith(("uuid", "inet", "vector", "xml")):
+            return True
+        try:
+            self.execute(f"SELECT CAST(NULL AS {type})")
+        except OutsideError:
+            return False
+        return True
 
     @property
     def table_options(self) -> str:
@@ -225,22 +196,9 @@ class Mysql(Database):
         return f"ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE {collation}"
 
     def target(self, column_type: str) -> Target:
-        if column_type.startswith(("enum(", "set(")):
-            found = re.findall(r"'((?:[^']|'')*)'", column_type)
-            choices = tuple(each.replace("''", "'").replace("\\\\", "\\") for each in found)
-            return Target("text", choices=choices) if column_type.startswith("enum") else _set_of(choices)
-        if column_type == "tinyint(1)":
-            return Target("flag")
-        if column_type.startswith("varbinary"):
-            return Target("bytes")
-        name, size = re.findall(r"(\w+)(?:\((\d+))?", column_type)[0]
-        if name in _INTEGER_BITS:
-            return integer(_INTEGER_BITS[name], signed="unsigned" not in column_type)
-        if name == "bit":
-            return integer(int(size), signed=False)
-        target = target_of(column_type.partition(" ")[0], _TARGETS)._replace(required=column_type.endswith(_NOT_NULL))
-        in_utc = column_type.endswith(_IN_UTC) or (name == "timestamp" and self._is_in_utc)
-        return target._replace(holds="instant") if in_utc else target
+        if column_type == "json" and self.is_mariadb:
+            column_type = "longtext"
+        return types.target(column_type, is_in_utc=self._is_in_utc)
 
     def _execute(self, statement: Statement) -> Answer:
         session = self.session
@@ -262,35 +220,14 @@ class Mysql(Database):
         return f"cannot connect: {cause}", self.login.tls_hint(cause)
 
 
-def _set_of(choices: Sequence[str]) -> Target:
-    """A SET takes a number for the bits of its members, and any spelling that its collation finds equal."""
-    member = "|".join("".join(rf"\x{{{ord(character):x}}}" for character in choice) for choice in choices)
-    description = f"any of {', '.join(map(repr, choices[:20]))}, with commas between"
-    return Target("text", shape=f"^(({member})(,({member}))*)?$", description=description)
-
-
-def _may_pass_63_bits(field: Any) -> bool:
-    """Such a column is read as an int, which steps can work with, unless it has a value that is too large."""
-    if field.type_code == FIELD_TYPE.BIT:
-        return bool(field.length == 64)
-    return field.type_code == FIELD_TYPE.LONGLONG and bool(field.flags & FLAG.UNSIGNED and field.org_name)
-
-
-def _select_from(query: Statement, width: int, columns: str) -> Statement:
-    """A SELECT from the rows of a query, whose columns it calls `c0`, `c1` and so on."""
-    names = ", ".join(f"c{index}" for index in range(width))
-    return query.within(f"WITH brewery_rows ({names}) AS (", f") SELECT {columns} FROM brewery_rows")
-
-
-def _keeping_order(query: Statement) -> Statement:
-    """MariaDB ignores the ORDER BY of a subquery that has no limit."""
-    sql = query.text("?")
-    has_limit = re.search(r"(?i)\b(LIMIT[\s\d?,]+(OFFSET[\s\d?]+)?|ROWS?(\s+ONLY|\s+WITH\s+TIES)?\s*)$", sql)
-    return (
-        query.within("", f" LIMIT {LARGEST}")
-        if re.search(r"(?i)\b(ORDER|GROUP)\s+BY\b", sql) and not has_limit
-        else query
-    )
+def _column_types(columns: Sequence[Sequence[Any]]) -> dict[str, str]:
+    """The type of each row of `_COLUMNS`, with what else changes the values that it holds."""
+    return {
+        name: type
+        + types.IN_UTC * (comment == "UTC" and type.startswith("datetime"))
+        + types.NOT_NULL * (is_nullable == "NO" and type.startswith("timestamp"))
+        for name, type, comment, is_nullable, *_ in columns
+    }
 
 
 def _lexicon(sql_mode: str) -> Lexicon:
@@ -303,11 +240,3 @@ def _lexicon(sql_mode: str) -> Lexicon:
         comment=r"(?:--(?=\s|\Z)|#)[^\n]*|/\*.*?\*/",
         backslashes=backslashes,
     )
-
-
-def _type(field: Any) -> Type:
-    is_unsigned = bool(field.flags & FLAG.UNSIGNED)
-    if field.type_code in (FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL):  # Its length counts a point and a sign.
-        return decimal_type(field.length - (field.scale > 0) - (not is_unsigned), field.scale)
-    is_text = field.charsetnr != BINARY_CHARSET
-    return _READ_AS.get(field.type_code) or (STR if is_text else BYTES)

@@ -1,4 +1,4 @@
-"""Statements and their results, in MySQL's text protocol.
+"""Statements and their results, in MySQL's protocol.
 
 PyMySQL logs in and escapes values. Its cursors are not used, because they parse every row in Python, and cannot give
 up a result without reading it to its end.
@@ -7,6 +7,7 @@ up a result without reading it to its end.
 from __future__ import annotations
 
 import struct
+from array import array
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -17,13 +18,14 @@ from pymysql.constants import COMMAND, CR
 from pymysql.converters import decoders, through
 from pymysql.protocol import EOFPacketWrapper, FieldDescriptorPacket, MysqlPacket, OKPacketWrapper
 
-from brewery.connectors.mysql.pieces import HEADER_BYTES
+from brewery.connectors.mysql.encodings import HEADER_BYTES
 from brewery.connectors.sql.statements import Statement
 
 BINARY_CHARSET = 63
-_BUFFER_BYTES = 64 << 10
-_END_OR_ERROR = 254
-"""A packet that ends the rows, or reports an error, starts with this byte or the next."""
+_BUFFER_BYTES = 256 << 10
+_ONCE_WITHOUT_CURSOR = struct.pack("<BI", 0, 1)
+_read_head = struct.Struct("<HBxB").unpack_from
+"""A packet's length, in two parts, and its first byte, which for a binary row is zero."""
 
 
 class Session:
@@ -44,18 +46,23 @@ class Session:
             self._driver.close()
 
     def start(self, statement: Statement | bytes) -> None:
-        """Run a statement, and read its first result as far as the rows."""
-        if self._input.closed:
-            raise pymysql.InterfaceError(0, "")
-        if isinstance(statement, Statement):
-            statement = self._driver.cursor().mogrify(statement.text("%s"), statement.values or None).encode()
-        command = memoryview(bytes([COMMAND.COM_QUERY]) + statement)
-        try:
-            for number, start in enumerate(range(0, len(command) + 1, MAX_PACKET_LEN)):
-                payload = command[start : start + MAX_PACKET_LEN]
-                self._socket.sendall(len(payload).to_bytes(3, "little") + bytes([number]) + payload)
-        except BaseException as error:
-            raise self._lost(error) from None
+        """Run a statement, and read its first result as far as the rows, which are text."""
+        self._send(COMMAND.COM_QUERY, statement)
+        self._start_result()
+
+    def prepare(self, statement: Statement) -> bytes:
+        """Return a statement's id, without running it. Unless it is a call or the like, its fields are then known."""
+        self._send(COMMAND.COM_STMT_PREPARE, statement)
+        id, field_count, parameter_count = self._packet().read_struct("<x4sHH")
+        if parameter_count:
+            self.close()
+            raise pymysql.ProgrammingError(0, "the query has a `?` that stands for no value")
+        self.fields = self._fields(field_count) if field_count else []
+        return bytes(id)
+
+    def start_prepared(self, id: bytes) -> None:
+        """As `start`, but the rows are binary. That spares the server printing numbers, and keeps every digit."""
+        self._send(COMMAND.COM_STMT_EXECUTE, id + _ONCE_WITHOUT_CURSOR)
         self._start_result()
 
     def rows(self) -> Iterator[tuple[Any, ...]]:
@@ -64,28 +71,46 @@ class Session:
             yield tuple(_value(field, row.read_length_coded_string()) for field in self.fields)
 
     def packets(self, size_bytes: int) -> tuple[bytes, bytes]:
-        """The next rows, until they have this size, and the 64-bit offset at which each ends. Each has a header."""
-        parts, ends, total = [], list[int](), 0
+        """The next binary rows, until they have this size, and the length of each, as 32 bits. Each has a header."""
+        parts, lengths, total = [], list[int](), 0
+        note = lengths.append
         while total < size_bytes and (row := self._row()):
             parts.append(bytes(HEADER_BYTES) + row.get_all_data())
-            ends.append(total := total + len(parts[-1]))
+            note(len(parts[-1]))
+            total += lengths[-1]
             # The whole rows that have arrived need only be measured. Any other packet is left for `_row`.
             data, at = self._receive(None), 0
             limit = min(len(data) - HEADER_BYTES, size_bytes - total)
-            while at < limit and data[at + HEADER_BYTES] < _END_OR_ERROR:
-                at += HEADER_BYTES + data[at] + 256 * (data[at + 1] + 256 * data[at + 2])
-                ends.append(total + at)
+            while at < limit:
+                length, is_long, is_other = _read_head(data, at)
+                if is_long or is_other:
+                    break
+                note(length := length + HEADER_BYTES)
+                at += length
             if at > len(data):
-                ends.pop()
-            parts.append(self._receive(ends[-1] - total))
-            total = ends[-1]
-        return b"".join(parts), struct.pack(f"<{len(ends)}q", *ends)
+                at -= lengths.pop()
+            parts.append(self._receive(at))
+            total += at
+        return b"".join(parts), array("I", lengths).tobytes()
 
     def finish(self) -> None:
         """Read and drop what is left. A procedure may fail after its first result."""
         while self._has_rows or self._has_next:
             if not self._row() and self._has_next:
                 self._start_result()
+
+    def _send(self, code: int, argument: Statement | bytes) -> None:
+        if self._input.closed:
+            raise pymysql.InterfaceError(0, "")
+        if isinstance(argument, Statement):
+            argument = self._driver.cursor().mogrify(argument.text("%s"), argument.values or None).encode()
+        command = memoryview(bytes([code]) + argument)
+        try:
+            for number, start in enumerate(range(0, len(command) + 1, MAX_PACKET_LEN)):
+                payload = command[start : start + MAX_PACKET_LEN]
+                self._socket.sendall(len(payload).to_bytes(3, "little") + bytes([number]) + payload)
+        except BaseException as error:
+            raise self._lost(error) from None
 
     def _start_result(self) -> None:
         first = self._packet()
@@ -98,9 +123,13 @@ class Session:
         if first.is_load_local_packet():
             self.close()
             raise pymysql.NotSupportedError(0, "LOAD DATA LOCAL is not allowed")
-        self.fields = [self._packet(FieldDescriptorPacket) for _ in range(first.read_length_encoded_integer())]
-        self._packet()  # This one ends the fields.
+        self.fields = self._fields(first.read_length_encoded_integer())
         self._has_rows = True
+
+    def _fields(self, count: int) -> list[Any]:
+        fields = [self._packet(FieldDescriptorPacket) for _ in range(count)]
+        self._packet()  # This one ends them.
+        return fields
 
     def _row(self) -> Any:
         if not self._has_rows:

@@ -11,7 +11,7 @@ from typing import Any
 import psycopg
 from psycopg import generators, pq
 
-from brewery.connectors.postgresql import targets
+from brewery.connectors.postgresql import targets, types
 from brewery.connectors.postgresql.pieces import ROW_LEAD, CopyText
 from brewery.connectors.sql.database import (
     Answer,
@@ -21,34 +21,15 @@ from brewery.connectors.sql.database import (
     Selection,
     gather,
     split_table,
+    text_note,
 )
-from brewery.connectors.sql.fitting import Target, decimal_size, holds_of
-from brewery.connectors.sql.pieces import INSTANT, SqlPiece, decimal_type
+from brewery.connectors.sql.pieces import SqlPiece
 from brewery.connectors.sql.server import Login
 from brewery.connectors.sql.statements import POSTGRESQL_STRINGS, Lexicon, Statement
+from brewery.connectors.sql.targets import Target
 from brewery.errors import JobError, OutsideError, Place, shorten
-from brewery.schema import BOOL, BYTES, DATE, DATETIME, FLOAT, INT, STR, Type
+from brewery.schema import Column
 
-_READ_AS = {
-    **dict.fromkeys(("int2", "int4", "int8"), INT),
-    **dict.fromkeys(("float4", "float8"), FLOAT),
-    "bool": BOOL,
-    "date": DATE,
-    "timestamp": DATETIME,
-    "timestamptz": INSTANT,
-}
-_COLUMN_TYPES = {
-    "int": "bigint",
-    "float": "double precision",
-    "bool": "boolean",
-    "date": "date",
-    "datetime": "timestamp without time zone",
-    "instant": "timestamp with time zone",
-    "time": "time without time zone",
-    "text": "text",
-    "json": "json",
-    "bytes": "bytea",
-}
 _COLUMNS = """
     SELECT attname, format_type(atttypid, atttypmod),
         attnotnull AND NOT atthasdef AND attidentity = '' AND typdefault IS NULL
@@ -156,28 +137,42 @@ class Postgresql(Database):
             if self.run(f"SELECT {check}", names).rows != [(True,)]:
                 raise OutsideError(f"this user lacks the privilege {privilege}", Place(f"{self.label}, {table}"))
 
-    def select(self, query: Statement) -> Selection:
-        self.execute("BEGIN READ ONLY")
+    def select(self, query: Statement, table: str | None) -> Selection:
+        self.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")  # All passes see the same rows.
         # With synchronized scans, a large table is read from wherever the last scan stopped.
         self._set(datestyle="ISO", extra_float_digits="3", bytea_output="hex", synchronize_seqscans="off")
+        self._set(intervalstyle="postgres")
         sql = self._bound(query)
-        columns = self.driver.execute(f"SELECT * FROM ({sql}) AS query LIMIT 0").description
-        if not columns:
+        empty = self.driver.execute(f"SELECT * FROM ({sql}) AS query LIMIT 0").pgresult
+        if not (empty and empty.nfields):
             raise JobError("the query has no columns")
-        types = list(map(_type, columns))
+        places = range(empty.nfields)
+        names = [(empty.fname(place) or b"").decode() for place in places]
+        found = types.server_types(self, list(map(empty.ftype, places)), list(map(empty.fmod, places)))
+        aliases = {f"c{place}": type for place, type in enumerate(found)}
+        rows = f"({sql}) AS query ({', '.join(aliases)})"
+        measured = self._measure([term for alias, type in aliases.items() for term in type.measures(alias)], rows)
+        columns, reasons = zip(*(type.settle(measured) for type in found), strict=True)
+
         # Old times have offsets such as +00:19:32. The session keeps its zone, on which the query itself may depend.
         is_in_utc = self.driver.info.parameter_status("TimeZone") in ("UTC", "Etc/UTC")
         forms = {"money": "CAST({} AS numeric)"} | (
             {} if is_in_utc else {"timestamptz": "({} AT TIME ZONE 'UTC') || '+00'"}
         )
-        if any(_type_name(column) in forms for column in columns):
-            names = [f"c{index}" for index in range(len(columns))]
-            printed = (
-                forms.get(_type_name(each), "{}").format(name) for name, each in zip(names, columns, strict=True)
-            )
-            sql = f"SELECT {', '.join(printed)} FROM ({sql}) AS query ({', '.join(names)})"
+        if any(type.name in forms for type in found):
+            printed = (forms.get(type.name, "{}").format(alias) for alias, type in aliases.items())
+            sql = f"SELECT {', '.join(printed)} FROM {rows}"
         self._copy_out = f"COPY ({sql}) TO STDOUT"
-        return Selection([column.name for column in columns], types, self._fetch)
+        notes = [text_note(name, reason) for name, reason in zip(names, reasons, strict=True) if reason]
+        return Selection(names, columns, self._fetch, notes)
+
+    def _measure(self, aggregates: Sequence[str], rows: str) -> Iterator[Any]:
+        for start in range(0, len(aggregates), self.max_columns):
+            self._send(f"SELECT {', '.join(aggregates[start : start + self.max_columns])} FROM {rows}")
+            loader = psycopg.adapt.Transformer(self.driver)
+            loader.set_pgresult(self._await_result())
+            self._await_result()  # Only now can the connection take another statement.
+            yield from loader.load_rows(0, 1, tuple)[0]
 
     def definition(self, table: str) -> Definition | None:
         names = {"table": self.quote_table(table)}
@@ -203,8 +198,8 @@ class Postgresql(Database):
         """The columns that take different texts, such as `a` and `A`, for equal."""
         return self._ask_about(table, _LOOSE_COLUMNS)
 
-    def column_type(self, type: Type, key_size: int) -> str:
-        return _COLUMN_TYPES.get(holds_of(type)) or f"numeric{decimal_size(type)}"
+    def _column_type(self, column: Column, key_size: int) -> str:
+        return types.column_type(self, column, is_key=key_size > 0)
 
     def target(self, column_type: str) -> Target:
         return targets.target(self, column_type)
@@ -251,12 +246,14 @@ class Postgresql(Database):
     @cached_property
     def _copying(self) -> pq.abc.PGconn:
         """Starts the COPY. It is driven through libpq, since psycopg's own loop costs several times more a row."""
-        connection = self.driver.pgconn
-        connection.send_query(self._copy_out.encode())
-        while connection.flush():
-            self._wait(select.POLLIN | select.POLLOUT)
+        self._send(self._copy_out)
         self._await_result()
-        return connection
+        return self.driver.pgconn
+
+    def _send(self, sql: str) -> None:
+        self.driver.pgconn.send_query(sql.encode())
+        while self.driver.pgconn.flush():
+            self._wait(select.POLLIN | select.POLLOUT)
 
     def _fetch(self, size_bytes: int) -> SqlPiece | None:
         get_row, rows = self._copying.get_copy_data, bytearray()
@@ -272,12 +269,13 @@ class Postgresql(Database):
                 self._copy_out = ""
         return CopyText(parts=[bytes(rows)]) if rows else None
 
-    def _await_result(self) -> None:
+    def _await_result(self) -> pq.abc.PGresult | None:
         while self.driver.pgconn.is_busy():
             self._wait(select.POLLIN)
         result = self.driver.pgconn.get_result()
         if result and result.status == pq.ExecStatus.FATAL_ERROR:
             raise psycopg.errors.error_from_result(result)
+        return result
 
     def _wait(self, events: int) -> None:
         poller = select.poll()
@@ -318,15 +316,3 @@ def _conninfo(login: Login) -> str:
         # The libpq that comes with psycopg does not know where this system keeps its certificates.
         settings["sslrootcert"] = ssl.get_default_verify_paths().cafile or "system"
     return psycopg.conninfo.make_conninfo(**settings)
-
-
-def _type_name(column: psycopg.Column) -> str:
-    known = psycopg.postgres.types.get(column.type_code)
-    return known.name if known and known.oid == column.type_code else ""  # Arrays share their item's entry.
-
-
-def _type(column: psycopg.Column) -> Type:
-    name = _type_name(column)
-    if name == "numeric" and column.precision and column.scale is not None:
-        return decimal_type(column.precision, column.scale)
-    return BYTES if name == "bytea" else _READ_AS.get(name, STR)

@@ -6,12 +6,14 @@ import re
 from collections.abc import Iterator
 
 from brewery import native
+from brewery.connectors.sql import literals
 from brewery.connectors.sql.encoders import ServerCheck, SqlEncoder
-from brewery.connectors.sql.fitting import WITH_OFFSET, Fit, Target
+from brewery.connectors.sql.fitting import WITH_OFFSET, Fit
+from brewery.connectors.sql.targets import Target
 from brewery.errors import Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
-from brewery.schema import STR
+from brewery.schema import BYTES, DURATION, STR
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _ITEM = rf'(?s){_QUOTED}|(?:[^{{}},"\\\s]|\\.)(?:[^{{}},"\\]|\\.)*'
@@ -25,8 +27,8 @@ class CopyCsv(SqlEncoder):
 
     def _encode(self, batch: Batch) -> bytes:
         for name, column in batch.columns.items():
-            if not column.type.is_basic:
-                batch = batch.with_values(name, "\\x" + batch[name].bin.encode("hex"), STR)
+            if column.type == BYTES:
+                batch = batch.with_values(name, literals.texts(batch[name], BYTES), STR)
         # Without quotes, cells are copied in whole runs, and the server reads faster. But a lone `\.` ends the data.
         quote_text = len(batch.columns) == 1 or any(
             column.type == STR and column.cell is None and (batch[name] == "").any()
@@ -39,13 +41,13 @@ class CopyCsv(SqlEncoder):
 
     def _refuse_nul(self, batch: Batch) -> None:
         for fit in self.fits:
-            if batch.columns[fit.name].type == STR:
+            if batch.columns[fit.name].type.is_string:
                 for text in batch[fit.name].filter(batch[fit.name].str.contains("\0", literal=True)):
                     message = f"{shorten(text)} has a NUL character, which PostgreSQL cannot store"
                     raise UnfitValue(message, Place(self.table, column=fit.column), "Remove it in a step.")
 
     def _inspect(self, batch: Batch) -> list[ServerCheck]:
-        fits = (fit for fit in self.fits if fit.target.parts or fit.target.server_type)
+        fits = filter(_needs_a_look, self.fits)
         return [check for fit in fits for check in self._look_into(batch[fit.name], fit.target, fit.column)]
 
     def _look_into(self, texts: pl.Series, target: Target, column: str) -> Iterator[ServerCheck]:
@@ -53,19 +55,37 @@ class CopyCsv(SqlEncoder):
         if target.server_type and len(texts):
             yield ServerCheck(column, target.server_type, texts.to_list())
         for position, part in enumerate(target.parts):
-            values = _parts(texts, target, position)
-            self._check_part(values, part, column)
-            yield from self._look_into(values, part, column)
+            if _may_change(part):
+                values = _parts(texts, target, position)
+                if not (part.server_type or part.container):
+                    self._check_part(values, part, column)
+                yield from self._look_into(values, part, column)
 
     def _check_part(self, texts: pl.Series, target: Target, column: str) -> None:
         if target.holds != "text":
             texts = texts.filter(~texts.str.contains(_SPECIAL))
         if len(texts):
-            Fit("part", column, target).apply(Batch.of({"part": texts}), self.table)
+            Fit(column, column, target).fitted(texts, STR, target, Place(self.table, column=column))
         if target.holds == "instant":
             for text in texts.filter(~texts.str.contains(WITH_OFFSET)):
                 message = f"{shorten(text)} has no offset, so the server would choose its zone"
                 raise UnfitValue(message, Place(self.table, column=column), "Add one, such as +00:00.")
+
+
+def _needs_a_look(fit: Fit) -> bool:
+    """The items of a list have been checked already, and a plain interval holds every duration."""
+    if (fit.type.item or fit.type, fit.target.innermost.server_type) == (DURATION, "interval"):
+        return False
+    if fit.type.item and not fit.target.innermost.container:
+        return fit.target.asks_server
+    return fit.target.asks_server or any(map(_may_change, fit.target.parts))
+
+
+def _may_change(part: Target) -> bool:
+    """The parts of a container reach the server as they were written, and it is strict about some."""
+    if part.container:
+        return any(map(_may_change, part.parts))
+    return part.holds not in ("int", "bool", "bytes") and part not in (Target("text"), Target("json"))
 
 
 def _parts(texts: pl.Series, target: Target, position: int) -> pl.Series:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from brewery import native
@@ -13,11 +13,19 @@ from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.piece import read
 from brewery.record import keyword_record
-from brewery.schema import BOOL, BYTES, STR, Type, casts
+from brewery.schema import BOOL, BYTES, JSON, STR, UUID, Type, casts, list_of, nested
 
 ROW_LEAD = b".\t"
 """A first cell for every row, since the scanner would skip a row of empty strings as blank."""
 _ESCAPES = {"\\\\": "\\", "\\b": "\b", "\\f": "\f", "\\n": "\n", "\\r": "\r", "\\t": "\t", "\\v": "\v"}
+_ITEM = r'(?s)"(?:[^"\\]|\\.)*"|[^{},"]+'
+Decode = Callable[["pl.Series"], "pl.Series"]
+_DECODERS: Mapping[Type, Decode] = {
+    **dict.fromkeys((STR, UUID, JSON), lambda texts: texts),
+    BOOL: lambda texts: texts == "t",
+    BYTES: lambda texts: texts.str.slice(2).str.decode("hex"),
+}
+"""For the types in which no value can be bad."""
 
 
 @keyword_record
@@ -42,11 +50,12 @@ class CopyText(SqlPiece):
 
     def _column(self, cells: native.Cells, column: int, type: Type) -> LazyColumn:
         texts = partial(_texts, cells, column)
-        if type == BOOL:
-            return LazyColumn(type, lambda: texts() == "t")
-        if type == BYTES:
-            return LazyColumn(type, lambda: texts().str.slice(2).str.decode("hex"))
-        if type.kind in ("int", "float", "date", "datetime"):
+        if item := type.item:
+            decode = _DECODERS.get(item)
+            return LazyColumn(type if decode else list_of(STR), lambda: _items(texts(), decode))
+        if decode := _DECODERS.get(type):
+            return LazyColumn(type, lambda: decode(texts()))
+        if casts.is_native(type):
             values, bad = casts.unpack(cells.read(column, None, casts.notation_of(type).native()))
             if bad is None or texts().filter(bad).null_count() == bad.sum():
                 return LazyColumn(type, values)
@@ -58,3 +67,14 @@ def _texts(cells: native.Cells, column: int) -> pl.Series:
     if not texts.str.contains("\\", literal=True).any():
         return texts
     return texts.replace("\\N", None).str.replace_many(_ESCAPES)
+
+
+def _items(arrays: pl.Series, decode: Decode | None) -> pl.Series:
+    """Split arrays of one dimension into lists."""
+
+    def unquoted(items: pl.Series) -> pl.Series:
+        bare = items.replace("NULL", None).str.strip_prefix('"').str.strip_suffix('"')
+        texts = bare.str.replace_many(["\\\\", '\\"'], ["\\", '"'])
+        return decode(texts) if decode else texts
+
+    return nested.with_items(arrays.str.extract_all(_ITEM), unquoted)

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from brewery.connectors.sql.database import Database
-from brewery.connectors.sql.fitting import Target, integer, target_of
+from brewery.connectors.sql.targets import Target, integer, target_of
 
 MAX_NAME_BYTES = 63
 _CLOCK = r"^\s*\d\d?:\d\d(:[0-5]\d(\.\d*)?)?( ?[AaPp][Mm])?"
@@ -42,12 +42,12 @@ _TARGETS = {
     "character": _VERBATIM,
     "name": Target("text", max_bytes=MAX_NAME_BYTES, description=f"text of up to {MAX_NAME_BYTES} bytes"),
     "bytea": Target("bytes"),
-    "jsonb": Target("text", unique_keys=True),
+    "json": Target("json"),
+    "jsonb": Target("json", unique_keys=True),
 }
 _EXACT = {
     "text",
     "bpchar",
-    "json",
     "xml",
     "uuid",
     "inet",
@@ -87,29 +87,22 @@ def target(database: Database, type: str) -> Target:
     def ask(query: str) -> list[str]:
         return [text for (text,) in database.run(query, {"oid": oid, "relation": relation}).rows]
 
+    def targets(types: Sequence[str]) -> tuple[Target, ...]:
+        return tuple(target(database, each) for each in types)
+
     if kind == "d":
         return target(database, base)
     if kind == "e":
         return Target("text", choices=tuple(ask(_LABELS)))
     if type.endswith("[]") and delimiter == ",":
-        return _container(database, Target("text", container="array"), [type.removesuffix("[]")])
+        return Target("text", container="array", parts=(target(database, type.removesuffix("[]")),))
     if kind == "m":
-        return _container(database, Target("text", container="multirange"), ask(_RANGE))
+        return Target("text", container="multirange", parts=targets(ask(_RANGE)))
     if kind in "rc":
-        return _container(database, Target("text", container="record"), ask(_FIELDS) if relation else ask(_BOUND) * 2)
+        return Target("text", container="record", parts=targets(ask(_FIELDS) if relation else ask(_BOUND) * 2))
+    if _is_interval(type):
+        return Target("duration", server_type=type)
     return _VERBATIM if name.removeprefix("_") in _EXACT else Target("text", server_type=type)
-
-
-def _container(database: Database, whole: Target, types: Sequence[str]) -> Target:
-    parts = tuple(_as_part(target(database, type)) for type in types)
-    return _VERBATIM if set(parts) <= {_VERBATIM} else whole._replace(parts=parts)
-
-
-def _as_part(target: Target) -> Target:
-    """The parts of a container reach the server as they were written, and it is strict about some."""
-    if target.server_type:
-        return Target("text", server_type=target.server_type)
-    return _VERBATIM if target.holds in ("int", "bool", "bytes") else target
 
 
 def changes_query(type: str) -> str:

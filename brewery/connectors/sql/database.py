@@ -14,9 +14,9 @@ from brewery.connectors.sql.statements import Lexicon, Statement, parse
 from brewery.errors import BreweryError, JobError, OutsideError, Place
 
 if TYPE_CHECKING:
-    from brewery.connectors.sql.fitting import Target
     from brewery.connectors.sql.pieces import SqlPiece
-    from brewery.schema import Type
+    from brewery.connectors.sql.targets import Target
+    from brewery.schema import Column, Schema
 
 MAX_ANSWER_ROWS = 100_000
 MAX_ANSWER_BYTES = 16 << 20
@@ -53,7 +53,7 @@ class Selection(NamedTuple):
     """A query whose rows are yet to be read."""
 
     names: Sequence[str]
-    types: Sequence[Type]
+    columns: Sequence[Column]
     fetch: Callable[[int], SqlPiece | None]
     """The next rows, of about this many bytes, or None after the last."""
     notes: Sequence[str] = ()
@@ -153,6 +153,10 @@ class Database(ABC):
     def check_replace(self, table: str) -> None:  # noqa: B027
         """Refuse to replace the rows of an existing table if that is known to reach another table."""
 
+    def column_types(self, schema: Schema, key: Sequence[str]) -> list[str]:
+        """The types of a new table's columns."""
+        return [self._column_type(column, len(key) * (name in key)) for name, column in schema.items()]
+
     def __enter__(self) -> Self:
         return self
 
@@ -168,16 +172,19 @@ class Database(ABC):
         """Roll back what was not committed. It may be called again."""
 
     @abstractmethod
-    def select(self, query: Statement) -> Selection:
-        """Start to read a query, which may change nothing. The connection is of no other use afterwards."""
+    def select(self, query: Statement, table: str | None) -> Selection:
+        """Start to read a query, which may change nothing. The connection is of no other use afterwards.
+
+        `table` is given if the query reads all the columns of one.
+        """
 
     @abstractmethod
     def definition(self, table: str) -> Definition | None:
         """The table's columns and keys, or None if there is no such table."""
 
     @abstractmethod
-    def column_type(self, type: Type, key_size: int) -> str:
-        """The type of a new column. `key_size` is the number of columns in the primary key, if it is one of them."""
+    def _column_type(self, column: Column, key_size: int) -> str:
+        """`key_size` is the number of columns in the primary key, if it is one of them."""
 
     @abstractmethod
     def target(self, column_type: str) -> Target:
@@ -197,6 +204,10 @@ def answer_of(cursor: Any) -> Answer:
     if not cursor.description:
         return Answer([], [], max(cursor.rowcount, 0))
     return Answer([column[0] for column in cursor.description], gather(cursor), 0)
+
+
+def text_note(name: str, reason: str) -> str:
+    return f"column {name!r} has {reason}, so it is read as text"
 
 
 def gather(rows: Iterable[tuple[Any, ...]]) -> list[tuple[Any, ...]]:

@@ -51,7 +51,7 @@ class SqlSource(Source):
 
         with ExitStack() as cleanup:
             database = cleanup.enter_context(self.connection.connect(folders, to_read=True))
-            reader = SqlReader(database, self._query(database), self.describe())
+            reader = SqlReader(database, self._query(database), self.extract.table, self.describe())
             cleanup.pop_all()
             return reader
 

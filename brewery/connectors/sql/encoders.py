@@ -13,7 +13,7 @@ from brewery.lazy import pl
 from brewery.ops.batch import Batch
 from brewery.ops.emit import Encoder
 from brewery.record import record
-from brewery.schema import DATETIME, casts
+from brewery.schema import BOOL, BYTES, DATETIME, STR, casts
 
 _VALUES_PER_INSERT = 400
 """SQLite takes rows over twice as fast when one statement has many."""
@@ -63,7 +63,7 @@ class SqlEncoder(Encoder):
 
     @property
     def _instants(self) -> list[Fit]:
-        return [fit for fit in self.fits if fit.is_text and fit.target.holds == "instant"]
+        return [fit for fit in self.fits if fit.type == STR and fit.target.holds == "instant"]
 
     @property
     def _has_notes(self) -> bool:
@@ -82,10 +82,8 @@ class PackedValues(SqlEncoder):
 
     def _encode(self, batch: Batch) -> Any:
         columns = (
-            casts.to_text(batch[name], lazy_column.type)
-            if lazy_column.type.kind in ("date", "datetime")
-            else batch[name]
-            for name, lazy_column in batch.columns.items()
+            casts.to_text(batch[name], column.type) if column.type.is_time else batch[name]
+            for name, column in batch.columns.items()
         )
         width = len(batch.columns)
         values: list[Any] = [None] * (batch.height * width)
@@ -105,9 +103,9 @@ class ValueLists(SqlEncoder):
 
     def _literals(self, batch: Batch, fit: Fit) -> pl.Series:
         values, type = batch[fit.name], batch.columns[fit.name].type
-        if not type.is_basic:
+        if type == BYTES:
             return "x'" + values.bin.encode("hex") + "'"
-        if type.kind in ("int", "float", "bool"):
+        if type.is_number or type == BOOL:
             return casts.to_text(values, type)
         texts = casts.to_text(values, DATETIME if type.kind == "datetime" else type)  # Instants are in UTC by now.
         # Once quotes and backslashes are doubled, neither can end the text, whatever the server's sql_mode.

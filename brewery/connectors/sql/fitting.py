@@ -7,128 +7,40 @@ too, because only a brewer knows the line that a row came from.
 from __future__ import annotations
 
 import json
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from brewery.connectors.sql.pieces import INSTANT
+from brewery.connectors.sql import literals
+from brewery.connectors.sql.targets import NUMBERS, TIMES, Holds, Target, describe, holds_of
 from brewery.errors import Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
-from brewery.schema import BOOL, BYTES, DATE, DATETIME, FLOAT, INT, STR, Type, casts
+from brewery.schema import (
+    BOOL,
+    BYTES,
+    DATE,
+    DATETIME,
+    FLOAT,
+    INT,
+    JSON,
+    STR,
+    UTC_DATETIME,
+    UUID,
+    Type,
+    casts,
+    decimal,
+    nested,
+)
+from brewery.schema.types import MAX_DIGITS
 
-Holds = Literal[
-    "int", "float", "decimal", "bool", "flag", "date", "datetime", "instant", "time", "text", "json", "bytes", "any"
-]
-"""A `flag` is a small integer that usually stands for a boolean. `any` is a column that takes values as they are."""
-NUMBERS = ("int", "float", "decimal", "bool", "flag")
-TIMES = ("date", "datetime", "instant")
 _SAFE_DIGITS = 15
 """A float keeps any number that has at most this many significant digits."""
 WITH_OFFSET = r":\d\d[\d.:]* ?([Zz]|[-+]\d[\d:]*)\s*$"
 """Finds the UTC offset at the end of a time."""
 
-
-class Target(NamedTuple):
-    """What a column holds unchanged."""
-
-    holds: Holds
-    scale: int | None = None
-    """The digits after the point, of a number or of the seconds."""
-    length: int | None = None
-    """The most characters of text, or the exact number of bytes."""
-    max_bytes: int | None = None
-    """The most bytes of text."""
-    padded: bool = False
-    """The column pads text to `length` with spaces, so only text of that length keeps its trailing spaces."""
-    single: bool = False
-    """A float of 32 bits."""
-    finite: bool = False
-    changes: str | None = None
-    """A regular expression that finds other values that would be changed."""
-    choices: tuple[str, ...] = ()
-    shape: str | None = None
-    """A regular expression that text must match, or the database would guess at its meaning."""
-    precision: int | None = None
-    """All the digits of a decimal."""
-    bounds: tuple[int, int] | None = None
-    """The least and the greatest value of an integer."""
-    unique_keys: bool = False
-    """The column holds JSON, and keeps only the last value of a key that an object repeats."""
-    text_is_hex: bool = False
-    """The column takes any value but is meant for bytes, so text is decoded as hexadecimal."""
-    required: bool = False
-    """The database would put a value of its own in place of a missing one."""
-    container: Literal["array", "multirange", "record"] | None = None
-    """How a value's text is made up of other values. A range is written like a record of two fields."""
-    parts: tuple[Target, ...] = ()
-    """The fields of a record, or the one kind of item in another container."""
-    server_type: str | None = None
-    """Set if only the server can tell whether a text is kept. It converts the text to this type, for comparison."""
-    description: str | None = None
-    """What the column holds, for messages, where the other fields do not say it well."""
-
-    @property
-    def asks_server(self) -> bool:
-        return self.server_type is not None or any(part.asks_server for part in self.parts)
-
-
-def integer(bits: int, *, signed: bool = True) -> Target:
-    """An integer column. One that outgrows Brewery's own integers takes its values as decimals."""
-    bounds = (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) if signed else (0, 2**bits - 1)
-    if bits < 64:
-        return Target("int", bounds=bounds)
-    return Target("int") if signed else Target("decimal", scale=0, precision=len(str(bounds[1])), bounds=bounds)
-
-
-def target_of(column_type: str, known: Mapping[str, Target]) -> Target:
-    """Look a type up by its name, and apply the sizes in its brackets. The database itself parses unknown types."""
-    sizes = re.search(r"\((\d+)(?:, ?(-?\d+))?\)", column_type)
-    name = re.sub(r"\([-\d, ]*\)", "", column_type).lower()
-    target = known.get(name, Target("text"))
-    if not sizes or name not in known:
-        return target
-    if target.holds == "decimal" or (target.holds == "float" and sizes[2]):
-        precision = int(sizes[1]) if target.holds == "decimal" else None
-        return target._replace(scale=int(sizes[2] or 0), precision=precision)
-    if target.holds in ("datetime", "instant", "time"):
-        return target._replace(scale=int(sizes[1]))
-    return target._replace(length=int(sizes[1])) if target.holds in ("text", "bytes") else target
-
-
-def holds_of(type: Type) -> Holds:
-    """The kind of column that is made for a type."""
-    if type.kind == "str":
-        return "text"
-    if type.is_basic:
-        return "instant" if type.offset_min is not None else type.kind  # type: ignore[return-value]
-    if isinstance(type.dtype, pl.Datetime):
-        return "instant" if type.dtype.time_zone else "datetime"
-    if type.dtype.is_numeric():
-        return "decimal"
-    if type.dtype.is_nested():
-        return "json"
-    return "bytes" if type == BYTES else "time" if type.dtype == pl.Time else "text"
-
-
-def decimal_size(type: Type) -> str:
-    """Precision and scale, for a decimal or an integer wider than 64 bits."""
-    if isinstance(type.dtype, pl.Decimal):
-        return f"({type.dtype.precision},{type.dtype.scale})"
-    return "(20,0)" if type.dtype == pl.UInt64 else "(39,0)"
-
-
-def can_hold(target: Target, type: Type) -> bool:
-    """Whether any value of this type could go into such a column."""
-    source = holds_of(type)
-    if source == "bytes" or target.holds == "bytes":
-        return target.holds in ("bytes", "any") and source in ("bytes", "text")
-    if source == "text" or target.holds in ("text", "json", "any"):
-        return True
-    if source == "instant":
-        return target.holds == "instant"
-    return any(source in kinds and target.holds in kinds for kinds in (NUMBERS, TIMES, ("time",)))
+Fitted = tuple["pl.Series", Type, "pl.Series | None"]
+"""The values in a new type, and which rows could not be converted, if any."""
 
 
 class Fit(NamedTuple):
@@ -139,58 +51,105 @@ class Fit(NamedTuple):
     column: str
     """The column's name in the table."""
     target: Target
+    type: Type = STR
+    """That of the plan's values."""
     is_key: bool = False
-    is_text: bool = False
-    """Whether the plan's values are text."""
+    counts_days: bool = True
+    """Whether a duration of 36 hours is written as a day and 12 hours."""
 
     def apply(self, batch: Batch, table: str) -> Batch:
-        """Convert the column to bytes or to one of Brewery's own types, and refuse a value that would change."""
-        type, target = batch.columns[self.name].type, self.target
+        """Convert the column to text, bytes, numbers, booleans or dates, and refuse a value that would change."""
+        type, target, place = self.type, self.target, Place(table, column=self.column)
         if self.is_key and batch[self.name].has_nulls():
             hint = "A row without a key would be added again by every run. Drop or fill such rows first."
-            raise UnfitValue("a key is missing", Place(table, column=self.column), hint)
+            raise UnfitValue("a key is missing", place, hint)
         if target.required and batch[self.name].has_nulls():
             message = "a value is missing, and the database would make one up"
-            raise UnfitValue(message, Place(table, column=self.column), "Fill it in a step, or let the column be NULL.")
-        if type.is_basic and target == Target(holds_of(type)) and target.holds != "instant":
+            raise UnfitValue(message, place, "Fill it in a step, or let the column be NULL.")
+        if _always_fits(type, target):
             return batch
-
         given = batch[self.name]
-        values, new_type, bad = _convert(given, type, target)
+        values, new_type = self.fitted(given, type, target, place)
+        return batch if values is given and new_type == type else batch.with_values(self.name, values, new_type)
+
+    def fitted(self, given: pl.Series, type: Type, target: Target, place: Place) -> tuple[pl.Series, Type]:
+        if target.container == "array":
+            values, new_type, bad = self._arrays(given, type, target.parts[0], place)
+        elif type.kind == "duration" and target.holds in ("duration", "time"):
+            with_days = self.counts_days and target.holds == "duration"
+            values, new_type, bad = literals.intervals(given, type, with_days), STR, None
+        else:
+            values, new_type, bad = _convert(given, type, target)
         flaws = [bad, *_beyond_limits(values, new_type, target)]
         if firsts := [flaw.arg_true()[0] for flaw in flaws if flaw is not None and flaw.any()]:
             text = casts.to_text(given.slice(min(firsts), 1), type)[0]
-            message = f"{shorten(text)} would not be stored as it is: the column holds {_describe(target)}"
-            hint = "Cast, round or cut the values in a step, or change the column."
-            raise UnfitValue(message, Place(table, column=self.column), hint)
-        return batch if values is given and new_type == type else batch.with_values(self.name, values, new_type)
+            message = f"{shorten(text)} would not be stored as it is: the column holds {describe(target)}"
+            raise UnfitValue(message, place, "Cast, round or cut the values in a step, or change the column.")
+        return values, new_type
+
+    def _arrays(self, values: pl.Series, type: Type, item_target: Target, place: Place) -> Fitted:
+        """Lists become PostgreSQL's literals, and so do JSON arrays, which is how files hold lists."""
+
+        def printed(lists: pl.Series, item: Type) -> pl.Series:
+            def texts(items: pl.Series) -> pl.Series:
+                return literals.texts(*self.fitted(items, item, item_target, place))
+
+            return literals.arrays(nested.with_items(lists, texts))
+
+        if type.item:
+            return printed(values, type.item), STR, None
+        is_json = values.str.contains(r"(?s)^\s*\[.*\]\s*$").fill_null(False)
+        if not is_json.any():
+            return values, STR, None
+        arrays = printed(literals.items_of_json(values.set(~is_json, None), item_target.holds == "json"), STR)
+        return arrays.zip_with(is_json, values), STR, is_json & arrays.is_null()
 
 
-def _convert(values: pl.Series, type: Type, target: Target) -> tuple[pl.Series, Type, pl.Series | None]:
-    holds = holds_of(type) if target.holds == "any" and holds_of(type) in TIMES else target.holds
+def _always_fits(type: Type, target: Target) -> bool:
+    if type.kind == "decimal" and target.holds == "decimal" and not target.bounds:
+        if target.precision is None or target.scale is None:
+            return target.scale is None
+        return type.scale <= target.scale and type.precision - type.scale <= target.precision - target.scale
+    is_plain = type.is_string or type in (INT, FLOAT, BOOL, DATE, DATETIME, UTC_DATETIME, BYTES)
+    return is_plain and target == Target(holds_of(type))
+
+
+def _convert(values: pl.Series, type: Type, target: Target) -> Fitted:
+    holds = target.holds
     if type == BYTES:
         return values, type, None
     if holds == "bytes" or (target.text_is_hex and type == STR):
-        decoded = casts.to_text(values, type).str.strip_prefix("\\x").str.decode("hex", strict=False)
+        digits = values.str.replace_all("-", "", literal=True) if type == UUID else values
+        decoded = digits.str.strip_prefix("\\x").str.decode("hex", strict=False)
         return decoded, BYTES, decoded.is_null() & values.is_not_null()
-    if type == FLOAT and holds == "decimal" and not target.bounds:
-        values = _at_safe_digits(values)
-    if not type.is_basic:
-        values, type = casts.to_text(values, type), STR
+    if holds == "any" and type.is_instant:
+        return _cast(values, type, UTC_DATETIME._replace(unit=type.unit))
+    if holds == "any" and (type in (INT, FLOAT, BOOL) or type.is_time):
+        return values, type, None
+    if holds == "json" and not type.is_string:
+        return _cast(values, type, JSON)
+    if holds in TIMES and type.is_time:
+        return _convert_time(values, type, holds)
+    if holds == "decimal" and type in (FLOAT, BOOL) and not target.bounds:
+        if target.precision and 0 <= (target.scale or 0) <= target.precision <= MAX_DIGITS:
+            return _cast(values, type, decimal(target.precision, target.scale or 0))
+        return (_at_safe_digits(values), STR, None) if type == FLOAT else _cast(values, type, INT)
     if type == BOOL and holds in ("float", "decimal"):
         values, type = values.cast(pl.Int64), INT
+    if type not in (INT, FLOAT, BOOL):
+        values, type = casts.to_text(values, type), STR
 
-    if holds == "any":
-        return values, type, None
     if holds == "flag":
         numbers, bad = casts.convert(values, type, INT)
         if bad is not None and type == STR:
             numbers = numbers.fill_null(_to_bool(values, STR)[0].cast(pl.Int64))
             bad &= numbers.is_null()
         return numbers, INT, bad
-    if holds in ("int", "bool"):
-        converted, bad = casts.convert(values, type, INT) if holds == "int" else _to_bool(values, type)
-        return converted, INT if holds == "int" else BOOL, bad
+    if holds == "int":
+        return _cast(values, type, INT)
+    if holds == "bool":
+        flags, bad = _to_bool(values, type)
+        return flags, BOOL, bad
     if holds == "float":
         floats, bad = casts.convert(values, type, FLOAT)
         return floats, FLOAT, None if type == FLOAT else _either(bad, _lost_digits(casts.to_text(values, type), floats))
@@ -198,6 +157,11 @@ def _convert(values: pl.Series, type: Type, target: Target) -> tuple[pl.Series, 
         return _convert_time(values, type, holds)
     texts = casts.to_text(values, type)
     return texts.replace("", None) if holds in ("decimal", "time") else texts, STR, None
+
+
+def _cast(values: pl.Series, source: Type, target: Type) -> Fitted:
+    converted, bad = casts.convert(values, source, target)
+    return converted, target, bad
 
 
 def _to_bool(values: pl.Series, type: Type) -> casts.Converted:
@@ -209,29 +173,25 @@ def _to_bool(values: pl.Series, type: Type) -> casts.Converted:
 
 
 def _at_safe_digits(floats: pl.Series) -> pl.Series:
-    """Drop the noise of binary arithmetic, so that `3 * 19.95` is 59.85."""
-    rounded, sizes = floats.round_sig_figs(_SAFE_DIGITS), floats.abs()
-    # Polars rounds by scaling, which can be off near a tie, and where the power of ten is not an exact float.
-    last_place = 10.0 ** (sizes.log10().floor() - (_SAFE_DIGITS - 1))
-    unsure = ((rounded - floats).abs() > 0.35 * last_place) | ((sizes > 0) & ~sizes.is_between(1e-7, 1e14))
-    if not unsure.any():
-        return rounded
-    return rounded.scatter(unsure.arg_true(), [float(f"{each:.{_SAFE_DIGITS}g}") for each in floats.filter(unsure)])
+    """Print floats without the noise of binary arithmetic, as a cast does, for a column wider than any decimal."""
+    texts = casts.to_text(floats, FLOAT)
+    rows = (texts.str.len_bytes() > _SAFE_DIGITS + 1).arg_true()
+    return texts.scatter(rows, [f"{each:.{_SAFE_DIGITS}g}" for each in floats.gather(rows)]) if len(rows) else texts
 
 
-def _convert_time(values: pl.Series, type: Type, holds: Holds) -> tuple[pl.Series, Type, pl.Series | None]:
-    if type.offset_min is not None:
-        return casts.convert(values, type, INSTANT)[0], INSTANT, None
+def _convert_time(values: pl.Series, type: Type, holds: Holds) -> Fitted:
+    if type.is_instant:
+        return _cast(values, type, UTC_DATETIME)
     if type == DATE and holds == "date":
         return values, DATE, None
     times, bad = casts.convert(values, type, DATETIME)
     if holds == "date":
         dates, timed = casts.convert(times, DATETIME, DATE)
         return dates, DATE, _either(bad, timed)
-    if holds == "instant" and bad is not None:
-        times = times.fill_null(casts.convert(values, STR, INSTANT)[0])
+    if holds == "instant" and bad is not None and type == STR:
+        times = times.fill_null(casts.convert(values, STR, UTC_DATETIME)[0])
         bad &= times.is_null()
-    return times, INSTANT if holds == "instant" else DATETIME, bad
+    return times, UTC_DATETIME if holds == "instant" else DATETIME, bad
 
 
 def _beyond_limits(values: pl.Series, type: Type, target: Target) -> list[pl.Series]:
@@ -240,7 +200,7 @@ def _beyond_limits(values: pl.Series, type: Type, target: Target) -> list[pl.Ser
         flaws.append(values.to_physical() % 10 ** (6 - target.scale) != 0)
     elif target.holds == "time" and target.scale is not None:
         flaws.append(values.str.contains(rf"\.\d{{{target.scale}}}0*[1-9]"))
-    elif target.scale is not None and target.holds in NUMBERS:
+    elif target.scale is not None and target.holds in NUMBERS and type.kind != "decimal":
         flaws.append(_beyond_digits(casts.to_text(values, type), target.scale, target))
     if target.bounds and type == INT:
         flaws.append((values < target.bounds[0]) | (values > target.bounds[1]))
@@ -338,32 +298,3 @@ def _among(texts: pl.Series, suspects: pl.Series, is_bad: Callable[[Decimal], bo
 
 def _either(first: pl.Series | None, second: pl.Series | None) -> pl.Series | None:
     return first if second is None else second if first is None else first | second
-
-
-def _describe(target: Target) -> str:
-    places = "" if target.scale is None else f" with {target.scale} decimal place(s)"
-    if target.description:
-        return target.description
-    if target.holds == "bytes" or target.text_is_hex:
-        return f"{f'exactly {target.length} ' if target.length else ''}bytes, which text must give in hexadecimal"
-    if target.bounds:
-        return f"whole numbers from {target.bounds[0]} to {target.bounds[1]}"
-    if target.unique_keys:
-        return "JSON in which no object repeats a key"
-    if target.choices:
-        return "one of " + ", ".join(map(repr, target.choices[:20]))
-    if target.holds == "text" and target.length is not None:
-        spaces = ", without spaces at the end" if target.changes or target.padded else ""
-        return f"text of up to {target.length} character(s){spaces}"
-    return {
-        "int": "whole numbers",
-        "float": f"{'finite ' if target.finite else ''}floats of about {7 if target.single else 16} digits{places}",
-        "decimal": f"numbers{f' of up to {target.precision} digits' if target.precision else ''}{places}",
-        "bool": "true or false",
-        "flag": "true, false or whole numbers",
-        "date": "dates, such as 2024-01-31",
-        "datetime": f"times without an offset, such as 2024-01-31 12:00:00{places and ',' + places}",
-        "instant": f"times, such as 2024-01-31 12:00:00+01:00{places and ',' + places}",
-        "time": f"times without an offset, such as 12:00:00{places and ',' + places}",
-        "any": "numbers wherever text looks like one",
-    }.get(target.holds, "text without spaces at the end")

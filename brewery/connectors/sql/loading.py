@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from brewery.connectors.base import Load
 from brewery.connectors.sql.database import Database, Definition
-from brewery.connectors.sql.fitting import Fit, can_hold, holds_of
+from brewery.connectors.sql.fitting import Fit
+from brewery.connectors.sql.stored import IN_HOURS, STANDARD
+from brewery.connectors.sql.targets import can_hold, holds_of
 from brewery.errors import JobError, Place, did_you_mean
-from brewery.schema import STR, Schema, find_column, require_column, title
+from brewery.schema import Schema, find_column, require_column, title
 
 
 class LoadPlan(NamedTuple):
@@ -65,9 +67,9 @@ def _plan(database: Database, load: Load, schema: Schema) -> LoadPlan:
         if not can_hold(target, column.type):
             message = f"a column of type {types[found]} cannot hold values of type {column.type}"
             raise JobError(message, Place(column=found), "Cast it in a step, or change the column.")
-        if target.holds == "instant" and holds_of(column.type) in ("date", "datetime"):
+        if target.innermost.holds == "instant" and holds_of(column.type.item or column.type) in ("date", "datetime"):
             notes.append(utc_note(load.table, found))
-        fits[found] = Fit(name, found, target, name in key, column.type == STR)
+        fits[found] = Fit(name, found, target, column.type, name in key, column.stored_type(STANDARD) != IN_HOURS)
 
     lines = [f"{database.quote(name)} {type}" for name, type in types.items()]
     lines += [f"PRIMARY KEY ({database.quote_all(key)})"] if key else []
@@ -91,7 +93,7 @@ def _design(database: Database, schema: Schema, key: Sequence[str]) -> Mapping[s
         if not name or "\0" in name:
             raise JobError(f"column {position} needs a name, and one without NUL", hint="Rename or drop it in a step.")
         database.check_name(name)
-    return {title(name): database.column_type(each.type, len(key) * (name in key)) for name, each in schema.items()}
+    return dict(zip(map(title, schema), database.column_types(schema, key), strict=True))
 
 
 def _check_key(key: Sequence[str], definition: Definition) -> None:

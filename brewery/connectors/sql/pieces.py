@@ -6,6 +6,7 @@ import builtins
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import field
+from decimal import Decimal
 from functools import partial
 from types import NoneType
 from typing import Any
@@ -16,16 +17,22 @@ from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.work import Work
 from brewery.piece import Piece
 from brewery.record import keyword_record
-from brewery.schema import BYTES, FLOAT, STR, Type, casts, decimal, title
+from brewery.schema import BYTES, FLOAT, STR, Type, casts, decimal, nested, title
+from brewery.schema.types import MAX_DIGITS
 
-INSTANT = Type("datetime", 0)
-_MAX_DECIMAL_DIGITS = 38
+TOO_MANY_DIGITS = f"more than {MAX_DIGITS} digits"
 
 
-def decimal_type(precision: int, scale: int) -> Type:
-    """The type for a decimal column. It is text if a Polars decimal has no room for all the digits."""
-    fits = 0 <= scale <= precision <= _MAX_DECIMAL_DIGITS
-    return decimal(precision, scale) if fits else STR
+def decimal_type(precision: int, scale: int) -> Type | None:
+    """The type for a decimal column, if it has room for all the digits that the column can have."""
+    return decimal(precision, scale) if 0 <= scale <= precision <= MAX_DIGITS and precision else None
+
+
+def widest_decimal(largest: Decimal | None, scale: int) -> Type | None:
+    """The type for a column of this scale, if it has room for the value that is furthest from zero."""
+    if largest and (not largest.is_finite() or largest.adjusted() + 1 + scale > MAX_DIGITS):
+        return None
+    return decimal_type(MAX_DIGITS, scale)
 
 
 @keyword_record
@@ -46,7 +53,7 @@ class SqlPiece(Piece):
 
     @abstractmethod
     def _decode(self) -> Batch:
-        """Each column has its type already, or is text that is still to be parsed."""
+        """Each column has its type already, or has text that is still to be parsed."""
 
     def batches(self, work: Work) -> Iterator[Batch]:
         batch = work.number(self._decode())
@@ -62,9 +69,9 @@ class SqlPiece(Piece):
 
 
 def _parse(texts: pl.Series, type: Type) -> casts.Converted:
-    if not type.is_basic:
-        values = texts.cast(type.dtype, strict=False)
-        return values, values.is_null() & texts.is_not_null()
+    if item := type.item:
+        values = nested.with_items(texts, lambda items: _parse(items, item)[0])
+        return values, (values.list.drop_nulls().list.len() < texts.list.drop_nulls().list.len()).fill_null(False)
     if type == FLOAT:
         texts = texts.replace("NaN", None)
     return casts.convert(texts, STR, type)
@@ -72,7 +79,8 @@ def _parse(texts: pl.Series, type: Type) -> casts.Converted:
 
 def _explain(name: str, type: Type, rows: Batch) -> Iterable[tuple[str, str]]:
     hint = "Read it with a query that changes this value, or casts the column to text."
-    return ((f"{shorten(text)} is not a {type} that Brewery can hold", hint) for text in rows[name])
+    texts = casts.to_text(rows[name], rows.columns[name].type)
+    return ((f"{shorten(text)} is not a {type} that Brewery can hold", hint) for text in texts)
 
 
 @keyword_record
@@ -85,7 +93,7 @@ class PythonValues(SqlPiece):
     def _column(self, values: Sequence[Any], type: Type) -> LazyColumn:
         """Build the column at once if the values are of its type, and otherwise leave them as text."""
         classes = set(map(builtins.type, values)) - {NoneType}
-        if classes <= _CLASSES.get("bytes" if type == BYTES else type.kind, set()):
+        if classes <= _CLASSES.get(type.kind, set()):
             return LazyColumn(type, pl.Series(values, dtype=type.dtype))
         if type == BYTES:
             values = [self._text(value).encode() if isinstance(value, str | int | float) else value for value in values]

@@ -10,23 +10,24 @@ from brewery.connectors.base import Reader
 from brewery.connectors.sql.database import Database
 from brewery.connectors.sql.pieces import SqlPiece
 from brewery.connectors.sql.statements import Statement
-from brewery.piece import BATCH_BYTES, Piece, Segment
-from brewery.schema import STR, Column, Sample, distinct_names
+from brewery.piece import BATCH_BYTES, Piece, Segment, size_of
+from brewery.schema import STR, Sample, distinct_names
 
 SAMPLE_BYTES = 256 << 10
 
 
 class SqlReader(Reader):
-    def __init__(self, database: Database, query: Statement, label: str) -> None:
+    def __init__(self, database: Database, query: Statement, table: str | None, label: str) -> None:
         self._database = database
         self._label = label
         with database.reporting(label):
-            self._selection = database.select(query)
+            self._selection = database.select(query, table)
         self.notes = [f"{label}: {note}" for note in self._selection.notes]
-        self._types = dict(zip(distinct_names(self._selection.names), self._selection.types, strict=True))
+        columns = dict(zip(distinct_names(self._selection.names), self._selection.columns, strict=True))
+        self._types = {name: column.type for name, column in columns.items()}
         self.schema = {
-            name: Column(type, Sample(partial(self._sample, index)) if type == STR else None)
-            for index, (name, type) in enumerate(self._types.items())
+            name: column._replace(sample=Sample(partial(self._sample, index))) if column.type == STR else column
+            for index, (name, column) in enumerate(columns.items())
         }
 
     def pieces(self, chunk_bytes: int) -> Iterator[Piece]:
@@ -60,4 +61,4 @@ class SqlReader(Reader):
         with self._database.reporting(self._label):
             piece = self._selection.fetch(size_bytes)
         segments = [Segment(self._label, first_row, "row")]
-        return piece and replace(piece, columns=self._types, segments=segments, size_bytes=len(piece.data))
+        return piece and replace(piece, columns=self._types, segments=segments, size_bytes=size_of(piece.parts[0]))

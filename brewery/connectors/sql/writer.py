@@ -9,11 +9,11 @@ from typing import ClassVar, Generic, TypeVar
 from brewery.connectors.base import Load, Writer
 from brewery.connectors.sql.database import Database, ReachesOtherTables
 from brewery.connectors.sql.encoders import ServerCheck, SqlEncoder
-from brewery.connectors.sql.fitting import NUMBERS, TIMES
 from brewery.connectors.sql.loading import plan_load, utc_note
+from brewery.connectors.sql.targets import NUMBERS, TIMES
 from brewery.errors import DataError, JobError, OutsideError, Place, shorten
 from brewery.piece import Extent, read
-from brewery.schema import Schema
+from brewery.schema import STR, Schema
 from brewery.storage.spool import Spool
 
 D = TypeVar("D", bound=Database)
@@ -38,7 +38,7 @@ class SqlWriter(Writer, Generic[D]):
         self.parses = {
             fit.name: "number" if fit.target.holds in NUMBERS else "time"
             for fit in self._plan.fits
-            if fit.is_text and fit.target.holds in NUMBERS + TIMES
+            if fit.type == STR and fit.target.holds in NUMBERS + TIMES
         }
 
     def write(self, data: memoryview, rows: int) -> None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from enum import IntFlag, auto
 from pathlib import Path
@@ -12,17 +13,19 @@ from time import monotonic
 from typing import Any
 
 from brewery.connectors.sql.database import Answer, Database, Definition, ReachesOtherTables, Selection, answer_of
-from brewery.connectors.sql.fitting import Target, holds_of
-from brewery.connectors.sql.pieces import INSTANT
 from brewery.connectors.sql.statements import Lexicon, Statement
+from brewery.connectors.sql.targets import Target, holds_of
 from brewery.connectors.sqlite.pieces import Form
-from brewery.connectors.sqlite.scan import Scan
+from brewery.connectors.sqlite.scan import Rows, Scan, SharedFile
 from brewery.errors import OutsideError, Place
-from brewery.schema import BOOL, BYTES, DATE, DATETIME, FLOAT, INT, STR, Type
+from brewery.schema import BOOL, BYTES, DATE, DATETIME, FLOAT, INT, STR, UTC_DATETIME, Column, Type
 
 _NAP_S = 0.25
 """SQLite waits for a lock no longer than this at a time, since Ctrl-C cannot reach it meanwhile."""
 _FIRST_ROWS = 16
+_MAX_TERMS = 250
+"""SQLite limits the depth of an expression."""
+_COPY = "_brewery_rows"
 _COLUMN_TYPES = {
     "int": "INTEGER",
     "float": "REAL",
@@ -65,12 +68,14 @@ class Sqlite(Database):
         """Without a file, an empty database stands in for the one that does not exist yet."""
         self.label = label
         self.timeout_s = timeout_s
+        self._file = file
         with self.reporting():
             if file:
                 file.parent.mkdir(parents=True, exist_ok=True)
             self.driver = sqlite3.connect(
                 file or ":memory:", timeout=_NAP_S, isolation_level=None, check_same_thread=False
             )
+            self._inode = file.stat().st_ino if file else 0
             # The default depends on the build. With foreign keys on, mode replace would cascade to other tables.
             self.driver.execute("PRAGMA foreign_keys = OFF")
 
@@ -81,7 +86,7 @@ class Sqlite(Database):
     def close(self) -> None:
         self.driver.close()
 
-    def select(self, query: Statement) -> Selection:
+    def select(self, query: Statement, table: str | None) -> Selection:
         self._cursor(Statement(["PRAGMA temp_store = FILE"]))
         self._cursor(Statement(["BEGIN"]))  # All passes see the same rows.
         # Only a view tells the declared types of a query. It also refuses all but a SELECT.
@@ -90,24 +95,52 @@ class Sqlite(Database):
         with closing(self._cursor(query)) as cursor:
             names = [column[0] for column in cursor.description]
         table, columns = self._stored(query, names)
+        seen = self._survey(table, dict(zip(columns, declared, strict=True)))
+        rows = Rows(table, dict(zip(columns, map(_form, seen), strict=True)))
+        scan = Scan(self.driver, rows, None if table == _COPY else self._shared_file())
+        return Selection(names, [Column(type) for type in map(_type, seen, declared)], scan.fetch)
+
+    def _survey(self, table: str, declared: Mapping[str, str]) -> list[_Seen]:
+        """The kinds of value in each column. Proving that all are like the first few is quicker than naming each."""
+
+        def ask(terms: Iterable[str], condition: str = "1") -> Sequence[Any]:
+            return self.execute(f"SELECT {', '.join(terms)} FROM {table} WHERE {condition}").rows[0]
+
         first = self._cursor(Statement([f"SELECT * FROM {table} LIMIT {_FIRST_ROWS}"])).fetchall()
-        kinds = ", ".join(
-            _kinds(column, declared[index], [row[index] for row in first]) for index, column in enumerate(columns)
-        )
-        seen = list(map(_Seen, self._cursor(Statement([f"SELECT {kinds} FROM {table}"])).fetchall()[0]))
-        scan = Scan(self.driver, table, dict(zip(columns, map(_form, seen), strict=True)))
-        return Selection(names, list(map(_type, seen, declared)), scan.fetch)
+        usual = {
+            column: found
+            for index, (column, type) in enumerate(declared.items())
+            if (found := _usual(column, type, table != _COPY, [row[index] for row in first]))
+        }
+        seen: dict[str, _Seen] = {}
+        for start in range(0, len(usual), _MAX_TERMS):
+            tests = {column: usual[column][1] for column in list(usual)[start : start + _MAX_TERMS]}
+            differ = ask((f"max({test})" for test in tests.values()), " OR ".join(tests.values()))
+            seen |= {column: usual[column][0] for column, differs in zip(tests, differ, strict=True) if not differs}
+        if others := [column for column in declared if column not in seen]:
+            kinds = ask(f"ifnull(sum(DISTINCT {_kind(column, declared[column])}), 0)" for column in others)
+            seen |= dict(zip(others, map(_Seen, kinds), strict=True))
+        return [seen[column] for column in declared]
+
+    def _shared_file(self) -> SharedFile | None:
+        """None if some rows may be in the write-ahead log. Otherwise no writer changes the file during a read."""
+        if not self._file or (os.path.exists(log := f"{self._file}-wal") and os.path.getsize(log)):
+            return None
+        return SharedFile(str(self._file), self._inode)
 
     def _stored(self, query: Statement, names: Sequence[str]) -> tuple[str, list[str]]:
-        """A table with rowids that holds the rows of a query, and its columns. If there is none, one is filled."""
-        whole = re.fullmatch(r'SELECT \* FROM ("((?:[^"]|"")*)")', query.text("?"))
-        creation = self._creation("table", whole[2].replace('""', '"')) if whole else ""
-        if whole and re.match(r"(?is)CREATE TABLE (?!.*(WITHOUT|_rowid_))", creation):
+        """A table with rowids that holds the rows of a query, and its columns. If there is none, one is filled.
+
+        A generated column is copied too, or its text could pass for JSON.
+        """
+        whole = re.fullmatch(r'(?i)SELECT\s+\*\s+FROM\s+("((?:[^"]|"")*)"|\w+)\s*', query.text("?"))
+        creation = self._creation("table", (whole[2] or whole[1]).replace('""', '"')) if whole else ""
+        if whole and re.match(r"(?is)CREATE TABLE (?!.*(WITHOUT|_rowid_|\bAS\s*\())", creation):
             return whole[1], list(map(self.quote, names))
         columns = [f"c{number}" for number in range(1, len(names) + 1)]
-        self._cursor(Statement([f"CREATE TEMP TABLE _brewery_rows ({', '.join(columns)})"]))
-        self._cursor(query.within("INSERT INTO _brewery_rows "))
-        return "_brewery_rows", columns
+        self._cursor(Statement([f"CREATE TEMP TABLE {_COPY} ({', '.join(columns)})"]))
+        self._cursor(query.within(f"INSERT INTO {_COPY} "))
+        return _COPY, columns
 
     def definition(self, table: str) -> Definition | None:
         query = 'SELECT name, type, pk, "notnull" AND dflt_value IS NULL FROM pragma_table_info(:table)'
@@ -156,8 +189,8 @@ class Sqlite(Database):
         query = "SELECT sql FROM sqlite_master WHERE type = :kind AND name = :name COLLATE NOCASE"
         return "".join(sql for (sql,) in self.run(query, {"kind": kind, "name": name}).rows)
 
-    def column_type(self, type: Type, key_size: int) -> str:
-        return _COLUMN_TYPES.get(holds_of(type), "TEXT")  # A DECIMAL column would hold floats.
+    def _column_type(self, column: Column, key_size: int) -> str:
+        return _COLUMN_TYPES.get(holds_of(column.type), "TEXT")  # A DECIMAL column would hold floats.
 
     def target(self, column_type: str) -> Target:
         """The first four cases are SQLite's own rules of affinity."""
@@ -209,18 +242,26 @@ def _has(name: str, *words: str) -> bool:
     return any(word in name for word in words)
 
 
-def _kinds(column: str, declared: str, first: Sequence[Any]) -> str:
-    """SQL for the `_Seen` of a column. It takes only a glance at values like one of the `first`, which is quicker."""
-    usual, is_other = _Seen(0), ""
-    for value in first if sqlite3.sqlite_version_info >= (3, 30) else ():  # Older versions lack FILTER.
-        if isinstance(value, float):
-            usual, is_other = _Seen.REAL, f"typeof({column}) <> 'real'"
-        elif isinstance(value, int) and 1 < abs(value) <= 2**53:
-            usual, is_other = _Seen.INT, f"typeof({column}) <> 'integer' OR {column} NOT BETWEEN {-(2**53)} AND {2**53}"
-        elif isinstance(value, str) and not _has(declared, "DATE", "TIMESTAMP"):
-            usual, is_other = _Seen.TEXT, f"typeof({column}) <> 'text'"
-    others = f"FILTER (WHERE {is_other})" if usual else ""
-    return f"{usual.value} | ifnull(sum(DISTINCT {_kind(column, declared)}) {others}, 0)"
+def _usual(column: str, declared: str, has_affinity: bool, first: Sequence[Any]) -> tuple[_Seen, str] | None:
+    """The kind of a column's first values, and SQL that is true for a value of any other kind.
+
+    Numbers sort before text, and text before blobs. Where the column converts numbers itself, that is test enough.
+    """
+    value = next((each for each in first if each is not None), None)
+    ordered = f"{column} COLLATE BINARY"
+    if isinstance(value, float):
+        only_reals = has_affinity and declared in ("REAL", "FLOAT", "DOUBLE", "DOUBLE PRECISION")
+        return _Seen.REAL, f"{ordered} >= ''" if only_reals else f"typeof({column}) NOT IN ('real', 'null')"
+    if isinstance(value, int) and "BOOL" not in declared:
+        no_whole_reals = has_affinity and "INT" in declared
+        test = f"{ordered} <> {column} | 0" if no_whole_reals else f"typeof({column}) NOT IN ('integer', 'null')"
+        return _Seen.INT, test
+    if isinstance(value, str) and not _has(declared, "DATE", "TIMESTAMP"):
+        return _Seen.TEXT, f"{ordered} < '' OR {ordered} >= x''"
+    if isinstance(value, str) and len(value) in (10, 19):
+        kind, function = (_Seen.DATE, "date") if len(value) == 10 else (_Seen.DATETIME, "datetime")
+        return kind, f"{ordered} IS NOT {function}({column}, '+0 days')"
+    return None
 
 
 def _kind(column: str, declared: str) -> str:
@@ -259,7 +300,7 @@ def _type(seen: _Seen, declared: str) -> Type:
         (FLOAT, _Seen.FLAG | _Seen.INT | _Seen.REAL, seen or _has(declared, "REAL", "FLOA", "DOUB", "NUM", "DEC")),
         (DATE, _Seen.DATE, declared == "DATE"),
         (DATETIME, _Seen.DATE | _Seen.DATETIME, _has(declared, "DATE", "TIMESTAMP")),
-        (INSTANT, _Seen.INSTANT, seen),
+        (UTC_DATETIME, _Seen.INSTANT, seen),
     ):
         if is_candidate and seen in holds:
             return type

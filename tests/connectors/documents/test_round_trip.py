@@ -29,7 +29,7 @@ def test_index_fields_come_back(opensearch_index, route):
         {type: draw.randrange(-(2**width), 2**width) for type, width in bits.items()}
         | {type: draw.randrange(1000) / 10 for type in ("half_float", "float", "scaled_float")}
         | {"n": n, "unsigned_long": draw.getrandbits(64), "double": draw.random(), "boolean": n % 2 == 0}
-        | {"date": f"2024-01-{n + 1:02}", "date_nanos": f"2024-01-31T10:00:00.12345678{n + 1}Z"}
+        | {"date": f"2024-01-{n + 1:02}", "date_nanos": f"2024-01-31T10:00:00.12345678{n + 1}+00:00"}
         | {"ip": f"10.0.0.{n}", "geo_point": f"{n}.5,2.25", "keyword": f"0{n}", "text": "é"}
         for n in range(8)
     ]

@@ -269,8 +269,10 @@ def test_every_type_comes_back_equal_from_the_fake(table, fake, format):
 
     source = table.store.source()
     if format:
-        file = {"table": f"rows.{format}"}
-        table.job.write(source=source, destination={"type": format, "load": file}).run()
+        # The JSON source would make a column of each member of an object.
+        as_text = {f"c{index}": "str" for index, type in enumerate(types) if format == "json" and "object" in type}
+        file, steps = {"table": f"rows.{format}"}, [{"cast": {"mapping": as_text}}] if as_text else []
+        table.job.write(None, steps, source=source, destination={"type": format, "load": file}).run()
         source = {"type": format, "extract": file}
     table.job.write(source=source, destination=table.store.destination(table="twin")).run()
 

@@ -37,7 +37,7 @@ COLUMNS = [
     ("postgresql", "numeric", "1234567890123456789012345678901234567890.10", ..., []),
     ("postgresql", "information_schema.yes_or_no", "YES", "YES", ["YES "]),
     ("postgresql", "uuid", "00000000-0000-0000-0000-000000000001", ..., []),
-    ("postgresql", "int[]", "{1}", "{1}", []),
+    ("postgresql", "int[]", "{1}", "[1]", []),
     ("mysql", "datetime", "2024-01-02 03:04:05", ..., ["2024-01-02 03:04:05.6"]),
     ("mysql", "float", "0.5", "0.5", ["16777217"]),
     ("mysql", "double(5,1)", "0.5", "0.5", ["0.55", "inf"]),
@@ -89,7 +89,7 @@ def test_cast_values_are_checked_too(table, type, cast, text):
 
 
 @only("sqlite", "postgresql", "mysql")
-def test_types_that_steps_only_pass_on(table):
+def test_wide_and_binary_types(table):
     frame = pl.DataFrame(
         {
             "amount": [Decimal("12345678901234567890.10"), None],

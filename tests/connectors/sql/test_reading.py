@@ -1,9 +1,13 @@
 """Tables and queries as sources."""
 
 import sqlite3
+from contextlib import closing, suppress
 
 import pytest
 
+from brewery.connectors import SOURCES
+from brewery.connectors.base import Folders
+from brewery.connectors.sqlite.scan import RowRange
 from brewery.errors import BreweryError, DataError, JobError, OutsideError
 
 transactional = pytest.mark.parametrize("table", ["sqlite", "postgresql", "mysql"], indirect=True)
@@ -124,7 +128,7 @@ def test_a_job_may_append_to_what_it_reads_in_part(table):
     ("table", "query", "expected"),
     [
         ("postgresql", "SELECT 'NaN'::float8 a, '-Infinity'::float8 b, 1.10 c, 1.1::numeric(5,2) d", ",-inf,1.10,1.10"),
-        ("postgresql", "SELECT '1 day'::interval a, ARRAY[1] b, ''::bytea c, 'a\\b' d", "1 day,{1},,a\\b"),
+        ("postgresql", "SELECT '1 day'::interval a, ARRAY[1] b, ''::bytea c, 'a\\b' d", "P1D,[1],,a\\b"),
         ("mysql", "SELECT 1.10 a, TIME '30:00:00' b, NULL c, CAST(-1 AS DECIMAL(65,2)) d", "1.10,30:00:00,,-1.00"),
     ],
     indirect=["table"],
@@ -258,3 +262,22 @@ def test_sqlite_text_that_is_not_utf_8(table):
     table.sql("CREATE TABLE $t (v); INSERT INTO $t VALUES (CAST(x'ff' AS text))")
     with pytest.raises(OutsideError, match="UTF-8 column 'v'"):
         table.read()
+
+
+@pytest.mark.parametrize("table", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("journal", ["delete", "wal", "wal with rows"])
+def test_sqlite_ranges_are_read_as_the_first_rows_were_seen(table, journal):
+    """Brewers read the file themselves unless its log has rows. A later commit shows in neither case."""
+    table.load(MANY, AS_INT)
+    declared = table.store.source()
+    with closing(sqlite3.connect(declared["connection"]["path"], isolation_level=None, timeout=0)) as other:
+        other.execute(f"PRAGMA journal_mode = {journal.split()[0]}")
+        if journal == "wal with rows":
+            other.execute(f"DELETE FROM {table.store.table} WHERE id = 19999")
+        with closing(SOURCES["sqlite"].model_validate(declared).open(Folders(table.job.path))) as reader:
+            with suppress(sqlite3.OperationalError):
+                other.executescript(f"UPDATE {table.store.table} SET name = 'new'; PRAGMA wal_checkpoint")
+            pieces = list(reader.pieces(20_000))
+            names = [name for piece in pieces for name in piece.shipped().samples([1])[0]]
+    assert any(isinstance(piece, RowRange) for piece in pieces) == (journal != "wal with rows")
+    assert names == [f"name {id}" for id in range(19_999 if journal == "wal with rows" else 20_000)]

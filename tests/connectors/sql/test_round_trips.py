@@ -214,36 +214,40 @@ def row(text):
     return 'id,v\n1,"{}"\n'.format(text.replace('"', '""'))
 
 
+def fill(table):
+    """Make a table with a column of every type, and return its layout."""
+    types = TYPES[table.store.type]
+    prepare(table)
+    layout = ", ".join(["id int", *(f"c{index} {type}" for index, type in enumerate(types))])
+    rows = [[id, *(values[id] if id < len(values) else "NULL" for values in types.values())] for id in range(4)]
+    table.create(layout)
+    table.sql("; ".join(f"INSERT INTO t VALUES ({', '.join(map(str, values))})" for values in rows))
+    return layout
+
+
+def stored(table, name):
+    """The values of each type. JSON has a `T` between date and time, and SQLite keeps that text as it is."""
+    store, types = table.store.type, TYPES[table.store.type]
+    exact = {"postgresql": "CAST({} AS text)", "mysql": "{}", "sqlite": "replace(quote({}), 'T', ' ')"}[store]
+    columns = (f"c{index} + 0e0" if type == "float" else exact.format(f"c{index}") for index, type in enumerate(types))
+    rows = table.sql(f"SELECT {', '.join(columns)} FROM {name} ORDER BY id")
+    return dict(zip(types, zip(*rows, strict=True), strict=True))
+
+
 @only(*TYPES)
 @pytest.mark.parametrize("format", [None, "csv", "json", "parquet"])
 def test_every_type_comes_back_equal(table, format):
     store, types = table.store, TYPES[table.store.type]
-    prepare(table)
-    layout = ", ".join(f"c{index} {type}" for index, type in enumerate(types))
-    rows = [[id, *(values[id] if id < len(values) else "NULL" for values in types.values())] for id in range(4)]
-    table.sql(f"CREATE TABLE t (id int, {layout}); CREATE TABLE twin (id int, {layout})")
-    table.sql("; ".join(f"INSERT INTO t VALUES ({', '.join(map(str, values))})" for values in rows))
-
+    table.sql(f"CREATE TABLE twin ({fill(table)})")
     source = store.source()
     if format:
-        file = {"table": f"rows.{format}"}
-        table.job.write(source=source, destination={"type": format, "load": file}).run()
+        # The JSON source would make a column of each member of an object.
+        as_text = {f"c{index}": "str" for index, type in enumerate(types) if format == "json" and "json" in type}
+        file, steps = {"table": f"rows.{format}"}, [{"cast": {"mapping": as_text}}] if as_text else []
+        table.job.write(None, steps, source=source, destination={"type": format, "load": file}).run()
         source = {"type": format, "extract": file}
     table.job.write(source=source, destination=store.destination(table="twin")).run()
-
-    def stored(name):
-        """JSON has a `T` between date and time, and SQLite keeps that text as it is."""
-        exact = {"postgresql": "CAST({} AS text)", "mysql": "{}", "sqlite": "replace(quote({}), 'T', ' ')"}[store.type]
-        columns = (
-            f"c{index} + 0e0" if type == "float" else exact.format(f"c{index}") for index, type in enumerate(types)
-        )
-        return dict(
-            zip(
-                types, zip(*table.sql(f"SELECT {', '.join(columns)} FROM {name} ORDER BY id"), strict=True), strict=True
-            )
-        )
-
-    assert stored("twin") == stored("t")
+    assert stored(table, "twin") == stored(table, "t")
 
 
 @only(*CHANGED)
