@@ -54,7 +54,8 @@ std::vector<std::string> make_texts(Random& random, const Notation& notation) {
     case Kind::Decimal:
       return check_round_trip<Int128>(format::decimal(notation.precision, notation.scale), notation, [&] {
         const Int128 bits = Int128{random.size(62)} << 64 | random.bits();
-        return bits % WIDE_TENS.of[random.below(std::min(notation.precision, random.pick({7, 38})) + 1)] * random.pick({1, -1});
+        const size_t digits = random.below(std::min(notation.precision, random.pick({7, 38})) + 1);
+        return bits % WIDE_TENS.of[digits] * random.pick({1, -1});
       });
     case Kind::Date: return check_round_trip<int32_t>(format::DATE, notation, day);
     case Kind::Datetime:
@@ -97,7 +98,8 @@ void check_column(const std::vector<std::string>& texts, const Notation& notatio
 
 void parse_and_print(Random& random) {
   Notation notation;
-  notation.kind = random.pick({Kind::Int, Kind::Float, Kind::Float, Kind::Bool, Kind::Date, Kind::Datetime, Kind::Decimal, Kind::Decimal});
+  notation.kind = random.pick(
+      {Kind::Int, Kind::Float, Kind::Float, Kind::Decimal, Kind::Decimal, Kind::Bool, Kind::Date, Kind::Datetime});
   notation.precision = 1 + random.below(MAX_DIGITS);
   notation.scale = random.below(std::min(notation.precision, random.pick({3, 38})) + 1);
   if (notation.kind == Kind::Datetime && random.one_in(2)) notation.offset_min = random.below(2879) - 1439;
@@ -115,8 +117,8 @@ void parse_and_print(Random& random) {
     for (size_t edits = random.size(2); edits; --edits) {
       const std::string piece = random.one_in(8) ? std::string(1, random.bits())
                                                  : random.pick({"", "0", "000", "9", "-", "+", ".", ",", " ", "e", ":",
-                                                                "T", "Z", "pm", "sept", "inf", "nan", "\u00a0", "$", "(", ")",
-                                                                "\u200e", "\u2212"});
+                                                                "T", "Z", "pm", "sept", "inf", "nan", "\u00a0", "$",
+                                                                "(", ")", "\u200e", "\u2212"});
       text.replace(random.below(text.size() + 1), random.size(3), piece);
     }
     check_text(text, notation);

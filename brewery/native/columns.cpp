@@ -113,8 +113,8 @@ Cast build(size_t length, const Notation& notation, const std::shared_ptr<Buffer
     case Kind::Bool: return build_values<bool>(format::BOOL, length, nullptr, text_at, parse_bool);
     case Kind::Date: return build_values<int32_t>(format::DATE, length, nullptr, text_at, with(parse_date));
     case Kind::Datetime:
-      return build_values<int64_t>(notation.nanoseconds ? format::NANOSECONDS : format::DATETIME, length, nullptr, text_at,
-                                   with(parse_datetime));
+      return build_values<int64_t>(notation.nanoseconds ? format::NANOSECONDS : format::DATETIME, length, nullptr,
+                                   text_at, with(parse_datetime));
     case Kind::Decimal:
       if (notation.scale < 0 || notation.scale > notation.precision || notation.precision > MAX_DIGITS) {
         throw std::invalid_argument("no decimal has such digits");

@@ -159,7 +159,8 @@ bool read_triple(const char* text, char separator, unsigned& first, unsigned& se
 
 bool read_moment(std::string_view text, const Notation& notation, Moment& moment) {
   std::string plain;
-  if (std::any_of(text.begin(), text.end(), [](char byte) { return byte & 0x80; })) text = plain = with_plain_spaces(text);
+  const bool is_ascii = std::none_of(text.begin(), text.end(), [](char byte) { return byte & 0x80; });
+  if (!is_ascii) text = plain = with_plain_spaces(text);
   Reader reader(text, moment);
   if (!reader.layout(notation.layout)) return false;
   if (!reader.done() && !(notation.any_time && reader.any_time() && reader.done())) return false;
@@ -230,7 +231,8 @@ bool read_count(std::string_view text, const Notation& notation, int64_t& micros
   if (notation.layout == std::string_view("excel")) {
     // Excel keeps milliseconds, and counts a February 29 that 1900 did not have.
     double days;
-    if (parse_unusual_float(text, notation, days) != Parsed::Other || days < 61 || days >= END_DAY + EXCEL_1970) return false;
+    if (parse_unusual_float(text, notation, days) != Parsed::Other) return false;
+    if (days < 61 || days >= END_DAY + EXCEL_1970) return false;
     micros = std::llround((days - EXCEL_1970) * 86'400'000) * 1000;
     return true;
   }
@@ -254,7 +256,8 @@ __attribute__((noinline)) Parsed parse_any_date(std::string_view text, const Not
     return Parsed::Other;
   }
   Moment moment;
-  if (!read_moment(trimmed, notation, moment) || !exists(moment) || micros_of_day(moment) || moment.nanos) return Parsed::Bad;
+  if (!read_moment(trimmed, notation, moment) || !exists(moment)) return Parsed::Bad;
+  if (micros_of_day(moment) || moment.nanos) return Parsed::Bad;
   days = days_since_1970(moment.year, moment.month, moment.day);
   return Parsed::Other;
 }
@@ -289,7 +292,8 @@ __attribute__((flatten)) Parsed parse_datetime(std::string_view text, const Nota
   // With a last `Z`, the values can stay as they are only if they are wanted in UTC.
   const bool is_plain = text.size() == 19 ? !notation.offset_min
                                           : text.size() == 20 && text[19] == 'Z' && notation.offset_min == 0;
-  if (is_plain && !notation.nanoseconds && notation.any_time && takes_iso(notation) && read_iso_datetime(text.data(), micros)) {
+  const bool is_usual = is_plain && !notation.nanoseconds && notation.any_time && takes_iso(notation);
+  if (is_usual && read_iso_datetime(text.data(), micros)) {
     return text.size() == 19 && text[10] == ' ' ? Parsed::Canonical : Parsed::Other;
   }
   return parse_any_datetime(text, notation, micros);

@@ -15,7 +15,8 @@ inline Parsed parse_decimal(std::string_view text, const Notation& notation, Int
   const int places = whole < length ? length - whole - 1 : 0;
   uint64_t count, fraction = 0;
   if (!whole || places > notation.scale || static_cast<int>(whole) > notation.precision - notation.scale ||
-      !word::parse_digits(digits, whole, count) || (places && !word::parse_digits(digits + whole + 1, places, fraction))) {
+      !word::parse_digits(digits, whole, count) ||
+      (places && !word::parse_digits(digits + whole + 1, places, fraction))) {
     return parse_unusual_decimal(text, notation, value);
   }
   count = count * word::TENS[places] + fraction;

@@ -302,10 +302,12 @@ class Spanner {
         });
       case Way::Float:
         return values(value_room, [floats = part.floats.get()](char* at, size_t i) { return floats->print(at, i); });
-      case Way::Decimal:
-        return values(value_room, [counts = part.values->values<Int128>(), scale = part.values->scale](char* at, size_t i) {
+      case Way::Decimal: {
+        const Int128* const counts = part.values->values<Int128>();
+        return values(value_room, [counts, scale = part.values->scale](char* at, size_t i) {
           return print_decimal(at, load<Int128>(counts + i), scale);
         });
+      }
       case Way::Value:
         return values(value_room, [&](char* at, size_t i) {
           return print_value(at, part.kind, *part.values, i, part.offset_min);

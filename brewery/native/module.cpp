@@ -95,7 +95,8 @@ void bind_settings(nb::module_& module) {
       .def(nb::init<char, char, Char, std::string, char, bool, bool>(), "delimiter"_a, "quote"_a, "escape"_a.none(),
            "line_end"_a, "decimal"_a, "quote_text"_a, "mark_empty_rows"_a);
   nb::class_<Notation>(module, "Notation")
-      .def(nb::init<Kind, char, std::string, std::string, bool, std::optional<int>, bool, int, int, std::string, bool>(),
+      .def(nb::init<Kind, char, std::string, std::string, bool, std::optional<int>, bool, int, int, std::string,
+                    bool>(),
            "kind"_a, "decimal"_a, "thousands"_a, "layout"_a, "any_time"_a, "offset_min"_a.none(), "one_offset"_a,
            "precision"_a, "scale"_a, "currency"_a, "nanoseconds"_a);
 }

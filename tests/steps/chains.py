@@ -1,12 +1,32 @@
 """Random tables, and random chains of steps that fit them. The oracle does each step as it is chosen."""
 
 import operator
+from datetime import timedelta
+from fractions import Fraction
 from itertools import count
 
-from tests.steps.oracle import BAD, Formula, Hopeless, Table, checked, printed, running, shifted, summary
+from tests.steps.oracle import Formula, Table, shifted
+from tests.steps.oracle_values import (
+    BAD,
+    ZONE,
+    Hopeless,
+    at_scale,
+    checked,
+    decimal_kind,
+    family,
+    in_zone,
+    is_ordered,
+    printed,
+    result_kind,
+    running,
+    scale_of,
+    summary,
+)
 
 # No text is a number, since uncast numbers may not be ordered.
 WORDS = ["ale", "Ale", "pils", " two  words ", "a,b", 'say "hi"', "up\ndown", "cr\r\nlf", "é ß", "x;;y; z", " ", "NA"]
+CHANGES = ["2031-03-30 02:30:00", "2031-10-26 02:30:00"]
+"""In the zone, the clocks skip one of these and repeat the other."""
 COLUMNS = {
     "key": ("int", ["1", "2", "3", "007", "-4", "5000000000"]),
     "word": ("str", [*WORDS, '"', "a,b\n1,2\n", "\x1bescape", "longer than a machine word, twice over"]),
@@ -14,10 +34,20 @@ COLUMNS = {
     "real": ("float", ["0.1", "2.50", "0.0", "-0.0", "3", "1e16", "-1e16", "1e-300", "5e-324", "1e140", "inf", "-inf"]),
     "flag": ("bool", ["true", "False", "1", "no"]),
     "day": ("date", ["2024-02-29", "2024-03-01", "1969-12-31", "2031-11-05"]),
-    "moment": ("datetime", ["2024-02-29 10:00:00", "2024-02-29T10:00:00.120000", "1950-01-01 00:00:00"]),
+    "moment": ("datetime", ["2024-02-29 10:00:00", "2024-02-29T10:00:00.120000", "1950-01-01 00:00:00", *CHANGES]),
+    "cost": ("decimal(24,2)", ["0", "2.5", "-2.50", "0.01", "-0.05", "19.99", "1e3", "1234567890123456789012.34"]),
+    "local": ("zoned", [*(f"2031-10-26T0{hour}:30:00Z" for hour in range(3)), "2031-03-29 23:30:00.5-01:00"]),
+    "clock": ("time", ["00:00", "09:30:15", "09:30:15.25", "23:59:59.999999"]),
+    "took": ("duration", ["PT0S", "PT90M", "-PT0.000001S", "P400DT1.5S", "P1D"]),
+    "token": ("uuid", ["123E4567E89B12D3A456426614174000", "00000000-0000-0000-0000-00000000000a"]),
+    "raw": ("bytes", ["0a", "ff00", "2c220a"]),
+    "doc": ("json", ['{"n": 1, "w": "a,b"}', '{"w":"é"}', '{"n": -2}']),
 }
 FILLERS = {"int": "7", "float": "0.5", "str": "none", "bool": "true", "date": "2000-01-01"}
-FILLERS["datetime"] = "2000-01-01 12:00:00"
+FILLERS |= {"datetime": "2000-01-01 12:00:00", "zoned": "2000-01-01 12:00:00Z", "decimal": "3", "list": "none"}
+FILLERS |= {"time": "12:00:00", "duration": "PT1H", "uuid": "f" * 32, "bytes": "ab", "json": '{"n": 7}'}
+CASTS = {"int": ["float", decimal_kind(1)], "float": ["int", decimal_kind(3)], "bool": ["int"], "datetime": ["zoned"]}
+CASTS["decimal"] = ["int", "float", decimal_kind(1), decimal_kind(4)]
 NUMBERS = ("int", "float")
 MAX_ROWS = 400
 
@@ -29,6 +59,7 @@ def random_table(random, names, height):
             fresh = {
                 "int": lambda: str(random.randrange(-20, 100)),
                 "float": lambda: repr(random.uniform(-1, 1) * 10 ** random.randint(-20, 20)),
+                "decimal(24,2)": lambda: f"{random.randrange(-(10**6), 10**6)}e-2",
                 "str": lambda: f"w{random.randrange(100)}",
             }
             pool += [fresh[kind]() for _ in range(height) if kind in fresh]
@@ -46,15 +77,37 @@ def strictly(function):
     return lambda *values: BAD if BAD in values else None if None in values else checked(function(*values))
 
 
+def on_decimals(a, b, kind):
+    """Formulas on two decimals of one kind: the text, the kind of the result, and its value."""
+
+    def exactly(text, scale, function):
+        def compute(x, y):
+            return BAD if "/" in text and not y else at_scale(function(Fraction(x), Fraction(y)), scale)
+
+        return text, decimal_kind(scale), compute
+
+    scale = scale_of(kind)
+    return [
+        exactly(f"{a} - {b}", scale, operator.sub),
+        exactly(f"{a} * {b}", 2 * scale, operator.mul),
+        exactly(f"{a} / {b}", scale + 6, operator.truediv),
+        exactly(f"round(({a} + {b}) * 0.19, 1)", 1, lambda x, y: (x + y) * Fraction("0.19")),
+    ]
+
+
 class Chain:
     def __init__(self, random):
         self.random = random
         self.steps = []
         self.is_hopeless = False
         self._names = (f"c{number}" for number in count())
-        names = random.sample(list(COLUMNS), random.randint(3, len(COLUMNS)))
+        names = random.sample(list(COLUMNS), random.randint(3, 8))
         self.table = random_table(random, names, random.choice([0, 1, 2, 6, 15, 15, 40, 40, 120]))
-        self.table.other = random_table(random, self.some(COLUMNS, 4), random.choice([0, 1, 5, 12, 30]))
+        self.table.other = random_table(
+            random,
+            self.some([*names, *self.some(sorted(COLUMNS.keys() - names), 1)], 4),
+            random.choice([0, 1, 5, 12, 30]),
+        )
         self.data, self.other_data = self.table.text(), self.table.other.text()
         self.add("cast", mapping={name: COLUMNS[name][0] for name in names if name != "word" or self.coin()})
         try:
@@ -67,6 +120,9 @@ class Chain:
 
     def add(self, op, **parameters):
         written = {key: value.text if isinstance(value, Formula) else value for key, value in parameters.items()}
+        if op == "cast":
+            zoned = {"type": "datetime", "zone": ZONE}
+            written["mapping"] = {name: zoned if to == "zoned" else to for name, to in written["mapping"].items()}
         self.steps.append({op: written})
         getattr(self.table, op)(**parameters)
 
@@ -78,8 +134,14 @@ class Chain:
         return self.random.sample(names, self.random.randint(min(1, len(names)), min(most, len(names))))
 
     def one(self, *kinds):
-        names = [name for name, kind in self.table.kinds.items() if not kinds or kind in kinds]
+        names = [name for name, kind in self.table.kinds.items() if not kinds or family(kind) in kinds]
         return self.random.choice(names) if names else None
+
+    def ordered(self, most=3):
+        return self.some([name for name, kind in self.table.kinds.items() if is_ordered(kind)], most)
+
+    def filler(self, name):
+        return FILLERS[family(self.table.kinds[name])]
 
     def maybe_columns(self):
         return {"columns": self.some()} if self.coin() else {}
@@ -87,8 +149,9 @@ class Chain:
     def measure(self, funcs):
         name = self.one()
         kind = self.table.kinds[name]
-        unfit = () if kind in (*NUMBERS, "bool") else ("sum", "mean", "median", "cumsum")
-        unfit += ("cummin", "cummax") if kind == "str" else ()
+        unfit = () if family(kind) in (*NUMBERS, "bool", "decimal", "duration") else ("sum", "mean", "median", "cumsum")
+        unfit += () if is_ordered(kind) else ("min", "max", "cummin", "cummax")
+        unfit += ("cummin", "cummax") if kind in ("str", "uuid") else ()
         return {"func": self.random.choice([func for func in funcs if func not in unfit]), "col": name}
 
     def formula(self, condition=False):
@@ -116,23 +179,39 @@ class Chain:
             return repeated
 
         def so_far(func):
-            return lambda own: [None if x is None else y for x, y in zip(own, running(func, own), strict=True)]
+            return lambda own: [None if x is None else y for x, y in zip(own, running(func, own, kind), strict=True)]
 
         def compare(test):
             return (lambda x, y: test(x or "", y or "")) if kind == "str" else strictly(test)
 
         extreme, run = pick(["min", "max"]), pick(["cumsum", "cummin", "cummax"])
         choices = [
-            (f"{a} < {b}", "bool", rowwise(compare(operator.lt))),
-            (f"{a} != {b}", "bool", rowwise(compare(operator.ne))),
             (f"{a}.notna()", "bool", rowwise(lambda x, _: x is not None)),
-            (f"{a} == {a}.{extreme}()", "bool", across(whole(extreme), compare(operator.eq))),
-            (f"{a} != {a}.shift({by})", "bool", across(lambda own: shifted(own, by), compare(operator.ne))),
             ("index % 3 != 1", "bool", lambda rows: [at % 3 != 1 for at in range(len(rows))]),
             (a, kind, rowwise(lambda x, _: x)),
             (f"{a}.shift({by})", kind, across(lambda own: shifted(own, by))),
             (f"{a}.nunique() + index", "int", across(lambda own: count(summary("nunique", own, kind)))),
         ]
+        if is_ordered(kind):
+            choices += [
+                (f"{a} < {b}", "bool", rowwise(compare(operator.lt))),
+                (f"{a} != {b}", "bool", rowwise(compare(operator.ne))),
+                (f"{a} == {a}.{extreme}()", "bool", across(whole(extreme), compare(operator.eq))),
+                (f"{a} != {a}.shift({by})", "bool", across(lambda own: shifted(own, by), compare(operator.ne))),
+            ]
+        if family(kind) == "decimal" and scale_of(kind) <= 8:
+            choices += [(text, made, rowwise(strictly(function))) for text, made, function in on_decimals(a, b, kind)]
+            choices += [(f"{a}.{func}()", result_kind(func, kind), across(whole(func))) for func in ("sum", "mean")]
+        if kind in ("datetime", "zoned"):
+            later = (lambda x: x) if kind == "datetime" else in_zone
+            choices += [
+                (f"{a} - {b}", "duration", rowwise(strictly(operator.sub))),
+                (f"{a} + hours({by})", kind, rowwise(lambda x, _: x and later(x + timedelta(hours=by)))),
+                (f"{a} + days({by})", kind, rowwise(lambda x, _: x and later(x.replace(tzinfo=None) + timedelta(by)))),
+                (f"{a}.dt.date", "date", rowwise(lambda x, _: x and x.date())),
+            ]
+        if kind == "duration":
+            choices += [(f"{a} + {b}", kind, rowwise(strictly(operator.add)))]
         if kind in NUMBERS:
             choices += [
                 (f"{a} >= 1", "bool", rowwise(lambda x, _: None if x is None else x >= 1)),
@@ -163,7 +242,7 @@ class Chain:
 
     def cast(self):
         name = self.one()
-        targets = {"int": ["float"], "float": ["int"], "bool": ["int"]}.get(self.table.kinds[name], [])
+        targets = CASTS.get(family(self.table.kinds[name]), [])
         self.add("cast", mapping={name: self.random.choice([*targets, "str"])})
 
     def filter(self):
@@ -173,7 +252,7 @@ class Chain:
         self.add("calculate", column=self.one() if self.coin() else next(self._names), expr=self.formula())
 
     def fill_null(self):
-        texts = {name: self.random.choice([FILLERS[self.table.kinds[name]], "0.5", "none"]) for name in self.some()}
+        texts = {name: self.random.choice([self.filler(name), "0.5", "none"]) for name in self.some()}
         self.add("fill_null", **({"columns": texts} if self.random.random() < 0.8 else {"value": "0"}))
         self.settle_texts()
 
@@ -191,29 +270,52 @@ class Chain:
         flags = {"regex": regex, "trim": self.coin(), "keep_empty": self.coin()}
         self.add("text_to_rows", column=self.one("str") or self.one(), sep=sep, index_column=next(self._names), **flags)
 
+    def limit(self):
+        # Bad rows beyond the limit may not matter.
+        return not self.table.bad_rows and self.add("limit", rows=self.random.choice([0, 1, 4, 30]))
+
+    def sample(self):
+        self.add("sample", fraction=self.random.choice([0, 1, 1]))
+
+    def explode(self):
+        if not self.one("list"):
+            self.add("aggregate", by=self.ordered(1), agg={next(self._names): {"func": "list", "col": self.one()}})
+        self.add("explode", column=self.one("list"))
+
+    def flatten(self):
+        name, before = self.one("json"), self.table.kinds
+        texts = [text for text in self.table.column(name) if text] if name else []
+        if not texts or not all(text.startswith("{") for text in texts):
+            return False
+        self.add("flatten", columns=[name])
+        self.add("rename", mapping={new: next(self._names) for new in self.table.kinds if new not in before})
+        return self.settle_texts()
+
     def check(self):
-        name = self.one()
+        if not (names := self.ordered(1)):
+            return False
+        (name,) = names
         texts = [printed(value) for value in self.table.column(name) if value is not None]
-        texts = self.some(texts or [FILLERS[self.table.kinds[name]]])
+        texts = self.some(texts or [self.filler(name)])
         rules = {"not_null": [name], "unique": [self.some()], "min": {name: texts[0]}, "max": {name: texts[-1]}}
         rules |= {"in": {name: texts}, "pattern": {name: "[a-z0-9 .-]+"}, "expr": self.formula(condition=True)}
-        self.add("check", **{rule: rules[rule] for rule in self.some(rules, 2)})
+        return self.add("check", **{rule: rules[rule] for rule in self.some(rules, 2)})
 
     def sort(self):
-        by = self.some()
-        self.add("sort", by=by, ascending=[self.coin() for _ in by])
+        by = self.ordered()
+        return bool(by) and self.add("sort", by=by, ascending=[self.coin() for _ in by])
 
     def deduplicate(self):
         self.add("deduplicate", keep=self.random.choice(["first", "last"]), **self.maybe_columns())
 
     def aggregate(self):
         funcs = ["sum", "sum", "count", "mean", "min", "max", "first", "last", "size"]
-        funcs += ["median", "nunique"] if self.coin() else []
+        funcs += ["median", "nunique", "list", "join"] if self.coin() else []
         agg = {next(self._names): self.measure(funcs) for _ in range(self.random.randint(1, 4))}
-        self.add("aggregate", by=self.some(most=2) if self.random.random() < 0.8 else [], agg=agg)
+        self.add("aggregate", by=self.ordered(2) if self.random.random() < 0.8 else [], agg=agg)
 
     def window(self):
-        order = [{"col": name, "desc": self.coin()} for name in self.some(most=2)] if self.random.random() < 0.8 else []
+        order = [{"col": name, "desc": self.coin()} for name in self.ordered(2)] if self.random.random() < 0.8 else []
         funcs = ["sum", "mean", "min", "max", "count", "first", "last"]
         if order:
             funcs += ["row_number", "rank", "dense_rank", "lag", "lead", "cumsum", "cumcount", "cummin", "cummax"]
@@ -222,7 +324,11 @@ class Chain:
             each = columns[self.one() if self.random.random() < 0.2 else next(self._names)] = self.measure(funcs)
             if each["func"] in ("lag", "lead"):
                 each["offset"] = self.random.choice([0, 1, 1, 2, 9])
-                each |= {"default": FILLERS[self.table.kinds[each["col"]]]} if self.coin() else {}
+                each |= (
+                    {"default": self.filler(each["col"])}
+                    if self.coin() and "list" not in self.table.kinds[each["col"]]
+                    else {}
+                )
             elif each["func"] in ("row_number", "rank", "dense_rank") or ("count" in each["func"] and self.coin()):
                 del each["col"]
         self.add("window", partition_by=self.some(most=2) if self.coin() else [], order_by=order, columns=columns)
@@ -241,8 +347,12 @@ class Chain:
             self.add("cast", mapping=dict.fromkeys(texts, "str"))
 
     def join(self):
-        how, theirs = self.random.choice(["inner", "left", "right", "outer", "cross"]), self.table.other.kinds
-        pairs = [(one, other) for one in self.table.kinds for other in theirs if self.pairs_with(one, other)]
+        how, theirs = (
+            self.random.choice(["inner", "left", "right", "outer", "cross", "semi", "anti"]),
+            self.table.other.kinds,
+        )
+        ours = [name for name, kind in self.table.kinds.items() if how != "outer" or is_ordered(kind)]
+        pairs = [(one, other) for one in ours for other in theirs if self.pairs_with(one, other)]
         if same := self.some([one for one, other in pairs if one == other], 2) if self.coin() else None:
             keys = {"key": same}
         elif pairs:
@@ -263,7 +373,7 @@ class Chain:
         return bool(keys) and self.add_with_other("merge", key=keys, delete_unmatched=self.coin())
 
     def pivot(self):
-        column, *index = self.some()
+        column, *index = self.ordered() or [None]
         if not index or set(map(printed, self.table.column(column))) & set(index):
             return False
         each = self.measure(["first", "last", "sum", "mean", "min", "max", "count", None])
@@ -302,6 +412,6 @@ class Chain:
 
 OPS = [
     *("select", "drop", "rename", "cast", "fill_null", "drop_nulls", "trim", "clean", "text_to_rows", "check"),
-    *("union", "merge", "pivot", "unpivot", "transpose"),
+    *("union", "merge", "pivot", "unpivot", "transpose", "limit", "sample", "explode", "flatten"),
     *("filter", "calculate", "sort", "deduplicate", "aggregate", "window", "join") * 2,
 ]

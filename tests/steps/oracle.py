@@ -3,22 +3,26 @@
 A method takes a step's parameters as a manifest gives them, except that a `Formula` stands for each expression.
 """
 
-import math
+import json
 import re
-import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from decimal import Decimal
 from typing import NamedTuple
 
-BAD = object()
-"""In place of a value that cannot be had. It makes its row a bad one."""
-BOOLS = dict.fromkeys(["true", "1", "yes", "on"], True) | dict.fromkeys(["false", "0", "no", "off"], False)
-COUNTS = ("count", "size", "nunique", "cumcount", "row_number", "rank", "dense_rank")
-
-
-class Hopeless(Exception):
-    """The run must fail, even if it keeps rejects."""
+from tests.steps.oracle_values import (
+    BAD,
+    Hopeless,
+    converted,
+    decimal_kind,
+    family,
+    plain_zero,
+    printed,
+    result_kind,
+    running,
+    scale_of,
+    summary,
+)
 
 
 class Formula(NamedTuple):
@@ -28,87 +32,13 @@ class Formula(NamedTuple):
     """From all rows, a value for each."""
 
 
-def printed(value):
-    return "" if value is None else str(value)
-
-
 def line(cells):
     quoted = ['"' + cell.replace('"', '""') + '"' if re.search('[,"\r\n]', cell) else cell for cell in cells]
     return ",".join(quoted if any(quoted) else ['""', *quoted[1:]]) + "\n"
 
 
-def checked(value):
-    """A computed value as a column holds it."""
-    if type(value) is int and not -(2**63) <= value < 2**63:
-        return BAD
-    return None if value == "" or value != value else value
-
-
-def converted(value, kind):
-    if value is None or kind == "str":
-        return printed(value) or None
-    if not isinstance(value, str):
-        if kind == "int" and type(value) is float:
-            return checked(int(value)) if value.is_integer() else BAD
-        return {"int": int, "float": float}[kind](value)
-    readers = {"int": int, "float": float, "date": date.fromisoformat, "datetime": datetime.fromisoformat}
-    try:
-        return BOOLS[value.lower()] if kind == "bool" else checked(readers[kind](value))
-    except (KeyError, ValueError):
-        return BAD
-
-
-def plain_zero(value):
-    return value + 0.0 if type(value) is float else value
-
-
-def total(values, kind):
-    if kind != "float":
-        return sum(values)
-    if any(1e280 < abs(value) < math.inf for value in values):
-        raise Hopeless
-    return math.nan if {math.inf, -math.inf} <= set(values) else math.fsum(values)
-
-
-def summary(func, values, kind):
-    known = [value for value in values if value is not None]
-    if func in ("size", "count", "nunique"):
-        return len({"size": values, "count": known, "nunique": set(known)}[func])
-    if func == "sum":
-        return checked(plain_zero(total(known, kind)))
-    if not known:
-        return None
-    if func in ("first", "last"):
-        return known[0 if func == "first" else -1]
-    if func == "mean":
-        return checked(plain_zero(float(total(known, kind)) / len(known)))
-    if func == "median":
-        return checked(plain_zero(statistics.median(map(float, known))))
-    return plain_zero({"min": min, "max": max}[func](known))
-
-
-def running(func, values):
-    """At a missing value, the last result is repeated."""
-    result = 0 if func == "cumcount" else None
-    for value in values:
-        if value is not None:
-            if func == "cumcount":
-                result += 1
-            elif func == "cumsum":
-                result = (result or 0) + value
-            else:
-                result = value if result is None else {"cummin": min, "cummax": max}[func](result, value)
-        yield checked(plain_zero(result))
-
-
 def shifted(values, by, default=None):
     return [values[at - by] if 0 <= at - by < len(values) else default for at in range(len(values))]
-
-
-def result_kind(func, kind):
-    if func in COUNTS or (func.endswith("sum") and kind == "bool"):
-        return "int"
-    return "float" if func in ("mean", "median") else kind
 
 
 def key_of(row, names):
@@ -176,8 +106,30 @@ class Table:
                 values = [converted(value, kind) for value in self.column(name)]
                 if exact and (self.kinds[name], kind) == ("int", "float"):
                     values = [new if new == old else BAD for old, new in zip(self.column(name), values, strict=True)]
+                if exact and (family(self.kinds[name]), kind) == ("decimal", "float"):
+                    pairs = zip(self.column(name), values, strict=True)
+                    values = [new if old is None or Decimal(repr(new)) == old else BAD for old, new in pairs]
                 self.put(name, kind, values)
                 self.drop_bad()
+
+    def limit(self, rows):
+        self.rows = self.rows[:rows]
+
+    def sample(self, fraction):
+        """Only the fractions 0 and 1 say which rows stay."""
+        self.rows = self.rows if fraction else []
+
+    def explode(self, column):
+        self.kinds = self.kinds | {column: self.kinds[column].removeprefix("list of ")}
+        self.rows = [row | {column: item} for row in self.rows for item in row[column] or [None]]
+
+    def flatten(self, columns):
+        (name,) = columns
+        objects, before = [json.loads(text or "{}") for text in self.column(name)], list(self.kinds)
+        keys = {f"{name}.{key}": (key, type(value).__name__) for each in objects for key, value in each.items()}
+        for title, (key, kind) in keys.items():
+            self.put(title, kind, [each.get(key) for each in objects])
+        self.select([new for old in before for new in (keys if old == name else [old])])
 
     def filter(self, expr):
         self.put(None, "bool", expr.compute(self.rows))
@@ -191,7 +143,8 @@ class Table:
 
     def fill_null(self, value=None, columns=None):
         for name, text in (columns or dict.fromkeys(self.kinds, value)).items():
-            kinds = [self.kinds[name], *(["float"] if self.kinds[name] == "int" else []), "str"]
+            wider = {"int": ["float"], "decimal": [decimal_kind(1)]}.get(family(self.kinds[name]), [])
+            kinds = [self.kinds[name], *wider, "str"]
             kind = next(kind for kind in kinds if converted(text, kind) is not BAD)
             self.cast({name: kind}, exact=True)
             self.put(name, kind, [converted(text, kind) if old is None else old for old in self.column(name)])
@@ -267,7 +220,9 @@ class Table:
             for name, each in columns.items():
                 for row, value in zip(group, self._over(group, keys, **each), strict=True):
                     results[id(row)][name] = value
-        kinds = {name: result_kind(each["func"], self.kinds.get(each.get("col"))) for name, each in columns.items()}
+        kinds = {
+            name: result_kind(each["func"], self.kinds.get(each.get("col"), "bool")) for name, each in columns.items()
+        }
         self.kinds, self.rows = self.kinds | kinds, [row | results[id(row)] for row in self.rows]
         self.drop_bad()
 
@@ -281,8 +236,8 @@ class Table:
         if func in ("lag", "lead"):
             return shifted(values, offset if func == "lag" else -offset, converted(default, self.kinds[col]))
         if func.startswith("cum"):
-            return running(func, values)
-        return [summary(func, values, self.kinds.get(col))] * len(rows)
+            return running(func, values, self.kinds.get(col, "bool"))
+        return [summary(func, values, self.kinds.get(col, "bool"))] * len(rows)
 
     def _right(self, kinds):
         right = Table(self.other.kinds, self.other.rows)
@@ -293,6 +248,10 @@ class Table:
     def join(self, right, how, key=(), left_key=(), right_key=()):
         keys, right_keys = key or left_key, key or right_key
         right = self._right({theirs: self.kinds[ours] for ours, theirs in zip(keys, right_keys, strict=True)})
+        if how in ("semi", "anti"):
+            rights = grouped(right.rows, right_keys)
+            self.rows = [row for row in self.rows if bool(matches(row, keys, rights)) == (how == "semi")]
+            return
         shared = [ours for ours, theirs in zip(keys, right_keys, strict=True) if ours == theirs]
         names = {}
         for name in (name for name in right.kinds if name not in shared):
@@ -348,7 +307,13 @@ class Table:
 
     def _blend(self, names):
         kinds = {self.kinds[name] for name in names}
-        kind = kinds.pop() if len(kinds) == 1 else "float" if kinds == {"int", "float"} else "str"
+        families = set(map(family, kinds))
+        if len(kinds) == 1:
+            (kind,) = kinds
+        elif families <= {"int", "decimal"}:
+            kind = decimal_kind(max(map(scale_of, kinds)))
+        else:
+            kind = "float" if families <= {"int", "float", "decimal"} else "str"
         self.cast(dict.fromkeys(names, kind), exact=True)
         return kind
 
