@@ -288,6 +288,7 @@ def _shown(name: str) -> str | None:
 def _lossy(text: str, target: Type) -> tuple[str, str | None]:
     hints = {
         "float": "Cast the column to float first to allow rounding, or to str to keep every digit.",
+        "datetime": "If it has nanoseconds, cast to {type: datetime, unit: ns}.",
         "decimal": "A cast never rounds. Round first, or cast to a decimal with more digits.",
     }
     return f"{shorten(text)} cannot be cast to {target} without loss", hints.get(target.kind)
