@@ -25,6 +25,7 @@ SOURCES: Registry[type[Source]] = Registry(
         "json": "brewery.connectors.json.source:JsonSource",
         "parquet": "brewery.connectors.parquet.source:ParquetSource",
         "log": "brewery.connectors.log.source:LogSource",
+        "fixed": "brewery.connectors.fixed.source:FixedSource",
         "excel": "brewery.connectors.excel.source:ExcelSource",
     },
 )
@@ -44,5 +45,6 @@ DESTINATIONS: Registry[type[Destination]] = Registry(
         "opensearch": "brewery.connectors.elasticsearch.destination:ElasticDestination",
         "json": "brewery.connectors.json.destination:JsonDestination",
         "parquet": "brewery.connectors.parquet.destination:ParquetDestination",
+        "excel": "brewery.connectors.excel.destination:ExcelDestination",
     },
 )

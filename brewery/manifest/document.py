@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,6 +34,11 @@ _WORDS = {
 # Octal, hexadecimal, base 60 and dates stay text: `010` is never 8, nor `12:30` 750.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)?\.[0-9]+([eE][-+]?[0-9]+)?")
+_NO_BREAK = "[\xa0\u2007\u202f]"
+_PASTED_SPACE = rf"""(?m)(?:^|(?<=[ :,\[{{])|^ *-){_NO_BREAK}|{_NO_BREAK}(?=[ :,\]}}#\r]|$)"""
+"""At either end of a key or a value. Between two words, it may well be part of a column's name."""
+_CUT_DECIMAL = r"(?i)decimal *\( *\d+,\d+ *\)"
+"""Within braces, YAML cuts `decimal(18,2)` at its comma, into a value and a key."""
 _STANDARD_TAG = "tag:yaml.org,2002:"
 
 
@@ -119,6 +125,7 @@ def read_documents(path: Path, name: str, problems: Problems) -> list[YamlNode] 
     """Return the documents of a file that are not empty, or None if it cannot be read at all."""
     with problems.caught():
         data = read_bytes(path, name)
+        _refuse_no_break_spaces(data, name)
         try:
             return _Composer(data, name, problems).documents()
         except yaml.MarkedYAMLError as error:
@@ -130,6 +137,24 @@ def read_documents(path: Path, name: str, problems: Problems) -> list[YamlNode] 
             place = Place(name, data.count(b"\n", 0, error.position) + 1)
             raise JobError(f"not readable as text: {error.reason}", place, "Save the file as UTF-8.") from None
     return None
+
+
+def _refuse_no_break_spaces(data: bytes, name: str) -> None:
+    """YAML takes one for a letter. Outside quotes and blocks of text, it was most likely pasted in place of a space."""
+    if data.isascii() or not re.search(_NO_BREAK, text := data.decode("utf-8-sig", "replace")):
+        return
+    literal: list[range] = []
+    with suppress(yaml.YAMLError):
+        for token in yaml.scan(text, Loader=yaml.SafeLoader):
+            if isinstance(token, yaml.ScalarToken) and not token.plain and token.start_mark and token.end_mark:
+                literal.append(range(token.start_mark.index, token.end_mark.index))
+    for match in re.finditer(_PASTED_SPACE, text):
+        start = text.rfind("\n", 0, match.end() - 1) + 1
+        is_comment = re.search(r"(^|[ \t])#", text[start : match.end()])
+        if not is_comment and not any(match.end() - 1 in each for each in literal):
+            message = f"a no-break space (U+{ord(match[0][-1]):04X}) stands where YAML needs a plain one"
+            hint = "Type the space again. If a value really holds it, put the value in quotes."
+            raise JobError(message, Place(name, text.count("\n", 0, start) + 1), hint)
 
 
 def read_document(path: Path, name: str, problems: Problems) -> YamlNode | None:
@@ -194,10 +219,14 @@ class _Composer:
     def _mapping(self, children: Iterator[YamlNode]) -> dict[str, YamlNode]:
         entries: dict[str, YamlNode] = {}
         own_lines: dict[str, int | None] = {}
+        last = ""
         for key in children:
             value = next(children)
             if key.text is None:
                 raise JobError("a key must be a name", key.place, 'Quote a placeholder: "{{ param:NAME }}".')
+            if value.text == "" and last and re.fullmatch(_CUT_DECIMAL, text := f"{entries[last].text},{key.text}"):
+                entries[last] = entries[last]._replace(value=text, text=text)
+                continue
             if key.text in own_lines:
                 hint = f"It is also on line {own_lines[key.text]}. Keep one."
                 self._problems.add(f"duplicate key {shorten(key.text)}", key.place, hint)
@@ -209,6 +238,7 @@ class _Composer:
                         entries.setdefault(name, child)
             else:
                 entries[key.text] = value._replace(place=key.place)
+                last = key.text
             own_lines.setdefault(key.text, key.place.line)
         return entries
 

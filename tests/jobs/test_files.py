@@ -53,7 +53,7 @@ CASTS = [
     ("hop,kg\nSaaz,2031-03-01\nPerle,\n", "datetime", {}, ["2031-03-01 00:00:00", ""]),
 ]
 REFUSED = {
-    "short row": (MANY + "Perle\n", [], "in.csv, line 50002", "pad_short_rows"),
+    "short row": (MANY + "Perle\n", [], "in.csv, line 50002", "skip_footer"),
     "long row": ('hop,kg\n"a\nb\nc",1\nd,2,3\n', [], "line 5", "3 cells"),
     "unclosed quote": ('hop,kg\na,1\nb,"2\nc,3\n', [], "line 3", "never closed"),
     "backslash escapes": ('hop,kg\na,1\n"b \\"c\\"",2\n', [], "line 3", "escapechar"),
@@ -105,7 +105,7 @@ def test_damaged_and_ambiguous_files(job, name):
 def test_the_summary_says_what_was_detected(job):
     report = job.write("Harvest\n\nhop;kg\n\nSaaz;1,5\n", "- cast: {mapping: {kg: float}}").run()
     assert all(word in " ".join(report.notes) for word in ("semicolon", "title", "decimal comma")), report.notes
-    assert report.rows_skipped == 1
+    assert report.rows_skipped == 3
 
 
 def test_a_glob_matches_columns_by_name(job):

@@ -110,7 +110,10 @@ def _is_plainly_utf8(data: bytes, text: str, final: bool) -> bool:
 def _layout(head: FileHead, schema: Schema, options: WriteOptions, style: Style) -> Layout:
     """Read the file as this job would have written it, and if that does not give our columns, as a source would."""
     detected = ReadOptions(quote=style.quote, escape=style.escape, header=options.header)
-    readings = [detected._replace(delimiter=style.delimiter, skip_rows=0), detected]
+    readings = [
+        detected._replace(delimiter=style.delimiter, skip_rows=0, header_rows=1 if options.header else None),
+        detected,
+    ]
     if _names_delimiter(head) or not (options.header or options.delimiter):
         del readings[0]  # The file names its delimiter, or has no header that could confirm the default one.
     wanted = set(map(_loosely, schema))
@@ -235,7 +238,7 @@ def _refuse_mixed_text(name: str, column: Column, old: Sequence[str], label: str
 
 
 def _has_fractions(column: Column) -> bool:
-    return column.type.kind == "float" or (not column.type.is_basic and column.type.dtype.is_decimal())
+    return column.type.kind in ("float", "decimal")
 
 
 def _sure_marks(values: Iterable[str]) -> set[str]:

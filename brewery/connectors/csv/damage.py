@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from brewery.connectors.margins.bottom import is_prose
+from brewery.connectors.margins.rows import kind_of
 from brewery.errors import shorten
 from brewery.native import MAX_RECORD_BYTES, BadRecord, Damage, Dialect
 
@@ -9,11 +11,24 @@ _NO_QUOTING = "If quotes are plain text in this file, set `connection.quotechar`
 _BACKSLASH = "If a backslash escapes quotes in this file, set `connection.escapechar` to '\\'."
 _ENCODING = "Set `connection.encoding` to the file's encoding; cp1252 is usual for files from Excel on Windows."
 _SHORT = "To read the absent cells as missing, set `connection.pad_short_rows` to true."
+_NOT_DATA = (
+    "If this line is not data, set `connection.skip_rows` for a title, `connection.skip_footer` for a footer, "
+    "or `connection.comment` for comments."
+)
 _LONG = (
     "Put quotes around cells that hold {delimiter!r}, or set `connection.delimiter`. "
-    "If a title stands above the header, set `connection.skip_rows`."
+    "If lines stand above or below the table, set `connection.skip_rows` or `connection.skip_footer`."
 )
 _TRAILING = "It may have lost a cell. To read such rows as they are, set `connection.pad_short_rows` to true."
+
+MERGED_ROWS = (
+    "a quote here joins several lines that each look like a row",
+    f"{_NO_QUOTING} If they do enclose cells, set it to the quote.",
+)
+UNNAMED_VALUE = (
+    "a column that has no name, and is empty in the first rows, has a value here",
+    "To keep such columns, set `connection.header_rows` to 1.",
+)
 
 
 def explain(bad: BadRecord, data: memoryview, dialect: Dialect) -> tuple[str, str | None]:
@@ -47,7 +62,15 @@ def _explain_count(cells: int, record: bytes, dialect: Dialect) -> tuple[str, st
         elif cells == dialect.width:
             return "the row lacks the trailing delimiter of the first rows", _TRAILING
     reason = f"the row has {cells} {'cell' if cells == 1 else 'cells'}, but the file has {_columns(dialect.width)}"
-    return reason, _SHORT if cells < dialect.width else _LONG.format(delimiter=dialect.delimiter)
+    lines = record.splitlines()
+    if len(lines) > 1 and all(line.count(dialect.delimiter.encode()) + 1 == dialect.width for line in lines):
+        return reason, _NO_QUOTING
+    if cells > dialect.width:
+        return reason, _LONG.format(delimiter=dialect.delimiter)
+    # Padding would load a note as a row, so it is advised only for what has the look of data.
+    first = record.decode(errors="replace").split(dialect.delimiter)[0].strip('" ')
+    is_note = kind_of(first) == "text" and (2 * cells <= dialect.width or is_prose(first) or not first[0].isalnum())
+    return reason, _NOT_DATA if is_note else f"{_SHORT} {_NOT_DATA}"
 
 
 def _columns(count: int) -> str:

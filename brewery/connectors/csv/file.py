@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Iterator
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 
 from brewery import native
 from brewery.connectors.csv.boundaries import whole_records
-from brewery.connectors.csv.layout import MAX_HEADER_BYTES, NeedMore, ReadOptions, detect_layout
-from brewery.connectors.csv.pieces import SLACK_BYTES, CsvRange, CsvRecords
+from brewery.connectors.csv.layout import MAX_HEADER_BYTES, Layout, NeedMore, ReadOptions, detect_layout, has_layout
+from brewery.connectors.csv.pieces import SLACK_BYTES, CsvRange, CsvRecords, RecordForm
+from brewery.connectors.csv.tail import Body, Tail, find_tail, tail_bytes
 from brewery.errors import DataError, Place
-from brewery.piece import BATCH_BYTES, Extent, Piece, Segment
+from brewery.piece import BATCH_BYTES, Extent, Part, Piece, Segment, cut, read, size_of
 from brewery.schema import find_column, title
 from brewery.storage.inputs import Input
 
 SAMPLE_BYTES = 256 << 10
 """The prefix of a source from which casts settle decimal marks and date layouts."""
 _HEAD_BYTES = 32 << 10
+_MARK_BYTES = 4 << 10
+_KEPT_PIPE_BYTES = 64 << 20
+"""A pipe up to this size is kept in memory, in case its last row must be checked against the sums of the others."""
 
 # A lone surrogate is not valid UTF-8, so the scanner reports bytes that did not decode, at their line.
 _MARK_UNDECODABLE = "brewery-undecodable"
@@ -24,47 +30,90 @@ codecs.register_error(_MARK_UNDECODABLE, lambda error: ("\udc80", getattr(error,
 
 
 class CsvFile:
-    def __init__(self, input: Input, options: ReadOptions, sample_bytes: int, first: CsvFile | None) -> None:
+    def __init__(self, input: Input, options: ReadOptions, first: CsvFile | None) -> None:
         self.input = input
-        self._encoding = options.encoding
-        size = _HEAD_BYTES
-        while True:
-            head, final = self._head(size)
-            try:
-                self.layout = detect_layout(head, final, options, input.label)
-                break
-            except NeedMore:
-                size = min(4 * size, MAX_HEADER_BYTES) if size < MAX_HEADER_BYTES else 2 * size
-
-        self.columns = self._match(first) if first else {name: cell for cell, name in enumerate(self.layout.names)}
+        self._options = options
+        head, final = self._head(_HEAD_BYTES)
+        if first and has_layout(head, final, first.layout, first._top):
+            self.layout: Layout = first.layout
+        else:
+            self.layout, head, final = self._detect(head, final)
+        begin = self.layout.begin
+        self._top: bytes = b"" if first else head[:begin]
+        names = self.layout.names[: len(self.layout.names) - self.layout.unused]
+        self.names: list[str] = names
+        self.columns: dict[str, int] = self._match(first) if first else {name: cell for cell, name in enumerate(names)}
         """The position in this file's records of each of the source's columns."""
-        file, begin = input.file, self.layout.begin
-        self.body = Extent(file, begin, file.size - begin) if file and self._encoding == "utf-8" else None
-        """The records, if brewers can read them where they lie."""
-        self.sample = self._sample(sample_bytes) if sample_bytes > 0 else None
-        self.sampled_bytes = self.sample.end - begin + 1 if self.sample else 0
 
-    def reads_like(self, other: CsvFile) -> bool:
-        return self.layout.dialect == other.layout.dialect and self.columns == other.columns
+        file = input.file if options.encoding == "utf-8" else None
+        rest: Part | None = head[begin:] if final else file and Extent(file, begin, file.size - begin)
+        self.tail = Tail() if rest is None else self._find_tail(rest)
+        """For a long stream, this is known only once it has been cut."""
+        self.body = file and Extent(file, begin, file.size - begin - self.tail.size)
+        """The records, if brewers can read them where they lie."""
+        self.form = RecordForm(self.layout.dialect, self.columns, self.layout.unused, not options.trusts_quotes)
+        self.shown_decimal = _shown_decimal(head[begin:]) if self.layout.dialect.delimiter != "," else None
+        self.sample: native.Cells | None = None
+        self.sampled_bytes = 0
+
+    @property
+    def skipped_lines(self) -> int:
+        return self.layout.skipped_lines + self.tail.lines
+
+    def take_sample(self, size: int) -> native.Cells:
+        begin = self.layout.begin
+        # Twice the offset, since that counts UTF-8 bytes and the file's own may be wider.
+        head, final = self._head(2 * begin + size)
+        end = len(head) - self.tail.size * final
+        self.sample = native.Cells(
+            native.padded([head]), self.layout.dialect.native(), min(begin, end), end, end, final
+        )
+        self.sampled_bytes = self.sample.end - begin + 1
+        return self.sample
+
+    def records(self, parts: Sequence[Part], segments: Sequence[Segment], size_bytes: int, skipped: int) -> Piece:
+        """A piece of whole records, of this file or of files that are read like it."""
+        return CsvRecords(parts=parts, segments=segments, size_bytes=size_bytes, skipped_lines=skipped, form=self.form)
 
     def pieces(self, chunk_bytes: int) -> Iterator[Piece]:
-        return self._ranges(self.body, chunk_bytes) if self.body else self._cut_stream(min(chunk_bytes, BATCH_BYTES))
+        yield from (
+            self._ranges(self.body, chunk_bytes) if self.body else self._cut_stream(min(chunk_bytes, BATCH_BYTES))
+        )
+        if self.skipped_lines:
+            yield self.records([b""], [Segment(self.input.label, None)], self.tail.size, self.skipped_lines)
 
     def _head(self, size: int) -> tuple[bytes, bool]:
         raw = self.input.head(size)
         return b"".join(self._in_utf8(iter([raw]), final=len(raw) < size)), len(raw) < size
 
-    def _sample(self, size: int) -> native.Cells:
-        begin = self.layout.begin
-        # Twice the offset, since that counts UTF-8 bytes and the file's own may be wider.
-        head, final = self._head(2 * begin + size)
-        data = native.padded([head])
-        return native.Cells(data, self.layout.dialect.native(), min(begin, len(head)), len(head), len(head), final)
+    def _detect(self, head: bytes, final: bool) -> tuple[Layout, bytes, bool]:
+        size = _HEAD_BYTES
+        while True:
+            try:
+                return detect_layout(head, final, self._options, self.input.label), head, final
+            except NeedMore:
+                size = min(4 * size, MAX_HEADER_BYTES) if size < MAX_HEADER_BYTES else 2 * size
+                head, final = self._head(size)
+
+    def _find_tail(self, rest: Part) -> Tail:
+        size = size_of(rest)
+
+        def stretch(start: int, stop: int) -> bytes:
+            return rest[start:stop] if isinstance(rest, bytes) else bytes(read([cut(rest, start, stop)]))
+
+        def blocks(but: int) -> Iterator[bytes]:
+            return (stretch(at, min(at + BATCH_BYTES, size - but)) for at in range(0, size - but, BATCH_BYTES))
+
+        def line_breaks() -> int:
+            return sum(cells.line_breaks for _, cells in whole_records(blocks(0), self.layout.dialect, 0))
+
+        body = Body(lambda count: stretch(max(size - count, 0), size), blocks, line_breaks)
+        return find_tail(body, self.layout, self._options, self.input.label)
 
     def _match(self, first: CsvFile) -> dict[str, int]:
-        if self.layout.names == first.layout.names:
+        if self.names == first.names:
             return first.columns
-        cells = {name: cell for cell, name in enumerate(self.layout.names)}
+        cells = {name: cell for cell, name in enumerate(self.names)}
         found = {name: find_column(name, cells) for name in first.columns}
         extra = [name for name in cells if name not in found.values()]
         lacking = [name for name, own in found.items() if own is None or (own != name and own in first.columns)]
@@ -80,7 +129,7 @@ class CsvFile:
         return {name: cells[own] for name, own in found.items() if own is not None}
 
     def _ranges(self, body: Extent, chunk_bytes: int) -> Iterator[Piece]:
-        size = body.file.size
+        size = body.start + body.size
         # Long records need a longer look past the end of a range, or most ranges would be done twice.
         typical = self.sampled_bytes // self.sample.height if self.sample and self.sample.height else 0
         slack = max(SLACK_BYTES, 4 * typical) if typical or not self.sample else BATCH_BYTES
@@ -91,38 +140,74 @@ class CsvFile:
                 parts=[Extent(body.file, offset, min(stop + slack, size) - offset)],
                 segments=[Segment(self.input.label, self.layout.first_line if is_first else None)],
                 size_bytes=stop - start + (body.start if is_first else 0),
-                dialect=self.layout.dialect,
-                columns=self.columns,
+                form=self.form,
                 offset=offset,
                 start=start,
                 stop=stop,
-                file_size=size,
+                end=size,
             )
 
     def _cut_stream(self, chunk_bytes: int) -> Iterator[Piece]:
         """An input that can be read only from its start is cut by the coordinator, at exact record ends."""
         first_line: int | None = self.layout.first_line
         position = 0
-        blocks = self._in_utf8(self.input.blocks(chunk_bytes), final=True)
-        for records, _ in whole_records(blocks, self.layout.dialect, self.layout.begin):
-            yield CsvRecords(
-                parts=[bytes(records)],
-                segments=[Segment(self.input.label, first_line)],
-                size_bytes=self.input.position() - position,
-                dialect=self.layout.dialect,
-                columns=self.columns,
-            )
+        for records in self._streamed_records(chunk_bytes):
+            yield self.records([records], [Segment(self.input.label, first_line)], self.input.position() - position, 0)
             first_line, position = None, self.input.position()
 
+    def _streamed_records(self, chunk_bytes: int) -> Iterator[bytes]:
+        """The last runs of records are held back, until the end shows whether they are a footer."""
+        held = deque[bytes]()
+        passed: list[bytes] | None = [] if self.input.is_pipe else None
+        size = held_bytes = line_breaks = 0
+        blocks = self._in_utf8(self.input.blocks(chunk_bytes), final=True)
+        for records, cells in whole_records(blocks, self.layout.dialect, self.layout.begin):
+            held.append(bytes(records))
+            size, line_breaks = size + len(records), line_breaks + cells.line_breaks
+            held_bytes += len(held[-1].rstrip(b"\0"))
+            if size > _KEPT_PIPE_BYTES:
+                passed = None
+            elif passed is not None:
+                passed.append(held[-1])
+            while held_bytes - len(held[0]) > 2 * tail_bytes(self._options):
+                held_bytes -= len(held[0])
+                yield held.popleft()
+
+        def again(but: int) -> Iterator[bytes]:
+            if passed is not None:
+                return _between(passed, 0, size - but)
+            begin = self.layout.begin
+            return _between(self._in_utf8(self.input.blocks(), final=True), begin, begin + size - but)
+
+        last = b"".join(held)
+        body = Body(
+            lambda count: last[-count:], None if self.input.is_pipe and passed is None else again, lambda: line_breaks
+        )
+        self.tail = find_tail(body, self.layout, self._options, self.input.label)
+        yield from _between(held, 0, len(last) - self.tail.size)
+
     def _in_utf8(self, blocks: Iterator[bytes], *, final: bool) -> Iterator[bytes]:
-        if self._encoding == "utf-8":
+        if self._options.encoding == "utf-8":
             yield from blocks
             return
-        decoder = codecs.getincrementaldecoder(self._encoding)(_MARK_UNDECODABLE)
+        decoder = codecs.getincrementaldecoder(self._options.encoding)(_MARK_UNDECODABLE)
         try:
             for block in blocks:
                 yield decoder.decode(block).encode(errors="surrogatepass")
             yield decoder.decode(b"", final).encode(errors="surrogatepass")
         except UnicodeError as error:
-            message = f"the file is not in the encoding {self._encoding}: {error}"
+            message = f"the file is not in the encoding {self._options.encoding}: {error}"
             raise DataError(message, Place(self.input.label, 1), "Check `connection.encoding`.") from None
+
+
+def _shown_decimal(head: bytes) -> str | None:
+    """The decimal mark of the first number that can have only one reading."""
+    found = re.search(rb"[.,](?<=\d.)\d\d?(?![\d.,])(?<![.,]\d[.,]\d)(?<![.,]\d\d[.,]\d\d)", head[:_MARK_BYTES])
+    return chr(found[0][0]) if found else None
+
+
+def _between(blocks: Iterable[bytes], start: int, stop: int) -> Iterator[bytes]:
+    for block in blocks:
+        if part := block[max(start, 0) : max(stop, 0)]:
+            yield part
+        start, stop = start - len(block), stop - len(block)

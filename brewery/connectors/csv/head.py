@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import csv
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
 from brewery import native
+from brewery.connectors.margins.rows import Row, with_gaps
 from brewery.errors import DataError, Place
 from brewery.native import Damage, Dialect
 from brewery.schema import MAX_COLUMNS
@@ -35,9 +39,51 @@ class Record(NamedTuple):
     dialect: Dialect
     bad: native.BadRecord | None = None
 
-    @property
-    def filled(self) -> int:
-        return len(self.cells) - self.cells.count("")
+
+class Rows(NamedTuple):
+    """Rows for the rules of `margins`, and where each begins and ends."""
+
+    rows: list[Row]
+    spans: list[tuple[int, int]]
+
+
+def line_breaks(data: bytes) -> int:
+    return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
+
+
+def ragged_rows(data: bytes, at: int, dialect: Dialect, first_line: int, count: int | None = None) -> Rows:
+    """Read the rows from `at` on, however many cells each has, which the native scanner cannot do."""
+    found: list[tuple[int, int, list[str]]] = []
+    spans: list[tuple[int, int]] = []
+    comment, begin, line, last_line = dialect.comment.encode(), at, first_line, first_line - 1
+
+    def lines() -> Iterator[str]:
+        nonlocal at, begin, line, last_line
+        for text in data[at:].splitlines(keepends=True):
+            is_comment = at == begin and comment and text.startswith(comment)
+            at, last_line = at + len(text), last_line + 1
+            if is_comment:
+                begin, line = at, last_line + 1
+            else:
+                yield text.decode(errors="replace")
+
+    reader = csv.reader(
+        lines(),
+        delimiter=dialect.delimiter,
+        quotechar=dialect.quote,
+        quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE,
+        escapechar=dialect.escape,
+        skipinitialspace=" " not in (dialect.delimiter, dialect.quote, dialect.escape),
+    )
+    with suppress(csv.Error):
+        for cells in reader:
+            if any(trimmed := [cell.strip() for cell in cells]):
+                found.append((line, last_line, trimmed))
+                spans.append((begin, at))
+            if len(found) == count:
+                break
+            begin, line = at, last_line + 1
+    return Rows(with_gaps(found), spans)
 
 
 class FileHead:
@@ -49,8 +95,7 @@ class FileHead:
         self.buffer = native.padded([self.data])
 
     def line_at(self, at: int) -> int:
-        data = self.data
-        return 1 + data.count(b"\n", 0, at) + data.count(b"\r", 0, at) - data.count(b"\r\n", 0, at)
+        return 1 + line_breaks(self.data[:at])
 
     def error(self, message: str, at: int, hint: str | None) -> DataError:
         return DataError(message, Place(self.label, self.line_at(at)), hint)
@@ -64,6 +109,9 @@ class FileHead:
     def after_lines(self, count: int) -> int:
         ends = islice(_LINE_END.finditer(self.data), min(count - 1, len(self.data)), None)
         return match.end() if (match := next(ends, None)) else len(self.data)
+
+    def after_line(self, at: int) -> int:
+        return match.end() if (match := _LINE_END.search(self.data, at)) else len(self.data)
 
     def after_empty_lines(self, at: int, separators: str, quote: str | None = None) -> int:
         """Pass the lines that hold nothing but spaces, separators and, given a `quote`, empty quoted cells."""
@@ -108,11 +156,22 @@ class FileHead:
         values = ["".join(cells.strings(column)).strip() for column in range(dialect.width)]
         return Record(at, cells.end, values, dialect)
 
+    def rows(self, at: int, dialect: Dialect, count: int) -> Rows:
+        """The first whole rows from `at` on."""
+        self._require(at)
+        data = self.data[: at + _SAMPLE_BYTES]
+        rows, spans = found = ragged_rows(data, at, dialect, self.line_at(at), count)
+        is_cut = spans and spans[-1][1] == len(data) and not (self.final and len(data) == len(self.data))
+        return Rows(rows[:-1], spans[:-1]) if is_cut else found
+
     def scan(self, dialect: Dialect, begin: int, size: int = _SAMPLE_BYTES) -> native.Cells:
         """Read the whole records that start within `size` bytes of `begin`."""
-        if not self.final and len(self.data) < min(begin + _LEAST_SAMPLE_BYTES, MAX_HEADER_BYTES // 2):
-            raise NeedMore
+        self._require(begin)
         return native.Cells(self.buffer, dialect.native(), begin, begin + size, len(self.data), self.final)
+
+    def _require(self, at: int) -> None:
+        if not self.final and len(self.data) < min(at + _LEAST_SAMPLE_BYTES, MAX_HEADER_BYTES // 2):
+            raise NeedMore
 
 
 @cache

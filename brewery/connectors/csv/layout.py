@@ -4,6 +4,8 @@ The header is split at each separator that it holds, and the rows below show whi
 `name;price, net` splits at the semicolon or at the comma. If the rows are like `ale;3`, only the semicolon gives them
 the header's two cells. If both splits fit, the answer is an error that names the key to set.
 
+Which line is the header is for the rules of `margins.top` to say. Most files are plain enough not to need them.
+
 Damage in single rows is not judged here: it is left for the reader, which can reject them one by one.
 """
 
@@ -11,37 +13,29 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from brewery import native
 from brewery.connectors.csv.damage import explain
 from brewery.connectors.csv.head import MAX_HEADER_BYTES, FileHead, NeedMore, Record
+from brewery.connectors.csv.separators import NUMBER, UNIT_SEPARATOR, first_rows, refuse_other_separator
+from brewery.connectors.csv.signatures import markup_of, require_text
+from brewery.connectors.margins import top
+from brewery.connectors.margins.rows import MarginOptions, Row, Unclear, column_kinds, is_value
 from brewery.errors import DataError, Place
 from brewery.native import Damage, Dialect
 from brewery.schema import distinct_names
 
-__all__ = ["MAX_HEADER_BYTES", "Layout", "NeedMore", "ReadOptions", "detect_layout"]
+__all__ = ["MAX_HEADER_BYTES", "Layout", "NeedMore", "ReadOptions", "detect_layout", "has_layout"]
 
 _GLANCE_BYTES = 4 << 10
 """If the rows in this span all fit a plain header, no more are looked at."""
 _BOM = b"\xef\xbb\xbf"
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
-_UNIT_SEPARATOR = "\x1f"
 _SEP_LINE = re.compile(rb'(?i)("?)sep=([^\r\n"\x00\x80-\xff])\1[,;\t ]*(?:\r\n?|\n|\Z)')
-_JSON_START = re.compile(rb'\s*(?:\[\s*)?(?:\{\s*\}[\s,]*)*\{\s*"(?:[^"\\\r\n]|\\.)*"\s*:')
-_NUMBER = re.compile(r" *[-+]?\d[\d.]*(,\d+)? *")
-
-_OTHER_FORMATS = {
-    b"\x1f\x8b": ("compressed with gzip", "Give it a name that ends in .gz."),
-    b"\x28\xb5\x2f\xfd": ("compressed with Zstandard", "Give it a name that ends in .zst."),
-    b"\xfd7zXZ\x00": ("compressed with xz", "Unpack it first."),
-    b"PK\x03\x04": ("a zip archive or an Excel workbook (xlsx)", "Unpack it, or save the sheet as CSV."),
-    b"\xd0\xcf\x11\xe0": ("an Excel workbook (xls)", "Save the sheet as CSV."),
-    b"PAR1\x15": ("a Parquet file", "Set the source's `type` to parquet."),
-    b"SQLite format 3\x00": ("an SQLite database", None),
-    **dict.fromkeys((b"<!DOCTYPE html", b"<!DOCTYPE HTML", b"<!doctype html", b"<html"), ("an HTML page", None)),
-}
-_WIDE_BOMS = {b"\xff\xfe\0\0": "utf-32", b"\0\0\xfe\xff": "utf-32", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
-_SIGNATURES = (*_OTHER_FORMATS, *_WIDE_BOMS)
+_RARE_SEPARATORS = "~^\x01\x1f"
+"""A header that holds one of these, and no usual separator, is split at it if the rows bear that out."""
 
 
 class ReadOptions(NamedTuple):
@@ -52,11 +46,18 @@ class ReadOptions(NamedTuple):
     escape: str | None = None
     encoding: str = "utf-8"
     skip_rows: int | None = None
-    header: bool = True
-    decimal: str | None = None
-    thousands: str | None = None
+    header: bool | None = None
+    header_rows: int | None = None
+    skip_footer: int | None = None
+    comment: str | None = None
     pad_short_rows: bool = False
     null_values: tuple[str, ...] = ()
+    trusts_quotes: bool = False
+    """The user has named the quote, so it may join any lines."""
+
+    @property
+    def margins(self) -> MarginOptions:
+        return MarginOptions(self.skip_rows, self.header, self.header_rows, self.skip_footer, self.pad_short_rows)
 
 
 class Layout(NamedTuple):
@@ -68,19 +69,22 @@ class Layout(NamedTuple):
     """The physical line of that record, from 1."""
     line_end: str
     """The header's, or LF if it has none."""
-    decimal: str | None
-    """The decimal mark, or None where the values must settle it."""
     notes: tuple[str, ...]
     """What was detected or skipped, for the run's summary."""
+    skipped_lines: int = 0
+    """The lines before the first record, but for those of the header."""
+    unused: int = 0
+    """How many of the last columns have no name, and no value in the first rows."""
 
 
 def detect_layout(head: bytes, final: bool, options: ReadOptions, label: str) -> Layout:
     """Settle the layout of the file called `label`. `head` is a prefix of it in UTF-8, or if `final` all of it."""
-    if head.startswith(_SIGNATURES):
-        raise _not_csv(head, label)
+    require_text(head, label)
     text = head.removeprefix(_BOM)
     try:
         layout = _Detector(FileHead(text, final, label), options).layout()
+    except Unclear as unclear:
+        raise unclear.error(label) from None
     except NeedMore:
         if len(head) < MAX_HEADER_BYTES:
             raise
@@ -90,13 +94,23 @@ def detect_layout(head: bytes, final: bool, options: ReadOptions, label: str) ->
     return layout if text is head else layout._replace(begin=layout.begin + len(head) - len(text))
 
 
-def _not_csv(head: bytes, label: str) -> DataError:
-    signature = next(filter(head.startswith, _SIGNATURES))
-    if encoding := _WIDE_BOMS.get(signature):
-        message = f"the file's encoding is {encoding.upper()}, not UTF-8"
-        return DataError(message, Place(label, 1), f"Set `connection.encoding` to {encoding}.")
-    what, hint = _OTHER_FORMATS[signature]
-    return DataError(f"this is not CSV text: it is {what}", Place(label), hint)
+def has_layout(head: bytes, final: bool, layout: Layout, its_head: bytes) -> bool:
+    """Whether a file starts just as another of this layout does. That spares most files of a glob any detection."""
+    begin = layout.begin
+    if not layout.dialect.headers or layout.dialect.width == 1 or layout.unused or head[:begin] != its_head[:begin]:
+        return False
+    size = min(len(head), begin + 2 * _GLANCE_BYTES)
+    data, is_all = native.padded([head[:size]]), final and size == len(head)
+    glance = native.Cells(data, layout.dialect.native(), begin, begin + _GLANCE_BYTES, size, is_all)
+    return glance.height > 0 and not (glance.skipped or glance.bad_records) and head[begin - 1] in b"\r\n"
+
+
+class _Header(NamedTuple):
+    record: Record
+    upper: Sequence[Row]
+    """The rows of names above the last."""
+    body: int
+    """Where the data starts."""
 
 
 class _Detector:
@@ -104,7 +118,10 @@ class _Detector:
         self.head = head
         self.options = options
         self.delimiter = options.delimiter
-        self.quoting = Dialect(1, quote=options.quote, escape=options.escape)
+        self.quoting = Dialect(
+            1, ",", options.quote, options.escape, spaces_after_quotes=True, comment=options.comment or ""
+        )
+        self.has_header = options.header is not False
         self.may_have_title = options.skip_rows is None
         self.notes: list[str] = []
 
@@ -116,8 +133,8 @@ class _Detector:
 
     def layout(self) -> Layout:
         head, options = self.head, self.options
-        header = self._find_header()
-        begin = header.end if options.header else header.begin
+        at = self._after_preamble()
+        header, upper, begin = self._plain_header(at) or self._find_header(at)
         dialect = self._fit_rows(header, begin)
 
         if dialect.delimiter != "," and dialect.width > 1 and not options.delimiter:
@@ -127,35 +144,67 @@ class _Detector:
         if dialect.trailing_delimiter or dialect.width < len(header.cells):
             self.notes.append("trailing separator ignored")
 
-        width = dialect.width
-        names = header.cells[:width] if options.header else [f"column_{number + 1}" for number in range(width)]
+        names = [f"column_{number + 1}" for number in range(dialect.width)]
         line = head.data[header.begin : header.end]
+        header_lines = 0
+        if self.has_header:
+            names = top.joined_names([*upper, Row(0, header.cells)], dialect.width)
+            header_lines = len(upper) + len(line.splitlines())
+            dialect = dialect._replace(headers=self._repeatable(header, upper, dialect, begin))
+        if unused := self._unused_columns(names, dialect, begin):
+            self.notes.append(f"{unused:,} empty {'column' if unused == 1 else 'columns'} without a name dropped")
         line_end = "\r\n" if line.endswith(b"\r\n") else "\r" if line.endswith(b"\r") else "\n"
-        if options.pad_short_rows or options.null_values:
-            dialect = dialect._replace(pad_short_rows=options.pad_short_rows, null_values=options.null_values)
-        decimal = options.decimal or {".": ",", ",": "."}.get(options.thousands or "")
-        if not decimal and dialect.delimiter != ";":
-            decimal = "."
-        return Layout(distinct_names(names), dialect, begin, head.line_at(begin), line_end, decimal, tuple(self.notes))
+        dialect = dialect._replace(pad_short_rows=options.pad_short_rows, null_values=options.null_values)
+        first_line = head.line_at(begin)
+        skipped = max(first_line - 1 - header_lines, 0)
+        names = distinct_names(names[: len(names) - unused]) + [""] * unused
+        return Layout(names, dialect, begin, first_line, line_end, tuple(self.notes), skipped, unused)
 
     # The header.
 
-    def _find_header(self) -> Record:
+    def _plain_header(self, at: int) -> _Header | None:
         head = self.head
-        at = self._after_preamble()
-        outline, end = head.outline(at, self.separators, self.quoting)
+        outline, _ = head.outline(at, self.separators, self.quoting)
         if "\0" in outline:
             hint = "If it is text, set `connection.encoding`; utf-16-le is likely."
             raise head.error("the file holds NUL bytes, so it is not text in the expected encoding", at, hint)
-        if self.may_have_title and self.options.header and (header := self._header_below_title(at, outline, end)):
-            self.notes.append(f"title on line {head.line_at(at)} skipped")
-            return header
+        if self.has_header and (markup := markup_of(head.data[at:])):
+            raise head.error(f"this is not CSV text: it is {markup[0]}", at, markup[1])
+        header, *others = self._readings(at, outline)
+        if others or len(header.cells) < 2 or not self.has_header or self.options.header_rows:
+            return None
+        glance = head.scan(header.dialect, header.end, _GLANCE_BYTES)
+        if glance.skipped or glance.bad_records or not glance.height:
+            return None
+        is_plain = top.is_plain(header.cells, glance.record(0).split(header.dialect.delimiter))
+        return _Header(header, [], header.end) if is_plain else None
 
-        if self.options.header and _JSON_START.match(head.data, at):
-            hint = "Set the source's `type` to json, or `connection.skip_rows` if this line is not the header."
-            raise head.error("this is not CSV text: it is JSON", at, hint)
+    def _find_header(self, at: int) -> _Header:
+        margins = self.options.margins
+        rows, spans = first_rows(self.head, at, self.separators, self.quoting)
+        start = top.find_start(rows, margins)
+        skipped, at = rows[:start], spans[start][0] if start else at
+        header = self._header_at(at)
+        rows, spans = self.head.rows(at, header.dialect, top.TOP_ROWS)
+        if len(header.cells) == 1 and not self.delimiter:
+            rows, spans = self.head.rows(at, header.dialect._replace(delimiter=UNIT_SEPARATOR), top.TOP_ROWS)
+            refuse_other_separator(rows)
+        if not rows or spans[0][0] != at:  # The header is too long to judge, or has no names.
+            return _Header(header, [], header.end if self.has_header else at)
+        found = top.find_header(rows, 0, margins)
+        self.notes += top.notes_on([*skipped, *rows], found._replace(start=start), margins, "line")
+        if not found.header_rows:
+            self.has_header = False
+            return _Header(self._header_at(at), [], at)
+        if found.header_rows > 1:
+            last = spans[found.header_rows - 1][0]
+            header = self.head.record(last, header.dialect)
+            header = header._replace(cells=list(rows[found.header_rows - 1].cells), begin=at)
+        return _Header(header, rows[: found.header_rows - 1], max(header.end, spans[found.body - 1][1]))
 
-        readings = self._readings(at, outline)
+    def _header_at(self, at: int) -> Record:
+        head = self.head
+        readings = self._readings(at, head.outline(at, self.separators, self.quoting)[0])
         if len(readings) > 1:
             choices = " or ".join(_SEPARATORS[reading.dialect.delimiter] for reading in readings)
             hint = "Set `connection.delimiter`, or `connection.skip_rows` if this line is not the header."
@@ -166,7 +215,33 @@ class _Detector:
             if header.bad.damage != Damage.encoding:
                 advice = f"{advice} If this line is not the header, set `connection.skip_rows`."
             raise head.error(reason, header.bad.at, advice)
+        if len(header.cells) == 1 and not self.delimiter:
+            for mark in filter(header.cells[0].__contains__, _RARE_SEPARATORS):
+                reading = self._split(at, head.outline(at, mark, self.quoting)[0], mark)
+                if len(reading.cells) > 1 and self._share_that_fits(reading) > 0.5:
+                    self.delimiter = mark
+                    return reading
         return header
+
+    def _repeatable(self, header: Record, upper: Sequence[Row], dialect: Dialect, begin: int) -> tuple[str, ...]:
+        """The header's lines, unless a row of data could be just like them."""
+        if not any(character.isalpha() for name in header.cells for character in name):
+            return ()
+        if dialect.width == 1:
+            values = self.head.scan(dialect, begin, _GLANCE_BYTES).strings(0)
+            if not is_value(column_kinds([Row(0, [value]) for value in values if value != header.cells[0]], 1)[0]):
+                return ()
+        text = self.head.data[header.begin : begin]
+        lines = text.splitlines() if upper or begin > header.end else [text.rstrip(b"\r\n")]
+        return tuple(line.decode(errors="replace") for line in lines if line)
+
+    def _unused_columns(self, names: Sequence[str], dialect: Dialect, begin: int) -> int:
+        """A spreadsheet saves empty columns that were once used."""
+        if names[-1] or self.options.header_rows:
+            return 0
+        rows = self.head.scan(dialect, begin)
+        used = (column for column in reversed(range(len(names))) if names[column] or any(rows.strings(column)))
+        return len(names) - 1 - next(used, 0)
 
     def _after_preamble(self) -> int:
         """Pass Excel's `sep=` line, the lines that the user skips, and empty ones."""
@@ -180,11 +255,16 @@ class _Detector:
             at = max(at, head.after_lines(skip_rows))
             self.notes.append(f"{_lines(skip_rows)} skipped at the top")
         start = head.after_empty_lines(at, self.separators)
+        while self.options.comment and head.data.startswith(self.options.comment.encode(), start):
+            at = head.after_line(start)
+            start = head.after_empty_lines(at, self.separators)
         if head.is_end(start):
             if skip_rows:
                 message = f"nothing is left after the first {_lines(skip_rows)}"
                 raise DataError(message, Place(head.label), "Check `connection.skip_rows`.")
             raise DataError("the file is empty", Place(head.label))
+        if self.options.comment and at:
+            self.notes.append("comments above the table skipped")
         if start > at:
             self.notes.append(f"{_lines(head.line_at(start) - head.line_at(at), 'empty ')} skipped at the top")
         return start
@@ -198,34 +278,16 @@ class _Detector:
             return whole
         shares = [self._share_that_fits(reading) for reading in whole]
         perfect = [reading for reading, share in zip(whole, shares, strict=True) if share == 1]
+        # Text holds commas far more often than tabs.
+        if tabbed := [each for each in perfect if each.dialect.delimiter == "\t"]:
+            return tabbed
         return perfect or [reading for reading, share in zip(whole, shares, strict=True) if share > 0.5] or whole
 
     def _split(self, at: int, outline: str, delimiter: str) -> Record:
         inner = outline.removesuffix(delimiter)
-        spaced = self.options.header and delimiter != " " and 0 < inner.count(delimiter) == inner.count(delimiter + " ")
-        dialect = Dialect(outline.count(delimiter) + 1, delimiter, self.options.quote, self.options.escape, spaced)
+        spaced = self.has_header and delimiter != " " and 0 < inner.count(delimiter) == inner.count(delimiter + " ")
+        dialect = self.quoting._replace(width=outline.count(delimiter) + 1, delimiter=delimiter, skip_spaces=spaced)
         return self.head.record(at, dialect)
-
-    def _header_below_title(self, at: int, outline: str, end: int) -> Record | None:
-        """If the record at `at` is one cell, above an empty row and a wider header, return that header."""
-        head = self.head
-        below = head.after_empty_lines(end, self.separators, self.options.quote)
-        if below == end or head.is_end(below):
-            return None
-        header_outline, _ = head.outline(below, self.separators, self.quoting)
-        header, *others = self._readings(below, header_outline)
-        if others or header.filled < 2 or all(map(_NUMBER.fullmatch, filter(None, header.cells))):
-            return None
-        delimiter = header.dialect.delimiter
-        if not _looks_like_title(head.record(at, header.dialect)):
-            return None
-        if any(0 < outline.count(mark) == header_outline.count(mark) for mark in self.separators if mark != delimiter):
-            return None  # With that mark as the delimiter, the two lines are a header and its first row.
-        # Bytes that don't decode say nothing of the layout, and the reader names them better.
-        misfits = [bad for bad in head.scan(header.dialect, header.end).bad_records if bad.damage != Damage.encoding]
-        if self.options.pad_short_rows:
-            misfits = [bad for bad in misfits if bad.cells > len(header.cells)]
-        return header if not misfits or self._share_that_fits(header) >= 0.5 else None
 
     # The rows.
 
@@ -240,17 +302,14 @@ class _Detector:
         if header.cells[-1] and not (glance.bad_records or header.dialect.skip_spaces):
             return header.dialect
         dialect = self._settle_trailing(header, begin)
-        if self.may_have_title:
-            self._refuse_wider_table(header, dialect, begin)
-            if self.options.header:
-                self._refuse_padded_title(header, dialect)
-                self._refuse_punctuated_title(header, dialect)
+        if self.may_have_title and dialect.skip_spaces and glance.skipped:
+            self._refuse_punctuated_title(header)
         return dialect
 
     def _settle_trailing(self, header: Record, begin: int) -> Dialect:
         """Return the dialect that most rows have, where the header or the rows may end in a separator."""
         plain = header.dialect
-        if not self.options.header:
+        if not self.has_header:
             return plain  # An empty last cell may be a column's, since no header says otherwise.
         rows = self.head.scan(plain, begin)
         choices = [plain, plain._replace(trailing_delimiter=True)]
@@ -272,63 +331,34 @@ class _Detector:
                 unused.append(mark)
                 continue
             trailing = dialect._replace(trailing_delimiter=True)
-            if self.options.header and 2 * head.scan(trailing, begin).height > rows.height + len(split):
+            if self.has_header and 2 * head.scan(trailing, begin).height > rows.height + len(split):
                 return trailing
             if not self.may_have_title:
                 continue
             after_gap = begin < split[0].begin == head.after_empty_lines(begin, self.separators)
-            numbers = all(_NUMBER.fullmatch(head.data[bad.begin : bad.end].decode()) for bad in split)
+            numbers = all(NUMBER.fullmatch(head.data[bad.begin : bad.end].decode()) for bad in split)
             width = Counter(bad.cells for bad in split).most_common(1)[0][0]
-            top = next(bad.begin for bad in split if bad.cells == width)
-            table = head.scan(dialect._replace(width=width), top)
+            first = next(bad.begin for bad in split if bad.cells == width)
+            table = head.scan(dialect._replace(width=width), first)
             if after_gap or (not numbers and (not rows.height or table.height > max(len(table.bad_records), 1))):
-                raise self._unclear_header(header, self._wider_from(top))
-        return header.dialect._replace(delimiter=unused[0] if unused else _UNIT_SEPARATOR)
+                raise self._unclear_header(header, f"the rows from line {head.line_at(first)} on have more cells")
+        return header.dialect._replace(delimiter=unused[0] if unused else UNIT_SEPARATOR)
 
-    # Titles that are not plain enough to skip.
-
-    def _refuse_wider_table(self, header: Record, dialect: Dialect, begin: int) -> None:
-        rows = self.head.scan(dialect, begin)
-        wider = [bad for bad in rows.bad_records if bad.cells > dialect.width + dialect.trailing_delimiter]
-        if len(wider) > max(rows.height, 1) and not self.head.scan(dialect, wider[0].begin).height:
-            raise self._unclear_header(header, self._wider_from(wider[0].begin))
-
-    def _refuse_padded_title(self, header: Record, dialect: Dialect) -> None:
-        """A spreadsheet pads the lines above a table to its width, so they look like headers with unnamed columns."""
-        rows = self.head.scan(dialect, header.end)
-        last_named = max((index for index, name in enumerate(header.cells) if name), default=-1)
-        unnamed = range(last_named + 1, dialect.width)
-        filled = max((rows.height - rows.strings(column).count("") for column in unnamed), default=0)
-        like_preamble = 2 * filled > rows.height and (len(unnamed) > 1 or rows.skipped)
-        if like_preamble or (filled and _looks_like_title(header)):
-            raise self._unclear_header(header, "it leaves columns without a name")
-
-    def _refuse_punctuated_title(self, header: Record, dialect: Dialect) -> None:
-        """`Sales, March` splits as a header does, but the table below it is separated in another way."""
+    def _refuse_punctuated_title(self, header: Record) -> None:
+        """`Sales, March` splits as a header does, but the table below the gap has no space after its commas."""
         head = self.head
         below = head.after_empty_lines(header.end, self.separators)
-        first = head.scan(dialect, below, 1)
-        if not first.complete or not (first.bad_records or (dialect.skip_spaces and below > header.end)):
-            return
-        other = self._readings(below, head.outline(below, self.separators, self.quoting)[0])[0]
-        if other.filled < 2:
-            return
-        lost_spaces = first.height and not other.dialect.skip_spaces
-        if (lost_spaces or other.dialect.delimiter != dialect.delimiter) and self._share_that_fits(other) > 0.5:
-            raise self._unclear_header(header, f"the rows from line {head.line_at(below)} on are separated differently")
-
-    def _wider_from(self, at: int) -> str:
-        return f"the rows from line {self.head.line_at(at)} on have more cells"
+        if below > header.end and not head.is_end(below):
+            other = self._split(below, head.outline(below, self.separators, self.quoting)[0], header.dialect.delimiter)
+            if len(other.cells) > 1 and not other.dialect.skip_spaces:
+                raise self._unclear_header(
+                    header, f"the rows from line {head.line_at(below)} on are spaced differently"
+                )
 
     def _unclear_header(self, header: Record, cause: str) -> DataError:
         message = f"this line may be a title and not the header, since {cause}"
         hint = "Set `connection.skip_rows` to the number of lines above the header, or to 0 if this is the header."
         return self.head.error(message, header.begin, hint)
-
-
-def _looks_like_title(record: Record) -> bool:
-    """A lone name in the last of several cells is no title: pandas writes that above an index and one column."""
-    return record.filled == 1 and (len(record.cells) == 1 or not record.cells[-1])
 
 
 def _lines(count: int, kind: str = "") -> str:

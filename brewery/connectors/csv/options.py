@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from brewery.connectors.csv.layout import ReadOptions
-from brewery.connectors.files.source import Encoding, FileConnection
+from brewery.connectors.files.source import Encoding, TableConnection
 
 
-class CsvConnection(FileConnection):
+class CsvConnection(TableConnection):
     delimiter: str | None = Field(
         None, description="The character between cells, or `tab`. By default, the header shows it."
     )
     quotechar: str | None = Field('"', description="The character around quoted cells. Null switches quoting off.")
     escapechar: str | None = Field(None, description="A character that makes the next one plain text, such as `\\`.")
     encoding: Encoding = "utf-8"
-    skip_rows: int | None = Field(
-        None, ge=0, description="The physical lines before the header. Any value, even 0, ends the search for a title."
-    )
-    header: bool = Field(True, description="Whether the first row names the columns. If not, they are `column_1`, …")
-    decimal: Literal[".", ","] | None = Field(
-        None, description="The decimal mark. By default a point, but in a semicolon file the values show it."
-    )
-    thousands: str | None = Field(None, description="The character between groups of digits, as in `1,250,000`.")
+    comment: str | None = Field(None, min_length=1, description="A line that starts with this is skipped.")
     pad_short_rows: bool = Field(False, description="Whether a row with too few cells is filled with missing values.")
     null_values: list[str] = Field([], description="Cells that count as missing besides empty ones, such as `NA`.")
     lineterminator: str | None = Field(None, description="Accepted for Hydra's sake; every line end is read.")
@@ -42,12 +35,12 @@ class CsvConnection(FileConnection):
     def _check_switchable(cls, value: str | None) -> str | None:
         return _one_character(value) if value else None
 
-    @field_validator("thousands")
+    @field_validator("comment")
     @classmethod
-    def _check_thousands(cls, value: str | None) -> str | None:
-        if value and (len(value) > 1 or value.isalnum() or value in "+-"):
-            raise ValueError("must be one character, and not a digit, a letter or a sign")
-        return value or None
+    def _check_comment(cls, value: str | None) -> str | None:
+        if value and (value[0] in ' "' or set(value) & set("\r\n\0")):
+            raise ValueError("must not start with a space or a quote, or hold a line break")
+        return value
 
     @field_validator("null_values", mode="before", json_schema_input_type=list[str | float] | str | float)
     @classmethod
@@ -57,8 +50,8 @@ class CsvConnection(FileConnection):
         return [value] if isinstance(value, str | int | float) else value
 
     @model_validator(mode="after")
-    def _marks_differ(self) -> Self:
-        for one, other in (("delimiter", "quotechar"), ("delimiter", "escapechar"), ("decimal", "thousands")):
+    def _characters_differ(self) -> Self:
+        for one, other in (("delimiter", "quotechar"), ("delimiter", "escapechar"), ("delimiter", "comment")):
             if (mark := getattr(self, one)) and mark == getattr(self, other):
                 raise ValueError(f"`{one}` and `{other}` cannot both be {mark!r}")
         return self
@@ -71,10 +64,12 @@ class CsvConnection(FileConnection):
             encoding=self.encoding,
             skip_rows=self.skip_rows,
             header=self.header,
-            decimal=self.decimal,
-            thousands=self.thousands,
+            header_rows=self.header_rows,
+            skip_footer=self.skip_footer,
+            comment=self.comment,
             pad_short_rows=self.pad_short_rows,
             null_values=tuple(self.null_values),
+            trusts_quotes=bool(self.quotechar) and "quotechar" in self.model_fields_set,
         )
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from brewery import native
 from brewery.connectors.csv.boundaries import guess_start
-from brewery.connectors.csv.damage import explain
+from brewery.connectors.csv.damage import MERGED_ROWS, UNNAMED_VALUE, explain
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.work import BadRow, Work
@@ -20,18 +21,41 @@ SLACK_BYTES = 32 << 10
 """How far past its end a range is read at first, to finish its last record."""
 
 
-@keyword_record
-class _CsvPiece(Piece):
+class RecordForm(NamedTuple):
+    """How a file's records are read, and what each must bear out."""
+
     dialect: native.Dialect
     columns: Mapping[str, int]
-    """Each column's position in this file's records."""
+    """Each column's position in the records."""
+    unused: int = 0
+    """How many of the last cells are empty in every record."""
+    doubts_quotes: bool = False
+    """Whether to look for rows that stray quotes have joined."""
+    part: int | None = None
+    """Which of the source's samples tells how these records write numbers, if it has several."""
+
+
+@keyword_record
+class _CsvPiece(Piece):
+    form: RecordForm
+    skipped_lines: int = 0
+    """Lines above and below the table, which are counted along with this piece."""
+
+    @property
+    def dialect(self) -> native.Dialect:
+        return self.form.dialect
 
     def _batch(self, data: native.Bytes, cells: native.Cells, line: int, work: Work) -> Batch:
         """Report what is wrong among `cells`, which start `line` lines into the piece, and return the rest."""
         origin = work.origin + line
+        work.source_part = self.form.part
         bad_records = cells.bad_records
-        work.counts["read"] += cells.height + cells.skipped + len(bad_records)
-        work.counts["skipped"] += cells.skipped
+        skipped = cells.skipped + self.skipped_lines
+        work.counts["read"] += cells.height + skipped + len(bad_records)
+        work.counts["skipped"] += skipped
+        for what, count in (("comment lines", cells.comments), ("repeated header lines", cells.repeated_headers)):
+            if count:
+                work.counts[f"note: {what} skipped"] += count
         view = memoryview(data)
         for bad in bad_records if work.keeps_rejects else bad_records[:1]:
             fatal = bad.damage in _FATAL
@@ -41,9 +65,22 @@ class _CsvPiece(Piece):
                 work.bad_rows.append(BadRow(origin + bad.line, reason, hint, record=record))
             else:
                 work.bad_rows.append(BadRow(origin + bad.fault_line, reason, hint, fatal=fatal))
-        columns = {name: LazyColumn(STR, cell=cell) for name, cell in self.columns.items()}
+        if self.form.doubts_quotes and (row := cells.first_merged_row()) is not None:
+            work.bad_rows.append(BadRow(origin + pl.Series(cells.lines())[row], *MERGED_ROWS, fatal=True))
+        columns = {name: LazyColumn(STR, cell=cell) for name, cell in self.form.columns.items()}
         origins = LazyColumn(INT, lambda: pl.Series(cells.lines()) + origin)
-        return Batch(columns, cells.height, origins, cells, records=LazyColumn(STR, lambda: pl.Series(cells.records())))
+        batch = Batch(
+            columns, cells.height, origins, cells, records=LazyColumn(STR, lambda: pl.Series(cells.records()))
+        )
+        return self._without_unnamed_values(batch, cells, work) if self.form.unused else batch
+
+    def _without_unnamed_values(self, batch: Batch, cells: native.Cells, work: Work) -> Batch:
+        width, unused = self.dialect.width, self.form.unused
+        values = pl.Series(cells.stacked(list(range(width - unused, width)), None, True))
+        if values.null_count() == len(values):
+            return batch
+        bad = values.is_not_null().reshape((batch.height, unused)).arr.any()
+        return work.reject(batch, bad, None, lambda rows: [UNNAMED_VALUE] * rows.height)
 
 
 @keyword_record
@@ -54,7 +91,8 @@ class CsvRange(_CsvPiece):
     """`start` if a record is known to start there, and otherwise one byte before."""
     start: int
     stop: int
-    file_size: int
+    end: int
+    """Where the file's last record ends."""
 
     def batches(self, work: Work) -> Iterator[Batch]:
         (part,) = self.parts
@@ -66,7 +104,7 @@ class CsvRange(_CsvPiece):
             stop = max(at, min(at + work.batch_bytes + 1, self.stop))
             limit = min(stop + slack, part_end)
             data = read([cut(part, at - self.offset, limit - self.offset)])
-            final = limit == self.file_size
+            final = limit == self.end
             skip = guess_start(data, self.dialect, final) if at < self.start else 0
             begin = at + skip if begin is None else begin
             cells = native.Cells(data, settings, skip, stop - at, len(data), final)
@@ -89,7 +127,7 @@ class CsvRange(_CsvPiece):
         assert isinstance(extent, Extent)
         end = max(begin, extent.start + extent.size)
         if scan.begin == begin:
-            end = min(self.stop + 8 * max(end - self.stop, SLACK_BYTES), self.file_size)
+            end = min(self.stop + 8 * max(end - self.stop, SLACK_BYTES), self.end)
         return replace(self, parts=[Extent(extent.file, begin, end - begin)], offset=begin, start=begin)
 
 

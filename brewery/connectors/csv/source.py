@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache, partial
 from itertools import chain, groupby
@@ -12,12 +13,11 @@ from pydantic import Field
 from brewery import native
 from brewery.connectors.csv.boundaries import spread_sample
 from brewery.connectors.csv.file import SAMPLE_BYTES, CsvFile
-from brewery.connectors.csv.layout import ReadOptions
 from brewery.connectors.csv.options import CsvConnection
 from brewery.connectors.csv.pieces import CsvRecords
 from brewery.connectors.files.source import FileReader, FileSource
 from brewery.piece import BATCH_BYTES, Piece, Segment, packed, total_size
-from brewery.schema import STR, Column, Sample
+from brewery.schema import STR, Column, Sample, mix
 from brewery.storage.inputs import Input
 
 
@@ -27,26 +27,28 @@ class CsvSource(FileSource):
     connection: CsvConnection = Field(default_factory=CsvConnection.model_construct)
 
     def _reader(self, inputs: Sequence[Input], cleanup: ExitStack) -> FileReader:
-        return CsvReader(inputs, self.connection.read_options())
+        return CsvReader(inputs, self.connection)
 
 
 class CsvReader(FileReader):
     keeps_records = True
 
-    def __init__(self, inputs: Sequence[Input], options: ReadOptions) -> None:
-        self._files: list[CsvFile] = []
-        sample_bytes = SAMPLE_BYTES
-        for each in inputs:
-            self._files.append(CsvFile(each, options, sample_bytes, self._files[0] if self._files else None))
-            sample_bytes -= self._files[-1].sampled_bytes
+    def __init__(self, inputs: Sequence[Input], connection: CsvConnection) -> None:
+        options = connection.read_options()
+        first = CsvFile(inputs[0], options, None)
+        self._files = [first, *(CsvFile(each, options, first) for each in inputs[1:])]
+        parts = [self._files] if connection.decimal_mark else _by_number_marks(self._files)
+        samplers = [_Sampler(files, connection) for files in parts]
+        for number, files in enumerate(parts if len(parts) > 1 else ()):
+            for file in files:
+                file.form = file.form._replace(part=number)
 
-        sampled = [file for file in self._files if file.sample]
-        marks = {file.layout.decimal for file in self._files}
-        decimal = marks.pop() if len(marks) == 1 else None
-        self.schema = {
-            name: Column(STR, Sample(cache(partial(_values, sampled, name)), decimal, options.thousands), True)
-            for name in self._files[0].columns
-        }
+        def sample(name: str) -> Sample:
+            if len(samplers) == 1:
+                return samplers[0].of(name)
+            return mix(sampler.of(name)._replace(origin=number) for number, sampler in enumerate(samplers))
+
+        self.schema = {name: Column(STR, sample(name), True) for name in first.columns}
         self.size_bytes = total_size(each.size_bytes for each in inputs)
         self.rereadable = all(file.body for file in self._files)
         self.notes = _notes(self._files)
@@ -56,41 +58,72 @@ class CsvReader(FileReader):
 
         def likeness(file: CsvFile) -> object:
             """Small files that are read alike share a batch. For a large file this is None."""
-            return (file.layout.dialect, file.columns) if file.body and file.body.size < batch_bytes // 2 else None
+            return file.form if file.body and file.body.size < batch_bytes // 2 else None
 
         for are_small, files in groupby(self._files, likeness):
             if are_small:
                 yield from map(_together, packed(files, lambda file: file.body.size if file.body else 0, batch_bytes))
             else:
                 yield from chain.from_iterable(file.pieces(chunk_bytes) for file in files)
+        self.notes = _notes(self._files)  # The end of a stream is known only now.
 
     def spread_sample(self, count: int) -> Piece | None:
         first = self._files[0]
-        if not all(file.body and file.reads_like(first) for file in self._files):
+        if not all(file.body and file.form == first.form for file in self._files):
             return None
         data = spread_sample([file.body for file in self._files if file.body], first.layout.dialect, count)
-        return CsvRecords(parts=[data], dialect=first.layout.dialect, columns=first.columns)
+        return CsvRecords(parts=[data], form=first.form)
 
 
 def _together(files: list[CsvFile]) -> Piece:
-    return CsvRecords(
-        parts=[file.body for file in files if file.body],
-        segments=[Segment(file.input.label, file.layout.first_line) for file in files],
-        size_bytes=sum(file.input.size_bytes or 0 for file in files),
-        dialect=files[0].layout.dialect,
-        columns=files[0].columns,
+    return files[0].records(
+        [file.body for file in files if file.body],
+        [Segment(file.input.label, file.layout.first_line) for file in files],
+        sum(file.input.size_bytes or 0 for file in files),
+        sum(file.skipped_lines for file in files),
     )
 
 
-def _values(files: Sequence[CsvFile], name: str) -> list[str]:
-    samples: list[tuple[native.Cells, int]] = [(file.sample, file.columns[name]) for file in files if file.sample]
-    return [value for cells, column in samples for value in cells.strings(column) if value]
+def _by_number_marks(files: Sequence[CsvFile]) -> list[list[CsvFile]]:
+    """Group the files by their delimiter and decimal mark. One that shows no mark goes with the first that does."""
+    shown = [(file.layout.dialect.delimiter, file.shown_decimal) for file in files]
+    usual = {delimiter: mark for delimiter, mark in reversed(shown) if mark}
+    groups = defaultdict(list)
+    for file, (delimiter, mark) in zip(files, shown, strict=True):
+        groups[delimiter, mark or usual.get(delimiter)].append(file)
+    return list(groups.values())
+
+
+class _Sampler:
+    """The first records of files that write numbers alike."""
+
+    def __init__(self, files: Sequence[CsvFile], connection: CsvConnection) -> None:
+        self._records: list[tuple[native.Cells, Mapping[str, int]]] = []
+        room = SAMPLE_BYTES
+        for file in files:
+            if room > 0:
+                self._records.append((file.take_sample(room), file.columns))
+                room -= file.sampled_bytes
+        # Between commas the decimal mark is a point, and between semicolons each column must show it.
+        delimiter = files[0].layout.dialect.delimiter
+        self._decimal = connection.decimal_mark or ("." if delimiter == "," else None)
+        self._thousands = connection.thousands
+        self._neighbours = (
+            None if self._decimal or delimiter == ";" else cache(partial(self._values, *files[0].columns))
+        )
+
+    def of(self, name: str) -> Sample:
+        return Sample(cache(partial(self._values, name)), self._decimal, self._thousands, neighbours=self._neighbours)
+
+    def _values(self, *names: str) -> list[str]:
+        columns = (cells.strings(places[name]) for name in names for cells, places in self._records)
+        return [value for values in columns for value in values if value]
 
 
 def _notes(files: Sequence[CsvFile]) -> list[str]:
     labels: dict[str, list[str]] = {}
     for file in files:
-        for note in file.layout.notes:
+        for note in file.layout.notes + file.tail.notes:
             labels.setdefault(note, []).append(file.input.label)
     return [
         f"{first}{f' and {len(others):,} more' if others else ''}: {note}" for note, (first, *others) in labels.items()

@@ -1,7 +1,6 @@
 """What the cells of a sheet mean.
 
-openpyxl's own reader is slow, and drops cells that are out of order. The libraries that are quicker give an error cell,
-or a formula that was never calculated, as an empty cell.
+The libraries for this give an error cell, or a formula that was never calculated, as an empty cell, or else are slow.
 """
 
 from __future__ import annotations
@@ -9,14 +8,13 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from datetime import datetime, time, timedelta
-from typing import IO, Any, Literal, NamedTuple
-from xml.etree.ElementTree import parse
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import fromstring
 
 import polars as pl
-from openpyxl.utils.datetime import from_excel, from_ISO8601
-from openpyxl.xml.constants import SHEET_MAIN_NS
 
-from brewery.connectors.excel.markup import RawCell, elements, parsed_cells, rich_text
+from brewery.connectors.excel.markup import RawCell, parsed_cells, rich_text
+from brewery.connectors.excel.times import Shown, from_days, from_iso
 from brewery.connectors.excel.values import KINDS
 
 _ESCAPES = re.compile("(?:_x[0-9A-Fa-f]{4}_)+")
@@ -27,20 +25,25 @@ _USUAL_DAYS = (61, 2_900_000)
 """These come after the leap day that Excel wrongly gives to 1900, and before the year 9999."""
 _KIND = pl.Enum(KINDS)
 
-Shown = Literal["date", "datetime", "duration"]
+_PLAIN_STRING = r'<si><t(?: xml:space="preserve")?>([^<]*)</t></si>'
 
 
-def shared_strings(xml: IO[bytes] | None) -> pl.Series:
-    texts = map(rich_text, parse(xml).iter(f"{{{SHEET_MAIN_NS}}}si")) if xml else ()
-    return pl.Series([_unescaped(text) or None for text in texts], dtype=pl.String)
+def shared_strings(xml: bytes | None) -> pl.Series:
+    texts = _plain_strings(xml) if xml else []
+    if xml and texts is None:
+        texts = list(map(rich_text, fromstring(xml).iterfind("{*}si")))
+    return pl.Series([_unescaped(text) or None for text in texts or ()], dtype=pl.String)
 
 
-def is_calculated(workbook_xml: IO[bytes]) -> bool:
-    """This is read from the XML, because openpyxl takes an absent `fullCalcOnLoad` to be true."""
-    for settings in elements(workbook_xml, "calcPr"):
-        # Without `calcOnSave`, the saved results may also be stale, or be placeholders.
-        return settings.get("fullCalcOnLoad") not in ("1", "true") and settings.get("calcOnSave") not in ("0", "false")
-    return True
+def _plain_strings(xml: bytes) -> list[str] | None:
+    """The strings, if all are unformatted text in UTF-8. The parser then sees only those that it would change."""
+    start, end = xml.find(b"<si>"), xml.rfind(b"</sst>")
+    if not 0 < start < end or re.search(rb"(?i)<!|<si\b|encoding=.(?!utf-8)", xml[:start]):
+        return None
+    parts = re.split(_PLAIN_STRING, xml[start:end].decode())
+    if "".join(parts[::2]).strip():
+        return None
+    return [fromstring(f"<t>{text}</t>").text or "" if "&" in text or "\r" in text else text for text in parts[1::2]]
 
 
 class CellReader(NamedTuple):
@@ -53,7 +56,7 @@ class CellReader(NamedTuple):
     is_calculated: bool
     """False if the workbook says that its formulas have yet to be calculated, as one from a library does."""
 
-    def has_values(self, xml: IO[bytes]) -> bool:
+    def has_values(self, xml: bytes) -> bool:
         return any(self._value(written)[1] for *_, written in parsed_cells(xml))
 
     def values(self, block: pl.DataFrame) -> pl.DataFrame:
@@ -118,7 +121,7 @@ class CellReader(NamedTuple):
             case "n":
                 number = _number(text)
                 try:
-                    return _time(from_excel(number, self.epoch, shown == "duration"), shown) if shown else _size(number)
+                    return _time(from_days(number, self.epoch, shown), shown) if shown else _size(number)
                 except (OverflowError, ValueError):
                     return "error", "#VALUE!"
             case "s":
@@ -126,7 +129,7 @@ class CellReader(NamedTuple):
             case "b":
                 return "bool", str(bool(int(text)))
             case "d":
-                return _time(from_ISO8601(text), shown or "date")
+                return _time(from_iso(text), shown or "date")
             case "e":
                 return "error", text
         return "str", _unescaped(text)

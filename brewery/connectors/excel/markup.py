@@ -6,19 +6,21 @@ remaining forms once. A sheet that cannot be cut like that goes through the pars
 
 from __future__ import annotations
 
+import io
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import IO, NamedTuple
+from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError, fromstring, iterparse
 
 import polars as pl
-from openpyxl.utils import column_index_from_string
-from openpyxl.xml.constants import SHEET_MAIN_NS
+
+from brewery.connectors.excel.package import MAIN_NS
+from brewery.connectors.excel.values import column_number
 
 _ROW, _CELL, _VALUE, _FORMULA, _INLINE, _RUN, _TEXT = (
-    f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("row", "c", "v", "f", "is", "r", "t")
+    f"{{{MAIN_NS}}}{tag}" for tag in ("row", "c", "v", "f", "is", "r", "t")
 )
 _BLOCK_BYTES = 2 << 20
 _BLOCK_CELLS = 50_000
@@ -47,9 +49,9 @@ class Unusual(Exception):
     """The sheet needs `parsed_blocks`."""
 
 
-def elements(xml: IO[bytes], name: str) -> Iterator[Element]:
-    tag = f"{{{SHEET_MAIN_NS}}}{name}"
-    for _, element in iterparse(xml):
+def elements(xml: bytes, name: str) -> Iterator[Element]:
+    tag = f"{{{MAIN_NS}}}{name}"
+    for _, element in iterparse(io.BytesIO(xml)):
         if element.tag == tag:
             yield element
             element.clear()
@@ -60,18 +62,18 @@ def rich_text(element: Element) -> str:
     return element.findtext(_TEXT, "") + "".join([run.findtext(_TEXT, "") for run in element.findall(_RUN)])
 
 
-def parsed_cells(xml: IO[bytes]) -> Iterator[tuple[int, int, int, RawCell]]:
+def parsed_cells(xml: bytes) -> Iterator[tuple[int, int, int, RawCell]]:
     number = 0
     for index, row in enumerate(elements(xml, "row")):
         number, column = int(float(row.get("r", number + 1))), 0
         for cell in row.findall(_CELL):
             name = cell.get("r")
-            column = column_index_from_string(name.rstrip("0123456789")) if name else column + 1
+            column = column_number(name.rstrip("0123456789")) if name else column + 1
             if len(cell):
                 yield index, number, column, _written(cell)
 
 
-def parsed_blocks(xml: IO[bytes]) -> Iterator[pl.DataFrame]:
+def parsed_blocks(xml: bytes) -> Iterator[pl.DataFrame]:
     cells = ((index, row, column, *written) for index, row, column, written in parsed_cells(xml))
     while True:
         yield (block := pl.DataFrame(list(islice(cells, _BLOCK_CELLS)), {**_PLACE, **_WRITTEN}, orient="row"))
@@ -116,7 +118,7 @@ def _cut(xml: str, first_element: int) -> pl.DataFrame:
     heads, rest = _halves(rest, "<v>")
     texts, tails = _halves(rest, "<")
     letters = names.str.strip_chars_end("0123456789")
-    columns = {each: column_index_from_string(each) for each in letters.unique()}
+    columns = {each: column_number(each) for each in letters.unique()}
     if block.str.contains(_NOT_LITERAL)[0]:
         changed = texts.filter(texts.str.contains(_NOT_LITERAL)).unique()
         parsed = fromstring("<all>" + "".join(f"<v>{text}</v>" for text in changed) + "</all>")
@@ -145,7 +147,7 @@ def _form(head: str | None, tail: str | None) -> RawCell:
     if head is None or _HOLE in head or re.search("<[!?]", f"{head}<{tail}"):
         raise Unusual
     value = "" if tail is None else f"{'' if head.endswith(_INLINE_STARTS) else '<v>'}{_HOLE}<{tail}"
-    written = _written(fromstring(f'<c xmlns="{SHEET_MAIN_NS}" r=""{head}{value}'))
+    written = _written(fromstring(f'<c xmlns="{MAIN_NS}" r=""{head}{value}'))
     if value and written.text != _HOLE:
         raise Unusual
     return written

@@ -24,6 +24,10 @@ class SheetRows(Piece):
     columns: Mapping[str, int]
     """The sheet's number for each column, in the order that the sheet has them."""
     rows: range
+    skipped_above: int
+    """Rows above the table, which are counted along with this piece."""
+    decimals: Mapping[str, str]
+    """The decimal mark for the numbers in a column of text, where it may not be a point."""
 
     def batches(self, work: Work) -> Iterator[Batch]:
         (data,) = self.parts
@@ -31,8 +35,8 @@ class SheetRows(Piece):
         cells = pl.read_ipc(data)
         rows = cells["row"].unique(maintain_order=True)
         work.scan = ScanResult([len(self.rows)])
-        work.counts["read"] += len(self.rows)
-        work.counts["skipped"] += len(self.rows) - len(rows)
+        work.counts["read"] += self.skipped_above + len(self.rows)
+        work.counts["skipped"] += self.skipped_above + len(self.rows) - len(rows)
         offset = work.origin - self.rows.start
 
         bad = cells.filter(pl.col("kind").is_in(BAD_KINDS)).unique("row", keep="first", maintain_order=True)
@@ -51,7 +55,7 @@ class SheetRows(Piece):
             return pl.repeat(None, len(rows), dtype=type.dtype, eager=True)
         if own.height < len(rows):
             own = rows.to_frame().join(own, "row", "left", maintain_order="left")
-        return converted(own, type).rechunk()
+        return converted(own, type, self.decimals.get(name, ".")).rechunk()
 
     def _bad_rows(self, bad: pl.DataFrame, cells: pl.DataFrame, offset: int) -> Iterator[BadRow]:
         names = {column: name for name, column in self.columns.items()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache, partial
@@ -9,14 +10,15 @@ from functools import cache, partial
 from pydantic import Field
 
 from brewery.connectors.excel.pieces import SheetRows
-from brewery.connectors.excel.table import SheetTable, find_table, from_row
+from brewery.connectors.excel.table import SheetTable, before_row, find_table, from_row
 from brewery.connectors.excel.values import BAD_KINDS, converted, settle_type
 from brewery.connectors.excel.workbook import MAX_CELLS, read_sheet, require_small, too_many_cells
-from brewery.connectors.files.source import FileConnection, FileExtract, FileReader, FileSource, require_same_columns
+from brewery.connectors.files.source import FileExtract, FileReader, FileSource, TableConnection, require_same_columns
 from brewery.declarations.model import Names
 from brewery.lazy import pl
 from brewery.piece import Piece, Segment, read
-from brewery.schema import STR, Column, Sample, title
+from brewery.schema import STR, Column, Sample, mix, title
+from brewery.schema.notations import marks_of
 from brewery.storage.inputs import Input
 from brewery.storage.spool import Spool
 
@@ -24,11 +26,7 @@ _BYTES_PER_CELL = 16
 _SAMPLE_VALUES = 5000
 
 
-class ExcelConnection(FileConnection):
-    skip_rows: int | None = Field(
-        None, ge=0, description="The rows above the header. Any value, even 0, ends the search for a title."
-    )
-    header: bool = Field(True, description="Whether the first row names the columns. If not, they are `column_1`, …")
+class ExcelConnection(TableConnection):
     null_values: Names = Field([], description="Text or errors that count as missing, such as `#N/A`.")
 
 
@@ -48,19 +46,21 @@ class ExcelSource(FileSource):
         for each in inputs:
             content = spool.content_of(each)
             require_small(content.size, each.label)
-            cells = read_sheet(bytes(read([content])), each.label, self.extract.sheet)
-            tables.append(find_table(cells, each.label, options.skip_rows, options.header, options.null_values))
+            sheet = read_sheet(bytes(read([content])), each.label, self.extract.sheet)
+            tables.append(find_table(sheet, each.label, options.margins, options.null_values))
             if sum(len(table.columns) * len(table.rows) for table in tables) > MAX_CELLS:
                 raise too_many_cells(each.label)
-        return ExcelReader(tables)
+        return ExcelReader(tables, options)
 
 
 class ExcelReader(FileReader):
-    def __init__(self, tables: Sequence[SheetTable]) -> None:
+    def __init__(self, tables: Sequence[SheetTable], options: TableConnection) -> None:
+        self._options = options
+        self._decimals: dict[str, str] = {}
         self._tables = tables
         for table in tables[1:]:
             require_same_columns(table.label, list(table.columns), tables[0].label, list(tables[0].columns))
-        notes = [table.note for table in tables if table.note]
+        notes = [f"{table.label}: {note}" for table in tables for note in table.notes]
         kinds: dict[str, set[str]] = {name: set() for name in tables[0].columns}
         for table in tables:
             found = dict(table.cells.group_by("column").agg(pl.col("kind").unique()).rows())
@@ -69,7 +69,7 @@ class ExcelReader(FileReader):
         schema = {}
         for name in tables[0].columns:
             type, mixture = settle_type(kinds[name])
-            schema[name] = Column(type, Sample(cache(partial(self._sample, name)), None) if type == STR else None, True)
+            schema[name] = Column(type, self._sample(name, kinds[name]) if type == STR else None, True)
             if mixture:
                 notes.append(f"column {title(name)!r} holds {mixture}, so it is read as text")
         self.schema, self.notes = schema, notes
@@ -81,8 +81,7 @@ class ExcelReader(FileReader):
         for table in self._tables:
             for start in range(0, len(table.rows), count):
                 rows = table.rows[start : start + count]
-                cells = from_row(table.cells, rows.start)
-                cells = cells.head(cells.height - from_row(cells, rows.stop).height)
+                cells = before_row(from_row(table.cells, rows.start), rows.stop)
                 yield SheetRows(
                     parts=[cells.write_ipc(None).getvalue()],
                     segments=[Segment(table.label, rows.start, "row")],
@@ -90,9 +89,34 @@ class ExcelReader(FileReader):
                     types={name: column.type for name, column in self.schema.items()},
                     columns=table.columns,
                     rows=rows,
+                    skipped_above=0 if start else table.skipped_above,
+                    decimals=self._decimals,
                 )
 
-    def _sample(self, name: str) -> list[str]:
-        is_good = ~pl.col("kind").is_in(BAD_KINDS)
-        cells = pl.concat(table.cells.filter(is_good, column=table.columns[name]) for table in self._tables)
-        return converted(cells.head(_SAMPLE_VALUES), STR).to_list()
+    def _sample(self, name: str, kinds: set[str]) -> Sample:
+        """A typed cell among text becomes text too, and a cast must read it back as it was.
+
+        So a number is written with the decimal mark of the text around it, as Excel itself shows it, and has no say in
+        what that mark is. A date is written in ISO form, and is sampled apart from the text.
+        """
+        texts = cache(partial(self._values, name, ["str"]))
+        sample = Sample(texts, self._options.decimal_mark, self._options.thousands)
+        typed = sorted(kinds - {"str", *BAD_KINDS})
+        if "float" in kinds:
+            marks = [pair for pair in map(marks_of, texts()) if any(pair)]
+            votes = Counter(decimal or {".": ",", ",": "."}.get(group) for decimal, group in marks if decimal != group)
+            if not marks:
+                sample = sample._replace(decimal=sample.decimal or ".")
+            self._decimals[name] = sample.decimal or ("," if votes[","] > votes["."] else ".")
+        if not typed:
+            return sample
+        own = cache(partial(self._values, name, typed))
+        if {"date", "datetime"} & kinds and texts():
+            return mix([sample._replace(origin=0), sample._replace(values=own, origin=1)])
+        has_fractions = "float" in kinds and not sample.decimal
+        return sample if has_fractions else sample._replace(values=lambda: texts() + own())
+
+    def _values(self, name: str, kinds: list[str]) -> list[str]:
+        is_wanted = pl.col("kind").is_in(kinds)
+        cells = pl.concat(table.cells.filter(is_wanted, column=table.columns[name]) for table in self._tables)
+        return converted(cells.head(_SAMPLE_VALUES), STR, self._decimals.get(name, ".")).to_list()

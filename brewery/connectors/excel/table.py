@@ -1,12 +1,16 @@
-"""Finds the header and the columns in a sheet's cells, and refuses a sheet in which that would take a guess."""
+"""Finds the table among a sheet's cells, by the rules of `margins`."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from brewery.connectors.excel.values import BAD_KINDS, converted, explain, letters
-from brewery.connectors.excel.workbook import MAX_CELLS, too_many_cells
+from brewery.connectors.excel.workbook import MAX_CELLS, Sheet, too_many_cells
+from brewery.connectors.margins import top
+from brewery.connectors.margins.bottom import BOTTOM_ROWS
+from brewery.connectors.margins.rows import MarginOptions, Row, Unclear, span, with_gaps
+from brewery.connectors.margins.totals import find_end
 from brewery.errors import DataError, Place
 from brewery.lazy import pl
 from brewery.schema import STR, distinct_names
@@ -17,59 +21,124 @@ _SKIP = "To say where the header is, set `connection.skip_rows` to the number of
 class SheetTable(NamedTuple):
     label: str
     rows: range
-    """The sheet's numbers for the rows below the header."""
+    """The sheet's numbers for the rows below the header, a footer included."""
+    skipped_above: int
     columns: dict[str, int]
     """The sheet's number for each column."""
     cells: pl.DataFrame
-    """Those below the header."""
-    note: str | None
+    """Those that are data."""
+    notes: list[str]
 
 
-def find_table(
-    cells: pl.DataFrame, label: str, skip_rows: int | None, header: bool, nulls: Collection[str]
-) -> SheetTable:
-    cells = from_row(cells, (skip_rows or 0) + 1)
+def find_table(sheet: Sheet, label: str, options: MarginOptions, nulls: Collection[str]) -> SheetTable:
+    cells = from_row(sheet.cells, (options.skip_rows or 0) + 1)
     if cells.is_empty():
-        raise DataError("the sheet is empty" if not skip_rows else "no rows are left after `skip_rows`", Place(label))
-    note = None
-    if header and skip_rows is None and _has_title(cells, label):
-        cells = cells.slice(1)
-        note = f"{label}: the title above row {cells['row'][0]} was skipped"
-    first, last = cells["row"][0], cells["row"][-1]
-    if header:
-        top = _first_row(cells)
-        for cell in top.filter(kind="uncalculated").select("kind", "text", "row", "column").rows():
-            reason, hint = explain(*cell)
-            raise DataError(reason, Place(label, first, unit="row"), hint)
-        names = dict(zip(top["column"], map(str.strip, converted(top, STR)), strict=True))
-        cells = cells.slice(top.height)
-    else:
-        names = {column: f"column_{column}" for column in range(1, max(cells["column"].unique()) + 1)}
-    if len(names) * (last - first + 1) > MAX_CELLS:
-        raise too_many_cells(label)
+        cause = "no rows are left after `skip_rows`" if options.skip_rows else "the sheet is empty"
+        raise DataError(cause, Place(label))
+    try:
+        table = _below_header(cells, label, options)
+        table = _above_footer(table, options, sheet.totals_rows)
+    except Unclear as unclear:
+        raise unclear.error(label, "row") from None
 
-    for row, column in cells.filter(~pl.col("column").is_in(list(names))).select("row", "column").head(1).rows():
-        message = f"column {letters(column)} has a value, but no name in row {first}"
+    cells = table.cells
+    known = list(table.columns.values())
+    for row, column in cells.filter(~pl.col("column").is_in(known)).select("row", "column").head(1).rows():
+        message = f"column {letters(column)} has a value, but no name in row {table.skipped_above + 1}"
         raise DataError(message, Place(label, row, unit="row"), f"Name the column. {_SKIP}")
     if nulls:
         is_missing = pl.col("kind").is_in(["str", *BAD_KINDS]) & pl.col("text").is_in(list(nulls))
         cells = cells.with_columns(pl.when(~is_missing).then(pl.col("kind", "text")))
-    columns = dict(zip(distinct_names(list(names.values())), names, strict=True))
-    return SheetTable(label, range(first + header, last + 1), columns, cells, note)
+    return table._replace(cells=cells)
 
 
 def from_row(cells: pl.DataFrame, row: int) -> pl.DataFrame:
     return cells.slice(cells["row"].search_sorted(row, "left"))
 
 
-def _first_row(cells: pl.DataFrame) -> pl.DataFrame:
-    return cells.head(cells["row"].search_sorted(cells["row"][0], "right"))
+def before_row(cells: pl.DataFrame, row: int) -> pl.DataFrame:
+    return cells.head(cells["row"].search_sorted(row, "left"))
 
 
-def _has_title(cells: pl.DataFrame, label: str) -> bool:
-    """A title is a row of one cell, then an empty row, and then a wider one."""
-    if cells.height < 2 or cells["row"][1] - cells["row"][0] < 2:
-        return False
-    if _first_row(cells.slice(1)).height == 1:
-        raise DataError("this could be a title or the header", Place(label, cells["row"][0], unit="row"), _SKIP)
-    return True
+def _below_header(cells: pl.DataFrame, label: str, options: MarginOptions) -> SheetTable:
+    last = cells["row"][-1]
+    first_cells = before_row(cells, cells["row"][0] + top.TOP_ROWS)
+    columns = sorted(first_cells["column"].unique())
+    rows = _rows(first_cells, columns)
+    if not rows:
+        raise DataError("the first rows hold nothing but spaces", Place(label), _SKIP)
+    found = top.find_header(rows, top.find_start(rows, options), options)
+    notes = top.notes_on(rows, found, options, "row")
+    header, start = rows[found.start : found.start + found.header_rows], rows[found.start].line
+    body = rows[found.body - 1].line + 1 if header else start
+    for cell in before_row(from_row(cells, start), body).filter(kind="uncalculated").head(1).iter_rows(named=True):
+        reason, hint = explain(cell["kind"], cell["text"], cell["row"], cell["column"])
+        raise DataError(reason, Place(label, cell["row"], unit="row"), hint)
+
+    cells = from_row(cells, body)
+    if header:
+        named = dict(zip(columns, top.joined_names(header, len(columns)), strict=True))
+        # A column with no name is kept if it has values and lies before a named one, as pandas writes its index.
+        used, end = set(cells["column"].unique()), max(column for column, name in named.items() if name)
+        names = {column: name for column, name in named.items() if name or (column in used and column < end)}
+        cells = _without_repeats(cells, header, columns, notes)
+    else:
+        names = {column: f"column_{column}" for column in range(1, max(cells["column"].unique()) + 1)}
+    if len(names) * (last - start + 1) > MAX_CELLS:
+        raise too_many_cells(label)
+    by_name = dict(zip(distinct_names(list(names.values())), names, strict=True))
+    return SheetTable(label, range(body, last + 1), body - 1 - len(header), by_name, cells, notes)
+
+
+def _without_repeats(cells: pl.DataFrame, header: Sequence[Row], columns: list[int], notes: list[str]) -> pl.DataFrame:
+    """Drop the rows that repeat the header, as reports do on each page."""
+    telling = [row for row in header if row.filled > 1]
+    suspects = cells.filter(pl.col("text").is_in([row.first for row in telling]))["row"].implode()
+    rows = _rows(cells.filter(pl.col("row").is_in(suspects)), columns)
+    if repeats := [row.line for row in rows if any(row.cells == each.cells for each in telling)]:
+        notes.append(f"repeated header rows skipped: {len(repeats):,}")
+        return cells.filter(~pl.col("row").is_in(repeats))
+    return cells
+
+
+def _above_footer(table: SheetTable, options: MarginOptions, totals_rows: Collection[int]) -> SheetTable:
+    cells, last = table.cells, table.rows.stop - 1
+    if options.skip_footer is not None:
+        if options.skip_footer > len(table.rows):
+            message = f"the sheet has fewer than {options.skip_footer:,} rows below its header"
+            raise DataError(message, Place(table.label), "Check `connection.skip_footer`.")
+        end, what = last + 1 - options.skip_footer, "footer"
+    else:
+        end, what = _find_end(cells, sorted(table.columns.values()), last, options, totals_rows)
+    if end > last:
+        return table
+    note = f"{what} on {span(end, last, 'row')} skipped"
+    return table._replace(cells=before_row(cells, end), notes=[*table.notes, note])
+
+
+def _find_end(
+    cells: pl.DataFrame, columns: list[int], last: int, options: MarginOptions, totals_rows: Collection[int]
+) -> tuple[int, str]:
+    last_cells = from_row(cells, last - BOTTOM_ROWS)
+    rows = _rows(last_cells, columns + sorted(set(last_cells["column"].unique()) - set(columns)))
+    for at, row in enumerate(rows):
+        if row.line in totals_rows and all(below.filled == 1 for below in rows[at + 1 :]):
+            return row.line, "totals row"
+
+    def others(at: int, wanted: Sequence[int]) -> Iterator[dict[int, list[str]]]:
+        above = before_row(cells, rows[at].line)
+        height = above["row"].n_unique()
+        found = {each: converted(above.filter(column=columns[each]), STR).to_list() for each in wanted}
+        yield {each: values + [""] * (height - len(values)) for each, values in found.items()}
+
+    kept, what = find_end(rows, len(columns), options, last, others)
+    return (rows[kept].line, what) if what else (last + 1, "")
+
+
+def _rows(cells: pl.DataFrame, columns: Sequence[int]) -> list[Row]:
+    places = {column: at for at, column in enumerate(columns)}
+    found: dict[int, list[str]] = {}
+    for (row, column), text in zip(cells.select("row", "column").rows(), converted(cells, STR), strict=True):
+        if column in places:
+            found.setdefault(row, [""] * len(columns))[places[column]] = text.strip()
+    return with_gaps([(row, row, texts) for row, texts in found.items() if any(texts)])

@@ -6,6 +6,8 @@ either a `number` or its value as `text`. One that `null_values` has made missin
 
 from __future__ import annotations
 
+from functools import cache
+
 from brewery.lazy import pl
 from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Type, casts
 
@@ -39,7 +41,8 @@ def settle_type(kinds: set[str]) -> tuple[Type, str | None]:
     return found, " and ".join(nouns) if len(nouns) > 1 else None
 
 
-def converted(cells: pl.DataFrame, target: Type) -> pl.Series:
+def converted(cells: pl.DataFrame, target: Type, decimal: str = ".") -> pl.Series:
+    """Numbers that become text are written with this decimal mark."""
     numbers, texts = cells["number"], cells["text"]
     if target.is_number:
         numbers = numbers.set(numbers == 0, 0)  # A cell may hold -0.
@@ -47,7 +50,9 @@ def converted(cells: pl.DataFrame, target: Type) -> pl.Series:
     if target != STR:
         return casts.convert(texts, STR, target)[0]
     places = numbers.is_not_null().arg_true()
-    printed = [str(int(number) if number.is_integer() else number) for number in numbers.drop_nulls()]
+    printed = [
+        str(int(each)) if each.is_integer() else str(each).replace(".", decimal) for each in numbers.drop_nulls()
+    ]
     return texts.clone().scatter(places, printed) if printed else texts
 
 
@@ -63,3 +68,10 @@ def explain(kind: str, text: str, row: int, column: int) -> tuple[str, str]:
 def letters(column: int) -> str:
     before, last = divmod(column - 1, 26)
     return (letters(before) if before else "") + chr(ord("A") + last)
+
+
+@cache
+def column_number(name: str) -> int:
+    if not (name.isascii() and name.isalpha() and len(name) <= 3):
+        raise ValueError(f"{name!r} is not the name of a column")
+    return sum((ord(letter) - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(name.upper())))

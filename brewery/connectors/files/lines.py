@@ -6,13 +6,16 @@ look, and brewers never have to guess.
 
 from __future__ import annotations
 
+import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from brewery import native
+from brewery.lazy import pl
 from brewery.ops.batch import Batch
+from brewery.ops.series import positions, repeated
 from brewery.ops.work import BadRow, Work
 from brewery.piece import BATCH_BYTES, Extent, Piece, ScanResult, Segment, cut, packed, read
 from brewery.record import keyword_record
@@ -48,7 +51,14 @@ P = TypeVar("P", bound=LinePiece)
 class Texts:
     """Labelled stretches of UTF-8. Without `opens`, each line is a record."""
 
-    def __init__(self, texts: Sequence[tuple[str, Extent]], unit: str = "line", opens: Opens | None = None) -> None:
+    def __init__(
+        self,
+        texts: Sequence[tuple[str, Extent]],
+        unit: str = "line",
+        opens: Opens | None = None,
+        first_lines: Mapping[str, int] | None = None,
+    ) -> None:
+        self._first_lines = first_lines or {}
         self.size_bytes = sum(text.size for _, text in texts)
         self._texts = texts
         self._unit = unit
@@ -66,7 +76,7 @@ class Texts:
             at = 0
             while at < text.size:
                 part = self.records(Extent(text.file, text.start + at, text.size - at), chunk_bytes)
-                yield part, Segment(label, None if at else 1, self._unit)
+                yield part, Segment(label, None if at else self._first_lines.get(label, 1), self._unit)
                 at += part.size
 
     def records(self, text: Extent, size: int) -> Extent:
@@ -121,6 +131,36 @@ class Texts:
                 return min(at + size, text.size)
             size *= 4
         return text.size
+
+
+def holds_lone_cr(content: bytes) -> bool:
+    return b"\r" in content and bool(re.search(rb"\r(?!\n)", content))
+
+
+def split_lines(data: native.Bytes, content: bytes, has_lone_cr: bool) -> pl.DataFrame:
+    """Each line's number, its text, and its first byte that is not UTF-8, if any."""
+    bad_bytes = None
+    # The CSV scanner splits lines without a copy, but treats blank lines, lone CRs and bad bytes differently.
+    cells = native.Cells(data, native.Dialect(1, "\x1f", None).native(), 0, len(data), len(data), True)
+    if not (cells.skipped or cells.bad_records or has_lone_cr):
+        texts = pl.Series(cells.read(0, None, native.Notation("str").native()).values)
+    else:
+        if _first_bad_byte(content) is not None:
+            bad_bytes = pl.Series(map(_first_bad_byte, content.removesuffix(b"\n").split(b"\n")), dtype=pl.UInt8)
+            content = content.decode(errors="backslashreplace").encode()
+        # A line is put first, so that Polars cannot mistake the first bytes for the mark of a compressed file.
+        texts = pl.read_lines(b"\n" + content).to_series()[1:].rechunk()
+    if bad_bytes is None:
+        bad_bytes = repeated(None, len(texts), pl.UInt8)
+    return pl.DataFrame({"line": positions(len(texts)), "text": texts, "bad_byte": bad_bytes})
+
+
+def _first_bad_byte(line: bytes) -> int | None:
+    try:
+        line.decode()
+    except UnicodeDecodeError as error:
+        return line[error.start]
+    return None
 
 
 def too_long(origin: int, hint: str | None = None) -> BadRow:

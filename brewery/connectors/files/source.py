@@ -6,12 +6,13 @@ import codecs
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from brewery.connectors.base import Extract, Folders, Reader, Source
 from brewery.connectors.files.paths import Pages, find_inputs, public_name
+from brewery.connectors.margins.rows import MarginOptions
 from brewery.declarations.model import Model
 from brewery.errors import DataError, Place
 from brewery.piece import Extent, cut, read
@@ -33,11 +34,57 @@ Encoding = Annotated[str, AfterValidator(_codec_name), Field(description="By its
 
 class FileConnection(Model):
     base_path: str | None = Field(None, description="The folder where a relative `table` starts.")
+    endpoint: str | None = Field(None, description="The address of an object store, if it is not the provider's own.")
+    region: str | None = Field(None, description="The bucket's region.")
+    access_key_id: str | None = Field(None, repr=False, description="For an object store. On Azure, the account.")
+    secret_access_key: str | None = Field(None, repr=False, description="The secret that goes with `access_key_id`.")
+
+
+class TableConnection(FileConnection):
+    """The keys of formats that people lay out by hand: where the table lies, and how its numbers are written."""
+
+    skip_rows: int | None = Field(
+        None, ge=0, description="The lines above the table. Any value, even 0, ends the search for a title."
+    )
+    header: bool | None = Field(
+        None, description="Whether the first row names the columns. By default, its values show that."
+    )
+    header_rows: int | None = Field(None, ge=1, description="How many rows the header has. Their names are joined.")
+    skip_footer: int | None = Field(
+        None, ge=0, description="The lines below the table. Any value, even 0, ends the search for a footer."
+    )
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark. By default, the values show it.")
+    thousands: str | None = Field(None, description="The character between groups of digits, as in `1,250,000`.")
+
+    @field_validator("thousands")
+    @classmethod
+    def _check_thousands(cls, value: str | None) -> str | None:
+        if value and (len(value) > 1 or value.isalnum() or value in "+-"):
+            raise ValueError("must be one character, and not a digit, a letter or a sign")
+        return value or None
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if self.decimal and self.decimal == self.thousands:
+            raise ValueError(f"`decimal` and `thousands` cannot both be {self.decimal!r}")
+        if self.header is False and self.header_rows:
+            raise ValueError("`header_rows` cannot be set where `header` is false")
+        return self
+
+    @property
+    def margins(self) -> MarginOptions:
+        return MarginOptions(self.skip_rows, self.header, self.header_rows, self.skip_footer)
+
+    @property
+    def decimal_mark(self) -> str | None:
+        """The decimal mark, if the keys settle it."""
+        return self.decimal or {".": ",", ",": "."}.get(self.thousands or "")
 
 
 class FileExtract(Extract):
-    table: str = Field(description="A path, a glob, an http(s) URL, or `-` for standard input.")
+    table: str = Field(description="A path, a glob, an s3, gs, az or http(s) URL, or `-` for standard input.")
     pages: Pages = Field(None, description="If a URL's answer links to a next page: whether to read `all`, or `one`.")
+    member: str | None = Field(None, min_length=1, description="In a zip archive of several files: a name, or a glob.")
 
 
 class FileReader(Reader):
@@ -60,7 +107,8 @@ class FileSource(Source):
 
     def open(self, folders: Folders) -> Reader:
         with ExitStack() as cleanup:
-            inputs = find_inputs(self.extract.table, folders, self.connection.base_path, self.extract.pages)
+            extract = self.extract
+            inputs = find_inputs(extract.table, folders, self.connection.base_path, extract.pages, extract.member)
             for each in inputs:
                 cleanup.callback(each.close)
             reader = self._reader(inputs, cleanup)
@@ -100,6 +148,13 @@ def text_of(input: Input, encoding: str, spool: Spool) -> Extent:
         raise DataError("the file is not in UTF-8", Place(input.label), "Set `connection.encoding` to utf-16.")
     mark = len(head) if head == codecs.BOM_UTF8 else 0
     return Extent(text.file, text.start + mark, text.size - mark)
+
+
+def require_line_feeds(text: Extent, label: str) -> None:
+    """A file whose lines end in CR alone would be read as one long line."""
+    head = bytes(read([cut(text, 0, 4096)]))
+    if b"\r" in head[:-1] and b"\n" not in head:
+        raise DataError("its lines end in CR alone", Place(label, 1), "Save it with LF or CRLF line ends.")
 
 
 def _transcoded(blocks: Iterator[bytes], encoding: str, label: str) -> Iterator[bytes]:

@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from brewery import native
-from brewery.connectors.files.lines import LinePiece, too_long, undecodable
+from brewery.connectors.files.lines import LinePiece, holds_lone_cr, split_lines, too_long, undecodable
 from brewery.connectors.log.spaced import Spaced
 from brewery.errors import shorten
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
-from brewery.ops.series import positions, repeated
+from brewery.ops.series import positions
 from brewery.ops.work import BadRow, Work
 from brewery.piece import ScanResult, pack_message
 from brewery.record import keyword_record
 from brewery.schema import INT, STR
 
 _BLANK = r"\A[ \t\r\n]*\z"
-_LONE_CR = re.compile(rb"\r(?!\n)")
 
 
 @keyword_record
@@ -35,12 +33,12 @@ class LogRows(LinePiece):
 
     def decode(self, data: native.Bytes, origin: int, work: Work) -> tuple[Batch, int]:
         content = bytes(data)
-        has_lone_cr = bool(b"\r" in content and _LONE_CR.search(content))
+        has_lone_cr = holds_lone_cr(content)
         for form in () if has_lone_cr else self.shortcuts:
             if batch := form.read(data, self.null_values):
                 work.counts["read"] += batch.height
                 return batch.with_origins(LazyColumn(INT, partial(positions, batch.height, origin))), batch.height
-        return self._capture(_lines(data, content, has_lone_cr), len(data), origin, work)
+        return self._capture(split_lines(data, content, has_lone_cr), len(data), origin, work)
 
     def _capture(self, lines: pl.DataFrame, size: int, origin: int, work: Work) -> tuple[Batch, int]:
         entries = _entries(lines, self.entry_start) if self.entry_start else lines
@@ -97,32 +95,6 @@ class LogSample(LogRows):
         found = FoundValues({name: batch[name].drop_nulls().to_list() for name in batch.columns})
         work.scan = ScanResult(findings=pack_message(found))
         return iter(())
-
-
-def _lines(data: native.Bytes, content: bytes, has_lone_cr: bool) -> pl.DataFrame:
-    """Each line's number, its text, and its first byte that is not UTF-8, if any."""
-    bad_bytes = None
-    # The CSV scanner splits lines without a copy, but treats blank lines, lone CRs and bad bytes differently.
-    cells = native.Cells(data, native.Dialect(1, "\x1f", None).native(), 0, len(data), len(data), True)
-    if not (cells.skipped or cells.bad_records or has_lone_cr):
-        texts = pl.Series(cells.read(0, None, native.Notation("str").native()).values)
-    else:
-        if _first_bad_byte(content) is not None:
-            bad_bytes = pl.Series(map(_first_bad_byte, content.removesuffix(b"\n").split(b"\n")), dtype=pl.UInt8)
-            content = content.decode(errors="backslashreplace").encode()
-        # A line is put first, so that Polars cannot mistake the first bytes for the mark of a compressed file.
-        texts = pl.read_lines(b"\n" + content).to_series()[1:].rechunk()
-    if bad_bytes is None:
-        bad_bytes = repeated(None, len(texts), pl.UInt8)
-    return pl.DataFrame({"line": positions(len(texts)), "text": texts, "bad_byte": bad_bytes})
-
-
-def _first_bad_byte(line: bytes) -> int | None:
-    try:
-        line.decode()
-    except UnicodeDecodeError as error:
-        return line[error.start]
-    return None
 
 
 def _entries(lines: pl.DataFrame, entry_start: str) -> pl.DataFrame:

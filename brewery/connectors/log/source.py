@@ -14,21 +14,27 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from brewery.connectors.base import Brew
 from brewery.connectors.files.lines import Texts
-from brewery.connectors.files.source import Encoding, FileConnection, FileReader, FileSource, text_of
+from brewery.connectors.files.source import (
+    Encoding,
+    FileConnection,
+    FileReader,
+    FileSource,
+    require_line_feeds,
+    text_of,
+)
 from brewery.connectors.log.pieces import FoundValues, LogRows, LogSample
 from brewery.connectors.log.presets import PATTERNS, Preset, forms_of
 from brewery.connectors.log.spaced import spaced_forms
 from brewery.declarations.model import Names
-from brewery.errors import DataError, JobError, Place
+from brewery.errors import JobError
 from brewery.expr import grouped
-from brewery.piece import Extent, Piece, cut, read, read_message
+from brewery.piece import Extent, Piece, read_message
 from brewery.schema import STR, Column, Sample
 from brewery.storage.inputs import Input
 from brewery.storage.spool import Spool
 
 _NAMED_GROUP = re.compile(r"\(\?P?<\w")
 _NO_GROUPS = "needs a named group for each column, such as (?P<level>\\w+)"
-_HEAD_BYTES = 4096
 
 
 def _matcher(pattern: str) -> Callable[[str], bool]:
@@ -93,9 +99,7 @@ class LogSource(FileSource):
         spool = cleanup.enter_context(Spool())
         texts = [(each.label, text_of(each, self.connection.encoding, spool)) for each in inputs]
         for label, text in texts:
-            head = bytes(read([cut(text, 0, _HEAD_BYTES)]))
-            if b"\r" in head[:-1] and b"\n" not in head:  # The file would be read as one long entry.
-                raise DataError("its lines end in CR alone", Place(label, 1), "Save it with LF or CRLF line ends.")
+            require_line_feeds(text, label)
         return LogReader(texts, self.connection.blank_piece())
 
 

@@ -52,6 +52,9 @@ ORDINARY = [
     ("Stock,\r\n,\r\na,b\r\n1,x\r\n2,y\r\n", 4, ["title"]),
     ('"Stock",""\n"",""\n"a","b"\n1,x\n2,y\n', 4, ["title"]),
     ('"Stock,\nMarch"\n\n\na,b\n1,x\n2,y\n', 6, ["title"]),
+    ("Stock\na,b\n1,x\n2,y\n", 3, ["title on line 1"]),
+    ("Stock, March\na;b\n1;x\n2;y\n", 3, ["title", "semicolons"]),
+    ("Stock;;\nMarch;;\n;;\na;b;\n1;x;\n2;y;\n", 5, ["title on lines 1 to 2", "semicolons", "trailing"]),
     ("Stock, March;\n;\na;b\n1;x\n2;y\n", 4, ["title", "semicolons"]),
     ("sep=;\n\nStock\n\na;b\n1;x;\n2;y;\n", 6, ["sep=", "empty line", "title on line 3", "semicolons", "trailing"]),
 ]
@@ -135,14 +138,10 @@ def test_other_files(text, options, expected):
         ("\ufeff\n,,\n ", None, ["empty"]),
         ("item;price, EUR\nrye;1,25\n", 1, ["commas or semicolons", "connection.delimiter"]),
         ("\na;b,c\n", 2, ["connection.delimiter"]),
-        ("Stock\na,b\n1,x\n", 1, ["line 2", "skip_rows"]),
-        ("Stock\nMarch\nBy Ann, Bob\n\na,b,c\n1,2,3\n", 1, ["skip_rows"]),
-        ("Stock,,\na,b,c\n1,2,3\n", 1, ["skip_rows"]),
-        ("Stock;;\nMarch;;\n;;\na;b;c\n1;2;3\n", 1, ["skip_rows"]),
-        ("Stock,March,\n,,\na,b,c\n1,2,3\n", 1, ["skip_rows"]),
-        ("Stock,March\nBy,Ann\n\na,b,c\n1,2,3\n", 1, ["line 4", "skip_rows"]),
+        ("Stock\na,b\nx,y\n", 1, ["line 2", "skip_rows"]),
+        ("Stock,,\na,b,c\nx,y,z\n", 1, ["skip_rows"]),
+        ("Stock, March\n\na,b\nx,y\n", 1, ["skip_rows"]),
         ("Stock, March\n\na,b\n1,x\n", 1, ["skip_rows"]),
-        ("Stock, March\na;b\n1;x\n", 1, ["skip_rows"]),
         ("Stock\n\n2023,2024\n1,2\n", 1, ["skip_rows"]),
         ('"Best" sellers\na,b\n', 1, ["quote", "skip_rows"]),
         ('\na,"b\n1,2\n', 2, ["quote is never closed", "quotechar"]),
@@ -185,23 +184,6 @@ def test_an_unclosed_quote_in_the_first_row_is_left_for_the_reader():
     assert detect('a,b\n1,"x\n' + "2,y\n" * 16_000, final=False).names == ["a", "b"]
 
 
-@pytest.mark.parametrize(
-    ("text", "options", "decimal"),
-    [
-        ("a,b\n", {}, "."),
-        ("a\tb\n", {}, "."),
-        ("a;b\n", {}, None),
-        ("a\n1,5\n", {}, None),
-        ("a;b\n", {"decimal": "."}, "."),
-        ("a,b\n", {"thousands": "."}, ","),
-        ("a;b\n", {"thousands": ","}, "."),
-        ("a;b\n", {"thousands": " "}, None),
-    ],
-)
-def test_decimal_mark(text, options, decimal):
-    assert detect(text, **options).decimal == decimal
-
-
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_line_end_is_the_headers(end):
     assert detect(f'"a\r\nb",c{end}1,2\n').line_end == end
@@ -215,6 +197,7 @@ def test_tables_from_pythons_writer_read_back():
             ["v" + "".join(rng.choices('a1é ,;|\t"\n', k=rng.randint(0, 3))) + "v" for _ in range(width)]
             for _ in range(rng.randint(1, 5))
         ]
+        table[0][0] += "h"  # A row that equals the header would be skipped.
         out = io.StringIO()
         end = rng.choice(["\n", "\r\n", "\r"])
         csv.writer(out, delimiter=rng.choice(",;\t|"), quoting=csv.QUOTE_ALL, lineterminator=end).writerows(table)
@@ -234,7 +217,7 @@ def test_any_bytes_give_a_layout_or_an_error():
         except DataError as error:
             assert error.place.file == "in.csv"
         else:
-            assert len(set(layout.names)) == layout.dialect.width
+            assert len(set(layout.names[: len(layout.names) - layout.unused])) + layout.unused == layout.dialect.width
             assert 0 <= layout.begin <= len(data)
 
 

@@ -1,6 +1,6 @@
-import sys
 import zipfile
 from datetime import date, datetime, time, timedelta
+from functools import reduce
 from random import Random
 from unittest.mock import Mock
 
@@ -12,6 +12,7 @@ import xlsxwriter
 from brewery.connectors.excel import markup, workbook
 
 STRICT = b"purl.oclc.org/ooxml/officeDocument"
+MAIN = b"schemas.openxmlformats.org/spreadsheetml/2006/main"
 
 
 @pytest.fixture
@@ -72,7 +73,7 @@ def test_layouts(sheet, rows, keys, expected):
     ("rows", "keys", "message"),
     [
         ([["Report"], ["a", "b"]], {}, "row 2: column B has a value, but no name in row 1"),
-        ([["Report"], [], ["a"], [1]], {}, "row 1: this could be a title or the header"),
+        ([["Report"], [], ["a"], [1]], {}, "row 1: this row may be a title"),
         ([["a"], [1], ["#DIV/0!"]], {}, "row 3, column 'a': cell A3 holds the error #DIV/0!"),
         ([["a"], [1], ["=A2"]], {}, "the formula in cell A3 was never calculated"),
         ([["a"]], {"others": [("Data", [["b"]])]}, "Set `extract.sheet` to one of 'Sheet', 'Data'"),
@@ -163,14 +164,57 @@ def test_no_cell_is_dropped_for_being_out_of_place(by_hand, rows, message):
     assert message in by_hand(rows).error()
 
 
-def test_the_strict_format_is_named(sheet):
-    job = sheet([["a"]])
+@pytest.mark.parametrize(
+    ("rename", "changes"),
+    [
+        (
+            str,
+            {
+                b"schemas.openxmlformats.org/officeDocument/2006": STRICT,
+                MAIN: b"purl.oclc.org/ooxml/spreadsheetml/main",
+            },
+        ),
+        (str.upper, {}),
+        (lambda name: name.replace("/", "\\"), {}),
+        (str, {b"<fill><patternFill/></fill>": b"<fill/>"}),
+    ],
+)
+def test_workbooks_as_other_programs_pack_them(sheet, rename, changes):
+    job = sheet([["a", "day"], ["x & y", date(2031, 1, 2)]])
     with zipfile.ZipFile(job.path / "in.xlsx") as usual:
         parts = {name: usual.read(name) for name in usual.namelist()}
-    with zipfile.ZipFile(job.path / "in.xlsx", "w") as strict:
+    with zipfile.ZipFile(job.path / "in.xlsx", "w") as other:
         for name, data in parts.items():
-            strict.writestr(name, data.replace(b"schemas.openxmlformats.org/officeDocument/2006", STRICT))
-    assert "Strict Open XML" in job.error()
+            other.writestr(rename(name), reduce(lambda xml, pair: xml.replace(*pair), changes.items(), data))
+    assert job.text() == "a,day\nx & y,2031-01-02\n"
+
+
+@pytest.mark.parametrize(
+    ("values", "kind", "keys", "expected"),
+    [
+        ([1.204, "1.200,5", "3,5"], "float", {}, "1.204 1200.5 3.5"),
+        ([1.204, "1,200.5"], "float", {}, "1.204 1200.5"),
+        ([1.204, "7"], "float", {}, "1.204 7.0"),
+        ([1.204, "1.200"], "float", {"decimal": ",", "thousands": "."}, "1.204 1200.0"),
+        ([date(2031, 3, 4), "14/03/2031", "05/03/2031"], "date", {}, "2031-03-04 2031-03-14 2031-03-05"),
+    ],
+)
+def test_a_typed_cell_keeps_its_value_among_text(sheet, values, kind, keys, expected):
+    job = sheet([["v"], *([value] for value in values)], [{"cast": {"mapping": {"v": kind}}}], **keys)
+    assert job.text().split()[1:] == expected.split()
+
+
+def test_typed_numbers_do_not_settle_the_marks_of_text(sheet):
+    assert "connection.decimal" in sheet([["v"], [3.5], ["1.200"]], "- cast: {mapping: {v: float}}").error()
+
+
+def test_a_declared_totals_row_is_skipped_even_if_it_was_never_calculated(convert):
+    job = convert("in.xlsx")
+    with xlsxwriter.Workbook(job.path / "in.xlsx") as book:
+        columns = [{"header": "item", "total_string": "All"}, {"header": "kg", "total_function": "sum"}]
+        book.add_worksheet().add_table("A1:B4", {"data": [["a", 4], ["b", 6]], "columns": columns, "total_row": True})
+    assert job.run().notes == ["in.xlsx: totals row on row 4 skipped"]
+    assert job.output.read_text() == "item,kg\na,4\nb,6\n"
 
 
 @pytest.mark.parametrize(("data", "message"), [(b"a,b\n", "not an .xlsx"), (b"\xd0\xcf\x11\xe0", ".xls file")])
@@ -182,12 +226,6 @@ def test_what_is_not_a_workbook(convert, data, message):
 def test_limits(sheet, monkeypatch, limit, value):
     monkeypatch.setattr(workbook, limit, value)
     assert "Save the sheet as CSV" in sheet([["a", "b"], [1, 2]]).error()
-
-
-def test_a_missing_library_names_the_extra(sheet, monkeypatch):
-    job = sheet([["a"]])
-    monkeypatch.setitem(sys.modules, "openpyxl.reader.excel", None)
-    assert "brewery-etl[excel]" in job.error()
 
 
 @pytest.mark.parametrize("mode", ["auto", "manual"])

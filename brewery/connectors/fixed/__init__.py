@@ -1,0 +1,1 @@
+"""Fixed-width text: each column has its own stretch of every line."""

@@ -1,0 +1,343 @@
+"""Finds the header: what stands above it, whether there is one, and how many rows it has.
+
+The evidence is contrast. A header has text above columns of numbers or dates, and a first row of data has values like
+those below it. Lines above the table are narrower than its header, or set apart by an empty row. For example, in
+
+    Account,12345678
+    Date,Text,Amount
+    2031-03-14,rent,-400.00
+
+only line 2 has text above the date and the amount, and line 1 is narrower, so it is skipped.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from brewery.connectors.margins.rows import CellKind, MarginOptions, Row, Unclear, column_kinds, is_value, kind_of, span
+
+TOP_ROWS = 150
+"""How many rows the rules look at."""
+_EVIDENCE_ROWS = 12
+_MAX_PREAMBLE_ROWS = 40
+_UNIT = r"[(\[].*[)\]]|%|°.?"
+_YEARS = range(1800, 2101)
+
+
+class Top(NamedTuple):
+    start: int
+    """The position among the rows of the table's first."""
+    header_rows: int
+    """How many rows give names. If none do, the table starts with data."""
+    is_underlined: bool = False
+
+    @property
+    def body(self) -> int:
+        """The position of the first row of data."""
+        return self.start + self.header_rows + self.is_underlined
+
+
+def is_plain(first: Sequence[str], second: Sequence[str]) -> bool:
+    """Whether these two rows start an ordinary table, given that the next have no gap and as many cells.
+
+    This is quick, and spares most files the rules.
+    """
+    if not all(name[:1].isalpha() and not re.search(r"[@:]|\d[-/, ]", name) for name in first):
+        return False
+    return any(cell.lstrip("-").replace(".", "", 1).isdecimal() for cell in second)
+
+
+def find_start(rows: Sequence[Row], options: MarginOptions) -> int:
+    """Return the position of the table's first row."""
+    if options.skip_rows is not None:
+        return 0
+    start, doubt = 0, None
+    for at in range(1, len(rows)):
+        if (options.header_rows or 1) > 1 and not rows[at].after_gap:
+            continue
+        try:
+            if _starts_table(rows, start, at, options):
+                start, doubt = at, None
+        except Unclear as unclear:  # A header further down may yet settle it.
+            doubt = unclear
+    if doubt:
+        raise doubt
+    return start
+
+
+def find_header(rows: Sequence[Row], start: int, options: MarginOptions) -> Top:
+    """Settle how many rows, from the one at `start`, are not data."""
+    first, count = rows[start], options.header_rows or 1
+    if options.header is False:
+        return Top(start, 0)
+    if start + count > len(rows):
+        raise Unclear(f"the table has fewer than {count} rows", first.line, "Check `connection.header_rows`.")
+    below = rows[start + count :]
+    if options.header_rows != 1 and below and _underlines(below[0], rows[start + count - 1]):
+        return Top(start, count, is_underlined=True)
+    if options.header_rows is None:
+        if options.header is None and _is_data(first, _table_below(rows, start)):
+            return Top(start, 0)
+        if below and _carries_on_header(first, below[0], _table_below(rows, start + 1)):
+            hint = (
+                "Set `connection.header_rows` to the number of rows that give names, or to 1 if this one is data. "
+                f"If it is the only header, set `connection.skip_rows` to {below[0].line - 1}."
+            )
+            raise Unclear("this {unit} may be part of the header, since it has names above values", below[0].line, hint)
+    return Top(start, count)
+
+
+def find_declared_header(rows: Sequence[Row], names: Sequence[str], options: MarginOptions) -> Top:
+    """As above, where the job names the columns. A table then has no header, unless something shows one."""
+    if not rows or options.header is False:
+        return Top(0, 0)
+    if options.header or options.header_rows:
+        return find_header(rows, find_start(rows, options), options._replace(header=True))
+    wanted = list(map(_letters, names))
+    for at, row in enumerate(rows[: _MAX_PREAMBLE_ROWS if options.skip_rows is None else 1]):
+        below = _table_below(rows, at)
+        kinds = column_kinds(below, len(row.cells))
+        if any(is_value(kind) and kind == kind_of(cell) for cell, kind in zip(row.cells, kinds, strict=True)):
+            break
+        is_underlined = at + 1 < len(rows) and _underlines(rows[at + 1], row) and row.filled > 1
+        named = sum(is_value(kind) and kind_of(cell) == "text" for cell, kind in zip(row.cells, kinds, strict=True))
+        is_whole = row.filled == len(names)
+        is_header = list(map(_letters, row.cells)) == wanted or (is_whole and (is_underlined or named > 1))
+        if is_header and (row.after_gap or all(each.filled < row.filled for each in rows[:at])):
+            return Top(at, 1, is_underlined)
+        if is_whole and named:
+            hint = f"Set `connection.skip_rows` to {row.line} if so, or `connection.header` to false if it is data."
+            raise Unclear("this {unit} may be a header, since it has text above values", row.line, hint)
+    return Top(0, 0)
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
+def joined_names(header: Sequence[Row], width: int) -> list[str]:
+    """Join the rows of a header with spaces. If the last repeats names, a name above spans the empty cells after it."""
+    *upper, last = ([row.cell(column) for column in range(width)] for row in header)
+    named = list(filter(None, last))
+    if len(set(named)) < len(named):
+        for names in upper:
+            for column in range(1, width):
+                names[column] = names[column] or (names[column - 1] if last[column] else "")
+    return [" ".join(filter(None, parts)) for parts in zip(*upper, last, strict=True)]
+
+
+# What stands above the table.
+
+
+def _starts_table(rows: Sequence[Row], start: int, at: int, options: MarginOptions) -> bool:
+    """Whether the table starts at `at`, and not at `start`."""
+    row, first, previous = rows[at], rows[start], rows[at - 1]
+    is_commented = previous.first.startswith("#") and first.first.startswith("#") and not row.first.startswith("#")
+    is_wider = row.filled > first.filled and row.extent > first.extent
+    differs = not _fits(first, row) and not (options.pad_short_rows and len(row.cells) < len(first.cells))
+    has_holes = first.filled < row.filled and first.filled == 1 and len(row.cells) > 2
+    if not (is_wider or differs or has_holes or row.after_gap or is_commented) or _is_rule(row):
+        return False
+
+    above, below = rows[start:at], _table_below(rows, at)
+    heads_nothing = at + 1 < len(rows) and not below and not options.pad_short_rows
+    if heads_nothing or row.filled < min(2, max(len(row.cells), len(first.cells))):
+        return False
+    kinds = column_kinds(below, len(row.cells))
+    names_values = _names_values(row, below, kinds)
+    is_named = options.header is not False and (names_values or _has_only_names(row))
+
+    if is_commented and names_values and len(above) > 1:
+        return True
+    if all(each.filled < row.filled for each in above) and (is_wider or has_holes):
+        is_title = all(each.filled == 1 for each in above)
+        if not (row.after_gap or is_title or differs or is_commented or _names_values_alone(row, above, names_values)):
+            return False
+        is_shown = names_values or is_commented or (is_title and row.after_gap)
+        if is_named and is_shown and _is_preamble(above, row, is_title):
+            return True
+        if differs:  # One longer row is damage. Several, and no more like the first, are a table.
+            is_table = len(below) >= (1 if row.after_gap else len(above)) and not _any_fits(first, rows[at + 1 :])
+        else:
+            is_table = 2 * sum(each.extent > first.extent for each in below) > len(below)
+            is_table = is_table and (is_title or is_named or len(above) == 1)
+        if is_table or (names_values and row.after_gap):
+            raise _may_be_title(first, row, f"the rows from {{unit}} {row.line} on have more cells", options)
+    elif names_values and not _continues(above, row, kinds):
+        # Some line above is as wide as the table, or wider.
+        if is_commented or (row.after_gap and len(above) == 1 and differs):
+            return True
+        if row.after_gap or is_wider or len(below) > len(above):
+            raise _may_be_title(first, row, f"another header seems to stand on {{unit}} {row.line}", options)
+    return False
+
+
+def _names_values_alone(row: Row, above: Sequence[Row], names_values: bool) -> bool:
+    """Whether the row is a header under pairs of a name and a value, which a spreadsheet has padded."""
+    return names_values and row.filled > 2 and all(each.extent <= 2 and each.cell(0) for each in above)
+
+
+def _is_preamble(above: Sequence[Row], header: Row, is_title: bool) -> bool:
+    """Whether narrower rows are surely neither a table of their own, nor the upper part of the header."""
+    if all(row.first.startswith("#") for row in above):
+        return True
+    if len(above) > _MAX_PREAMBLE_ROWS or (is_title and not header.after_gap and _spans(above[-1], header)):
+        return False
+    for at, row in enumerate(above):
+        below = _table_below(above, at)
+        kinds = column_kinds(below, len(row.cells))
+        is_pairs = row.filled <= 2 and (len(below) < 2 or any(kind_of(each.cell(1)) == "text" for each in below))
+        if not is_pairs and _names_values(row, below, kinds):
+            return False
+    return True
+
+
+def _spans(upper: Row, header: Row) -> bool:
+    """Whether a lone cell may name a group of columns, which a title in the first cell does not."""
+    return upper.extent > 1 and len(upper.cells) == len(header.cells)
+
+
+def _continues(above: Sequence[Row], row: Row, kinds: Sequence[CellKind]) -> bool:
+    """Whether the rows above are the start of the very table that goes on below `row`."""
+    first, *others = above
+    if not _fits(first, row):
+        return False
+    if list(first.cells) == list(row.cells):
+        return True
+    own = column_kinds(others, len(kinds))
+    is_alike = all(mine in (theirs, "missing") for mine, theirs in zip(own, kinds, strict=True) if is_value(theirs))
+    return bool(others) and is_alike and _has_only_names(first)
+
+
+def _may_be_title(first: Row, row: Row, cause: str, options: MarginOptions) -> Unclear:
+    hint = f"Set `connection.skip_rows` to {row.line - 1} if the table starts there, or to {first.line - 1} if here."
+    if options.header is not False and not options.header_rows and not row.after_gap and _fits(first, row):
+        hint += " If the header has several rows, also set `connection.header_rows`."
+    return Unclear(f"this {{unit}} may be a title and not the header, since {cause}", first.line, hint)
+
+
+def _table_below(rows: Sequence[Row], at: int) -> list[Row]:
+    """The next rows that fit under this one, up to a gap. Lone cells among wider rows are headings or notes."""
+    header, found = rows[at], list[Row]()
+    for row in rows[at + 1 : at + 1 + _EVIDENCE_ROWS]:
+        if row.after_gap and found:
+            break
+        if _fits(header, row) and (row.filled > 1 or header.filled < 2) and not _is_rule(row):
+            found.append(row)
+        elif len(row.cells) > len(header.cells) and row.extent > header.extent:
+            break
+    return found
+
+
+def _fits(one: Row, other: Row) -> bool:
+    """Whether two rows have as many cells, but for a trailing separator."""
+    shorter, longer = sorted((one.cells, other.cells), key=len)
+    return len(shorter) == len(longer) or (len(shorter) + 1 == len(longer) and not longer[-1])
+
+
+def _any_fits(row: Row, others: Sequence[Row]) -> bool:
+    return any(_fits(row, other) for other in others[:_EVIDENCE_ROWS])
+
+
+# Names, or values.
+
+
+def _has_only_names(row: Row) -> bool:
+    return not any(is_value(kind_of(cell)) for cell in row.cells) or _is_series(row, [])
+
+
+def _names_values(row: Row, below: Sequence[Row], kinds: Sequence[CellKind]) -> bool:
+    """Whether the row has a name above each column of values, and there is such a column."""
+    own = [kind_of(cell) for cell, kind in zip(row.cells, kinds, strict=True) if is_value(kind) and cell]
+    values = [cell for cell in row.cells if is_value(kind_of(cell))]
+    if not values:
+        return "text" in own
+    are_periods = all(_is_year(value) or kind_of(value) == "date" for value in values)
+    return are_periods and (len(own) > 1 or "text" in own) and _is_series(row, below)
+
+
+def _is_series(row: Row, below: Sequence[Row]) -> bool:
+    """Whether the values in a row label its columns: years, dates above numbers, or numbers in even steps."""
+    columns = [column for column, cell in enumerate(row.cells) if is_value(kind_of(cell))]
+    values = [row.cells[column] for column in columns]
+    under = [cell for each in below for column in columns if kind_of(cell := each.cell(column)) != "missing"]
+    if all(map(_is_year, values)):
+        return not (under and all(map(_is_year, under)))
+    if all(kind_of(value) == "date" for value in values):
+        return not any(kind_of(cell) == "date" for cell in under) if under else len(values) > 1
+    return _has_even_steps(values)
+
+
+def _is_year(cell: str) -> bool:
+    return len(cell) == 4 and cell.isdecimal() and int(cell) in _YEARS
+
+
+def _has_even_steps(cells: Sequence[str]) -> bool:
+    try:
+        numbers = [float(cell.replace(",", ".")) for cell in cells]
+    except ValueError:
+        return False
+    steps = {round(after - before, 6) for before, after in pairwise(numbers)}
+    return len(steps) == 1 and 0 not in steps and (len(numbers) > 2 or list(cells) == ["0", "1"])
+
+
+def _is_data(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a table's first row is data."""
+    own = list(map(kind_of, row.cells))
+    if not any(map(is_value, own)) or _is_series(row, below):
+        return False
+    kinds = column_kinds(below, len(own)) if below else own
+    pairs = list(zip(row.cells, own, kinds, strict=True))
+    alike = [(cell, kind) for cell, kind, theirs in pairs if is_value(kind) and kind == theirs]
+    named = sum(kind == "text" and is_value(theirs) for _, kind, theirs in pairs)
+    if not alike or (named and (named >= len(alike) or all(_is_year(cell) for cell, _ in alike))):
+        return False
+    has_amount = own[0] != "missing" and any(re.search(r"^-\d|[.,]\d\d$", cell) for cell, _ in alike)
+    if not named and (has_amount or any(kind != "number" for _, kind in alike)):
+        return True
+    hint = "Set `connection.header` to false if it is data, or to true if it names the columns."
+    raise Unclear("this {unit} may be data and not a header, since it holds values", row.line, hint)
+
+
+def _is_rule(row: Row) -> bool:
+    return not "".join(row.cells).strip("-=_+:|─ ")
+
+
+def _underlines(row: Row, header: Row) -> bool:
+    if row.after_gap or not _is_rule(row):
+        return False
+    lengths = [len(cell) for cell in row.cells if cell]
+    is_long = max(lengths) > 2 or (max(lengths) > 1 and lengths == [len(name) for name in header.cells if name])
+    return is_long and (row.filled >= header.filled or len(row.cells) == 1)
+
+
+def _carries_on_header(first: Row, second: Row, below: Sequence[Row]) -> bool:
+    """Whether the second row has names or units where all later rows have values."""
+    if not below or not _fits(first, second) or list(first.cells) == list(second.cells):
+        return False
+    kinds = column_kinds(below, len(second.cells))
+    if not _names_values(second, below, kinds):
+        return False
+    if first.filled < second.filled:
+        return True
+    names = [cell for cell, kind in zip(second.cells, kinds, strict=True) if is_value(kind) and kind_of(cell) == "text"]
+    if any(is_value(kind_of(cell)) for cell in second.cells):
+        # Years can be a row of data too, unless the names above them repeat.
+        return len(set(first.cells)) < len(first.cells) and all(map(_is_year, second.cells[1:]))
+    is_unit = not second.cells[0] or any(re.fullmatch(_UNIT, name) for name in names)
+    return is_unit or (len(names) > 1 and len(below) > 1)
+
+
+def notes_on(rows: Sequence[Row], top: Top, options: MarginOptions, unit: str) -> list[str]:
+    """What the rules have found, for the run's summary."""
+    notes = []
+    if top.start:
+        notes.append(f"title on {span(rows[0].line, rows[top.start - 1].line, unit)} skipped")
+    if not top.header_rows and options.header is None:
+        notes.append("no header found, so the columns are column_1, column_2, …")
+    if top.is_underlined:
+        notes.append(f"dashes on {unit} {rows[top.body - 1].line} skipped")
+    return notes

@@ -1,0 +1,253 @@
+"""Files as people save them: each must give its table, or an error that names the key, in every way of reading it."""
+
+import csv
+import gzip
+import io
+import os
+import threading
+import zipfile
+
+import openpyxl
+import pytest
+
+from brewery.connectors.csv import file
+
+PAYMENTS = "Date,Text,Amount\n2031-03-14,rent,-400.5\n2031-03-15,pay,900.25\n"
+HEADER, ROWS = PAYMENTS.split("\n", 1)
+STOCK = "item,kg\nrye,4\noats,6\nmalt,5\n"
+NUMBERED = "column_1,column_2,column_3\n"
+
+FOUND = {
+    "no header": (ROWS, NUMBERED + ROWS),
+    "one payment": ("2031-03-14,rent,-400.5\n", NUMBERED + "2031-03-14,rent,-400.5\n"),
+    "no header, amounts": ("Ann,Ely,12.55\nBob,Bath,3.15\n", NUMBERED + "Ann,Ely,12.55\nBob,Bath,3.15\n"),
+    "account details": ("Account,12345678\nName,Ann Lee\nBalance,45.1\n\n" + PAYMENTS, PAYMENTS),
+    "details, no gap": ("Account,12345678\nName,Ann Lee\n" + PAYMENTS, PAYMENTS),
+    "padded details": ("Statement,,\nAccount,12345678,\n,,\nPeriod,March,\n,,\n" + PAYMENTS, PAYMENTS),
+    "comments": ("# Logger 7, north\n# Units: EUR\n" + PAYMENTS, PAYMENTS),
+    "title, no gap": ("Payments\n" + PAYMENTS, PAYMENTS),
+    "title above years": ("People\nIn thousands\n\ntown,2029,2030\nEly,20,21\n", "town,2029,2030\nEly,20,21\n"),
+    "title above text": ("Staff\n\nname,town\nAnn,Ely\n", "name,town\nAnn,Ely\n"),
+    "underline": (f"{HEADER}\n----,----,------\n{ROWS}\n(2 rows affected)\n", PAYMENTS),
+    "repeated header": (PAYMENTS * 3, PAYMENTS + ROWS * 2),
+    "note": (PAYMENTS + "\nAll amounts include tax\nPrinted in Ely\n", PAYMENTS),
+    "padded note": (PAYMENTS + ",,\nAll amounts include tax,,\n", PAYMENTS),
+    "closing balance": (PAYMENTS + "\nClosing balance,,1234.5\n", PAYMENTS),
+    "source": (STOCK + "Source: the mill\n", STOCK),
+    "totals": (STOCK + "Total,15\n", STOCK),
+    "totals and note": (PAYMENTS + "Summe,,499.75\n\nNote: in euros\n", PAYMENTS),
+    "totals after a gap": (STOCK + "\nGrand Total,15\n", STOCK),
+    "totals with no label": (STOCK + ",15\n", STOCK),
+    "totals with a mean": ("a,n,p\nx,1,2\ny,3,6\nTOTAL,4,4\n", "a,n,p\nx,1,2\ny,3,6\n"),
+    "everything": (f"Bank of Ely\n\n{PAYMENTS}Total,,499.75\n\nEnd of report\n", PAYMENTS),
+}
+KEPT = {
+    "years": "town,2029,2030\nEly,20,21\n",
+    "only years": "2029,2030\n20,21\n",
+    "years and no rows": "town,2029,2030\n",
+    "dates": "town,2031-01-01,2031-02-01\nEly,20,21\nBath,3,4\n",
+    "months": "Region,Jan 2031,Feb-31,Q1 2031\nEly,20,21,1\n",
+    "positions": "0,1,2\n5.5,3,9\n7.5,1,2\n",
+    "wavelengths": "sample,400,410,420\nA,0.15,0.25,0.35\n",
+    "one number among names": "id,name,7\n1,rye,5\n2,oats,9\n",
+    "an index": ",a,b,c\nx,1,2,3\ny,2000,5,9\n",
+    "an index and a year": ",kg\nrye,2000\noats,35\n",
+    "all text": "name,town\nAnn,Ely\nBob,Bath\n",
+    "one column": "full name\nAnn Lee\nBob de la Mare\n",
+    "numbered names": "item name\nitem 1\nitem 2\n",
+    "times": "start time\n2031-01-01 10:00:00\n2031-01-01 11:00:00\n",
+    "a name that is a value": "name\nAnn\nname\n",
+    "a firm named Total": "firm,stations\nShell,40\nEsso,22\nTotal,31\n",
+    "totals of each year": "year,sex,n\n2030,f,1\n2030,m,2\n2030,Total,3\n2031,f,4\n2031,m,5\n2031,Total,9\n",
+    "missing first values": "name,n,m\nrye,n/a,NA\noats,1,2\nmalt,3,4\n",
+    "dashes for missing": "name,n\n-,-\noats,1\n",
+    "a sparse last row": "name,n,m\nrye,1,2\noats,,\n",
+    "a last row with no key": "name,n\nrye,1\noats,2\nmalt,3\n,9\n",
+    "a hash": "#,name\n1,rye\n2,oats\n",
+    "tags": "<DATE>,<OPEN>\n20310314,1.5\n",
+    "addresses": 'id,address,n\n1,"Mill Lane, 4\nEly, UK",7\n',
+}
+UNCLEAR = {
+    "whole numbers": ("17,4,9\n18,2,5\n", 1, "header"),
+    "details as wide": ("Account,12345678,Current\nPeriod,2031-03-01,2031-03-31\n\n" + PAYMENTS, 1, "skip_rows` to 3"),
+    "title as wide": ("Bank,of Ely,March\n\n" + PAYMENTS, 1, "skip_rows` to 2"),
+    "two tables": (STOCK + "\n" + PAYMENTS, 1, "skip_rows` to 5"),
+    "units": ("time,heat\ns,degC\n0,21.5\n1,21.7\n", 2, "header_rows"),
+    "groups": (",Sales,,Costs,\ntown,2029,2030,2029,2030\nEly,1,2,5,3\n", 2, "header_rows"),
+    "prose under text": (STOCK + "\nWeighed at the mill,\n", 6, "skip_footer` to 1"),
+    "prose with no gap": (PAYMENTS + "All amounts include tax,,\n", 4, "skip_footer` to 1"),
+    "some totals": ("a,n,p\nx,1,20\ny,3,60\nTotal,4,7\n", 4, "skip_footer` to 1"),
+    "rounded totals": ("a,n\nx,1000\ny,3000\nTotal,4001\n", 4, "skip_footer` to 1"),
+    "subtotals": ("a,n\nx,1\ny,2\nSubtotal,3\nz,4\nSubtotal,4\nTotal,7\n", 7, "skip_footer` to 1"),
+}
+
+
+@pytest.fixture(params=["in.csv", "in.csv.gz", "in.xlsx"])
+def saved(request, convert):
+    def save(text, **keys):
+        data = gzip.compress(text.encode()) if request.param.endswith("gz") else text
+        if request.param.endswith("xlsx"):
+            book, data = openpyxl.Workbook(), io.BytesIO()
+            for row in csv.reader(io.StringIO(text)):
+                book.active.append([cell or None for cell in row])
+            book.save(data)
+            data = data.getvalue()
+        return convert(request.param, data, **keys)
+
+    return save
+
+
+@pytest.mark.parametrize(("text", "expected"), FOUND.values(), ids=FOUND)
+def test_one_reading_fits(saved, text, expected):
+    job = saved(text)
+    report = job.run(chunk_bytes=40)
+    assert job.output.read_text() == expected
+    assert report.notes
+    assert report.rows_skipped == text.count("\n") - expected.count("\n") + expected.startswith(NUMBERED)
+    assert report.rows_read == report.rows_written + report.rows_skipped
+
+
+@pytest.mark.parametrize("text", KEPT.values(), ids=KEPT)
+def test_ordinary_tables_are_left_alone(saved, text):
+    assert saved(text).text() == text
+
+
+@pytest.mark.parametrize(("text", "line", "key"), UNCLEAR.values(), ids=UNCLEAR)
+def test_two_readings_fit(saved, text, line, key):
+    message = saved(text).error()
+    assert f" {line}: " in message
+    assert f"`connection.{key}" in message
+    assert "pad_short_rows" not in message
+
+
+@pytest.mark.parametrize(
+    ("text", "keys", "expected"),
+    [
+        (ROWS, {"header": True}, ROWS),
+        ("17,4,9\n", {"header": False}, NUMBERED + "17,4,9\n"),
+        (UNCLEAR["units"][0], {"header_rows": 1}, UNCLEAR["units"][0]),
+        (UNCLEAR["units"][0] * 2, {"header_rows": 2}, "time s,heat degC\n" + "0,21.5\n1,21.7\n" * 2),
+        (
+            "Towns\n\n" + UNCLEAR["groups"][0],
+            {"header_rows": 2},
+            "town,Sales 2029,Sales 2030,Costs 2029,Costs 2030\nEly,1,2,5,3\n",
+        ),
+        (STOCK + "Total,15\n", {"skip_footer": 0}, STOCK + "Total,15\n"),
+        (STOCK + "x,1\n\ny,2\n", {"skip_footer": 3}, STOCK),
+        (UNCLEAR["details as wide"][0], {"skip_rows": 3}, PAYMENTS),
+    ],
+)
+def test_a_written_key_wins(saved, text, keys, expected):
+    assert saved(text, **keys).text() == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "keys", "expected"),
+    [
+        (STOCK[:-1] + "\x1a", {}, STOCK),
+        (STOCK + "\x1a\r\n", {}, STOCK),
+        (STOCK + "Total,15\n" + "\0" * 200_000, {}, STOCK),
+        (STOCK.replace(",", "~"), {}, STOCK),
+        (STOCK.replace("\n", "\r\r\n") + "hops,\r\r\n", {}, STOCK + "hops,\n"),
+        (f"\ufeff{STOCK}\ufeff{STOCK}", {}, STOCK + STOCK[8:]),
+        ("id\n1\n2\nid\n3\n", {}, "id\n1\n2\n3\n"),
+        ('"a" ,"b"  \n"1" ,"x ""y"""  \n', {}, 'a,b\n1,"x ""y"""\n'),
+        ("a,b\t2030\nx,y\t4.5\n", {}, '"a,b",2030\n"x,y",4.5\n'),
+        ("item,kg,,,\nrye,4,,,\n", {}, "item,kg\nrye,4\n"),
+        ('a;b\nx;1.200,50\ny;3,25 €\nSumme;"1.203,75"\n', {}, 'a,b\nx,"1.200,50"\ny,"3,25 €"\n'),
+        ('// a,"b\n\n//\na,b\n1,"x\n// y"\n// it,"s\n2,//\n//', {"comment": "//"}, 'a,b\n1,"x\n// y"\n2,//\n'),
+        ("#c\nid\n1\n#d\n2\n", {"comment": "#"}, "id\n1\n2\n"),
+        ('a\tb\n1\t"x\n2\ty"\n', {"quotechar": '"'}, 'a,b\n1,"x\n2\ty"\n'),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_text_files(convert, text, keys, expected):
+    for name, data in (("in.csv", text), ("in.csv.gz", gzip.compress(text.encode()))):
+        assert {convert(name, data, **keys).text(chunk_bytes=size) for size in (9, None)} == {expected}
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("\n <!-- x -->\n<HTML lang=en>\n<p>Sign in</p>\n", "an HTML page"),
+        ('<?xml version="1.0"?>\n<rows/>\n', "it is XML"),
+        ("<rows>\n<row>1</row>\n</rows>\n", "it is XML"),
+        ("id:name\n1:rye\n2:oats\n", "connection.delimiter"),
+        ("id name kg\n1 rye 4\n2 oats 5\n", "separated by spaces"),
+        ('a\tb\nx\ty\n1\t"Open\n2\tPlain\n3\t12"\n', "line 3: a quote here joins"),
+        ('id,b,n\n1,"Open,5\n2,12",6\n', "line 2: a quote here joins"),
+        ("Scan,by the lab,Friday\nwave,light\n4000,98.7\n3999,98.8\n", "skip_rows` to 1"),
+        (STOCK + "Weighed at the mill\n", "skip_footer"),
+        ("item,kg,,\n" + "rye,4,,\n" * 9000 + "oats,5,,x\n", "line 9002: a column that has no name"),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_text_files_that_are_refused(convert, text, words):
+    message = convert("in.csv", text).error()
+    assert words in message
+    assert "pad_short_rows" not in message
+
+
+LONG = "item,kg\n" + "".join(f'"sack\n{number} of rye",{number}\n' for number in range(5000))
+
+
+@pytest.mark.parametrize("name", ["in.csv", "in.csv.gz", "in.zip", "pipe.csv"])
+@pytest.mark.parametrize("figure", [sum(range(5000)), 7, sum(range(5000)) + 1])
+def test_totals_are_proved_over_all_of_a_long_input(job, name, figure):
+    last = f"Total,{figure}\n"
+    data, path = f"{LONG}{last}\nSource: the mill\n".encode(), job.path / name
+    if name == "pipe.csv":
+        os.mkfifo(path)
+        threading.Thread(target=path.write_bytes, args=[data], daemon=True).start()
+    elif name == "in.zip":
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr("in.csv", data)
+    else:
+        path.write_bytes(gzip.compress(data) if name.endswith("gz") else data)
+    job.write(source={"extract": {"table": name}})
+    if figure > sum(range(5000)):
+        with pytest.raises(Exception, match="line 10002: this may be a totals row"):
+            job.run(chunk_bytes=7000)
+    else:
+        assert job.result(chunk_bytes=7000) == LONG + last * (figure == 7)
+
+
+def test_a_pipe_too_long_to_keep_cannot_prove_its_totals(job, monkeypatch):
+    monkeypatch.setattr(file, "_KEPT_PIPE_BYTES", 1000)
+    os.mkfifo(path := job.path / "in.csv")
+    threading.Thread(target=path.write_text, args=[LONG + "Total,7\n"], daemon=True).start()
+    with pytest.raises(Exception, match="line 10002: this may be a totals row"):
+        job.write().run()
+
+
+@pytest.mark.parametrize("size", [10, None])
+def test_each_file_of_a_glob_has_its_own_margins(convert, size):
+    job = convert("*.csv", to="out/result.csv")
+    for name, text in {"a": STOCK, "b": STOCK + "Total,15\n", "c": "Stock\n\n" + STOCK + "\x1a"}.items():
+        (job.path / f"{name}.csv").write_text(text)
+    report = job.run(chunk_bytes=size)
+    assert job.output.read_text() == STOCK + STOCK[8:] * 2
+    assert report.rows_skipped == 3
+    assert "b.csv: totals row skipped: the last line" in report.notes
+
+
+@pytest.mark.parametrize("second", ["item,kg\nmalt,2.125\nhops,4.5\n", "item;kg\nmalt;2.125\nhops;4.5\n"])
+def test_each_file_of_a_glob_has_its_own_number_marks(convert, second):
+    job = convert("*.csv", None, "- cast: {mapping: {kg: float}}", to="out/result.csv")
+    (job.path / "a.csv").write_text("item;kg\nrye;1,5\noats;1.200\nbran;1.200,5\n")
+    (job.path / "b.csv").write_text(second)
+    assert job.text() == "item,kg\nrye,1.5\noats,1200.0\nbran,1200.5\nmalt,2.125\nhops,4.5\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "keys", "expected"),
+    [
+        ("a\tb\n1.250\tx\n", {}, "1.25"),
+        ("a\n1,5\n", {}, "1.5"),
+        ("a;b\n1.250;x\n", {"decimal": "."}, "1.25"),
+        ("a,b\n1.250,x\n", {"thousands": "."}, "1250.0"),
+    ],
+)
+def test_the_decimal_mark(convert, text, keys, expected):
+    steps = "[{cast: {mapping: {a: float}}}, {select: {columns: [a]}}]"
+    assert convert("in.csv", text, steps, **keys).text() == f"a\n{expected}\n"
