@@ -19,6 +19,7 @@ from brewery.connectors.sql.database import (
     Definition,
     Selection,
     gather,
+    join_table,
     split_table,
 )
 from brewery.connectors.sql.pieces import SqlPiece, decimal_type
@@ -71,6 +72,7 @@ _TARGETS = {
     **dict.fromkeys(("object", "float_vector"), _JSON),
     **dict.fromkeys(("geo_point", "geo_shape"), Target("any")),
 }
+_SYSTEM_SCHEMAS = ("sys", "information_schema", "pg_catalog", "blob")
 _HERE = "table_schema = :schema AND table_name = :name"
 _DECLARATION = re.compile(r'(?m)^( +)"((?:[^"]|"")+)" (?:ARRAY\()*(\w+(?: ?\([\w, ]+\))?)')
 """A column or member in SHOW CREATE TABLE: its indentation, its name, and its type or that of its items."""
@@ -145,9 +147,22 @@ class Cratedb(Database):
         types = {name: type for name, type in self.catalog_types(table).items() if "['" not in name}
         if not types:
             return None
-        key_columns = self.run(f"SELECT column_name FROM information_schema.key_column_usage WHERE {_HERE}", names).rows
-        key = frozenset(name for (name,) in key_columns if name in types)
-        return Definition(types, [key] if key else [])
+        in_key = f"SELECT column_name FROM information_schema.key_column_usage WHERE {_HERE} ORDER BY ordinal_position"
+        key = [name for (name,) in self.run(in_key, names).rows if name in types]
+        return Definition(types, [frozenset(key)] if key else [], primary_key=key)
+
+    def tables(self) -> list[str]:
+        query = "SELECT table_schema, table_name FROM information_schema.tables WHERE table_type = 'BASE TABLE'"
+        return [
+            name if schema == self._schema else join_table(schema, name)
+            for schema, name in self.execute(query).rows
+            if schema not in _SYSTEM_SCHEMAS and not name.startswith("brewery_stage_")
+        ]
+
+    def has_rows(self, table: str) -> bool:
+        if self.definition(table):
+            self.execute(f"REFRESH TABLE {self.quote_table(table)}")
+        return super().has_rows(table)
 
     def catalog_types(self, table: str) -> dict[str, str]:
         """The type of each column, and of each member of an object, which is named as in `a['b']`."""

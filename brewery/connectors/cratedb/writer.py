@@ -11,9 +11,9 @@ from typing import Any
 
 import msgpack
 
-from brewery.connectors.base import Load
 from brewery.connectors.cratedb.database import Cratedb
 from brewery.connectors.cratedb.nested import BulkArguments, MemberTypes
+from brewery.connectors.sql.load import SqlLoad
 from brewery.connectors.sql.loading import on_conflict
 from brewery.connectors.sql.writer import SpoolingWriter
 from brewery.errors import BreweryError, DataError, OutsideError, shorten
@@ -29,11 +29,6 @@ class _BulkWriter(SpoolingWriter[Cratedb]):
     def _lock(self) -> None:
         """CrateDB has no locks."""
         self._database.close()  # The connection may have been dropped as idle by now.
-
-    def _had_rows(self) -> bool:
-        if self._plan.definition:  # A query does not see the newest rows until then.
-            self._database.execute(f"REFRESH TABLE {self._table}")
-        return super()._had_rows()
 
     def _check_nested_values(self) -> None:
         nested = {index: fit.column for index, fit in enumerate(self._plan.fits) if fit.target.holds == "json"}
@@ -102,7 +97,7 @@ class DirectWriter(_BulkWriter):
 class StagingWriter(_BulkWriter):
     """Loads a staging table of the same definition. Once every row is in it, one statement publishes them."""
 
-    def __init__(self, database: Cratedb, load: Load, schema: Schema) -> None:
+    def __init__(self, database: Cratedb, load: SqlLoad, schema: Schema) -> None:
         super().__init__(database, load, schema)
         self._schema_name, self._name = database.path(load.table)
         self._stage = f"{database.quote(self._schema_name)}.brewery_stage_{secrets.token_hex(8)}"

@@ -198,9 +198,9 @@ def staging_name(name: str) -> str:
     return f"{name}{STAGING_MARK}{secrets.token_hex(6)}"
 
 
-def is_staging(candidate: str, name: str) -> bool:
-    """Stores may still hold copies that were named with hyphens."""
-    return bool(re.fullmatch(re.escape(name) + "[-_]brewery[-_][0-9a-f]{12}", candidate))
+def is_staging(candidate: str, name: str | None = None) -> bool:
+    """Whether it names a staging copy of `name`, or else of any. Stores may still hold some named with hyphens."""
+    return bool(re.fullmatch((re.escape(name) if name else ".+") + "[-_]brewery[-_][0-9a-f]{12}", candidate))
 
 
 class _Rows:

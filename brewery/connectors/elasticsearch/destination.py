@@ -75,6 +75,10 @@ class ElasticDestination(Destination):
         with closing(Client(self.connection, folders, self.load.table)) as client:
             _IndexTarget(client, self.load, schema)
 
+    def has_rows(self, folders: Folders) -> bool:
+        with closing(Client(self.connection, folders, self.load.table)) as client:
+            return _IndexTarget(client, self.load, None).has_documents()
+
 
 class _IndexTarget(DocumentTarget):
     """The index being loaded. The constructor changes nothing on the server, and raises foreseeable errors."""

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, Field, field_validator
@@ -14,6 +15,7 @@ from pydantic import AliasChoices, Field, field_validator
 from brewery.connectors.base import Brew, Extract, Folders, Reader, Source
 from brewery.connectors.documents.columns import ID, FieldPath, value_at
 from brewery.connectors.documents.filters import as_filter, pasted_value
+from brewery.connectors.documents.loading import is_staging
 from brewery.connectors.documents.reader import EXAMPLES, DocumentReader, Documents
 from brewery.connectors.elasticsearch.client import Client, ElasticConnection
 from brewery.connectors.elasticsearch.mapping import DATES, PLAIN_TYPES, Json, fields_of
@@ -72,6 +74,14 @@ class ElasticSource(Source):
         except BaseException:
             client.close()
             raise
+
+    def tables(self, folders: Folders) -> Sequence[str]:
+        """An index that mode replace has made goes by its alias."""
+        with closing(Client(self.connection, folders, self.describe())) as client:
+            indexes = client.call("GET", "/*/_alias")
+        names = [name for name in indexes if not is_staging(name)]
+        names += [alias for name, index in indexes.items() for alias in index["aliases"] if is_staging(name, alias)]
+        return sorted({name for name in names if not name.startswith(".")})
 
     def describe(self) -> str:
         return self.extract.index

@@ -50,6 +50,11 @@ class MongoDestination(Destination):
         with closing(database.client):
             _Collection(database, self.load, schema)
 
+    def has_rows(self, folders: Folders) -> bool:
+        database = self.connection.connect(folders, self.load.table)
+        with closing(database.client):
+            return _Collection(database, self.load, None).has_documents()
+
 
 class _Collection(DocumentTarget):
     """Making one changes nothing, and raises whatever can be known beforehand."""

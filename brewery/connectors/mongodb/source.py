@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +13,7 @@ from pydantic import AliasChoices, Field, field_validator
 from brewery.connectors.base import Brew, Extract, Folders, Reader, Source
 from brewery.connectors.documents.columns import ID, FieldPath
 from brewery.connectors.documents.filters import as_filter, pasted_value
+from brewery.connectors.documents.loading import is_staging
 from brewery.connectors.documents.reader import EXAMPLES, DocumentReader, Documents
 from brewery.connectors.mongodb.client import MongoConnection, reporting
 from brewery.declarations.model import KEEPS_TEMPLATE
@@ -69,6 +71,13 @@ class MongoSource(Source):
         except BaseException:
             database.client.close()
             raise
+
+    def tables(self, folders: Folders) -> Sequence[str]:
+        database = self.connection.connect(folders, self.describe())
+        with closing(database.client), reporting(database.name):
+            found = database.list_collections(authorizedCollections=True, nameOnly=True)
+            names = [each["name"] for each in found if each["type"] != "view"]
+        return sorted(name for name in names if not name.startswith("system.") and not is_staging(name))
 
     def describe(self) -> str:
         return self.extract.collection

@@ -14,7 +14,16 @@ from brewery.connectors.mysql import side_effects, types
 from brewery.connectors.mysql.pieces import MysqlRows
 from brewery.connectors.mysql.session import Session
 from brewery.connectors.mysql.side_effects import HERE
-from brewery.connectors.sql.database import Answer, Database, Definition, Selection, gather, split_table, text_note
+from brewery.connectors.sql.database import (
+    Answer,
+    Database,
+    Definition,
+    Selection,
+    gather,
+    join_table,
+    split_table,
+    text_note,
+)
 from brewery.connectors.sql.server import Login
 from brewery.connectors.sql.statements import Lexicon, Statement
 from brewery.connectors.sql.targets import Target
@@ -22,6 +31,7 @@ from brewery.errors import JobError, OutsideError, shorten
 from brewery.schema import Column, Schema
 
 LARGEST = 2**64 - 1
+_STAGE = "brewery_[0-9a-f]{24}"
 _COLUMNS = f"""
     SELECT column_name, column_type, column_comment, is_nullable, column_default, extra
     FROM information_schema.columns WHERE {HERE} ORDER BY ordinal_position
@@ -152,20 +162,27 @@ class Mysql(Database):
             return {}
         return {at: [value] for at, value in zip(terms, row, strict=True)}
 
+    def tables(self) -> list[str]:
+        query = """SELECT table_name FROM information_schema.tables
+            WHERE table_schema = database() AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')"""
+        return [join_table(name) for (name,) in self.execute(query).rows if not re.fullmatch(_STAGE, name)]
+
     def definition(self, table: str) -> Definition | None:
         names = self.catalog_names(table)
         if not (columns := self.run(_COLUMNS, names).rows):
             return None
-        keys: dict[str, set[str]] = {}
+        keys: dict[str, list[str]] = {}
         indexed = f"SELECT index_name, column_name FROM information_schema.statistics WHERE {HERE} AND NOT non_unique"
-        for index, name in self.run(indexed, names).rows:
-            keys.setdefault(index, set()).add(name or "an expression")
+        for index, name in self.run(f"{indexed} ORDER BY seq_in_index", names).rows:
+            keys.setdefault(index, []).append(name or "an expression")
         required = [
             name
             for name, _, _, is_nullable, default, extra in columns
             if is_nullable == "NO" and default is None and not re.search("(?i)auto_increment|generated", extra)
         ]
-        return Definition(_column_types(columns), list(map(frozenset, keys.values())), required)
+        return Definition(
+            _column_types(columns), list(map(frozenset, keys.values())), required, keys.get("PRIMARY", ())
+        )
 
     def check_replace(self, table: str) -> None:
         side_effects.check_catalogue(self, table)

@@ -9,10 +9,10 @@ from contextlib import suppress
 import msgpack
 import pymysql
 
-from brewery.connectors.base import Load
 from brewery.connectors.mysql import side_effects
 from brewery.connectors.mysql.database import LARGEST, Mysql
 from brewery.connectors.sql.encoders import ValueLists
+from brewery.connectors.sql.load import SqlLoad
 from brewery.connectors.sql.writer import SpoolingWriter
 from brewery.errors import BreweryError, DataError, JobError, OutsideError
 from brewery.schema import Schema
@@ -26,7 +26,7 @@ _ORDER = "brewery_input_order"
 class MysqlWriter(SpoolingWriter[Mysql]):
     encoder_class = ValueLists
 
-    def __init__(self, database: Mysql, load: Load, schema: Schema) -> None:
+    def __init__(self, database: Mysql, load: SqlLoad, schema: Schema) -> None:
         super().__init__(database, load, schema)
         self._lock_name = "brewery_" + hashlib.sha256(self._table.encode()).hexdigest()[:24]
         # CREATE cannot be rolled back, so a new table is filled under another name.

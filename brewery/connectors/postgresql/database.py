@@ -20,6 +20,7 @@ from brewery.connectors.sql.database import (
     ReachesOtherTables,
     Selection,
     gather,
+    join_table,
     split_table,
     text_note,
 )
@@ -42,6 +43,18 @@ _UNIQUE_KEYS = """
     )
     FROM pg_index WHERE indrelid = to_regclass(:table) AND indisunique AND indpred IS NULL AND indexprs IS NULL
 """
+_PRIMARY_KEY = """
+    SELECT attname::text FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
+    WHERE conrelid = to_regclass(:table) AND contype = 'p' ORDER BY array_position(conkey, attnum)
+"""
+_TABLES = """
+    SELECT nspname::text, relname::text, nspname = current_schema()
+    FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE relkind IN ('r', 'p') AND NOT relispartition AND nspname !~ '^(pg_|information_schema$|_timescaledb_)'
+        AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = pg_class.oid AND deptype = 'e')
+"""
+"""Those of extensions are left out."""
+_SCHEMA = "SELECT 1 FROM pg_namespace WHERE nspname = :schema"
 _OWN = """
     WITH RECURSIVE own(id) AS (
         SELECT CAST(to_regclass(:table) AS oid)
@@ -133,6 +146,8 @@ class Postgresql(Database):
             **({"UPDATE": "has_any_column_privilege(:table, 'UPDATE')"} if mode == "upsert" else {}),
         }
         creation = {"CREATE": "has_schema_privilege(coalesce(:schema, current_schema()), 'CREATE')"}
+        if names["schema"] and not self.run(_SCHEMA, names).rows:
+            creation = {"CREATE": "has_database_privilege(current_database(), 'CREATE')"}
         for privilege, check in (checks if exists else creation).items():
             if self.run(f"SELECT {check}", names).rows != [(True,)]:
                 raise OutsideError(f"this user lacks the privilege {privilege}", Place(f"{self.label}, {table}"))
@@ -174,13 +189,26 @@ class Postgresql(Database):
             self._await_result()  # Only now can the connection take another statement.
             yield from loader.load_rows(0, 1, tuple)[0]
 
+    def tables(self) -> list[str]:
+        found = self.execute(_TABLES).rows
+        return [join_table(name) if is_here else join_table(schema, name) for schema, name, is_here in found]
+
+    def create_schema(self, table: str) -> None:
+        """Create the table's schema if it is missing. Even `IF NOT EXISTS` would need the right to do so."""
+        names = self.catalog_names(table)
+        if names["schema"] and not self.run(_SCHEMA, names).rows:
+            self.run("SELECT pg_advisory_xact_lock(hashtext(:schema))", names)
+            self.execute(f"CREATE SCHEMA IF NOT EXISTS {self.quote(names['schema'])}")
+
     def definition(self, table: str) -> Definition | None:
         names = {"table": self.quote_table(table)}
         if not (columns := self.run(_COLUMNS, names).rows):
             return None
         unique_keys = [frozenset(key) for (key,) in self.run(_UNIQUE_KEYS, names).rows]
         required = [name for name, _, is_required in columns if is_required]
-        return Definition({name: type for name, type, _ in columns}, unique_keys, required)
+        return Definition(
+            {name: type for name, type, _ in columns}, unique_keys, required, self._ask_about(table, _PRIMARY_KEY)
+        )
 
     def check_replace(self, table: str) -> None:
         if others := self._ask_about(table, _DEPENDANTS):

@@ -8,11 +8,11 @@ from contextlib import ExitStack, suppress
 import msgpack
 import psycopg
 
-from brewery.connectors.base import Load
 from brewery.connectors.postgresql.database import Postgresql
 from brewery.connectors.postgresql.encoder import CopyCsv
 from brewery.connectors.postgresql.targets import changes_query, is_respelled
 from brewery.connectors.sql.encoders import ServerCheck
+from brewery.connectors.sql.load import SqlLoad
 from brewery.connectors.sql.loading import on_conflict
 from brewery.connectors.sql.writer import SqlWriter
 from brewery.errors import DataError, shorten
@@ -27,7 +27,7 @@ _ORDER = "brewery_input_order"
 class PostgresqlWriter(SqlWriter[Postgresql]):
     encoder_class = CopyCsv
 
-    def __init__(self, database: Postgresql, load: Load, schema: Schema) -> None:
+    def __init__(self, database: Postgresql, load: SqlLoad, schema: Schema) -> None:
         super().__init__(database, load, schema)
         database.execute("BEGIN ISOLATION LEVEL READ COMMITTED")  # A load must see what the jobs before it commit.
         if not self._plan.definition or load.mode == "replace":
@@ -35,6 +35,7 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
             self._look_again()
         self._deleted = 0
         if not self._plan.definition:
+            database.create_schema(load.table)
             database.execute(f"CREATE TABLE {self._table} ({self._plan.layout})")
         elif load.mode == "replace":
             # TRUNCATE would block readers, this job's own source among them, and show some an empty table.

@@ -67,6 +67,7 @@ class Definition(NamedTuple):
     unique_keys: Sequence[frozenset[str]]
     required: Sequence[str] = ()
     """The columns that are NOT NULL and have no default."""
+    primary_key: Sequence[str] = ()
 
 
 class Database(ABC):
@@ -153,6 +154,10 @@ class Database(ABC):
     def check_replace(self, table: str) -> None:  # noqa: B027
         """Refuse to replace the rows of an existing table if that is known to reach another table."""
 
+    def has_rows(self, table: str) -> bool:
+        """Whether the table exists and has a row."""
+        return bool(self.definition(table) and self.execute(f"SELECT 1 FROM {self.quote_table(table)} LIMIT 1").rows)
+
     def column_types(self, schema: Schema, key: Sequence[str]) -> list[str]:
         """The types of a new table's columns."""
         return [self._column_type(column, len(key) * (name in key)) for name, column in schema.items()]
@@ -177,6 +182,10 @@ class Database(ABC):
 
         `table` is given if the query reads all the columns of one.
         """
+
+    @abstractmethod
+    def tables(self) -> list[str]:
+        """The users' own tables, as a manifest names them. Views and partitions are left out."""
 
     @abstractmethod
     def definition(self, table: str) -> Definition | None:
@@ -230,6 +239,11 @@ def split_table(table: str, default_schema: str) -> tuple[str, str]:
         part[1:-1].replace('""', '"') if part and part[0] == part[-1] == '"' else part for part in found.groups()
     )
     return schema or default_schema, name
+
+
+def join_table(*path: str) -> str:
+    """The reverse of `split_table`."""
+    return ".".join('"' + part.replace('"', '""') + '"' if re.search('[."]', part) else part for part in path)
 
 
 def require_driver(module: str, extra: str) -> None:

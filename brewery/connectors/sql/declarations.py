@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 
 from brewery.connectors.base import Destination, Extract, Folders, Reader, Source, Writer
 from brewery.connectors.sql.database import Database
+from brewery.connectors.sql.load import SqlLoad
 from brewery.connectors.sql.statements import Statement, parse
 from brewery.declarations.model import Code, Model
 from brewery.errors import JobError
@@ -58,6 +59,17 @@ class SqlSource(Source):
     def describe(self) -> str:
         return self.extract.table or "the query"
 
+    def tables(self, folders: Folders) -> Sequence[str]:
+        with self.connection.connect(folders, to_read=True) as database:
+            return sorted(database.tables())
+
+    def primary_key(self, folders: Folders) -> Sequence[str]:
+        if not self.extract.table:
+            return ()
+        with self.connection.connect(folders, to_read=True) as database:
+            definition = database.definition(self.extract.table)
+        return definition.primary_key if definition else ()
+
     def _query(self, database: Database) -> Statement:
         if self.extract.table:
             limit = "" if self.extract.limit is None else f" LIMIT {self.extract.limit}"
@@ -70,6 +82,7 @@ class SqlSource(Source):
 
 class SqlDestination(Destination):
     connection: Connection
+    load: SqlLoad
 
     @model_validator(mode="after")
     def _names_table(self) -> Self:
@@ -90,6 +103,10 @@ class SqlDestination(Destination):
             database.check_access(self.load.table, self.load.mode)
             if schema is not None:
                 plan_load(database, self.load, schema)
+
+    def has_rows(self, folders: Folders) -> bool:
+        with self._look(folders) as database:
+            return database.has_rows(self.load.table)
 
     def _look(self, folders: Folders) -> Database:
         """Connect, without changing anything."""

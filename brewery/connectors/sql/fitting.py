@@ -64,7 +64,7 @@ class Fit(NamedTuple):
             hint = "A row without a key would be added again by every run. Drop or fill such rows first."
             raise UnfitValue("a key is missing", place, hint)
         if target.required and batch[self.name].has_nulls():
-            message = "a value is missing, and the database would make one up"
+            message = "a value is missing, and the database would refuse that or make one up"
             raise UnfitValue(message, place, "Fill it in a step, or let the column be NULL.")
         if _always_fits(type, target):
             return batch

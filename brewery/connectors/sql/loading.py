@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from brewery.connectors.base import Load
 from brewery.connectors.sql.database import Database, Definition
 from brewery.connectors.sql.fitting import Fit
+from brewery.connectors.sql.load import SqlLoad
 from brewery.connectors.sql.stored import IN_HOURS, STANDARD
 from brewery.connectors.sql.targets import can_hold, holds_of
 from brewery.errors import JobError, Place, did_you_mean
@@ -42,7 +42,7 @@ class LoadPlan(NamedTuple):
         return [name for name in required if name not in self.columns]
 
 
-def plan_load(database: Database, load: Load, schema: Schema) -> LoadPlan:
+def plan_load(database: Database, load: SqlLoad, schema: Schema) -> LoadPlan:
     try:
         return _plan(database, load, schema)
     except JobError as error:
@@ -50,10 +50,11 @@ def plan_load(database: Database, load: Load, schema: Schema) -> LoadPlan:
         raise
 
 
-def _plan(database: Database, load: Load, schema: Schema) -> LoadPlan:
-    key = list(dict.fromkeys(require_column(name, schema) for name in load.key)) if load.mode == "upsert" else []
+def _plan(database: Database, load: SqlLoad, schema: Schema) -> LoadPlan:
+    key = _columns_named(load.key if load.mode == "upsert" else (), schema)
     definition = database.definition(load.table)
-    types = definition.columns if definition else _design(database, schema, key)
+    new_key = [] if definition else key or _columns_named(load.primary_key, schema)
+    types = definition.columns if definition else _design(database, schema, new_key)
     fits: dict[str, Fit] = {}
     notes = []
     for name, column in schema.items():
@@ -64,6 +65,8 @@ def _plan(database: Database, load: Load, schema: Schema) -> LoadPlan:
         if found in fits:
             raise JobError(f"two columns would be loaded into {found!r}", hint="Give them distinct names.")
         target = database.target(types[found])
+        if name in new_key and not key:  # SQLite would let such a key be NULL, or number the row itself.
+            target = target._replace(required=True)
         if not can_hold(target, column.type):
             message = f"a column of type {types[found]} cannot hold values of type {column.type}"
             raise JobError(message, Place(column=found), "Cast it in a step, or change the column.")
@@ -72,13 +75,17 @@ def _plan(database: Database, load: Load, schema: Schema) -> LoadPlan:
         fits[found] = Fit(name, found, target, column.type, name in key, column.stored_type(STANDARD) != IN_HOURS)
 
     lines = [f"{database.quote(name)} {type}" for name, type in types.items()]
-    lines += [f"PRIMARY KEY ({database.quote_all(key)})"] if key else []
+    lines += [f"PRIMARY KEY ({database.quote_all(new_key)})"] if new_key else []
     plan = LoadPlan(list(fits.values()), definition, ", ".join(lines), notes)
     if definition:
         _check_key(plan.key, definition)
         if load.mode == "replace":
             database.check_replace(load.table)
     return plan
+
+
+def _columns_named(names: Sequence[str], schema: Schema) -> list[str]:
+    return list(dict.fromkeys(require_column(name, schema) for name in names))
 
 
 def utc_note(table: str, column: str) -> str:

@@ -6,9 +6,10 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, Generic, TypeVar
 
-from brewery.connectors.base import Load, Writer
+from brewery.connectors.base import Writer
 from brewery.connectors.sql.database import Database, ReachesOtherTables
 from brewery.connectors.sql.encoders import ServerCheck, SqlEncoder
+from brewery.connectors.sql.load import SqlLoad
 from brewery.connectors.sql.loading import plan_load, utc_note
 from brewery.connectors.sql.targets import NUMBERS, TIMES
 from brewery.errors import DataError, JobError, OutsideError, Place, shorten
@@ -23,7 +24,7 @@ class SqlWriter(Writer, Generic[D]):
     encoder_class: ClassVar[type[SqlEncoder]]
     encoder: SqlEncoder
 
-    def __init__(self, database: D, load: Load, schema: Schema) -> None:
+    def __init__(self, database: D, load: SqlLoad, schema: Schema) -> None:
         self._database = database
         self._load = load
         self._schema = schema
@@ -67,8 +68,7 @@ class SqlWriter(Writer, Generic[D]):
 
     def _had_rows(self) -> bool:
         """Whether the table exists and has a row that is not of this load."""
-        exists = self._database.definition(self._load.table) is not None
-        return exists and bool(self._database.execute(f"SELECT 1 FROM {self._table} LIMIT 1").rows)
+        return self._database.has_rows(self._load.table)
 
     def _publish(self) -> None:
         self._database.execute("COMMIT")
@@ -104,7 +104,7 @@ class SqlWriter(Writer, Generic[D]):
 class SpoolingWriter(SqlWriter[D]):
     """Keeps the batches on disk until the last has come, so that locks are held briefly and never while reading."""
 
-    def __init__(self, database: D, load: Load, schema: Schema) -> None:
+    def __init__(self, database: D, load: SqlLoad, schema: Schema) -> None:
         super().__init__(database, load, schema)
         self._spool = Spool()
         self._batches: list[tuple[Extent, int]] = []

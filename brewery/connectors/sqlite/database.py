@@ -142,6 +142,12 @@ class Sqlite(Database):
         self._cursor(query.within(f"INSERT INTO {_COPY} "))
         return _COPY, columns
 
+    def tables(self) -> list[str]:
+        query = "SELECT name FROM sqlite_master WHERE type = 'table'"
+        if sqlite3.sqlite_version_info >= (3, 37):  # This one leaves out the parts of virtual tables.
+            query = "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type IN ('table', 'virtual')"
+        return [name for (name,) in self.execute(query).rows if not name.startswith("sqlite_")]
+
     def definition(self, table: str) -> Definition | None:
         query = 'SELECT name, type, pk, "notnull" AND dflt_value IS NULL FROM pragma_table_info(:table)'
         columns = self.run(query, {"table": table}).rows
@@ -156,7 +162,8 @@ class Sqlite(Database):
         # Only in a strict table does ANY keep every value as it is, like a column without a type.
         is_strict = re.search(r"(?i)\)[^)]*\bSTRICT\b[^)]*$", self._creation("table", table))
         types = {name: "" if is_strict and type.upper() == "ANY" else type for name, type, *_ in columns}
-        return Definition(types, unique_keys, [name for name, *_, is_required in columns if is_required])
+        primary_key = [name for _, name in sorted((place, name) for name, _, place, _ in columns if place)]
+        return Definition(types, unique_keys, [name for name, *_, is_required in columns if is_required], primary_key)
 
     def check_replace(self, table: str) -> None:
         """SQLite names every change to an authorizer while it compiles a statement, those of triggers included."""

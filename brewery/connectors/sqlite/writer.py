@@ -11,8 +11,8 @@ from pathlib import Path
 
 import msgpack
 
-from brewery.connectors.base import Load
 from brewery.connectors.sql.encoders import PackedValues
+from brewery.connectors.sql.load import SqlLoad
 from brewery.connectors.sql.writer import SpoolingWriter
 from brewery.connectors.sqlite.database import Sqlite
 from brewery.errors import DataError
@@ -25,7 +25,7 @@ _locked: dict[tuple[int, Path], Sqlite] = {}
 class SqliteWriter(SpoolingWriter[Sqlite]):
     encoder_class = PackedValues
 
-    def __init__(self, database: Sqlite, load: Load, schema: Schema, file: Path) -> None:
+    def __init__(self, database: Sqlite, load: SqlLoad, schema: Schema, file: Path) -> None:
         super().__init__(database, load, schema)
         self._file = file
         self._holder = threading.get_ident(), file

@@ -2,10 +2,12 @@
 
 import socket
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, time, timedelta
+from uuid import UUID
 
 import polars as pl
 import pytest
+from bson import Binary
 
 from brewery.connectors.documents import loading
 from brewery.errors import DataError, JobError, OutsideError
@@ -245,3 +247,31 @@ def test_pasted_values_stay_values(job, key, written, value, expected):
             load_job(job.path, LoadOptions(params={"p": value}))
     else:
         assert getattr(load_job(job.path, LoadOptions(params={"p": value})).source.extract, key) == expected
+
+
+def test_every_type_is_loaded_as_the_nearest_that_the_store_has(store):
+    id, is_mongo = "00000000-0000-4000-8000-00000000000a", store.type == "mongodb"
+    rows = {
+        "n": [1],
+        "id": [id],
+        "json": ['{"a": [1, null]}'],
+        "word": ['"x"'],
+        "clock": [time(3, 4, 5)],
+        "span": [timedelta(hours=36)],
+        "lines": [[{"raw": b"\0", "day": date(2024, 1, 2)}]],
+    }
+    for _ in range(2):
+        store.load(rows, "upsert", [{"cast": {"mapping": {"id": "uuid", "json": "json", "word": "json"}}}], key="id")
+    assert store.rows() == [
+        {
+            "n": 1,
+            "id": Binary.from_uuid(UUID(id)) if is_mongo else id,
+            "json": {"a": [1, None]},
+            "word": "x",
+            "clock": "03:04:05",
+            "span": "P1DT12H",
+            "lines": [
+                {"raw": b"\0", "day": datetime(2024, 1, 2)} if is_mongo else {"raw": "AA==", "day": "2024-01-02"}
+            ],
+        }
+    ]

@@ -8,6 +8,8 @@ import bson
 import pytest
 from bson import Binary, Code, DatetimeMS, DBRef, Decimal128, Int64, MaxKey, MinKey, ObjectId, Regex, Timestamp
 
+from brewery.connectors import DESTINATIONS, SOURCES
+from brewery.connectors.base import Folders
 from brewery.errors import DataError, JobError
 
 ROUTES = [None, "csv", "json", "parquet"]
@@ -161,3 +163,12 @@ def test_values_that_look_alike_are_copied_only_after_a_cast(mongo, values, cast
         copy_to_new(mongo)
     _, copy = copy_to_new(mongo, [{"cast": {"mapping": {"v": cast}}}])
     assert [each["v"] for each in copy] == [bson.encode({"": value}) for value in expected]
+
+
+def test_a_store_lists_what_was_loaded_without_its_staging_name(store):
+    folders, destination = Folders(store.job.path), DESTINATIONS[store.type].model_validate(store.destination())
+    assert not destination.has_rows(folders)
+    store.load("n\n1\n", "replace")
+    assert destination.has_rows(folders)
+    names = SOURCES[store.type].model_validate(store.source()).tables(folders)
+    assert [name for name in names if name.startswith(store.table)] == [store.table]

@@ -290,11 +290,15 @@ class FakeCratedb:
         for path, table in self.tables.items():
             entries = (entry for name, column in table.columns.items() for entry in column.catalog(name))
             columns += [(*path, position, *entry) for position, entry in enumerate(entries)]
-            keys += [(*path, name) for name in table.key]
+            keys += [(*path, name, position) for position, name in enumerate(table.key)]
             privileges += [("TABLE", ".".join(path), *privilege) for privilege in table.privileges]
         about = "ordinal_position, column_name, data_type, character_maximum_length"
         self._fill("information_schema.columns", f"table_schema, table_name, {about}", columns)
-        self._fill("information_schema.key_column_usage", "table_schema, table_name, column_name", keys)
+        self._fill(
+            "information_schema.key_column_usage", "table_schema, table_name, column_name, ordinal_position", keys
+        )
+        tables = [(*path, "BASE TABLE") for path in self.tables]
+        self._fill("information_schema.tables", "table_schema, table_name, table_type", tables)
         self._fill("sys.privileges", "class, ident, state, type, grantee", privileges)
 
 

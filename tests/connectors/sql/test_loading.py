@@ -10,7 +10,7 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from brewery.connectors import DESTINATIONS
+from brewery.connectors import DESTINATIONS, SOURCES
 from brewery.connectors.base import Folders
 from brewery.coordinator.run.job import check_job
 from brewery.errors import BreweryError, DataError, JobError, OutsideError
@@ -384,3 +384,26 @@ def test_mysql_floats_are_read_whole_and_in_order(table, ending):
     assert table.read("SELECT v, id, v FROM $t WHERE id = 1") == "v,id,v\n0.1,1,0.1\n"
     query = f"WITH kept AS (SELECT * FROM $t) SELECT id, v FROM kept ORDER BY id DESC{ending}"
     assert table.read(query, [{"filter": {"expr": "id > 0"}}]) == "id,v\n2,1234567.5\n1,0.1\n"
+
+
+def test_a_new_table_gets_the_primary_key_of_the_load(table):
+    folders, declared = Folders(table.job.path), table.store.destination()
+    destination = DESTINATIONS[declared["type"]].model_validate(declared)
+    source = SOURCES[declared["type"]].model_validate(table.store.source())
+    assert not destination.has_rows(folders)
+    with pytest.raises(DataError, match="line 2, column 'b'"):
+        table.load("a,b\n1,\n", primary_key=["b", "a"])
+    table.load("a,b\n1,2\n", primary_key=["b", "a"])
+    assert list(source.primary_key(folders)) == ["b", "a"]
+    assert destination.has_rows(folders)
+    assert table.store.table in source.tables(folders)
+
+
+@only("postgresql")
+def test_a_missing_schema_is_created_with_its_table(table, cluster):
+    name = f'{table.store.table}."a.b"'
+    table.store.cleanup.callback(table.sql, "DROP SCHEMA IF EXISTS $t CASCADE")
+    table.job.write("a\n1\n", destination=table.store.destination(table=name))
+    check_job(load_job(table.job.path), cluster)
+    table.job.run()
+    assert name in SOURCES["postgresql"].model_validate(table.store.source()).tables(Folders(table.job.path))
