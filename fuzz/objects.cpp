@@ -54,9 +54,9 @@ std::vector<Row> rows_of(const json::Lines& lines) {
   std::vector<Row> rows(lines.height());
   for (const json::Key* key : lines.keys) {
     for (const Kind kind : {Kind::Int, Kind::Float, Kind::Bool}) {
-      CHECK(lines.read(*key, kind, ~0U).length == lines.height());
+      CHECK(key->values.read(kind, ~0U).length == lines.height());
     }
-    const auto texts = lend(lines.read(*key, Kind::Str, ~0U));
+    const auto texts = lend(key->values.read_text(~0U, false));
     const auto parent = key->parent ? std::optional(key->parent->name) : std::nullopt;
     for (size_t row = 0; row < rows.size(); ++row) {
       if (!texts->is_null(row)) rows[row][{parent, key->name}] = texts->text(row);
@@ -80,10 +80,11 @@ void scan_json(Random& random) {
     const json::Lines alone(buffer_of(line, random), true);
     CHECK(is_damaged || alone.height() == 1);
     Buffer compact;
-    const bool is_document = !json::to_lines(*buffer_of(line, random), compact);
+    json::Document document("");
+    document.feed(*buffer_of(line, random), true, compact);
     if (alone.height()) {
       expected.push_back(rows_of(alone)[0]);
-      CHECK(is_document);
+      CHECK(!document.fault);
       CHECK(rows_of(json::Lines(buffer_of({compact.data(), compact.size()}, random), true)) == rows_of(alone));
     }
     all += line + random.pick({"\n", "\r\n"});

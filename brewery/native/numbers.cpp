@@ -55,6 +55,13 @@ std::string_view thousands_in(std::string_view text, const Notation& notation) {
   return notation.decimal == '.' ? "," : notation.decimal == ',' ? "." : "";
 }
 
+// The bytes of the thousands mark that starts the text, or 0. One kind of space may stand for another.
+size_t size_of_mark(std::string_view text, std::string_view mark) {
+  if (text.substr(0, mark.size()) == mark) return mark.size();
+  const Blank blank = blank_at(text);
+  return blank.is_space && blank_at(mark).size ? blank.size : 0;
+}
+
 // Rewrites a number as `from_chars` reads it. Returns false if its marks are not where the notation has them.
 bool normalize(std::string_view text, const Notation& notation, std::string& out) {
   bool negative = false;
@@ -66,12 +73,12 @@ bool normalize(std::string_view text, const Notation& notation, std::string& out
     if (is_digit(text[at])) {
       out += text[at];
       ++group;
-    } else if (!mark.empty() && text.compare(at, mark.size(), mark) == 0) {
+    } else if (const size_t size = size_of_mark(text.substr(at), mark)) {
       // Groups of two are the Indian way. In `0,125` the mark can only be a decimal one.
       if (group < (groups ? 2 : 1) || group > 3 || out[negative] == '0') return false;
       if (groups == 1 ? previous > group : groups && previous != group) return false;
       previous = group;
-      at += mark.size() - 1;
+      at += size - 1;
       group = 0;
       ++groups;
     } else {

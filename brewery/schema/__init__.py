@@ -87,7 +87,7 @@ class StoredType(NamedTuple):
     """What those values look like in the column, if the store has a type for each value. Otherwise it is empty."""
     type: str
     """In the store's own words, which only its connector reads."""
-    store: str = "mongodb"
+    store: str
 
 
 class Column(NamedTuple):

@@ -16,6 +16,8 @@ _CODES = (
 )
 _WORDS = "kr kr. Kr Kr. zł Kč Ft Fr. lei лв лв. руб руб. грн Rs Rs. Rp RM TL 円 元 원"
 _NAMES = frozenset(f"{_CODES} {_WORDS}".split())
+WITH_POINTS = ("$", "US$", "£", "¥", "₹", "₩", "USD", "GBP", "JPY", "CNY", "INR", "AUD", "NZD")
+"""Currencies that are written with decimal points, so that a comma before three digits groups them."""
 _SIGN = re.compile("[A-Z]{0,3}[$£¥฿\u20a0-\u20c0￥￡＄][A-Z]{0,3}")
 _AROUND = " +-\u2212()"
 _AMOUNT = re.compile(r"(\D*?)((?:(?<![^\W\d])[.,])?\d(?:.*\d)?)(\D*)", re.ASCII | re.DOTALL)
@@ -24,7 +26,7 @@ _AMOUNT = re.compile(r"(\D*?)((?:(?<![^\W\d])[.,])?\d(?:.*\d)?)(\D*)", re.ASCII 
 def _parts(text: str) -> tuple[str, str] | None:
     """The number, and what stands beside it other than signs."""
     match = _AMOUNT.fullmatch(text)
-    return match and (match[2], "".join(plain_spaces(side).strip(_AROUND) for side in (match[1], match[3])))
+    return match and (match[2], " ".join(plain_spaces(side).strip(_AROUND) for side in (match[1], match[3])).strip())
 
 
 def _is_currency(text: str) -> bool:

@@ -18,7 +18,7 @@ from brewery.errors import JobError, shorten
 from brewery.native import Notation
 from brewery.schema import BOOL, DATE, FLOAT, INT, Column, Sample, Type, layouts, own_text
 from brewery.schema.layouts import ISO, MAJORITY, count_fitting
-from brewery.schema.money import bare_number, currency_of
+from brewery.schema.money import WITH_POINTS, bare_number, currency_of
 from brewery.schema.types import MAX_DIGITS
 
 NO_DECIMAL_MARK = "\0"
@@ -131,7 +131,7 @@ def settle_notation(name: str, sample: Sample | None, kind: str, format: str | N
 _OTHER_MARK = {".": ",", ",": "."}
 _FRACTION = re.compile(r"[-+]?\d*(?P<decimal>[.,])\d+(?:[eE][-+]?\d+)?", re.ASCII)
 _GROUPED = re.compile(
-    r"[-+]?[1-9]\d{0,2}(?P<thousands>[.,'’ \xa0\u202f])(?:\d{2,3}(?P=thousands))*\d{3}"
+    r"[-+]?[1-9]\d{0,2}(?P<thousands>[.,'’ \xa0\u2009\u202f])(?:\d{2,3}(?P=thousands))*\d{3}"
     r"(?:(?!(?P=thousands))(?P<decimal>[.,])\d+)?",
     re.ASCII,
 )
@@ -141,16 +141,22 @@ _DECIMAL_COMMA = re.compile(r"^(?:0,\d+|\d{1,3}(?:\.\d{3})+,\d+|\d+,(?:\d\d?|\d{
 
 def _settle_number(name: str, sample: Sample, kind: str) -> Reading:
     target = {"int": INT, "float": FLOAT}.get(kind) or Type("decimal", precision=MAX_DIGITS)
-    values, rivals = sample.values(), True
-    decimal, thousands = sample.decimal, sample.thousands or ""
+    values, decimal, thousands = sample.values(), sample.decimal, sample.thousands or ""
     # Most columns hold plain numbers, which the codec tells far sooner than patterns do.
     is_plain = decimal and count_fitting(values, Notation("float", decimal, thousands)) == len(values)
     currency = "" if is_plain else next(filter(None, map(currency_of, values)), "")
+    has_rival = decimal is None
     if decimal is None:
         decimal, thousands = _find_marks(name, sample)
-    else:
-        thousands = thousands or ("" if is_plain else _find_grouping(values, decimal, kind == "int" or bool(currency)))
-        rivals = thousands in _OTHER_MARK and not sample.thousands
+    elif not (thousands or is_plain):
+        marks = Counter(marks_of(bare_number(value)) for value in values)
+        if currency not in ("", *WITH_POINTS) and decimal == "." and marks.keys() - {("", "")} == {(".", ".")}:
+            hint = "Set the source's `connection.thousands` to '.' if it groups digits, and to ',' if it does not."
+            raise JobError(
+                f"in column {name!r}, the point in amounts of {currency} could be a thousands mark", hint=hint
+            )
+        thousands = _find_grouping(marks, decimal, currency in WITH_POINTS or (kind == "int" and _has_fraction(values)))
+        has_rival = thousands in _OTHER_MARK or any(own != grouping == decimal for own, grouping in marks)
 
     found = ["decimal commas"] if decimal == "," and not sample.decimal else []
     found += [f"{thousands!r} between thousands"] if thousands and not sample.thousands else []
@@ -159,26 +165,29 @@ def _settle_number(name: str, sample: Sample, kind: str) -> Reading:
     notation = Notation(kind, decimal, thousands, currency=currency)
     others = (
         (notation._replace(decimal=_OTHER_MARK[decimal], thousands=decimal),)
-        if rivals and decimal in _OTHER_MARK
+        if has_rival and decimal in _OTHER_MARK
         else ()
     )
     return Reading(target, notation, note, others, may_group=not (thousands or (sample.decimal and sample.is_own)))
 
 
-def _find_grouping(values: Sequence[str], decimal: str, has_few_places: bool) -> str:
-    """The thousands mark of text whose decimal mark is known, if the values leave no doubt of it.
+def _find_grouping(marks: Counter[tuple[str, str]], decimal: str, has_few_places: bool) -> str:
+    """The thousands mark of text whose decimal mark is known, if the `marks_of` its values leave no doubt of it.
 
     `1,250` alone might still be a fraction. It is not if another value has a decimal point, or if it is to be an int or
-    an amount of money, neither of which has three places.
+    an amount of dollars, neither of which has three places.
     """
-    marks = Counter(marks_of(bare_number(value)) for value in values)
     other = _OTHER_MARK.get(decimal, "")
     if any(own == other != thousands for own, thousands in marks):
         return ""
     if sure := [thousands for (own, thousands), _ in marks.most_common() if thousands not in ("", own, decimal)]:
         return sure[0]
-    is_whole = has_few_places and any(marks_of(each)[0] and each[-3:] != "000" for each in map(bare_number, values))
-    return other if marks[other, other] and (marks[decimal, ""] or is_whole) else ""
+    return other if marks[other, other] and (marks[decimal, ""] or has_few_places) else ""
+
+
+def _has_fraction(values: Sequence[str]) -> bool:
+    """Whether any value would have one, were its mark a decimal mark."""
+    return any(marks_of(each)[0] and each[-3:] != "000" for each in map(bare_number, values))
 
 
 def marks_of(value: str) -> tuple[str, str]:
@@ -264,7 +273,7 @@ def _find_scale(values: Iterable[str], notation: Notation) -> int:
     """The most digits that any number has after its decimal mark."""
     texts: dict[int, list[str]] = {}
     for value in dict.fromkeys(values):
-        texts.setdefault(places_in(value, notation.decimal), []).append(value)
+        texts.setdefault(places_in(bare_number(value), notation.decimal), []).append(value)
     as_floats = notation._replace(kind="float")
     scales = (places for places, own in texts.items() if places > 0 and count_fitting(own, as_floats))
     return min(max(scales, default=0), MAX_DIGITS)

@@ -16,7 +16,9 @@ Cause = tuple[str | None, str | None]
 
 _PLAIN_NUMBER = re.compile(r"(\d+(?:\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _MARKED_NUMBER = re.compile(r"[.,]?\d[\d.,'’ \xa0\u202f]*([eE][-+]?\d+)?", re.ASCII)
-_ZONE_NAME = re.compile(r":\d\d.*?[ (\[]((?![AP]M\b|UTC$|GMT$)[A-Z]{2,5}\b(?:[-+]\d+)?|[A-Z]\w+/[\w/+-]+)")
+_ZONE_NAME = re.compile(
+    r":\d\d.*?[ (\[]((?![AP]M\b|(?<![-+]\d{4} )(?:UTC|GMT)$)[A-Z]{2,5}\b(?:[-+]\d+)?|[A-Z]\w+/[\w/+-]+)"
+)
 _PAST_MICROSECONDS = re.compile(r"(:\d\d[.,]\d{6})\d+")
 _UNITS = {"epoch_s": "seconds", "epoch_ms": "milliseconds", "epoch_us": "microseconds"}
 _EPOCHS = {9: "epoch_s", 10: "epoch_s", 12: "epoch_ms", 13: "epoch_ms", 15: "epoch_us", 16: "epoch_us"}
@@ -47,7 +49,7 @@ def refusal(value: str, notation: Notation, *, is_blind: bool = False) -> tuple[
 
 def _number_cause(text: str, notation: Notation) -> Cause:
     hint: str | None
-    if "%" in (text[:1], text[-1:]) and _MARKED_NUMBER.fullmatch(bare_number(text.strip("% \xa0\u202f"))):
+    if "%" in text and _MARKED_NUMBER.fullmatch(bare_number(text.replace("%", ""))):
         hint = "Remove it first, as with a calculate of x.str.replace('%', ''). Then divide by 100 if you want a share."
         return "it has a percent sign, so it could mean itself or a hundredth of that", hint
     if (currency := currency_of(text)) not in ("", notation.currency):
