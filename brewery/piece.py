@@ -146,9 +146,15 @@ def cut(part: Part, start: int, stop: int) -> Part:
 
 
 def read(parts: Sequence[Part]) -> native.Bytes:
-    """Join parts in one buffer that the codec can scan. Neighbouring extents of a file go to its store together."""
+    """Join parts in one buffer that the codec can scan."""
     joined = native.Bytes(sum(map(size_of, parts)))
-    view, at = memoryview(joined), 0
+    read_into(memoryview(joined), parts)
+    return joined
+
+
+def read_into(view: memoryview, parts: Sequence[Part]) -> None:
+    """Neighbouring extents of a file go to its store together."""
+    at = 0
     for file, group in groupby(parts, lambda part: part.file if isinstance(part, Extent) else None):
         ranges = []
         for part in group:
@@ -159,4 +165,3 @@ def read(parts: Sequence[Part]) -> native.Bytes:
                 view[start:at] = part
         if file:
             file.store.read_ranges(file, ranges)
-    return joined

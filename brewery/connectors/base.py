@@ -93,6 +93,8 @@ class Writer(ABC):
     parses: Mapping[str, ParsedAs] = {}
     """The text columns that the store holds as numbers or times. The plan reads them as a cast would, so the encoder
     gets that text in Brewery's own notation: a decimal point, no thousands marks, and ISO 8601."""
+    extra_bytes: int = 0
+    """How much more it has written than `write` was given. It is negative if `finish` made the rows smaller."""
 
     @abstractmethod
     def write(self, data: memoryview, rows: int) -> None:
@@ -105,6 +107,9 @@ class Writer(ABC):
     def file_status(self) -> os.stat_result | None:
         """That of the regular file that it writes, if any. The rejects get no wider permissions than these."""
         return None
+
+    def finish(self, brew: Brew) -> None:  # noqa: B027
+        """After the last batch: have brewers do whatever work had to wait for it."""
 
     def prepare(self) -> None:  # noqa: B027
         """Do all that can still fail. Every writer of a run prepares before any commits."""

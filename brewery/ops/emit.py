@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 
 from brewery.errors import UnfitValue
 from brewery.ops.base import Op
@@ -19,6 +19,9 @@ _SHARES = 16
 
 class Encoder(ABC):
     """The half of a destination that runs in brewers."""
+
+    task_scale: ClassVar[int] = 1
+    """How many batches a task should have, where more of them make a better output."""
 
     @abstractmethod
     def encode(self, batch: Batch) -> Any:
@@ -35,6 +38,14 @@ class Encoder(ABC):
         yield self.encode(batch), batch.height
 
 
+class GatheringEncoder(Encoder):
+    """For a format whose blocks are larger than batches. `encode` only checks a batch, and its result is held."""
+
+    @abstractmethod
+    def release(self, held: list[Any], *, is_last: bool) -> Iterator[tuple[Any, int]]:
+        """Take from `held` what fills blocks, or at the task's end all of it. Yield buffers with their row counts."""
+
+
 @record
 class Emit(Op):
     encoder: Encoder
@@ -47,7 +58,11 @@ class Emit(Op):
         try:
             parts = self.encoder.encode_in_parts(self._renamed(batch))
             data, rows = next(parts)
-            work.emit(data, rows)
+            if isinstance(self.encoder, GatheringEncoder):
+                work.state(list[Any]).append(data)
+                self._release(work, is_last=False)
+            else:
+                work.emit(data, rows)
             return batch if rows == batch.height else _emit_rest(batch, rows, parts, work)
         except UnfitValue:
             refused = dict(islice(self._refused(batch, 0), None if work.keeps_rejects else 1)) if batch.origins else {}
@@ -57,6 +72,14 @@ class Emit(Op):
             work.reject_row(batch.slice(row, row + 1), error)
         kept = batch.filter(repeated(True, batch.height).scatter(list(refused), False))
         return self.apply(kept, work) if work.keeps_rejects else kept
+
+    def flush(self, work: Work) -> None:
+        self._release(work, is_last=True)
+
+    def _release(self, work: Work, *, is_last: bool) -> None:
+        if isinstance(self.encoder, GatheringEncoder) and (held := work.state(list[Any])):
+            for data, rows in self.encoder.release(held, is_last=is_last):
+                work.emit(data, rows)
 
     def _renamed(self, batch: Batch) -> Batch:
         if not self.sources:

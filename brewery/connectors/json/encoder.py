@@ -11,17 +11,21 @@ from brewery.errors import Place, UnfitValue
 from brewery.lazy import pl
 from brewery.ops.emit import Encoder
 from brewery.record import record
-from brewery.schema import Schema, casts, title
+from brewery.schema import JSON, Schema, Type, casts, nested, title
+from brewery.schema.json_values import Json
+from brewery.schema.types import UNSIGNED
 
 if TYPE_CHECKING:
     from brewery.ops.batch import Batch
     from brewery.storage.compression import Compressor
 
 _MAX_KEY_BYTES = 6 << 20
+_NOT_FINITE = r'^(?:[^"]|"(?:[^"\\]|\\.)*")*(?:NaN|Infinity)'
+"""Finds, outside strings, the numbers that Python and Brewery read but JSON lacks."""
 
 
 def json_columns(schema: Schema) -> frozenset[str]:
-    """The text columns that were read from JSON as JSON: arrays, deep objects and very long numbers."""
+    """The columns of JSON texts. Some are text that was read from JSON: arrays, deep objects and very long numbers."""
     return frozenset(name for name, column in schema.items() if column.is_json)
 
 
@@ -31,13 +35,15 @@ def json_lines(batch: Batch, as_json: Collection[str] = ()) -> bytes:
 
 
 def _json_lines_in_parts(batch: Batch, as_json: Collection[str], most_rows: int) -> Iterator[tuple[bytes, int]]:
-    has_json = any(name in as_json for name in batch.columns)
-    columns = {title(name): _values(batch, name) for name in batch.columns}
-    is_json = [name in as_json for name in batch.columns]
+    is_json = [name in as_json or _is_spelled_as_json(column.type) for name, column in batch.columns.items()]
+    columns = {
+        title(name): (_json_texts if own else _values)(batch[name].alias(""), column.type, title(name))
+        for (name, column), own in zip(batch.columns.items(), is_json, strict=True)
+    }
     frame = pl.DataFrame([values.alias(key) for key, values in columns.items()])
     for start in range(0, batch.height or 1, most_rows):
         rows, out = frame.slice(start, most_rows), io.BytesIO()
-        if has_json:
+        if any(is_json):
             members = map(_member, columns, (values.alias("") for values in rows), is_json)
             objects = pl.DataFrame({str(place): member for place, member in enumerate(members)})
             objects = objects.select("{" + pl.concat_str(pl.all(), separator=",") + "}")
@@ -68,41 +74,57 @@ class JsonEncoder(Encoder):
         return self.compress(data) if self.compress else data
 
 
-def _values(batch: Batch, name: str) -> pl.Series:
-    values, type = batch[name], batch.columns[name].type
-    if type.kind in ("int", "str", "bool"):
-        return values
-    values = values.alias("")
-    if type.kind == "datetime":
-        values = casts.to_text(values, type).str.replace(" ", "T", literal=True)
-    elif type.kind == "date" or (not type.is_basic and values.dtype == pl.Binary):
-        values = casts.to_text(values, type)
-    for leaf in _leaves(values):
-        if leaf.dtype.is_float() and leaf.is_infinite().any():  # Polars would write null.
-            raise UnfitValue("JSON has no infinity", Place(column=title(name)), "Filter such rows out, or cast to str.")
-        if leaf.dtype == pl.Binary:
-            raise UnfitValue("JSON has no bytes within lists or objects", Place(column=title(name)), "Cast it to str.")
+def _is_spelled_as_json(type: Type) -> bool:
+    return type in (JSON, UNSIGNED) or (type.is_nested and not _is_plain(type))
+
+
+def _is_plain(type: Type) -> bool:
+    """Whether Polars itself writes such values as they should be."""
+    inner = [type.item] if type.item else [field for _, field in type.fields]
+    return type.kind in ("int", "float", "str", "bool") or (bool(inner) and not type.is_map and all(map(_is_plain, inner)))
+
+
+def _values(values: pl.Series, type: Type, name: str) -> pl.Series:
+    if not _is_plain(type):
+        texts = casts.to_text(values, type)
+        return texts.str.replace(" ", "T", literal=True) if type.kind == "datetime" else texts
+    if _has_infinity(values):  # Polars would write null.
+        raise _infinity(name)
     return values
 
 
-def _leaves(values: pl.Series) -> Iterator[pl.Series]:
+def _has_infinity(values: pl.Series) -> bool:
     if values.dtype == pl.Struct:
-        for field in values.struct.unnest():
-            yield from _leaves(field.alias(""))
-    elif values.dtype in (pl.List, pl.Array):
-        yield from _leaves(values.explode())
-    else:
-        yield values
+        return any(map(_has_infinity, nested.fields_of(values).values()))
+    if values.dtype == pl.List:
+        return _has_infinity(nested.items_of(values))
+    return values.dtype == pl.Float64 and values.is_infinite().any()
+
+
+def _json_texts(values: pl.Series, type: Type, name: str) -> pl.Series:
+    """Compact JSON. A step may have put other text among a source's JSON, and that becomes a string."""
+    texts = values if type.is_string else casts.to_json(values, type)
+    parsed = Json(texts)
+    is_other = texts.str.contains("NaN|Infinity")
+    is_other = texts.str.contains(_NOT_FINITE) if is_other.any() else is_other
+    if type.is_nested and is_other.any():
+        raise _infinity(name)
+    if parsed.bad is not None:
+        is_other |= parsed.bad
+    if type.kind == "str":
+        is_other |= texts.str.contains(r'^\s*"')
+    compact = parsed.read(JSON)
+    return _encoded(texts).zip_with(is_other, compact) if is_other.any() else compact
+
+
+def _infinity(name: str) -> UnfitValue:
+    return UnfitValue("JSON has no infinity", Place(column=name), "Filter such rows out, or cast to str.")
+
+
+def _encoded(values: pl.Series) -> pl.Series:
+    return values.to_frame("v").to_struct().struct.json_encode().str.strip_prefix('{"v":').str.strip_suffix("}")
 
 
 def _member(key: str, values: pl.Series, is_json: bool) -> pl.Series:
     """The text `"key":value` for each row."""
-    encoded = values.to_frame("v").to_struct().struct.json_encode().str.strip_prefix('{"v":').str.strip_suffix("}")
-    if is_json:  # A step may have put other text in the column, and that stays a string.
-        is_valid = values.str.json_path_match("$").is_not_null()
-        if is_valid.sum() < values.count():  # Polars refuses numbers that no float holds, so shorten those.
-            shortened = values.str.replace_all(r"([0-9][eE][-+]?|[0-9]{9})[0-9]+", "${1}1")
-            is_valid |= shortened.str.json_path_match("$").is_not_null()
-        is_valid &= ~values.str.contains(r'^\s*"|[\r\n]')
-        encoded = values.zip_with(is_valid.fill_null(False), encoded)
-    return json.dumps(key, ensure_ascii=False) + ":" + encoded
+    return json.dumps(key, ensure_ascii=False) + ":" + (values.fill_null("null") if is_json else _encoded(values))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from itertools import tee
 
@@ -15,7 +16,7 @@ from brewery.connectors.json.columns import settle_columns, why_text
 from brewery.connectors.json.pieces import FoundKeys, JsonKeys, JsonRows, KeyColumn, Keys, Path
 from brewery.errors import DataError, Place, shorten
 from brewery.native._codec import Holds, JsonLines
-from brewery.piece import BATCH_BYTES, Extent, File, Piece, read_message
+from brewery.piece import BATCH_BYTES, Extent, File, Piece, packed, read_message
 from brewery.schema import HIDDEN_MARK, MAX_COLUMNS, STR, Column, Sample, title
 
 _CELLS_PER_PIECE = 2 << 20
@@ -70,7 +71,10 @@ class JsonLinesReader(FileReader):
     def pieces(self, chunk_bytes: int) -> Iterator[Piece]:
         # A short line of a wide, sparse input still becomes a cell in every column.
         affordable = max(_CELLS_PER_PIECE // len(self._columns), 1) * self._row_bytes
-        return self._texts.pieces(self._blank, min(chunk_bytes, affordable))
+        batches = self._texts.pieces(self._blank, min(chunk_bytes, affordable))
+        if chunk_bytes <= BATCH_BYTES:
+            return batches
+        return map(_joined, packed(batches, lambda piece: piece.size_bytes, 2 * chunk_bytes, chunk_bytes // BATCH_BYTES))
 
     def spread_sample(self, count: int) -> Piece | None:
         return self._blank.with_parts([self._texts.spread_sample(count)])
@@ -114,3 +118,13 @@ class JsonLinesReader(FileReader):
         lines = JsonLines(native.padded([self._texts.sample(*self._firsts[column.path])]), keeps_values=True)
         places = [place for place, (path, _, _) in enumerate(lines.keys()) if path == column.path]
         return [value for place in places for value in lines.values(place).strings(column.kinds) if value]
+
+
+def _joined(pieces: Sequence[JsonRows]) -> JsonRows:
+    """One task of several batches, for ops that do better with more rows."""
+    return replace(
+        pieces[0],
+        parts=[part for piece in pieces for part in piece.parts],
+        segments=[segment for piece in pieces for segment in piece.segments],
+        size_bytes=sum(piece.size_bytes for piece in pieces),
+    )

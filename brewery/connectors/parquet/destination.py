@@ -2,34 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from itertools import accumulate, groupby
+from typing import NamedTuple
 
 from pydantic import Field
 
-from brewery.connectors.base import Folders, Writer
+from brewery.connectors.base import Brew, Folders, Load, Writer
 from brewery.connectors.files.outputs import probe_output
-from brewery.connectors.files.source import FileConnection
+from brewery.connectors.files.source import FileConnection, differences
 from brewery.connectors.files.writer import FileDestination, Rewriter, old_file, require_distinct_names
-from brewery.connectors.parquet import thrift
-from brewery.connectors.parquet.appending import Append, plan_append
-from brewery.connectors.parquet.encoder import Compression, ParquetEncoder
-from brewery.connectors.parquet.file import ParquetFile
-from brewery.connectors.parquet.footer import (
-    MAGIC,
-    ChunkField,
-    FileField,
-    GroupField,
-    ending,
-    moved,
-    read_footer,
-    span_of,
-)
-from brewery.connectors.parquet.thrift import Struct, get
+from brewery.connectors.parquet.encoder import GROUP_BYTES, Compression, FewRows, ParquetEncoder, Rows, fullness
+from brewery.connectors.parquet.file import ParquetFile, Scan
+from brewery.connectors.parquet.file_schema import paths_of
+from brewery.connectors.parquet.footer import MAGIC, Chunk, FileField, encode_group, ending
+from brewery.connectors.parquet.new_schema import field_for, new_footer, writable
+from brewery.connectors.parquet.storing import can_store
+from brewery.connectors.parquet.thrift import get
 from brewery.errors import JobError, Place
 from brewery.lazy import pl
-from brewery.piece import BATCH_BYTES, Extent, File, cut, read
-from brewery.schema import Schema, casts, title
+from brewery.ops.work import Work
+from brewery.piece import BATCH_BYTES, Extent, File, Piece, ScanResult, cut, read, read_message
+from brewery.schema import Schema, title
 from brewery.storage.existing import Existing
+from brewery.storage.spool import Spool
 
 
 class ParquetWriteOptions(FileConnection):
@@ -52,77 +49,142 @@ class ParquetDestination(FileDestination):
 
     def probe(self, schema: Schema | None, folders: Folders) -> None:
         existing = probe_output(self.load, folders, self.connection.base_path)
-        _inspect(existing, old_file(existing, self.load), schema, self.connection.compression)
+        _inspect(existing, old_file(existing, self.load), schema)
+
+
+class _Waiting(NamedTuple):
+    """A message whose data lies in the spool."""
+
+    message: Rows
+    data: Extent
 
 
 class ParquetWriter(Rewriter):
+    """Row groups go straight to the file, until rows come that are not yet encoded. From then on all must wait."""
+
     encoder: ParquetEncoder
 
-    def start(self, schema: Schema, compression: Compression) -> None:
-        self._schema = schema
-        self._append = _inspect(self._output.existing, self._old, schema, compression)
-        self.encoder = self._append.encoder if self._append else ParquetEncoder(self._output.label, compression)
-        self._footer: Struct | None = None
+    def __init__(self, load: Load, folders: Folders, base_path: str | None) -> None:
+        super().__init__(load, folders, base_path)
+        self._spool = Spool()
+        self._waiting: list[_Waiting] = []
         self._groups: list[bytes] = []
         self._size = self._rows = 0
 
-    def _begin(self) -> None:
-        if not (self._old and self._append):
-            self._put(MAGIC)
-        elif self._append.keeps_pages:
-            self._carry_over(Extent(self._old, 0, self._old.size))
+    def start(self, schema: Schema, compression: Compression) -> None:
+        old = self._old_file = _inspect(self._output.existing, self._old, schema)
+        if old:
+            fields = list(map(writable, old.fields))
+            self._keeps_pages = fields == old.fields
+            metadata = get(old.footer.struct, FileField.METADATA, [])
+            self._footer = old.footer.struct if self._keeps_pages else new_footer(fields, metadata)
         else:
-            self._encode_again(self._append.file)
+            fields = [field_for(title(name), column) for name, column in schema.items()]
+            self._footer = new_footer(fields)
+        self.encoder = ParquetEncoder(self._output.label, compression, fields, paths_of(self._footer), bool(old))
 
-    def _carry_over(self, old: Extent) -> None:
-        footer, size = read_footer(old)
-        # The old pages stay where they are, so all that the old footer says of them still holds.
-        for start in range(0, size, BATCH_BYTES):
-            self._put(memoryview(read([cut(old, start, min(start + BATCH_BYTES, size))])))
-        self._footer = footer
-        for group in get(footer, FileField.GROUPS):
-            self._enter(group)
+    def finish(self, brew: Brew) -> None:
+        self._begin_once()
+        groups, self._waiting = list(_grouped(self._waiting)), []
+        few = [[each.data for each in group] for group in groups if not group[0].message.chunks]
+        encoded = iter(brew(FewRows(parts=parts, encoder=self.encoder) for parts in few) if few else ())
+        for (message, data), *_ in groups:
+            if message.chunks:
+                self._add(message._replace(data=bytes(read([data]))))
+            else:
+                self._add(read_message(Rows, next(encoded).findings))
+        next(encoded, None)  # That ends the brewers' stage.
+        self._spool.close()
+
+    def close(self) -> None:
+        self._spool.close()
+        super().close()
+
+    def _begin(self) -> None:
+        if self._old_file and self._keeps_pages:
+            self._carry_over(self._old_file)
+            return
+        self._put(MAGIC)
+        if self._old_file:
+            self._encode_again(self._old_file)
+
+    def _carry_over(self, old: ParquetFile) -> None:
+        """The old pages stay where they are, so all that the old footer says of them still holds."""
+        for start in range(0, old.content.size, BATCH_BYTES):
+            self._put(memoryview(read([cut(old.content, start, start + BATCH_BYTES)])))
+        self._groups = [group.encoded for group in old.footer.groups]
+        self._rows = sum(group.rows for group in old.footer.groups)
+
+    def _encode_again(self, old: ParquetFile) -> None:
+        """The values are passed on as they are stored, so none is changed, not even one that no type holds."""
+        self.notes = [f"{old.label}: the old rows were encoded again, to store them as the new ones are stored"]
+        old.widen([field.name for field in old.fields])
+        for piece in Scan(old, {field.name: field.type for field in old.fields}).pieces(GROUP_BYTES // 2):
+            columns = [column().alias(str(place)) for place, (_, column) in enumerate(piece.columns())]
+            self._add(self.encoder.encode_group(pl.DataFrame(columns)))
 
     def _write(self, data: memoryview) -> None:
-        footer, _ = read_footer(data)
-        self._footer = self._footer or footer
-        for group in get(footer, FileField.GROUPS):
-            spans = [span_of(get(chunk, ChunkField.ABOUT)) for chunk in get(group, GroupField.CHUNKS)]
-            start, stop = min(spans)[0], sum(max(spans))
-            self._enter(moved(group, self._size - start))
-            self._put(data[start:stop])
+        message = read_message(Rows, data)
+        self.extra_bytes -= len(data)
+        if message.chunks and not self._waiting:
+            self._add(message)
+        else:
+            self._waiting.append(_Waiting(message._replace(data=b""), self._spool.add([message.data])))
 
     def _end(self) -> None:
-        self._put(ending(self._footer or self._empty_footer(), self._groups, self._rows))
+        self.finish(_without_brewers)
+        self._put(ending(self._footer, self._groups, self._rows))
 
-    def _encode_again(self, file: ParquetFile) -> None:
-        self.notes = [f"{file.label}: the old rows were encoded again, to store them as the new ones are stored"]
-        self._put(MAGIC)
-        for piece in file.pieces(BATCH_BYTES, {}):
-            frame = pl.DataFrame({name: column() for name, column in piece.columns().items()})
-            self._write(self.encoder.encode_frame(frame))
-
-    def _empty_footer(self) -> Struct:
-        """The footer for a run with no rows. Only such a run makes the writer load Polars."""
-        dtypes = self.encoder.dtypes or {
-            title(name): casts.to_polars(pl.Series(dtype=column.type.dtype), column.type).dtype
-            for name, column in self._schema.items()
-        }
-        return read_footer(self.encoder.encode_frame(pl.DataFrame(schema=dtypes)))[0]
-
-    def _enter(self, group: Struct) -> None:
-        self._groups.append(thrift.encode(group))
-        self._rows += get(group, GroupField.ROWS)
+    def _add(self, group: Rows) -> None:
+        self._groups.append(encode_group(group.rows, [Chunk(*chunk).moved(self._size) for chunk in group.chunks]))
+        self._rows += group.rows
+        self._put(group.data)
+        self.extra_bytes += len(group.data)
 
     def _put(self, data: bytes | memoryview) -> None:
         self._output.write(data)
         self._size += len(data)
 
 
-def _inspect(existing: Existing, old: File | None, schema: Schema | None, compression: Compression) -> Append | None:
-    """Raise if the rows cannot be written there, and return how to append them if there is an old file."""
+def _without_brewers(pieces: Iterable[Piece]) -> Iterator[ScanResult]:
+    for piece in pieces:
+        list(piece.batches(work := Work()))
+        yield work.scan
+
+
+def _grouped(waiting: Sequence[_Waiting]) -> Iterator[Sequence[_Waiting]]:
+    """What will make each row group. A run of rows that are not yet encoded is shared out evenly."""
+    for is_encoded, neighbours in groupby(waiting, lambda each: bool(each.message.chunks)):
+        run = list(neighbours)
+        if is_encoded:
+            yield from ([each] for each in run)
+            continue
+        ends = list(accumulate(fullness(each.message.rows, each.data.size) for each in run))
+        share = ends[-1] / max(int(ends[-1]), 1)
+        numbers = (int(start / share) for start in [0, *ends[:-1]])
+        for _, group in groupby(zip(numbers, run, strict=True), lambda pair: pair[0]):
+            yield [each for _, each in group]
+
+
+def _inspect(existing: Existing, old: File | None, schema: Schema | None) -> ParquetFile | None:
+    """Raise if the rows cannot be written there, and return the file that they are appended to, if any."""
     if existing.codec:
         hint = "Name it `.parquet`, and set `connection.compression`."
         raise JobError("Parquet is compressed within, not as a whole", Place(existing.label), hint)
     require_distinct_names(schema or {}, existing.label)
-    return plan_append(ParquetFile(existing.label, Extent(old, 0, old.size)), schema, compression) if old else None
+    file = ParquetFile(existing.label, Extent(old, 0, old.size)) if old else None
+    if file and schema is not None:
+        _require_fit(schema, file)
+    return file
+
+
+def _require_fit(schema: Schema, file: ParquetFile) -> None:
+    """The columns may be in any order. The encoder checks each value that goes into a narrower type."""
+    types = {title(name): column.type for name, column in schema.items()}
+    if difference := differences([field.name for field in file.fields], types):
+        hint = "Make the columns the same, or set load.mode to replace."
+        raise JobError(f"cannot append: compared with the rows, the file {difference}", Place(file.label), hint)
+    for field in file.fields:
+        if not can_store(types[field.name], field):
+            message = f"cannot append: it is {types[field.name]} in the rows, but {field.type} in the file"
+            raise JobError(message, Place(file.label, column=field.name), "Add a cast, or set load.mode to replace.")

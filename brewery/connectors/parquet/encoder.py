@@ -1,71 +1,157 @@
-"""Encodes batches as Parquet. This runs in brewers, so it must stay free of pydantic."""
+"""Encodes rows as Parquet row groups. This runs in brewers, so it must stay free of pydantic.
+
+A task gathers its rows until they fill a row group. If it ends with too few, it sends them on as they are, and the
+writer later has a brewer encode them together with those of the tasks around it.
+"""
 
 from __future__ import annotations
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from brewery.errors import DataError, Place, UnfitValue, shorten
+from brewery.connectors.parquet.fields import Field, Physical
+from brewery.connectors.parquet.footer import AboutField, Chunk, ChunkField, read_footer
+from brewery.connectors.parquet.pages import without_lengths
+from brewery.connectors.parquet.storing import store, with_maps
+from brewery.connectors.parquet.thrift import BINARY, I32, I64, LIST, Items, Struct, get
+from brewery.errors import DataError, Place, UnfitValue
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
-from brewery.ops.emit import Encoder
-from brewery.record import record
-from brewery.schema import casts
+from brewery.ops.emit import GatheringEncoder
+from brewery.ops.work import Work
+from brewery.piece import Piece, ScanResult, pack_message, read
+from brewery.record import keyword_record, record
+from brewery.schema import title
 
 Compression = Literal["snappy", "zstd", "gzip", "lz4", "brotli", "uncompressed"]
 
+GROUP_ROWS = 122_880
+GROUP_BYTES = 32 << 20
+"""Wide rows fill a group once they take this much memory."""
+_UNORDERED = ("INT96", "INTERVAL", "GEOMETRY", "GEOGRAPHY")
+_WIDEN = "To store it in a wider type, cast the column."
 
-class Unit(NamedTuple):
-    """A column's unit of time, where Polars counts in a finer one. The sizes are in Polars' unit."""
 
-    name: str
-    size: int
-    stored: pl.DataType | None = None
-    """The integers to write, if Polars' own numbers will not do."""
-    stored_size: int = 1
+class Rows(NamedTuple):
+    """The message for the writer."""
+
+    rows: int
+    data: bytes
+    """The pages of a row group, or else the rows in Arrow's format."""
+    chunks: Sequence[Chunk] = ()
+    """For a row group. Their offsets count from the start of `data`."""
+
+
+def fullness(rows: int, size_bytes: float) -> float:
+    """How many row groups these rows would fill."""
+    return max(rows / GROUP_ROWS, size_bytes / GROUP_BYTES)
 
 
 @record
-class ParquetEncoder(Encoder):
-    """Encodes each batch as a whole file of one row group, from which the writer takes the pages."""
-
+class ParquetEncoder(GatheringEncoder):
+    task_scale = 8
     label: str
     compression: Compression
-    dtypes: Mapping[str, pl.DataType] | None = None
-    """The columns of the file that is appended to."""
-    units: Mapping[str, Unit] | None = None
+    fields: Sequence[Field]
+    paths: Sequence[Sequence[bytes]]
+    """Those of the leaves, as the file's schema has them."""
+    appends: bool = False
 
-    def encode(self, batch: Batch) -> memoryview:
-        return self.encode_frame(batch.to_polars())
+    def encode(self, batch: Batch) -> pl.DataFrame:
+        names, columns = {title(name): name for name in batch.columns}, []
+        for place, field in enumerate(self.fields):
+            name = names[field.name]
+            try:
+                columns.append(store(batch[name], batch.columns[name].type, field).alias(str(place)))
+            except ValueError as error:
+                lead = "cannot append: the file has this column as" if self.appends else "its source stored it as"
+                where = Place(self.label, column=field.name)
+                raise UnfitValue(f"{lead} {error}", where, None if self.appends else _WIDEN) from None
+        return pl.DataFrame(columns)
 
-    def encode_frame(self, frame: pl.DataFrame) -> memoryview:
-        if self.dtypes:
-            frame = pl.DataFrame(
-                [
-                    self._fitted(frame.get_column(name).alias(""), name, dtype).alias(name)
-                    for name, dtype in self.dtypes.items()
-                ]
-            )
-        out = io.BytesIO()
+    def release(self, held: list[pl.DataFrame], *, is_last: bool) -> Iterator[tuple[bytes, int]]:
+        """Half a group's rows are always kept back, so that the task's last group is not a small one."""
+        full = fullness(sum(map(len, held)), sum(frame.estimated_size() for frame in held))
+        if full < 1.5 and not is_last:
+            return
+        rest = pl.concat(held)
+        size = max(round(len(rest) / full), 1)
+        while 2 * len(rest) >= 3 * size:
+            yield pack_message(self.encode_group(rest[:size])), size
+            rest = rest[size:]
+        held[:] = [rest]
+        if is_last and 2 * len(rest) >= size:
+            yield pack_message(self.encode_group(rest)), len(rest)
+        elif is_last:
+            yield pack_message(Rows(len(rest), rest.rechunk().write_ipc(None).getvalue())), len(rest)
+
+    def encode_group(self, frame: pl.DataFrame) -> Rows:
+        """The frame has the values as `store` gives them. Columns with fixed bytes are left uncompressed."""
+        columns = [with_maps(values, field) for values, field in zip(frame, self.fields, strict=True)]
+        are_fixed = [any(map(_fixed_size, field.leaves())) for field in self.fields]
+        written = {
+            kind: self._written([each for each, own in zip(columns, are_fixed, strict=True) if own == kind], kind)
+            for kind in set(are_fixed)
+        }
+        pages: list[bytes | memoryview] = []
+        chunks, paths, size = list[Chunk](), iter(self.paths), 0
+        for field, is_fixed in zip(self.fields, are_fixed, strict=True):
+            for leaf, levels in zip(field.leaves(), field.levels(), strict=True):
+                about, data = next(written[is_fixed])
+                if length := _fixed_size(leaf):
+                    data = _resized(about, without_lengths(bytes(data), length, levels))
+                if leaf.kind in _UNORDERED or leaf.is_raw_decimal or (length and leaf.kind != "UUID"):
+                    about.pop(AboutField.STATISTICS, None)
+                about[AboutField.TYPE] = I32, leaf.physical
+                about[AboutField.PATH] = LIST, Items(BINARY, list(next(paths)))
+                chunk = Chunk.of(about)
+                chunks.append(chunk.moved(size - chunk.start))
+                pages.append(data)
+                size += len(data)
+        return Rows(len(frame), b"".join(pages), chunks)
+
+    def _written(self, columns: list[pl.Series], is_plain: bool) -> Iterator[tuple[Struct, bytes | memoryview]]:
+        """The description and the pages of each leaf."""
+        out, frame = io.BytesIO(), pl.DataFrame(columns).rechunk()
         try:
-            frame.rechunk().write_parquet(out, compression=self.compression, row_group_size=max(frame.height, 1))
+            frame.write_parquet(
+                out, compression="uncompressed" if is_plain else self.compression, row_group_size=len(frame)
+            )
         except pl.exceptions.PolarsError as error:
             raise DataError(f"cannot write as Parquet: {str(error).splitlines()[0]}", Place(self.label)) from None
-        return out.getbuffer()
+        file = out.getbuffer()
+        (group,) = read_footer(file, is_lazy=False).groups
+        for found in group.found_chunks:
+            assert isinstance(found, dict)
+            about = get(found, ChunkField.ABOUT)
+            start = get(about, AboutField.DICTIONARY_OFFSET) or get(about, AboutField.DATA_OFFSET)
+            yield about, file[start : start + get(about, AboutField.STORED_BYTES)]
 
-    def _fitted(self, values: pl.Series, name: str, dtype: pl.DataType) -> pl.Series:
-        fitted = values
-        if values.dtype != dtype:
-            fitted = values.cast(dtype, strict=False)
-            self._refuse(values.filter(fitted.cast(values.dtype, strict=False).ne_missing(values)), name, str(dtype))
-        if not (unit := (self.units or {}).get(name)):
-            return fitted
-        self._refuse(values.filter(fitted.to_physical() % unit.size != 0), name, f"whole {unit.name}")
-        return fitted if unit.stored is None else (fitted.to_physical() // unit.stored_size).cast(unit.stored)
 
-    def _refuse(self, changed: pl.Series, name: str, stored_as: str) -> None:
-        if len(changed):
-            text = casts.to_text(casts.from_polars(changed), casts.type_of(changed.dtype))[0]
-            message = f"cannot append: the file has this column as {stored_as}, which cannot hold {shorten(text)}"
-            raise UnfitValue(message, Place(self.label, column=name))
+@keyword_record
+class FewRows(Piece):
+    """The rows of several tasks, which make one row group. Each part is in Arrow's format."""
+
+    encoder: ParquetEncoder
+
+    def batches(self, work: Work) -> Iterator[Batch]:
+        frame = pl.concat(pl.read_ipc(bytes(read([part]))) for part in self.parts)
+        work.scan = ScanResult(findings=pack_message(self.encoder.encode_group(frame)))
+        return iter(())
+
+
+def _fixed_size(leaf: Field) -> int:
+    """The size of each value, if Polars gets the values as byte strings and the file has them as fixed bytes."""
+    if leaf.physical == Physical.INT96:
+        return 12
+    return 0 if leaf.kind == "FLOAT16" or (leaf.kind == "DECIMAL" and not leaf.is_raw_decimal) else leaf.length
+
+
+def _resized(about: Struct, pages: Sequence[bytes]) -> bytes:
+    """Make a chunk's description fit its new pages, and join them."""
+    about[AboutField.PLAIN_BYTES] = about[AboutField.STORED_BYTES] = I64, sum(map(len, pages))
+    about.pop(AboutField.SIZES, None)
+    if start := get(about, AboutField.DICTIONARY_OFFSET):
+        about[AboutField.DATA_OFFSET] = I64, start + len(pages[0])
+    return b"".join(pages)

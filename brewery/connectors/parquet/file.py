@@ -2,255 +2,200 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import copy
 from functools import cached_property
 from itertools import count, groupby, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
-from brewery.connectors.parquet.conversions import conversion_of, for_polars
-from brewery.connectors.parquet.footer import (
-    MAGIC,
-    AboutField,
-    ChunkField,
-    FileField,
-    GroupField,
-    ThriftField,
-    ending,
-    fields_of,
-    read_footer,
-    schema_of,
-    span_of,
-)
-from brewery.connectors.parquet.logical_types import (
-    has_arrow_schema,
-    is_int96,
-    leaves_in_seconds,
-    logical_type,
-    timedelta_columns,
-    unannotated,
-)
-from brewery.connectors.parquet.pages import Pages
-from brewery.connectors.parquet.pieces import (
-    SLICE_BYTES,
-    Chunk,
-    ColumnGroup,
-    Groups,
-    ParquetRows,
-    SchemaOnly,
-    SkippedRows,
-    damaged,
-)
-from brewery.connectors.parquet.statistics import bounds_of, rules_out
-from brewery.connectors.parquet.thrift import Struct, get
+from brewery.connectors.parquet.decoder import Bound, Pages
+from brewery.connectors.parquet.fields import Field, Physical
+from brewery.connectors.parquet.file_schema import fields_of, widened
+from brewery.connectors.parquet.footer import AboutField, Chunk, RowGroup, read_footer
+from brewery.connectors.parquet.new_schema import decoder_footer
+from brewery.connectors.parquet.pages import PageIndex
+from brewery.connectors.parquet.pieces import SLICE_BYTES, ColumnGroup, ParquetRows, SkippedRows, damaged, leaf_ranges
+from brewery.connectors.parquet.statistics import Range, bounds_of, range_of
+from brewery.connectors.parquet.thrift import get
 from brewery.errors import Place
-from brewery.lazy import pl
-from brewery.piece import Extent, Part, Segment, packed
+from brewery.piece import Extent, Part, Segment, cut, packed
 from brewery.schema import Type
 
 if TYPE_CHECKING:
     from brewery.expr.functions.logic import Comparison
 
 _BYTES_PER_VALUE = 6
-_NEEDED = (AboutField.TYPE, AboutField.ENCODINGS, AboutField.PATH, AboutField.CODEC, AboutField.PLAIN_BYTES)
-
-
-class _ColumnChunk(NamedTuple):
-    about: Struct
-    extent: Extent
-    weight: int
-    """About how many bytes its values take as text, which may be far more than they take here."""
-    statistics: Struct
+_SELECTIVE_SHARE = 0.4
+"""The decoder is told of a filter that seems to keep less than this. It gains nothing from any other."""
 
 
 class _Group(NamedTuple):
     first_row: int
     rows: int
-    chunks: Sequence[_ColumnChunk]
+    chunks: Sequence[Chunk]
     weight: int
-    is_skipped: bool = False
+    """About how many bytes its values take as text, which may be far more than they take here."""
+    proved: frozenset[str]
+    is_skipped: bool
+    bounds: tuple[Bound, ...]
 
 
 class ParquetFile:
     def __init__(self, label: str, content: Extent) -> None:
         self.label = label
-        with self._reading():
-            footer, pages_end = read_footer(content)
-            self._content = content._replace(size=pages_end)
-            self.fields = list(fields_of(footer))
-            self._groups = list(self._read_groups(footer))
-            self._footer = {
-                field: footer[field] for field in (FileField.VERSION, FileField.METADATA) if field in footer
-            }
-        self.expect_far_timestamps(())
+        with _reading(label):
+            self.footer = read_footer(content)
+            self.content = content._replace(size=self.footer.start)
+            self.fields = fields_of(self.footer)
+            leaves = leaf_ranges(self.fields)[-1].stop
+            groups = [group for group in self.footer.groups if group.rows]
+            if any(group.rows < 0 or len(group.found_chunks) != leaves for group in groups):
+                raise ValueError("a row group does not fit the schema")
+            self.weight = sum(max(group.plain_bytes, _BYTES_PER_VALUE * leaves * group.rows) for group in groups)
+
+    def widen(self, names: Collection[str]) -> None:
+        self.fields = [field.with_leaves(widened) if field.name in names else field for field in self.fields]
+
+
+class Scan:
+    """Some columns of a file. It skips the row groups in which a comparison is never true."""
+
+    def __init__(self, file: ParquetFile, types: Mapping[str, Type], comparisons: Sequence[Comparison] = ()) -> None:
+        self._file, self._types = file, types
+        used = [each for each in zip(file.fields, leaf_ranges(file.fields), strict=True) if each[0].name in types]
+        used = used or [(file.fields[0], leaf_ranges(file.fields)[0])]
+        self._fields = [field for field, _ in used]
+        self._places = [place for _, places in used for place in places]
+        self._leaves = [leaf for field in self._fields for leaf in field.leaves()]
+        self._chunks_of = leaf_ranges(self._fields)
+        self._wanted = {
+            place: wanted
+            for place, field in enumerate(self._fields)
+            if (wanted := range_of(field, (each[1:] for each in comparisons if each.column == field.name)))
+        }
+        self._limits = {place: Range(*field.limits) for place, field in enumerate(self._fields) if field.limits}
+        self._fallible = {
+            field.name
+            for field in self._fields
+            if field.type != types.get(field.name) or any(each.unit or each.kind == "INT96" for each in field.leaves())
+        }
 
     @property
     def weight(self) -> int:
         return sum(group.weight for group in self._groups)
 
-    def restricted(self, names: Collection[str], comparisons: Sequence[Comparison] = ()) -> ParquetFile:
-        """The file with only these columns. It skips the row groups in which a comparison is never true."""
-        kept = [index for index, field in enumerate(self.fields) if field.name in names]
-        leaves = [leaf for index in kept for leaf in self.fields[index].leaves]
-        file = copy(self)
-        file.fields, file._decoded = (
-            list(fields_of({FileField.SCHEMA: schema_of([fields[index] for index in kept])}))
-            for fields in (self.fields, self._decoded)
-        )
-        file._conversions = [self._conversions[index] for index in kept]
-        file._has_times = [self._has_times[index] for index in kept]
-        file._groups = []
-        with self._reading():
-            for group in self._groups:
-                chunks = [group.chunks[leaf] for leaf in leaves]
-                is_skipped = bool(comparisons) and file._can_skip(chunks, comparisons)
-                weight = 0 if is_skipped else sum(chunk.weight for chunk in chunks)
-                file._groups.append(_Group(group.first_row, group.rows, chunks, weight, is_skipped))
-        return file
-
-    @property
-    def int96_columns(self) -> list[str]:
-        """The INT96 columns for which nothing in the file says which unit of time holds their values."""
-        names = [field.name for field in self.fields if field.is_flat and is_int96(field.elements[0])]
-        return [] if has_arrow_schema(self._footer) else names
-
-    def expect_far_timestamps(self, names: Collection[str]) -> None:
-        """Settle how columns are decoded. The named INT96 ones are read in microseconds, to reach further."""
-        with self._reading():
-            timedeltas, far = timedelta_columns(self._footer), set(names).intersection(self.int96_columns)
-            self._conversions = [
-                conversion_of(field, is_timedelta=field.name in timedeltas, is_far=field.name in far)
-                for field in self.fields
-            ]
-            self._decoded = [
-                field._replace(elements=[for_polars(element, conversion) for element in field.elements])
-                for field, conversion in zip(self.fields, self._conversions, strict=True)
-            ]
-            self._has_times = [any(map(_is_time, field.elements)) for field in self._decoded]
-            empty = MAGIC + ending(self._footer | {FileField.SCHEMA: schema_of(self._decoded)}, [], 0)
-        self.schema_only = SchemaOnly(parts=[empty], label=self.label, conversions=self._conversions)
-
-    def leaves_in_seconds(self) -> set[int]:
-        with self._reading():
-            return leaves_in_seconds(self._footer)
-
-    @cached_property
-    def dtypes(self) -> Mapping[str, pl.DataType]:
-        return self.schema_only.dtypes()
-
-    def pieces(self, chunk_bytes: int, types: Mapping[str, Type]) -> Iterator[ParquetRows]:
-        with self._reading():
+    def pieces(self, chunk_bytes: int) -> Iterator[ParquetRows]:
+        with _reading(self._file.label):
+            whole = ColumnGroup(self._fields, decoder_footer(self._fields), [])
             for (are_skipped, are_huge), groups in groupby(
                 self._groups, lambda group: (group.is_skipped, group.weight > 2 * SLICE_BYTES)
             ):
                 if are_skipped:
-                    yield SkippedRows(parts=[], rows=sum(group.rows for group in groups), column_groups=[], types=types)
+                    yield SkippedRows(parts=[], rows=sum(group.rows for group in groups), column_groups=[], types={})
                 elif are_huge:
-                    yield from (piece for group in groups for piece in self._slices(group, types))
+                    yield from (piece for group in groups for piece in self._slices(group))
                 else:
                     yield from (
-                        self._whole(held, types) for held in packed(groups, lambda group: group.weight, chunk_bytes)
+                        self._whole(held, whole) for held in packed(groups, lambda each: each.weight, chunk_bytes)
                     )
 
-    def _can_skip(self, chunks: Sequence[_ColumnChunk], comparisons: Sequence[Comparison]) -> bool:
-        bounds = {field.name: bounds_of(field, chunks[field.leaves.start].statistics) for field in self.fields}
-        if not any((own := bounds.get(name)) and rules_out(own, sign, value) for name, sign, value in comparisons):
-            return False
-        # A date or time that cannot be read must stop the run, just as it does if the rows are not skipped.
-        timed = (field for field in self.fields if any(map(_is_temporal, field.elements)))
-        return all(bounds[field.name] for field in timed)
+    @cached_property
+    def _groups(self) -> list[_Group]:
+        groups, first_row = [], 0
+        with _reading(self._file.label):
+            for group in self._file.footer.groups:
+                if group.rows:
+                    groups.append(self._examine(group, first_row))
+                    first_row += group.rows
+        return groups
 
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except (TypeError, LookupError, AttributeError):  # The Thrift is valid, but is not Parquet's metadata.
-            raise damaged("its metadata is damaged", Place(self.label)) from None
-        except ValueError as error:
-            raise damaged(error, Place(self.label)) from None
-
-    def _read_groups(self, footer: Struct) -> Iterator[_Group]:
-        first_row = 0
-        for group in get(footer, FileField.GROUPS):
-            if rows := get(group, GroupField.ROWS):
-                chunks = list(map(self._read_chunk, get(group, GroupField.CHUNKS)))
-                if rows < 0 or len(chunks) != self.fields[-1].leaves.stop:
-                    raise ValueError("a row group does not fit the schema")
-                yield _Group(first_row, rows, chunks, sum(chunk.weight for chunk in chunks))
-                first_row += rows
-
-    def _read_chunk(self, chunk: Struct) -> _ColumnChunk:
-        about = get(chunk, ChunkField.ABOUT)
-        start, size = span_of(about)
-        if get(chunk, ChunkField.PATH) or not 0 < start <= start + size <= self._content.size:
+    def _examine(self, group: RowGroup, first_row: int) -> _Group:
+        chunks = list(map(group.chunk, self._places))
+        if not all(0 < chunk.start <= chunk.start + chunk.size <= self._file.content.size for chunk in chunks):
             raise ValueError("a column lies outside the file")
-        text_bytes = get(get(about, AboutField.SIZES, {}), 1, 0)
-        weight = max(get(about, AboutField.PLAIN_BYTES), _BYTES_PER_VALUE * get(about, AboutField.VALUES), text_bytes)
-        needed = {field: about[field] for field in (*_NEEDED, AboutField.VALUES)}
-        extent = Extent(self._content.file, self._content.start + start, size)
-        return _ColumnChunk(needed, extent, weight, get(about, AboutField.STATISTICS, {}))
+        if any(chunk.values < 0 or chunk.plain_bytes < 0 for chunk in chunks):
+            raise ValueError("its metadata is damaged")
+        known = {
+            place: found
+            for place in self._wanted | self._limits
+            if (found := bounds_of(self._fields[place], chunks[self._chunks_of[place].start]))
+        }
+        proved = frozenset(
+            self._fields[place].name
+            for place, limits in self._limits.items()
+            if place in known and limits.covers(known[place])
+        )
+        # A value that cannot be read must stop the run, just as it does if no rows are left out.
+        tested = {place: each for place, each in self._wanted.items() if place in known and proved >= self._fallible}
+        is_skipped = any(wanted.misses(known[place]) for place, wanted in tested.items())
+        bounds: list[Bound] = []
+        if math.prod(wanted.share_of(known[place]) for place, wanted in tested.items()) < _SELECTIVE_SHARE:
+            bounds += [(place, ">=", low) for place, (low, _) in tested.items() if low > known[place].low]
+            bounds += [(place, "<=", high) for place, (_, high) in tested.items() if high < known[place].high]
+        weight = 0 if is_skipped else sum(map(_weight, chunks, self._leaves))
+        return _Group(first_row, group.rows, chunks, weight, proved, is_skipped, tuple(bounds))
 
-    def _whole(self, groups: Sequence[_Group], types: Mapping[str, Type]) -> ParquetRows:
-        parts: list[Part] = [chunk.extent for group in groups for chunk in group.chunks]
+    def _whole(self, groups: Sequence[_Group], columns: ColumnGroup) -> ParquetRows:
         places = count()
-        chunks = [(group.rows, [Chunk(chunk.about, [next(places)]) for chunk in group.chunks]) for group in groups]
-        rows = range(groups[0].first_row, groups[-1].first_row + groups[-1].rows)
-        column_group = self._column_group(range(len(self.fields)), chunks)
-        return self._piece(parts, [column_group], rows, sum(group.weight for group in groups), types)
+        pages = [
+            (group.rows, [Pages(chunk.head, chunk.values, chunk.plain_bytes, [next(places)]) for chunk in group.chunks])
+            for group in groups
+        ]
+        return ParquetRows(
+            parts=[self._extent(chunk) for group in groups for chunk in group.chunks],
+            segments=[Segment(self._file.label, groups[0].first_row + 1, "row")],
+            size_bytes=sum(group.weight for group in groups),
+            rows=sum(group.rows for group in groups),
+            column_groups=[columns._replace(groups=pages)],
+            types=self._types,
+            proved=frozenset.intersection(*(group.proved for group in groups)),
+            bounds=[bound for bound in groups[0].bounds if all(bound in group.bounds for group in groups)],
+        )
 
-    def _slices(self, group: _Group, types: Mapping[str, Type]) -> Iterator[ParquetRows]:
-        leaves = (leaf for field in self.fields for leaf in field.walk_leaves())
-        chunks = zip(group.chunks, leaves, strict=True)
-        pages = [Pages(chunk.about, chunk.extent, leaf, group.rows) for chunk, leaf in chunks]
+    def _slices(self, group: _Group) -> Iterator[ParquetRows]:
+        levels = (each for field in self._fields for each in field.levels())
+        indexes = [
+            PageIndex(chunk, self._extent(chunk), leaf, own, group.rows)
+            for chunk, leaf, own in zip(group.chunks, self._leaves, levels, strict=True)
+        ]
+        footers = [decoder_footer([field]) for field in self._fields]
         shares = min(group.weight // SLICE_BYTES, group.rows)
         for start, stop in pairwise(group.rows * index // shares for index in range(shares + 1)):
             parts: list[Part] = []
             column_groups = []
-            for index, field in enumerate(self.fields):
-                own, rows = pages[field.leaves.start : field.leaves.stop], range(start, stop)
+            for field, footer, places in zip(self._fields, footers, self._chunks_of, strict=True):
+                own, rows = indexes[places.start : places.stop], range(start, stop)
                 spans = [each.rows_around(rows) for each in own]
                 first, end = min(span.start for span in spans), max(span.stop for span in spans)
-                groups = [(end - first, [each.chunk(rows, first, parts) for each in own])]
-                column_groups.append(
-                    self._column_group(range(index, index + 1), groups, slice(start - first, stop - first))
-                )
-            weight = group.weight * stop // group.rows - group.weight * start // group.rows
-            yield self._piece(
-                parts, column_groups, range(group.first_row + start, group.first_row + stop), weight, types
+                groups = [(end - first, [each.pages(rows, first, parts) for each in own])]
+                column_groups.append(ColumnGroup([field], footer, groups, slice(start - first, stop - first)))
+            yield ParquetRows(
+                parts=parts,
+                segments=[Segment(self._file.label, group.first_row + start + 1, "row")],
+                size_bytes=group.weight * stop // group.rows - group.weight * start // group.rows,
+                rows=stop - start,
+                column_groups=column_groups,
+                types=self._types,
+                proved=group.proved,
             )
 
-    def _column_group(self, members: range, groups: Groups, wanted: slice = slice(None)) -> ColumnGroup:
-        own = slice(members.start, members.stop)
-        fields = self._decoded[own]
-        footer = self._footer | {FileField.SCHEMA: schema_of(fields)}
-        bare = None
-        if any(self._has_times[own]):
-            version = {FileField.VERSION: footer[FileField.VERSION]}
-            bare = version | {FileField.SCHEMA: schema_of(list(map(_without_times, fields)))}
-        return ColumnGroup([field.name for field in fields], self._conversions[own], footer, bare, groups, wanted)
-
-    def _piece(
-        self,
-        parts: Sequence[Part],
-        column_groups: Sequence[ColumnGroup],
-        rows: range,
-        weight: int,
-        types: Mapping[str, Type],
-    ) -> ParquetRows:
-        segments = [Segment(self.label, rows.start + 1, "row")]
-        return ParquetRows(
-            parts=parts, segments=segments, size_bytes=weight, rows=len(rows), column_groups=column_groups, types=types
-        )
+    def _extent(self, chunk: Chunk) -> Extent:
+        extent = cut(self._file.content, chunk.start, chunk.start + chunk.size)
+        assert isinstance(extent, Extent)
+        return extent
 
 
-def _is_time(element: Struct) -> bool:
-    return logical_type(element).startswith("TIME(")
+def _weight(chunk: Chunk, leaf: Field) -> int:
+    text_bytes = get(chunk.detail(AboutField.SIZES), 1, 0) if leaf.physical == Physical.BYTES else 0
+    return int(max(chunk.plain_bytes, _BYTES_PER_VALUE * chunk.values, text_bytes))
 
 
-def _is_temporal(element: Struct) -> bool:
-    return logical_type(element).startswith(("DATE", "TIME", "INT96"))
-
-
-def _without_times(field: ThriftField) -> ThriftField:
-    return field._replace(elements=[unannotated(each) if _is_time(each) else each for each in field.elements])
+@contextmanager
+def _reading(label: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, LookupError, AttributeError, RecursionError):  # The Thrift is valid, but is not a footer.
+        raise damaged("its metadata is damaged", Place(label)) from None
+    except ValueError as error:
+        raise damaged(error, Place(label)) from None

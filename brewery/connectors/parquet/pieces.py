@@ -1,32 +1,26 @@
-"""How brewers read Parquet: they make a small file in memory of just the pages that they need, for Polars to decode."""
+"""How brewers read Parquet."""
 
 from __future__ import annotations
 
-import io
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from brewery.connectors.parquet.conversions import INT64_MAX, Conversion, convert, first_outside_calendar, leaves
-from brewery.connectors.parquet.footer import (
-    MAGIC,
-    AboutField,
-    FileField,
-    GroupField,
-    chunk_of,
-    ending,
-    fields_of,
-    schema_of,
-)
-from brewery.connectors.parquet.thrift import I64, LIST, STRUCT, Items, Struct
+from brewery.connectors.parquet.conversions import Unreadable, convert, needs_widening
+from brewery.connectors.parquet.decoder import Bound, Groups, decode, decode_within
+from brewery.connectors.parquet.fields import Field
+from brewery.connectors.parquet.new_schema import decoder_footer
+from brewery.connectors.parquet.thrift import Struct
 from brewery.errors import DataError, Place
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
+from brewery.ops.series import repeated
 from brewery.ops.work import Work
-from brewery.piece import BATCH_BYTES, Part, Piece, ScanResult, cut, pack_message, packed, read, size_of
+from brewery.piece import Piece, ScanResult, pack_message, packed
 from brewery.record import keyword_record
-from brewery.schema import Kind, Type, casts
+from brewery.schema import INT, Type, casts, title
 
 _DROP = "To read the other columns, drop this one in the first step."
 SAMPLE_ROWS = 5000
@@ -36,92 +30,23 @@ _NESTED_BATCH_BYTES = 2 << 20
 """Lists and structs take many times their size while they are turned into text, so a slice of them is subdivided."""
 
 
-class Chunk(NamedTuple):
-    """Pages of one column in one row group."""
-
-    about: Struct
-    """Its metadata, without its place in the file."""
-    parts: Sequence[int]
-    """Which of the piece's parts hold its pages."""
-
-
-Groups = Sequence[tuple[int, Sequence[Chunk]]]
-"""For each row group, its number of rows and its chunks."""
-
-
 class ColumnGroup(NamedTuple):
     """Columns that are decoded together, because a call to Polars costs as much as decoding 100,000 numbers."""
 
-    names: Sequence[str]
-    conversions: Sequence[Conversion | None]
+    fields: Sequence[Field]
     footer: Struct
-    """The file's footer with only these columns, and without row groups."""
-    bare_footer: Struct | None
-    """If there are times of day, a footer that calls them plain numbers."""
+    """Their `decoder_footer`."""
     groups: Groups
     wanted: slice = slice(None)
     """The rows that belong to this piece, if its pages hold others too."""
 
 
-def decode_chunks(footer: Struct, groups: Groups, parts: Sequence[Part], rows: slice = slice(None)) -> list[pl.Series]:
-    """Make a file of these chunks and decode some of its rows. Raises ValueError if the chunks are damaged."""
-    content: list[Part] = [MAGIC]
-    placed_groups, at = [], len(MAGIC)
-    for count, chunks in groups:
-        placed = []
-        for about, indices in chunks:
-            own = [parts[index] for index in indices]
-            size = sum(map(size_of, own))
-            placed.append(chunk_of(about | {AboutField.DATA_OFFSET: (I64, at), AboutField.STORED_BYTES: (I64, size)}))
-            content += own
-            at += size
-        sizes = {GroupField.BYTES: (I64, at), GroupField.ROWS: (I64, count)}
-        placed_groups.append({GroupField.CHUNKS: (LIST, Items(STRUCT, placed)), **sizes})
-    content.append(ending(footer, placed_groups, sum(count for count, _ in groups)))
-    try:
-        return pl.scan_parquet(_joined(content), parallel="none")[rows].collect().get_columns()
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise ValueError(error) from None
-
-
-class FoundTypes(NamedTuple):
-    by_column: Mapping[str, tuple[Kind, int | None] | None]
-    """Each column's kind and UTC offset, or None if the file gives it no type."""
-
-
-class FarColumns(NamedTuple):
+class WideColumns(NamedTuple):
     names: Sequence[str]
-    """The INT96 columns that have years outside 1677 to 2262."""
 
 
 class FoundTexts(NamedTuple):
     values: Sequence[str | None]
-
-
-@keyword_record
-class SchemaOnly(Piece):
-    """A file without its rows. A brewer finds its columns, since Polars would take the coordinator long to import."""
-
-    label: str
-    conversions: Sequence[Conversion | None]
-
-    def batches(self, work: Work) -> Iterator[Batch]:
-        types = {name: None if dtype == pl.Null else casts.type_of(dtype) for name, dtype in self.dtypes().items()}
-        found = FoundTypes({name: (type.kind, type.offset_min) if type else None for name, type in types.items()})
-        work.scan = ScanResult(findings=pack_message(found))
-        return iter(())
-
-    def dtypes(self) -> Mapping[str, pl.DataType]:
-        try:
-            dtypes = pl.read_parquet_schema(bytes(read(self.parts)))
-        except (ValueError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-            raise damaged(error, Place(self.label)) from None
-        if not 0 < len(dtypes) == len(self.conversions):
-            raise damaged("its columns have no names, or share them", Place(self.label))
-        return {
-            name: convert(pl.Series(dtype=dtype), conversion).dtype if conversion else dtype
-            for (name, dtype), conversion in zip(dtypes.items(), self.conversions, strict=True)
-        }
 
 
 @keyword_record
@@ -131,11 +56,22 @@ class ParquetRows(Piece):
     rows: int
     column_groups: Sequence[ColumnGroup]
     types: Mapping[str, Type]
+    proved: Collection[str] = ()
+    """The columns whose statistics show that they hold no date or time that cannot be read."""
+    bounds: Sequence[Bound] = ()
+    """The job's filter drops any row outside these, so the decoder may leave it out."""
 
     def batches(self, work: Work) -> Iterator[Batch]:
         work.counts["read"] += self.rows
         for share in self._shares(work.batch_bytes):
             yield from share._batches(work)
+
+    def columns(self) -> Iterator[tuple[Field, Callable[[], pl.Series]]]:
+        """Each column, and a function that gives its values as they are stored."""
+        for column_group in self.column_groups:
+            decoded = cache(partial(self._decoded, column_group))
+            for place, field in enumerate(column_group.fields):
+                yield field, partial(lambda decoded, place: decoded()[place], decoded, place)
 
     def _shares(self, batch_bytes: int) -> Iterator[ParquetRows]:
         """Row groups are decoded a few at a time, so that the processor's caches hold them."""
@@ -150,67 +86,64 @@ class ParquetRows(Piece):
             segment = segment._replace(first_line=(segment.first_line or 1) + rows)
 
     def _batches(self, work: Work) -> Iterator[Batch]:
-        columns = self.columns()
-        typed = {name: cache(partial(self._typed, name, columns[name])) for name in self.types}
-        batch = work.number(
-            Batch({name: LazyColumn(type, typed[name]) for name, type in self.types.items()}, self.rows)
-        )
-        is_nested = any(not type.is_basic and type.dtype.is_nested() for type in self.types.values())
+        first_origin = work.origin + sum(work.scan.lines)
+        batch = work.number(Batch({}, self.rows))
+        stored: list[tuple[Field, Callable[[], pl.Series]]] = list(self.columns())
+        if kept := self._kept():
+            numbers, *values = kept
+            work.counts["filtered"] += self.rows - len(numbers)
+            batch = Batch({}, len(numbers), LazyColumn(INT, lambda: numbers.cast(pl.Int64).alias("") + first_origin))
+            stored = [(field, each.clone) for (field, _), each in zip(stored, values, strict=True)]
+        typed = {field.name: cache(partial(self._typed, field, column)) for field, column in stored}
+        batch = batch.with_columns({name: LazyColumn(type, typed[name]) for name, type in self.types.items()})
+        is_nested = any(type.is_nested for type in self.types.values())
         count = self.size_bytes // _NESTED_BATCH_BYTES if is_nested and self.size_bytes >= SLICE_BYTES else 1
         step = -(-self.rows // count)
-        for start in range(0, self.rows, step):
+        for start in range(0, batch.height, step):
             yield batch.slice(start, start + step)
 
-    def columns(self) -> dict[str, Callable[[], pl.Series]]:
-        """For each column, a function that reads it as the file has it."""
+    def _kept(self) -> list[pl.Series] | None:
+        """If that fails, decoding all rows finds out why."""
+        fields, footer, groups, _ = self.column_groups[0]
+        try:
+            return decode_within(footer, groups, self.parts, fields, self.bounds) if self.bounds else None
+        except ValueError:
+            return None
+
+    def _decoded(self, column_group: ColumnGroup) -> list[pl.Series]:
         label = self.segments[0].label
-
-        @cache
-        def decoded(index: int, is_bare: bool) -> list[pl.Series]:
-            column_group = self.column_groups[index]
-            footer = (is_bare and column_group.bare_footer) or column_group.footer
-            try:
-                return decode_chunks(footer, column_group.groups, self.parts, column_group.wanted)
-            except ValueError as error:
-                raise damaged(error, Place(label, column=self._damaged_column(column_group))) from None
-
-        def column(index: int, place: int) -> pl.Series:
-            column_group, values = self.column_groups[index], decoded(index, False)[place]
-            try:
-                if column_group.bare_footer and _has_lost_times(values, decoded(index, True)[place]):
-                    raise ValueError("a time of day is negative, or 24 hours or more")
-                values = convert(values, column_group.conversions[place])
-            except ValueError as error:
-                raise DataError(str(error), Place(label, column=column_group.names[place]), _DROP) from None
-            if len(values) != self.rows:
-                raise damaged("a column has too few rows", Place(label))
-            return values
-
-        return {
-            name: partial(column, index, place)
-            for index, column_group in enumerate(self.column_groups)
-            for place, name in enumerate(column_group.names)
-        }
+        try:
+            columns = decode(column_group.footer, column_group.groups, self.parts, column_group.wanted)
+        except ValueError as error:
+            raise damaged(error, Place(label, column=self._damaged_column(column_group))) from None
+        if len(columns[0]) != self.rows:
+            raise damaged("a column has too few rows", Place(label))
+        return columns
 
     def _damaged_column(self, column_group: ColumnGroup) -> str | None:
         """The first that cannot be decoded by itself."""
-        for field in fields_of(column_group.footer):
-            footer = column_group.footer | {FileField.SCHEMA: schema_of([field])}
-            groups = [(rows, chunks[field.leaves.start : field.leaves.stop]) for rows, chunks in column_group.groups]
+        for field, leaves in zip(column_group.fields, leaf_ranges(column_group.fields), strict=True):
+            groups = [(rows, pages[leaves.start : leaves.stop]) for rows, pages in column_group.groups]
             try:
-                decode_chunks(footer, groups, self.parts, column_group.wanted)
+                decode(decoder_footer([field]), groups, self.parts, column_group.wanted)
             except ValueError:
-                return field.name
+                return title(field.name)
         return None
 
-    def _typed(self, name: str, column: Callable[[], pl.Series]) -> pl.Series:
-        values, (label, first_row, *_) = column(), self.segments[0]
-        for leaf in leaves(values):
-            if (index := first_outside_calendar(leaf)) is not None:
-                row = None if values.dtype.is_nested() else (first_row or 1) + index
-                message = f"a date or timestamp is infinite, or out of the range of {leaf.dtype}"
-                raise DataError(message, Place(label, row, column=name, unit="row"), _DROP)
-        return casts.from_polars(values).cast(self.types[name].dtype)
+    def _typed(self, field: Field, column: Callable[[], pl.Series]) -> pl.Series:
+        type, (label, first_row, *_) = self.types[field.name], self.segments[0]
+        if field.kind == "NULL":
+            return repeated(None, len(column()), type.dtype)
+        try:
+            values, bad = casts.convert(convert(column(), field, is_proved=field.name in self.proved), field.type, type)
+            if bad is not None:
+                raise Unreadable(f"a value does not fit in {type}, which other files have", bad.arg_max())
+        except Unreadable as error:
+            row = None if field.children or error.index is None else (first_row or 1) + error.index
+            raise DataError(str(error), Place(label, row, column=title(field.name), unit="row"), _DROP) from None
+        except (pl.exceptions.PolarsError, AttributeError, TypeError):
+            raise damaged("its values do not fit its type", Place(label, column=title(field.name))) from None
+        return values
 
 
 class SkippedRows(ParquetRows):
@@ -222,14 +155,12 @@ class SkippedRows(ParquetRows):
         return iter(())
 
 
-@keyword_record
-class FarTimestamps(ParquetRows):
-    """A search of the INT96 columns in `types` for years that nanoseconds cannot reach."""
+class WideValues(ParquetRows):
+    """A search for values that their columns' usual types cannot hold."""
 
     def batches(self, work: Work) -> Iterator[Batch]:
-        columns = self.columns()
-        far = FarColumns([name for name in self.types if columns[name]().to_physical().max() == INT64_MAX])
-        work.scan = ScanResult(findings=pack_message(far))
+        wide = WideColumns([field.name for field, column in self.columns() if needs_widening(column(), field)])
+        work.scan = ScanResult(findings=pack_message(wide))
         return iter(())
 
 
@@ -237,31 +168,16 @@ class FirstTexts(ParquetRows):
     """A sample of the one column that the piece has."""
 
     def batches(self, work: Work) -> Iterator[Batch]:
-        (column,) = self.columns().values()
-        texts = column().alias("").head(SAMPLE_ROWS).to_list()
+        ((field, column),) = self.columns()
+        texts = convert(column().head(SAMPLE_ROWS), field).to_list()
         work.scan = ScanResult(findings=pack_message(FoundTexts(texts)))
         return iter(())
 
 
+def leaf_ranges(fields: Sequence[Field]) -> list[range]:
+    """For each field, which of a row group's chunks hold it."""
+    return [range(*ends) for ends in pairwise(accumulate((len(list(each.leaves())) for each in fields), initial=0))]
+
+
 def damaged(why: object, place: Place) -> DataError:
     return DataError(f"cannot read as Parquet: {str(why).strip().splitlines()[0]}", place)
-
-
-def _joined(parts: Sequence[Part]) -> bytes:
-    """Polars needs `bytes`. Large parts are copied a block at a time, so that they are never in memory twice."""
-    if max(map(size_of, parts)) <= SLICE_BYTES:
-        return bytes(read(parts))
-    out = io.BytesIO()
-    out.seek(sum(map(size_of, parts)) - 1)  # This allocates the whole buffer at once.
-    out.write(b"\0")
-    out.seek(0)
-    for part in parts:
-        for start in range(0, size_of(part), BATCH_BYTES):
-            out.write(read([cut(part, start, start + BATCH_BYTES)]))
-    return out.getvalue()
-
-
-def _has_lost_times(values: pl.Series, numbers: pl.Series) -> bool:
-    """Polars gives null for a time that lies outside the day."""
-    pairs = zip(leaves(values), leaves(numbers), strict=True)
-    return any(leaf.dtype == pl.Time and leaf.null_count() > bare.null_count() for leaf, bare in pairs)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache, partial
 from itertools import islice
@@ -10,19 +10,14 @@ from typing import TYPE_CHECKING
 
 from brewery.connectors.base import Brew
 from brewery.connectors.files.source import FileReader, FileSource, require_same_columns
-from brewery.connectors.parquet.file import ParquetFile
-from brewery.connectors.parquet.pieces import (
-    SAMPLE_ROWS,
-    FarColumns,
-    FarTimestamps,
-    FirstTexts,
-    FoundTexts,
-    FoundTypes,
-    ParquetRows,
-)
+from brewery.connectors.parquet.fields import STORE, Field
+from brewery.connectors.parquet.file import ParquetFile, Scan
+from brewery.connectors.parquet.file_schema import may_need_widening
+from brewery.connectors.parquet.new_schema import NARROW_TYPES, writable
+from brewery.connectors.parquet.pieces import SAMPLE_ROWS, FirstTexts, FoundTexts, ParquetRows, WideColumns, WideValues
 from brewery.errors import DataError, Place
-from brewery.piece import BATCH_BYTES, Part, read_message
-from brewery.schema import DATETIME, STR, Column, Kind, Sample, Type, casts
+from brewery.piece import BATCH_BYTES, read_message
+from brewery.schema import STR, Column, Sample, common_type, title
 from brewery.storage.inputs import Input
 from brewery.storage.spool import Spool
 
@@ -45,63 +40,62 @@ class ParquetReader(FileReader):
     rereadable = skips_rows = True
 
     def __init__(self, files: Sequence[ParquetFile]) -> None:
-        self._files = self._scanned = files
+        self._files = files
+        self._scans: Sequence[Scan] = ()
         self.size_bytes = sum(file.weight for file in files)  # Plans budget memory by this, so it is the decoded size.
 
     def infer_schema(self, brew: Brew) -> None:
-        if any(file.int96_columns for file in self._files):
-            far = {name for scan in brew(self._searches()) for name in read_message(FarColumns, scan.findings).names}
+        if searches := list(self._searches()):
+            wide = {name for scan in brew(searches) for name in read_message(WideColumns, scan.findings).names}
             for file in self._files:
-                file.expect_far_timestamps(far)
-        unlike: dict[Part, ParquetFile] = {}
-        for file in self._files:
-            unlike.setdefault(file.schema_only.parts[0], file)
-        scans = zip(unlike.values(), brew(file.schema_only for file in unlike.values()), strict=True)
-        found = {file: read_message(FoundTypes, scan.findings) for file, scan in scans}
+                file.widen(wide)
         first = self._files[0]
-        for file, types in found.items():
-            require_same_columns(file.label, types.by_column, first.label, found[first].by_column)
-        self._types = {name: _common_type(name, found) for name in found[first].by_column}
-        self.schema = {
-            name: Column(type, Sample(cache(partial(self._first_values, name, brew))) if type == STR else None)
-            for name, type in self._types.items()
-        }
+        found: dict[str, dict[Field, str]] = {field.name: {} for field in first.fields}
+        for file in self._files:
+            require_same_columns(file.label, [field.name for field in file.fields], first.label, found)
+            for field in file.fields:
+                found[field.name].setdefault(field, file.label)
+        self.schema = {name: self._column(name, fields, brew) for name, fields in found.items()}
 
     def restrict(self, names: Collection[str], comparisons: Sequence[Comparison]) -> None:
-        self._types = {name: type for name, type in self._types.items() if name in names}
-        self._scanned = [file.restricted(names, comparisons) for file in self._files]
-        self.size_bytes = sum(file.weight for file in self._scanned)
+        types = {name: column.type for name, column in self.schema.items() if name in names}
+        self._scans = [Scan(file, types, comparisons) for file in self._files]
+        self.size_bytes = sum(scan.weight for scan in self._scans)
 
     def pieces(self, chunk_bytes: int) -> Iterator[ParquetRows]:
-        for file in self._scanned:
-            yield from file.pieces(chunk_bytes, self._types)
+        if not self._scans:
+            self.restrict(self.schema, ())
+        for scan in self._scans:
+            yield from scan.pieces(chunk_bytes)
 
-    def _searches(self) -> Iterator[FarTimestamps]:
-        """INT96 holds any year to the nanosecond, and no type here does, so only the values can settle the unit."""
+    def _column(self, name: str, labels: dict[Field, str], brew: Brew) -> Column:
+        """`labels` has the first file for each way of storing it. Where it is all missing, it may have no type."""
+        first, *others = [field for field in labels if field.kind != "NULL"] or labels
+        type = first.type
+        for field in others:
+            if not (common := field.type.kind == type.kind and common_type([type, field.type])):
+                message = f"it is {field.type} here, but {first.type} in {labels[first]}"
+                hint = "Read such files as a second source, cast the column, and add them with a `union` step."
+                raise DataError(message, Place(labels[field], column=title(name)), hint)
+            type = common
+        column = Column(type, Sample(cache(partial(self._first_values, name, brew))) if type == STR else None)
+        if any(writable(field) != writable(first) for field in others):
+            return column
+        for width, narrow in NARROW_TYPES.items():
+            if (narrow.kind, narrow.bits) == (first.kind, first.bits):
+                column = column.stored_as("polars", width)
+        return column.stored_as(STORE, first.pack())
+
+    def _searches(self) -> Iterator[WideValues]:
         for file in self._files:
-            if types := dict.fromkeys(file.int96_columns, DATETIME):
-                yield from (FarTimestamps(**vars(each)) for each in file.restricted(types).pieces(BATCH_BYTES, types))
+            if types := {
+                field.name: field.type for field in file.fields if any(map(may_need_widening, field.leaves()))
+            }:
+                yield from (WideValues(**vars(piece)) for piece in Scan(file, types).pieces(BATCH_BYTES))
 
     def _first_values(self, name: str, brew: Brew) -> list[str]:
         """A brewer decodes them, since Polars would take the coordinator long to import."""
-        pieces = (piece for file in self._files for piece in file.restricted([name]).pieces(_SAMPLE_BYTES, {}))
+        pieces = (piece for file in self._files for piece in Scan(file, {name: STR}).pieces(_SAMPLE_BYTES))
         scans = (scan for piece in pieces for scan in list(brew([FirstTexts(**vars(piece))])))
         values = (value for scan in scans for value in read_message(FoundTexts, scan.findings).values)
         return list(filter(None, islice(values, SAMPLE_ROWS)))
-
-
-def _type_in(file: ParquetFile, name: str, kind: Kind, offset_min: int | None) -> Type:
-    """A foreign type cannot travel in a message, so the coordinator loads Polars to find it."""
-    return found if (found := Type(kind, offset_min)).is_basic else casts.type_of(file.dtypes[name])
-
-
-def _common_type(name: str, found: Mapping[ParquetFile, FoundTypes]) -> Type:
-    """A file in which the column is all missing may not have given it a type."""
-    typed = [
-        (_type_in(file, name, *kind), file.label) for file, types in found.items() if (kind := types.by_column[name])
-    ]
-    for type, label in typed:
-        if type != typed[0][0]:
-            hint = "Read such files as a second source, cast the column, and add them with a `union` step."
-            raise DataError(f"it is {type} here, but {typed[0][0]} in {typed[0][1]}", Place(label, column=name), hint)
-    return typed[0][0] if typed else STR

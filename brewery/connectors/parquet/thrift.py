@@ -5,12 +5,16 @@ The Thrift libraries need generated classes for the whole of `parquet.thrift`, a
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-_TRUE, FALSE, _BYTE, _I16, I32, I64, _DOUBLE, BINARY, LIST, _SET, _MAP, STRUCT = range(1, 13)
+TRUE, FALSE, BYTE, _I16, I32, I64, _DOUBLE, BINARY, LIST, _SET, _MAP, STRUCT = range(1, 13)
 
 Struct = dict[int, tuple[int, Any]]
 """By field number: the type, and the value. A boolean field's type is its value."""
+
+ReadItem = Callable[[bytes, int], tuple[Any, int]]
+"""Given the data and where a struct starts: what to keep of it, and where it ends."""
 
 
 class Items(NamedTuple):
@@ -28,18 +32,33 @@ def get(struct: Struct, field: int, default: Any = None) -> Any:
     return value.values if type in (LIST, _SET) else value
 
 
-def decode(data: bytes) -> tuple[Struct, int]:
-    """Return the struct that `data` starts with, and its size. Raise ValueError if there is none."""
+def decode(
+    data: bytes, at: int = 0, *, after: int = 0, lists: Mapping[int, ReadItem] | None = None
+) -> tuple[Struct, int]:
+    """Return the struct at `at`, and where it ends. Raise ValueError if there is none.
+
+    For the rest of a struct, `after` is the field before it. `lists` has the readers for some fields' items.
+    """
     try:
-        return _read_struct(data, 0)
+        return _read_struct(data, at, after, lists)
     except (IndexError, RecursionError):
         raise ValueError("a Thrift struct never ends") from None
 
 
-def encode(struct: Struct) -> bytes:
+def encode(struct: Struct, *, after: int = 0) -> bytes:
     out = bytearray()
-    _write(out, STRUCT, struct)
+    _write_struct(out, struct, after)
     return bytes(out)
+
+
+def integer(number: int) -> bytes:
+    """An integer that is not negative, as a field holds it."""
+    return varint(number << 1)
+
+
+def read_integer(data: bytes) -> int:
+    number, _ = _read_varint(data, 0)
+    return (number >> 1) ^ -(number & 1)
 
 
 def varint(number: int) -> bytes:
@@ -48,10 +67,11 @@ def varint(number: int) -> bytes:
     return bytes(out)
 
 
-def _read_struct(data: bytes, at: int) -> tuple[Struct, int]:
-    """A large file's footer has a million fields, so the commonest kinds are read here without a call."""
+def _read_struct(
+    data: bytes, at: int, field: int = 0, lists: Mapping[int, ReadItem] | None = None
+) -> tuple[Struct, int]:
+    """The commonest kinds of field are read here without a call."""
     struct: Struct = {}
-    field = 0
     value: Any
     while head := data[at]:
         type, at = head & 15, at + 1
@@ -69,15 +89,15 @@ def _read_struct(data: bytes, at: int) -> tuple[Struct, int]:
             value, at = data[at + 1 : at + 1 + size], at + 1 + size
         elif type == STRUCT:
             value, at = _read_struct(data, at)
-        elif type in (_TRUE, FALSE):
+        elif type in (TRUE, FALSE):
             value = None
         else:
-            value, at = _read(data, at, type)
+            value, at = _read(data, at, type, lists.get(field) if lists else None)
         struct[field] = type, value
     return struct, at + 1
 
 
-def _read(data: bytes, at: int, type: int) -> tuple[Any, int]:
+def _read(data: bytes, at: int, type: int, read_item: ReadItem | None = None) -> tuple[Any, int]:
     if _I16 <= type <= I64:
         number, at = _read_varint(data, at)
         return (number >> 1) ^ -(number & 1), at
@@ -86,7 +106,7 @@ def _read(data: bytes, at: int, type: int) -> tuple[Any, int]:
     if type in (BINARY, _DOUBLE):
         size, at = _read_varint(data, at) if type == BINARY else (8, at)
         return data[at : at + size], at + size
-    if type in (_TRUE, FALSE, _BYTE):
+    if type in (TRUE, FALSE, BYTE):
         return data[at], at + 1
     if type not in (LIST, _SET):  # Parquet has no maps.
         raise ValueError(f"{type} is not a Thrift type that Parquet uses")
@@ -95,7 +115,7 @@ def _read(data: bytes, at: int, type: int) -> tuple[Any, int]:
     if count > len(data) - at:
         raise IndexError(count)
     for _ in range(count):
-        value, at = _read_struct(data, at) if item_type == STRUCT else _read(data, at, item_type)
+        value, at = (read_item or _read_struct)(data, at) if item_type == STRUCT else _read(data, at, item_type)
         values.append(value)
     return Items(item_type, values), at
 
@@ -128,8 +148,7 @@ def _write(out: bytearray, type: int, value: Any) -> None:
         out.append(value)
 
 
-def _write_struct(out: bytearray, struct: Struct) -> None:
-    last = 0
+def _write_struct(out: bytearray, struct: Struct, last: int = 0) -> None:
     for field, (type, value) in sorted(struct.items()):
         if 0 < field - last < 16:
             out.append((field - last) << 4 | type)

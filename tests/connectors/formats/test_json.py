@@ -3,6 +3,7 @@ import json
 import pickle
 import random
 
+import duckdb
 import polars as pl
 import pytest
 
@@ -257,6 +258,30 @@ def test_arrays_and_long_numbers_pass_from_json_to_json(convert):
     assert convert("in.jsonl", data, to="out.jsonl").text() == data
     filled = convert("in.jsonl", data, "- fill_null: {columns: {a: '[none'}}", to="out.jsonl").text()
     assert json.loads(filled.splitlines()[1])["a"] == "[none"
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ("19.99::float", "19.99"),
+        ("2.5::decimal(4,2)", '"2.50"'),
+        ("18446744073709551615::ubigint", "18446744073709551615"),
+        ("'01:02:03.5'::time", '"01:02:03.500"'),
+        ("interval 3 days", '"P3D"'),
+        ("'2031-01-02 03:04:05.000000006'::timestamp_ns", '"2031-01-02T03:04:05.000000006"'),
+        ("'\\xff'::blob", '"ff"'),
+        ("'0123e567-e89b-12d3-a456-426614174000'::uuid", '"0123e567-e89b-12d3-a456-426614174000"'),
+        ("""'"x"'::json""", '"x"'),
+        ("""('{"a":' || chr(10) || ' [1.10, "NaN"]}')::json""", '{"a":[1.10,"NaN"]}'),
+        ("[{'n': 1, 's': 'a, b'}, null]", '[{"n":1,"s":"a, b"},null]'),
+        ("{'b': ['\\xff'::blob], 'j': '[1]'::json, 'd': date '2031-01-02'}", '{"b":["ff"],"j":[1],"d":"2031-01-02"}'),
+        ("map([1], ['a'])", '{"1":"a"}'),
+    ],
+)
+def test_every_type_is_written(convert, value, expected):
+    job = convert("in.parquet", to="out.jsonl")
+    duckdb.execute(f"COPY (SELECT {value} AS v UNION ALL SELECT null) TO '{job.path}/in.parquet'")
+    assert job.text() == f'{{"v":{expected}}}\n{{"v":null}}\n'
 
 
 def test_appending_mends_a_missing_line_break(convert):

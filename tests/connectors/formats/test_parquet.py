@@ -1,3 +1,4 @@
+import operator
 import random
 import subprocess
 import sys
@@ -11,12 +12,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from brewery.connectors.parquet import encoder, footer, thrift
 from brewery.connectors.parquet import file as parquet_file
-from brewery.connectors.parquet import thrift
 from brewery.connectors.parquet.footer import read_footer
+from brewery.connectors.parquet.new_schema import field_for
 from brewery.coordinator.cluster.cluster import Cluster
 from brewery.errors import DataError
-from brewery.piece import Extent, File, size_of
+from brewery.expr.functions.logic import Comparison
+from brewery.ops.work import Work
+from brewery.piece import Extent, File, ScanResult, size_of
+from brewery.schema import INT, Column
 from brewery.storage.local.store import LOCAL
 
 ROWS = 3000
@@ -120,23 +125,24 @@ def test_a_row_group_with_nested_columns_is_read_in_slices(tmp_path, monkeypatch
         pl.DataFrame(nested_table()).write_parquet(path, data_page_size=options["data_page_size"])
     else:
         pq.write_table(nested_table(), path, data_page_version=version, **options)
-    pieces = list(opened(path).pieces(1, {}))
-    frames = [pl.DataFrame({name: read() for name, read in piece.columns().items()}) for piece in pieces]
+    pieces = pieces_of(path)
+    frames = [batch.to_polars() for piece in pieces for batch in piece.batches(Work())]
     assert pl.concat(frames).to_dicts() == pl.read_parquet(path).to_dicts()
     assert len(pieces) > 5
     if "data_page_size" not in layout:
         assert max(sum(map(size_of, piece.parts)) for piece in pieces) < path.stat().st_size / 2
 
 
-def opened(path):
+def pieces_of(path, comparisons=()):
     size = path.stat().st_size
-    return parquet_file.ParquetFile("in", Extent(File(LOCAL, str(path), size, None), 0, size))
+    file = parquet_file.ParquetFile("in", Extent(File(LOCAL, str(path), size, None), 0, size))
+    return list(parquet_file.Scan(file, {field.name: field.type for field in file.fields}, comparisons).pieces(1))
 
 
 def test_a_slice_holds_only_its_own_pages(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet_file, "SLICE_BYTES", 5000)
     pq.write_table(FLAT, path := tmp_path / "in", data_page_size=200, write_batch_size=37, use_dictionary=False)
-    sizes = [sum(part.size for part in piece.parts) for piece in opened(path).pieces(1, {})]
+    sizes = [sum(part.size for part in piece.parts) for piece in pieces_of(path)]
     assert len(sizes) > 10 and max(sizes) < path.stat().st_size / 10
 
 
@@ -197,17 +203,65 @@ def test_what_is_not_parquet(convert, data, message):
 def test_a_damaged_footer_is_never_a_crash(tmp_path):
     pq.write_table(FLAT.slice(0, 5), path := tmp_path / "in", store_schema=False)
     sound, rng, refused = path.read_bytes(), random.Random(0), 0
-    footer, start = read_footer(memoryview(sound))
-    assert thrift.encode(footer) == sound[start:-8]
+    start = read_footer(memoryview(sound)).start
+    assert thrift.encode(thrift.decode(sound, start)[0]) == sound[start:-8]
     for _ in range(300):
         data = bytearray(sound)
         data[rng.randrange(start, len(data))] = rng.randrange(256)
         path.write_bytes(data)
         try:
-            [column() for piece in opened(path).pieces(1, {}) for column in piece.columns().values()]
+            [batch.to_polars() for piece in pieces_of(path) for batch in piece.batches(Work())]
         except DataError:
             refused += 1
     assert refused > 50
+
+
+@pytest.mark.parametrize("writer", ["pyarrow", "duckdb", "polars"])
+def test_a_footer_is_the_same_whether_it_is_matched_or_decoded(tmp_path, monkeypatch, writer):
+    path, table = tmp_path / "in", RICH.append_column("long", pa.array(["x" * 70, "y"]))
+    {
+        "pyarrow": lambda: pq.write_table(table, path, write_page_index=True),
+        "duckdb": lambda: duckdb.connect().from_arrow(table).write_parquet(str(path)),
+        "polars": lambda: pl.DataFrame(table).write_parquet(path),
+    }[writer]()
+    monkeypatch.setattr(footer, "_LARGE_BYTES", 0)
+    matched, decoded = (read_footer(memoryview(path.read_bytes()), is_lazy=lazy).groups[0] for lazy in (True, False))
+    assert sum(not isinstance(found, dict) for found in matched.found_chunks) >= 10
+    for leaf in range(len(decoded.found_chunks)):
+        ours, theirs = matched.chunk(leaf), decoded.chunk(leaf)
+        assert (ours[:-1], ours.detail(12), ours.detail(16)) == (theirs[:-1], theirs.detail(12), theirs.detail(16))
+
+
+@pytest.mark.parametrize(
+    ("type", "make"),
+    [
+        (pa.int16(), lambda n: n - 50),
+        (pa.uint32(), lambda n: 2**31 - 50 + n),
+        (pa.uint64(), lambda n: Decimal(2**63 - 50 + n)),
+        (pa.float32(), lambda n: float(f"{n - 50}.99") if n >= 50 else float(f"-{50 - n}.99")),
+        (pa.float64(), lambda n: n / 10),
+        (pa.decimal128(9, 2), lambda n: Decimal(n - 50) / 100),
+        (pa.decimal128(38, 2), lambda n: Decimal(n - 50) * 10**20),
+        (pa.date32(), lambda n: date(1969, 12, 1) + timedelta(n)),
+        (pa.timestamp("ms"), lambda n: datetime(2031, 1, 1) + timedelta(milliseconds=n)),
+        (pa.string(), lambda n: f"é{n:03}"),
+    ],
+)
+def test_rows_are_left_out_only_if_a_comparison_is_false(tmp_path, type, make):
+    values = [None if n % 10 == 4 else make(n) for n in range(100)]
+    table = pa.table({"v": pa.array(values).cast(type), "n": range(100)})
+    pq.write_table(table, path := tmp_path / "in", row_group_size=25)
+    signs = {"<": operator.lt, "<=": operator.le, "==": operator.eq, ">": operator.gt, ">=": operator.ge}
+    for sign, at in [("<", 28), ("<=", 25), ("==", 49), ("==", 60), (">", 71), (">=", 74)]:
+        work, found = Work(), []
+        for piece in pieces_of(path, [Comparison("v", sign, make(at))]):
+            work.scan = ScanResult()
+            for batch in piece.batches(work):
+                assert (batch.origins.values() == batch["n"] % 25).all()
+                found += batch["n"].to_list()
+        wanted = {n for n, value in enumerate(values) if value is not None and signs[sign](value, make(at))}
+        assert wanted <= set(found) and (work.counts["read"], work.counts["filtered"]) == (100, 100 - len(found))
+        assert len(found) <= len(wanted) + 4 or (type == pa.string() and sign != "==")
 
 
 # Writing.
@@ -217,16 +271,30 @@ NEW = [{"id": n, "name": f"name {n % 9}"} for n in range(2000)]
 CAST = "- cast: {mapping: {id: int}}"
 
 
-def test_row_groups_are_joined_alike_by_any_number_of_brewers(convert):
-    job = convert("in.csv", CSV, CAST, to="out.parquet")
-    job.run(chunk_bytes=1000)
+@pytest.mark.parametrize(("keeps", "chunk_bytes"), [("n >= 0", 1 << 20), ("n % 2 == 0 or n > 350000", 300_000)])
+def test_row_groups_are_large_and_alike_at_any_number_of_brewers(convert, keeps, chunk_bytes):
+    job = convert("in.parquet", None, [{"filter": {"expr": keeps}}], to="out.parquet")
+    pq.write_table(pa.table({"n": range(500_000)}), job.path / "in.parquet", row_group_size=10_000)
+    job.run(chunk_bytes=chunk_bytes)
     first, metadata = job.output.read_bytes(), pq.read_metadata(job.output)
-    assert metadata.num_row_groups > 15 and metadata.row_group(3).column(1).compression == "SNAPPY"
-    assert rows_in(job.output) == NEW
-    assert pl.scan_parquet(job.output).filter(id=1500).collect().to_dicts() == [NEW[1500]]
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    assert len(groups) > 1 and all(100_000 <= group.num_rows < 250_000 for group in groups)
+    assert groups[-1].column(0).statistics.max == 499_999 and groups[0].column(0).compression == "SNAPPY"
+    expected = duckdb.connect().sql(f"FROM range(500000) t(n) WHERE {keeps}").pl()
+    assert pl.read_parquet(job.output).equals(expected)
     with closing(Cluster(1)) as one:
-        job.run(executor=one, chunk_bytes=1000)
+        job.run(executor=one, chunk_bytes=chunk_bytes)
     assert job.output.read_bytes() == first
+
+
+def test_a_task_releases_full_groups_and_keeps_the_rest(monkeypatch):
+    monkeypatch.setattr(encoder, "GROUP_ROWS", 100)
+    fields = [field_for("n", Column(INT))]
+    own, held, sizes = encoder.ParquetEncoder("out", "snappy", fields, [[b"n"]]), [], []
+    for rows in (60, 60, 300, 10):
+        held.append(pl.DataFrame({"0": range(rows)}))
+        sizes.append([count for _, count in own.release(held, is_last=rows == 10)])
+    assert sizes == [[], [], [100, 100, 100], [130]]
 
 
 @pytest.mark.parametrize("compression", ["zstd", "gzip", "lz4", "brotli", "uncompressed"])
@@ -293,7 +361,7 @@ def test_appending_each_type_to_a_file_from_elsewhere(convert, name):
     [
         ({"id": [1], "other": ["x"]}, "the file also has 'other' and lacks 'name'"),
         ({"id": ["1"], "name": ["x"]}, "it is int in the rows, but str in the file"),
-        ({"id": pa.array([1], pa.int8()), "name": ["x"]}, "Int8, which cannot hold '128'"),
+        ({"id": pa.array([1], pa.int8()), "name": ["x"]}, "INT8, which cannot hold '128'"),
     ],
 )
 def test_a_refused_append_changes_nothing(convert, old, message):
@@ -309,7 +377,7 @@ def test_a_gzip_name_is_refused(convert):
 
 
 NESTED = [
-    pa.array([[float("nan"), -0.0, float("inf"), 5e-324, 0.1 + 0.2, None], None, []]),
+    pa.array([[-0.0, float("inf"), 5e-324, 0.1 + 0.2, None], None, []]),
     pa.array([[0.1], None, []], pa.list_(pa.float32())),
     pa.array([[b"\xff\0", b"", None], None, []]),
     pa.array([b"\xff", None, b""]),
