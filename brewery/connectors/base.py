@@ -144,6 +144,14 @@ class Source(Model):
     def describe(self) -> str:
         """A few words for messages, free of secrets: a file or table name."""
 
+    def tables(self, folders: Folders) -> Sequence[str] | None:
+        """The names of all the tables in its database, as `extract.table` takes them. None for a file."""
+        return None
+
+    def primary_key(self, folders: Folders) -> Sequence[str]:
+        """The columns of its table's primary key, if it has one."""
+        return ()
+
 
 class Load(Model):
     table: str = Field(validation_alias=AliasChoices("table", "collection"), description="The file or table.")
@@ -171,6 +179,10 @@ class Destination(Model):
 
     def probe(self, schema: Schema | None, folders: Folders) -> None:
         """Raise what `open` would, where that can be known without changing anything."""
+
+    def has_rows(self, folders: Folders) -> bool:
+        """Whether it may hold rows already. It changes nothing."""
+        return True
 
     def describe(self) -> str:
         return self.load.table

@@ -81,7 +81,9 @@ def _is_spelled_as_json(type: Type) -> bool:
 def _is_plain(type: Type) -> bool:
     """Whether Polars itself writes such values as they should be."""
     inner = [type.item] if type.item else [field for _, field in type.fields]
-    return type.kind in ("int", "float", "str", "bool") or (bool(inner) and not type.is_map and all(map(_is_plain, inner)))
+    return type.kind in ("int", "float", "str", "bool") or (
+        bool(inner) and not type.is_map and all(map(_is_plain, inner))
+    )
 
 
 def _values(values: pl.Series, type: Type, name: str) -> pl.Series:

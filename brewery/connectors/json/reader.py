@@ -74,7 +74,9 @@ class JsonLinesReader(FileReader):
         batches = self._texts.pieces(self._blank, min(chunk_bytes, affordable))
         if chunk_bytes <= BATCH_BYTES:
             return batches
-        return map(_joined, packed(batches, lambda piece: piece.size_bytes, 2 * chunk_bytes, chunk_bytes // BATCH_BYTES))
+        return map(
+            _joined, packed(batches, lambda piece: piece.size_bytes, 2 * chunk_bytes, chunk_bytes // BATCH_BYTES)
+        )
 
     def spread_sample(self, count: int) -> Piece | None:
         return self._blank.with_parts([self._texts.spread_sample(count)])

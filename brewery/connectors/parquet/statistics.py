@@ -93,6 +93,6 @@ def _count(field: Field, value: Any) -> Fraction | None:
         return Fraction(value) * Fraction(10) ** field.scale
     if field.kind == "DATE" and type(value) is date and field.unit == "d":
         return Fraction((value - _EPOCH.date()).days)
-    if field.kind == "TIMESTAMP" and type(value) is datetime and not (value.tzinfo or field.type.zone):
+    if field.kind == "TIMESTAMP" and type(value) is datetime and not value.tzinfo:  # For an instant, it is in UTC.
         return Fraction((value - _EPOCH) // timedelta(microseconds=1) * PER_DAY[field.unit], PER_DAY["us"])
     return None
