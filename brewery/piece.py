@@ -146,15 +146,9 @@ def cut(part: Part, start: int, stop: int) -> Part:
 
 
 def read(parts: Sequence[Part]) -> native.Bytes:
-    """Join parts in one buffer that the codec can scan."""
+    """Join parts in one buffer that the codec can scan. Neighbouring extents of a file go to its store together."""
     joined = native.Bytes(sum(map(size_of, parts)))
-    read_into(memoryview(joined), parts)
-    return joined
-
-
-def read_into(view: memoryview, parts: Sequence[Part]) -> None:
-    """Neighbouring extents of a file go to its store together."""
-    at = 0
+    view, at = memoryview(joined), 0
     for file, group in groupby(parts, lambda part: part.file if isinstance(part, Extent) else None):
         ranges = []
         for part in group:
@@ -165,3 +159,4 @@ def read_into(view: memoryview, parts: Sequence[Part]) -> None:
                 view[start:at] = part
         if file:
             file.store.read_ranges(file, ranges)
+    return joined
