@@ -27,8 +27,22 @@ Ids = NDArray[np.int64]
 Shape = Callable[[np.random.Generator, Ids], pl.DataFrame]  # Makes one row for each id; ids count from 1.
 Types = Mapping[str, str]  # Column to cast type. Any other column is text.
 
-POLARS_TYPES = {"str": "String", "int": "Int64", "float": "Float64", "date": "Date", "datetime": "Datetime('us')"}
-DUCKDB_TYPES = {"str": "VARCHAR", "int": "BIGINT", "float": "DOUBLE", "date": "DATE", "datetime": "TIMESTAMP"}
+POLARS_TYPES = {
+    "str": "String",
+    "int": "Int64",
+    "float": "Float64",
+    "date": "Date",
+    "datetime": "Datetime('us')",
+    "decimal(18,2)": "Decimal(18, 2)",
+}
+DUCKDB_TYPES = {
+    "str": "VARCHAR",
+    "int": "BIGINT",
+    "float": "DOUBLE",
+    "date": "DATE",
+    "datetime": "TIMESTAMP",
+    "decimal(18,2)": "DECIMAL(18,2)",
+}
 CELLS_PER_BATCH = 5_000_000
 
 

@@ -85,6 +85,22 @@ class ParquetOutput(Output):
 
 
 @dataclass(frozen=True)
+class ExcelOutput(Output):
+    streams = False
+
+    suffix: str = ".xlsx"
+
+    def destination(self, path: Path) -> dict[str, Any]:
+        return {**super().destination(path), "type": "excel"}
+
+    def polars_sink(self, path: Path) -> str:
+        return f"collect(engine='streaming').write_excel({str(path)!r})"
+
+    def scan(self, path: Path) -> pl.LazyFrame:
+        return pl.read_excel(path).with_columns(pl.col(pl.Float64).round(9)).lazy()
+
+
+@dataclass(frozen=True)
 class ParquetInput(Input):
     suffix: str = ".parquet"
 
@@ -217,6 +233,17 @@ CASES = [
     _to("to-json", JsonArrayOutput()),
     _to("to-gzip", CompressedOutput(".csv.gz")),
     _to("to-zstd", CompressedOutput(".csv.zst")),
+    replace(
+        on(
+            ORDERS_JOB,
+            "to-excel",
+            replace(ORDERS_10M, rows=200_000),
+            1,
+            polars=needing("fastexcel", ORDERS_JOB.contenders["polars"]),
+            duckdb=Cannot("needs an extension that its wheel lacks"),
+        ),
+        output=ExcelOutput(),
+    ),
     on(ORDERS_JOB, "from-parquet", ParquetInput(orders, 40_000_000), 1),
     on(ORDERS_JOB, "from-jsonl", JsonLinesInput(orders, 14_000_000), 1),
     on(TEXT_JOB, "from-jsonl-text", JsonLinesInput(articles, 2_200_000), 1),

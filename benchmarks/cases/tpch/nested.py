@@ -1,7 +1,7 @@
 """The TPC-H queries that have a subquery.
 
 A job is one chain of steps, and a join takes only a source. So a subquery becomes a window, an operation across rows,
-or the start of the chain. The peers use their own subqueries, semi joins and anti joins.
+or the start of the chain. The peers use their own subqueries.
 """
 
 from benchmarks.cases import aggregate, calculate, keep, select, sort, window
@@ -261,8 +261,7 @@ QUERIES = [
             calculate("cntrycode", "c_phone.str[:2]"),
             keep(f"cntrycode in {Q22_CODES} and c_acctbal > 0"),
             keep("c_acctbal > c_acctbal.mean()"),
-            join("orders", "left", c_custkey="o_custkey"),
-            keep("o_custkey is None"),
+            join("orders", "anti", c_custkey="o_custkey"),
             aggregate("cntrycode", numcust="size c_custkey", totacctbal="sum c_acctbal"),
         ],
         f"""customer.with_columns(cntrycode=col('c_phone').str.head(2))
