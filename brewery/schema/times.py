@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from brewery import native
-from brewery.errors import JobError, did_you_mean
+from brewery.errors import JobError, suggestion
 from brewery.lazy import pl
 from brewery.schema.types import Type
 
@@ -29,14 +30,13 @@ _SECONDS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
 def require_zone(zone: str) -> str:
     import zoneinfo
 
-    known = zoneinfo.available_timezones() - {"Factory", "localtime"}
-    if zone not in known:
-        near = [name for name in known if name.rpartition("/")[2].casefold() == zone.rpartition("/")[2].casefold()]
-        hint = (
-            f"Did you mean {max(near, key=len)!r}?" if near else did_you_mean(zone, ["Europe/Berlin", *sorted(known)])
-        )
-        raise JobError(f"{zone!r} is not the name of a time zone", hint=hint)
-    return zone
+    if zone[:1].isupper() and zone != "Factory":  # A system has more files than zones, such as `localtime`.
+        with suppress(zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+            return zoneinfo.ZoneInfo(zone).key
+    known = sorted(zoneinfo.available_timezones() - {"Factory", "localtime"})
+    near = [name for name in known if name.rpartition("/")[2].casefold() == zone.rpartition("/")[2].casefold()]
+    hint = f"Did you mean {max(near, key=len)!r}?" if near else suggestion(zone, known)
+    raise JobError(f"{zone!r} is not the name of a time zone", hint=hint or "Name one like Europe/Berlin or UTC.")
 
 
 def wall_clock(values: pl.Series, type: Type) -> pl.Series:
