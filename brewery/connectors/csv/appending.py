@@ -205,7 +205,7 @@ def _listed(names: Sequence[str]) -> str:
 def _follow_decimal(
     rows: Cells, names: Sequence[str], schema: Schema, options: WriteOptions, delimiter: str, label: str
 ) -> str:
-    """Return the mark of the columns that get floats, or if those show none, of the file's other numbers."""
+    """Return the mark of the columns that get fractions, or if those show none, of the file's other numbers."""
     old = [rows.strings(index) for index in range(len(names))]
     for name, values in zip(names, old, strict=True):
         _refuse_mixed_text(name, schema[name], values, label)

@@ -31,8 +31,13 @@ UNNAMED_VALUE = (
 )
 
 
-def explain(bad: BadRecord, data: memoryview, dialect: Dialect) -> tuple[str, str | None]:
-    """Return what is wrong with a record, and a hint that names the key to set. The offsets in `bad` index `data`."""
+def explain(
+    bad: BadRecord, data: memoryview, dialect: Dialect, starts_with_digit: bool = False
+) -> tuple[str, str | None]:
+    """Return what is wrong with a record, and a hint that names the key to set.
+
+    The offsets in `bad` index `data`. `starts_with_digit` tells how the file's first row of data starts.
+    """
     if bad.damage == Damage.too_long:
         reason = f"the record is longer than {MAX_RECORD_BYTES >> 20} MB"
         return (f"{reason}; a quote may never be closed", _NO_QUOTING) if dialect.quote else (reason, None)
@@ -42,7 +47,7 @@ def explain(bad: BadRecord, data: memoryview, dialect: Dialect) -> tuple[str, st
     record = bytes(data[bad.begin : bad.end])
     escapes_quotes = dialect.quote and not dialect.escape and f"\\{dialect.quote}".encode() in record
     if bad.damage == Damage.cell_count:
-        reason, hint = _explain_count(bad.cells, record, dialect)
+        reason, hint = _explain_count(bad.cells, record, dialect, starts_with_digit)
         return reason, _BACKSLASH if escapes_quotes else hint
 
     hint = _BACKSLASH if escapes_quotes else f"Double each quote inside a quoted cell. {_NO_QUOTING}"
@@ -55,7 +60,7 @@ def explain(bad: BadRecord, data: memoryview, dialect: Dialect) -> tuple[str, st
     return f"a quote is never closed: {excerpt}", hint
 
 
-def _explain_count(cells: int, record: bytes, dialect: Dialect) -> tuple[str, str]:
+def _explain_count(cells: int, record: bytes, dialect: Dialect, starts_with_digit: bool) -> tuple[str, str]:
     if dialect.trailing_delimiter:
         if record.rstrip(b" ").endswith(dialect.delimiter.encode()):
             cells -= 1
@@ -69,7 +74,9 @@ def _explain_count(cells: int, record: bytes, dialect: Dialect) -> tuple[str, st
         return reason, _LONG.format(delimiter=dialect.delimiter)
     # Padding would load a note as a row, so it is advised only for what has the look of data.
     first = record.decode(errors="replace").split(dialect.delimiter)[0].strip('" ')
-    is_note = kind_of(first) == "text" and (2 * cells <= dialect.width or is_prose(first) or not first[0].isalnum())
+    is_note = kind_of(first) == "text" and (
+        starts_with_digit or cells == 1 or is_prose(first) or not first[0].isalnum()
+    )
     return reason, _NOT_DATA if is_note else f"{_SHORT} {_NOT_DATA}"
 
 

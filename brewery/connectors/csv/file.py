@@ -51,7 +51,13 @@ class CsvFile:
         """For a long stream, this is known only once it has been cut."""
         self.body = file and Extent(file, begin, file.size - begin - self.tail.size)
         """The records, if brewers can read them where they lie."""
-        self.form = RecordForm(self.layout.dialect, self.columns, self.layout.unused, not options.trusts_quotes)
+        # A glob's first file speaks for all, so that small files still share a batch.
+        starts_with_digit = (
+            first.form.starts_with_digit if first else head[begin : begin + 2].lstrip(b'"')[:1].isdigit()
+        )
+        self.form: RecordForm = RecordForm(
+            self.layout.dialect, self.columns, self.layout.unused, not options.trusts_quotes, starts_with_digit
+        )
         self.shown_decimal = _shown_decimal(head[begin:]) if self.layout.dialect.delimiter != "," else None
         self.sample: native.Cells | None = None
         self.sampled_bytes = 0

@@ -176,8 +176,8 @@ class _Detector:
         glance = head.scan(header.dialect, header.end, _GLANCE_BYTES)
         if glance.skipped or glance.bad_records or not glance.height:
             return None
-        is_plain = top.is_plain(header.cells, glance.record(0).split(header.dialect.delimiter))
-        return _Header(header, [], header.end) if is_plain else None
+        second, later = (glance.record(row).split(header.dialect.delimiter) for row in (0, glance.height - 1))
+        return _Header(header, [], header.end) if top.is_plain(header.cells, second, later) else None
 
     def _find_header(self, at: int) -> _Header:
         margins = self.options.margins

@@ -31,6 +31,8 @@ class RecordForm(NamedTuple):
     """How many of the last cells are empty in every record."""
     doubts_quotes: bool = False
     """Whether to look for rows that stray quotes have joined."""
+    starts_with_digit: bool = False
+    """Whether the first record does. A short row that starts with a word is then most likely a note."""
     part: int | None = None
     """Which of the source's samples tells how these records write numbers, if it has several."""
 
@@ -59,7 +61,7 @@ class _CsvPiece(Piece):
         view = memoryview(data)
         for bad in bad_records if work.keeps_rejects else bad_records[:1]:
             fatal = bad.damage in _FATAL
-            reason, hint = explain(bad, view, self.dialect)
+            reason, hint = explain(bad, view, self.dialect, self.form.starts_with_digit)
             if work.keeps_rejects and not fatal:
                 record = str(view[bad.begin : bad.end], "utf-8", "backslashreplace")
                 work.bad_rows.append(BadRow(origin + bad.line, reason, hint, record=record))

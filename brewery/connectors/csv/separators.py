@@ -19,7 +19,7 @@ _DOUBTFUL_SEPARATORS = ":!#*¦§¬þ"
 
 
 def first_rows(head: FileHead, at: int, separators: str, quoting: Dialect) -> Rows:
-    """Split the first rows at the separator that gives most of them the same number of cells."""
+    """Split the first rows at the separator that splits most of them, and most evenly."""
     outlines, end = list[str](), at
     with suppress(NeedMore):
         while len(outlines) < TOP_ROWS and not head.is_end(end):
@@ -34,7 +34,8 @@ def first_rows(head: FileHead, at: int, separators: str, quoting: Dialect) -> Ro
 
 
 def _evenness(found: Rows) -> int:
-    return max(Counter(len(row.cells) for row in found.rows if len(row.cells) > 1).values(), default=0)
+    widths = Counter(len(row.cells) for row in found.rows if len(row.cells) > 1)
+    return widths.total() + max(widths.values(), default=0)
 
 
 def refuse_other_separator(rows: Sequence[Row]) -> None:

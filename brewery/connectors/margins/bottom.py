@@ -16,6 +16,7 @@ from brewery.connectors.margins.rows import CellKind, MarginOptions, Row, Unclea
 BOTTOM_ROWS = 80
 """How many rows the rules look at."""
 
+_SENTENCE_WORDS = 7
 _TOTAL_WORDS = (
     "tot",
     "sum",
@@ -112,7 +113,9 @@ def _starts_footer(
         return True
     if not at:
         return False
-    is_unlike = misfits or (is_ragged and (row.filled == 1 or is_prose(row.first)))
+    is_label = is_prose(row.first) or row.first.replace(" ", "").rstrip(":").isalpha()
+    is_remark = is_lone and (len(row.first.split()) >= _SENTENCE_WORDS or has_total_label(rows[at - 1]))
+    is_unlike = (misfits and is_label) or (is_ragged and (row.filled == 1 or is_prose(row.first))) or is_remark
     data_follows = is_value(kinds[0]) and any(kind_of(below.cell(0)) == kinds[0] for below in rows[at:])
     if row.after_gap and is_sparse and is_unlike and not data_follows:
         return True
@@ -128,5 +131,8 @@ def _starts_footer(
 def _may_be_totals(row: Row, above: Sequence[Row], width: int) -> bool:
     if width < 2 or not any(kind_of(cell) == "number" for cell in row.cells):
         return False
+    labels = [(column, cell) for column, cell in enumerate(row.cells) if has_total_label(Row(0, [cell]))]
+    if len(above) > BOTTOM_ROWS // 2 and any(sum(each.cell(at) == label for each in above) > 2 for at, label in labels):
+        return False  # In a long table it is a category like any other, as statistics have for each year.
     is_unlabelled = not row.cells[0] and all(each.cells[0] for each in above) and len(above) > 1
-    return has_total_label(row) or (is_unlabelled and all(kind_of(cell) in ("number", "missing") for cell in row.cells))
+    return bool(labels) or (is_unlabelled and all(kind_of(cell) in ("number", "missing") for cell in row.cells))

@@ -23,7 +23,7 @@ TOP_ROWS = 150
 """How many rows the rules look at."""
 _EVIDENCE_ROWS = 12
 _MAX_PREAMBLE_ROWS = 40
-_UNIT = r"[(\[].*[)\]]|%|°.?"
+_UNIT = r"[(\[].*[)\]]|%|°.?|[kmµ]?(?:g|Hz|Pa|Wh?)|[kcmµn]m|ms|sec|ppm|EUR|USD|GBP|\w+/[hs]"
 _YEARS = range(1800, 2101)
 
 
@@ -40,14 +40,15 @@ class Top(NamedTuple):
         return self.start + self.header_rows + self.is_underlined
 
 
-def is_plain(first: Sequence[str], second: Sequence[str]) -> bool:
-    """Whether these two rows start an ordinary table, given that the next have no gap and as many cells.
+def is_plain(first: Sequence[str], second: Sequence[str], later: Sequence[str]) -> bool:
+    """Whether these rows are of an ordinary table, given that those between have no gap and as many cells.
 
     This is quick, and spares most files the rules.
     """
     if not all(name[:1].isalpha() and not re.search(r"[@:]|\d[-/, ]", name) for name in first):
         return False
-    return any(cell.lstrip("-").replace(".", "", 1).isdecimal() for cell in second)
+    has_number = any(cell.lstrip("-").replace(".", "", 1).isdecimal() for cell in second)
+    return has_number and second[0][:1].isalpha() == later[0][:1].isalpha()
 
 
 def find_start(rows: Sequence[Row], options: MarginOptions) -> int:
@@ -65,6 +66,8 @@ def find_start(rows: Sequence[Row], options: MarginOptions) -> int:
             doubt = unclear
     if doubt:
         raise doubt
+    if not options.header_rows:
+        _refuse_labelled_lines(rows[start:], options)
     return start
 
 
@@ -175,6 +178,18 @@ def _starts_table(rows: Sequence[Row], start: int, at: int, options: MarginOptio
     return False
 
 
+def _refuse_labelled_lines(rows: Sequence[Row], options: MarginOptions) -> None:
+    """Instruments write names and settings that are as wide as the table, and with no gap. Only values then follow."""
+    first_kinds = (kind_of(row.cell(0)) for row in rows[:_MAX_PREAMBLE_ROWS])
+    at = next((at for at, kind in enumerate(first_kinds) if kind != "text"), 0)
+    if at < 3 or len(below := rows[at : at + _EVIDENCE_ROWS]) < 3:
+        return
+    kinds = column_kinds(below, len(rows[at].cells))
+    if all(map(is_value, kinds)) and len(kinds) > 1 and "text" in column_kinds(rows[1:at], len(kinds))[1:]:
+        start = rows[at - 1] if rows[at - 1].filled == len(kinds) else rows[at]
+        raise _may_be_title(rows[0], start, f"the values start only on {{unit}} {rows[at].line}", options)
+
+
 def _names_values_alone(row: Row, above: Sequence[Row], names_values: bool) -> bool:
     """Whether the row is a header under pairs of a name and a value, which a spreadsheet has padded."""
     return names_values and row.filled > 2 and all(each.extent <= 2 and each.cell(0) for each in above)
@@ -189,7 +204,8 @@ def _is_preamble(above: Sequence[Row], header: Row, is_title: bool) -> bool:
     for at, row in enumerate(above):
         below = _table_below(above, at)
         kinds = column_kinds(below, len(row.cells))
-        is_pairs = row.filled <= 2 and (len(below) < 2 or any(kind_of(each.cell(1)) == "text" for each in below))
+        has_text = any(kind_of(each.cell(1)) == "text" for each in below)
+        is_pairs = row.first.endswith(":") or (row.filled <= 2 and (len(below) < 2 or has_text))
         if not is_pairs and _names_values(row, below, kinds):
             return False
     return True
@@ -256,7 +272,8 @@ def _names_values(row: Row, below: Sequence[Row], kinds: Sequence[CellKind]) -> 
     if not values:
         return "text" in own
     are_periods = all(_is_year(value) or kind_of(value) == "date" for value in values)
-    return are_periods and (len(own) > 1 or "text" in own) and _is_series(row, below)
+    is_among_years = any(_is_year(cell) for each in below for cell in each.cells[1:])
+    return are_periods and ("text" in own or (len(own) > 1 and not is_among_years)) and _is_series(row, below)
 
 
 def _is_series(row: Row, below: Sequence[Row]) -> bool:
@@ -265,7 +282,8 @@ def _is_series(row: Row, below: Sequence[Row]) -> bool:
     values = [row.cells[column] for column in columns]
     under = [cell for each in below for column in columns if kind_of(cell := each.cell(column)) != "missing"]
     if all(map(_is_year, values)):
-        return not (under and all(map(_is_year, under)))
+        in_order = len(values) > 1 and list(map(int, values)) == [*range(int(values[0]), int(values[-1]) + 1)]
+        return in_order or not (under and all(map(_is_year, under)))
     if all(kind_of(value) == "date" for value in values):
         return not any(kind_of(cell) == "date" for cell in under) if under else len(values) > 1
     return _has_even_steps(values)
@@ -277,7 +295,7 @@ def _is_year(cell: str) -> bool:
 
 def _has_even_steps(cells: Sequence[str]) -> bool:
     try:
-        numbers = [float(cell.replace(",", ".")) for cell in cells]
+        numbers = [float(cell.replace(",", ".").removesuffix("%")) for cell in cells]
     except ValueError:
         return False
     steps = {round(after - before, 6) for before, after in pairwise(numbers)}
@@ -295,7 +313,9 @@ def _is_data(row: Row, below: Sequence[Row]) -> bool:
     named = sum(kind == "text" and is_value(theirs) for _, kind, theirs in pairs)
     if not alike or (named and (named >= len(alike) or all(_is_year(cell) for cell, _ in alike))):
         return False
-    has_amount = own[0] != "missing" and any(re.search(r"^-\d|[.,]\d\d$", cell) for cell, _ in alike)
+    numbers = [cell for cell, kind in alike if kind == "number"]
+    may_be_scale = own[0] == "missing" or (len(numbers) > 2 and numbers == sorted(numbers))
+    has_amount = not may_be_scale and any(re.search(r"^-\d|[.,]\d\d?$", cell) for cell in numbers)
     if not named and (has_amount or any(kind != "number" for _, kind in alike)):
         return True
     hint = "Set `connection.header` to false if it is data, or to true if it names the columns."
@@ -328,7 +348,10 @@ def _carries_on_header(first: Row, second: Row, below: Sequence[Row]) -> bool:
         # Years can be a row of data too, unless the names above them repeat.
         return len(set(first.cells)) < len(first.cells) and all(map(_is_year, second.cells[1:]))
     is_unit = not second.cells[0] or any(re.fullmatch(_UNIT, name) for name in names)
-    return is_unit or (len(names) > 1 and len(below) > 1)
+    is_first_odd = len(set(first.cells)) < len(first.cells) or any(
+        re.search(r":$|\b\d{4}", cell) for cell in first.cells
+    )
+    return is_unit or (len(names) > 1) + (len(below) > 1) + is_first_odd > 1
 
 
 def notes_on(rows: Sequence[Row], top: Top, options: MarginOptions, unit: str) -> list[str]:
