@@ -76,7 +76,7 @@ def settle_readings(
     readings = [settle_notation(name, part, kind, format) for part in parts]
     if kind == "datetime":
         shown = [each.type.offset_min for each, part in zip(readings, parts, strict=True) if part.values()]
-        shown = shown or [readings[0].type.offset_min]
+        shown = shown or [0 if like and like.is_instant else readings[0].type.offset_min]
         offsets = {offset for offset in shown if offset is not None}
         offset_min = None if shown[0] is None else 0 if utc or len(offsets) > 1 else shown[0]
         note = f"column {name!r} read in UTC, since its offsets differ" if len(offsets) > 1 and not utc else None

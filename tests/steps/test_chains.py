@@ -42,5 +42,6 @@ def test_chain_agrees_with_the_oracle(job, seed):
             assert job.output.read_bytes().decode() == chain.table.text(), settings
             assert (report.rows_written, report.rows_rejected) == (len(chain.table.rows), chain.table.bad_rows)
             rejected = keeps_rejects and (job.path / "rejects.csv").read_bytes()
-            accounts.append((report.rows_read, report.rows_filtered, rejected))
+            stops_early = any("limit" in step for step in chain.steps)
+            accounts.append((stops_early or (report.rows_read, report.rows_filtered), rejected))
     assert accounts[0] == accounts[1]

@@ -103,6 +103,17 @@ def test_each_file_of_a_glob_has_its_own_marks(job):
     assert job.result() == "k,v\na,1.5\nb,1200.25\nc,2125.0\nd,2.125\n"
 
 
+def test_a_key_without_values_is_read_in_the_zone_of_the_other_side(job):
+    steps = [{"cast": {"mapping": {"t": BERLIN}}}, {"union": {"right": "other"}}]
+    job.write("t\n2031-07-01\n", steps, other="t,k\n,a\n")
+    assert job.result() == "t,k\n2031-07-01 00:00:00+02:00,\n,a\n"
+
+
+def test_headings_are_printed_as_in_a_column(job):
+    steps = "- cast: {mapping: {t: duration}}\n- pivot: {index: k, column: t, values: t}"
+    assert job.write("k,t\na,1:00:00\n", steps).result() == "k,PT1H\na,PT1H\n"
+
+
 def test_numbers_become_decimals_and_times(job):
     steps = [
         {"cast": {"mapping": {"a": "float", "b": "int", "c": "int"}}},

@@ -135,7 +135,9 @@ class Block:
         return self.format.scan(self.parts).height
 
     def texts(self, name: str) -> list[str]:
-        """A column as it prints, with `''` for missing values. The coordinator can ask this without Polars."""
+        """A column as it prints, with `''` for missing values. For the usual types, this does not load Polars."""
+        if not casts.is_native(type := self.format.types[name]):
+            return casts.to_text(self.batch[name], type).fill_null("").to_list()
         texts = self.format.scan(self.parts).strings(list(self.format.types).index(name))
         return [text.removeprefix(_ESCAPE) for text in texts] if name in self.format.escaped else texts
 
