@@ -17,6 +17,8 @@ from brewery import native
 from brewery.record import keyword_record
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
     from brewery.ops.batch import Batch
     from brewery.ops.work import Work
     from brewery.storage.store import Store, Version
@@ -25,6 +27,8 @@ T = TypeVar("T")
 
 BATCH_BYTES = 4 << 20
 """A larger piece is worked through in batches of about this size, which the processor's caches can hold."""
+_MAX_GAP_BYTES = 512 << 10
+"""Fetching this much that nobody needs costs less than another request."""
 _OPS_PER_BATCH = 100
 _MAX_BATCH_SCALE = 3
 
@@ -50,7 +54,7 @@ class Extent(NamedTuple):
     size: int
 
 
-Part = Extent | bytes
+Part = Extent | bytes | memoryview
 
 
 class Segment(NamedTuple):
@@ -108,10 +112,50 @@ class Piece(ABC):
 
     def shipped(self) -> Self:
         """The same piece, for a brewer that cannot see its files."""
-        return self.with_parts([bytes(read([part])) if isinstance(part, Extent) else part for part in self.parts])
+        parts = Fetch(self.parts).parts()
+        return self.with_parts([part if isinstance(part, bytes) else bytes(read([part])) for part in parts])
+
+    @property
+    def remote_bytes(self) -> int:
+        return sum(part.size for part in self.parts if isinstance(part, Extent) and part.file.store.remote)
 
     def with_parts(self, parts: Sequence[Part]) -> Self:
         return replace(self, parts=parts)
+
+
+class Fetch:
+    """Gets the parts that lie in remote stores, in the background. Extents that lie close share a request."""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self._parts = parts
+        self._requests: list[tuple[Future[memoryview], int, list[tuple[Extent, int]]]] = []
+        """For each request: its bytes, their offset, and the extents that it covers with their places in `parts`."""
+        by_file: dict[File, list[tuple[Extent, int]]] = {}
+        for index, part in enumerate(parts):
+            if isinstance(part, Extent) and part.file.store.remote:
+                by_file.setdefault(part.file, []).append((part, index))
+        for file, extents in by_file.items():
+            assert file.store.remote
+            extents.sort(key=lambda each: each[0].start, reverse=True)
+            while extents:
+                covered, start = [], extents[-1][0].start
+                stop = start
+                while extents and extents[-1][0].start <= stop + _MAX_GAP_BYTES:
+                    covered.append(extents.pop())
+                    stop = max(stop, covered[-1][0].start + covered[-1][0].size)
+                self._requests.append((file.store.remote.fetch(file, start, stop), start, covered))
+
+    @property
+    def pending(self) -> list[Future[memoryview]]:
+        return [data for data, _, _ in self._requests if not data.done()]
+
+    def parts(self) -> Sequence[Part]:
+        """Wait, and return the parts with bytes in place of the remote extents."""
+        parts = list(self._parts)
+        for data, start, covered in self._requests:
+            for extent, index in covered:
+                parts[index] = data.result()[extent.start - start :][: extent.size]
+        return parts
 
 
 def size_of(part: Part) -> int:
@@ -146,9 +190,15 @@ def cut(part: Part, start: int, stop: int) -> Part:
 
 
 def read(parts: Sequence[Part]) -> native.Bytes:
-    """Join parts in one buffer that the codec can scan. Neighbouring extents of a file go to its store together."""
+    """Join parts in one buffer that the codec can scan."""
     joined = native.Bytes(sum(map(size_of, parts)))
-    view, at = memoryview(joined), 0
+    read_into(memoryview(joined), parts)
+    return joined
+
+
+def read_into(view: memoryview, parts: Sequence[Part]) -> None:
+    """Neighbouring extents of a file go to its store together."""
+    at = 0
     for file, group in groupby(parts, lambda part: part.file if isinstance(part, Extent) else None):
         ranges = []
         for part in group:
@@ -159,4 +209,3 @@ def read(parts: Sequence[Part]) -> native.Bytes:
                 view[start:at] = part
         if file:
             file.store.read_ranges(file, ranges)
-    return joined

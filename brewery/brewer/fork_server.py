@@ -133,9 +133,8 @@ def _serve_locally(name: bytes, order: ForkOrder, arena_fd: int) -> None:
     socket.routing_id = name
     socket.connect(f"ipc://{order['socket']}")
     socket.send(msgpack.packb({"hello": {}}))
-    serve(
-        iter(socket.recv_multipart, None), partial(socket.send_multipart, copy=False), Arena(arena_fd, order["slots"])
-    )
+    send = partial(socket.send_multipart, copy=False)
+    serve(iter(socket.recv_multipart, None), partial(socket.poll, 0), send, Arena(arena_fd, order["slots"]))
 
 
 def _serve_remotely(order: ForkOrder, report: Callable[..., None]) -> None:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from brewery.brewer.programs import Programs
+from brewery.piece import Fetch
 from brewery.wire.messages import Result, pack_header, pack_result, unpack_header
 from brewery.wire.shared_memory import Arena
 
@@ -15,21 +17,46 @@ if TYPE_CHECKING:
     from brewery.wire.headers import FromBrewer, ToBrewer
 
 Message = Sequence[bytes | memoryview]
+_POLL_S = 0.002
 
 
-def serve(messages: Iterable[Message], send: Callable[[Message], object], arena: Arena | None = None) -> None:
-    """Do tasks until the messages end."""
+def serve(
+    messages: Iterator[Message],
+    has_message: Callable[[], object],
+    send: Callable[[Message], object],
+    arena: Arena | None = None,
+) -> None:
+    """Do tasks in order, until the messages end.
+
+    A task with remote parts waits in a queue while they are fetched. Meanwhile later messages are taken in, so that the
+    parts of the next tasks are on their way while this one is worked on.
+    """
     programs = Programs(is_remote=arena is None)
-    for head, *frames in messages:
-        header: ToBrewer = unpack_header(head)
-        if "task" in header:
-            send(_reply(header, programs.brew(header["of"], frames[0], header.get("proof"), header["task"]), arena))
-        elif "program" in header:
-            programs.add(header["program"], bytes(frames[0]))
-            sys.path[:0] = [folder for folder in header.get("path", ()) if folder not in sys.path]
-            importlib.invalidate_caches()
-        elif "forget" in header:
-            programs.forget(header["forget"])
+    queue: deque[tuple[ToBrewer, Message, Fetch | None]] = deque()
+    while True:
+        if not queue or (queue[0][2] and has_message()):
+            if (message := next(messages, None)) is None:
+                return
+            header: ToBrewer = unpack_header(message[0])
+            if "program" in header:
+                programs.add(header["program"], bytes(message[1]))
+                sys.path[:0] = [folder for folder in header.get("path", ()) if folder not in sys.path]
+                importlib.invalidate_caches()
+            else:
+                fetch = programs.fetch_ahead(header["task"], message[1]) if header.get("fetch") else None
+                queue.append((header, message, fetch))
+        elif (fetch := queue[0][2]) and fetch.pending:
+            from concurrent.futures import wait
+
+            wait(fetch.pending, _POLL_S)
+        else:
+            header, message, _ = queue.popleft()
+            if "task" in header:
+                send(
+                    _reply(header, programs.brew(header["of"], message[1], header.get("proof"), header["task"]), arena)
+                )
+            elif "forget" in header:
+                programs.forget(header["forget"])
 
 
 def _reply(request: ToBrewer, result: Result | None, arena: Arena | None) -> Message:

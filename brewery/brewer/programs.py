@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import pickle
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from brewery.brewer.brew import brew
 from brewery.brewer.direct_writes import HeldResults
 from brewery.errors import BreweryError, OutsideError
+from brewery.piece import Fetch
 from brewery.wire.messages import Grant, Program, Result, Task, dump
 
 _MAX_PAUSED = 4
@@ -23,6 +25,7 @@ class Programs:
         self._held: dict[object, HeldResults] = {}
         self._paused: dict[tuple[object, bytes], tuple[Iterator[Result], int]] = {}
         """Paused tasks, oldest first: for each program and task, the remaining parts and how many were made."""
+        self._fetching: dict[int, Fetch] = {}
 
     def add(self, key: object, pickled: bytes) -> None:
         self._programs[key] = pickled
@@ -32,18 +35,25 @@ class Programs:
         self._held.pop(key, None)
         self._paused = {name: parts for name, parts in self._paused.items() if name[0] != key}
 
+    def fetch_ahead(self, task_id: int, pickled: bytes | memoryview) -> Fetch | None:
+        """Start to fetch the remote parts of a task that is waiting its turn."""
+        with suppress(Exception):  # If the task cannot be loaded, that is reported when its turn comes.
+            self._fetching[task_id] = Fetch(pickle.loads(pickled).piece.parts)
+        return self._fetching.get(task_id)
+
     def brew(
         self, key: object, task: bytes | memoryview, proof: Mapping[str, bytes] | None, task_id: int = 0
     ) -> Result | None:
-        """Do a task or a grant. Return None if this host does not see the files that `proof` describes."""
+        """Do a task or a grant. Return None if this host does not see the task's files."""
+        fetch = self._fetching.pop(task_id, None)
         if not proof:
-            return self._brew(key, task, task_id)
+            return self._brew(key, task, task_id, fetch)
         from brewery.wire.shared_files import sees
 
-        result = self._brew(key, task, task_id) if sees(proof) else None
+        result = self._brew(key, task, task_id, fetch) if sees(proof) else None
         return result if result and sees(proof) else None  # A file may have been replaced while it was read.
 
-    def _brew(self, key: object, pickled: bytes | memoryview, task_id: int) -> Result:
+    def _brew(self, key: object, pickled: bytes | memoryview, task_id: int, fetch: Fetch | None) -> Result | None:
         try:
             if isinstance(program := self._programs[key], bytes):
                 program = self._programs[key] = pickle.loads(program)
@@ -51,8 +61,8 @@ class Programs:
                     self._held[key] = HeldResults(program.shared_output, is_remote=self._is_remote)
             if isinstance(task := pickle.loads(pickled), Grant):
                 return self._held[key].place(task)
-            result = self._part(key, program, task)
-            return self._held[key].offer(task_id, task, result) if program.shared_output else result
+            result = self._part(key, program, task, fetch)
+            return self._held[key].offer(task_id, task, result) if result and program.shared_output else result
         except BreweryError as error:
             return Result(error=error)
         except Exception as error:  # `brew` raises nothing, so this is from importing what a pickle names.
@@ -60,11 +70,13 @@ class Programs:
             hint = "Every module that the job uses must be importable wherever brewers run."
             return Result(error=OutsideError(message, hint=hint))
 
-    def _part(self, key: object, program: Program, task: Task) -> Result:
+    def _part(self, key: object, program: Program, task: Task, fetch: Fetch | None) -> Result | None:
         """Make the wanted part of a result. If another brewer made the earlier parts, redo and drop them first."""
         parts, done = self._paused.pop((key, _digest(task)), (None, 0)) if task.part else (None, 0)
         if parts is None or done > task.part:
-            parts, done = brew(program, task), 0
+            if (fetched := self._fetched(task, fetch)) is None:
+                return None
+            parts, done = brew(program, fetched), 0
         result = next(parts)
         while done < task.part and result.has_more:
             result, done = next(parts), done + 1
@@ -73,6 +85,17 @@ class Programs:
             if len(self._paused) > _MAX_PAUSED:
                 del self._paused[next(iter(self._paused))]
         return result
+
+    def _fetched(self, task: Task, fetch: Fetch | None) -> Task | None:
+        """Another host may have no way to the store. The coordinator then sends the bytes, or meets the same error."""
+        if not task.piece.remote_bytes:
+            return task
+        try:
+            return task._replace(piece=task.piece.with_parts((fetch or Fetch(task.piece.parts)).parts()))
+        except BreweryError:
+            if self._is_remote:
+                return None
+            raise
 
 
 def _digest(task: Task) -> bytes:

@@ -6,6 +6,7 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 import zmq
@@ -42,7 +43,7 @@ def work_for(address: tcp.Address, keys: Keys, announce: Callable[[str], None]) 
             try:
                 if connection.is_secured():
                     failures = 0
-                    serve(connection.messages(announce), connection.send)
+                    serve(connection.messages(announce), partial(dealer.poll, 0), connection.send)
                 else:
                     # A coordinator with another key hangs up, but so does a tunnel to one that has not started yet.
                     # Only the first speaks ZeroMQ, and only that counts as a failure.

@@ -15,8 +15,8 @@ from brewery.manifest.document import YamlNode
 from brewery.manifest.problems import Problems
 from brewery.manifest.validation import REPORTED
 
-CREDENTIAL_KEYS = {"password", "api_key", "token", "authorization"}
-SECRET_NAME = r"(?i)(password|passwd|secret|token|api_?key)$"
+CREDENTIAL_KEYS = {"password", "api_key", "token", "authorization", "access_key_id", "secret_access_key"}
+SECRET_NAME = r"(?i)(password|passwd|secret|token|api_?key|access_key(_id)?)$"
 """A parameter whose name ends like this holds a secret."""
 
 _TOKEN = re.compile(

@@ -19,6 +19,8 @@ class Existing:
     def __init__(self, store: Store, path: str, *, append: bool, label: str) -> None:
         self.path = path
         self.append = append
+        self.is_extended = append
+        """Whether the new content builds on the old, and so must replace no other version. Set it before writing."""
         self.label = label
         self.codec = codec_for(path)
         self._store = store
@@ -64,5 +66,8 @@ class Existing:
         """Runs take turns, but other programs do not wait for theirs, and what they added would be lost."""
         with trying_to("write", self.label):
             if self._store.version(self.path) != self.version:
-                message = "another program changed the file during the run, so nothing was appended"
-                raise OutsideError(message, Place(self.label), "Run the job again.")
+                raise self.changed()
+
+    def changed(self) -> OutsideError:
+        message = "another program changed the file during the run, so nothing was appended"
+        return OutsideError(message, Place(self.label), "Run the job again.")

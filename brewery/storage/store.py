@@ -1,8 +1,9 @@
-"""The interface of a store: a place that holds files, such as this host's disks or a web server.
+"""The interface of a store: a place that holds files, such as this host's disks, a bucket or a web server.
 
 To read, the coordinator calls `list`. A connector cuts each `File` that it found into extents, and brewers fetch those
 with `read_ranges`. At the end `version` shows whether the file changed meanwhile. To write, the coordinator calls
-`stage`, writes to the `Draft` that it gets, and publishes that. A draft may also be `Shareable` and `Resumable`.
+`stage`, writes to the `Draft` that it gets, and publishes that. A draft may also be `Shareable` and `Resumable`,
+and a store may be `Remote`.
 
 For example, a job from `in/*.csv` to `out.csv` lists `in/a.csv` and `in/b.csv`, and stages `out.csv` as a hidden file
 beside it. Brewers read the inputs 4 MB at a time. If neither version has changed, a rename publishes the hidden file.
@@ -19,6 +20,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
     from _typeshed import ReadableBuffer
 
     from brewery.piece import File
@@ -52,6 +55,8 @@ class Version(NamedTuple):
 class Store(Protocol):
     """A store travels to brewers inside each `File`, so its pickle must hold no secret."""
 
+    remote: Remote | None = None
+
     def list(self, location: Location) -> Sequence[Input]:
         """Return the inputs that a name or a pattern matches, in order. Raise if there are none."""
 
@@ -72,6 +77,16 @@ class Store(Protocol):
 
     def stage(self, existing: Existing, *, atomic: bool) -> Draft:
         """Start on an output's next version. If that means waiting for another run, refresh `existing` afterwards."""
+
+
+class Remote(Protocol):
+    """The ability of a store to serve any host. Each request takes a while, so its files are fetched ahead of need."""
+
+    def fetch(self, file: File, start: int, stop: int) -> Future[memoryview]:
+        """Start to get a range, in one request."""
+
+    def signed(self, file: File, valid_s: float) -> File | None:
+        """Return the file as a host without keys can read it for a while, or None if that cannot be arranged."""
 
 
 class Draft(Protocol):

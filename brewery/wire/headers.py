@@ -14,6 +14,7 @@ class ToBrewer(TypedDict, total=False):
     path: list[str]  # For local brewers: the coordinator's `sys.path`.
     task: int  # The id of the pickled task or grant that follows.
     of: int  # The id of that task's stage.
+    fetch: bool  # Whether the task has remote parts, which the brewer should start to fetch at once.
     slot: int | None  # For local brewers: the slot of shared memory that is lent for the outputs.
     proof: Mapping[str, bytes] | None  # For remote brewers: the digest of each file that the task reads.
     forget: int  # The id of a stage that is over.

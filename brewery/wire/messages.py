@@ -7,7 +7,7 @@ brewer trusts its coordinator. Nothing that a brewer sends is ever unpickled by 
       {hello: versions}                    →
                                            ←   {welcome} or {refused: reason}
                                            ←   {program: id, path}, program     once, before its first task
-                                           ←   {task: id, of: id, slot, proof}, task
+                                           ←   {task: id, of: id, fetch, slot, proof}, task
       {done: id, result, sizes}, outputs   →                                    outputs may be in the slot instead
       or {unseen: id}                      →                                    it cannot see the task's files
                                            ←   {task: id, of: id, slot}, grant  for a held result; answered as a task
@@ -36,7 +36,7 @@ from brewery.piece import Piece, ScanResult
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-VERSION = 2
+VERSION = 3
 
 
 class Instruction(NamedTuple):
@@ -110,6 +110,11 @@ class Result:
         return sum(output.size_bytes for output in self.outputs if output.channel == channel)
 
 
+def fetches(task: Task | Grant) -> bool:
+    """Whether a task starts by fetching remote parts. One that has paused has them already."""
+    return isinstance(task, Task) and not task.part and task.piece.remote_bytes > 0
+
+
 class BrewerBug(Exception):
     """An exception that Brewery did not expect, raised in a brewer. Its message is the traceback."""
 
@@ -123,10 +128,10 @@ class _LocalPickler(pickle.Pickler):
         return value.reduce_for_this_host() if hasattr(type(value), "reduce_for_this_host") else NotImplemented
 
 
-def dump_for_this_host(program: Program) -> bytes:
-    """The tables that the program holds are not copied, since brewers here can read them from the scratch files."""
+def dump_for_this_host(value: Program | Task | Grant) -> bytes:
+    """Brewers here can read a program's tables from the scratch files, and may be given a bucket's keys."""
     pickler = _LocalPickler(out := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
-    pickler.dump(program)
+    pickler.dump(value)
     return out.getvalue()
 
 

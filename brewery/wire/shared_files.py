@@ -3,6 +3,8 @@
 Each side computes a digest of the file, and the brewer compares the two. A copy can keep a file's size and modification
 time, but not its inode number or its change time, which only the kernel sets. The digest also covers samples of the
 content, in case those two match by chance.
+
+An object needs no proof, since each read names its version. It goes as a signed URL, so that the keys stay here.
 """
 
 from __future__ import annotations
@@ -10,28 +12,37 @@ from __future__ import annotations
 import hashlib
 import os
 import stat
+import time
 from collections.abc import Mapping
 
-from brewery.piece import Extent, File, Piece
+from brewery.piece import Extent, File, Part, Piece
 from brewery.wire.messages import Grant, Task, dump
 
 _SAMPLES = 16
 _SAMPLE_BYTES = 1024
+_SIGNATURE_VALID_S = 3600
+_SIGNATURE_REUSED_S = 120
+"""A signature ends with the temporary credentials that made it, which are renewed five minutes before their end."""
 
 Proof = Mapping[str, bytes]
 """The digest of each file that a piece reads, by its path."""
 
 
 class Prover:
-    """Computes the coordinator's digests, once for each file of a stage."""
+    """Computes the coordinator's digests and signatures, once for each file of a stage."""
 
     def __init__(self) -> None:
         self._digests: dict[File, bytes | None] = {}
+        self._signed: dict[File, tuple[float, File | None]] = {}
 
     def proof(self, piece: Piece) -> Proof | None:
         """Return None if a file has no stable identity, so that every brewer must be sent the piece's bytes."""
         proof = {}
         for file in {part.file for part in piece.parts if isinstance(part, Extent)}:
+            if file.store.remote:
+                if self._signed_file(file) is None:
+                    return None
+                continue
             if file.version is None:
                 return None
             if file not in self._digests:
@@ -41,13 +52,28 @@ class Prover:
             proof[file.path] = digest
         return proof
 
+    def signed(self, part: Part) -> Part:
+        if isinstance(part, Extent) and part.file.store.remote:
+            return part._replace(file=self._signed_file(part.file) or part.file)
+        return part
+
+    def _signed_file(self, file: File) -> File | None:
+        assert file.store.remote
+        if file not in self._signed or self._signed[file][0] < time.monotonic():
+            signed = file.store.remote.signed(file, _SIGNATURE_VALID_S)
+            self._signed[file] = time.monotonic() + _SIGNATURE_REUSED_S, signed
+        return self._signed[file][1]
+
 
 def pack_task(task: Task | Grant, prover: Prover | None) -> tuple[bytes, Proof | None]:
     """Pickle a task for another host. It goes with a proof of its files if possible, and otherwise with its bytes."""
     if isinstance(task, Grant):
         return dump(task), None
-    proof = prover.proof(task.piece) if prover else None
-    return dump(task._replace(piece=task.piece.shipped()) if proof is None else task), proof
+    if prover is None or (proof := prover.proof(task.piece)) is None:
+        return dump(task._replace(piece=task.piece.shipped())), None
+    if task.piece.remote_bytes:
+        task = task._replace(piece=task.piece.with_parts(list(map(prover.signed, task.piece.parts))))
+    return dump(task), proof
 
 
 def sees(proof: Proof) -> bool:

@@ -24,7 +24,7 @@ every_step = pytest.mark.parametrize("example", [pytest.param(STEPS[name].exampl
 
 def rows(count, bad_every=0):
     """Some notes hold what looks like a record, so that brewers guess wrong."""
-    notes = ["plain", '"one\n1,k1,two\n2,k2,three"', "more", '5" pipe']
+    notes = ["plain", '"one, or\n1,k1,two\n2,k2,three"', "more", '5" pipe']
     lines = (f"{'x' if bad_every and n % bad_every == 5 else n},k{n * 31 % 97},{notes[n % 4]}\n" for n in range(count))
     return "n,k,note\n" + "".join(lines)
 

@@ -11,8 +11,8 @@ from brewery import native
 from brewery.connectors.base import Folders, Writer
 from brewery.connectors.csv.encoder import BOM, CsvEncoder, FileStart
 from brewery.connectors.files.outputs import Output, output_for, probe_output
+from brewery.connectors.files.source import FileConnection
 from brewery.connectors.files.writer import FileDestination, FileWriter
-from brewery.declarations.model import Model
 from brewery.schema import Schema, title
 from brewery.storage.compression import content_suffix
 from brewery.storage.existing import Existing
@@ -31,8 +31,7 @@ Mark = Annotated[str, BeforeValidator(_unescape)]
 LineEnd = Annotated[Literal["\n", "\r\n", "\r"], BeforeValidator(_unescape)]
 
 
-class WriteOptions(Model):
-    base_path: str | None = Field(None, description="The folder where a relative `table` starts.")
+class WriteOptions(FileConnection):
     delimiter: Mark | None = Field(None, description="By default a comma, or a tab for a `.tsv` file.")
     quotechar: Mark = Field('"', description="Put around a cell that holds a delimiter, a quote or a line break.")
     escapechar: Mark | None = Field(None, description="Put before a quote in a cell, which is otherwise doubled.")
@@ -71,7 +70,7 @@ class CsvDestination(FileDestination):
     connection: WriteOptions = Field(default_factory=WriteOptions)
 
     def open(self, schema: Schema, folders: Folders) -> Writer:
-        output = output_for(self.load, folders, self.connection.base_path)
+        output = output_for(self.load, folders, self.connection)
         try:
             return CsvWriter(output, schema, self._start(schema, output.existing))
         except BaseException:
@@ -79,7 +78,7 @@ class CsvDestination(FileDestination):
             raise
 
     def probe(self, schema: Schema | None, folders: Folders) -> None:
-        existing = probe_output(self.load, folders, self.connection.base_path)
+        existing = probe_output(self.load, folders, self.connection)
         if schema is not None:
             _opening(schema, self._start(schema, existing))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from brewery.connectors.files.paths import resolve
+from brewery.connectors.files.paths import Base, resolve
 from brewery.errors import PipeClosed, Place
 from brewery.storage.existing import Existing
 from brewery.storage.failures import cannot, trying_to
@@ -18,14 +18,14 @@ if TYPE_CHECKING:
     from brewery.connectors.base import Folders, Load
 
 
-def output_for(load: Load, folders: Folders, base_path: str | None) -> Output:
-    store, path, label = _target(load, folders, base_path)
+def output_for(load: Load, folders: Folders, base: Base) -> Output:
+    store, path, label = _target(load, folders, base)
     return Output(path, append=load.mode == "append", atomic=load.atomic, label=label, store=store)
 
 
-def probe_output(load: Load, folders: Folders, base_path: str | None) -> Existing:
+def probe_output(load: Load, folders: Folders, base: Base) -> Existing:
     """Raise what `output_for` would, as far as looking can tell, and return what is there now."""
-    store, path, label = _target(load, folders, base_path)
+    store, path, label = _target(load, folders, base)
     return Existing(store, path, append=load.mode == "append", label=label)
 
 
@@ -83,8 +83,8 @@ class Output:
         return f"part of the output was appended to {self.label}, after its first {self.existing.kept_bytes:,} bytes"
 
 
-def _target(load: Load, folders: Folders, base_path: str | None) -> tuple[Store, str, str]:
+def _target(load: Load, folders: Folders, base: Base) -> tuple[Store, str, str]:
     if load.table == "-":
         return LOCAL, "/dev/stdout", "standard output"
-    store, location = resolve(load.table, folders, base_path)
+    store, location = resolve(load.table, folders, base)
     return store, location.path, location.label_of(location.path)

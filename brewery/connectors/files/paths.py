@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from brewery.errors import JobError, shorten
 from brewery.storage.inputs import Input
@@ -15,30 +15,64 @@ from brewery.storage.local.store import LOCAL
 from brewery.storage.store import Location, Store
 
 if TYPE_CHECKING:
-    from brewery.connectors.base import Folders
+    from brewery.connectors.base import Destination, Folders, Source
+    from brewery.connectors.files.source import FileConnection
 
 Pages = Literal["all", "one"] | None
+Base: TypeAlias = "FileConnection | str | None"
+"""A file's `connection`, or just its `base_path`."""
+_BUCKET_KEYS = ("endpoint", "region", "access_key_id", "secret_access_key")
 
 
-def resolve(table: str, folders: Folders, base_path: str | None, pages: Pages = None) -> tuple[Store, Location]:
+def resolve(table: str, folders: Folders, base: Base, pages: Pages = None) -> tuple[Store, Location]:
     """Choose the store that holds a table, and say where the table lies in it."""
     if is_url(table):
         from brewery.storage.download import HttpStore
 
         return HttpStore(pages), Location(table, "", table, public_name)
-    return LOCAL, Location(table, *locate(table, folders, base_path), Labels(folders).of)
+    if url := bucket_url(table, base):
+        from brewery.storage.objects.bucket import Bucket
+        from brewery.storage.objects.settings import parse
+        from brewery.storage.objects.store import ObjectStore
+
+        settings, key = parse(url, {name: getattr(base, name, None) for name in _BUCKET_KEYS})
+        return ObjectStore(Bucket(settings)), Location(table, settings.url, key, str)
+    return LOCAL, Location(table, *locate(table, folders, _base_path(base)), Labels(folders).of)
+
+
+def bucket_url(table: str, base: Base) -> str | None:
+    """Return the whole URL of a table that lies in an object store. A relative one may have such a `base_path`."""
+    if not table.startswith(("/", "~")) and "://" not in table and table != "-":
+        table = f"{(_base_path(base) or '').removesuffix('/')}/{table.removeprefix('./')}"
+    return table if table[:5].lower() in ("s3://", "gs://", "az://") else None
+
+
+def borrowed_base(table: str, *ends: Source | Destination | None) -> Base:
+    """For an object with no connection of its own: that of the first end in its bucket, or else at its provider."""
+    if not (url := bucket_url(table, None)):
+        return None
+    bases: list[Base] = [getattr(end, "connection", None) for end in ends]
+    for prefix in ("/".join(url.split("/")[:3]) + "/", url[:5]):
+        for end, base in zip(ends, bases, strict=True):
+            if end and hasattr(base, "base_path") and (bucket_url(end.describe(), base) or "").startswith(prefix):
+                return base
+    return None
+
+
+def _base_path(base: Base) -> str | None:
+    return base if base is None or isinstance(base, str) else base.base_path
 
 
 def find_inputs(
-    table: str, folders: Folders, base_path: str | None, pages: Pages = None, member: str | None = None
+    table: str, folders: Folders, base: Base, pages: Pages = None, member: str | None = None
 ) -> Sequence[Input]:
     """Return one input or more, in path order. A URL is downloaded now, and an archive is listed."""
     if table == "-":
         found: Sequence[Input] = [Pipe("/dev/stdin", "standard input")]
     else:
         if member is None and not is_url(table):
-            table, member = _split_member(table, folders, base_path)
-        store, location = resolve(table, folders, base_path, pages)
+            table, member = _split_member(table, folders, base)
+        store, location = resolve(table, folders, base, pages)
         found = store.list(location)
     if member is None and not any(each.suffix == ".zip" for each in found):
         return found
@@ -54,12 +88,19 @@ def find_inputs(
     return inputs
 
 
-def _split_member(table: str, folders: Folders, base_path: str | None) -> tuple[str, str | None]:
+def _split_member(table: str, folders: Folders, base: Base) -> tuple[str, str | None]:
     """`may.zip/*.csv` names members, unless `may.zip` is a folder."""
     at = table.lower().find(".zip/") + len(".zip")
-    if at < len(".zip") or folders.resolve(table[:at], base_path).is_dir():
+    if at < len(".zip") or _is_folder(table[:at], folders, base):
         return table, None
     return table[:at], table[at + 1 :] or None
+
+
+def _is_folder(table: str, folders: Folders, base: Base) -> bool:
+    from brewery.storage.local.patterns import is_pattern
+
+    store, location = resolve(table, folders, base)
+    return not (is_pattern(table) or store.version(location.path)) if store.remote else os.path.isdir(location.path)
 
 
 def is_url(table: str) -> bool:
@@ -81,7 +122,8 @@ def locate(table: str, folders: Folders, base_path: str | None) -> tuple[str, st
     if not table or "\0" in table + (base_path or ""):
         raise JobError(f"{shorten(table)} is not a file name")
     if "://" in table:
-        raise JobError(f"{table.partition('://')[0]}:// addresses cannot be used here", hint="Name a local file.")
+        hint = "Name a local file, or an object at s3://, gs:// or az://."
+        raise JobError(f"{table.partition('://')[0]}:// addresses cannot be used here", hint=hint)
     first, slash, rest = table.partition("/")
     if (home := os.path.expanduser(first)) != first:
         return home, rest

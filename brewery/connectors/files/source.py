@@ -108,7 +108,7 @@ class FileSource(Source):
     def open(self, folders: Folders) -> Reader:
         with ExitStack() as cleanup:
             extract = self.extract
-            inputs = find_inputs(extract.table, folders, self.connection.base_path, extract.pages, extract.member)
+            inputs = find_inputs(extract.table, folders, self.connection, extract.pages, extract.member)
             for each in inputs:
                 cleanup.callback(each.close)
             reader = self._reader(inputs, cleanup)

@@ -10,6 +10,7 @@ from pydantic import model_validator
 from brewery.connectors.base import Destination, Folders, Load, Writer
 from brewery.connectors.files.extensions import require_fitting_name
 from brewery.connectors.files.outputs import Output, output_for
+from brewery.connectors.files.paths import Base
 from brewery.errors import JobError, Place
 from brewery.piece import File
 from brewery.schema import Schema, title
@@ -98,12 +99,12 @@ class FileWriter(Writer):
 class Rewriter(FileWriter):
     """For a format with an end, such as a footer. It starts empty in either mode: to append, it copies `_old`."""
 
-    def __init__(self, load: Load, folders: Folders, base_path: str | None) -> None:
-        super().__init__(output_for(load.model_copy(update={"mode": "replace"}), folders, base_path))
+    def __init__(self, load: Load, folders: Folders, base: Base) -> None:
+        super().__init__(output_for(load.model_copy(update={"mode": "replace"}), folders, base))
         self._old = old_file(self._output.existing, load)
-        self._appends = load.mode == "append" and self._output.existing.file is not None
+        self._output.existing.is_extended = load.mode == "append" and self._output.existing.file is not None
 
     def prepare(self) -> None:
         super().prepare()
-        if self._appends:
+        if self._output.existing.is_extended:
             self._output.existing.require_unchanged()

@@ -40,7 +40,7 @@ class JsonDestination(FileDestination):
         require_distinct_names(schema, self.load.table)
         kind = _LinesWriter if self._in_lines() else _ArrayWriter
         with ExitStack() as cleanup:
-            writer = kind(self.load, folders, self.connection.base_path)
+            writer = kind(self.load, folders, self.connection)
             cleanup.callback(writer.close)
             writer.start(schema)
             cleanup.pop_all()
@@ -48,7 +48,7 @@ class JsonDestination(FileDestination):
 
     def probe(self, schema: Schema | None, folders: Folders) -> None:
         require_distinct_names(schema or {}, self.load.table)
-        existing = probe_output(self.load, folders, self.connection.base_path)
+        existing = probe_output(self.load, folders, self.connection)
         if existing.kept_bytes:
             (_lacking_line_break if self._in_lines() else _require_array)(existing)
 
@@ -58,8 +58,8 @@ class JsonDestination(FileDestination):
 
 
 class _LinesWriter(FileWriter):
-    def __init__(self, load: FileLoad, folders: Folders, base_path: str | None) -> None:
-        super().__init__(output_for(load, folders, base_path))
+    def __init__(self, load: FileLoad, folders: Folders, connection: FileConnection) -> None:
+        super().__init__(output_for(load, folders, connection))
         self.file = self._output
 
     def start(self, schema: Schema) -> None:

@@ -41,14 +41,14 @@ class ParquetDestination(FileDestination):
 
     def open(self, schema: Schema, folders: Folders) -> Writer:
         with ExitStack() as cleanup:
-            writer = ParquetWriter(self.load, folders, self.connection.base_path)
+            writer = ParquetWriter(self.load, folders, self.connection)
             cleanup.callback(writer.close)
             writer.start(schema, self.connection.compression)
             cleanup.pop_all()
             return writer
 
     def probe(self, schema: Schema | None, folders: Folders) -> None:
-        existing = probe_output(self.load, folders, self.connection.base_path)
+        existing = probe_output(self.load, folders, self.connection)
         _inspect(existing, old_file(existing, self.load), schema)
 
 
@@ -64,8 +64,8 @@ class ParquetWriter(Rewriter):
 
     encoder: ParquetEncoder
 
-    def __init__(self, load: Load, folders: Folders, base_path: str | None) -> None:
-        super().__init__(load, folders, base_path)
+    def __init__(self, load: Load, folders: Folders, connection: FileConnection) -> None:
+        super().__init__(load, folders, connection)
         self._spool = Spool()
         self._waiting: list[_Waiting] = []
         self._groups: list[bytes] = []

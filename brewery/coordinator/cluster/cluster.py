@@ -20,7 +20,7 @@ import zmq
 
 from brewery import native
 from brewery.coordinator.cluster.dispatcher import Deliver, Dispatcher, Fail, GiveUp, Instruction, Send
-from brewery.coordinator.cluster.executor import NoBrewers, Submit, keeps_killing
+from brewery.coordinator.cluster.executor import NoBrewers, Submit, depth_for, keeps_killing
 from brewery.coordinator.cluster.link import Link, OpenStage, Peer
 from brewery.coordinator.cluster.local import LocalLink
 from brewery.coordinator.cluster.pool import Pool, usable_cores
@@ -213,7 +213,7 @@ class Cluster:
             peer, grant = granted
             peer.link.send(peer, task, pending.stage, grant)
         else:
-            self._carry_out(self._dispatcher.submitted(task, monotonic()))
+            self._carry_out(self._dispatcher.submitted(task, monotonic(), depth_for(pending.task)))
 
     def _forget(self, stage: OpenStage) -> None:
         for task in [task for task, pending in self._pending.items() if pending.stage is stage]:

@@ -25,6 +25,8 @@ Brewer = Hashable
 
 DEPTH = 2
 """The tasks that a brewer holds: one to work on, and one so that it never waits for the next."""
+FETCH_DEPTH = 4
+"""The same, for tasks whose bytes are fetched while they wait. A request can take much longer than a task."""
 MAX_DEATHS = 3
 MIN_LEASE_S = 30.0
 PATIENCE_S = 300.0
@@ -60,6 +62,7 @@ Instruction = Send | Deliver | Fail | GiveUp
 
 @dataclass(slots=True)
 class _TaskState:
+    depth: int = DEPTH
     queued: bool = True
     deaths: int = 0
     last_death: float = float("-inf")
@@ -87,7 +90,7 @@ class Dispatcher:
         self._queue: list[int] = []
         """A heap, which may still hold tasks that have been settled."""
         self._loads: dict[Brewer, _BrewerLoad] = {}
-        self._free: list[dict[Brewer, None]] = [{} for _ in range(DEPTH)]
+        self._free: list[dict[Brewer, None]] = [{} for _ in range(FETCH_DEPTH)]
         """The brewers that can take a task, by how many they hold."""
         self._typical_s = 0.0
         self._no_brewers_since: float | None = None
@@ -96,8 +99,9 @@ class Dispatcher:
     def brewers(self) -> int:
         return len(self._loads)
 
-    def submitted(self, task: int, now: float) -> list[Instruction]:
-        self._tasks[task] = _TaskState()
+    def submitted(self, task: int, now: float, depth: int = DEPTH) -> list[Instruction]:
+        """The task goes only to a brewer that holds fewer than `depth`."""
+        self._tasks[task] = _TaskState(depth)
         heapq.heappush(self._queue, task)
         return self._assign(now)
 
@@ -184,7 +188,7 @@ class Dispatcher:
         for level in self._free:
             level.pop(brewer, None)
         load = self._loads.get(brewer)
-        if not load or load.overdue or len(load.tasks) >= DEPTH:
+        if not load or load.overdue or len(load.tasks) >= FETCH_DEPTH:
             return
         # A task that was blamed for a death runs alone. Otherwise the next task could kill the brewer before the answer
         # is sent, and the wrong task would be blamed.
@@ -193,9 +197,13 @@ class Dispatcher:
 
     def _assign(self, now: float) -> list[Instruction]:
         instructions: list[Instruction] = []
-        while self._queue and (level := next(filter(None, self._free), None)):
+        while self._queue:
+            state = self._tasks.get(self._queue[0])
+            level = next(filter(None, self._free[: state.depth]), None) if state else None
+            if state and not level:
+                break
             task = heapq.heappop(self._queue)
-            if state := self._tasks.get(task):
+            if state and level:
                 brewer = next(iter(level))
                 if task in self._loads[brewer].tasks:  # It was overdue, but has come back and still holds this one.
                     state.queued = False

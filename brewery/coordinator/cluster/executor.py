@@ -7,7 +7,9 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from brewery.coordinator.cluster.dispatcher import DEPTH, FETCH_DEPTH
 from brewery.errors import OutsideError
+from brewery.piece import BATCH_BYTES
 from brewery.wire.messages import Program, Result, Task
 
 Submit = Callable[[Task], Future[Result]]
@@ -38,6 +40,11 @@ class NoBrewers(OutsideError):
 
     def __init__(self, wanted: str, waited_s: float) -> None:
         super().__init__(f"gave up after waiting {waited_s:g} seconds for {wanted}")
+
+
+def depth_for(task: Task) -> int:
+    """How many such tasks a brewer should hold. Large ones would take too much memory once they are fetched."""
+    return FETCH_DEPTH if 0 < task.piece.remote_bytes <= 4 * BATCH_BYTES else DEPTH
 
 
 def keeps_killing(task: Task, death: str) -> OutsideError:

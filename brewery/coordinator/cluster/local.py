@@ -13,11 +13,20 @@ from typing import TYPE_CHECKING, Any
 import msgpack
 import zmq
 
-from brewery.coordinator.cluster.dispatcher import DEPTH, MAX_DEATHS
+from brewery.coordinator.cluster.dispatcher import FETCH_DEPTH, MAX_DEATHS
 from brewery.coordinator.cluster.link import Events, OpenStage, Peer
 from brewery.coordinator.cluster.pool import Pool
 from brewery.errors import OutsideError
-from brewery.wire.messages import Grant, Task, dump, pack_header, unpack_header, unpack_result
+from brewery.wire.messages import (
+    Grant,
+    Task,
+    dump,
+    dump_for_this_host,
+    fetches,
+    pack_header,
+    unpack_header,
+    unpack_result,
+)
 from brewery.wire.shared_memory import Arena, affordable_slots
 
 if TYPE_CHECKING:
@@ -39,7 +48,7 @@ class LocalLink:
         self._lent: dict[Peer, dict[int, int]] = {}
         """The arena slot lent with each task. It is free again only when the brewer has answered or died."""
 
-        slots = affordable_slots((DEPTH + 2) * workers + 2)
+        slots = affordable_slots((FETCH_DEPTH + 2) * workers + 2)
         self._arena = Arena(pool.arena_fd, slots)
         self._free_slots = list(reversed(range(slots)))  # A stack, so that the same few slots stay in the cache.
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
@@ -62,7 +71,9 @@ class LocalLink:
             self._send_message(peer, {"program": stage.id, "path": path}, stage.pickled)
         if self._free_slots:
             self._lent[peer][task_id] = self._free_slots.pop()
-        self._send_message(peer, {"task": task_id, "of": stage.id, "slot": self._lent[peer].get(task_id)}, dump(task))
+        slot = self._lent[peer].get(task_id)
+        pickled = dump_for_this_host(task) if isinstance(task, Task) and task.piece.remote_bytes else dump(task)
+        self._send_message(peer, {"task": task_id, "of": stage.id, "fetch": fetches(task), "slot": slot}, pickled)
 
     def forget(self, stage: OpenStage) -> None:
         for peer in self._peers.values():

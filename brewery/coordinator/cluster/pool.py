@@ -12,6 +12,7 @@ from brewery.storage.memory_file import memory_file
 
 _BREWER_ENVIRONMENT = {
     "POLARS_MAX_THREADS": "1",
+    "TOKIO_WORKER_THREADS": "2",  # For obstore, which would start one for each core.
     "OPENBLAS_NUM_THREADS": "1",
     # Every batch allocates the same few large buffers. Returning them to the kernel would fault them in anew.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),

@@ -22,7 +22,16 @@ from brewery.coordinator.cluster.pool import usable_cores
 from brewery.errors import OutsideError
 from brewery.wire import tcp
 from brewery.wire.keys import Keys
-from brewery.wire.messages import Grant, Result, Task, is_well_formed, pack_header, unpack_header, unpack_result
+from brewery.wire.messages import (
+    Grant,
+    Result,
+    Task,
+    fetches,
+    is_well_formed,
+    pack_header,
+    unpack_header,
+    unpack_result,
+)
 from brewery.wire.shared_files import Proof, Prover, pack_task
 from brewery.wire.versions import mismatch, versions
 
@@ -117,7 +126,7 @@ class RemoteLink:
     def _send_packed(self, peer: _RemotePeer, task_id: int, packing: Future[tuple[bytes, Proof | None]]) -> None:
         if self._peers.get(peer.name) is not peer or task_id not in peer.unanswered:
             return
-        stage = peer.unanswered[task_id].stage
+        stage, task = peer.unanswered[task_id]
         # Once a stage is over, the path of its scratch file may lead to another file, whose bytes must not be sent.
         if stage.is_over:
             self._answer(peer, task_id, Result())
@@ -130,7 +139,8 @@ class RemoteLink:
         if stage.id not in peer.stages:
             peer.stages.add(stage.id)
             self._send_message(peer.name, {"program": stage.id}, stage.pickled)
-        self._send_message(peer.name, {"task": task_id, "of": stage.id, "proof": proof}, pickled)
+        fetch = proof is not None and fetches(task)
+        self._send_message(peer.name, {"task": task_id, "of": stage.id, "fetch": fetch, "proof": proof}, pickled)
 
     def _receive(self) -> None:
         sender, *frames = self._socket.recv_multipart(copy=False)

@@ -64,7 +64,7 @@ def _walk(folder: str, parts: Sequence[str], *, loosely: bool) -> Iterator[str]:
     elif os.path.lexists(literal := os.path.join(folder, part)):
         found = [literal] if os.path.isdir(literal) == bool(rest) else []
     elif loosely or is_pattern(part):
-        fits = _compile(part, loosely=loosely).match
+        fits = compile_part(part, loosely=loosely).match
         found = [
             entry.path
             for entry in _entries(folder, hidden=part.startswith("."))
@@ -76,7 +76,7 @@ def _walk(folder: str, parts: Sequence[str], *, loosely: bool) -> Iterator[str]:
         yield from _walk(path, rest, loosely=loosely) if rest else [path]
 
 
-def _compile(part: str, *, loosely: bool) -> re.Pattern[str]:
+def compile_part(part: str, *, loosely: bool = False) -> re.Pattern[str]:
     """An extension matches in any letter case, so that `*.csv` does not leave out the rows of `MAY.CSV`."""
     extension = re.search(r"(\.[A-Za-z0-9]+)*$", part)
     assert extension

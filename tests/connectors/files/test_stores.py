@@ -12,6 +12,7 @@ from brewery.storage.store import Draft, Location, Version
 
 class Bucket(NamedTuple):
     folder: Path
+    remote = None
 
     def list(self, location):
         return [Input(self.inspect(location.path, location.table)[0], location.table, None)]
