@@ -26,7 +26,10 @@ def validate(path: Path, options: LoadOptions, strict: bool) -> None:
         *step_checks(job),
     ]
     if strict:
-        checks += [(f"{step.op}.{label}", text) for step, _ in job.steps for label, text in step.expressions().items()]
+        from brewery.expr import without_keys
+
+        for step, _ in job.steps:
+            checks += [(f"{step.op}.{label}", without_keys(text)) for label, text in step.expressions().items()]
     show_checks(checks, job)
     click.secho("DSL valid: no errors found.", fg="green", bold=True, err=True)
 

@@ -9,6 +9,7 @@ never run as Python. Types are checked without loading Polars.
 from brewery.expr.expression import Expression, Prerequisite, check_syntax, columns_in
 from brewery.expr.patterns import check_pattern, grouped, matching
 from brewery.expr.program import FailedRows
+from brewery.expr.tokens import without_keys
 
 __all__ = [
     "Expression",
@@ -19,4 +20,5 @@ __all__ = [
     "columns_in",
     "grouped",
     "matching",
+    "without_keys",
 ]

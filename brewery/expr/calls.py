@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
-from brewery.expr.tree import Kernel, KernelCall, Node, Value
+from brewery.expr.tree import Checked, Kernel, KernelCall, Node, Value
 from brewery.lazy import pl
 from brewery.schema import STR, Column, Sample, Type, mix, own_text
 
@@ -16,7 +16,7 @@ def call(
 ) -> KernelCall:
     """`traits` are further fields of `KernelCall`."""
     options, column = options or {}, Column(type)
-    sampled = [arg.column for arg in args if arg.column.sample]
+    sampled = [arg.column for arg in args if arg.column.sample and arg.type.is_string]
     if type == STR and sampled:
         samples = [each.sample for each in sampled if each.sample]
         sample = mix(samples)
@@ -50,5 +50,4 @@ def _on_sample(kernel: Kernel, args: Sequence[Node], options: Mapping[str, Any],
         for arg in args
     ]
     result = kernel(*columns, **options)
-    assert isinstance(result, pl.Series)
-    return [text for text in result.to_list() if text]
+    return [text for text in (result.values if isinstance(result, Checked) else result).to_list() if text]

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from brewery.declarations.template import Template
-from brewery.errors import JobError, did_you_mean
+from brewery.errors import JobError
 from brewery.expr import functions, syntax  # noqa: F401 - `functions` fills the table of signatures
 from brewery.expr.functions.logic import Comparison, as_comparison
-from brewery.expr.operands import nullable
+from brewery.expr.hints import hint_for
+from brewery.expr.operands import any_value, nullable
 from brewery.expr.program import FailedRows, KernelProgram, columns_of
 from brewery.expr.signatures import SIGNATURES
 from brewery.expr.tokens import Constant, Name
-from brewery.expr.tree import LIST, ColumnRef, KernelCall, Node, Planned, literal, walk
+from brewery.expr.tree import LIST, MAPPING, ColumnRef, KernelCall, Node, Planned, literal, walk
 from brewery.lazy import pl
-from brewery.schema import HIDDEN_MARK, INT, Column, Schema, find_column, require_column
+from brewery.schema import FLOAT, HIDDEN_MARK, INT, Column, Schema, find_column, require_column
 
 
 class Prerequisite(NamedTuple):
@@ -31,12 +33,12 @@ class Prerequisite(NamedTuple):
 class Expression:
     """A type-checked expression. Building or pickling one does not load Polars. Brewers get only its program."""
 
-    def __init__(self, text: str, schema: Schema) -> None:
-        self._adopt(text, _Binder(schema).bind(_checked_tree(text)), {})
+    def __init__(self, text: str, schema: Schema, run_time: datetime | None = None) -> None:
+        """`run_time` is what `now()` gives."""
+        self._adopt(text, _Binder(schema, run_time or datetime.now(UTC)).bind(_checked_tree(text)), {})
 
     def _adopt(self, text: str, root: Node, names: dict[Planned, str]) -> None:
-        if root.type == LIST:
-            raise JobError("a list cannot be the result of an expression", hint="A list can only follow `in`.")
+        any_value(root)
         self.text = text
         self.tree = root
         self.prerequisites: list[Prerequisite] = []
@@ -95,28 +97,76 @@ class Expression:
 class _Binder:
     """Turns a syntax tree into typed nodes. Parts that are written alike become one node."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, run_time: datetime) -> None:
         self._schema = schema
+        self._run_time = run_time
         self._nodes: dict[object, Node] = {}
+        self._bound: dict[int, Node] = {}
+        self._exact: dict[int, Node] = {}
 
     def bind(self, tree: syntax.Tree) -> Node:
-        if not isinstance(tree, syntax.Application):
-            key: object = repr(tree)  # Unlike the trees themselves, this tells 1 from 1.0.
-            if key not in self._nodes:
-                self._nodes[key] = literal(tree.value) if isinstance(tree, Constant) else self._column(tree.name)
-            return self._nodes[key]
-        args = [self.bind(arg) for arg in tree.args]
-        keywords = {name: self.bind(value) for name, value in tree.keywords}
+        if id(tree) not in self._bound:
+            self._bound[id(tree)] = self._bind(tree)
+        return self._bound[id(tree)]
+
+    def _bind(self, tree: syntax.Tree) -> Node:
+        if name := self._opened(tree):
+            tree = Name(name)
+        if isinstance(tree, syntax.Application):
+            types = [self.bind(branch).type for branch in tree.branches]
+            has_decimal = any((type.item or type).kind == "decimal" for type in types)
+            return self._apply(tree, self._exactly if has_decimal else self.bind)
+        key = repr(tree)  # Unlike the trees themselves, this tells 1 from 1.0.
+        if key not in self._nodes:
+            self._nodes[key] = literal(tree.value) if isinstance(tree, Constant) else self._column(tree.name)
+        return self._nodes[key]
+
+    def _apply(self, tree: syntax.Application, bind: Callable[[syntax.Tree], Node]) -> Node:
+        args, keywords = list(map(bind, tree.args)), {name: bind(value) for name, value in tree.keywords}
         key = tree.name, *args, *keywords.items()
         if key not in self._nodes:
-            self._nodes[key] = SIGNATURES[tree.name].build(*args, **keywords)
+            signature = SIGNATURES[tree.name]
+            given = {"run_time": self._run_time} if "run_time" in signature.fixed else {}
+            self._nodes[key] = signature.build(*args, **keywords, **given)
         return self._nodes[key]
+
+    def _exactly(self, tree: syntax.Tree) -> Node:
+        """An operand beside a decimal. If only its literals make it a float, as in `1 + 0.19`, they are decimals."""
+        node = self.bind(tree)
+        if node.type not in (FLOAT, LIST, MAPPING) or isinstance(node, ColumnRef) or isinstance(tree, Name):
+            return node
+        if id(tree) not in self._exact:
+            try:
+                exact = (
+                    literal(tree.value, exact=True) if isinstance(tree, Constant) else self._apply(tree, self._exactly)
+                )
+            except JobError:  # It has too many digits for a decimal.
+                exact = node
+            self._exact[id(tree)] = node if exact.type == FLOAT else exact
+        return self._exact[id(tree)]
+
+    def _opened(self, tree: syntax.Tree) -> str | None:
+        """A JSON source has made the column `a.b` of what `a['b']` reads."""
+        path = _path(tree)
+        if len(path) < 2 or any(find_column(".".join(path[:end]), self._schema) for end in range(1, len(path))):
+            return None
+        return find_column(".".join(path), self._schema)
 
     def _column(self, name: str) -> Node:
         if name == "index" and find_column(name, self._schema) is None:
             return Planned(Column(INT), "index")
         name = require_column(name, self._schema)
         return ColumnRef(self._schema[name], name)
+
+
+def _path(tree: syntax.Tree) -> list[str]:
+    """The names in `a['b']['c']`, and none for a tree of any other form."""
+    match tree:
+        case Name(name):
+            return [name]
+        case syntax.Application("[]", (whole, Constant(str() as key))) if start := _path(whole):
+            return [*start, key]
+    return []
 
 
 def check_syntax(text: str) -> None:
@@ -133,7 +183,7 @@ def columns_in(text: str) -> list[str]:
 def _walk(tree: syntax.Tree) -> Iterator[syntax.Tree]:
     yield tree
     if isinstance(tree, syntax.Application):
-        for branch in (*tree.args, *(value for _, value in tree.keywords)):
+        for branch in tree.branches:
             yield from _walk(branch)
 
 
@@ -155,8 +205,7 @@ def _read(text: str) -> syntax.Tree:
 
 def _check_call(call: syntax.Application) -> None:
     if call.name not in SIGNATURES:
-        written = [name for name in SIGNATURES if name.endswith(")") or name.startswith(".")]
-        raise JobError(f"there is no {call.name} in expressions", hint=did_you_mean(call.name, written))
+        raise JobError(f"there is no {call.name} in expressions", hint=hint_for(call.name, SIGNATURES))
     if "(" not in call.name:  # The grammar fixes the operands of an operator or a property.
         return
     signature = SIGNATURES[call.name]

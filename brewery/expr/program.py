@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 from brewery.expr.memo import TextMemo
-from brewery.expr.tree import Checked, ColumnRef, Kernel, KernelCall, Node, Planned, Value, walk
+from brewery.expr.tree import Checked, ColumnRef, Kernel, KernelCall, Node, Planned, Value, ticks_of, walk
 from brewery.lazy import pl
 from brewery.record import record
 from brewery.schema import Type
@@ -54,9 +54,13 @@ class _ConstantLoad(NamedTuple):
     type: Type
 
     def series(self) -> pl.Series:
-        if isinstance(self.value, tuple):
-            return pl.Series(self.value, dtype=self.type.dtype).implode()
-        return pl.Series([self.value], dtype=self.type.dtype)
+        values = self.value if isinstance(self.value, tuple) else [self.value]
+        if self.type.dtype.is_temporal():
+            column = pl.Series([None if each is None else ticks_of(each) for each in values], dtype=pl.Int64)
+        else:
+            column = pl.Series(values, dtype=self.type.dtype)
+        column = column.cast(self.type.dtype)
+        return column.implode() if values is self.value else column
 
 
 @record

@@ -63,7 +63,7 @@ def rule(*names: str, **fixed: Any) -> Callable[[_R], _R]:
     """Declare a function from the nodes of the arguments to that of the result. It also gets `fixed` as keywords."""
 
     def declare(build: _R) -> _R:
-        signature = Signature(lambda *args, **keywords: build(*args, **keywords, **fixed), build, fixed)
+        signature = Signature(lambda *args, **keywords: build(*args, **(fixed | keywords)), build, fixed)
         SIGNATURES.update(dict.fromkeys(names, signature))
         return build
 

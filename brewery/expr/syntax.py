@@ -7,10 +7,14 @@ from __future__ import annotations
 
 import ast
 import re
-from typing import NamedTuple
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 from brewery.errors import JobError, shorten
-from brewery.expr.tokens import Constant, Name, parse_python, rewrite
+from brewery.expr.hints import hint_for
+from brewery.expr.signatures import SIGNATURES
+from brewery.expr.tokens import Constant, Name, parse_python, rewrite, without_keys
 
 MAX_DEPTH = 100
 
@@ -30,7 +34,11 @@ _HINTS = (
     (r"(?<![=!<>])=(?!=)", "Compare with ==, not a single =."),
     (r"!(?!=)", "Write `not`."),
     (r"\^", "Write ** for a power."),
-    (r"\.split\([^)]*\)\s*\[", "Take a piece with .str, as in name.str.split(' ').str[0]."),
+    (r"(?i)\bcast\s*\(|::", "Write x.astype('int'), or add a cast step."),
+    (r"(?i)\binterval\b", "Write x + days(30) or x - months(1)."),
+    (r"(?i)\bif\s*\(.*,", "Write `x if condition else y`."),
+    (r"->", "Write x['key']."),
+    (r"\blambda\b", "A `script` or `call` step runs Python."),
     (r"", "Put text between quotes, and a column name with spaces or signs between back-quotes."),
 )
 
@@ -39,6 +47,10 @@ class Application(NamedTuple):
     name: str
     args: tuple[Tree, ...]
     keywords: tuple[tuple[str, Tree], ...] = ()
+
+    @property
+    def branches(self) -> tuple[Tree, ...]:
+        return (*self.args, *(value for _, value in self.keywords))
 
 
 Tree = Name | Constant | Application
@@ -49,12 +61,12 @@ def parse(text: str) -> Tree:
     if not source:
         raise JobError("the expression is empty")
     try:
-        return _AstReader(aside).read(parse_python(source), 0)
+        return _AstReader(source, aside).read(parse_python(source), 0)
     except (SyntaxError, ValueError) as error:
         if "too many nested" in str(error):
             raise _too_deep() from None
         hint = next(hint for pattern, hint in _HINTS if re.search(pattern, source))
-        raise JobError(f"cannot read the expression {shorten(text)}", hint=hint) from None
+        raise JobError(f"cannot read the expression {shorten(without_keys(text))}", hint=hint) from None
     except (RecursionError, MemoryError):  # How Python's parser reports its own limit on nesting.
         raise _too_deep() from None
 
@@ -64,6 +76,7 @@ def _too_deep() -> JobError:
 
 
 class _AstReader(NamedTuple):
+    source: str
     aside: dict[str, Name | Constant]
 
     def read(self, node: ast.expr | None, depth: int) -> Tree:
@@ -76,19 +89,27 @@ class _AstReader(NamedTuple):
         match node:
             case None:
                 return Constant(None)
+            case ast.Constant(float()):  # Beside a decimal, the digits count as they are written.
+                return Constant(Decimal(self.source[node.col_offset : node.end_col_offset]))
             case ast.Constant(value):
                 return Constant(value)
             case ast.Name(name):
                 return Constant(_WORDS[name]) if name in _WORDS else self.aside.get(name, Name(name))
             case ast.List(items) | ast.Tuple(items):
-                values = [self.read(item, depth + 1) for item in items]
-                if not all(isinstance(value, Constant) for value in values):
-                    raise JobError("a list may hold only literal values", hint="Put text between quotes.")
-                return Constant([value[0] for value in values])
+                return Constant(self._literals(items, depth, "a list"))
+            case ast.Dict(keys, values) if None not in keys:
+                pairs = zip(*(self._literals(side, depth, "a mapping") for side in (keys, values)), strict=True)
+                if len(
+                    mapping := {tuple(key) if isinstance(key, list | dict) else key: item for key, item in pairs}
+                ) < len(keys):
+                    raise JobError("the mapping has a key twice")
+                return Constant(mapping)
             case ast.UnaryOp(op, operand):
                 match unary := call(_OPERATORS[type(op)], operand):
                     case Application("unary -", (Constant(int() | float() as number),)):
                         return Constant(-number)
+                    case Application("unary -", (Constant(Decimal() as digits),)):
+                        return Constant(digits.copy_negate())
                 return unary
             case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
                 return call(_OPERATORS[type(op)], left, right)
@@ -101,14 +122,12 @@ class _AstReader(NamedTuple):
                 return call(".where()", body, test, orelse)
             case ast.Subscript(ast.Attribute(text, "str"), ast.Slice(start, stop, None)):
                 return call(".str.slice()", text, start, stop)
-            case ast.Subscript(
-                ast.Attribute(ast.Call(ast.Attribute(ast.Attribute(text, "str"), "split"), args, []), "str"), at
-            ):
-                return call(".str.split().str[]", text, at, *args)
             case ast.Subscript(ast.Attribute(text, "str"), at):
                 return call(".str.get()", text, at)
-            case ast.Attribute(ast.Attribute(ast.BinOp(left, ast.Sub(), right), "dt"), "days"):
-                return call("(a - b).dt.days", left, right)
+            case ast.Subscript(whole, ast.Slice(start, stop, None)):
+                return call("[:]", whole, start, stop)
+            case ast.Subscript(whole, at):
+                return call("[]", whole, at)
             case ast.Attribute():
                 return call(*self._member(node))
             case ast.Call(ast.Name() | ast.Attribute() as callee, args, keywords):
@@ -119,12 +138,18 @@ class _AstReader(NamedTuple):
                 return call(f"{name}()", *owner, *args)._replace(keywords=named)
         raise SyntaxError
 
+    def _literals(self, nodes: Sequence[ast.expr | None], depth: int, holder: str) -> list[Any]:
+        values = [self.read(node, depth + 1) for node in nodes]
+        if not all(isinstance(value, Constant) for value in values):
+            raise JobError(f"{holder} may hold only literal values", hint="Put text between quotes.")
+        return [value[0] for value in values]
+
     def _member(self, node: ast.Attribute) -> tuple[str, ast.expr]:
         """The name of a method or property, and what it is taken from."""
         name = self._spelled(node.attr)
         match node.value:
             case ast.Name("np" | "numpy" | "pd" | "math" as module):
-                raise JobError(f"{module}.{name} is not available", hint="Call functions by bare name, as in sqrt(x).")
+                raise JobError(f"{module}.{name} is not available", hint=hint_for(f"{name}()", SIGNATURES))
             case ast.Attribute(owner, "str" | "dt" as family):
                 return f".{family}.{name}", owner
         return f".{name}", node.value

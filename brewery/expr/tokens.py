@@ -10,8 +10,10 @@ import ast
 import re
 import warnings
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any, NamedTuple
 
+from brewery.declarations.secrets import MASK
 from brewery.declarations.template import Pasted, parts_of
 from brewery.errors import JobError, shorten
 
@@ -63,7 +65,7 @@ def rewrite(text: str) -> tuple[str, dict[str, Name | Constant]]:
     def replace(match: re.Match[str]) -> str:
         token = match[0]
         if match["string"]:
-            return set_aside(Constant(_fill(_string_pieces(token), values)))
+            return set_aside(Constant(_fill(_string_pieces(token, text), values)))
         if match["quoted"]:
             return set_aside(Name(_fill(token[1:-1].split(_HOLE), values)))
         # Python would normalise a name such as `µg`, and one with a leading underscore could pass for a stand-in.
@@ -72,10 +74,15 @@ def rewrite(text: str) -> tuple[str, dict[str, Name | Constant]]:
         if token == _HOLE:
             return set_aside(Constant(_typed(next(values))))
         if token in _REFUSED:
-            raise JobError(f"unexpected {token} in {shorten(text)}", hint=_REFUSED[token])
+            raise JobError(f"unexpected {token} in {shorten(without_keys(text))}", hint=_REFUSED[token])
         return " " if token.isspace() else _LOOSE.get(token, token)
 
     return re.sub(_TOKEN, replace, source).strip(), aside
+
+
+def without_keys(text: str) -> str:
+    """An expression as a message may show it. It ends where a key could follow, since it may not even parse."""
+    return re.sub(r"(?is)(hmac\w*\s*\().*", rf"\1{MASK})", text)
 
 
 def parse_python(source: str) -> ast.expr:
@@ -83,7 +90,7 @@ def parse_python(source: str) -> ast.expr:
         return ast.parse(source, mode="eval").body
 
 
-def _string_pieces(token: str) -> list[str]:
+def _string_pieces(token: str, expression: str) -> list[str]:
     """The text of a quoted literal before, between and after its pasted values."""
     quote = token[-1]
     prefix, _, body = token[:-1].partition(quote)
@@ -93,7 +100,7 @@ def _string_pieces(token: str) -> list[str]:
     try:
         return [ast.literal_eval(parse_python(quote + piece.replace("\n", r"\n") + quote)) for piece in pieces]
     except (SyntaxError, ValueError):
-        raise JobError(f"bad escape in the text {shorten(body)}", hint=r"Write a backslash as \\.") from None
+        raise JobError(f"bad escape in {shorten(without_keys(expression))}", hint=r"Write a backslash as \\.") from None
 
 
 def _fill(pieces: list[str], values: Iterator[Pasted]) -> str:
@@ -102,10 +109,10 @@ def _fill(pieces: list[str], values: Iterator[Pasted]) -> str:
 
 def _typed(pasted: Pasted) -> Any:
     """The literal that a value stands for outside quotes."""
-    if pasted.value is None or isinstance(pasted.value, int | float | list | tuple | dict):
+    if pasted.value is None or isinstance(pasted.value, int | float | Decimal | list | tuple | dict):
         return pasted.value
     if re.fullmatch(r"\s*[-+]?\d{1,400}\s*", pasted.text, re.ASCII):
         return int(pasted.text)
     if re.fullmatch(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*", pasted.text, re.ASCII):
-        return float(pasted.text)
+        return Decimal(pasted.text)
     return pasted.text

@@ -45,7 +45,7 @@ def _named(expression: Expression) -> str:
             return node.name
         if isinstance(node, Planned) and node.argument and node.column.is_uncast:
             return _named(expression.part(node.argument))
-    raise AssertionError("uncast text comes from a column")
+    return expression.columns[0] if expression.columns else ""  # It is a part of JSON or of a list.
 
 
 def _guard(table: Table, use: Literal["order", "add"], operands: Sequence[Operand], literals: Sequence[str]) -> Table:

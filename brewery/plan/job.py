@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from pydantic import Field, field_validator
@@ -49,3 +50,5 @@ class Job:
     params: Mapping[str, Any] = field(default_factory=dict)
     secrets: frozenset[str] = frozenset()
     """Values that must be masked wherever text about this job is shown or kept."""
+    run_time: datetime | None = None
+    """What `now()` gives; by default, the time at which the run starts."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import field, replace
+from datetime import UTC, datetime
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -50,6 +51,8 @@ class PlanContext:
     notes: list[str]
     """What was detected, for the run's summary."""
     source_numbers: Iterator[int] = field(default_factory=count)
+    run_time: datetime = field(default_factory=lambda: datetime.now(UTC))
+    """What `now()` gives, throughout the run."""
     source_of: dict[Reader, int] = field(default_factory=dict)
     """The number of each open source."""
 

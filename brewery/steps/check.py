@@ -9,9 +9,9 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from brewery.declarations.model import ByName, Code, Names, SomeNames, Value
 from brewery.errors import JobError, shorten
-from brewery.expr import check_pattern
+from brewery.expr import check_pattern, without_keys
 from brewery.ops.group.distinct import FindRepeats
-from brewery.ops.rows.check import Bound, Enforce, Flagged, Holds, Matches, NotMissing, OneOf, Rule
+from brewery.ops.rows.check import Bound, CountRows, Enforce, Flagged, Holds, Matches, NotMissing, OneOf, Rule
 from brewery.plan.exchange import annotate
 from brewery.plan.guards import guard_order
 from brewery.plan.table import Table
@@ -52,16 +52,22 @@ class Check(Step):
     one_of: ByName[list[Value]] = Field({}, alias="in", description="The values that each column may have.")
     pattern: ByName[str] = Field({}, description="A regular expression that the whole of each value must match.")
     expr: Code | None = Field(None, description="A condition that must be true.")
+    min_rows: int | None = Field(None, ge=0, description="The fewest rows that may reach the step.")
+    max_rows: int | None = Field(None, ge=0, description="The most. Either stops the run, even with rejects.")
 
     @model_validator(mode="after")
     def _has_rule(self) -> Self:
-        if not any(getattr(self, name) for name in type(self).model_fields):
+        if all(getattr(self, name) in (None, [], {}) for name in type(self).model_fields):
             raise ValueError("check needs at least one rule")
+        if self.max_rows is not None and self.max_rows < (self.min_rows or 0):
+            raise ValueError("`max_rows` is less than `min_rows`")
         return self
 
     def plan(self, table: Table) -> Table:
         keys = [name for key in self.unique for name in key]
         table = table.reading([*self.not_null, *keys, *self.min, *self.max, *self.one_of, *self.pattern])
+        if self.min_rows or self.max_rows is not None:
+            table = table.then(CountRows(self.min_rows or 0, self.max_rows))
         rules: list[Rule] = [NotMissing(f"not_null: {name}", [name]) for name in self.not_null]
         for key in self.unique:
             flag = f"{HIDDEN_MARK}repeat {len(rules)}"
@@ -72,8 +78,8 @@ class Check(Step):
             table = guard_order(table, [name], [text])
         if self.expr is not None:
             table, condition = bind_condition(self.expr, table)
-            rules.append(Holds(f"expr: {self.expr}", condition.columns, condition))
-        return table.then(Enforce(rules)).without_hidden()
+            rules.append(Holds(f"expr: {without_keys(self.expr)}", condition.columns, condition))
+        return table.then(Enforce(rules)).without_hidden() if rules else table
 
     def expressions(self) -> Mapping[str, str]:
         return {} if self.expr is None else {"expr": self.expr}

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from brewery.declarations.model import Code
+from brewery.declarations.model import ByName, Code
 from brewery.errors import JobError
 from brewery.expr import Expression, columns_in
 from brewery.ops.rows.evaluate import Keep
@@ -36,30 +37,48 @@ class Filter(Step):
 
 
 class Calculate(Step):
-    """Compute a column from an [expression](expressions.md). A new column goes last; an old one keeps its place."""
+    """Compute columns from [expressions](expressions.md). A new column goes last; an old one keeps its place."""
 
     op = "calculate"
     example = Example(
         "price,qty\n2.5,4\n",
-        "- cast: {mapping: {price: float, qty: int}}\n- calculate: {column: total, expr: price * qty}",
-        "price,qty,total\n2.5,4,10.0\n",
+        "- cast: {mapping: {price: float, qty: int}}\n- calculate: {column: total, expr: price * qty}\n"
+        "- calculate:\n    columns:\n      tax: total * 0.25\n      gross: total + tax",
+        "price,qty,total,tax,gross\n2.5,4,10.0,2.5,12.5\n",
     )
 
-    column: str = Field(min_length=1, description="The column to make.")
-    expr: Code = Field(description="Its value.")
+    column: str | None = Field(None, min_length=1, description="The column to make.")
+    expr: Code | None = Field(None, description="Its value.")
+    columns: ByName[Code] | None = Field(
+        None, description="In place of those two: several columns and their values. Each sees those before it."
+    )
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if [self.column, self.expr].count(None) != (2 if self.columns else 0):
+            raise ValueError("calculate needs `column` and `expr`, or else `columns`")
+        if "" in (self.columns or ()):
+            raise ValueError("a column needs a name")
+        return self
 
     def plan(self, table: Table) -> Table:
-        table, expression = bind(self.expr, table)
-        return compute(table, self.column, expression).without_hidden()
+        for name, text in self.expressions().items():
+            try:
+                table, expression = bind(text, table)
+            except JobError as error:
+                error.message = f"for {name!r}: {error.message}" if self.columns else error.message
+                raise
+            table = compute(table, name, expression).without_hidden()
+        return table
 
     def expressions(self) -> Mapping[str, str]:
-        return {self.column: self.expr}
+        return self.columns or {self.column or "": self.expr or ""}
 
 
 def bind(text: str, table: Table) -> tuple[Table, Expression]:
     """Check an expression, and add as hidden columns whatever it needs of other rows."""
-    table = table.reading(name for name in columns_in(text) if name != "index" or find_column(name, table.schema))
-    expression = Expression(text, table.schema)
+    table = table.reading(name for name in columns_in(text) if find_column(name, table.schema))
+    expression = Expression(text, table.schema, table.context.run_time)
     if expression.prerequisites:
         from brewery.plan.across import add_prerequisites
 

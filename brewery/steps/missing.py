@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -9,14 +10,15 @@ from pydantic import Field, model_validator
 from brewery.declarations.model import ByName, SomeNames, Value
 from brewery.ops.rows.text import DropMissing, FillMissing
 from brewery.plan.table import Table
-from brewery.schema import FLOAT, INT, STR, find_column, mix, own_text
+from brewery.schema import FLOAT, INT, STR, Type, decimal, find_column, mix, own_text
 from brewery.schema.casts import fits
 from brewery.schema.notations import in_marks_of
+from brewery.schema.types import MAX_DIGITS
 from brewery.steps.base import Example, Step
 
 
 class FillNull(Step):
-    """Put a value where one is missing. A column whose type cannot hold it becomes float, or else text.
+    """Put a value where one is missing. A column that cannot hold it becomes float, a wider decimal, or else text.
 
     In uncast text, a number is written with the decimal mark of the column's source.
     """
@@ -50,7 +52,7 @@ class FillNull(Step):
 def _fill(table: Table, name: str, text: str) -> Table:
     type = table.schema[name].type
     if not fits(text, type):
-        table = table.convert(name, FLOAT if type == INT and fits(text, FLOAT) else STR, exact=True)
+        table = table.convert(name, next(wider for wider in _wider(type, text) if fits(text, wider)), exact=True)
     column = table.schema[name]
     if column.sample and any(map(str.isdigit, text)) and not text.lstrip("-").isdigit():
         is_float = fits(text, FLOAT) and repr(float(text)) == text
@@ -59,6 +61,14 @@ def _fill(table: Table, name: str, text: str) -> Table:
         else:
             column = column._replace(sample=mix([column.sample, own_text(text)]))
     return table.adding(FillMissing(name, text), {name: column})
+
+
+def _wider(type: Type, text: str) -> Iterator[Type]:
+    if type == INT:
+        yield FLOAT
+    if type.kind == "decimal":
+        yield decimal(MAX_DIGITS, min(max(type.scale, len(text.partition(".")[2])), MAX_DIGITS))
+    yield STR
 
 
 class DropNulls(Step):

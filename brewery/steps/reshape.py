@@ -23,7 +23,7 @@ from brewery.steps.aggregate import measure
 from brewery.steps.base import Example, Step
 from brewery.steps.columns import require_distinct
 
-_VALUE, _OTHER_VALUE = f"{HIDDEN_MARK}value", f"{HIDDEN_MARK}other value"
+_VALUE, _LEAST, _GREATEST = (HIDDEN_MARK + name for name in ("value", "least", "greatest"))
 _SAMPLED_COLUMNS = 100
 _REREAD_COLUMNS = 3
 """Up to this many columns, `unpivot` reads the input once for each, which is faster than storing the result."""
@@ -70,19 +70,22 @@ class Pivot(Step):
     def _cells(self, table: Table, keys: list[str]) -> Table:
         if self.aggfunc:
             return aggregate(table, keys, [measure(_VALUE, self.aggfunc, self.values, table)])
-        # The least and greatest values are only compared for equality, so uncast numbers need no guard here.
-        ends = [measure(_VALUE, "min", self.values, table), measure(_OTHER_VALUE, "max", self.values, table)]
+        # The least and greatest values are only compared for equality, so uncast numbers need no guard here, and
+        # values without an order can be compared as text.
+        table = table.project({name: name for name in table.schema} | {_LEAST: self.values})
+        table = table if table.schema[_LEAST].type.is_ordered else table.convert(_LEAST, STR)
+        ends = [measure(_LEAST, "min", _LEAST, table), measure(_GREATEST, "max", _LEAST, table)]
         return (
-            aggregate_unchecked(table, keys, ends)
-            .then(RequireOneValue(keys, _VALUE, _OTHER_VALUE))
-            .without([_OTHER_VALUE])
+            aggregate_unchecked(table, keys, [measure(_VALUE, "first", self.values, table), *ends])
+            .then(RequireOneValue(keys, _LEAST, _GREATEST))
+            .without([_LEAST, _GREATEST])
         )
 
 
 class Unpivot(Step):
     """Make a row for each cell of some columns: all rows for the first of them, then all for the second, and so on.
 
-    If their types differ, the values become floats where all are numbers, and otherwise text.
+    If their types differ, the values become decimals or floats where all are numbers, and otherwise text.
     """
 
     op = "unpivot"

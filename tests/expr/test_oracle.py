@@ -1,14 +1,19 @@
 """Random expressions against plain Python, row by row and bit for bit."""
 
+import calendar
+import decimal
 import math
 import operator
 import random
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
 
 from brewery.expr import Expression
-from brewery.schema import FLOAT, INT, Column
+from brewery.schema import FLOAT, INT, Column, types
 
 SCHEMA = {"i": Column(INT), "j": Column(INT), "x": Column(FLOAT), "y": Column(FLOAT)}
 INTS = [0, 1, -1, 2, 3, -7, 10, 2**31, 2**53 + 1, 2**63 - 1, -(2**63)]
@@ -68,10 +73,10 @@ def generate(rng, depth):
     return f"({a} {form} {b})", a_real or b_real or form == "/", lambda row: checked(KERNELS[form], f(row), g(row))
 
 
-def outcomes(text, frame):
-    result, troubles = Expression(text, SCHEMA).evaluate(frame.to_dict(), len(frame))
+def outcomes(text, frame, schema=SCHEMA, show=repr):
+    result, troubles = Expression(text, schema).evaluate(frame.to_dict(), len(frame))
     bad = {row for trouble in troubles for row in trouble.rows.arg_true()}
-    return ["trouble" if row in bad else repr(value) for row, value in enumerate(result)]
+    return ["trouble" if row in bad else show(value) for row, value in enumerate(result)]
 
 
 def oracle(meaning, row):
@@ -92,7 +97,7 @@ def test_random_expressions(seed):
     frame = pl.DataFrame(cells)
     for _ in range(100):
         text, _, meaning = generate(rng, 3)
-        if "(-(-9223372036854775808)" in text:  # A literal too large, which is refused before the run.
+        if "(-(-9223372036854775808)" in text:  # A literal too large for an int is a decimal.
             continue
         expected = [oracle(meaning, row) for row in frame.iter_rows(named=True)]
         assert outcomes(text, frame) == expected, text
@@ -117,3 +122,104 @@ def test_floats_at_any_batch_size(text, meaning):
     frame = pl.DataFrame({"x": cells})
     assert outcomes(text, frame) == expected
     assert [outcomes(text, frame[row])[0] for row in range(100)] == expected[:100]
+
+
+DECIMALS = {"p": (9, 2), "q": (18, 4), "r": (38, 0), "t": (38, 9)}
+
+
+def scale_of(value):
+    return -value.as_tuple().exponent
+
+
+def at_scale(value, scale):
+    result = value.quantize(Decimal(1).scaleb(-scale), decimal.ROUND_HALF_UP)
+    if abs(result.scaleb(scale)) >= 10**38:
+        raise OverflowError
+    return result + 0  # No zero is negative.
+
+
+def floored(a, b):
+    return (a / b).to_integral_value(decimal.ROUND_FLOOR)
+
+
+DECIMAL_RULES = {
+    "{} + {}": lambda a, b: at_scale(a + b, max(scale_of(a), scale_of(b))),
+    "{} - {}": lambda a, b: at_scale(a - b, max(scale_of(a), scale_of(b))),
+    "{} * {}": lambda a, b: at_scale(a * b, scale_of(a) + scale_of(b)),
+    "{} / {}": lambda a, b: at_scale(a / b, max(scale_of(a), scale_of(b)) + 6),
+    "{} // {}": lambda a, b: at_scale(floored(a, b), 0),
+    "{} % {}": lambda a, b: at_scale(a - b * floored(a, b), max(scale_of(a), scale_of(b))),
+    "max({}, {})": lambda a, b: max(at_scale(each, max(scale_of(a), scale_of(b))) for each in (a, b)),
+    "round({}, 1) + {}": lambda a, b: at_scale(at_scale(a, 1) + b, max(1, scale_of(b))),
+    "round({} / {}, 2)": lambda a, b: at_scale(at_scale(a / b, max(scale_of(a), scale_of(b)) + 6), 2),
+    "{} < {}": operator.lt,
+    "{} == {}": operator.eq,
+}
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_decimals(seed):
+    """Small values take the kernels, and large ones Python's integers."""
+    rng, most = random.Random(seed), [3, 12, 38][seed % 3]
+    schema = {name: Column(types.decimal(*digits)) for name, digits in DECIMALS.items()}
+
+    def cell(precision, scale):
+        limit = 10 ** rng.randint(0, min(precision, most)) - 1
+        return Decimal(f"{rng.choice([limit, -limit, rng.randint(-limit, limit) // 10 * 5])}e-{scale}")
+
+    cells = {name: [cell(*digits) for _ in range(60)] for name, digits in DECIMALS.items()}
+    frame = pl.DataFrame(cells, {name: column.type.dtype for name, column in schema.items()})
+    with decimal.localcontext(prec=200):
+        for form, rule in DECIMAL_RULES.items():
+            for _ in range(12):
+                names = rng.sample([rng.choice("pqrt"), rng.choice([*"pqrt", "-2", "0.40", "1e-3", "8"])], 2)
+                if form.startswith("round({},") and names[0] not in cells:
+                    continue
+                operands = zip(*(cells.get(name) or [Decimal(name)] * 60 for name in names), strict=True)
+                expected = [oracle(lambda pair, rule=rule: rule(*pair), pair) for pair in operands]
+                assert outcomes(form.format(*names), frame, schema) == expected, form.format(*names)
+
+
+def placed(clock, zone):
+    """A wall-clock time in a zone, unless that is skipped or repeated there."""
+    local = clock.replace(tzinfo=zone, fold=0)
+    if local.utcoffset() != local.replace(fold=1).utcoffset():
+        raise ArithmeticError
+    return local
+
+
+def months_later(local, months):
+    year, month = divmod(local.year * 12 + local.month - 1 + months, 12)
+    return local.replace(year, month + 1, min(local.day, calendar.monthrange(year, month + 1)[1]))
+
+
+def start_of_day(local):
+    return local.replace(hour=0, minute=0, second=0, fold=0).astimezone(UTC).astimezone(local.tzinfo)
+
+
+ZONE_RULES = {
+    "t.dt.day * 100 + t.dt.hour": lambda t: t.day * 100 + t.hour,
+    "t.dt.date": lambda t: t.date(),
+    "t + hours(25)": lambda t: (t.astimezone(UTC) + timedelta(hours=25)).astimezone(t.tzinfo),
+    "t + days(1)": lambda t: placed(t + timedelta(1), t.tzinfo),
+    "t - months(1)": lambda t: placed(months_later(t, -1), t.tzinfo),
+    "t.dt.floor('day')": start_of_day,
+    "t.dt.floor('minute')": lambda t: t.replace(second=0),
+    "t.dt.tz_convert('Asia/Tokyo')": lambda t: t.astimezone(ZoneInfo("Asia/Tokyo")),
+    "t.dt.tz_localize(None).dt.tz_localize('America/Havana')": lambda t: placed(t, ZoneInfo("America/Havana")),
+    "t >= '2018-11-04'": lambda t: t.date().isoformat() >= "2018-11-04",
+}
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/Sao_Paulo", "America/Havana", "Australia/Lord_Howe"])
+def test_zones(zone):
+    """Around each change of the clocks in these zones in one year, and a month after it."""
+    days = ["02-17", "03-10", "03-24", "03-31", "04-24", "10-06", "10-27", "11-03", "11-27", "12-03"]
+    starts = [datetime.fromisoformat(f"2018-{day}T00:00:07Z") for day in days]
+    instants = [start + timedelta(minutes=20 * step) for start in starts for step in range(-40, 120)]
+    schema = {"t": Column(types.in_zone(zone))}
+    frame = pl.DataFrame({"t": pl.Series(instants).dt.convert_time_zone(zone)})
+    for text, rule in ZONE_RULES.items():
+        expected = [oracle(lambda t, rule=rule: str(rule(t)), t.astimezone(ZoneInfo(zone))) for t in instants]
+        for rows in (slice(None), slice(None, None, 9)):  # Many rows for each day take a table of days.
+            assert outcomes(text, frame[rows], schema, lambda value: repr(str(value))) == expected[rows], text

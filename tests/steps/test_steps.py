@@ -86,7 +86,7 @@ REFUSALS = [
     ("- drop: {columns: [k, n, d]}", "no column would be left"),
     ("- rename: {mapping: {k: n}}", "two columns would be named 'n'"),
     ("- rename: {mapping: {z: y}}", "no column 'z'"),
-    (cast(n="integer"), "int"),
+    (cast(n="intger"), "int"),
     (cast(d="date") + cast(d="float"), "cannot be cast to float"),
     ("- cast: {mapping: {n: {type: int, format: '%d'}}}", "format"),
     ("- filter: {expr: n > 1}", "cast: {mapping: {n: int}}"),

@@ -7,7 +7,8 @@ import operator
 from brewery.expr.aggregates import AGGREGATES, RUNNING
 from brewery.expr.calls import call
 from brewery.expr.functions.arithmetic import checked_op
-from brewery.expr.operands import blank_as_null, common, number, wrong_type
+from brewery.expr.functions.durations import is_temporal
+from brewery.expr.operands import any_value, blank_as_null, number, ordered, wrong_type
 from brewery.expr.signatures import Setting, rule
 from brewery.expr.tree import NONE, Node, Planned, TextUse, literal
 from brewery.schema import INT, STR, Column
@@ -17,7 +18,9 @@ _ONE = literal(1)
 
 def _aggregate(x: Node, *, func: str) -> Node:
     function = AGGREGATES[RUNNING.get(func, func)]
-    x = number(x) if function.takes == "numbers" else _plain(x)
+    is_amount = function.takes == "amounts" and x.type.kind == "duration"
+    x = number(x) if function.takes in ("numbers", "amounts") and not is_amount else _plain(x)
+    x = ordered(x) if function.takes == "ordered" else x
     if function.takes == "ordered" and x.type == STR:
         x = call(STR, blank_as_null, x, keeps_text=True, guard=TextUse("order", [x]))
     type = function.type(x.type)
@@ -25,7 +28,7 @@ def _aggregate(x: Node, *, func: str) -> Node:
 
 
 for _func in (*AGGREGATES, *RUNNING):
-    if _func not in ("size", "cumcount", "first", "last"):  # In pandas these mean other things.
+    if _func not in ("size", "cumcount", "first", "last", "quantile", "list", "join"):  # These differ in pandas.
         rule(f".{_func}()", func=_func)(_aggregate)
 
 
@@ -36,11 +39,11 @@ def shift(x: Node, periods: Node = _ONE) -> Node:
 
 @rule(".diff()")
 def diff(x: Node, periods: Node = _ONE) -> Node:
-    x = number(x)
+    x = x if is_temporal(x) else number(x)
     return checked_op(x, shift(x, periods), op=operator.sub)
 
 
 def _plain(x: Node) -> Node:
     if x.type == NONE:
         raise wrong_type(x, "a column")
-    return common([x])[0]
+    return any_value(x)

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from brewery.errors import JobError, did_you_mean
+from brewery.errors import JobError
 from brewery.expr.calls import call
-from brewery.expr.operands import nullable
+from brewery.expr.operands import any_value, nullable
 from brewery.expr.signatures import Setting, rule
-from brewery.expr.tree import LIST, NONE, Checked, ColumnRef, Node, Planned, constant, walk
+from brewery.expr.tree import NONE, Checked, ColumnRef, Node, Planned, constant, walk
 from brewery.lazy import pl
-from brewery.schema import BOOL, DATE, DATETIME, FLOAT, INT, STR, Column, Type, casts
+from brewery.schema import FLOAT, INT, STR, Column, Type, casts
 from brewery.schema.notations import settle_readings
+from brewery.schema.types import ANY_DECIMAL, parse_type
 
-_TYPES = {str(of): of for of in (INT, FLOAT, STR, BOOL, DATE, DATETIME)} | {"int64": INT, "float64": FLOAT}
+_PANDAS_NAMES = {"int64": "int", "float64": "float"}
 
 
 @rule("int()", target=INT)
@@ -24,27 +25,30 @@ def convert(x: Node, *, target: Type) -> Node:
         return constant(None, target)
     if x.type == target == STR:
         return replace(nullable(x), column=x.column._replace(declared=True))
-    if x.type.kind == target.kind:
+    if x.type.kind == target.kind and (target.kind != "decimal" or target in (x.type, ANY_DECIMAL)):
         return x
-    if x.type == LIST or not casts.can_convert(x.type, target):
+    if not casts.can_convert(any_value(x).type, target):
         raise JobError(f"cannot convert {x} to {target}")
-    if x.column.sample and (parsed := _parsed(x, target)):
+    if x.type == STR and x.column.sample and casts.is_parsed(target) and (parsed := _parsed(x, target)):
         return call(parsed.type, _require_parsed, nullable(x), parsed, options={"target": target}, can_fail=True)
-    return call(target, _convert, nullable(x), options={"source": x.type, "target": target}, can_fail=True)
+    if target == ANY_DECIMAL:
+        raise JobError(f"{x} does not show a decimal's scale", hint="Give its digits, as in 'decimal(18,2)'.")
+    return call(target, _convert, nullable(x), options={"source": x.type, "target": target}, can_fail=target != STR)
 
 
 @rule(".astype()")
 def astype(x: Node, dtype: Node) -> Node:
     name = Setting(STR, "the type")(dtype)
-    if name.lower() not in _TYPES:
-        raise JobError(f"there is no type {name!r}", hint=did_you_mean(name, _TYPES))
-    return convert(x, target=_TYPES[name.lower()])
+    try:
+        return convert(x, target=parse_type(_PANDAS_NAMES.get(name.lower(), name)))
+    except ValueError as error:
+        raise JobError(str(error)) from None
 
 
 def _parsed(text: Node, target: Type) -> Planned | None:
     """Have the planner parse the text. Return None if it is in Brewery's own notation, which a kernel can read."""
     name = next((node.name for node in walk(text) if isinstance(node, ColumnRef) and node.column.sample), "")
-    by_origin = settle_readings(name, text.column.sample, target.kind)
+    by_origin = settle_readings(name, text.column.sample, target.kind, like=target)
     readings = [reading for own in by_origin.values() for reading in own]
     if all(reading.is_plain and reading.type == target for reading in readings):
         return None

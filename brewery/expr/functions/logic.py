@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from datetime import date
+from decimal import Decimal
 from functools import reduce
 from typing import Any, NamedTuple
 
 from brewery.errors import JobError
 from brewery.expr.calls import call
-from brewery.expr.functions.arithmetic import fits_float
-from brewery.expr.operands import common, condition, nullable, text, wrong_type
+from brewery.expr.floats import fits_float
+from brewery.expr.functions import nested
+from brewery.expr.functions.durations import calendar_step
+from brewery.expr.operands import any_value, common, condition, nullable, ordered, text, wrong_type
 from brewery.expr.program import aligned
 from brewery.expr.signatures import Setting, rule
 from brewery.expr.tree import (
@@ -29,7 +33,7 @@ from brewery.expr.tree import (
     value_of,
 )
 from brewery.lazy import pl
-from brewery.schema import BOOL, FLOAT, INT, STR
+from brewery.schema import BOOL, FLOAT, INT, STR, Type
 
 _SIGNS = {
     "==": operator.eq,
@@ -47,7 +51,7 @@ Reached = Sequence["pl.Series | None"]
 
 
 class Comparison(NamedTuple):
-    """`column sign value`. It is never true of a missing value."""
+    """`column sign value`. It is never true of a missing value. For a column in a named zone, the value is in UTC."""
 
     column: str
     sign: str
@@ -60,9 +64,14 @@ def as_comparison(node: Node) -> Comparison | None:
         sign := next((sign for sign, op in _SIGNS.items() if op is node.kernel), None)
     ):
         for (column, value), seen in ((node.args, sign), (node.args[::-1], sign.translate(_MIRRORED))):
-            if isinstance(column, ColumnRef) and isinstance(value, Value) and value.value is not None:
+            if isinstance(column, ColumnRef) and isinstance(value, Value) and _is_plain(value):
                 return Comparison(column.name, seen, value.value)
     return None
+
+
+def _is_plain(node: Value) -> bool:
+    """Whether the value says what it is without its type, as a count of ticks does not."""
+    return node.value is not None and (node.type.is_number or node.type == BOOL or isinstance(node.value, date))
 
 
 @rule("and")
@@ -107,10 +116,17 @@ def compare(sign: str, left: Node, right: Node) -> Node:
         whole = left if left.type == INT else right
         if not (isinstance(whole, Value) and float(whole.value or 0) == whole.value):
             return call(BOOL, _compare_exactly, left, right, options={"op": _SIGNS[sign]})
-    a, b = common([left, right])
+    a, b = common([left, right], compared=True)
+    a = _comparable(a) if sign in ("==", "!=") else ordered(a)
     if a.type != STR:
         return call(BOOL, _SIGNS[sign], a, b)
     return call(BOOL, _SIGNS[sign], text(a), text(b), guard=None if sign in ("==", "!=") else TextUse("order", [a, b]))
+
+
+def _comparable(node: Node) -> Node:
+    if node.type.is_nested:
+        raise wrong_type(node, "a single value", "Take a part with x[0] or x['key'], or look for one with `in`.")
+    return node
 
 
 def _compare_exactly(a: pl.Series, b: pl.Series, op: Callable[[Any, Any], pl.Series]) -> pl.Series:
@@ -124,18 +140,26 @@ def _compare_exactly(a: pl.Series, b: pl.Series, op: Callable[[Any, Any], pl.Ser
 
 @rule(".isin()")
 def is_in(x: Node, values: Node) -> Node:
-    if values.type == STR and x.type == STR:
+    if values.type.item or nested.is_json(values):
+        return nested.contains(values, x)
+    if values.type.is_string and x.type.is_string:
         return call(BOOL, _is_part, text(x), text(values))
     if values.type != LIST:
         raise wrong_type(values, "a list", "Write the values between brackets: x in [1, 2].")
-    items: list[Node] = value_of(values)
+    x, items = as_listed(x, value_of(values))
+    listed = tuple(items.values())
+    return call(BOOL, _is_among, x, constant(listed, x.type), options={"takes_missing": None in listed})
+
+
+def as_listed(x: Node, items: Sequence[Node]) -> tuple[Node, dict[int, Any]]:
+    """Prepare to look for x among literals. Of those, give the values that x can equal, by their positions."""
     if x.type.is_number and all(item.type.is_number or item.type == NONE for item in items):
-        items = _exactly_as(x, items)
-    x, *items = common([nullable(x) if x.type == NONE else x, *items])
+        values = {at: _exactly_as(x.type, value_of(item)) for at, item in enumerate(items)}
+        return x, {at: value for at, value in values.items() if value is not None or value_of(items[at]) is None}
+    x, *items = common([nullable(x) if x.type == NONE else _comparable(x), *items], compared=True)
     if x.type == STR:
         x, *items = map(text, [x, *items])
-    listed = tuple(map(value_of, items))
-    return call(BOOL, _is_among, x, constant(listed, x.type), options={"takes_missing": None in listed})
+    return x, dict(enumerate(map(value_of, items)))
 
 
 def _is_part(part: pl.Series, whole: pl.Series) -> pl.Series:
@@ -149,14 +173,17 @@ def _is_among(x: pl.Series, listed: pl.Series, takes_missing: bool) -> pl.Series
     return x.is_in(listed, nulls_equal=takes_missing)
 
 
-def _exactly_as(x: Node, items: list[Node]) -> list[Node]:
-    """The listed numbers that a value of x's type can equal, in that type."""
-    values = [value for value in map(value_of, items) if value is not None]
-    if x.type == INT:
-        values = [int(value) for value in values if INT_MIN <= value <= INT_MAX and value == int(value)]
-    else:
-        values = [float(value) for value in values if value == float(value)]
-    return [*map(literal, values), *(item for item in items if value_of(item) is None)]
+def _exactly_as(type: Type, number: Any) -> Any:
+    """A number as a value of this type, or None if no such value equals it."""
+    if number is None or type == FLOAT:
+        return None if number is None or (isinstance(number, int) and float(number) != number) else float(number)
+    if abs(number) == float("inf"):
+        return None
+    above, below = number.as_integer_ratio()
+    digits, rest = divmod(above * 10**type.scale, below)
+    if type == INT:
+        return digits if not rest and INT_MIN <= digits <= INT_MAX else None
+    return Decimal(f"{digits}e-{type.scale}") if not rest and abs(digits) < 10**type.precision else None
 
 
 @rule(".between()")
@@ -170,9 +197,7 @@ def between(x: Node, left: Node, right: Node, inclusive: Node = _BOTH) -> Node:
 
 @rule(".isna()", ".isnull()")
 def is_missing(x: Node) -> Node:
-    if x.type == LIST:
-        raise wrong_type(x, "a single value", "A list can only follow `in`.")
-    return call(BOOL, _is_null, nullable(x))
+    return call(BOOL, _is_null, nullable(any_value(x)))
 
 
 def _is_null(x: pl.Series) -> pl.Series:
@@ -187,6 +212,8 @@ def is_present(x: Node) -> Node:
 @rule(".where()")
 def where(x: Node, cond: Node, other: Node = NULL) -> Node:
     test = condition(cond)
+    if (step := calendar_step(x)) and (other_step := calendar_step(other)) and step.unit == other_step.unit:
+        return step._replace(amount=where(step.amount, cond, other_step.amount)).node()
     yes, no = common([x, other])
     return NULL if yes.type == NONE else call(yes.type, _choose, test, yes, no, reached=_branches, keeps_text=True)
 
@@ -207,7 +234,27 @@ def mask(x: Node, cond: Node, other: Node = NULL) -> Node:
 
 @rule(".fillna()")
 def fill_missing(x: Node, value: Node) -> Node:
-    return where(x, is_present(x), value)
+    x, value = common([x, value])
+    if x.type == NONE:
+        return NULL
+    return call(x.type, _filled, nullable(x), value, reached=_unless_present, keeps_text=True)
+
+
+def _filled(x: pl.Series, value: pl.Series) -> pl.Series:
+    if not x.has_nulls() and len(x) >= len(value):
+        return x
+    x, value = aligned(x, value)
+    return x.zip_with(x.is_not_null(), value)
+
+
+def _unless_present(x: pl.Series, value: pl.Series) -> Reached:
+    return None, x.is_null()
+
+
+@rule("coalesce()")
+def coalesce(first: Node, *others: Node) -> Node:
+    *earlier, last = common([first, *others])
+    return reduce(lambda rest, x: fill_missing(x, rest), reversed(earlier), last)
 
 
 @rule("min()", method="min_horizontal")
@@ -215,7 +262,7 @@ def fill_missing(x: Node, value: Node) -> Node:
 def extreme(first: Node, second: Node, *others: Node, method: str) -> Node:
     """The least or greatest of a row's values, skipping the missing ones."""
     given = common([first, second, *others])
-    operands = list(map(nullable, given))
+    operands = [nullable(ordered(node)) for node in given]
     guard = TextUse("order", given) if operands[0].type == STR else None
     return call(operands[0].type, _extreme, *operands, options={"method": method}, guard=guard, keeps_text=True)
 

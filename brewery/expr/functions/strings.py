@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from functools import reduce
+from functools import cache, partial, reduce
 from operator import or_
+from typing import Any
 
 from brewery.errors import JobError, shorten
 from brewery.expr.calls import call
-from brewery.expr.operands import text
+from brewery.expr.operands import blank_as_null, text
 from brewery.expr.patterns import check_pattern, grouped, matching
 from brewery.expr.program import aligned, costly
 from brewery.expr.signatures import Setting, function, rule
-from brewery.expr.tree import FALSE, LIST, NULL, TRUE, Node, literal, value_of
+from brewery.expr.tree import FALSE, LIST, NULL, TRUE, KernelCall, Node, Value, literal, value_of
 from brewery.lazy import pl
-from brewery.schema import BOOL, INT, STR, Sample, mix, own_text
+from brewery.schema import BOOL, INT, STR, Column, Sample, list_of, mix, own_text
 
 MAX_WIDTH = 1000
-_FAR = 2**31
+FAR = 2**31
 """A position beyond the end of any cell."""
-_SPACE = literal(" ")
+_MARK = "\0"
+_SPACE, _NFC = literal(" "), literal("NFC")
 
 
 @function(".str.upper()", takes=[text], gives=STR, method="to_uppercase")
@@ -38,8 +40,23 @@ def capitalize(x: pl.Series) -> pl.Series:
     return x.str.head(1).str.to_titlecase() + x.str.slice(1).str.to_lowercase()
 
 
-@function("len()", ".str.len()", takes=[text], gives=INT)
-def length(x: pl.Series) -> pl.Series:
+@rule(".str.normalize()")
+def normalize(x: Node, form: Node = _NFC) -> Node:
+    if (name := Setting(STR, "the form")(form)) not in ("NFC", "NFD", "NFKC", "NFKD"):
+        raise JobError(f"there is no form {name!r}", hint="Choose from: 'NFC', 'NFD', 'NFKC', 'NFKD'.")
+    return call(STR, _normalized, text(x), options={"form": name})
+
+
+@costly
+def _normalized(x: pl.Series, form: Any) -> pl.Series:
+    return x.str.normalize(form)
+
+
+def length(x: Node) -> Node:
+    return call(INT, _length, text(x))
+
+
+def _length(x: pl.Series) -> pl.Series:
     return x.str.len_chars().cast(pl.Int64)
 
 
@@ -94,43 +111,82 @@ def _padded(x: pl.Series, method: str, size: int, char: str) -> pl.Series:
 # Parts.
 
 
-def _position(node: Node, default: int | None = None) -> int:
+def position(node: Node, default: int | None = None) -> int:
     at: int | None = Setting(INT, "a position", optional=default is not None)(node)
-    return (default or 0) if at is None else max(-_FAR, min(at, _FAR))
+    return (default or 0) if at is None else max(-FAR, min(at, FAR))
 
 
-@rule(".str.slice()")
 def slice_(x: Node, start: Node = NULL, stop: Node = NULL) -> Node:
-    return call(STR, _sliced, text(x), options={"first": _position(start, 0), "last": _position(stop, _FAR)})
+    return call(STR, _sliced, text(x), options={"first": position(start, 0), "last": position(stop, FAR)})
 
 
 @costly
 def _sliced(x: pl.Series, first: int, last: int) -> pl.Series:
     if first >= 0 and last >= 0:
         return x.str.slice(first, max(last - first, 0))
-    size = x.str.len_chars().cast(pl.Int64)
-    begin, end = ((size + at).clip(0) if at < 0 else size.clip(None, at) for at in (first, last))
-    return x.str.slice(begin, (end - begin).clip(0))
+    return x.str.slice(*span(_length(x), first, last))
 
 
-@rule(".str.get()")
+def span(sizes: pl.Series, first: int, last: int) -> tuple[pl.Series, pl.Series]:
+    """Where Python's slice `[first:last]` starts in sequences of these sizes, and how long it is."""
+    begin, end = ((sizes + at).clip(0) if at < 0 else sizes.clip(None, at) for at in (first, last))
+    return begin, (end - begin).clip(0)
+
+
 def character(x: Node, i: Node) -> Node:
-    at = _position(i)
+    at = position(i)
     return slice_(x, literal(at), literal(at + 1 or None))
 
 
-@rule(".str.split().str[]")
-def field(x: Node, i: Node, pat: Node = NULL) -> Node:
-    at, separator = _position(i), Setting(STR, "the separator", optional=True)(pat)
+@rule(".str.split()")
+def split(x: Node, pat: Node = NULL, n: Node = NULL) -> Node:
+    """`n` is the most splits to make. The list keeps the sample of its items, for a cast after `explode`."""
+    separator, most = Setting(STR, "the separator", optional=True)(pat), position(n, -1)
     if separator == "":
         raise JobError("cannot split at an empty separator", hint="For one character, write x.str[i].")
-    return call(STR, _field, text(x), options={"at": at, "separator": separator})
+    if most > MAX_WIDTH or (most >= 0 and separator is None):
+        raise JobError(f"`n` needs a separator, and can be {MAX_WIDTH:,} at most")
+    options = {"separator": separator, "most": most}
+    node = call(list_of(STR), _split, text(x), options=options)
+    if not x.column.sample:
+        return node
+
+    def pieces(part: Sample) -> list[str]:
+        return [piece for value in part.values() for piece in value.split(separator, most) if piece]
+
+    sample = x.column.sample.changed(lambda part: part.as_text(cache(partial(pieces, part))))
+    return dataclasses.replace(node, column=Column(node.type, sample, declared=True))
+
+
+def _split(x: pl.Series, separator: str | None, most: int) -> pl.Series:
+    x = blank_as_null(x).alias("")
+    if separator is None:
+        return x.str.extract_all(r"\S+")
+    if most < 0:
+        return x.str.split(separator)
+    if most and not x.str.contains(_MARK, literal=True).any():  # Several times as fast as making lists of a struct.
+        return x.str.replace(separator, _MARK, literal=True, n=most).str.split(_MARK)
+    fields = x.str.splitn(separator, most + 1).struct.unnest()
+    return fields.select(pl.when(pl.first().is_not_null()).then(pl.concat_list(pl.all()).list.drop_nulls())).to_series()
+
+
+def piece(pieces: Node, i: Node) -> Node | None:
+    """`x.str.split(sep)[i]` as one kernel, through which the origin of the text can be followed."""
+    if not (isinstance(pieces, KernelCall) and pieces.kernel is _split and isinstance(i, Value)):
+        return None
+    return call(STR, _field, *pieces.args, options={"at": position(i), **pieces.options})
 
 
 @costly
-def _field(x: pl.Series, at: int, separator: str | None) -> pl.Series:
-    fields = x.str.split(separator) if separator else x.str.extract_all(r"\S+")
-    return fields.list.get(at, null_on_oob=True)
+def _field(x: pl.Series, at: int, separator: str | None, most: int) -> pl.Series:
+    return _split(x, separator, most).list.get(at, null_on_oob=True)
+
+
+@function(".str.find()", takes=[text, text], gives=INT)
+def find(x: pl.Series, sub: pl.Series) -> pl.Series:
+    return (
+        aligned(x, sub)[0].str.find(sub[0] if len(sub) == 1 else pl.lit(sub), literal=True).cast(pl.Int64).fill_null(-1)
+    )
 
 
 # Patterns.
@@ -158,6 +214,16 @@ def _search(x: Node, pat: Node, case: Node = TRUE, *, na: Node = NULL, regex: No
 @costly
 def _contains(x: pl.Series, *, pattern: str) -> pl.Series:
     return matching(pattern, lambda texts: texts.str.contains(pattern), x)
+
+
+@rule(".str.count()")
+def count(x: Node, pat: Node, case: Node = TRUE, *, regex: Node = TRUE) -> Node:
+    return call(INT, _counted, text(x), options={"pattern": _pattern(pat, case, regex)[0]})
+
+
+@costly
+def _counted(x: pl.Series, pattern: str) -> pl.Series:
+    return matching(pattern, lambda texts: texts.str.count_matches(pattern), x).cast(pl.Int64)
 
 
 @rule(".str.extract()")

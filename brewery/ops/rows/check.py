@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Literal
 
 from brewery.expr import Expression, grouped, matching
 from brewery.lazy import pl
-from brewery.ops.base import Op
+from brewery.ops.base import Objection, Op
 from brewery.ops.batch import Batch
 from brewery.ops.rows.evaluate import show_values
-from brewery.ops.work import Work
+from brewery.ops.work import Tally, Work
 from brewery.record import record
 from brewery.schema import HIDDEN_MARK, STR, casts
 
@@ -95,6 +95,7 @@ class Holds(Rule):
 
 @record
 class Enforce(Op):
+    needs_all_rows = True
     rules: Sequence[Rule]
 
     @property
@@ -119,6 +120,36 @@ class Enforce(Op):
                 batch = batch.filter(~bad)
             broken = [(later, later_bad.filter(~bad)) for later, later_bad in broken]
         return batch
+
+
+@record
+class CountRows(Op):
+    """Stop the run if the table has too few rows or too many."""
+
+    replays = True
+    needs_all_rows = True
+    least: int
+    most: int | None
+
+    @property
+    def reads(self) -> Collection[str]:
+        return ()
+
+    @property
+    def keeps_rows(self) -> bool:
+        return True
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        work.tallies.append(Tally(work.channel, "rows", batch.height, None, "", False))
+        return batch
+
+    def conclude(self, tallies: Mapping[str, Tally]) -> Objection | None:
+        rows = sum(tally.rows for tally in tallies.values())
+        if rows >= self.least and (self.most is None or rows <= self.most):
+            return None
+        rule = f"min_rows: {self.least}" if rows < self.least else f"max_rows: {self.most}"
+        reason = f"a check failed: the table has {rows:,} row{'s' * (rows != 1)}, which breaks the rule {rule}"
+        return Objection(reason, "See whether the input is whole, and was delivered only once.", None, None)
 
 
 def _explain(label: str, names: list[str], rows: Batch) -> list[tuple[str, None]]:
