@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from brewery.expr.functions.logic import Comparison
 
 _BYTES_PER_VALUE = 6
-_SELECTIVE_SHARE = 0.4
-"""The decoder is told of a filter that seems to keep less than this. It gains nothing from any other."""
+_SELECTIVE_SHARE, _SPARED_LEAVES = 0.4, 4
+"""The decoder gains from a filter only if that seems to keep less than this share, and spares this many columns."""
 
 
 class _Group(NamedTuple):
@@ -130,7 +130,8 @@ class Scan:
         tested = {place: each for place, each in self._wanted.items() if place in known and proved >= self._fallible}
         is_skipped = any(wanted.misses(known[place]) for place, wanted in tested.items())
         bounds: list[Bound] = []
-        if math.prod(wanted.share_of(known[place]) for place, wanted in tested.items()) < _SELECTIVE_SHARE:
+        share = math.prod(wanted.share_of(known[place]) for place, wanted in tested.items())
+        if share < _SELECTIVE_SHARE and len(chunks) - len(tested) >= _SPARED_LEAVES:
             bounds += [(place, ">=", low) for place, (low, _) in tested.items() if low > known[place].low]
             bounds += [(place, "<=", high) for place, (_, high) in tested.items() if high < known[place].high]
         weight = 0 if is_skipped else sum(map(_weight, chunks, self._leaves))

@@ -249,7 +249,7 @@ def test_a_footer_is_the_same_whether_it_is_matched_or_decoded(tmp_path, monkeyp
 )
 def test_rows_are_left_out_only_if_a_comparison_is_false(tmp_path, type, make):
     values = [None if n % 10 == 4 else make(n) for n in range(100)]
-    table = pa.table({"v": pa.array(values).cast(type), "n": range(100)})
+    table = pa.table({"v": pa.array(values).cast(type), **dict.fromkeys("nabc", range(100))})
     pq.write_table(table, path := tmp_path / "in", row_group_size=25)
     signs = {"<": operator.lt, "<=": operator.le, "==": operator.eq, ">": operator.gt, ">=": operator.ge}
     for sign, at in [("<", 28), ("<=", 25), ("==", 49), ("==", 60), (">", 71), (">=", 74)]:
