@@ -126,7 +126,7 @@ class Document {
     uint32_t kind, item_kinds;
   };
   std::vector<Member> members;  // The first ones.
-  size_t roots = 0;
+  size_t roots = 0;  // An array of them counts as one more.
   std::optional<BadLine> fault;  // Its line counts from the start of the document.
 
  private:

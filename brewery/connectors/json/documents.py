@@ -22,7 +22,7 @@ ROOT = "."
 """The path that stands for a document's own objects."""
 _MAX_VALUE_BYTES = 4 * native.MAX_RECORD_BYTES
 _SHOWN_KEYS = 5
-_RECORDS_KEYS = frozenset(("data", "features", "hits", "records", "result", "results", "rows", "value"))
+_RECORDS_KEYS = frozenset(("data", "features", "hits", "records", "results", "rows", "value"))
 _WRAPPER_WORDS = frozenset(
     [
         "api",

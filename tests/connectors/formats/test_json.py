@@ -125,6 +125,7 @@ ROWS = '[{"a":1},\n{"a":2}]'
         (f'{{"r":{{"beers":{ROWS},"totalCount":2}},"has_more":false}}', None, "a\n1\n2\n", "'r.beers'"),
         ('{"id":1,"tags":["x"],"data":[]}', None, 'id,tags,data\n1,"[""x""]",[]\n', None),
         ('{"data":[{"a":1}]}\n{"data":[]}', None, 'data\n"[{""a"":1}]"\n[]\n', None),
+        ('[{"data":[{"a":1}]}]', None, 'data\n"[{""a"":1}]"\n', None),
         ('{"id":7,"items":[{"a":1}]}', ".", 'id,items\n7,"[{""a"":1}]"\n', None),
         (f'{{"x":[{{"b":1}}],"d.e":{{"items":{ROWS}}},"items":[{{}}]}}', "d.e.items", "a\n1\n2\n", None),
         (f'[{{"d":{ROWS}}},{{"d":null}}] {{"d":{{"a":3}}}}', "d", "a\n1\n2\n3\n", None),
@@ -197,6 +198,12 @@ def test_files_of_a_glob_share_columns_and_keep_their_lines(convert, job):
     job = convert("*.jsonl", None, "- cast: {mapping: {b: int}}", rejects=True)
     assert job.text() == "a,b\n1,\n,4\n"
     assert [row[:2] for row in job.rejects()] == [("3.jsonl", 1), ("3.jsonl", 2)]
+
+
+def test_a_large_task_has_several_batches_and_keeps_their_lines(convert):
+    line = json.dumps({"n": "1", "pad": "x" * 5000}) + "\n"
+    job = convert("in.jsonl", line * 2000 + '{"n":"x"}', "- cast: {mapping: {n: int}}")
+    assert "in.jsonl, line 2001, column 'n'" in job.error(chunk_bytes=8 << 20)
 
 
 def test_sorting_across_partitions(convert):
