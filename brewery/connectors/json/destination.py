@@ -6,10 +6,12 @@ import codecs
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from brewery.connectors.base import Folders, Writer
+from brewery.connectors.files.extensions import require_fitting_name
 from brewery.connectors.files.outputs import output_for, probe_output
 from brewery.connectors.files.source import FileConnection
 from brewery.connectors.files.writer import FileDestination, FileLoad, FileWriter, Rewriter, require_distinct_names
@@ -35,6 +37,13 @@ class JsonDestination(FileDestination):
 
     file_format = "JSON"
     connection: JsonWriteOptions = Field(default_factory=JsonWriteOptions)
+
+    @model_validator(mode="after")
+    def _name_fits_format(self) -> Self:
+        """A job that sets `lines` has chosen JSON on purpose, so a name for other text will do."""
+        if self.connection.lines is None or content_suffix(self.load.table) not in (".csv", ".tsv"):
+            require_fitting_name(self.load.table, self.file_format, "`load.table` or `type`")
+        return self
 
     def open(self, schema: Schema, folders: Folders) -> Writer:
         require_distinct_names(schema, self.load.table)

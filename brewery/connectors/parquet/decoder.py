@@ -11,7 +11,7 @@ from brewery.connectors.parquet.fields import Field
 from brewery.connectors.parquet.footer import MAGIC, Chunk, encode_group, ending
 from brewery.connectors.parquet.thrift import Struct
 from brewery.lazy import pl
-from brewery.piece import Part, read, size_of
+from brewery.piece import Part, read_into, size_of
 
 Bound = tuple[int, str, int | float | bytes]
 """The place of a column, `>=` or `<=`, and a value as it is stored."""
@@ -76,5 +76,5 @@ def _file(footer: Struct, groups: Groups, parts: Sequence[Part]) -> bytes:
     # Polars needs `bytes`. A BytesIO lets them be filled in place, and then gives them up without a copy.
     out = io.BytesIO(bytes(at + size_of(content[-1])))
     with out.getbuffer() as view:
-        view[:] = memoryview(read(content))
+        read_into(view, content)
     return out.getvalue()

@@ -23,6 +23,7 @@ from brewery.record import keyword_record
 from brewery.schema import INT, Type, casts, title
 
 _DROP = "To read the other columns, drop this one in the first step."
+_ALWAYS_READABLE = ("FLOAT16", "FLOAT", "DOUBLE", "INT", "UINT", "UUID")
 SAMPLE_ROWS = 5000
 SLICE_BYTES = 8 << 20
 """A row group of more than twice this is sliced. Smaller slices would decode their shared pages too often."""
@@ -47,6 +48,21 @@ class WideColumns(NamedTuple):
 
 class FoundTexts(NamedTuple):
     values: Sequence[str | None]
+
+
+class _Unconverted(LazyColumn):
+    """A column whose values are converted only after filters have picked from them."""
+
+    __slots__ = ("_convert", "_stored")
+
+    def __init__(self, type: Type, stored: LazyColumn, convert: Callable[[Callable[[], pl.Series]], pl.Series]) -> None:
+        super().__init__(type, partial(convert, stored.values))
+        self._stored, self._convert = stored, convert
+
+    def picked(self, rows: pl.Series) -> LazyColumn:
+        if callable(self._values):
+            return _Unconverted(self.type, self._stored.picked(rows), self._convert)
+        return super().picked(rows)
 
 
 @keyword_record
@@ -94,13 +110,19 @@ class ParquetRows(Piece):
             work.counts["filtered"] += self.rows - len(numbers)
             batch = Batch({}, len(numbers), LazyColumn(INT, lambda: numbers.cast(pl.Int64).alias("") + first_origin))
             stored = [(field, each.clone) for (field, _), each in zip(stored, values, strict=True)]
-        typed = {field.name: cache(partial(self._typed, field, column)) for field, column in stored}
-        batch = batch.with_columns({name: LazyColumn(type, typed[name]) for name, type in self.types.items()})
+        typed = {field.name: self._column(field, column) for field, column in stored if field.name in self.types}
+        batch = batch.with_columns({name: typed[name] for name in self.types})
         is_nested = any(type.is_nested for type in self.types.values())
         count = self.size_bytes // _NESTED_BATCH_BYTES if is_nested and self.size_bytes >= SLICE_BYTES else 1
         step = -(-self.rows // count)
         for start in range(0, batch.height, step):
             yield batch.slice(start, start + step)
+
+    def _column(self, field: Field, stored: Callable[[], pl.Series]) -> LazyColumn:
+        type = self.types[field.name]
+        if field.kind in _ALWAYS_READABLE and field.type == type:
+            return _Unconverted(type, LazyColumn(type, stored), partial(self._typed, field))
+        return LazyColumn(type, cache(partial(self._typed, field, stored)))
 
     def _kept(self) -> list[pl.Series] | None:
         """If that fails, decoding all rows finds out why."""

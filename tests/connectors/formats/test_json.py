@@ -14,7 +14,7 @@ from brewery.connectors.json.reader import JsonLinesReader
 from brewery.coordinator.run.ledger import Ledger
 from brewery.coordinator.run.report import Settings
 from brewery.coordinator.run.stages import Stages
-from brewery.errors import DataError
+from brewery.errors import DataError, JobError
 from brewery.native._codec import Holds, JsonLines
 from brewery.ops.work import Work
 from brewery.piece import File
@@ -289,6 +289,14 @@ def test_every_type_is_written(convert, value, expected):
     job = convert("in.parquet", to="out.jsonl")
     duckdb.execute(f"COPY (SELECT {value} AS v UNION ALL SELECT null) TO '{job.path}/in.parquet'")
     assert job.text() == f'{{"v":{expected}}}\n{{"v":null}}\n'
+
+
+def test_json_goes_under_the_name_of_a_csv_file_only_on_purpose(job):
+    destination = {"type": "json", "load": {"table": "out.csv"}}
+    with pytest.raises(JobError, match="stands for CSV"):
+        job.write("a\nx\n", [], destination=destination).run()
+    job.write("a\nx\n", [], destination=destination | {"connection": {"lines": True}}).run()
+    assert (job.path / "out.csv").read_text() == '{"a":"x"}\n'
 
 
 def test_appending_mends_a_missing_line_break(convert):

@@ -154,6 +154,13 @@ def test_types_pass_through(convert, monkeypatch):
     assert pq.read_table(job.output).to_pylist() == RICH.to_pylist()
 
 
+def test_values_are_converted_after_a_filter(convert):
+    job = convert("in.parquet", None, "[filter: {expr: n > 0}, filter: {expr: x != 7.5}]")
+    floats = pa.array([1.5, float("nan"), 19.99, 7.5], pa.float32())
+    pq.write_table(pa.table({"n": range(4), "x": [0, 1, 2.5, 7.5], "f": floats}), job.path / "in.parquet")
+    assert job.text() == "n,x,f\n1,1.0,\n2,2.5,19.99\n"
+
+
 def test_unused_columns_are_not_read(convert):
     job = convert("in.parquet", None, "- select: {columns: [a]}")
     path = job.path / "in.parquet"
