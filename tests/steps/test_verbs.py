@@ -64,6 +64,12 @@ def test_json_is_taken_apart(job, records, steps, expected):
     assert {from_json(job, records, steps).result(**cut) for cut in CUTS} == {lines(expected)}
 
 
+def test_many_sparse_keys_are_flattened_in_bounded_batches(job):
+    data = "a\n" + "".join(f'"{{""k{row % 800}"":{row}}}"\n' for row in range(3000))
+    job.write(data, "[flatten: {columns: a}, aggregate: {agg: {a.k0: sum, a.k799: count}}]")
+    assert job.result() == lines("a.k0,a.k799 / 4800,3")
+
+
 def test_lists_and_structs_are_taken_apart(job):
     items = [[{"sku": "a", "size": {"w": Decimal("1.50")}}, None], [], None]
     pl.DataFrame({"items": items, "id": [1, 2, 3]}).write_parquet(job.path / "in.parquet")

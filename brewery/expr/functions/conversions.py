@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from brewery.errors import JobError
 from brewery.expr.calls import call
+from brewery.expr.functions.nested import as_json
 from brewery.expr.operands import any_value, nullable
 from brewery.expr.signatures import Setting, rule
 from brewery.expr.tree import NONE, Checked, ColumnRef, Node, Planned, constant, walk
 from brewery.lazy import pl
-from brewery.schema import FLOAT, INT, STR, Column, Type, casts
+from brewery.schema import FLOAT, INT, JSON, STR, Column, Sample, Type, casts
 from brewery.schema.notations import settle_readings
 from brewery.schema.types import ANY_DECIMAL, parse_type
 
@@ -24,7 +25,9 @@ def convert(x: Node, *, target: Type) -> Node:
     if x.type == NONE:
         return constant(None, target)
     if x.type == target == STR:
-        return replace(nullable(x), column=x.column._replace(declared=True))
+        sample = x.column.sample and x.column.sample.changed(Sample.as_text)
+        return replace(nullable(x), column=x.column._replace(sample=sample, declared=True))
+    x = as_json(x) if target == JSON else x
     if x.type.kind == target.kind and (target.kind != "decimal" or target in (x.type, ANY_DECIMAL)):
         return x
     if not casts.can_convert(any_value(x).type, target):

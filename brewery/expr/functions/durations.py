@@ -165,7 +165,7 @@ def _counted(left: Node, right: Node, op: Operator, to: Type) -> Node:
         least, most = _range_of(to)
         if least <= (ticks := op(ticks_of(left.value), ticks_of(right.value))) <= most:
             return constant(ticks, to)
-    return call(to, _on_ticks, left, right, options={"op": op, "to": to}, can_fail=True)
+    return call(to, _on_ticks, left, right, options={"op": op, "to": to}, can_fail=right.type != DATE)
 
 
 def _on_ticks(left: pl.Series, right: pl.Series, op: Operator, to: Type) -> Checked:

@@ -21,6 +21,7 @@ from brewery.schema import BOOL, FLOAT, INT, JSON, STR, Column, Type, nested, ow
 from brewery.schema.json_values import Json
 
 OBJECTS = Holds.whole | Holds.empty_object
+_SCALARS = Holds.text | Holds.flag | Holds.short_int | Holds.long_int | Holds.fraction | Holds.huge_number
 NOT_JSON = "the text is not JSON"
 KEY_TWICE = "a JSON object has a key twice"
 _TEXT_PARTS = "For a part of text, write x.str[0] or x.str[2:5]."
@@ -64,7 +65,7 @@ def items_or_characters_counted(x: Node) -> Node:
 def length(x: Node) -> Node:
     if x.type.item:
         return call(INT, _list_length, x)
-    return call(INT, _json_length, _as_json(x), can_fail=True) if is_json(x) else strings.length(x)
+    return call(INT, _json_length, as_json(x), can_fail=True) if is_json(x) else strings.length(x)
 
 
 def contains(values: Node, x: Node) -> Node:
@@ -74,7 +75,7 @@ def contains(values: Node, x: Node) -> Node:
     if values.type.item is None:
         if x.type not in (STR, INT, FLOAT, BOOL):
             raise wrong_type(x, "text, an int, a float or a bool")
-        return call(BOOL, _json_contains, _as_json(values), nullable(x), options={"type": x.type}, can_fail=True)
+        return call(BOOL, _json_contains, as_json(values), nullable(x), options={"type": x.type}, can_fail=True)
     item = values.type.item.fields[0][1] if values.type.is_map else values.type.item
     options = {"field": "key" if values.type.is_map else None}
     return call(BOOL, _list_contains, values, _as_item(x, item), options=options)
@@ -184,7 +185,7 @@ def _source_and_path(node: Node) -> tuple[Node, tuple[str | int, ...]]:
     return node, ()
 
 
-def _as_json(node: Node) -> Node:
+def as_json(node: Node) -> Node:
     texts, path = _source_and_path(node)
     return call(JSON, _at_path, texts, options={"path": path, "type": JSON}, can_fail=True) if path else node
 
@@ -211,8 +212,8 @@ def _at_path(texts: pl.Series, path: tuple[str | int, ...], type: Type) -> Check
 
 def _json_length(texts: pl.Series) -> Checked:
     values, failures = _parsed(texts)
-    lengths = values.items()[1].fill_null(values.read(STR, Holds.text).str.len_chars().cast(pl.Int64))
-    return Checked(lengths, [*failures, _neither_array_nor_text(values)])
+    lengths = values.items()[1].fill_null(values.read(STR, _SCALARS).str.len_chars().cast(pl.Int64))
+    return Checked(lengths, [*failures, _objects(values)])
 
 
 def _json_contains(texts: pl.Series, x: pl.Series, type: Type) -> Checked:
@@ -222,10 +223,9 @@ def _json_contains(texts: pl.Series, x: pl.Series, type: Type) -> Checked:
     if type == INT:  # The item may be written as 1.0.
         result |= _has_match(found.read(FLOAT, Holds.fraction), counts, x.cast(pl.Float64))
     elif type == STR:
-        result = result.fill_null(values.read(STR, Holds.text).str.contains(pl.lit(x), literal=True))
-    return Checked(result, [*failures, _neither_array_nor_text(values)])
+        result = result.fill_null(values.read(STR, _SCALARS).str.contains(pl.lit(x), literal=True))
+    return Checked(result, [*failures, _objects(values)])
 
 
-def _neither_array_nor_text(values: Json) -> tuple[pl.Series, str]:
-    others = OBJECTS | Holds.flag | Holds.short_int | Holds.long_int | Holds.fraction | Holds.huge_number
-    return values.read(JSON, others).is_not_null(), "the JSON is neither an array nor a string"
+def _objects(values: Json) -> tuple[pl.Series, str]:
+    return values.read(JSON, OBJECTS).is_not_null(), "`len` and `in` take no JSON object; test a key with x['key']"

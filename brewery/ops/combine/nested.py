@@ -29,6 +29,7 @@ Path = tuple[str, ...]
 
 SAMPLED_VALUES = 1000
 _SAMPLED_CHARACTERS = 100
+_MAX_CELLS = 2 << 20
 _NOT_OBJECTS = 0xFFFF & ~int(OBJECTS | Holds.nothing)
 _TEXTS = Holds.text | Holds.huge_number
 
@@ -141,12 +142,17 @@ class SplitJson(Op):
     def keeps_rows(self) -> bool:
         return True
 
-    def apply(self, batch: Batch, work: Work) -> Batch:
+    def apply(self, batch: Batch, work: Work) -> Iterator[Batch]:
+        step = max(_MAX_CELLS // len(self.paths), 1)  # Rows that each have a few of many keys grow by far.
+        for start in range(0, max(batch.height, 1), step):
+            yield self._split(batch.slice(start, start + step), work)
+
+    def _split(self, batch: Batch, work: Work) -> Batch:
         found = dict(_walk((self.name,), Json(batch[self.name])))
         flaws = [(found[self.name,].bad, NOT_JSON), *((each.with_key_twice(), KEY_TWICE) for each in found.values())]
         for bad, reason in flaws:
             if bad is not None and (rest := _rejected(batch, bad, self.name, reason, work)).height < batch.height:
-                return self.apply(rest, work)
+                return self._split(rest, work)
         missing = cache(lambda type: LazyColumn(type, lambda: pl.Series(dtype=type.dtype).clear(batch.height)))
         added = {
             name: LazyColumn(type, partial(found[path].read, type, _NOT_OBJECTS)) if path in found else missing(type)
