@@ -19,7 +19,8 @@ _SPELLINGS = {
     "hmac": "hmac_sha256(x, key)",
     "cast convert try_cast to_numeric to_number decimal bool": "x.astype('decimal(18,2)'), with any type of `cast`",
     "to_string tostring string text": "str(x)",
-    "date to_date to_datetime to_timestamp datetime timestamp strptime str_to_date": (
+    "date": "x.dt.date for the day of a time, or x.astype('date') for text",
+    "to_date to_datetime to_timestamp datetime timestamp strptime str_to_date": (
         "x.astype('date') or x.astype('datetime'); a `cast` step also takes a format"
     ),
     "concat concat_ws cat format": "a + ' ' + b",
@@ -75,12 +76,8 @@ def hint_for(name: str, known: Collection[str]) -> str:
 
     word = _word(name)
     usual = [spelling for words, spelling in _SPELLINGS.items() if word in words.split()]
-    # Another function of the same name is meant before any other, as with `upper(x)` and `x.dt.year()`.
-    same = [] if word in ("where", "isnull", "notnull", "seconds", "date") and name[0] != "." else known
-    spellings = [_usage(each) for each in same if _word(each) == word and each[-2:] != "[]"]
-    if word == "seconds" or not spellings:
-        spellings = usual
-    if spellings:
+    namesakes = [_usage(each) for each in known if _word(each) == word]  # As for `upper(x)` and `x.dt.year()`.
+    if spellings := usual or namesakes:
         return f"Write {' or '.join(spellings)}."
     family = [each for each in known if _family(each) == _family(name) and _word(each).isidentifier()]
     near = difflib.get_close_matches(word, map(_word, family), n=1, cutoff=0.8) if len(word) > 3 else []
@@ -97,6 +94,4 @@ def _family(name: str) -> str:
 
 
 def _usage(name: str) -> str:
-    return (
-        f"x{name}" if name.startswith(".") else name.replace("()", "(x)" if name not in ("now()", "today()") else "()")
-    )
+    return f"x{name}" if name.startswith(".") else name

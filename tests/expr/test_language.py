@@ -184,7 +184,7 @@ def test_trouble(text, rows, reason, columns):
         ("s == 'a", "never closed"),
         ("s == ‘a’", "straight"),
         ("lambda: 1", "cannot read"),
-        ("np.sqrt(a)", "sqrt(x)"),
+        ("np.sqrt(a)", "Write sqrt()"),
         ("a.__class__", "there is no"),
         ("s.str.uper()", ".str.upper()"),
         ("s.str.upper(1)", "no arguments"),

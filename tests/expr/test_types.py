@@ -210,7 +210,7 @@ def test_digests(key):
         ("hash(s)", "sha256(x)"),
         ("NVL(s, 'a')", "coalesce(a, b)"),
         ("upper(s)", "x.str.upper()"),
-        ("COALESCE(s, s)", "coalesce("),
+        ("COALESCE(s, s)", "coalesce()"),
         ("day.dt.year()", "Write x.dt.year."),
         ("s.str.substring(1)", "x.str[2:5]"),
         ("pd.to_datetime(s)", "astype('date')"),
