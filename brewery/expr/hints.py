@@ -77,6 +77,9 @@ def hint_for(name: str, known: Collection[str]) -> str:
     word = _word(name)
     usual = [spelling for words, spelling in _SPELLINGS.items() if word in words.split()]
     namesakes = [_usage(each) for each in known if _word(each) == word]  # As for `upper(x)` and `x.dt.year()`.
+    if _family(name) == "." and not name.endswith(")"):
+        other = f" Otherwise, write {' or '.join(usual or namesakes)}." if usual or namesakes else ""
+        return f"Put a column whose name has a point between back-quotes, and read a key as x[{name[1:]!r}].{other}"
     if spellings := usual or namesakes:
         return f"Write {' or '.join(spellings)}."
     family = [each for each in known if _family(each) == _family(name) and _word(each).isidentifier()]

@@ -207,6 +207,7 @@ def test_digests(key):
         ("s.map({'a': 1, 'a': 2})", "twice"),
         ("hmac_sha256(s, '')", "empty"),
         ("hmac_sha256(s, s)", "literal"),
+        ("items.sku", "back-quotes"),
         ("hash(s)", "sha256(x)"),
         ("NVL(s, 'a')", "coalesce(a, b)"),
         ("upper(s)", "x.str.upper()"),
