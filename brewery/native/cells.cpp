@@ -215,7 +215,7 @@ bool Cells::repeats_header(std::string_view record) const {
 }
 
 std::optional<size_t> Cells::first_merged_row() const {
-  if (!has_quotes || dialect.width == 1 || !short_rows_.empty()) return std::nullopt;
+  if (!has_quotes || dialect.width == 1 || dialect.pad_short_rows) return std::nullopt;
   if (line_breaks + (end > begin && data()[end - 1] != '\n') <= height() + skipped) return std::nullopt;
   for (size_t row = 0; row < height(); ++row) {
     if (is_merged(row)) return row;

@@ -52,7 +52,9 @@ def carry_on(existing: Existing, schema: Schema, options: WriteOptions, encoder:
     if names != list(schema):
         followed.append("column order")
     notes = [f"{head.label}: appended with the file's own {', '.join(followed)}"] if followed else []
-    encoder = replace(encoder, style=style, names=(*names, *[None] * layout.dialect.trailing_delimiter))
+    encoder = replace(
+        encoder, style=style, names=(*names, *[None] * (layout.unused + layout.dialect.trailing_delimiter))
+    )
     return FileStart(encoder, "" if ends_line else style.line_end, False, notes)
 
 

@@ -40,8 +40,7 @@ class CsvFile:
             self.layout, head, final = self._detect(head, final)
         begin = self.layout.begin
         self._top: bytes = b"" if first else head[:begin]
-        names = self.layout.names[: len(self.layout.names) - self.layout.unused]
-        self.names: list[str] = names
+        names = self.layout.names
         self.columns: dict[str, int] = self._match(first) if first else {name: cell for cell, name in enumerate(names)}
         """The position in this file's records of each of the source's columns."""
 
@@ -117,9 +116,9 @@ class CsvFile:
         return find_tail(body, self.layout, self._options, self.input.label)
 
     def _match(self, first: CsvFile) -> dict[str, int]:
-        if self.names == first.names:
+        if self.layout.names == first.layout.names:
             return first.columns
-        cells = {name: cell for cell, name in enumerate(self.names)}
+        cells = {name: cell for cell, name in enumerate(self.layout.names)}
         found = {name: find_column(name, cells) for name in first.columns}
         extra = [name for name in cells if name not in found.values()]
         lacking = [name for name, own in found.items() if own is None or (own != name and own in first.columns)]

@@ -74,7 +74,7 @@ class Layout(NamedTuple):
     skipped_lines: int = 0
     """The lines before the first record, but for those of the header."""
     unused: int = 0
-    """How many of the last columns have no name, and no value in the first rows."""
+    """How many more columns follow those of `names`, with no name, and no value in the first rows."""
 
 
 def detect_layout(head: bytes, final: bool, options: ReadOptions, label: str) -> Layout:
@@ -157,7 +157,7 @@ class _Detector:
         dialect = dialect._replace(pad_short_rows=options.pad_short_rows, null_values=options.null_values)
         first_line = head.line_at(begin)
         skipped = max(first_line - 1 - header_lines, 0)
-        names = distinct_names(names[: len(names) - unused]) + [""] * unused
+        names = distinct_names(names[: len(names) - unused])
         return Layout(names, dialect, begin, first_line, line_end, tuple(self.notes), skipped, unused)
 
     # The header.

@@ -103,7 +103,7 @@ def _cut(xml: str, first_element: int) -> pl.DataFrame:
     for start in _INLINE_STARTS * ('"inlineStr"' in xml):
         xml = xml.replace(start, start + "<v>")
     block = pl.Series([xml])
-    if block.str.contains("<f", literal=True)[0]:
+    if "<f" in xml:
         block = block.str.replace_all(f"<f{_ATTRIBUTES}(?:/>|>[^<]*</f>)", "<f/>")
     rows = block.str.split('<row r="')[0].slice(1).str.strip_chars_end(" \t\r\n")
     is_closed = rows.str.ends_with("</row>") & rows.str.contains(f'^[0-9]+"{_ATTRIBUTES}>\\s*(?:<c r="|</row>$)')

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -137,8 +138,8 @@ def _find_end(
 
 def _rows(cells: pl.DataFrame, columns: Sequence[int]) -> list[Row]:
     places = {column: at for at, column in enumerate(columns)}
-    found: dict[int, list[str]] = {}
+    found = defaultdict[int, list[str]](lambda: [""] * len(columns))
     for (row, column), text in zip(cells.select("row", "column").rows(), converted(cells, STR), strict=True):
         if column in places:
-            found.setdefault(row, [""] * len(columns))[places[column]] = text.strip()
+            found[row][places[column]] = text.strip()
     return with_gaps([(row, row, texts) for row, texts in found.items() if any(texts)])

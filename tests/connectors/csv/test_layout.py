@@ -21,7 +21,7 @@ def read(text, **options):
     """The header and rows that a layout gives, with the line of each damaged record in place of a row at the end."""
     data, layout = text.encode(), detect(text, **options)
     cells = native.Cells(native.padded([data]), layout.dialect.native(), layout.begin, len(data), len(data), True)
-    rows = zip(*(cells.strings(column) for column in range(layout.dialect.width)), strict=True)
+    rows = zip(*(cells.strings(column) for column in range(len(layout.names))), strict=True)
     damaged = [layout.first_line + bad.line for bad in cells.bad_records]
     return [list(map(title, layout.names)), *map(list, rows), *damaged]
 
@@ -96,7 +96,7 @@ def test_a_prefix_asks_for_more_or_gives_the_same_layout(text):
         (",v\n0,5\n", {}, [["", "v"], ["0", "5"]]),
         (",v\n\nx,y\n", {}, [["", "v"], ["x", "y"]]),
         ("a,b,\n1,x,\n2,y,note\n3,z,\n", {}, [["a", "b", ""], ["1", "x", ""], ["2", "y", "note"], ["3", "z", ""]]),
-        ("a,b,,\n1,x,,\n", {}, [["a", "b", "", ""], ["1", "x", "", ""]]),
+        ("a,b,,\n1,x,,\n", {}, [["a", "b"], ["1", "x"]]),
         # One damaged row turns nothing.
         ("a,b\n1,x\n2,y,\n3,z\n", {}, [["a", "b"], ["1", "x"], ["3", "z"], 3]),
         ("a,b\n1,x\n2,y,\n3,z,\n", {}, [["a", "b"], ["2", "y"], ["3", "z"], 2]),
@@ -217,7 +217,7 @@ def test_any_bytes_give_a_layout_or_an_error():
         except DataError as error:
             assert error.place.file == "in.csv"
         else:
-            assert len(set(layout.names[: len(layout.names) - layout.unused])) + layout.unused == layout.dialect.width
+            assert len(set(layout.names)) + layout.unused == layout.dialect.width
             assert 0 <= layout.begin <= len(data)
 
 

@@ -6,6 +6,7 @@ import io
 import os
 import threading
 import zipfile
+from random import Random
 
 import openpyxl
 import pytest
@@ -259,3 +260,22 @@ def test_each_file_of_a_glob_has_its_own_number_marks(convert, second):
 def test_the_decimal_mark(convert, text, keys, expected):
     steps = "[{cast: {mapping: {a: float}}}, {select: {columns: [a]}}]"
     assert convert("in.csv", text, steps, **keys).text() == f"a\n{expected}\n"
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("comment", [None, "#"])
+def test_headers_and_comments_are_skipped_anywhere_in_a_long_file(convert, comment, end):
+    random = Random(19)
+    rows = [f"{number},{random.choice(['x', 'name', '#y', 'a longer name'])}" for number in range(6000)]
+    extra = ["id,name", *(['# a,"b', "#", "#" + "long," * 40] if comment else [])]
+    lines = [line for row in rows for line in [row, random.choice(extra)][: 1 + (random.random() < 0.01)]]
+    job = convert("in.csv", end.join(["id,name", *lines, ""]), comment=comment)
+    for size in (3000, None):
+        assert job.run(chunk_bytes=size).rows_skipped == len(lines) - len(rows)
+        assert job.output.read_text().splitlines() == ["id,name", *rows]
+
+
+def test_appended_decimals_follow_the_file_and_its_empty_columns(convert):
+    job = convert("in.csv", "item,kg\noats,2.50\n", [{"cast": {"mapping": {"kg": "decimal(9,2)"}}}], mode="append")
+    job.output.write_text("item;kg;;\nrye;1,25;;\n")
+    assert job.text() == "item;kg;;\nrye;1,25;;\noats;2,50;;\n"
