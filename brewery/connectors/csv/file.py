@@ -20,6 +20,7 @@ from brewery.storage.inputs import Input
 SAMPLE_BYTES = 256 << 10
 """The prefix of a source from which casts settle decimal marks and date layouts."""
 _HEAD_BYTES = 32 << 10
+_HABITUAL_QUOTES = 4
 _MARK_BYTES = 4 << 10
 _KEPT_PIPE_BYTES = 64 << 20
 """A pipe up to this size is kept in memory, in case its last row must be checked against the sums of the others."""
@@ -51,11 +52,9 @@ class CsvFile:
         self.body = file and Extent(file, begin, file.size - begin - self.tail.size)
         """The records, if brewers can read them where they lie."""
         # A glob's first file speaks for all, so that small files still share a batch.
-        starts_with_digit = (
-            first.form.starts_with_digit if first else head[begin : begin + 2].lstrip(b'"')[:1].isdigit()
-        )
-        self.form: RecordForm = RecordForm(
-            self.layout.dialect, self.columns, self.layout.unused, not options.trusts_quotes, starts_with_digit
+        form = first.form if first else _first_form(head[begin:], self.layout.dialect, options)
+        self.form: RecordForm = form._replace(
+            dialect=self.layout.dialect, columns=self.columns, unused=self.layout.unused
         )
         self.shown_decimal = _shown_decimal(head[begin:]) if self.layout.dialect.delimiter != "," else None
         self.sample: native.Cells | None = None
@@ -203,6 +202,15 @@ class CsvFile:
         except UnicodeError as error:
             message = f"the file is not in the encoding {self._options.encoding}: {error}"
             raise DataError(message, Place(self.input.label, 1), "Check `connection.encoding`.") from None
+
+
+def _first_form(rows: bytes, dialect: native.Dialect, options: ReadOptions) -> RecordForm:
+    """A program that quotes cells does so often, and leaves no stray quotes. A quote alone is a ditto mark."""
+    quote, ends = re.escape(dialect.quote or ""), f"{re.escape(dialect.delimiter)}\r\n"
+    is_quoted = (dialect.quote or "").encode() in rows
+    quoted_cells = len(re.findall(f"(?<![^{ends}]){quote}[^{ends}]".encode(), rows)) if is_quoted else 0
+    doubts_quotes = not options.trusts_quotes and quoted_cells < _HABITUAL_QUOTES
+    return RecordForm(dialect, {}, doubts_quotes=doubts_quotes, starts_with_digit=rows[:2].lstrip(b'"')[:1].isdigit())
 
 
 def _shown_decimal(head: bytes) -> str | None:

@@ -104,7 +104,7 @@ def with_gaps(lines: Sequence[tuple[int, int, Sequence[str]]]) -> list[Row]:
 def kind_of(cell: str) -> CellKind:
     if cell.lower() in _MISSING:
         return "missing"
-    if cell.replace(".", "", 1).isdecimal():
+    if cell.replace(".", "", 1).isdecimal() or cell.lstrip("+-").lower() in ("inf", "infinity"):
         return "number"
     if len(cell) > _LONGEST_VALUE or not re.search(r"[\d@/]", cell) or cell.isidentifier():
         return "text"

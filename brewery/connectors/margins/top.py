@@ -305,7 +305,9 @@ def _has_even_steps(cells: Sequence[str]) -> bool:
 def _is_data(row: Row, below: Sequence[Row]) -> bool:
     """Whether a table's first row is data."""
     own = list(map(kind_of, row.cells))
-    if not any(map(is_value, own)) or _is_series(row, below):
+    if not any(is_value(kind) and not cell.isalpha() for cell, kind in zip(row.cells, own, strict=True)) or _is_series(
+        row, below
+    ):
         return False
     kinds = column_kinds(below, len(own)) if below else own
     pairs = list(zip(row.cells, own, kinds, strict=True))
