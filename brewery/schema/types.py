@@ -14,7 +14,7 @@ MAX_DIGITS = 38
 
 Kind = Literal[
     "int", "float", "decimal", "str", "bool", "date", "datetime", "time", "duration", "bytes", "uuid", "json", "list",
-    "struct", "other",
+    "struct",
 ]  # fmt: skip
 
 _DTYPE_NAMES = {
@@ -49,7 +49,6 @@ class Type(NamedTuple):
     """What a struct holds."""
     is_map: bool = False
     """For a list of `key` and `value` structs that was a map in its source. It is written as a map again."""
-    foreign: Any = None
 
     @classmethod
     def from_message(cls, packed: tuple[Any, ...]) -> Type:
@@ -66,8 +65,6 @@ class Type(NamedTuple):
                 return f"list of {self.item}"
             case "struct":
                 return f"struct({', '.join(f'{name}: {type}' for name, type in self.fields)})"
-            case "other":
-                return str(self.foreign).lower()
         place = f" in {self.zone}" if self.zone else "" if self.offset_min is None else " with offset"
         return self.kind + ("(ns)" if self.unit == "ns" else "") + place
 
@@ -98,11 +95,6 @@ class Type(NamedTuple):
         return self.kind in ("str", "uuid", "json")
 
     @property
-    def is_basic(self) -> bool:
-        """Whether the codec reads and prints such values itself."""
-        return self.kind in ("int", "float", "str", "bool") or (self.is_time and self.unit == "us" and not self.zone)
-
-    @property
     def dtype(self) -> pl.DataType:
         """The Polars type that holds such values."""
         match self.kind:
@@ -117,8 +109,7 @@ class Type(NamedTuple):
                 return pl.List(self.item.dtype)
             case "struct":
                 return pl.Struct({name: type.dtype for name, type in self.fields})
-        name = _DTYPE_NAMES.get(self.kind)
-        dtype: pl.DataType = getattr(pl, name)() if name else self.foreign
+        dtype: pl.DataType = getattr(pl, _DTYPE_NAMES[self.kind])()
         return dtype
 
 

@@ -134,7 +134,7 @@ class Chain:
         return self.random.sample(names, self.random.randint(min(1, len(names)), min(most, len(names))))
 
     def one(self, *kinds):
-        names = [name for name, kind in self.table.kinds.items() if not kinds or family(kind) in kinds]
+        names = [name for name, kind in self.table.kinds.items() if not kinds or {kind, family(kind)} & {*kinds}]
         return self.random.choice(names) if names else None
 
     def ordered(self, most=3):

@@ -30,7 +30,7 @@ class CallbackDestination(Destination):
     """`callback` gets each batch as a frame, as the run goes."""
 
     type: str = "callback"
-    load: Load = Field(default_factory=lambda: Load(table="a callback"))
+    load: Load = Field(default_factory=lambda: Load(table="a callback", atomic=False))
     callback: Callable[[Any], object]
 
     def open(self, schema: Schema, folders: Folders) -> Writer:
