@@ -26,8 +26,9 @@ fuzz: ## The native codec under AddressSanitizer and UBSan.
 bench: $(READY)
 	$(BIN)/python -m benchmarks core
 
-docs: $(READY) ## Write the step reference from the step declarations.
+docs: $(READY) ## Write the step reference, and the typed options of the Python API, from the declarations.
 	$(BIN)/python docs/make_steps.py
+	$(BIN)/python docs/make_options.py
 
 $(READY): pyproject.toml CMakeLists.txt $(wildcard brewery/native/*pp)
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)

@@ -9,16 +9,20 @@ if TYPE_CHECKING:
     from brewery.coordinator.run.report import Report
     from brewery.errors import BreweryError, DataError, JobError, OutsideError
     from brewery.pot.brewery import Brewery
+    from brewery.pot.declared import Ingredient
     from brewery.pot.fill import Fill
     from brewery.pot.ingredients import Skim, Steep, Transfuse
     from brewery.pot.pot import Pot
     from brewery.pot.pour import Pour
+    from brewery.pot.traits import Argument, Tea
 else:
     _MODULES = {
         **dict.fromkeys(("BreweryError", "DataError", "JobError", "OutsideError"), "errors"),
         **dict.fromkeys(("Skim", "Steep", "Transfuse"), "pot.ingredients"),
+        **dict.fromkeys(("Argument", "Tea"), "pot.traits"),
         "Brewery": "pot.brewery",
         "Fill": "pot.fill",
+        "Ingredient": "pot.declared",
         "Pot": "pot.pot",
         "Pour": "pot.pour",
         "Report": "coordinator.run.report",
@@ -36,10 +40,12 @@ else:
 
 
 __all__ = [
+    "Argument",
     "Brewery",
     "BreweryError",
     "DataError",
     "Fill",
+    "Ingredient",
     "JobError",
     "OutsideError",
     "Pot",
@@ -47,5 +53,6 @@ __all__ = [
     "Report",
     "Skim",
     "Steep",
+    "Tea",
     "Transfuse",
 ]

@@ -13,11 +13,13 @@ from typing import NamedTuple
 
 from brewery.bench.memory import PeakMemory
 from brewery.connectors import DESTINATIONS
+from brewery.connectors.base import Destination
 from brewery.coordinator.cluster.cluster import Cluster
 from brewery.coordinator.run.job import run_job
 from brewery.coordinator.run.report import Settings
 from brewery.errors import JobError
-from brewery.plan.job import Job
+from brewery.plan.job import Job, PlacedStep
+from brewery.steps.pour import Pour
 
 _FILE_TYPES = ("csv", "json", "parquet")
 _START_S = 30.0
@@ -62,19 +64,25 @@ def measure(job: Job, counts: Sequence[int], runs: int, settings: Settings, fold
 
 
 def _diverted(job: Job, folder: Path) -> Job:
-    """Redirect a job's output into `folder`. A file keeps its format, and a database is replaced by a CSV file."""
+    """Redirect all that a job writes into `folder`."""
     if getattr(getattr(job.source, "extract", None), "table", None) == "-":
         raise JobError("the job is run several times, so it cannot read standard input", hint="Save it to a file.")
-    destination = job.destination
-    if destination and destination.type in _FILE_TYPES:
-        name = "result.jsonl" if destination.load.table == "-" else f"result-{Path(destination.load.table).name}"
-        load = destination.load.model_copy(update={"table": str(folder / name), "mode": "replace"})
-        destination = destination.model_copy(update={"load": load})
-    else:
-        declared = {"type": "csv", "load": {"table": str(folder / "result.csv"), "mode": "replace"}}
-        destination = DESTINATIONS["csv"].model_validate(declared)
+    steps = list(job.steps)
+    for index, (step, place) in enumerate(steps):
+        if isinstance(step, Pour):
+            steps[index] = PlacedStep(step.model_copy(update={"to": _into(folder, f"side{index}", step.to)}), place)
     rejects = job.rejects and job.rejects.model_copy(update={"table": str(folder / "rejects.csv")})
-    return replace(job, destination=destination, rejects=rejects)
+    return replace(job, steps=steps, destination=_into(folder, "result", job.destination), rejects=rejects)
+
+
+def _into(folder: Path, stem: str, destination: Destination | None) -> Destination:
+    """A file keeps its format, and a database is replaced by a CSV file."""
+    if destination and destination.type in _FILE_TYPES:
+        name = f"{stem}.jsonl" if destination.load.table == "-" else f"{stem}-{Path(destination.load.table).name}"
+        load = destination.load.model_copy(update={"table": str(folder / name), "mode": "replace"})
+        return destination.model_copy(update={"load": load})
+    declared = {"type": "csv", "load": {"table": str(folder / f"{stem}.csv"), "mode": "replace"}}
+    return DESTINATIONS["csv"].model_validate(declared)
 
 
 def _take_outputs(folder: Path) -> str:

@@ -8,11 +8,13 @@ hand over what it has emitted so far, so that memory stays bounded however much 
 from __future__ import annotations
 
 import traceback
+from collections import Counter
 from collections.abc import Iterator
 from time import perf_counter
 
 from brewery.errors import BreweryError, OutsideError
 from brewery.ops.batch import Batch
+from brewery.ops.sides import FILTERED_ASIDE, find_sides
 from brewery.ops.work import Work
 from brewery.piece import batch_scale
 from brewery.wire.messages import BrewerBug, Program, Result, Task
@@ -50,6 +52,9 @@ class _TaskRun:
         self._reading = self._work if program.replayed is None else Work(task.position, task.serial)
         """For the piece and the replayed ops. In a replay, nobody hears what it reports."""
         self._reading.batch_bytes *= batch_scale(len(program.instructions))
+        self._sides = find_sides(op for op, _ in program.instructions)
+        self._side_channels = {channel for fork, rejoin in self._sides.items() for channel in range(fork, rejoin)}
+        self._counts, self._side_counts = self._work.counts, Counter[str]()
         self._channel, self._since = _PIECE, perf_counter()
         self._reset_meters()
 
@@ -79,9 +84,10 @@ class _TaskRun:
         """Take all that has been reported since the last part."""
         self._turn_to(self._channel)
         work = self._work
+        self._counts.update({FILTERED_ASIDE if key == "filtered" else key: n for key, n in self._side_counts.items()})
         result = Result(
             self._reading.scan,
-            dict(work.counts),
+            dict(self._counts),
             self._seconds,
             self._rows,
             work.bad_rows,
@@ -91,7 +97,8 @@ class _TaskRun:
             tallies=work.tallies,
             has_more=has_more,
         )
-        work.counts.clear()
+        self._counts.clear()
+        self._side_counts.clear()
         work.bad_rows, work.violations, work.outputs, work.tallies = [], [], [], []
         self._reset_meters()
         return result
@@ -100,6 +107,10 @@ class _TaskRun:
         """Take a batch that the op at `source` gave through all later ops."""
         self._rows[source + 1] += batch.height
         for channel in range(source + 1, len(self._program.instructions)):
+            if channel in self._sides:
+                yield from self._push(batch, channel)
+                yield from self._push(batch, self._sides[channel])
+                return
             result = self._program.instructions[channel].op.apply(batch, self._turn_to(channel))
             if not isinstance(result, Batch):
                 for number, part in enumerate(result or ()):
@@ -119,6 +130,7 @@ class _TaskRun:
         self._channel, self._since = channel, now
         work = self._reading if channel < (self._program.replayed or 0) else self._work
         work.channel, work.step = channel, self.step
+        self._work.counts = self._side_counts if channel in self._side_channels else self._counts
         return work
 
     def _reset_meters(self) -> None:

@@ -67,13 +67,14 @@ def _run_job(path: Path, options: LoadOptions, reporting: Reporting, executor: E
 
     with recording_refusal("job", path):
         job = load_job(path, options)
-    reporting.data_on_stdout = bool(job.destination and is_standard_output(job.destination.load.table))
+    reporting.data_on_stdout = any(is_standard_output(each.load.table) for each in job.destinations)
     recorder = Recorder("job", job.name, job.folders.job, options, job.secrets)
     try:
         with watching() as watcher:
             report = run_recorded(job, recorder, executor, settings._replace(profile=reporting.timings), watcher)
     except PipeClosed:
-        if reporting.data_on_stdout and not job.rejects:  # As with `| head`, and nothing else was to be published.
+        # As with `| head`, and nothing else was to be published.
+        if reporting.data_on_stdout and not job.rejects and len(job.destinations) == 1:
             raise click.exceptions.Exit(0) from None
         raise
     reporting.show_json("succeeded", asdict(report))
@@ -88,9 +89,8 @@ def _dry_run(path: Path, options: LoadOptions, reporting: Reporting, executor: E
     from brewery.coordinator.run.job import check_job
 
     job = load_job(path, options)
-    assert job.destination
     check_job(job, executor)
-    target = f"{job.destination.describe()} ({job.destination.load.mode})"
-    show_checks([("would read", job.source.describe()), *step_checks(job), ("would write", target)], job)
+    targets = [("would write", f"{each.describe()} ({each.load.mode})") for each in job.destinations]
+    show_checks([("would read", job.source.describe()), *step_checks(job), *targets], job)
     click.secho("Dry run: nothing was written.", fg="green", bold=True, err=True)
     reporting.show_json("valid", {"job": job.name})

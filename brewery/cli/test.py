@@ -26,11 +26,11 @@ def test(path: Path, options: LoadOptions, only: str | None) -> None:
     from brewery.coordinator.run.job import check_job
 
     job = load_job(path, replace(options, strict=True))
-    assert job.destination
     checks = []
     if only == "destinations":
         with masking_errors(job.secrets):
-            job.destination.probe(None, job.folders)
+            for destination in job.destinations:
+                destination.probe(None, job.folders)
     else:
         with closing(Cluster()) as executor:
             schema = check_job(replace(job, steps=()) if only == "sources" else job, executor, probe=not only)
@@ -39,6 +39,6 @@ def test(path: Path, options: LoadOptions, only: str | None) -> None:
         columns = ", ".join(f"{title(name)} ({column.type})" for name, column in (schema or {}).items())
         checks.append(("columns", columns or "they depend on the data, so later steps are checked in the run"))
     if only in (None, "destinations"):
-        checks.append(("destination", f"{job.destination.describe()} ({job.destination.type})"))
+        checks += [("destination", f"{each.describe()} ({each.type})") for each in job.destinations]
     show_checks(checks, job)
     click.secho("All tests pass: ready to run.", fg="green", bold=True, err=True)

@@ -36,7 +36,12 @@ def validate(path: Path, options: LoadOptions, strict: bool) -> None:
 
 def step_checks(job: Job) -> list[tuple[str, str]]:
     operations = [("steps", f"Operations: {', '.join(step.op for step, _ in job.steps)}")] if job.steps else []
-    return [("transformations", f"{len(job.steps)} step(s) valid"), *operations]
+    pours = [
+        (f"{step.op}.to", f"{each.describe()} ({each.type}, {each.load.mode})")
+        for step, _ in job.steps
+        for each in step.destinations()
+    ]
+    return [("transformations", f"{len(job.steps)} step(s) valid"), *operations, *pours]
 
 
 def show_checks(checks: list[tuple[str, str]], job: Job) -> None:

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from brewery.connectors import DESTINATIONS, SOURCES
-from brewery.connectors.base import Source
+from brewery.connectors.base import Destination, Source
 from brewery.manifest.loader import PipelineSection, Transformations
 from brewery.manifest.sections import KEYS
 from brewery.steps import STEPS
@@ -64,16 +64,19 @@ def json_schema(manifest: str | None = None) -> Json:
     engine = Transformations.model_json_schema()["properties"]["engine"]
     sections = {
         "sources": {"type": "object", "minProperties": 1, "additionalProperties": _ref("any-source")},
-        "destinations": {"type": "object", "minProperties": 1, "additionalProperties": _connector(DESTINATIONS, refs)},
+        "destinations": {"type": "object", "minProperties": 1, "additionalProperties": _ref("any-destination")},
         "pipeline": refs[PipelineSection],
         "steps": steps,
         "engine": engine,
         "transformations": _object({"steps": steps, "engine": engine}) | {"type": ["object", "null"]},
     }
-    right = {"description": "A source's id, or a source.", "anyOf": [{"type": "string"}, _ref("any-source")]}
     keys = KEYS[manifest] if manifest else sections
     required = [manifest] if manifest and manifest != "transformations" else []
-    definitions |= {"any-source": _connector(SOURCES, refs), Source.__name__: right}
+    for base, registry in ((Source, SOURCES), (Destination, DESTINATIONS)):
+        role = base.__name__.lower()
+        definitions[f"any-{role}"] = _connector(registry, refs)
+        by_id_or_whole = [{"type": "string"}, _ref(f"any-{role}")]
+        definitions[base.__name__] = {"description": f"A {role}'s id, or a {role}.", "anyOf": by_id_or_whole}
     return file_schema(manifest or "manifest", {key: sections[key] for key in keys}, required, definitions)
 
 

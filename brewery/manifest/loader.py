@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -20,6 +20,7 @@ from brewery.manifest.scope import Scope, credentials_in
 from brewery.manifest.sections import read_sections
 from brewery.manifest.validation import REPORTED, describe, validate
 from brewery.plan.job import Job, PlacedStep, Rejects
+from brewery.plan.outputs import shared_targets
 from brewery.steps import STEPS
 
 C = TypeVar("C", Source, Destination)
@@ -53,6 +54,7 @@ class JobLoader:
         self._options = options
         self._problems = Problems()
         self._scope = Scope(self._folder, options, self._problems)
+        self._folders = Folders(self._folder, self._scope.project)
         self._sections = read_sections(self._folder, options, self._problems)
         self._declared = {section: self._entries(section) for section in ("sources", "destinations")}
         self._used: dict[tuple[str, str], Any] = {}
@@ -77,6 +79,8 @@ class JobLoader:
             source = self._named("sources", SOURCES, node.get("from"))
             destination = self._named("destinations", DESTINATIONS, node.get("to"))
             self._check_unread_steps(node.get("transformations"), step_nodes)
+            if pipeline and destination:
+                self._check_targets(pipeline, (destination, node.place), filter(None, steps))
         self._check_unused("sources", SOURCES)
         self._check_unused("destinations", DESTINATIONS)
 
@@ -88,7 +92,7 @@ class JobLoader:
             source=source,
             steps=tuple(filter(None, steps)),
             destination=destination,
-            folders=Folders(self._folder, self._scope.project),
+            folders=self._folders,
             rejects=pipeline.rejects,
             params=self._scope.params,
             secrets=frozenset(self._scope.secrets),
@@ -125,6 +129,13 @@ class JobLoader:
             if (section, name) not in self._used:
                 unresolved = self._problems if self._options.strict else Problems()
                 self._connector(registry, self._scope.substitute(node, unresolved), f"{section}.{name}")
+
+    def _check_targets(
+        self, pipeline: PipelineSection, main: tuple[Destination, Place], steps: Iterable[PlacedStep]
+    ) -> None:
+        outputs = [main, *((each, place) for step, place in steps for each in step.destinations())]
+        with self._problems.caught():
+            self._problems.extend(shared_targets(outputs, pipeline.rejects, self._folders))
 
     def _connector(self, registry: Mapping[str, type[C]], node: YamlNode, label: str) -> C | None:
         self._scope.secrets.update(credentials_in(node))
@@ -179,8 +190,9 @@ class JobLoader:
             self._problems.add(f"unknown step {shorten(op)}", body.place, did_you_mean(op, STEPS))
             return None
         model = STEPS[op]
-        if "right" in model.model_fields and (right := body.get("right")):
-            body = body.with_entry("right", YamlNode(self._right(right, op) or REPORTED, right.place))
+        for key, field in model.model_fields.items():
+            if (key == "right" or field.annotation is Destination) and (given := body.get(key)):
+                body = body.with_entry(key, YamlNode(self._referred(given, op, key) or REPORTED, given.place))
         step = validate(model, body, op, self._problems)
         if step is None:
             return None
@@ -188,14 +200,17 @@ class JobLoader:
             from brewery.expr import check_syntax
 
             for text in step.expressions().values():
-                with self._problems.caught((body.get("expr") or body).place):
+                with self._problems.caught((body.get("expr") or body.get("where") or body).place):
                     check_syntax(text)
         return PlacedStep(step, body.place)
 
-    def _right(self, node: YamlNode, op: str) -> Source | None:
+    def _referred(self, node: YamlNode, op: str, key: str) -> Source | Destination | None:
+        """The second source or the destination of a step, by its id or its declaration."""
+        section = "sources" if key == "right" else "destinations"
+        registry: Mapping[str, Any] = SOURCES if key == "right" else DESTINATIONS
         if node.text is None:
-            return self._connector(SOURCES, node, f"{op}.right")
-        return self._named("sources", SOURCES, node)
+            return self._connector(registry, node, f"{op}.{key}")
+        return self._named(section, registry, node)
 
     def _check_unread_steps(self, node: YamlNode | None, steps: list[YamlNode]) -> None:
         """`pipeline.transformations` has no effect, which is harmless only while it agrees with what runs."""

@@ -23,7 +23,15 @@ from brewery.plan.strategies import (
 from brewery.schema import HIDDEN_MARK, title
 from brewery.schema.overlay import updated
 
-_STREAMING = nodes.MapNode | nodes.SelectNode | nodes.SinkNode | nodes.JoinNode | nodes.BroadcastNode | nodes.DrainNode
+_STREAMING = (
+    nodes.MapNode
+    | nodes.SelectNode
+    | nodes.SinkNode
+    | nodes.SideNode
+    | nodes.JoinNode
+    | nodes.BroadcastNode
+    | nodes.DrainNode
+)
 """These take the rows of their first input as they come, and so are in its stage."""
 
 
@@ -129,32 +137,47 @@ class _Explainer:
                 return node
 
     def _inputs(self, node: PlanNode) -> list[PlanNode]:
+        if isinstance(node, nodes.SideNode):
+            return [self._resolved(node.inputs[0]), self._resolved(node.side)]
         return list(map(self._resolved, [node.original] if isinstance(node, nodes.ValuesNode) else node.inputs))
+
+    def _shares_pass(self, node: PlanNode) -> bool:
+        return isinstance(node, nodes.SideNode) and nodes.is_row_wise(self._resolved(node.side))
 
     def _number_stages(self) -> dict[PlanNode, int]:
         """Identify each stage by its last node, and number the stages in the order in which those nodes run."""
-        ends = {self._root: self._root}
+        ends, later = {self._root: self._root}, set()
         for node in reversed(self._order):
             for place, each in enumerate(self._inputs(node)):
-                is_streamed = isinstance(node, nodes.UnionNode) or (isinstance(node, _STREAMING) and not place)
+                is_streamed = (
+                    isinstance(node, nodes.UnionNode)
+                    or self._shares_pass(node)
+                    or (isinstance(node, _STREAMING) and not place)
+                )
+                if node in later or (isinstance(node, nodes.SideNode) and not is_streamed):
+                    later.add(each)
                 if not is_streamed or each not in ends:
                     ends[each] = ends[node] if is_streamed else each
-        numbers = dict(zip((node for node in self._order if ends[node] is node), count(1), strict=False))
+        last_nodes = sorted((node for node in self._order if ends[node] is node), key=later.__contains__)
+        numbers = dict(zip(last_nodes, count(1), strict=False))
         return {node: numbers.get(end, 0) for node, end in ends.items()}
 
     def _find_built_columns(self) -> set[tuple[PlanNode, str]]:
         """Follow each source's columns for as long as they are unchanged, and note those that a node looks at."""
         built: set[tuple[PlanNode, str]] = set()
         sources: dict[PlanNode, Mapping[str, Sequence[tuple[PlanNode, str]]]] = {}
+        forks: dict[PlanNode, list[PlanNode]] = {
+            node.start: self._inputs(node)[:1] for node in self._order if isinstance(node, nodes.SideNode)
+        }
         for node in self._order:
-            inputs = [sources[each] for each in self._inputs(node)]
+            inputs = [sources[each] for each in forks.get(node, self._inputs(node))]
             for own, names in zip(inputs, _looks_at(node), strict=False):
                 built.update(column for name in (own if names is None else names) for column in own.get(name, ()))
             if isinstance(node, nodes.ScanNode):
                 sources[node] = {name: [(node, name)] for name in node.columns}
             elif isinstance(node, nodes.SelectNode):
                 sources[node] = {name: inputs[0].get(source, ()) for name, source in node.sources.items()}
-            elif len(inputs) == 1:
+            elif len(inputs) == 1 or isinstance(node, nodes.SideNode):
                 sources[node] = updated(inputs[0], dict.fromkeys(node.columns, ()))
             else:
                 sources[node] = {name: [each for own in inputs for each in own.get(name, ())] for name in node.schema}
@@ -180,6 +203,10 @@ class _Explainer:
                 return f"read {node.label}{'' if size is None else f' ({show_size(size)})'}", None
             case nodes.SinkNode(destination=destination):
                 return f"{destination.describe()} ({destination.load.mode})", None
+            case nodes.SideNode():
+                return "side output", "in the same pass" if self._shares_pass(node) else "in a later pass of its own"
+            case nodes.SideStartNode():
+                return "the same rows", None
             case nodes.SortNode():
                 return f"sort{_by(node.order.keys)}", "shuffle by range"
             case nodes.AggregateNode():

@@ -36,7 +36,7 @@ class Rejects(Model):
 class PlacedStep(NamedTuple):
     step: Step
     place: Place = NOWHERE
-    """The manifest file and line that declare it."""
+    """The manifest file and line that declare it. If `step` is set, that is the user's name for it."""
 
 
 @dataclass(frozen=True)
@@ -52,3 +52,12 @@ class Job:
     """Values that must be masked wherever text about this job is shown or kept."""
     run_time: datetime | None = None
     """What `now()` gives; by default, the time at which the run starts."""
+    source_name: str | None = None
+    destination_name: str | None = None
+    """What reports and errors call the reading and the writing, if the user has named them."""
+
+    @property
+    def destinations(self) -> list[Destination]:
+        """All outputs in order: those of the steps, and then the job's own."""
+        poured = [destination for step, _ in self.steps for destination in step.destinations()]
+        return [*poured, self.destination] if self.destination else poured

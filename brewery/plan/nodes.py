@@ -81,6 +81,24 @@ class SinkNode(PlanNode):
     """Writes the rows, and passes them on. A plan may have several."""
 
     destination: Destination
+    is_main: bool = False
+    """It is the job's own destination, whose rows are the run's rows written."""
+
+
+@keyword_record
+class SideNode(PlanNode):
+    """Passes the rows on as they are, and also gives them to a plan that ends in an output of its own.
+
+    That plan is no input of this node. So it is rewritten by itself, and may be deferred while the main one goes on.
+    """
+
+    start: SideStartNode
+    side: PlanNode
+    """The root of the plan that begins at `start`."""
+
+
+class SideStartNode(PlanNode):
+    """The leaf of a side plan: the rows of its `SideNode`."""
 
 
 # Nodes that treat each row by itself.
@@ -283,6 +301,25 @@ class ValuesNode(PlanNode):
 def walk(root: PlanNode) -> Iterator[PlanNode]:
     """Each node once, after its inputs."""
     return postorder(root, lambda node: node.inputs)
+
+
+def sinks(root: PlanNode) -> Iterator[SinkNode]:
+    """Those of side plans too."""
+    for node in walk(root):
+        if isinstance(node, SinkNode):
+            yield node
+        elif isinstance(node, SideNode):
+            yield from sinks(node.side)
+
+
+def is_row_wise(side: PlanNode) -> bool:
+    """Whether a side plan takes each row by itself, as far as it is planned, and so needs no pass of its own."""
+    return all(
+        is_row_wise(node.side) and not isinstance(node.side, DeferredNode)
+        if isinstance(node, SideNode)
+        else isinstance(node, SideStartNode | MapNode | SelectNode | SinkNode | InferNode)
+        for node in walk(side)
+    )
 
 
 def consumers(root: PlanNode) -> Counter[PlanNode]:

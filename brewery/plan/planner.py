@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 
-from brewery.errors import JobError, MissingColumn, Place
+from brewery.connectors.base import Source
+from brewery.errors import BreweryError, JobError, MissingColumn, Place
 from brewery.plan.job import Job, PlacedStep
-from brewery.plan.nodes import CollectNode, DeferredNode, InferNode, PlanNode
-from brewery.plan.table import PlanContext, Table
+from brewery.plan.nodes import CollectNode, DeferredNode, InferNode, PlanNode, SinkNode
+from brewery.plan.table import WRITING, PlanContext, Table
 
 _ANY_HEADING = "\x00"
 """Stands for the columns of a pivot that no later step names."""
@@ -18,8 +20,21 @@ _ANY_HEADING = "\x00"
 
 def plan_job(job: Job, context: PlanContext) -> PlanNode:
     """Open the sources, check every step that can be checked without rows, and return the root of the plan."""
-    table = plan_steps(Table.read(context, job.source), job.steps, is_last=True)
-    return table.after(lambda rows: rows.pour(job.destination) if job.destination else rows).node
+    table = plan_steps(read(context, job.source, job.source_name), job.steps, is_last=True)
+    if not job.destination:
+        return table.node
+    sink = partial(SinkNode, step=job.destination_name or WRITING, destination=job.destination, is_main=True)
+    return table.after(lambda rows: rows.at(sink(inputs=[rows.node]))).node
+
+
+def read(context: PlanContext, source: Source, name: str | None) -> Table:
+    """Open a source. If the user has named it, reports and errors use that name."""
+    try:
+        table = Table.read(context, source)
+    except BreweryError as error:
+        error.place = error.place._replace(step=error.place.step or name)
+        raise
+    return table.at(replace(table.node, step=name)) if name else table
 
 
 def plan_steps(table: Table, steps: Sequence[PlacedStep], *, is_last: bool = False, number: int = 0) -> Table:
@@ -27,7 +42,7 @@ def plan_steps(table: Table, steps: Sequence[PlacedStep], *, is_last: bool = Fal
     last_to_reject = max((index for index, (step, _) in enumerate(steps) if step.can_reject), default=-1)
     for index, (step, place) in enumerate(steps):
         number += step.is_numbered
-        place = place._replace(step=f"{number} ({step.op})")
+        place = place._replace(step=place.step or f"{number} ({step.op})")
         with _placing_errors(place):
             table = step.plan(Table(table.context, table.node, place.step, not is_last or index < last_to_reject))
         if isinstance(table.node, CollectNode | InferNode):

@@ -46,15 +46,7 @@ class Checker:
         if not isinstance(name, str) or name.lower() not in registry:
             raise JobError(f"unknown connector type {name!r}", place, did_you_mean(str(name), registry))
         model = registry[name.lower()]
-        blocks = {
-            block: inner
-            for block in _BLOCKS
-            if block in model.model_fields
-            for inner in _models_in(model.model_fields[block].annotation)
-        }
-        homes: dict[str, str | None] = {key: None for key in keys_of(model) if key not in ("type", *blocks)}
-        homes |= {key: block for block, inner in reversed(blocks.items()) for key in keys_of(inner)}
-
+        blocks, homes = blocks_of(model), homes_of(model)
         if unknown := [key for key in options if key not in homes]:
             for key in unknown:
                 self.problems.add(f"unknown option {key!r} in {label}", place, did_you_mean(key, homes))
@@ -65,6 +57,18 @@ class Checker:
             if given or model.model_fields[block].is_required():
                 declaration[block] = given
         return self.check(model, declaration, label, place)
+
+
+def blocks_of(model: type[BaseModel]) -> dict[str, type[BaseModel]]:
+    fields = model.model_fields
+    return {block: inner for block in _BLOCKS if block in fields for inner in _models_in(fields[block].annotation)}
+
+
+def homes_of(model: type[BaseModel]) -> dict[str, str | None]:
+    """Each option of a connector or step, and the block that it belongs in, if any."""
+    blocks = blocks_of(model)
+    homes: dict[str, str | None] = {key: None for key in keys_of(model) if key not in ("type", *blocks)}
+    return homes | {key: block for block, inner in reversed(blocks.items()) for key in keys_of(inner)}
 
 
 def _given(model: type[BaseModel], arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 from brewery.coordinator.cluster.pool import Pool
 from brewery.errors import JobError
 from brewery.pot.declared import StrPath
+from brewery.pot.tracebacks import with_users_frames
 
 if TYPE_CHECKING:
     from brewery.coordinator.cluster.executor import Executor
@@ -31,6 +32,7 @@ class Brewery:
     [1, 1]
     """
 
+    @with_users_frames
     def __init__(
         self,
         brewers: int | None = None,
@@ -62,6 +64,7 @@ class Brewery:
         self._owner = os.getpid()
         self._finalizer = weakref.finalize(self, _abandon, self._executor, self._owner)
 
+    @with_users_frames
     def run(self, job: Job) -> Report:
         """Run a job that is already built. `Pot.brew` is the usual way here."""
         from brewery.coordinator.run.job import run_job

@@ -6,21 +6,32 @@ import os
 import sys
 from collections.abc import Mapping
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from brewery.errors import JobError, Place
 
 if TYPE_CHECKING:
     from brewery.plan.job import Job
-    from brewery.pot.fill import Fill
 
 StrPath = str | os.PathLike[str]
+
+
+class Named(TypedDict, total=False):
+    name: str | None
+    """What reports and errors call the ingredient."""
+
+
+class Poured(Named, total=False):
+    where: str | None
+    """Write only the rows for which this expression is true."""
+    keep: bool
+    """Whether the rows that are written also flow on. By default they do."""
 
 
 class Declared:
     def __init__(self, label: str) -> None:
         self.label = label
-        """How messages name it."""
+        """How messages name its kind."""
         self.place = callers_place()
 
     def __repr__(self) -> str:
@@ -28,7 +39,15 @@ class Declared:
 
 
 class Ingredient(Declared):
-    """A part of a recipe: a `Steep`, a `Skim`, a `Transfuse` or a `Pour`."""
+    """A part of a recipe: a `Fill`, a `Steep`, a `Skim`, a `Transfuse` or a `Pour`. Each may be given a `name`."""
+
+    def __init__(self, label: str, options: Mapping[str, Any]) -> None:
+        super().__init__(label)
+        self.options = dict(options)
+
+    @property
+    def name(self) -> str | None:
+        return self.options.get("name")
 
 
 class Recipe(Declared):
@@ -49,7 +68,7 @@ class Recipe(Declared):
         self.rejects = rejects
         self.max_rejects = max_rejects
         self.params = dict(params or {})
-        self.parts: list[Fill | Ingredient] = []
+        self.parts: list[Ingredient] = []
         self.loaded: Job | None = None
         """The job that `Pot.from_job` loaded, which supplies the folders and secrets."""
 

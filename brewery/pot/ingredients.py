@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, overload
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from brewery.pot.declared import Ingredient
+from brewery.pot.parameters import BuiltInSteps, JoinParameters, MergeParameters, UnionParameters
 
 if TYPE_CHECKING:
     from brewery.pot.fill import Fill
     from brewery.pot.pot import Pot
+    from brewery.pot.traits import Args
     from brewery.steps.base import Step
 
 Returns = type | Mapping[str, type | str]
@@ -17,9 +19,10 @@ Returns = type | Mapping[str, type | str]
 Condition = str | Callable[..., object]
 
 
-class Steep(Ingredient):
+class Steep(BuiltInSteps):
     """A declared step, by its name and parameters; or a function, which gets a batch as a Polars DataFrame.
 
+    Each built-in step is also a method, whose parameters an editor completes and a type checker checks.
     A function whose first parameter is annotated with a Tea gets one row at a time, as with `each`.
 
     >>> kegs = Pour.frame()
@@ -29,7 +32,7 @@ class Steep(Ingredient):
     ...     .add_ingredient(Steep(lambda batch, each: batch.with_columns(l=batch["kegs"] * each), args={"each": 50}))
     ...     .add_ingredient(Steep.arrays(lambda arrays: {"hl": arrays["l"] / 100}))
     ...     .add_ingredient(Steep.each(lambda row: {**row, "big": row.hl > 1}))
-    ...     .add_ingredient(Steep("sort", by="kegs"))
+    ...     .add_ingredient(Steep.sort(by="kegs"))
     ...     .add_ingredient(kegs)
     ...     .brew()
     ... )
@@ -40,44 +43,46 @@ class Steep(Ingredient):
     @overload
     def __init__(self, step: str, /, **parameters: Any) -> None: ...
     @overload
-    def __init__(self, step: Step, /) -> None: ...
+    def __init__(self, step: Step, /, *, name: str | None = None) -> None: ...
     @overload
     def __init__(
         self,
         function: Callable[..., object],
         /,
         *,
-        args: Mapping[str, Any] | None = None,
+        args: Args = None,
         returns: Returns | None = None,
         over: Literal["batch", "arrays", "row"] | None = None,
         tea: type | None = None,
+        name: str | None = None,
     ) -> None: ...
 
     def __init__(self, step: str | Step | Callable[..., object], /, **parameters: Any) -> None:
-        super().__init__(step if isinstance(step, str) else "Steep")
+        super().__init__(step if isinstance(step, str) else "Steep", **parameters)
         self.step = step
-        self.parameters = parameters
 
     @staticmethod
     def arrays(
         function: Callable[..., Mapping[str, Any]],
         *,
-        args: Mapping[str, Any] | None = None,
+        args: Args = None,
         returns: Returns | None = None,
+        name: str | None = None,
     ) -> Steep:
         """A function from a mapping of read-only NumPy arrays to a dict of the columns to add or replace."""
-        return Steep(function, args=args, returns=returns, over="arrays")
+        return Steep(function, args=args, returns=returns, over="arrays", name=name)
 
     @staticmethod
     def each(
         function: Callable[..., object],
         *,
-        args: Mapping[str, Any] | None = None,
+        args: Args = None,
         returns: Returns | None = None,
         tea: type | None = None,
+        name: str | None = None,
     ) -> Steep:
         """A function from one row to the Tea or dict that takes its place. `tea` is the class of row that it gets."""
-        return Steep(function, args=args, returns=returns, over="row", tea=tea)
+        return Steep(function, args=args, returns=returns, over="row", tea=tea, name=name)
 
 
 class Skim(Ingredient):
@@ -91,24 +96,23 @@ class Skim(Ingredient):
     """
 
     def __init__(self, what: Literal["fields", "where", "unless"], /, **parameters: Any) -> None:
-        super().__init__(f"Skim.{what}")
+        super().__init__(f"Skim.{what}", parameters)
         self.what = what
-        self.parameters = parameters
 
     @staticmethod
-    def fields(*names: str) -> Skim:
+    def fields(*names: str, name: str | None = None) -> Skim:
         """Remove these columns."""
-        return Skim("fields", columns=names)
+        return Skim("fields", columns=names, name=name)
 
     @staticmethod
-    def where(condition: Condition, *, args: Mapping[str, Any] | None = None) -> Skim:
+    def where(condition: Condition, *, args: Args = None, name: str | None = None) -> Skim:
         """Remove the rows for which the condition is true."""
-        return Skim("where", expr=condition, args=args)
+        return Skim("where", expr=condition, args=args, name=name)
 
     @staticmethod
-    def unless(condition: Condition, *, args: Mapping[str, Any] | None = None) -> Skim:
+    def unless(condition: Condition, *, args: Args = None, name: str | None = None) -> Skim:
         """Keep only the rows for which the condition is true."""
-        return Skim("unless", expr=condition, args=args)
+        return Skim("unless", expr=condition, args=args, name=name)
 
 
 class Transfuse(Ingredient):
@@ -126,32 +130,21 @@ class Transfuse(Ingredient):
     """
 
     def __init__(self, step: str, right: Fill | Pot | None = None, /, **parameters: Any) -> None:
-        super().__init__(f"Transfuse.{step}")
+        super().__init__(f"Transfuse.{step}", parameters)
         self.step = step
         self.right = right
-        self.parameters = parameters
 
     @staticmethod
-    def union(right: Fill | Pot | None = None, *, distinct: bool = False) -> Transfuse:
+    def union(right: Fill | Pot | None = None, **parameters: Unpack[UnionParameters]) -> Transfuse:
         """Add its rows below, matching columns by name."""
-        return Transfuse("union", right, distinct=distinct)
+        return Transfuse("union", right, **parameters)
 
     @staticmethod
-    def join(
-        right: Fill | Pot | None = None,
-        *,
-        key: str | Sequence[str] | None = None,
-        left_key: str | Sequence[str] | None = None,
-        right_key: str | Sequence[str] | None = None,
-        how: Literal["inner", "left", "right", "outer", "cross"] = "inner",
-        max_rows: int | None = None,
-    ) -> Transfuse:
+    def join(right: Fill | Pot | None = None, **parameters: Unpack[JoinParameters]) -> Transfuse:
         """Add the columns of its matching rows."""
-        return Transfuse("join", right, key=key, left_key=left_key, right_key=right_key, how=how, max_rows=max_rows)
+        return Transfuse("join", right, **parameters)
 
     @staticmethod
-    def merge(
-        right: Fill | Pot | None = None, *, key: str | Sequence[str], delete_unmatched: bool = False
-    ) -> Transfuse:
+    def merge(right: Fill | Pot | None = None, **parameters: Unpack[MergeParameters]) -> Transfuse:
         """Update rows by key, and add its new ones."""
-        return Transfuse("merge", right, key=key, delete_unmatched=delete_unmatched)
+        return Transfuse("merge", right, **parameters)

@@ -12,6 +12,7 @@ from brewery.pot.declared import Declared, Ingredient, Recipe, StrPath, callers_
 from brewery.pot.fill import Fill
 from brewery.pot.ingredients import Steep
 from brewery.pot.pour import Pour
+from brewery.pot.tracebacks import with_users_frames
 
 if TYPE_CHECKING:
     from brewery.coordinator.run.report import Report
@@ -37,6 +38,7 @@ class Pot(Recipe):
     """
 
     @classmethod
+    @with_users_frames
     def from_job(cls, path: StrPath, *, params: Mapping[str, Any] | None = None, env: str | None = None) -> Self:
         """Load the job in a folder. More ingredients may follow; their paths, too, start at that folder."""
         from brewery.manifest import LoadOptions, load_job
@@ -51,19 +53,23 @@ class Pot(Recipe):
             pot.add_ingredient(Steep(step)).parts[-1].place = place
         return pot.add_ingredient(Pour(job.destination)) if job.destination else pot
 
+    @with_users_frames
     def add_source(self, source: Fill) -> Self:
-        """The first source is the main one. Any other waits for a `Transfuse`."""
+        """The first source is the main one. Others wait for a `Transfuse`; without one, their rows follow its own."""
         return self._add(source, Fill, "add_source takes a Fill, such as Fill.csv(path)")
 
+    @with_users_frames
     def add_ingredient(self, ingredient: Ingredient) -> Self:
         return self._add(ingredient, Ingredient, "add_ingredient takes a Steep, a Skim, a Transfuse or a Pour")
 
+    @with_users_frames
     def to_job(self) -> Job:
         """Check every argument, and raise all that is wrong as one `JobError`. It reads no data."""
         from brewery.pot.recipe import build_job
 
         return build_job(self)
 
+    @with_users_frames
     def brew(self, brewery: Brewery | None = None) -> Report:
         """Run the recipe, on brewers of its own unless it is given some. Outputs show only if all of it succeeds."""
         if brewery is None:
@@ -73,7 +79,7 @@ class Pot(Recipe):
             raise JobError(f"brew takes a Brewery, not {brewery!r}", callers_place())
         return brewery.run(self.to_job())
 
-    def _add(self, part: Fill | Ingredient, wanted: type, rule: str) -> Self:
+    def _add(self, part: Ingredient, wanted: type, rule: str) -> Self:
         if not isinstance(part, wanted):
             found = part.label if isinstance(part, Declared) else f"a value of type {type(part).__name__}"
             raise JobError(f"{rule}; not {found}", callers_place())

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
 from pydantic import InstanceOf, SkipValidation
@@ -11,10 +12,10 @@ from pydantic import InstanceOf, SkipValidation
 from brewery.connectors.base import Destination, Source
 from brewery.declarations.model import Code
 from brewery.functions.tea import fields_of, has_rules
-from brewery.ops.rows.evaluate import Compute, Keep
-from brewery.plan.planner import plan_steps
+from brewery.plan.job import PlacedStep
+from brewery.plan.planner import plan_steps, read
 from brewery.plan.table import Table
-from brewery.schema import BOOL, HIDDEN_MARK, Column, title
+from brewery.schema import title
 from brewery.steps.base import Step
 
 
@@ -25,11 +26,12 @@ class Shape(Step):
     is_numbered = False
 
     tea: type
+    name: str | None
 
     def plan(self, table: Table) -> Table:
         from brewery.plan.teas import fit, with_defaults
 
-        table = with_defaults(fit(replace(table, step="Fill"), self.tea)[0], self.tea)
+        table = with_defaults(fit(replace(table, step=self.name or "Fill"), self.tea)[0], self.tea)
         if has_rules(self.tea):
             table = FunctionStep(function=_validated, over="row", tea=self.tea, returns=self.tea).plan(table)
         return table.after(self._select)
@@ -87,34 +89,58 @@ class SkimWhere(Step):
     expr: Code
 
     def plan(self, table: Table) -> Table:
-        from brewery.expr import Expression
-        from brewery.steps.expressions import bind_condition
+        from brewery.steps.pour import keep_marked, mark
 
-        table, condition = bind_condition(self.expr, table)
-        met = f"{HIDDEN_MARK}met"
-        table = table.adding(Compute(met, condition), {met: Column(BOOL)})
-        return table.then(Keep(Expression(f"not `{met}`.fillna(False)", table.schema))).without_hidden()
+        return keep_marked(mark(self.expr, table), False)
 
 
-class Write(Step):
-    op = "pour"
-    can_reject = False
+class Nesting(Step):
+    """A step that holds steps of its own."""
 
-    destination: InstanceOf[Destination]
+    steps: SkipValidation[Any]
+
+    @property
+    def infers_types(self) -> bool:
+        return any(step.infers_types for step, _ in self.steps)
+
+    def destinations(self) -> Sequence[Destination]:
+        return [each for step, _ in self.steps for each in step.destinations()]
+
+    def plan_inner(self, table: Table) -> Table:
+        """Messages call the first of them `1 (filter) of 3 (side)`."""
+        numbers = accumulate(step.is_numbered for step, _ in self.steps)
+        steps = [
+            PlacedStep(step, place._replace(step=place.step or f"{number} ({step.op}) of {table.step}"))
+            for number, (step, place) in zip(numbers, self.steps, strict=True)
+        ]
+        return plan_steps(table, steps)
+
+
+class Side(Nesting):
+    op = "side"
 
     def plan(self, table: Table) -> Table:
-        return table.pour(self.destination)
+        from brewery.steps.pour import add_side
+
+        return add_side(table, self.plan_inner)
 
 
-class Combine(Step):
+class Combine(Nesting):
     """A step whose second source first goes through steps of its own."""
 
     op = "transfuse"
 
     step: InstanceOf[Step]
     source: InstanceOf[Source]
-    right_steps: SkipValidation[Any]
+    source_name: str | None
 
     def plan(self, table: Table) -> Table:
-        right = plan_steps(table.other(self.source), self.right_steps)
+        right = self.plan_inner(table.other(read(table.context, self.source, self.source_name)))
         return table.other(right.after(lambda planned: self.step.model_copy(update={"right": planned}).plan(table)))
+
+
+class Follow(Combine):
+    """Adds the rows of a further source that no `Transfuse` takes."""
+
+    op = "fill"
+    is_numbered = False

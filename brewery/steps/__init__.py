@@ -38,6 +38,7 @@ STEPS: Registry[type[Step]] = Registry(
         "pivot": "brewery.steps.reshape:Pivot",
         "unpivot": "brewery.steps.reshape:Unpivot",
         "transpose": "brewery.steps.reshape:Transpose",
+        "pour": "brewery.steps.pour:Pour",
         "script": "brewery.steps.script:Script",
         "call": "brewery.steps.call:Call",
     },

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
 
 from pydantic import Field, InstanceOf
 
-from brewery.connectors.base import Source
+from brewery.connectors.base import Destination, Source
 from brewery.declarations.model import Model
 
 if TYPE_CHECKING:
@@ -54,6 +54,15 @@ class Step(Model):
         return type(self).__module__.startswith(f"{__package__}.") and not {"right", "function"} & set(
             type(self).model_fields
         )
+
+    @property
+    def infers_types(self) -> bool:
+        """Whether it guesses types from a sample, so that the job may have to start again."""
+        return False
+
+    def destinations(self) -> Sequence[Destination]:
+        """The outputs that the step writes."""
+        return ()
 
     def expressions(self) -> Mapping[str, str]:
         """The step's expressions, each under a short label, for `validate --strict`."""

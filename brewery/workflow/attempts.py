@@ -118,7 +118,7 @@ class Attempts:
             _, done = run_as_step(job, record, self._recorder, log.write, self._executor, self._settings, self._watcher)
         except Exception as error:
             # An error has notes if the failed job left rows visible. A retry would append those again.
-            appends = job.destination and job.destination.load.mode == "append"
+            appends = any(each.load.mode == "append" for each in job.destinations)
             if step.retry and appends and hasattr(error, "__notes__") and state_after(error) == "failed":
                 raise PartlyDone(explain(error), hint="It is not retried, as rows would be repeated.") from None
             raise
@@ -139,8 +139,8 @@ class Attempts:
 
 def _replaced_outputs(job: Job) -> Iterator[tuple[str, str]]:
     """The name and the identity of all that a job overwrites."""
-    destination = job.destination
-    if destination and destination.load.mode == "replace" and destination.load.table not in ("-", os.devnull):
-        yield destination.describe(), f"{job.folders.job} {destination.model_dump()}"
+    for destination in job.destinations:
+        if destination.load.mode == "replace" and destination.load.table not in ("-", os.devnull):
+            yield destination.describe(), f"{job.folders.job} {destination.model_dump()}"
     if job.rejects and job.rejects.table not in ("-", os.devnull):
         yield job.rejects.table, str(job.folders.resolve(job.rejects.table))

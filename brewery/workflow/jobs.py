@@ -114,6 +114,8 @@ def run_as_step(
         raise cancelled from None
     for note in report.notes:
         log(note)
+    for output in report.outputs if len(report.outputs) > 1 else ():
+        log(f"{output.rows:,} to {output.destination}")
     result = asdict(report)
     recorder.count(result)
     return report, step._replace(result=result, rejects=_first_rejects(job) if report.rows_rejected else [])

@@ -20,7 +20,7 @@ class Keg(NamedTuple):
 @pytest.mark.parametrize(("registry", "ingredient"), [(SOURCES, Fill), (DESTINATIONS, Pour)])
 def test_each_connector_has_a_constructor_and_each_constructor_a_connector(registry, ingredient):
     constructors = {name for name, member in vars(ingredient).items() if isinstance(member, staticmethod)}
-    covered = {registry[name] for name in constructors - {"rows", "frame", "callback"}}
+    covered = {registry[name] for name in constructors - {"rows", "frame", "callback", "side"}}
     assert covered == {model for model in registry.values() if model.__module__.startswith("brewery.")}
 
 

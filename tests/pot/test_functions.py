@@ -15,7 +15,7 @@ import pydantic
 import pytest
 
 from brewery import DataError, Fill, JobError, Pour, Skim, Steep, Transfuse
-from brewery.connectors.csv.pieces import CsvRecords
+from brewery.connectors.csv.pieces import CsvRecords, RecordForm
 from brewery.functions.calls import OnArrays, OnFrames, OnRows, UserFunction
 from brewery.functions.pickling import Pickled
 from brewery.native import Dialect
@@ -96,7 +96,7 @@ def overwrite(batch):
         (Steep.each(tag), "beer,kegs,price,tag Owl,2,1.5,O Fox,,0.0,F Elk,4,3.0,E"),
         (Steep.each(lambda c: c, tea=Counted), "beer,kegs,price,twice Owl,2,1.5,4 Fox,,0.0, Elk,4,3.0,8"),
         (Steep.each(lambda k: {"a": k.kegs or 0.5, **({} if k.kegs else {"b": 1})}), "a,b 2.0, 0.5,1 4.0,"),
-        (Steep.each(lambda k: {"x": Decimal(k.kegs or 0) / 8}), "x 0.25 0 0.5"),
+        (Steep.each(lambda k: {"x": Decimal(k.kegs or 0) / 8}), "x 0.25 0.00 0.50"),
         (Skim.unless(lambda k, least: k.price > least, args={"least": 2}), "beer,kegs,price Elk,4,3.0"),
         (Skim.where(lambda k: k.kegs), "beer,kegs,price Fox,,0.0"),
         (Skim.where("kegs > 2"), "beer,kegs,price Owl,2,1.5 Fox,,0.0"),
@@ -121,7 +121,7 @@ def test_a_frame_changed_in_place_is_not_taken_for_untouched(brew):
 )
 def test_untouched_columns_stay_linked_to_their_cells(make):
     work = Work()
-    (batch,) = CsvRecords(parts=[b"1.5,2,x\n"], dialect=Dialect(3), columns={"a": 0, "b": 1, "c": 2}).batches(work)
+    (batch,) = CsvRecords(parts=[b"1.5,2,x\n"], form=RecordForm(Dialect(3), {"a": 0, "b": 1, "c": 2})).batches(work)
     batch = Convert("b", INT).apply(Convert("a", FLOAT).apply(batch, work), work)
     result = make(lambda function: UserFunction("f", Pickled.of((function, None), "f"))).transform(batch, work)
     assert [column.cell for column in result.columns.values()] == [0, None, 2]

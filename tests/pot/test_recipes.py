@@ -168,13 +168,12 @@ def test_from_job(job, warm):
 @pytest.mark.parametrize(
     ("part", "message"),
     [
-        (Fill.csv("b.csv"), "this source would not be read"),
         (Steep("srot", by="a"), "unknown step 'srot'\n  Did you mean 'sort'"),
         (Steep("sort", bye="a"), "unknown key 'bye' in sort\n  Did you mean 'by'"),
-        (Steep("cast", mapping={"a": "integer"}), "cast.mapping.a must be 'int', .* not 'integer'"),
+        (Steep("cast", mapping={"a": "whole"}), "cast.mapping.a.*'whole' is not a type"),
         (Steep(5), "takes a function or text"),
         (Steep(len, rate=1), r"unknown option 'rate'.*\n.*args=\{'rate'"),
-        (Steep(len, returns={"a": complex}), "returns.a must be 'int', "),
+        (Steep(len, returns={"a": complex}), "returns.a: 'complex' is not a type"),
         (Steep.each(len, tea=dict), "tea must be a dataclass"),
         (Skim.fields(), "must not be empty"),
         (Skim("price > 0"), "Use Skim.fields, Skim.where or Skim.unless"),
@@ -193,7 +192,7 @@ def test_from_job(job, warm):
 )
 def test_mistakes_name_the_line_of_the_program(part, message):
     pot = Pot().add_source(Fill.csv("a.csv"))
-    (pot.add_source if isinstance(part, Fill) else pot.add_ingredient)(part)
+    pot.add_ingredient(part)
     with pytest.raises(JobError, match=rf"test_recipes.py, line {part.place.line}: (.|\n)*{message}"):
         pot.add_ingredient(Pour.csv("out.csv")).to_job()
 

@@ -1,8 +1,8 @@
-"""Sources in the caller's memory: a frame, or any iterable of rows."""
+"""Sources in the caller's memory: a frame, any iterable of rows, or a function that gives one of those."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from itertools import chain, islice
 from typing import Any
 
@@ -12,7 +12,7 @@ from brewery.connectors.base import Folders, Reader, Source
 from brewery.connectors.memory.frames import to_polars
 from brewery.connectors.memory.pieces import FrameRows, noting_dtype, pack
 from brewery.errors import DataError, JobError, Place
-from brewery.functions.tea import Misfit, fields_of, kinds_in, take_apart
+from brewery.functions.tea import Misfit, fields_of, is_tea, kinds_in, take_apart
 from brewery.functions.values import column_of, type_for
 from brewery.lazy import pl
 from brewery.piece import Piece, Segment
@@ -26,11 +26,12 @@ _BYTES_PER_VALUE = 64
 class FrameSource(Source):
     type: str = "frame"
     frame: Any = Field(repr=False)
+    label: Any = None
     _had_rows: bool = PrivateAttr(False)
 
     def open(self, folders: Folders) -> Reader:
         frame = self.frame.collect() if isinstance(self.frame, pl.LazyFrame) else self.frame
-        if not (hasattr(frame, "__arrow_c_stream__") or hasattr(frame, "__arrow_c_array__") or isinstance(frame, dict)):
+        if not _is_frame(frame):
             hint = "Give a Polars, pandas or Arrow table, or a dict of columns. For rows, there is Fill.rows."
             raise JobError(f"a value of type {type(frame).__name__} is not a frame", hint=hint)
         try:
@@ -49,7 +50,7 @@ class FrameSource(Source):
         return _FrameReader(frame, self.describe())
 
     def describe(self) -> str:
-        return "the frame"
+        return self.label or "the frame"
 
 
 class _FrameReader(Reader):
@@ -73,6 +74,7 @@ class RowsSource(Source):
     type: str = "rows"
     rows: Any = Field(repr=False)
     tea: Any = None
+    label: Any = None
     _is_spent: bool = PrivateAttr(False)
 
     def open(self, folders: Folders) -> Reader:
@@ -87,7 +89,39 @@ class RowsSource(Source):
         return _RowsReader(rows, self.tea, self.describe())
 
     def describe(self) -> str:
-        return "the iterable"
+        return self.label or "the iterable"
+
+
+class FunctionSource(Source):
+    """Calls a function each time that it is opened. That gives a frame, or rows, or batches of rows."""
+
+    type: str = "function"
+    function: Callable[[], Any]
+    tea: Any = None
+    label: str
+
+    def open(self, folders: Folders) -> Reader:
+        made = self.function()
+        if _is_frame(made):
+            return FrameSource(frame=made, label=self.label).open(folders)
+        if isinstance(made, str | bytes) or not isinstance(made, Iterable):
+            hint = "It must return a frame, or return or yield rows or lists of rows."
+            raise JobError(f"{self.label} returned a value of type {type(made).__name__}", hint=hint)
+        return _RowsReader(chain.from_iterable(map(self._rows_in, made)), self.tea, self.label)
+
+    def describe(self) -> str:
+        return self.label
+
+    def _rows_in(self, item: Any) -> Iterable[Any]:
+        if isinstance(item, list):
+            is_batch = not item or isinstance(item[0], Mapping | tuple | list) or is_tea(type(item[0]))
+            return item if is_batch else [item]
+        return to_polars(item, self.label).iter_rows(named=True) if hasattr(item, "__arrow_c_stream__") else [item]
+
+
+def _is_frame(value: Any) -> bool:
+    is_arrow = hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__")
+    return is_arrow or isinstance(value, dict | pl.LazyFrame)
 
 
 class _RowsReader(Reader):

@@ -2,38 +2,38 @@
 
 from __future__ import annotations
 
-from brewery.connectors.base import Destination, Writer
+from brewery.connectors.base import Writer
 from brewery.coordinator.run.ledger import Ledger
 from brewery.ops.work import Emitted
+from brewery.plan.nodes import SinkNode
 from brewery.wire.messages import SharedOutput
 
 
 class Delivery:
     """The `Receiver` that hands a stage's results to one destination's writer."""
 
-    def __init__(self, destination: Destination, writer: Writer, ledger: Ledger) -> None:
-        self.destination = destination
+    def __init__(self, sink: SinkNode, writer: Writer, ledger: Ledger) -> None:
+        self.sink = sink
+        self.destination = sink.destination
         self.rows = 0
-        self.counts_rows = True
-        """Whether its rows count as the run's rows written. Only those of a job's last destination do."""
-        self._writer = writer
+        self.writer = writer
         self._shareable = writer.file.draft.shareable if writer.file else None
         self._ledger = ledger
 
     def __call__(self, output: Emitted) -> None:
         if self._ledger.will_fail:
             return
-        self._writer.write(output.data, output.rows)
+        self.writer.write(output.data, output.rows)
         if output.placed_bytes:
             assert self._shareable
             self._shareable.skip(output.placed_bytes)
         self.rows += output.rows
         self._ledger.counts["bytes written"] += output.size_bytes
-        self._ledger.counts["written"] += output.rows if self.counts_rows else 0
+        self._ledger.counts["written"] += output.rows if self.sink.is_main else 0
 
     def empties_table(self) -> bool:
         """Whether the commit would delete rows and put none in their place, without `load.allow_empty`."""
-        return not self.rows and not self.destination.load.allow_empty and self._writer.replaces_rows()
+        return not self.rows and not self.destination.load.allow_empty and self.writer.replaces_rows()
 
     def shared_output(self, channel: int) -> SharedOutput | None:
         """Describe the output for brewers to write to directly, or return None if they cannot."""
@@ -42,5 +42,5 @@ class Delivery:
 
     def written(self) -> int:
         assert self._shareable
-        self._writer.write(memoryview(b""), 0)  # The header waits for the first batch.
+        self.writer.write(memoryview(b""), 0)  # The header waits for the first batch.
         return self._shareable.offset()

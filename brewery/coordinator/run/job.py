@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import ExitStack
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from brewery.connectors.base import Destination, Reader, Source, Writer
+from brewery.connectors.base import Reader, Source, Writer
 from brewery.coordinator.cluster.executor import Executor, NoBrewers
 from brewery.coordinator.run.budget import Budget
 from brewery.coordinator.run.delivery import Delivery
@@ -19,8 +20,10 @@ from brewery.coordinator.run.stages import Stages
 from brewery.coordinator.state.checkpoints import Checkpoints, afresh
 from brewery.declarations.secrets import mask, masking_errors
 from brewery.errors import DataError, Place
+from brewery.ops.sides import FILTERED_ASIDE
 from brewery.plan.job import Job
-from brewery.plan.nodes import DeferredNode, PlanNode, Receiver, SinkNode, walk
+from brewery.plan.nodes import DeferredNode, PlanNode, Receiver, ScanNode, SinkNode, sinks
+from brewery.plan.outputs import target_of
 from brewery.plan.planner import plan_job
 from brewery.plan.rewrites import rewrite
 from brewery.plan.table import PlanContext
@@ -37,7 +40,10 @@ _DEFAULTS = Settings()
 
 
 def run_job(job: Job, executor: Executor, settings: Settings = _DEFAULTS, watcher: Watcher | None = None) -> Report:
-    """Run a job and publish its outputs. On any exception, a note says what readers can see of it, if anything."""
+    """Run a job and publish its outputs. On any exception, a note says what readers can see of it, if anything.
+
+    A job without a destination writes none of its other outputs either.
+    """
     started = perf_counter()
     with masking_errors(job.secrets), ExitStack() as cleanup:
         run = _JobRun(job, executor, settings, watcher, cleanup)
@@ -49,9 +55,8 @@ def run_job(job: Job, executor: Executor, settings: Settings = _DEFAULTS, watche
                 run.checkpoints.wait()
                 if isinstance(error, KeyboardInterrupt | NoBrewers) and run.checkpoints.keep():
                     error.add_note("To carry on from here, run the job again with --resume.")
-            for writer in run.writers:
-                if left := writer.left_behind():
-                    error.add_note(left)
+            for note in run.left_behind():
+                error.add_note(mask(note, job.secrets))
             raise
         report = run.report(root)
     report.seconds = perf_counter() - started
@@ -64,12 +69,11 @@ def check_job(job: Job, executor: Executor, *, probe: bool = True) -> Schema | N
     Returns the output's columns, unless they depend on the data.
     """
     with masking_errors(job.secrets), ExitStack() as cleanup:
-        if probe and job.destination:
-            job.destination.probe(None, job.folders)  # First, since opening some sources reads all of them.
+        for destination in job.destinations if probe else ():
+            destination.probe(None, job.folders)  # First, since opening some sources reads all of them.
         root = _JobRun(job, executor, _DEFAULTS, None, cleanup).plan()
-        for node in walk(root) if probe else ():
-            if isinstance(node, SinkNode):
-                node.destination.probe(node.schema, job.folders)
+        for sink in sinks(root) if probe else ():
+            sink.destination.probe(sink.schema, job.folders)
         return None if isinstance(root, DeferredNode) else root.schema
 
 
@@ -98,12 +102,14 @@ class _JobRun:
         self._budget = Budget(settings.memory_bytes)
         self._ledger = Ledger()
         self._stages = Stages(executor, settings, self._ledger, watcher, self._checkpoints_for)
+        open_writer = self._open_writer if job.destination else None
         self._lowering = Lowering(
-            self._context, self._stages, self._budget, self._open_writer, self.rewrite, prefilters=settings.rewrites
+            self._context, self._stages, self._budget, open_writer, self.rewrite, prefilters=settings.rewrites
         )
         self._sources: list[Source] = []
         self._readers: list[Reader] = []
         self._deliveries: list[Delivery] = []
+        self._published: list[Delivery] = []
         self._rewrites: list[str] = []
         self._has_run = self._has_written = False
         cleanup.enter_context(self._budget.cleanup)
@@ -134,6 +140,8 @@ class _JobRun:
         self._ledger.raise_violations()
         self._refuse_emptying()
 
+        for writer in self.writers:
+            writer.finish(self._stages.infer_schema)
         rejects = self._ledger.rejects
         if rejects:
             rejects.prepare(self._ledger.counts["read"], self.writers)
@@ -142,8 +150,23 @@ class _JobRun:
         # Rejects go first: if the run dies in between, no output is published without its rejects.
         if rejects:
             rejects.output.commit()
-        for writer in self.writers:
-            writer.commit()
+        # Tables of one SQLite file share a transaction, so no other output may come between them.
+        stores = [target_of(each.destination, self._job.folders).store for each in self._deliveries]
+        for _, delivery in sorted(zip(stores, self._deliveries, strict=True), key=lambda pair: stores.index(pair[0])):
+            delivery.writer.commit()
+            self._published.append(delivery)
+
+    def left_behind(self) -> Iterator[str]:
+        """After a failure, say what readers can see of the run."""
+        others = [each for each in self._deliveries if each not in self._published]
+        if self._published:
+            landed = (
+                f"{each.destination.describe()} ({each.rows:,} row{'s' * (each.rows != 1)})" for each in self._published
+            )
+            yield f"Published: {', '.join(landed)}."
+        if self._published and others:
+            yield f"Not published: {', '.join(each.destination.describe() for each in others)}."
+        yield from filter(None, (each.writer.left_behind() for each in others))
 
     def report(self, root: PlanNode) -> Report:
         counts, rejects, secrets = self._ledger.counts, self._ledger.rejects, self._job.secrets
@@ -154,7 +177,8 @@ class _JobRun:
         ]
         seconds: dict[str, float] = defaultdict(float)
         for meter in self._stages.meters:
-            seconds[meter.step or READING] += meter.seconds
+            source_name = meter.node.step if isinstance(meter.node, ScanNode) else None
+            seconds[meter.step or source_name or READING] += meter.seconds
         return Report(
             job=self._job.name,
             rows_read=counts["read"],
@@ -163,12 +187,15 @@ class _JobRun:
             rows_rejected=rejects.count if rejects else 0,
             rows_skipped=counts["skipped"],
             bytes_read=sum(reader.size_bytes or 0 for reader in self._readers),
-            bytes_written=counts["bytes written"],
+            bytes_written=counts["bytes written"] + sum(writer.extra_bytes for writer in self.writers),
             bytes_spilled=self._budget.spilled_bytes,
             brewers=self._executor.brewers,
             step_seconds=dict(seconds),
             notes=[mask(note, secrets) for note in dict.fromkeys(notes)],
-            outputs=[Written(mask(each.destination.describe(), secrets), each.rows) for each in self._deliveries],
+            outputs=[
+                Written(mask(each.destination.describe(), secrets), each.rows, each.sink.step)
+                for each in sorted(self._deliveries, key=self._position)
+            ],
             plan=self.explain(root, has_run=True) if self._settings.profile else None,
         )
 
@@ -187,6 +214,11 @@ class _JobRun:
             root, self._rewrites, self._settings.memory_bytes, self._job.secrets, measured if has_run else None
         )
 
+    def _position(self, delivery: Delivery) -> tuple[bool, int]:
+        """Its place among the job's outputs. One that needs a pass of its own is opened later than that."""
+        declared = (index for index, each in enumerate(self._job.destinations) if each is delivery.destination)
+        return delivery.sink.is_main, next(declared, 0)
+
     def _verify(self) -> None:
         for reader in self._readers:
             reader.verify()
@@ -195,10 +227,10 @@ class _JobRun:
         """A source without rows is most often a failed export. A filter that keeps none is the job's own doing."""
         rejected = self._ledger.rejects.count if self._ledger.rejects else 0
         # After an aggregate, one rejected row stands for many, and so the source's own count does not reach zero.
-        if self._ledger.good_rows[self._readers[0]] > 0 and (self._ledger.counts["filtered"] or not rejected):
-            return
+        has_rows, counts = self._ledger.good_rows[self._readers[0]] > 0, self._ledger.counts
         for delivery in self._deliveries:
-            if delivery.empties_table():
+            is_filtered = counts["filtered"] or (counts[FILTERED_ASIDE] and not delivery.sink.is_main)
+            if not (has_rows and (is_filtered or not rejected)) and delivery.empties_table():
                 cause = f"no rows are left once {rejected:,} are rejected" if rejected else "the source has no rows"
                 message = f"{cause}, so `replace` would empty {delivery.destination.describe()}"
                 hint = "Nothing was changed. If that is intended, set `load.allow_empty` to true."
@@ -250,12 +282,9 @@ class _JobRun:
         reader.infer_schema(self._stages.infer_schema)
         return reader
 
-    def _open_writer(self, destination: Destination, schema: Schema) -> tuple[Writer, Receiver]:
-        writer = destination.open(schema, self._job.folders)
+    def _open_writer(self, sink: SinkNode) -> tuple[Writer, Receiver]:
+        writer = sink.destination.open(sink.schema, self._job.folders)
         self._cleanup.callback(writer.close)
         self.writers.append(writer)
-        self._ledger.counts["written"] = 0
-        for earlier in self._deliveries:
-            earlier.counts_rows = False
-        self._deliveries.append(Delivery(destination, writer, self._ledger))
+        self._deliveries.append(Delivery(sink, writer, self._ledger))
         return writer, self._deliveries[-1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from brewery.coordinator.run.origins import Origins
@@ -52,6 +53,11 @@ class Ledger:
             self.rejects.add(result.bad_rows)
             for serial, count in Counter(bad_row.origin >> LINE_BITS for bad_row in result.bad_rows).items():
                 self.good_rows[self._sources.get(serial)] -= count
+
+    def expect(self, instructions: Iterable[Instruction]) -> None:
+        """Have these ops judge the stage, even if no row reaches them."""
+        for instruction in instructions:
+            self._tallies.setdefault(instruction, {})
 
     def add_tallies(self, result: Result, program: Program) -> None:
         for tally in result.tallies:

@@ -41,6 +41,8 @@ Watcher = Callable[[Progress], None]
 class Written:
     destination: str
     rows: int
+    name: str | None = None
+    """The name of its `Pour`, or else its step as messages call it."""
 
 
 @dataclass
@@ -51,7 +53,7 @@ class Report:
     rows_read: int = 0
     """From all sources, blank and bad records included."""
     rows_written: int = 0
-    """To the last destination."""
+    """To the job's own destination, which is the last."""
     rows_filtered: int = 0
     rows_rejected: int = 0
     rows_skipped: int = 0

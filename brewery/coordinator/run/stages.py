@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count, takewhile
 
 from brewery.coordinator.cluster.dispatcher import DEPTH
@@ -15,6 +16,7 @@ from brewery.coordinator.run.pipelines import Meter, Pipeline, PipelineOp, Strea
 from brewery.coordinator.run.report import Progress, Settings, Watcher
 from brewery.coordinator.state.checkpoints import Checkpoints
 from brewery.ops.rows.guards import GuardText
+from brewery.ops.sides import FILTERED_ASIDE
 from brewery.piece import BATCH_BYTES, Piece, ScanResult, batch_scale
 from brewery.plan.table import WRITING
 from brewery.wire.messages import Instruction, Program, Result, SharedOutput, Task
@@ -89,6 +91,15 @@ class Stages:
         self._ledger.raise_bad_row()
         self._ledger.raise_objection()
 
+    @contextmanager
+    def on_the_side(self) -> Iterator[None]:
+        """The stages within are those of a side output, so what they filter is counted apart."""
+        counts = self._ledger.counts
+        filtered = counts["filtered"]
+        yield
+        counts[FILTERED_ASIDE] += counts["filtered"] - filtered
+        counts["filtered"] = filtered
+
     def _run_pipeline(
         self,
         pipeline: Pipeline,
@@ -106,6 +117,9 @@ class Stages:
         part_bytes = None if any(each.op.runs_user_code for each in ops) else self._settings.memory_bytes // 32
         instructions = [Instruction(each.op, each.meter.step) for each in ops]
         program = Program(instructions, self._ledger.rejects is not None, shared_output, replayed, part_bytes)
+        if not is_sample:
+            judges = zip(instructions, ops, strict=True)
+            self._ledger.expect(new for new, each in judges if each.op.needs_all_rows and not each.has_run)
         meters = [pipeline.meter, *(each.meter for each in ops)]
         self.meters.update(dict.fromkeys(meters))
 
@@ -167,7 +181,7 @@ class Stages:
         is_small = pipeline.input.size_bytes is not None and pipeline.input.size_bytes < MIN_SHARED_BYTES
         if is_small or not self._executor.takes_grants or any(each.op.runs_user_code for each in ops):
             return None
-        for channel, each in enumerate(ops):
+        for channel, each in reversed(list(enumerate(ops))):  # The main destination comes last.
             if isinstance(each.receiver, Delivery) and (shared_output := each.receiver.shared_output(channel)):
                 return shared_output, Grants(channel, each.receiver.written)
         return None

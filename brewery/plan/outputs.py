@@ -1,0 +1,63 @@
+"""Tells whether two destinations write to the same place."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from brewery.connectors.base import Destination, Folders
+from brewery.connectors.files.paths import is_standard_output
+from brewery.errors import JobError, Place
+from brewery.plan.job import Rejects
+
+_ADDRESS = ("url", "uri", "host", "port", "database")
+
+
+class Target(NamedTuple):
+    """What a destination writes to, such that two spellings of it compare equal."""
+
+    store: object
+    """A file, a folder or a database."""
+    table: str | None = None
+
+
+def target_of(destination: Destination, folders: Folders) -> Target:
+    connection: Any = getattr(destination, "connection", None)
+    table = destination.load.table
+    if destination.type in ("frame", "callback"):
+        return Target(id(destination))
+    if destination.type == "sqlite":
+        return Target(connection.file(folders), table.lower())
+    if hasattr(connection, "base_path"):
+        return _file(table, connection.base_path, folders)
+    if hasattr(connection, "login"):
+        login, schema = connection.login(folders), getattr(connection, "default_schema", None) or "public"
+        host = "127.0.0.1" if login.host == "localhost" else login.host
+        return Target((host, login.port, login.database), table if "." in table else f"{schema}.{table}")
+    return Target(
+        (
+            type(destination),
+            [getattr(connection, key, None) for key in _ADDRESS if hasattr(connection, key)] or connection,
+        ),
+        table,
+    )
+
+
+def shared_targets(
+    outputs: Iterable[tuple[Destination, Place]], rejects: Rejects | None, folders: Folders
+) -> Iterator[JobError]:
+    """An error for each output whose target is taken. Both would stage a whole version, and the last would win."""
+    taken = [] if rejects is None else [_file(rejects.table, None, folders)]
+    for destination, place in outputs:
+        if (target := target_of(destination, folders)) in taken and target.store != os.devnull:
+            hint = "Give each output, and the rejects, a file or table of its own."
+            yield JobError(f"the job writes to {destination.describe()} twice", place, hint)
+        taken.append(target)
+
+
+def _file(table: str, base_path: str | None, folders: Folders) -> Target:
+    if is_standard_output(table):
+        return Target("-")
+    is_local = "://" not in table and "\0" not in table + (base_path or "")
+    return Target(os.path.realpath(folders.resolve(table, base_path)) if is_local else table.rstrip("/"))

@@ -1,0 +1,349 @@
+# Written by docs/make_options.py. Edit the declarations, and run `make docs`.
+"""The options of each `Fill` and `Pour`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from brewery.pot.declared import Named, Poured, StrPath
+
+
+class CsvFill(Named, total=False):
+    batch_size: int | None
+    pages: Literal["all", "one"] | None
+    member: str | None
+    base_path: StrPath | None
+    endpoint: str | None
+    region: str | None
+    access_key_id: str | None
+    secret_access_key: str | None
+    skip_rows: int | None
+    header: bool | None
+    header_rows: int | None
+    skip_footer: int | None
+    decimal: Literal[".", ","] | None
+    thousands: str | None
+    delimiter: str | None
+    quotechar: str | None
+    escapechar: str | None
+    encoding: str | None
+    comment: str | None
+    pad_short_rows: bool | None
+    null_values: Sequence[str | float] | str | float | None
+    lineterminator: str | None
+    strict_schema: bool | None
+
+
+class SqliteFill(Named, total=False):
+    batch_size: int | None
+    query: str | None
+    limit: int | None
+    timeout: float | None
+
+
+class PostgresqlFill(Named, total=False):
+    batch_size: int | None
+    query: str | None
+    limit: int | None
+    timeout: float | None
+    url: str | None
+    uri: str | None
+    host: str | None
+    port: int | None
+    user: str | None
+    username: str | None
+    password: str | None
+    database: str | None
+    tls: bool | None
+    ca_file: StrPath | None
+    schema: str | None
+
+
+class MysqlFill(Named, total=False):
+    batch_size: int | None
+    query: str | None
+    limit: int | None
+    timeout: float | None
+    url: str | None
+    uri: str | None
+    host: str | None
+    port: int | None
+    user: str | None
+    username: str | None
+    password: str | None
+    database: str | None
+    tls: bool | None
+    ca_file: StrPath | None
+
+
+class CratedbFill(Named, total=False):
+    batch_size: int | None
+    query: str | None
+    limit: int | None
+    timeout: float | None
+    url: str | None
+    uri: str | None
+    host: str | None
+    port: int | None
+    user: str | None
+    username: str | None
+    password: str | None
+    schema: str | None
+    database: str | None
+    tls: bool | None
+    ca_file: StrPath | None
+
+
+class ElasticsearchFill(Named, total=False):
+    batch_size: int | None
+    query: Mapping[str, Any] | str | None
+    limit: int | None
+    include_id: bool | None
+    url: str | None
+    host: str | None
+    port: int | None
+    tls: bool | None
+    user: str | None
+    username: str | None
+    password: str | None
+    api_key: str | None
+    ca_file: StrPath | None
+    timeout: float | None
+
+
+class MongodbFill(Named, total=False):
+    batch_size: int | None
+    filter: Mapping[str, Any] | str | None
+    limit: int | None
+    uri: str | None
+    url: str | None
+    host: str | None
+    port: int | None
+    username: str | None
+    user: str | None
+    password: str | None
+    auth_source: str | None
+    database: str | None
+    tls: bool | None
+    ca_file: StrPath | None
+    timeout: float | None
+
+
+class JsonFill(Named, total=False):
+    batch_size: int | None
+    pages: Literal["all", "one"] | None
+    member: str | None
+    records: str | None
+    base_path: StrPath | None
+    endpoint: str | None
+    region: str | None
+    access_key_id: str | None
+    secret_access_key: str | None
+    lines: bool | None
+    encoding: str | None
+
+
+class ParquetFill(Named, total=False):
+    batch_size: int | None
+    pages: Literal["all", "one"] | None
+    member: str | None
+    base_path: StrPath | None
+    endpoint: str | None
+    region: str | None
+    access_key_id: str | None
+    secret_access_key: str | None
+
+
+class LogFill(Named, total=False):
+    batch_size: int | None
+    pages: Literal["all", "one"] | None
+    member: str | None
+    base_path: StrPath | None
+    endpoint: str | None
+    region: str | None
+    access_key_id: str | None
+    secret_access_key: str | None
+    preset: Literal["apache", "apache_common", "nginx", "syslog", "syslog_rfc5424"] | None
+    pattern: str | None
+    multiline: bool | None
+    entry_start: str | None
+    null_values: Sequence[str] | str | None
+    encoding: str | None
+
+
+class ExcelFill(Named, total=False):
+    batch_size: int | None
+    pages: Literal["all", "one"] | None
+    member: str | None
+    sheet: str | None
+    base_path: StrPath | None
+    endpoint: str | None
+    region: str | None
+    access_key_id: str | None
+    secret_access_key: str | None
+    skip_rows: int | None
+    header: bool | None
+    header_rows: int | None
+    skip_footer: int | None
+    decimal: Literal[".", ","] | None
+    thousands: str | None
+    null_values: Sequence[str] | str | None
+
+
+class CsvPour(Poured, total=False):
+    mode: Literal["append", "replace"] | None
+    key: Sequence[str] | str | None
+    atomic: bool | None
+    allow_empty: bool | None
+    batch_size: int | None
+    base_path: StrPath | None
+    delimiter: str | None
+    quotechar: str | None
+    escapechar: str | None
+    lineterminator: Literal["\n", "\r\n", "\r"] | None
+    encoding: str | None
+    decimal: Literal[".", ","] | None
+    header: bool | None
+    quote_all: bool | None
+    strict_schema: bool | None
+
+
+class SqlitePour(Poured, total=False):
+    mode: Literal["append", "replace", "upsert"] | None
+    key: Sequence[str] | str | None
+    atomic: bool | None
+    allow_empty: bool | None
+    batch_size: int | None
+    primary_key: Sequence[str] | str | None
+    timeout: float | None
+
+
+class PostgresqlPour(Poured, total=False):
+    mode: Literal["append", "replace", "upsert"] | None
+    key: Sequence[str] | str | None
+    atomic: bool | None
+    allow_empty: bool | None
+    batch_size: int | None
+    primary_key: Sequence[str] | str | None
+    timeout: float | None
+    url: str | None
+    uri: str | None
+    host: str | None
+    port: int | None
+    user: str | None
+    username: str | None
+    password: str | None
+    database: str | None
+    tls: bool | None
+    ca_file: StrPath | None
+    schema: str | None
+
+
+class MysqlPour(Poured, total=False):
+    mode: Literal["append", "replace", "upsert"] | None
+    key: Sequence[str] | str | None
+    atomic: bool | None
+    allow_empty: bool | None
+    batch_size: int | None
+    primary_key: Sequence[str] | str | None
+    timeout: float | None
+    url: str | None
+    uri: str | None
+    host: str | None
+    port: int | None
+    user: str | None
+    username: str | None
+    password: str | None
+    database: str | None
+    tls: bool | None
+    ca_file: StrPath | None
+
+
+class CratedbPour(Poured, total=False):
+    mode: Literal["append", "replace", "upsert"] | None
+    key: Sequence[str] | str | None
+    atomic: bool | None
+    allow_empty: bool | None
+    batch_size: int | None
+    primary_key: Sequence[str] | str | None
+    timeout: float | None
+    url: str | None
+    uri: str | None
+    host: str | None
+    port: int | None
+    user: str | None
+    username: str | None
+    password: str | None
+    schema: str | None
+    database: str | None
+    tls: bool | None
+    ca_file: StrPath | None
+
+
+class ElasticsearchPour(Poured, total=False):
+    mode: Literal["append", "replace", "upsert"] | None
+    key: Sequence[str] | str | None
+    atomic: bool | None
+    allow_empty: bool | None
+    batch_size: int | None
+    url: str | None
+    host: str | None
+    port: int | None
+    tls: bool | None
+    user: str | None
+    username: str | None
+    password: str | None
+    api_key: str | None
+    ca_file: StrPath | None
+    timeout: float | None
+
+
+class MongodbPour(Poured, total=False):
+    mode: Literal["append", "replace", "upsert"] | None
+    key: Sequence[str] | str | None
+    atomic: bool | None
+    allow_empty: bool | None
+    batch_size: int | None
+    object_ids: Sequence[str] | str | None
+    truncate_datetimes: bool | None
+    uri: str | None
+    url: str | None
+    host: str | None
+    port: int | None
+    username: str | None
+    user: str | None
+    password: str | None
+    auth_source: str | None
+    database: str | None
+    tls: bool | None
+    ca_file: StrPath | None
+    timeout: float | None
+
+
+class JsonPour(Poured, total=False):
+    mode: Literal["append", "replace"] | None
+    key: Sequence[str] | str | None
+    atomic: bool | None
+    allow_empty: bool | None
+    batch_size: int | None
+    base_path: StrPath | None
+    endpoint: str | None
+    region: str | None
+    access_key_id: str | None
+    secret_access_key: str | None
+    lines: bool | None
+
+
+class ParquetPour(Poured, total=False):
+    mode: Literal["append", "replace"] | None
+    key: Sequence[str] | str | None
+    atomic: bool | None
+    allow_empty: bool | None
+    batch_size: int | None
+    base_path: StrPath | None
+    endpoint: str | None
+    region: str | None
+    access_key_id: str | None
+    secret_access_key: str | None
+    compression: Literal["snappy", "zstd", "gzip", "lz4", "brotli", "uncompressed"] | None
