@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from brewery.connectors.base import Destination, Folders
-from brewery.connectors.files.paths import is_standard_output
+from brewery.connectors.files.paths import bucket_url, is_standard_output
 from brewery.errors import JobError, Place
 from brewery.plan.job import Rejects
 
@@ -30,6 +30,8 @@ def target_of(destination: Destination, folders: Folders) -> Target:
     if destination.type == "sqlite":
         return Target(connection.file(folders), table.lower())
     if hasattr(connection, "base_path"):
+        if url := bucket_url(table, connection):
+            return Target((connection.endpoint, url))
         return _file(table, connection.base_path, folders)
     if hasattr(connection, "login"):
         login, schema = connection.login(folders), getattr(connection, "default_schema", None) or "public"

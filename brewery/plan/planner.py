@@ -20,6 +20,7 @@ _ANY_HEADING = "\x00"
 
 def plan_job(job: Job, context: PlanContext) -> PlanNode:
     """Open the sources, check every step that can be checked without rows, and return the root of the plan."""
+    context = replace(context, run_time=job.run_time or context.run_time)
     table = plan_steps(read(context, job.source, job.source_name), job.steps, is_last=True)
     if not job.destination:
         return table.node

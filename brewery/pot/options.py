@@ -172,6 +172,28 @@ class LogFill(Named, total=False):
     encoding: str | None
 
 
+class FixedFill(Named, total=False):
+    batch_size: int | None
+    pages: Literal["all", "one"] | None
+    member: str | None
+    base_path: StrPath | None
+    endpoint: str | None
+    region: str | None
+    access_key_id: str | None
+    secret_access_key: str | None
+    skip_rows: int | None
+    header: bool | None
+    header_rows: int | None
+    skip_footer: int | None
+    decimal: Literal[".", ","] | None
+    thousands: str | None
+    columns: Mapping[str, int | str | Sequence[int]]
+    encoding: str | None
+    comment: str | None
+    pad_short_rows: bool | None
+    null_values: Sequence[str] | str | None
+
+
 class ExcelFill(Named, total=False):
     batch_size: int | None
     pages: Literal["all", "one"] | None
@@ -198,6 +220,10 @@ class CsvPour(Poured, total=False):
     allow_empty: bool | None
     batch_size: int | None
     base_path: StrPath | None
+    endpoint: str | None
+    region: str | None
+    access_key_id: str | None
+    secret_access_key: str | None
     delimiter: str | None
     quotechar: str | None
     escapechar: str | None

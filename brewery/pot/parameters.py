@@ -19,7 +19,8 @@ class DropParameters(Named, total=False):
 
 
 class RenameParameters(Named, total=False):
-    mapping: Required[Mapping[str, str]]
+    mapping: Mapping[str, str] | None
+    case: Literal["snake", "lower"] | None
 
 
 class CastParameters(Named, total=False):
@@ -31,8 +32,9 @@ class FilterParameters(Named, total=False):
 
 
 class CalculateParameters(Named, total=False):
-    column: Required[str]
-    expr: Required[str]
+    column: str | None
+    expr: str | None
+    columns: Mapping[str, str] | None
 
 
 class FillNullParameters(Named, total=False):
@@ -62,6 +64,19 @@ class TextToRowsParameters(Named, total=False):
     index_column: str | None
 
 
+class ExplodeParameters(Named, total=False):
+    column: Required[str]
+
+
+class FlattenParameters(Named, total=False):
+    columns: Sequence[str] | str | None
+
+
+class SampleParameters(Named, total=False):
+    fraction: Required[float]
+    seed: int | None
+
+
 class CheckParameters(Named, total=False):
     not_null: Sequence[str] | str | None
     unique: str | Sequence[str | Sequence[str]] | None
@@ -70,6 +85,8 @@ class CheckParameters(Named, total=False):
     one_of: Mapping[str, Sequence[str | float | bool | date]] | None
     pattern: Mapping[str, str] | None
     expr: str | None
+    min_rows: int | None
+    max_rows: int | None
 
 
 class SortParameters(Named, total=False):
@@ -193,7 +210,7 @@ class BuiltInSteps(Ingredient):
 
     @classmethod
     def calculate(cls, **parameters: Unpack[CalculateParameters]) -> Self:
-        """Compute a column from an [expression](expressions.md)."""
+        """Compute columns from [expressions](expressions.md)."""
         return cls("calculate", **parameters)
 
     @classmethod
@@ -220,6 +237,21 @@ class BuiltInSteps(Ingredient):
     def text_to_rows(cls, **parameters: Unpack[TextToRowsParameters]) -> Self:
         """Split a cell, and make a row for each piece."""
         return cls("text_to_rows", **parameters)
+
+    @classmethod
+    def explode(cls, **parameters: Unpack[ExplodeParameters]) -> Self:
+        """Make a row for each item of a list or a JSON array."""
+        return cls("explode", **parameters)
+
+    @classmethod
+    def flatten(cls, **parameters: Unpack[FlattenParameters]) -> Self:
+        """Put `parent.key` columns in place of a struct or a JSON object, to any depth."""
+        return cls("flatten", **parameters)
+
+    @classmethod
+    def sample(cls, **parameters: Unpack[SampleParameters]) -> Self:
+        """Keep each row with a given chance, in its place."""
+        return cls("sample", **parameters)
 
     @classmethod
     def check(cls, **parameters: Unpack[CheckParameters]) -> Self:

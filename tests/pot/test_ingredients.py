@@ -181,7 +181,15 @@ def test_the_typed_options_are_current():
 
 def test_mypy_finds_slips_in_options_and_nothing_else():
     Path("program.py").write_text(PROGRAM)
-    command = [sys.executable, "-m", "mypy", "--strict", "--cache-dir", str(ROOT / ".mypy_cache"), str(Path("program.py").absolute())]
+    command = [
+        sys.executable,
+        "-m",
+        "mypy",
+        "--strict",
+        "--cache-dir",
+        str(ROOT / ".mypy_cache"),
+        str(Path("program.py").absolute()),
+    ]
     output = subprocess.run(command, capture_output=True, text=True, cwd=ROOT).stdout
     found = {int(line.split(":")[1]) for line in output.splitlines() if ": error:" in line}
     assert found == {number for number, line in enumerate(PROGRAM.splitlines(), 1) if line.endswith("# wrong")}, output

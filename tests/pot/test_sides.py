@@ -43,7 +43,9 @@ SIDES = [
 
 @pytest.mark.parametrize(("ingredients", "expected", "is_one_pass"), SIDES)
 @pytest.mark.parametrize("source", [KEGS, "rows"], ids=["read again", "stored"])
-def test_a_side_recipe_leaves_the_main_rows_and_their_counts_alone(brew, fine, source, ingredients, expected, is_one_pass):
+def test_a_side_recipe_leaves_the_main_rows_and_their_counts_alone(
+    brew, fine, source, ingredients, expected, is_one_pass
+):
     if source == "rows":
         source = Fill.rows(dict(lot=line[0], kegs=line[2]) for line in KEGS.split()[1:])
     side = Pour.side(*ingredients, Pour.csv("side.csv"))
@@ -51,7 +53,10 @@ def test_a_side_recipe_leaves_the_main_rows_and_their_counts_alone(brew, fine, s
     assert Path("side.csv").read_text().split() == expected.split()
     report = brew.report
     assert (report.rows_written, report.rows_filtered) == (3, 1)
-    assert [(each.destination, each.rows) for each in report.outputs[-2:]] == [("side.csv", expected.count(" ")), ("out.csv", 3)]
+    assert [(each.destination, each.rows) for each in report.outputs[-2:]] == [
+        ("side.csv", expected.count(" ")),
+        ("out.csv", 3),
+    ]
 
 
 @pytest.mark.parametrize(("ingredients", "expected", "is_one_pass"), SIDES)
@@ -60,14 +65,20 @@ def test_row_wise_sides_share_the_pass(warm, ingredients, expected, is_one_pass)
     from brewery.plan.explain import lines_of
 
     Path("in.csv").write_text(KEGS)
-    pot = Pot().add_source(Fill.csv("in.csv")).add_ingredient(CAST).add_ingredient(Pour.side(*ingredients, Pour.frame()))
+    pot = (
+        Pot().add_source(Fill.csv("in.csv")).add_ingredient(CAST).add_ingredient(Pour.side(*ingredients, Pour.frame()))
+    )
     executor, settings = warm._engine()
     plan = run_job(pot.add_ingredient(Pour.frame()).to_job(), executor, settings._replace(profile=True)).plan
     assert ("later pass" not in "\n".join(lines_of(plan))) == is_one_pass
 
 
 def test_a_recipe_may_end_with_side_recipes_or_a_condition(warm):
-    few, many, none = Pour.frame(name="few"), Pour.frame(where="kegs > 4", name="many"), Pour.frame(where="kegs == 0", keep=False)
+    few, many, none = (
+        Pour.frame(name="few"),
+        Pour.frame(where="kegs > 4", name="many"),
+        Pour.frame(where="kegs == 0", keep=False),
+    )
     pot = Pot().add_source(Fill.frame({"kegs": [3, 0, 5]})).add_ingredient(none)
     report = pot.add_ingredient(Pour.side(Skim.where("kegs > 4"), few)).add_ingredient(Pour.side(many)).brew(warm)
     assert [each.result["kegs"].to_list() for each in (none, few, many)] == [[0], [3], [5]]
@@ -81,7 +92,11 @@ def test_a_bad_row_of_a_side_stops_all_outputs_or_is_rejected_there_alone(brew, 
         brew("lot,kegs\nA,1\nB,x\n", side)
     assert [path.name for path in Path().iterdir()] == ["in.csv"]
     assert brew("lot,kegs\nA,1\nB,x\n", side, rejects="bad.csv").split()[1:] == ["A,1", "B,x"]
-    assert ([each.rows for each in brew.report.outputs], brew.report.rows_rejected, brew.report.rows_read) == ([1, 2], 1, 2)
+    assert ([each.rows for each in brew.report.outputs], brew.report.rows_rejected, brew.report.rows_read) == (
+        [1, 2],
+        1,
+        2,
+    )
 
 
 def test_a_bad_row_before_a_later_pass_is_rejected_once(brew):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import count, takewhile
 
 from brewery.coordinator.cluster.dispatcher import DEPTH
-from brewery.coordinator.cluster.executor import Executor
+from brewery.coordinator.cluster.executor import Executor, depth_for
 from brewery.coordinator.run.delivery import Delivery
 from brewery.coordinator.run.grants import Grants
 from brewery.coordinator.run.ledger import Ledger
@@ -194,10 +194,18 @@ class Stages:
         grants: Grants | None = None,
         any_order: bool = False,
     ) -> Iterator[tuple[Task, Result]]:
+        depth = DEPTH
+
+        def noted(task: Task) -> Task:
+            nonlocal depth
+            depth = depth_for(task)
+            return task
+
         def credits() -> int:
             affordable = self._settings.memory_bytes // 2 // _BYTES_PER_CREDIT
-            return max(min(DEPTH * self._executor.brewers + 1, affordable), 2)
+            return max(min(depth * self._executor.brewers + 1, affordable), 2)
 
+        tasks = map(noted, tasks)
         with self._executor.stage(program) as submit:
             if any_order:
                 yield from as_done(tasks, submit, credits, self._show)
