@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from brewery.connectors.base import Destination, Folders
-from brewery.connectors.files.paths import bucket_url, is_standard_output
+from brewery.connectors.files.paths import borrowed_base, bucket_url, is_standard_output
 from brewery.errors import JobError, Place
 from brewery.plan.job import Rejects
 
@@ -30,9 +30,7 @@ def target_of(destination: Destination, folders: Folders) -> Target:
     if destination.type == "sqlite":
         return Target(connection.file(folders), table.lower())
     if hasattr(connection, "base_path"):
-        if url := bucket_url(table, connection):
-            return Target((connection.endpoint, url))
-        return _file(table, connection.base_path, folders)
+        return _file(table, connection, folders)
     if hasattr(connection, "login"):
         login, schema = connection.login(folders), getattr(connection, "default_schema", None) or "public"
         host = "127.0.0.1" if login.host == "localhost" else login.host
@@ -47,10 +45,14 @@ def target_of(destination: Destination, folders: Folders) -> Target:
 
 
 def shared_targets(
-    outputs: Iterable[tuple[Destination, Place]], rejects: Rejects | None, folders: Folders
+    outputs: Sequence[tuple[Destination, Place]], rejects: Rejects | None, folders: Folders
 ) -> Iterator[JobError]:
     """An error for each output whose target is taken. Both would stage a whole version, and the last would win."""
-    taken = [] if rejects is None else [_file(rejects.table, None, folders)]
+    taken = (
+        []
+        if rejects is None
+        else [_file(rejects.table, borrowed_base(rejects.table, *(each for each, _ in outputs)), folders)]
+    )
     for destination, place in outputs:
         if (target := target_of(destination, folders)) in taken and target.store != os.devnull:
             hint = "Give each output, and the rejects, a file or table of its own."
@@ -58,8 +60,10 @@ def shared_targets(
         taken.append(target)
 
 
-def _file(table: str, base_path: str | None, folders: Folders) -> Target:
+def _file(table: str, connection: Any, folders: Folders) -> Target:
     if is_standard_output(table):
         return Target("-")
-    is_local = "://" not in table and "\0" not in table + (base_path or "")
-    return Target(os.path.realpath(folders.resolve(table, base_path)) if is_local else table.rstrip("/"))
+    if url := bucket_url(table, connection):
+        return Target((getattr(connection, "endpoint", None), url.rstrip("/")))
+    base_path = connection and connection.base_path
+    return Target(table if "\0" in table + (base_path or "") else os.path.realpath(folders.resolve(table, base_path)))

@@ -373,3 +373,17 @@ class ParquetPour(Poured, total=False):
     access_key_id: str | None
     secret_access_key: str | None
     compression: Literal["snappy", "zstd", "gzip", "lz4", "brotli", "uncompressed"] | None
+
+
+class ExcelPour(Poured, total=False):
+    mode: Literal["append", "replace"] | None
+    key: Sequence[str] | str | None
+    atomic: bool | None
+    allow_empty: bool | None
+    batch_size: int | None
+    sheet: str | None
+    base_path: StrPath | None
+    endpoint: str | None
+    region: str | None
+    access_key_id: str | None
+    secret_access_key: str | None

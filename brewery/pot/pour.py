@@ -70,6 +70,10 @@ class Pour(Ingredient):
         return _file("parquet", path, options)
 
     @staticmethod
+    def excel(path: StrPath, **options: Unpack[typed.ExcelPour]) -> Pour:
+        return _file("excel", path, options)
+
+    @staticmethod
     def sqlite(path: StrPath, table: str, **options: Unpack[typed.SqlitePour]) -> Pour:
         """Here and in the other databases, the mode `upsert` needs the option `key`."""
         return Pour("sqlite", path=path, table=table, **options)

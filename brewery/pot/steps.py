@@ -108,7 +108,7 @@ class Nesting(Step):
 
     def plan_inner(self, table: Table) -> Table:
         """Messages call the first of them `1 (filter) of 3 (side)`."""
-        numbers = accumulate(step.is_numbered for step, _ in self.steps)
+        numbers = accumulate(int(step.is_numbered) for step, _ in self.steps)
         steps = [
             PlacedStep(step, place._replace(step=place.step or f"{number} ({step.op}) of {table.step}"))
             for number, (step, place) in zip(numbers, self.steps, strict=True)

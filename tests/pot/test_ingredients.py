@@ -30,6 +30,10 @@ class Step(Argument):
     by: int
 
 
+class Lot(pydantic.BaseModel, Tea):
+    x: int
+
+
 class Size(NamedTuple):
     rows: int
 
@@ -54,9 +58,6 @@ def test_a_program_in_rettles_manner(warm):
 
 
 def test_any_class_with_fields_is_a_tea_and_an_argument(brew):
-    class Lot(pydantic.BaseModel, Tea):
-        x: int
-
     def same(row: Tea) -> Tea:
         return row
 

@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 
 from brewery import DataError, Fill, JobError, Pot, Pour, Skim, Steep, Transfuse
+from brewery.coordinator.run.job import run_job
+from brewery.coordinator.run.report import Settings
+from brewery.plan.explain import lines_of
 
 KEGS = "lot,kegs\nA,3\nB,0\nA,5\nC,7\n"
 CAST = Steep.cast(mapping={"kegs": int})
@@ -29,7 +32,15 @@ SIDES = [
     ([Skim.unless("kegs > 3"), Skim.fields("kegs")], "lot A C", True),
     ([Steep(doubled), Skim.where("kegs < 7")], "lot,kegs A,10 C,14", True),
     ([Steep.each(litres)], "litres 150 0 250 350", True),
-    ([Steep.calculate(column="lot", expr="lot + ',x'"), Steep.text_to_rows(column="lot", sep=","), Skim.where("kegs > 0")], "lot,kegs B,0 x,0", True),
+    (
+        [
+            Steep.calculate(column="lot", expr="lot + ',x'"),
+            Steep.text_to_rows(column="lot", sep=","),
+            Skim.where("kegs > 0"),
+        ],
+        "lot,kegs B,0 x,0",
+        True,
+    ),
     ([Pour.side(Skim.where("kegs > 0"), Pour.frame()), Pour.frame(), Skim.where("kegs < 7")], "lot,kegs C,7", True),
     ([Skim.where("kegs == 0"), Steep.aggregate(by="lot", agg={"kegs": "sum"})], "lot,kegs A,8 C,7", False),
     ([Steep(doubled), Steep.sort(by="kegs", ascending=False), Steep.limit(rows=2)], "lot,kegs C,14 A,10", False),
@@ -37,8 +48,12 @@ SIDES = [
     ([Steep.deduplicate(columns="lot"), Steep(doubled)], "lot,kegs A,6 B,0 C,14", False),
     ([Transfuse.join(NAMES, key="lot")], "lot,kegs,beer A,3,Owl A,5,Owl", False),
     ([Skim.unless("lot == 'C'"), Steep.pivot(index="kegs", column="lot", values="kegs")], "kegs,C 7,7", False),
-    ([Pour.side(Steep(doubled), Steep.deduplicate(columns="lot"), Pour.frame()), Skim.where("kegs < 7")], "lot,kegs C,7", False),
-]  # fmt: skip
+    (
+        [Pour.side(Steep(doubled), Steep.deduplicate(columns="lot"), Pour.frame()), Skim.where("kegs < 7")],
+        "lot,kegs C,7",
+        False,
+    ),
+]
 
 
 @pytest.mark.parametrize(("ingredients", "expected", "is_one_pass"), SIDES)
@@ -47,7 +62,7 @@ def test_a_side_recipe_leaves_the_main_rows_and_their_counts_alone(
     brew, fine, source, ingredients, expected, is_one_pass
 ):
     if source == "rows":
-        source = Fill.rows(dict(lot=line[0], kegs=line[2]) for line in KEGS.split()[1:])
+        source = Fill.rows({"lot": line[0], "kegs": line[2]} for line in KEGS.split()[1:])
     side = Pour.side(*ingredients, Pour.csv("side.csv"))
     assert brew(source, CAST, side, Skim.where("lot == 'B'"), on=fine).split() == ["lot,kegs", "A,3", "A,5", "C,7"]
     assert Path("side.csv").read_text().split() == expected.split()
@@ -60,16 +75,12 @@ def test_a_side_recipe_leaves_the_main_rows_and_their_counts_alone(
 
 
 @pytest.mark.parametrize(("ingredients", "expected", "is_one_pass"), SIDES)
-def test_row_wise_sides_share_the_pass(warm, ingredients, expected, is_one_pass):
-    from brewery.coordinator.run.job import run_job
-    from brewery.plan.explain import lines_of
-
+def test_row_wise_sides_share_the_pass(cluster, ingredients, expected, is_one_pass):
     Path("in.csv").write_text(KEGS)
     pot = (
         Pot().add_source(Fill.csv("in.csv")).add_ingredient(CAST).add_ingredient(Pour.side(*ingredients, Pour.frame()))
     )
-    executor, settings = warm._engine()
-    plan = run_job(pot.add_ingredient(Pour.frame()).to_job(), executor, settings._replace(profile=True)).plan
+    plan = run_job(pot.add_ingredient(Pour.frame()).to_job(), cluster, Settings(profile=True)).plan
     assert ("later pass" not in "\n".join(lines_of(plan))) == is_one_pass
 
 
