@@ -40,3 +40,12 @@ def test_story(name):
         arguments = [int(word) if word.isdigit() else word for word in words] + ["died"] * (event == "left")
         instructions = getattr(dispatcher, event)(*arguments, float(now))
         assert [WORDS[type(each)].format(*each) for each in instructions] == expected.split(), line
+
+
+def test_a_brewer_holds_more_tasks_only_if_they_ask_for_that():
+    dispatcher = Dispatcher()
+    dispatcher.joined("A", 0)
+    sent = [dispatcher.submitted(task, 0, depth) for task, depth in enumerate([4, 4, 4, 2, 4])]
+    assert sent == [[Send(0, "A")], [Send(1, "A")], [Send(2, "A")], [], []]
+    assert dispatcher.answered("A", 0, 1) == [Deliver(0)]
+    assert dispatcher.answered("A", 1, 1) == [Deliver(1), Send(3, "A"), Send(4, "A")]

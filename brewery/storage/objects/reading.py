@@ -1,10 +1,12 @@
 """How the coordinator reads objects without waiting out a request for each small read.
 
-It looks at the start and the end of each file, and at evenly spaced places within one, to sample it or to cut it. A
-request takes tens of milliseconds whatever its size. So a small read gets a whole window, and starts to fetch the
-windows that are likely to be next: the same edge of the following files, or the next few places at the same stride.
+It looks at the start and the end of each file, and at many places within one, to sample it, to cut it or to find its
+pages. A request takes tens of milliseconds whatever its size. So a small read gets a whole window, and starts to fetch
+the windows that are likely to be next:
 
-For example, reads at 4, 8 and 12 MB start the windows at 16, 20, … 44 MB, which then arrive side by side.
+- after a read at the edge of a file, the same edge of the following files;
+- after even strides, the next few places at that stride. Reads at 4, 8 and 12 MB start those at 16, 20, … 44 MB;
+- after short and uneven strides, all the bytes ahead, for as far as such strides have come already.
 """
 
 from __future__ import annotations
@@ -27,7 +29,9 @@ _MARGIN_BYTES = 16 << 10
 """A window starts this far before the place that it is for, since a stride is only roughly even."""
 _WINDOW_BYTES = SMALL_BYTES + _MARGIN_BYTES
 _WINDOWS_AHEAD = 8
-_WINDOWS_KEPT = 64
+_MAX_SHORT_STRIDE_BYTES = 2 << 20
+_MAX_REACH_BYTES = 8 << 20
+_MAX_WINDOWS, _MAX_KEPT_BYTES = 64, 24 << 20
 _HEAD_BYTES = 512 << 10
 """A stream that is read past this is likely to be read to its end."""
 _BLOCKS_AHEAD = 4
@@ -36,15 +40,18 @@ _BLOCKS_AHEAD = 4
 class _Window(NamedTuple):
     file: File
     start: int
+    stop: int
     data: Future[memoryview]
 
 
 class Windows:
     def __init__(self, remote: Remote) -> None:
         self._remote = remote
-        self._windows: deque[_Window] = deque(maxlen=_WINDOWS_KEPT)
+        self._windows: deque[_Window] = deque()
         self._following: dict[str, Sequence[File]] = {}
-        self._latest = self._stride = 0
+        self._path, self._latest, self._stride = "", 0, 0
+        self._reach = self._covered_to = 0
+        """How far the latest short and uneven strides have come, and where the windows fetched for them end."""
         self._lock = threading.Lock()
 
     def expect(self, files: Sequence[File]) -> None:
@@ -58,24 +65,41 @@ class Windows:
             for other in self._following.get(file.path, ()):
                 if not start:
                     self._window(other, 0, 1)
-                elif start + size == file.size:
+                elif start + size == file.size and other.size:
                     self._window(other, other.size - 1, 1)
-            stride = start - self._latest
-            if stride > 0 and abs(stride - self._stride) <= _MARGIN_BYTES // _WINDOWS_AHEAD:
-                step = stride * max(SMALL_BYTES // stride, 1)
-                for at in range(start + step, file.size - size, step)[:_WINDOWS_AHEAD]:
-                    self._window(file, at, size)
-            self._latest, self._stride = start, stride
+            if (file.path, start) != (self._path, self._latest):
+                self._follow_stride(file, start, size)
         return window.data.result()[start - window.start :][:size]
+
+    def _follow_stride(self, file: File, start: int, size: int) -> None:
+        stride = start - self._latest if file.path == self._path else 0
+        if stride > 0 and abs(stride - self._stride) <= _MARGIN_BYTES // _WINDOWS_AHEAD:
+            step = stride * max(SMALL_BYTES // stride, 1)
+            for at in range(start + step, file.size - size, step)[:_WINDOWS_AHEAD]:
+                if at + size > self._covered_to:
+                    self._window(file, at, size)
+        elif 0 < stride <= _MAX_SHORT_STRIDE_BYTES:
+            self._reach = min(self._reach + stride, _MAX_REACH_BYTES)
+            while self._reach > _WINDOW_BYTES and self._covered_to < min(start + self._reach // 2, file.size):
+                first = max(self._covered_to - SMALL_BYTES, start)  # They overlap, so that any small read fits one.
+                self._covered_to = self._open(file, first, first + min(self._reach, BATCH_BYTES)).stop
+        else:
+            self._reach = self._covered_to = 0
+        self._path, self._latest, self._stride = file.path, start, stride
 
     def _window(self, file: File, start: int, size: int) -> _Window:
         for window in self._windows:
-            if window.start <= start <= window.start + _WINDOW_BYTES - size and window.file == file:
+            if window.start <= start and min(start + size, file.size) <= window.stop and window.file == file:
                 return window
         first = max(min(start - _MARGIN_BYTES, file.size - _WINDOW_BYTES), 0)
-        window = _Window(file, first, self._remote.fetch(file, first, min(first + _WINDOW_BYTES, file.size)))
-        self._windows.append(window)
-        return window
+        return self._open(file, first, first + _WINDOW_BYTES)
+
+    def _open(self, file: File, start: int, stop: int) -> _Window:
+        stop, windows = min(stop, file.size), self._windows
+        while len(windows) >= _MAX_WINDOWS or sum(each.stop - each.start for each in windows) > _MAX_KEPT_BYTES:
+            windows.popleft()
+        windows.append(_Window(file, start, stop, self._remote.fetch(file, start, stop)))
+        return windows[-1]
 
 
 class ObjectStream(io.RawIOBase):

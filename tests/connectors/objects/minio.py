@@ -114,6 +114,10 @@ def s3(monkeypatch):
         proxy.server_bind()
         proxy.server_activate()
         proxy.folder = Folder(proxy.server_port)
+        # Code that forgot the job's connection then fails here, and does not turn to a real provider.
+        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.folder.connection["endpoint"])
+        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            monkeypatch.setenv(name, "not-the-jobs")
         threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield proxy.folder

@@ -3,6 +3,7 @@
 import gzip
 import io
 import itertools
+import random
 import socket
 import threading
 import zipfile
@@ -18,6 +19,7 @@ from brewery.piece import Extent, read
 from tests.cluster.hosts import ROW_WISE, SHUFFLING, rows
 from tests.connectors.objects.minio import once
 
+NOISE = random.Random(0).randbytes(6_200_000)
 FRAME = pl.DataFrame({"n": range(3000), "k": [f"k{n % 7}" for n in range(3000)]})
 
 
@@ -174,11 +176,23 @@ def test_parquet_takes_few_requests_and_only_the_columns_in_use(job, s3):
     assert len(s3.requests) <= 5 and sum(request.size for request in s3.requests) < len(data) / 2
 
 
-def test_small_reads_and_streams_give_the_bytes_that_are_there(s3, tmp_path):
-    s3.put("a.bin", data := bytes(range(251)) * 25_000)
+@pytest.mark.parametrize(
+    ("places", "most_requests", "most_bytes"),
+    [
+        (range(0, 6_000_000, 400_001), 22, 2_000_000),
+        (range(0, 600_000, 2000), 30, 2_000_000),
+        (sorted(random.Random(1).sample(range(6_000_000), 60)), 18, 8_000_000),
+    ],
+)
+def test_small_reads_share_requests(s3, tmp_path, places, most_requests, most_bytes):
+    s3.put("a.bin", NOISE)
     [found] = find(s3, tmp_path, "a.bin")
-    places = [*range(0, 3_000_000, 200_001), *range(3_000_000, 3_300_000, 2000), len(data) - 100]
-    for at in places:
-        assert bytes(read([Extent(found.file, at, 100)])) == data[at : at + 100]
-    assert len(s3.requests) < len(places) / 3
-    assert b"".join(found.blocks()) == data
+    for at in [*places, len(NOISE) - 100]:
+        assert bytes(read([Extent(found.file, at, 100)])) == NOISE[at : at + 100]
+    assert len(s3.requests) <= most_requests and sum(request.size for request in s3.requests) <= most_bytes
+
+
+def test_a_stream_gives_every_byte(s3, tmp_path):
+    s3.put("a.bin", NOISE)
+    [found] = find(s3, tmp_path, "a.bin")
+    assert b"".join(found.blocks()) == NOISE
