@@ -3,7 +3,8 @@
 Rows go in and come out as Parquet, which Polars writes and reads here.
 """
 
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
 
 import polars as pl
 import pytest
@@ -85,6 +86,20 @@ def test_each_type_comes_back_with_its_missing_values(bench):
         frame = frame.with_columns(pl.col("datetime").dt.truncate("1ms"))
     assert bench.load(frame).rows_written == 6
     bench.expect(frame)
+
+
+def test_exact_types_come_back_with_at_most_a_cast(bench):
+    values = {
+        "decimal(14,2)": pl.Series([Decimal("-123456789012.10"), Decimal("0.05"), None], dtype=pl.Decimal(14, 2)),
+        "time": [time(0), time(23, 59, 59, 999000), None],
+        "duration": [timedelta(days=1, hours=12), -timedelta(seconds=1.5), None],
+        "uuid": ["00000000-0000-4000-8000-00000000000a", "ffffffff-ffff-4fff-bfff-ffffffffffff", None],
+    }
+    types = {type.partition("(")[0]: type for type in values}
+    frame = pl.DataFrame({"id": ["a", "b", "c"], **dict(zip(types, values.values(), strict=True))})
+    bench.load(frame, steps=[{"cast": {"mapping": types}}])
+    found = bench.read([{"cast": {"mapping": types | {"uuid": "str"}}}])
+    assert sorted(found.rows()) == frame.rows()
 
 
 def test_an_instant_stays_the_same_instant(bench):

@@ -97,7 +97,7 @@ def read_as(field: Any, declared: str | None, measured: Sequence[Any]) -> tuple[
     """The column, and what it has if it must be read as text. `measured` is empty if nothing was."""
     type, reason = _type(field, declared or "", measured)
     column = Column(type or STR)
-    if declared:
+    if declared and (declared != "json" or field.type_code == FIELD_TYPE.JSON):  # MariaDB's json is not MySQL's.
         name = re.findall(r"\w+", declared)[0]
         column = column.stored_as(STORE, declared.removesuffix(NOT_NULL).removesuffix(IN_UTC))
         if name == "varchar":
@@ -141,7 +141,9 @@ def closest_type(column: Column, key_size: int) -> str | None:
     """The type that is most like the one in the column's source. The server may not have it."""
     stored = column.stored_type(STORE) or ""
     type = stored if _SAFE.fullmatch(stored) else standard_type(column) or ("uuid" if column.type == UUID else None)
-    if not type or (key_size and (re.search("text$|blob$|^json", type) or _length(type) > _KEY_CHARACTERS // key_size)):
+    if not type or (
+        key_size and (re.search("text$|blob$|^json|^timestamp", type) or _length(type) > _KEY_CHARACTERS // key_size)
+    ):
         return None
     suffix = " NULL" if type.startswith("timestamp") else IN_UTC if column.type.is_instant else ""
     return {"real": "float", "integer": "int"}.get(type, type) + suffix
