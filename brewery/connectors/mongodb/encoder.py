@@ -17,6 +17,7 @@ from brewery.lazy import pl
 from brewery.ops.emit import Encoder
 from brewery.record import keyword_record
 from brewery.schema import DATETIME, STR, UUID, Type, casts
+from brewery.schema.types import UNSIGNED
 
 if TYPE_CHECKING:
     from brewery.ops.batch import Batch
@@ -149,6 +150,8 @@ def _maker(type: Type) -> Callable[[Any], Any] | None:
     def whole(text: str) -> Any:
         return int(text) if len(text) <= 20 and -(1 << 63) <= int(text) < 1 << 63 else Decimal128(text)
 
+    if type == UNSIGNED:
+        return _or_missing(lambda number: whole(str(number)))
     makers: dict[str, Callable[[Any], Any]] = {
         "decimal": lambda number: Decimal128(number) if isinstance(number, Decimal) else number,
         "uuid": lambda text: Binary.from_uuid(uuid.UUID(text)),

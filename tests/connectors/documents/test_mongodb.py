@@ -50,7 +50,7 @@ def test_types_that_json_lacks(mongo, stored, expected):
 def test_options_in_the_address_change_no_value(mongo):
     mongo.seed([{"id": Binary.from_uuid(uuid.UUID(int=1)), "at": WHEN}])
     mongo.connection["uri"] = with_options(mongo, "tz_aware=true&uuidRepresentation=standard")
-    assert mongo.read().select("id", "at").rows() == [(str(uuid.UUID(int=1)), WHEN.replace(tzinfo=UTC))]
+    assert mongo.read().select("id", "at").rows() == [(uuid.UUID(int=1).bytes, WHEN.replace(tzinfo=UTC))]
 
 
 def test_a_copy_is_the_same_documents(mongo):
@@ -81,7 +81,6 @@ def test_microseconds_are_cut_only_on_request(mongo, wrap):
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        (pl.Series([2**64 - 1], dtype=pl.UInt64), "8-byte"),
         (pl.Series([Decimal("1" * 36)]), "34 digits"),
         (pl.Series(["x" * (16 << 20)]), "16 MiB"),
     ],
@@ -89,6 +88,11 @@ def test_microseconds_are_cut_only_on_request(mongo, wrap):
 def test_values_beyond_bson(mongo, values, message):
     with pytest.raises(DataError, match=message):
         mongo.load({"v": values}, "append")
+
+
+def test_an_unsigned_integer_is_a_decimal_only_beyond_a_long(mongo):
+    mongo.load({"n": [0, 1], "v": pl.Series([7, 2**64 - 1], dtype=pl.UInt64)}, "append")
+    assert [row["v"] for row in mongo.rows()] == [7, Decimal128(str(2**64 - 1))]
 
 
 def test_replace_keeps_indexes_and_options(mongo):
