@@ -181,10 +181,10 @@ def test_document_stores(texts, job, monkeypatch):
 
 @covers("docs/python.md")
 def test_python(texts, tmp_path):
-    recipe, functions = texts
     put(tmp_path, {"orders.csv": "id,customer_id,country,price,qty\n1,7,FR,2.5,4\n2,8,DE,-1,1\n"})
-    put(tmp_path, {"customers.csv": "customer_id,name\n7,Owl Inn\n", "program.py": recipe + functions})
+    put(tmp_path, {"customers.csv": "customer_id,name\n7,Owl Inn\n", "program.py": "".join(texts)})
     assert run("python program.py", tmp_path).startswith("2 1 ")
+    assert run("tail -qn +2 refunds.csv countries.csv", tmp_path) == "2,8,DE,-1.0,1\nFR,4\n"
     assert run("tail -qn +2 clean.csv invoices.csv", tmp_path) == "1,7,FR,2.5,4,10.0\n7,12.0,Owl Inn\n"
 
 

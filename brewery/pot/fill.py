@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from brewery.pot.declared import Ingredient, StrPath
@@ -79,9 +79,15 @@ class Fill(Ingredient):
         return Fill("log", tea=tea, table=path, **options)
 
     @staticmethod
-    def fixed(path: StrPath, *, tea: type | None = None, **options: Unpack[typed.FixedFill]) -> Fill:
+    def fixed(
+        path: StrPath,
+        columns: Mapping[str, int | str | Sequence[int]],
+        *,
+        tea: type | None = None,
+        **options: Unpack[typed.FixedFill],
+    ) -> Fill:
         """Text in columns of fixed widths."""
-        return Fill("fixed", tea=tea, table=path, **options)
+        return Fill("fixed", tea=tea, table=path, columns=columns, **options)
 
     @staticmethod
     def excel(path: StrPath, *, tea: type | None = None, **options: Unpack[typed.ExcelFill]) -> Fill:

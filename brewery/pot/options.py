@@ -187,7 +187,6 @@ class FixedFill(Named, total=False):
     skip_footer: int | None
     decimal: Literal[".", ","] | None
     thousands: str | None
-    columns: Mapping[str, int | str | Sequence[int]]
     encoding: str | None
     comment: str | None
     pad_short_rows: bool | None
