@@ -124,7 +124,10 @@ def _starts_footer(
     else:
         may_be_note = misfits and not is_ragged and row.filled == 1 and is_prose(row.first)
     if may_be_note:
-        raise Unclear("this may be a footer and not data", row.line, settle_hint(row, last_line))
+        hint = settle_hint(row, last_line)
+        if has_total_label(rows[at - 1]):
+            hint += f" To leave out the totals above it too, set it to {last_line - rows[at - 1].line + 1}."
+        raise Unclear("this may be a footer and not data", row.line, hint)
     return False
 
 

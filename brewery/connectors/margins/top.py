@@ -159,7 +159,8 @@ def _starts_table(rows: Sequence[Row], start: int, at: int, options: MarginOptio
         is_title = all(each.filled == 1 for each in above)
         if not (row.after_gap or is_title or differs or is_commented or _names_values_alone(row, above, names_values)):
             return False
-        is_shown = names_values or is_commented or (is_title and row.after_gap)
+        heads_rows = options.pad_short_rows or (bool(below) and below[0] is rows[at + 1] and not below[0].after_gap)
+        is_shown = names_values or is_commented or (is_title and row.after_gap and heads_rows)
         if is_named and is_shown and _is_preamble(above, row, is_title):
             return True
         if differs:  # One longer row is damage. Several, and no more like the first, are a table.
@@ -171,6 +172,8 @@ def _starts_table(rows: Sequence[Row], start: int, at: int, options: MarginOptio
             raise _may_be_title(first, row, f"the rows from {{unit}} {row.line} on have more cells", options)
     elif names_values and not _continues(above, row, kinds):
         # Some line above is as wide as the table, or wider.
+        if len(row.cells) == 1 and (len(above) > 2 or not row.first.replace(" ", "").isalpha()):
+            return False  # In one column, a gap is most often a missing value.
         if is_commented or (row.after_gap and len(above) == 1 and differs):
             return True
         if row.after_gap or is_wider or len(below) > len(above):
@@ -269,11 +272,17 @@ def _names_values(row: Row, below: Sequence[Row], kinds: Sequence[CellKind]) -> 
     """Whether the row has a name above each column of values, and there is such a column."""
     own = [kind_of(cell) for cell, kind in zip(row.cells, kinds, strict=True) if is_value(kind) and cell]
     values = [cell for cell in row.cells if is_value(kind_of(cell))]
+    if any(0 < sum(map(_are_same_word, row.cells, each.cells)) < row.filled for each in below):
+        return False  # A word that comes again in its column is a value, unless the whole header does.
     if not values:
         return "text" in own
     are_periods = all(_is_year(value) or kind_of(value) == "date" for value in values)
     is_among_years = any(_is_year(cell) for each in below for cell in each.cells[1:])
     return are_periods and ("text" in own or (len(own) > 1 and not is_among_years)) and _is_series(row, below)
+
+
+def _are_same_word(one: str, other: str) -> bool:
+    return one == other and kind_of(one) == "text"
 
 
 def _is_series(row: Row, below: Sequence[Row]) -> bool:
@@ -349,7 +358,8 @@ def _carries_on_header(first: Row, second: Row, below: Sequence[Row]) -> bool:
     if any(is_value(kind_of(cell)) for cell in second.cells):
         # Years can be a row of data too, unless the names above them repeat.
         return len(set(first.cells)) < len(first.cells) and all(map(_is_year, second.cells[1:]))
-    is_unit = not second.cells[0] or any(re.fullmatch(_UNIT, name) for name in names)
+    lacks_key = not second.cells[0] and len(below) > 1 and all(row.cells[0] for row in below)
+    is_unit = lacks_key or any(re.fullmatch(_UNIT, name) for name in names)
     is_first_odd = len(set(first.cells)) < len(first.cells) or any(
         re.search(r":$|\b\d{4}", cell) for cell in first.cells
     )

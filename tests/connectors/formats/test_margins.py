@@ -70,6 +70,7 @@ KEPT = {
     "a last row with no key": "name,n\nrye,1\noats,2\nmalt,3\n,9\n",
     "infinity": "whole,real\n,inf\n0,0.5\n",
     "rows in quoted notes": "n,note\n" + '1,"one\n2,two"\n' * 4,
+    "codes and no key": "name,code\n,B\n,102\n",
     "a hash": "#,name\n1,rye\n2,oats\n",
     "tags": "<DATE>,<OPEN>\n20310314,1.5\n",
     "addresses": 'id,address,n\n1,"Mill Lane, 4\nEly, UK",7\n',
