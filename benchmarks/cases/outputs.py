@@ -8,7 +8,7 @@ SIDE = {"type": "csv", "load": {"table": "out/brewery-side.csv", "mode": "replac
 
 CASES = [
     versus(
-        "split",
+        "two-outputs",
         ORDERS_40M,
         [cast(price="float"), {"pour": {"to": SIDE, "where": "price < 100", "keep": False}}],
         Polars(
