@@ -16,7 +16,8 @@ SEEDS = range(*map(int, os.environ.get("BREWERY_TEST_SEEDS", "150").split(":")))
 
 
 def test_every_step_can_be_chosen():
-    assert set(OPS) == set(STEPS) - {"script", "call"}  # Those run the user's own code.
+    # The first two run the user's own code, and the third needs a second destination.
+    assert set(OPS) == set(STEPS) - {"script", "call", "pour"}
 
 
 @pytest.mark.parametrize("seed", SEEDS)
