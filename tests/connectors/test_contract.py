@@ -60,7 +60,7 @@ class Bench:
         if not self.store.has_empty_text:
             frame = pl.DataFrame([each.replace("", None) if each.dtype == pl.String else each for each in frame])
         if not self.store.has_booleans:
-            frame = frame.cast({pl.Boolean: pl.Int64})
+            frame = frame.cast({pl.Boolean: pl.Int8})
         if not self.store.has_dates:
             frame = frame.cast({pl.Date: pl.Datetime("us")})
         if not self.store.has_local_times:

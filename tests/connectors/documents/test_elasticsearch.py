@@ -193,13 +193,18 @@ def test_a_refused_upsert_says_which_rows_were_written(index):
         (["2020-01-01", "2020-01-01T10:00"], [datetime(2020, 1, 1), datetime(2020, 1, 1, 10)]),
         (["2020-01-01T10:00:00+02:00", None], [datetime(2020, 1, 1, 8, tzinfo=UTC), None]),
         (["2020-01-01", 5], ["2020-01-01", "5"]),
-        (["2020-01-01T10:00:00.123456789Z"], ["2020-01-01T10:00:00.123456789Z"]),
     ],
 )
 def test_dates_get_a_type_only_if_it_holds_them_all(index, values, expected):
     index.create({"at": {"type": "date"}})
     index.seed([{"n": n, "at": value} for n, value in enumerate(values)])
     assert index.read().sort("n")["at"].to_list() == expected
+
+
+def test_nanoseconds_are_read(index):
+    index.create({"at": {"type": "date_nanos"}})
+    index.seed([{"n": 0, "at": "1970-01-01T00:00:00.123456789Z"}, {"n": 1, "at": "1970-01-01T00:00:01Z"}])
+    assert index.read().sort("n")["at"].dt.epoch("ns").to_list() == [123456789, 10**9]
 
 
 def test_ids_are_read_on_request(index):
