@@ -194,11 +194,14 @@ class Postgresql(Database):
         return [join_table(name) if is_here else join_table(schema, name) for schema, name, is_here in found]
 
     def create_schema(self, table: str) -> None:
-        """Create the table's schema if it is missing. Even `IF NOT EXISTS` would need the right to do so."""
+        """Create the table's schema if it is missing. It commits at once, since another output may need it too."""
         names = self.catalog_names(table)
-        if names["schema"] and not self.run(_SCHEMA, names).rows:
+        if names["schema"] and not self.run(_SCHEMA, names).rows:  # Even `IF NOT EXISTS` needs the right to create.
+            self.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
             self.run("SELECT pg_advisory_xact_lock(hashtext(:schema))", names)
-            self.execute(f"CREATE SCHEMA IF NOT EXISTS {self.quote(names['schema'])}")
+            if not self.run(_SCHEMA, names).rows:
+                self.execute(f"CREATE SCHEMA {self.quote(names['schema'])}")
+            self.execute("COMMIT")
 
     def definition(self, table: str) -> Definition | None:
         names = {"table": self.quote_table(table)}

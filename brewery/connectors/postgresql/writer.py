@@ -29,13 +29,14 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
 
     def __init__(self, database: Postgresql, load: SqlLoad, schema: Schema) -> None:
         super().__init__(database, load, schema)
+        if not self._plan.definition:
+            database.create_schema(load.table)
         database.execute("BEGIN ISOLATION LEVEL READ COMMITTED")  # A load must see what the jobs before it commit.
         if not self._plan.definition or load.mode == "replace":
             self._lock()
             self._look_again()
         self._deleted = 0
         if not self._plan.definition:
-            database.create_schema(load.table)
             database.execute(f"CREATE TABLE {self._table} ({self._plan.layout})")
         elif load.mode == "replace":
             # TRUNCATE would block readers, this job's own source among them, and show some an empty table.

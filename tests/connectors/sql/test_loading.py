@@ -407,3 +407,14 @@ def test_a_missing_schema_is_created_with_its_table(table, cluster):
     check_job(load_job(table.job.path), cluster)
     table.job.run()
     assert name in SOURCES["postgresql"].model_validate(table.store.source()).tables(Folders(table.job.path))
+
+
+@only("postgresql")
+def test_two_outputs_share_a_missing_schema(table):
+    table.store.connection["timeout"] = 30
+    table.store.cleanup.callback(table.sql, "DROP SCHEMA IF EXISTS $t CASCADE")
+    one, other = (f"{table.store.table}.{name}" for name in "ab")
+    with closing(open_writer(table, [1], table=one)) as first, closing(open_writer(table, [2], table=other)) as second:
+        for step in (first.prepare, second.prepare, first.commit, second.commit):
+            step()
+    assert table.sql("SELECT * FROM $t.a, $t.b") == [(1, 1, 2, 2)]
