@@ -18,9 +18,12 @@ import yaml
 from brewery.manifest import LoadOptions, load_job
 from brewery.steps import STEPS
 from tests.cluster.hosts import free_address, until
+from tests.connectors.objects.minio import s3
 from tests.connectors.stores.documents import MongoDB, OpenSearch
 from tests.connectors.stores.sql import Mysql, Postgresql
 from tests.manual import PAGES, ROOT, blocks, commands, parse, run, shell, swap
+
+__all__ = ["s3"]
 
 COVERED = set()
 PRICES, TOTALS = "price,qty\n2.5,4\n-1,1\n", "price,qty,total\n2.5,4,10.0\n"
@@ -177,6 +180,17 @@ def test_document_stores(texts, job, monkeypatch):
         shop.seed({"n": day, "status": status, "placed": datetime(2031, 1, day)} for status, day in orders)
         run_between(job, manifest, shop, search, monkeypatch)
         assert [document["n"] for document in search.documents()] == [30]
+
+
+@covers("docs/object-stores.md")
+def test_object_stores(texts, job, s3, monkeypatch):
+    install, manifest = texts
+    parse(install)
+    s3.put("2024/05/a.csv.gz", gzip.compress(PRICES.encode()))
+    monkeypatch.setenv("LAKE_KEY", s3.connection["access_key_id"])
+    monkeypatch.setenv("LAKE_SECRET", s3.connection["secret_access_key"])
+    here = {"https://minio.example.com:9000": s3.connection["endpoint"], "s3://sales/": s3.url("")}
+    assert job.write(source=yaml.safe_load(swap(manifest, here))["sources"]["orders"]).result() == PRICES
 
 
 @covers("docs/python.md")

@@ -124,7 +124,7 @@ class Bucket:
                 return True
             if failure.is_conflict or (failure.is_missing and mode != "overwrite"):
                 return False
-            raise self._explained(failure, "write", key) from None
+            raise self._not_written(failure, key) from None
         return True
 
     def put_in_parts(self, key: str, blocks: Iterable[bytes], mark: str, part_bytes: int) -> None:
@@ -136,7 +136,7 @@ class Bucket:
             raise
         except Exception as error:
             if not self._bears(key, mark):
-                raise self._explained(RequestFailure(error), "write", key) from None
+                raise self._not_written(RequestFailure(error), key) from None
 
     def signed(self, key: str, valid_s: float) -> Bucket | None:
         """Return a bucket that holds no key and can read just this object, or None if this login cannot sign."""
@@ -154,6 +154,12 @@ class Bucket:
         with suppress(Exception):
             return self._client(retries=True).get(key, options={"head": True}).attributes.get(_MARK) == mark
         return False
+
+    def _not_written(self, failure: RequestFailure, key: str) -> OutsideError:
+        error = self._explained(failure, "write", key)
+        if failure.may_pass and failure.status is None:
+            error.hint = "The store may have taken the whole object all the same. Look before you append again."
+        return error
 
     def _start(
         self, action: str, key: str, request: Callable[[Client], T], if_missing: Callable[[], T] | None = None

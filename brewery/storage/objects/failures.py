@@ -23,6 +23,7 @@ _BY_CODE = {
     "SignatureDoesNotMatch": ("the secret key is wrong", _KEYS_HINT),
     "AccessDenied": ("access is denied", "The keys must be allowed to list and read, and for an output to write."),
     "AuthorizationHeaderMalformed": ("the bucket is in another region", _REGION_HINT),
+    "NotImplemented": ("the store lacks a feature", "An append needs conditional writes. Set `load.mode` to replace."),
     "PermanentRedirect": ("the bucket is in another region", _REGION_HINT),
 }
 _BY_WORDS = {

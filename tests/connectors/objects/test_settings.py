@@ -3,10 +3,11 @@
 import base64
 import os
 import pickle
+import sys
 
 import pytest
 
-from brewery.errors import JobError
+from brewery.errors import JobError, OutsideError
 from brewery.manifest import load_job
 from brewery.storage.objects.bucket import Bucket
 from brewery.storage.objects.settings import parse
@@ -96,3 +97,9 @@ def test_variables_meant_for_another_store_do_not_spoil_a_job(job, s3, monkeypat
         monkeypatch.setenv(name, value)
     assert job.write(source=s3.source("a.csv")).command("run").returncode == 0
     assert job.output.read_text() == "k\na\n"
+
+
+def test_without_obstore_the_extra_is_named(job, s3, monkeypatch):
+    monkeypatch.setitem(sys.modules, "obstore", None)
+    with pytest.raises(OutsideError, match=r"pip install 'brewery-etl\[objects\]'"):
+        job.write(source=s3.source("a.csv")).run()
