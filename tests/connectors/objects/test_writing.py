@@ -112,6 +112,11 @@ def test_past_the_size_of_one_request_only_a_new_object_is_appended_to(s3, outpu
     assert s3.get("a") == PART + b"end"
 
 
+def test_two_outputs_cannot_share_an_object(output):
+    with output("replace"), pytest.raises(JobError, match="two outputs write here at once"):
+        output("append")
+
+
 def test_an_empty_object(s3, output):
     with output("replace") as opened:
         opened.commit()
@@ -144,7 +149,6 @@ def test_rejects_use_the_connection_of_their_bucket(job, s3):
     [
         ("*.csv", "old.csv", None, JobError, "would also read it"),
         ("in.csv", "old.csv", "in.csv", JobError, "the rejects would replace this input"),
-        ("in.csv", "old.csv", "old.csv", JobError, "two outputs write here at once"),
         ("in.csv", "out/", None, JobError, "this is a folder"),
         ("in.csv", "old.csv", None, DataError, "line 3"),
     ],
