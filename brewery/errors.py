@@ -106,6 +106,11 @@ def shorten(value: str, width: int = 80) -> str:
     return repr(value if len(value) <= width else value[:width] + "…")
 
 
+def escaped(text: str) -> str:
+    """Spell out every character that could control a terminal, or that would not show."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
 def describe_exit(code: int) -> str:
     """How a process ended. A negative code is a signal's number."""
     import signal

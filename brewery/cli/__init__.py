@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import pkgutil
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from brewery.coordinator.cluster.pool import Pool
 
 _COMMANDS = {
+    "describe": "brewery.cli.describe:describe",
+    "copy": "brewery.cli.copy:copy",
     "run": "brewery.cli.run:run",
     "validate": "brewery.cli.validate:validate",
     "test": "brewery.cli.test:test",
@@ -33,6 +37,8 @@ _COMMANDS = {
     "serve": "brewery.cli.serve:serve",
     "schema": "brewery.cli.schema:schema",
 }
+
+_URL_PASSWORD = re.compile(r"(?<=://)[^/:@\s]*:\S*(?=@)|(?<=password=)\S+")
 
 
 class _TopCommands(Commands):
@@ -84,7 +90,9 @@ def invoke(arguments: Sequence[str], pool: Pool | None = None) -> int:
     except click.exceptions.Exit as done:
         return done.exit_code
     except click.ClickException as error:
-        error.show()
+        shown = io.StringIO()
+        error.show(shown)  # Click repeats an argument that it does not expect.
+        click.echo(_URL_PASSWORD.sub("***", shown.getvalue()), err=True, nl=False)
         return error.exit_code
     except BreweryError as error:
         _say(f"{click.style('Error:', fg='red', bold=True)} {error}", error)

@@ -26,12 +26,9 @@ def _parse_params(_context: click.Context, _option: click.Parameter, pairs: tupl
     return params
 
 
-_JOB_PARAMETERS = (
-    click.argument("path", default=".", type=click.Path(path_type=Path)),
-    *(
-        click.option(f"-{name[0]}", f"--{name}", type=_FILE, help=f"Use this file of the job in place of {name}.yaml.")
-        for name in _MANIFESTS
-    ),
+_MANIFEST_PARAMETERS = tuple(
+    click.option(f"-{name[0]}", f"--{name}", type=_FILE, help=f"Use this file of the job in place of {name}.yaml.")
+    for name in _MANIFESTS
 )
 _VALUE_PARAMETERS = (
     click.option(
@@ -45,7 +42,12 @@ _VALUE_PARAMETERS = (
 
 def job_options(command: Command) -> Command:
     """Add PATH and the flags to a command, which receives them as `path: Path` and `options: LoadOptions`."""
-    return with_parameters(value_options(command), _JOB_PARAMETERS)
+    return click.argument("path", default=".", type=click.Path(path_type=Path))(manifest_options(command))
+
+
+def manifest_options(command: Command) -> Command:
+    """Add the flags without PATH. The command receives `options: LoadOptions`."""
+    return with_parameters(value_options(command), _MANIFEST_PARAMETERS)
 
 
 def value_options(command: Command) -> Command:

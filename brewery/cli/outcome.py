@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -33,17 +34,24 @@ class Reporting:
             click.echo(json.dumps({"status": status, **details}, default=str), err=self.data_on_stdout)
 
 
+@contextmanager
+def reported(reporting: Reporting) -> Iterator[None]:
+    """Print a failure as JSON, if that was asked for."""
+    try:
+        yield
+    except (BreweryError, click.UsageError, KeyboardInterrupt) as error:
+        reporting.show_json("failed" if isinstance(error, Exception) else "interrupted", {"error": _as_json(error)})
+        raise
+
+
 def outcome_options(command: Command) -> Command:
     """Add these flags and the hooks to a command, which receives `reporting: Reporting`."""
 
     @functools.wraps(command)
     def with_options(*arguments: Any, dry_run: bool, as_json: bool, profile: bool, verbose: int, **flags: Any) -> None:
         reporting = Reporting(dry_run=dry_run, as_json=as_json, timings=profile or verbose > 0)
-        try:
+        with reported(reporting):
             command(*arguments, reporting=reporting, **flags)
-        except (BreweryError, click.UsageError, KeyboardInterrupt) as error:
-            reporting.show_json("failed" if isinstance(error, Exception) else "interrupted", {"error": _as_json(error)})
-            raise
 
     return with_parameters(hook_options(with_options), _PARAMETERS)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -12,6 +12,7 @@ import click
 
 from brewery.coordinator.run.report import Progress, Report, Watcher
 from brewery.declarations.sizes import show_size
+from brewery.errors import escaped
 
 if TYPE_CHECKING:
     import rich.progress
@@ -67,9 +68,13 @@ def _bar() -> rich.progress.Progress:
     )
 
 
+def show_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        click.echo(f"  note  {escaped(note)}", err=True)
+
+
 def show_summary(report: Report) -> None:
-    for note in report.notes:
-        click.echo(f"  note  {note}", err=True)
+    show_notes(report.notes)
     rows = {
         "read": report.rows_read,
         "skipped": report.rows_skipped or None,

@@ -180,6 +180,10 @@ class Destination(Model):
     def probe(self, schema: Schema | None, folders: Folders) -> None:
         """Raise what `open` would, where that can be known without changing anything."""
 
+    def is_atomic(self, folders: Folders) -> bool:
+        """Whether a run that fails leaves no trace in it."""
+        return self.load.atomic
+
     def has_rows(self, folders: Folders) -> bool:
         """Whether it may hold rows already. It changes nothing."""
         return True

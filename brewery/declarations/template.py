@@ -6,6 +6,7 @@ works from `parts` and binds each value in its own way; everything else sees a p
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -31,3 +32,8 @@ class Template(str):
 
 def parts_of(text: str) -> tuple[str | Pasted, ...]:
     return text.parts if isinstance(text, Template) else (text,)
+
+
+def without_placeholders(text: str) -> str:
+    """Text as a manifest must spell it, so that no part is taken for a placeholder."""
+    return re.sub(r"\{\{|\$\{", lambda found: f"{{{{ '{found[0]}' }}}}", text)

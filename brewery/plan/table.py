@@ -8,10 +8,11 @@ from datetime import UTC, datetime
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
-from brewery.errors import JobError
+from brewery.errors import NOWHERE, JobError, Place
 from brewery.ops.base import Op
 from brewery.ops.rows.columns import AddConstant
 from brewery.ops.rows.convert import Convert, KeepAsText, Parse
+from brewery.plan.guesses import Guesses
 from brewery.plan.nodes import CollectNode, InferNode, MapNode, PlanNode, Receiver, ScanNode, SelectNode, SinkNode
 from brewery.record import record
 from brewery.schema import (
@@ -50,6 +51,9 @@ class PlanContext:
     keeps_rejects: bool
     notes: list[str]
     """What was detected, for the run's summary."""
+    guesses: Guesses = field(default_factory=Guesses)
+    place_of: Callable[[int], Place] = field(default=lambda origin: NOWHERE)
+    """The file and line of a row that has been read."""
     source_numbers: Iterator[int] = field(default_factory=count)
     run_time: datetime = field(default_factory=lambda: datetime.now(UTC))
     """What `now()` gives, throughout the run."""

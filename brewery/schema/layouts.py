@@ -38,6 +38,8 @@ _LAYOUTS = (
     *("%a %b %d %H:%M:%S %Y", "%a %b %d %H:%M:%S %z %Y"),  # C's asctime, and the date command.
     *("%Y%m%d", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%S", "%Y%m%dT%H%M%S%z"),
 )
+CLEAR_LAYOUTS = tuple(each for each in _LAYOUTS if "%Y" in each and each not in ("%Y%m%d", "%Y%m%d%H%M%S"))
+"""Those by which text that nobody has called a date can be known as one: it shows its century, and is no number."""
 _FIELDS = {
     **dict.fromkeys("Yy", "year"),
     **dict.fromkeys("mbB", "month"),

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cache, partial
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
-from brewery.declarations.model import ByName, Model
+from brewery.declarations.model import ByName, Model, Value
 from brewery.errors import JobError
-from brewery.ops.rows.convert import Localize, NotePlaces
+from brewery.ops.rows.convert import Localize, MakeMissing, NotePlaces
 from brewery.ops.shuffle.blocks import Block
 from brewery.plan.exchange import collect
 from brewery.plan.groups import aggregate
 from brewery.plan.table import Table
-from brewery.schema import FLOAT, INT, Column, decimal, in_zone
+from brewery.schema import FLOAT, INT, STR, Column, Sample, decimal, in_zone, own_text
 from brewery.schema.times import Ambiguous, Nonexistent, require_zone
 from brewery.schema.types import ALIASES, ANY_DECIMAL, MAX_DIGITS, NAMES, parse_type
 from brewery.steps.base import Example, Step
@@ -49,9 +49,14 @@ class CastTarget(Model):
         "error", description="What becomes of a local time that the clocks repeat."
     )
     unit: Literal["us", "ns"] = Field("us", description="The finest part of a second in a datetime or duration.")
+    null_values: list[Value] = Field([], description="Texts that count as missing in this column, such as `NA`.")
+    decimal: Literal[".", ","] | None = Field(None, description="This column's decimal mark, in place of the source's.")
+    thousands: str | None = Field(None, pattern=r"^[^\w+-]$", description="Its character between groups of digits.")
 
     @model_validator(mode="after")
     def _keys_apply(self) -> Self:
+        if self.decimal and self.decimal == self.thousands:
+            raise ValueError(f"`decimal` and `thousands` cannot both be {self.decimal!r}")
         if self.zone is not None and self.type != "datetime":
             raise ValueError("`zone` is only for datetimes")
         if self.unit != "us" and self.type not in ("datetime", "duration"):
@@ -67,6 +72,8 @@ class CastTarget(Model):
 
     def plan(self, name: str, table: Table) -> Table:
         target = parse_type(self.type)._replace(unit=self.unit)
+        if self.null_values or self.decimal or self.thousands:
+            table = self._with_spelling(name, table)
         if target == ANY_DECIMAL and table.schema[name].type == FLOAT and self.format is None:
             return _as_decimals(table, name)
         table = table.cast(name, target, self.format, utc=self.utc or bool(self.zone))
@@ -76,6 +83,22 @@ class CastTarget(Model):
         if not table.schema[name].type.is_instant:
             table = table.adding(Localize(name, zoned, self.nonexistent, self.ambiguous), {name: Column(zoned)})
         return table.convert(name, in_zone("UTC", self.unit) if self.utc else zoned)
+
+    def _with_spelling(self, name: str, table: Table) -> Table:
+        column = table.schema[name]
+        if column.type != STR:
+            raise JobError(f"column {name!r} is already {column.type}, but `null_values` and marks are for text")
+
+        def respelled(sample: Sample) -> Sample:
+            mark, thousands = self.decimal or sample.decimal, self.thousands or sample.thousands
+            return sample._replace(
+                values=cache(lambda: [value for value in sample.values() if value not in self.null_values]),
+                decimal=None if mark == self.thousands else mark,
+                thousands=None if thousands == self.decimal else thousands,
+            )
+
+        sample = (column.sample or own_text()).changed(respelled)
+        return table.adding(MakeMissing(name, self.null_values), {name: column._replace(sample=sample)})
 
 
 def _as_decimals(table: Table, name: str) -> Table:
@@ -109,6 +132,8 @@ class Cast(Step):
     | `uuid`, `bytes` | hexadecimal digits | |
     | `json` | one JSON text; or any typed value, which becomes JSON | `NaN`, a string without quotes |
 
+    With `auto`, every other text column gets the type that [`describe`](running.md#inferred-types) finds for it.
+
     Numbers may be [written as money](values.md#money-as-text), and datetimes may have a [zone](values.md#time-zones).
     """
 
@@ -121,10 +146,29 @@ class Cast(Step):
 
     mapping: ByName[
         Annotated[CastTarget, BeforeValidator(_as_target, json_schema_input_type=TypeName | CastTarget)]
-    ] = Field(description="Each column, and its type or `{type, format, zone, …}`.")
+    ] = Field({}, description="Each column, and its type or `{type, format, zone, null_values, …}`.")
+    auto: bool = Field(False, description="Give every other text column the narrowest type that all its rows fit.")
+
+    @model_validator(mode="after")
+    def _casts_something(self) -> Self:
+        if not (self.mapping or self.auto):
+            raise ValueError("give a `mapping` of columns to types, or `auto: true`")
+        return self
+
+    @property
+    def infers_types(self) -> bool:
+        return self.auto
+
+    @property
+    def is_checked_ahead(self) -> bool:
+        return not self.auto
 
     def plan(self, table: Table) -> Table:
         table = table.reading(self.mapping)
+        if self.auto:
+            from brewery.plan.inferred_types import settle, uncast_text, with_types
+
+            table = with_types(table, settle(table, uncast_text(table.schema, besides=self.mapping)))
         for name, target in self.mapping.items():
             table = table.after(partial(target.plan, name))
         return table

@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from brewery.connectors.base import Destination, Folders, Load, Writer
 from brewery.connectors.files.extensions import require_fitting_name
-from brewery.connectors.files.outputs import Output, output_for
+from brewery.connectors.files.outputs import Output, output_for, probe_output
 from brewery.connectors.files.paths import Base
 from brewery.errors import JobError, Place
 from brewery.piece import File
@@ -29,6 +29,16 @@ class FileDestination(Destination):
     def _name_fits_format(self) -> Self:
         require_fitting_name(self.load.table, self.file_format, "`load.table` or `type`")
         return self
+
+    def is_atomic(self, folders: Folders) -> bool:
+        return self.load.atomic and self._existing(folders).file is not None
+
+    def has_rows(self, folders: Folders) -> bool:
+        file = self._existing(folders).file
+        return file is not None and file.size > 0
+
+    def _existing(self, folders: Folders) -> Existing:
+        return probe_output(self.load, folders, getattr(self, "connection", None))
 
 
 def require_distinct_names(schema: Schema, label: str) -> None:

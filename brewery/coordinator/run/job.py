@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from brewery.connectors.base import Reader, Source, Writer
 from brewery.coordinator.cluster.executor import Executor, NoBrewers
+from brewery.coordinator.run.attempts import Attempts, reads_files
 from brewery.coordinator.run.budget import Budget
 from brewery.coordinator.run.delivery import Delivery
 from brewery.coordinator.run.ledger import Ledger
@@ -18,9 +20,10 @@ from brewery.coordinator.run.pipelines import Stream
 from brewery.coordinator.run.report import Report, Settings, Watcher, Written
 from brewery.coordinator.run.stages import Stages
 from brewery.coordinator.state.checkpoints import Checkpoints, afresh
-from brewery.declarations.secrets import mask, masking_errors
-from brewery.errors import DataError, Place
+from brewery.declarations.secrets import mask, masked, masking_errors
+from brewery.errors import BreweryError, DataError, Place
 from brewery.ops.sides import FILTERED_ASIDE
+from brewery.plan.guesses import SurveyNeeded
 from brewery.plan.job import Job
 from brewery.plan.nodes import DeferredNode, PlanNode, Receiver, ScanNode, SinkNode, sinks
 from brewery.plan.outputs import target_of
@@ -31,6 +34,8 @@ from brewery.schema import Schema
 
 if TYPE_CHECKING:
     from brewery.plan.explain import Explanation
+
+T = TypeVar("T")
 
 READING = "read"
 """The name under which the time spent on pieces themselves is reported."""
@@ -45,20 +50,7 @@ def run_job(job: Job, executor: Executor, settings: Settings = _DEFAULTS, watche
     A job without a destination writes none of its other outputs either.
     """
     started = perf_counter()
-    with masking_errors(job.secrets), ExitStack() as cleanup:
-        run = _JobRun(job, executor, settings, watcher, cleanup)
-        root = run.rewrite(run.plan())
-        try:
-            run.perform(root)
-        except BaseException as error:
-            if run.checkpoints:
-                run.checkpoints.wait()
-                if isinstance(error, KeyboardInterrupt | NoBrewers) and run.checkpoints.keep():
-                    error.add_note("To carry on from here, run the job again with --resume.")
-            for note in run.left_behind():
-                error.add_note(mask(note, job.secrets))
-            raise
-        report = run.report(root)
+    report = _attempt(job, executor, settings, watcher, _run, moves_rows=True)
     report.seconds = perf_counter() - started
     return report
 
@@ -68,29 +60,72 @@ def check_job(job: Job, executor: Executor, *, probe: bool = True) -> Schema | N
 
     Returns the output's columns, unless they depend on the data.
     """
-    with masking_errors(job.secrets), ExitStack() as cleanup:
+
+    def check(run: _JobRun) -> Schema | None:
         for destination in job.destinations if probe else ():
             destination.probe(None, job.folders)  # First, since opening some sources reads all of them.
-        root = _JobRun(job, executor, _DEFAULTS, None, cleanup).plan()
+        root = run.plan()
         for sink in sinks(root) if probe else ():
             sink.destination.probe(sink.schema, job.folders)
         return None if isinstance(root, DeferredNode) else root.schema
 
+    return _attempt(job, executor, _DEFAULTS, None, check)
+
 
 def explain_job(job: Job, executor: Executor, settings: Settings = _DEFAULTS) -> Explanation:
     """Open the sources, and describe the plan. No row is moved."""
-    with masking_errors(job.secrets), ExitStack() as cleanup:
-        run = _JobRun(job, executor, settings, None, cleanup)
-        return run.explain(run.rewrite(run.plan()), has_run=False)
+    return _attempt(job, executor, settings, None, lambda run: run.explain(run.rewrite(run.plan()), has_run=False))
 
 
-def _reads_files(reader: Reader) -> bool:
-    return reader.inputs is not None and all(each.version for each in reader.inputs)
+def _attempt(
+    job: Job,
+    executor: Executor,
+    settings: Settings,
+    watcher: Watcher | None,
+    act: Callable[[_JobRun], T],
+    *,
+    moves_rows: bool = False,
+) -> T:
+    """Only a job that infers types may need more than one attempt."""
+    with masking_errors(job.secrets), ExitStack() as lasting:
+        attempts = Attempts(job, lasting, moves_rows=moves_rows)
+        while True:
+            attempts.begin()
+            with ExitStack() as cleanup:
+                run = _JobRun(job, executor, settings, watcher, cleanup, attempts)
+                try:
+                    return act(run)
+                except SurveyNeeded as needed:
+                    run.survey(needed.node)
+                except BreweryError as error:
+                    if not attempts.may_mend(error):
+                        raise
+
+
+def _run(run: _JobRun) -> Report:
+    root = run.rewrite(run.plan())
+    try:
+        run.perform(root)
+    except BaseException as error:
+        if run.checkpoints:
+            run.checkpoints.wait()
+            if isinstance(error, KeyboardInterrupt | NoBrewers) and run.checkpoints.keep():
+                error.add_note("To carry on from here, run the job again with --resume.")
+        for note in run.left_behind():
+            error.add_note(masked(note))
+        raise
+    return run.report(root)
 
 
 class _JobRun:
     def __init__(
-        self, job: Job, executor: Executor, settings: Settings, watcher: Watcher | None, cleanup: ExitStack
+        self,
+        job: Job,
+        executor: Executor,
+        settings: Settings,
+        watcher: Watcher | None,
+        cleanup: ExitStack,
+        attempts: Attempts,
     ) -> None:
         self.writers: list[Writer] = []
         self.checkpoints: Checkpoints | None = None
@@ -98,9 +133,18 @@ class _JobRun:
         self._settings = settings
         self._executor = executor
         self._cleanup = cleanup
-        self._context = PlanContext(self._open_source, job.folders, job.params, job.rejects is not None, [])
+        self._attempts = attempts
         self._budget = Budget(settings.memory_bytes)
         self._ledger = Ledger()
+        self._context = PlanContext(
+            self._open_source,
+            job.folders,
+            job.params,
+            job.rejects is not None,
+            [],
+            attempts.guesses,
+            self._ledger.origins.place,
+        )
         self._stages = Stages(executor, settings, self._ledger, watcher, self._checkpoints_for)
         open_writer = self._open_writer if job.destination else None
         self._lowering = Lowering(
@@ -123,17 +167,12 @@ class _JobRun:
             self._rewrites += applied
         return root
 
-    def perform(self, root: PlanNode) -> None:
-        if self._job.rejects:
-            from brewery.coordinator.run.rejects import RejectsFile
+    def survey(self, root: PlanNode) -> None:
+        """Run a part of the plan for what it tells of the rows, and write nothing."""
+        self._move_rows(self.rewrite(root))
 
-            self._ledger.rejects = RejectsFile(self._job, self._ledger.origins)
-            self._cleanup.callback(self._ledger.rejects.close)
-        try:
-            self._lowering.run(root)
-        except Exception:
-            self._verify()  # A file that changed explains whatever was found in it.
-            raise
+    def perform(self, root: PlanNode) -> None:
+        self._move_rows(root)
         if self.checkpoints:
             self.checkpoints.finish()
         self._verify()
@@ -219,6 +258,18 @@ class _JobRun:
         declared = (index for index, each in enumerate(self._job.destinations) if each is delivery.destination)
         return delivery.sink.is_main, next(declared, 0)
 
+    def _move_rows(self, root: PlanNode) -> None:
+        if self._job.rejects and not self._ledger.rejects:
+            from brewery.coordinator.run.rejects import RejectsFile
+
+            self._ledger.rejects = RejectsFile(self._job, self._ledger.origins)
+            self._cleanup.callback(self._ledger.rejects.close)
+        try:
+            self._lowering.run(root)
+        except Exception:
+            self._verify()  # A file that changed explains whatever was found in it.
+            raise
+
     def _verify(self) -> None:
         for reader in self._readers:
             reader.verify()
@@ -254,7 +305,7 @@ class _JobRun:
             note = afresh("the job is not row-wise from a source to a destination")
         elif not output or not (draft := output.draft.resumable):
             note = afresh("the output is not a single CSV or JSON Lines file that is written atomically")
-        elif not all(map(_reads_files, self._readers)):
+        elif not all(map(reads_files, self._readers)):
             note = afresh("an input is not a local file")
         else:
             # Inferring a function's columns has cut the pieces already, so it is too late to take over another run's
@@ -275,8 +326,7 @@ class _JobRun:
         return self.checkpoints
 
     def _open_source(self, source: Source) -> Reader:
-        reader = source.open(self._job.folders)
-        self._cleanup.callback(reader.close)
+        reader = self._attempts.reader(partial(source.open, self._job.folders), self._cleanup)
         self._sources.append(source)
         self._readers.append(reader)
         reader.infer_schema(self._stages.infer_schema)

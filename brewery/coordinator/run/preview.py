@@ -5,18 +5,25 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import NamedTuple
 
 from pydantic import InstanceOf
 
+from brewery.connectors.files.source import FileSource
 from brewery.coordinator.cluster.executor import Executor
 from brewery.coordinator.run.job import run_job
 from brewery.coordinator.run.report import Settings, Watcher
+from brewery.errors import BreweryError
 from brewery.ops.rows.peek import Peek
 from brewery.ops.work import Emitted
 from brewery.plan.job import Job, PlacedStep, Rejects
 from brewery.plan.table import Table
 from brewery.schema import title
 from brewery.steps.base import Step
+
+SOURCE_ROWS = 10_000
+"""How much of a bare source a preview reads."""
 
 
 @dataclass
@@ -27,21 +34,74 @@ class Snapshot:
     """Each name and type."""
     rows: list[list[str | None]] = field(default_factory=list)
     """As text; long values are cut short."""
+    notes: list[str] = field(default_factory=list)
+    """For the preview of a bare source: what was detected."""
+
+
+class Preview(NamedTuple):
+    snapshots: list[Snapshot]
+    error: BreweryError | None
+    """Why the steps after the last snapshot have none."""
 
 
 def preview_job(
     job: Job, executor: Executor, settings: Settings, rows: int = 5, watcher: Watcher | None = None
 ) -> list[Snapshot]:
     """The rows are those that a run would give, so a step that needs all rows reads them all. Nothing is written."""
-    labels = ["source", *(f"{number} ({step.op})" for number, (step, _) in enumerate(job.steps, 1))]
-    snapshots = [Snapshot(label, rows) for label in labels]
+    snapshots = [Snapshot(label, rows) for label in ("source", *_labels(job))]
     steps = [PlacedStep(_Capture(snapshot=snapshots[0], is_last=not job.steps))]
     for placed, snapshot in zip(job.steps, snapshots[1:], strict=True):
         steps += [placed, PlacedStep(_Capture(snapshot=snapshot, is_last=snapshot is snapshots[-1]))]
-    rejects = job.rejects and Rejects(table=os.devnull)
     with suppress(_EnoughRows):
-        run_job(replace(job, steps=steps, destination=None, rejects=rejects), executor, settings, watcher)
+        run_job(without_outputs(replace(job, steps=steps)), executor, settings, watcher)
     return snapshots
+
+
+def preview_until_failure(job: Job, executor: Executor, settings: Settings, rows: int = 5) -> Preview:
+    """If a step fails, preview the steps before it. A pipe cannot be read again for that."""
+    first: BreweryError | None = None
+    count, labels = len(job.steps), _labels(job)
+    while True:
+        try:
+            return Preview(preview_job(replace(job, steps=job.steps[:count]), executor, settings, rows), first)
+        except BreweryError as error:
+            first = first or error
+            if error.place.step not in labels[:count] or _is_piped(job):
+                return Preview([], first)
+            count = labels.index(error.place.step)
+
+
+def preview_source(job: Job, executor: Executor, settings: Settings, rows: int = 5) -> Snapshot:
+    """The first rows of a job's source, with the types that `copy` would give them if there were no others."""
+    from brewery.steps.inferred import InferTypes
+    from brewery.steps.order import Limit
+
+    snapshot = Snapshot("source", rows)
+    steps = [Limit(rows=SOURCE_ROWS), InferTypes(source=job.source), _Capture(snapshot=snapshot, is_last=False)]
+    job = replace(job, steps=list(map(PlacedStep, steps)), destination=None, rejects=Rejects(table=os.devnull))
+    report = run_job(job, executor, settings)
+    snapshot.notes = [note for note in report.notes if not note.startswith("inferred ")]
+    if report.rows_rejected:
+        snapshot.notes.append(f"damaged rows are left out, and would stop a copy: {report.rows_rejected:,}")
+    if report.rows_read >= SOURCE_ROWS:
+        snapshot.notes.append(f"the types are those of the first {SOURCE_ROWS:,} rows; `describe` reads them all")
+    return snapshot
+
+
+def without_outputs(job: Job) -> Job:
+    return replace(job, destination=None, rejects=job.rejects and Rejects(table=os.devnull))
+
+
+def _labels(job: Job) -> list[str]:
+    numbers = accumulate(int(step.is_numbered) for step, _ in job.steps)
+    return [place.step or f"{number} ({step.op})" for number, (step, place) in zip(numbers, job.steps, strict=True)]
+
+
+def _is_piped(job: Job) -> bool:
+    if not isinstance(job.source, FileSource):
+        return False
+    table = job.source.extract.table
+    return table == "-" or table.startswith("/dev/") or job.folders.resolve(table).is_fifo()
 
 
 class _EnoughRows(Exception):
@@ -56,7 +116,9 @@ class _Capture(Step):
     is_last: bool
 
     def plan(self, table: Table) -> Table:
+        table.context.guesses.may_guess = False  # A preview stops too early to prove a guess.
         snapshot = self.snapshot
+        snapshot.rows = []
         snapshot.columns = [(title(name), str(column.type)) for name, column in table.schema.items()]
 
         def receive(output: Emitted) -> None:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from brewery.errors import shorten
 from brewery.lazy import pl
-from brewery.native import Notation
+from brewery.native import Dictionary, Notation
 from brewery.ops.base import ColumnOp, Objection
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.lookups import derived
@@ -32,6 +32,24 @@ class KeepAsText(ColumnOp):
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         return batch
+
+
+@record
+class MakeMissing(ColumnOp):
+    """Take some texts for missing values."""
+
+    texts: Sequence[str]
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        if not self.texts:
+            return batch
+        dictionary = Dictionary()
+        dictionary.encode(pl.Series(self.texts, dtype=pl.String), len(self.texts))
+        codes = batch.codes(self.name, dictionary, 0)
+        if codes is None or codes.null_count() == len(codes):
+            return batch
+        texts = batch[self.name]
+        return batch.with_values(self.name, texts.zip_with(codes.is_null(), texts.clear(1)), STR)
 
 
 @record

@@ -1,0 +1,203 @@
+"""Declares a source or a destination from a path or a URL, and the manifest keys that are set beside it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from copy import deepcopy
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from brewery.connectors import DESTINATIONS, SOURCES
+from brewery.connectors.addresses import Connector, connector_for, connector_named
+from brewery.connectors.base import Destination, Folders, Source
+from brewery.declarations.secrets import masking_errors
+from brewery.declarations.template import without_placeholders
+from brewery.errors import NOWHERE, JobError, did_you_mean
+from brewery.manifest.options import DEFAULTS
+from brewery.plan.job import Job, Rejects
+
+if TYPE_CHECKING:
+    from brewery.manifest.document import YamlNode
+
+M = TypeVar("M", bound=BaseModel)
+Side = Literal["source", "destination"]
+
+_MAY_HIDE_MORE = re.compile(r"\{\{|\$\{|://")
+_HAS_PASSWORD = re.compile(r"://[^/@:]*:.*@|[?&]password=")
+_WORDS = {"true": True, "false": False, "null": None}
+
+
+class Endpoint(NamedTuple):
+    """A declaration as a manifest would hold it, with its placeholders."""
+
+    side: Side
+    connector: Connector
+    keys: dict[str, Any]
+
+    @classmethod
+    def at(cls, side: Side, address: str, overrides: Mapping[str, Any]) -> Endpoint:
+        """`overrides` maps keys such as `source.connection.delimiter` to values, for either side."""
+        own = {key.removeprefix(f"{side}."): value for key, value in overrides.items() if key.startswith(f"{side}.")}
+        filled = _filled(address, set()).as_text() if re.search(r"\{\{|\$\{", address) else address
+        type = own.pop("type", None)
+        connector = connector_named(str(type).lower()) if type else connector_for(filled, side)
+        endpoint = cls(side, connector, {"type": connector.type})
+        if connector.address_key:
+            is_whole = "://" in filled and "://" not in address
+            endpoint = endpoint.having(
+                f"connection.{connector.address_key}", address if is_whole else connector.spelled(address)
+            )
+        else:
+            endpoint = endpoint.having(f"{endpoint.block}.table", address)
+        variable = connector.password_variable
+        has_user = "@" in filled or own.keys() & {"connection.user", "connection.username"}
+        if variable and os.environ.get(variable) and has_user and not _HAS_PASSWORD.search(filled):
+            endpoint = endpoint.having("connection.password", f"${{SECRET:{variable}}}")
+        for key, value in own.items():
+            endpoint = endpoint.having(key, value)
+        return endpoint
+
+    @property
+    def block(self) -> str:
+        return "extract" if self.side == "source" else "load"
+
+    @property
+    def is_database(self) -> bool:
+        return self.connector.address_key is not None
+
+    @property
+    def table(self) -> str | None:
+        names = (self.get(key) for key in ("table", "collection", "index"))
+        return next((str(name) for name in names if name is not None), None)
+
+    def get(self, key: str) -> Any:
+        """A key of `extract` or `load`."""
+        block = self.keys.get(self.block)
+        return block.get(key) if isinstance(block, dict) else None
+
+    def having(self, path: str, value: Any) -> Endpoint:
+        return self._replace(keys=with_key(self.keys, path, value))
+
+    def with_default(self, key: str, value: Any) -> Endpoint:
+        """Give a key of `extract` or `load` a value, unless it has been set."""
+        return self if value is None or self.get(key) is not None else self.having(f"{self.block}.{key}", value)
+
+    def with_table(self, name: str) -> Endpoint:
+        """Choose a table of a database, or a sheet of a workbook."""
+        if self.connector.part_key:
+            return self.with_default(self.connector.part_key, without_placeholders(name))
+        return self if self.table else self.with_default("table", without_placeholders(name))
+
+    def source(self, secrets: set[str]) -> Source:
+        return declare(self._model(SOURCES), self.keys, self.side, secrets)
+
+    def destination(self, secrets: set[str]) -> Destination:
+        return declare(self._model(DESTINATIONS), self.keys, self.side, secrets)
+
+    def tables(self) -> list[str]:
+        secrets: set[str] = set()
+        source = self.with_table("any").source(secrets)
+        with masking_errors(secrets):
+            return list(source.tables(here()) or ())
+
+    def _model(self, registry: Mapping[str, type[M]]) -> type[M]:
+        if self.connector.type not in registry:
+            message = f"there is no {self.side} of type {self.connector.type!r}"
+            raise JobError(message, hint=did_you_mean(self.connector.type, registry))
+        return registry[self.connector.type]
+
+
+def source_job(address: str, table: str | None = None, overrides: Mapping[str, Any] | None = None) -> Job:
+    """A job that only reads what lies at an address."""
+    require_sections(overrides or {}, "source", "pipeline.rejects")
+    endpoint = Endpoint.at("source", address, overrides or {})
+    if table and not (endpoint.is_database or endpoint.connector.part_key):
+        raise JobError("the source is a file of one table, so there is no table to choose")
+    secrets: set[str] = set()
+    source = with_chosen_table(endpoint, table).source(secrets)
+    return Job(source.describe(), source, (), None, here(), rejects_of(overrides or {}), secrets=frozenset(secrets))
+
+
+def with_chosen_table(source: Endpoint, table: str | None) -> Endpoint:
+    """A database of just one table needs no choice."""
+    if table or not source.is_database or source.table or source.get("query"):
+        return source.with_table(table) if table else source
+    if len(names := source.tables()) != 1:
+        hint = f"Name one with --table. {did_you_mean('', names)}" if names else None
+        raise JobError(f"the source has {len(names) or 'no'} tables", hint=hint)
+    return source.with_table(names[0])
+
+
+def rejects_of(overrides: Mapping[str, Any]) -> Rejects | None:
+    keys: dict[str, Any] = {}
+    for key, value in overrides.items():
+        keys = with_key(keys, key, value) if key.startswith("pipeline.") else keys
+    return declare(Rejects, keys["pipeline"]["rejects"], "pipeline.rejects", set()) if keys else None
+
+
+def require_sections(overrides: Mapping[str, Any], *sections: str) -> None:
+    for key in overrides:
+        if not key.startswith(tuple(f"{section}." for section in sections)):
+            hint = f"Start it with one of {', '.join(sections)}, as in source.connection.delimiter."
+            raise JobError(f"{key!r} is not a key that can be set here", hint=hint)
+
+
+def here() -> Folders:
+    return Folders(Path.cwd())
+
+
+def with_key(keys: dict[str, Any], path: str, value: Any) -> dict[str, Any]:
+    inner = keys = deepcopy(keys)
+    *parents, last = path.split(".")
+    for key in parents:
+        inner[key] = inner[key] if isinstance(inner.get(key), dict) else {}
+        inner = inner[key]
+    inner[last] = value
+    return keys
+
+
+def setting_value(key: str, text: str) -> Any:
+    """Read a value from the command line. A list or a mapping is YAML, and all else stands as it is written."""
+    if re.search("(password|secret|token|key|query|pattern|table)$", key) and not text.startswith(("[", '{"')):
+        return text
+    if re.fullmatch(r"\[.*\]|\{(?!\{).*\}", text, re.DOTALL) and not key.endswith(("password", "pattern")):
+        import yaml
+
+        with suppress(yaml.YAMLError):
+            return yaml.load(text, yaml.BaseLoader) if text[0] == "[" else yaml.safe_load(text)
+    return _WORDS.get(text, text)
+
+
+def declare(model: type[M], keys: Mapping[str, Any], label: str, secrets: set[str]) -> M:
+    """Validate as a manifest is validated, and add any passwords to `secrets`."""
+    if keys.keys() <= {"type", "extract", "load"} and not _MAY_HIDE_MORE.search(repr(keys)):
+        with suppress(ValidationError):  # A plain file has no placeholder or password, so it is spared loading YAML.
+            return model.model_validate(keys)
+    from brewery.manifest.problems import Problems
+    from brewery.manifest.validation import validate
+
+    problems = Problems()
+    declared = validate(model, _filled(keys, secrets), label, problems)
+    problems.raise_any(secrets)
+    assert declared
+    return declared
+
+
+def _filled(value: Any, secrets: set[str]) -> YamlNode:
+    from brewery.manifest.document import node_of
+    from brewery.manifest.problems import Problems
+    from brewery.manifest.scope import Scope, credentials_in
+
+    problems, node = Problems(), node_of(value, NOWHERE)
+    if re.search(r"\{\{|\$\{", repr(value)):
+        scope = Scope(Path.cwd(), DEFAULTS, problems)
+        node = scope.substitute(node, problems)
+        secrets.update(scope.secrets)
+    secrets.update(credentials_in(node))
+    problems.raise_any(secrets)
+    return node

@@ -1,0 +1,262 @@
+"""Which type a text column can take without loss, judged from its values.
+
+The first value proposes every `Candidate` that reads it, narrowest first, and each later value strikes out those that
+do not read it too. What is left standing therefore depends on the set of values alone, and not on their order. The few
+values that struck one out are kept as witnesses: adding the witnesses of two parts gives the evidence of the whole.
+
+| Values so far | Left standing | Verdict |
+|---|---|---|
+| `NA`, `12` | int, float | int, and `NA` is missing |
+| … and `1.50` | float | float |
+| … and `007` | nothing | text |
+| `01/02/2031` | day first, month first | text, since it reads two ways |
+| … and `13/02/2031` | day first | date |
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+from brewery import native
+from brewery.errors import shorten
+from brewery.native import Notation
+from brewery.schema import BOOL, DATE, FLOAT, INT, STR, Sample, Type, decimal, layouts
+from brewery.schema.notations import in_marks_of
+from brewery.schema.types import MAX_DIGITS
+
+MISSING_MARKERS = ("NA", "N/A", "NULL", "\\N", "-")
+"""These stand for a missing value, but only in a column whose other values have a type."""
+FLOAT_DIGITS = 15
+"""A number with no more digits than this always comes back from a float unchanged."""
+
+_MARKS = ((".", ""), (",", ""), (".", ","), (",", "."))
+_PRECISIONS = (18, MAX_DIGITS)
+_YEAR = re.compile("[0-9]{4}")
+_NUMERIC = re.compile(r"[-+]?[0-9][0-9.,]*")
+
+
+class Candidate(NamedTuple):
+    """One way to read a column. The codec takes more than is safe to infer, such as `007`, so a pattern narrows it."""
+
+    type: Type
+    notation: Notation
+    pattern: str = ""
+    """It means the same to Python and to Polars."""
+
+    def fits(self, text: str) -> bool:
+        if self.pattern and not re.fullmatch(self.pattern, text):
+            return False
+        if not layouts.count_fitting([text], self.notation):
+            return False
+        if self.type != FLOAT or len(text) <= FLOAT_DIGITS:
+            return True
+        from decimal import Decimal
+
+        return Decimal(plain := self.plain(text)) == Decimal(repr(float(plain)))
+
+    def plain(self, number: str) -> str:
+        """A number as Python spells it."""
+        return number.replace(self.notation.thousands, "").replace(self.notation.decimal, ".")
+
+    def covers(self, wider: Candidate, *, are_short: bool) -> bool:
+        """Whether texts that fit it must fit a later candidate too. Short numbers have few enough digits for floats."""
+        own, other = self.notation, wider.notation
+        if not self.type.is_number:
+            return own.layout == other.layout
+        has_same_marks = own.decimal == other.decimal and own.thousands in ("", other.thousands)
+        return are_short and other.kind in (own.kind, "float") and (has_same_marks or self.is_plain_int)
+
+    @property
+    def is_plain_int(self) -> bool:
+        return self.type == INT and not self.notation.thousands
+
+    @property
+    def reading(self) -> str:
+        """Candidates that share this give a text the same value."""
+        return self.notation.decimal if self.type.is_number else self.notation.layout
+
+
+class Evidence(NamedTuple):
+    thousands: str | None = None
+    """The mark that the source has declared, if any."""
+    only_times: bool = False
+    """The source could have written numbers and booleans as such, so its text is not taken for them."""
+    standing: tuple[Candidate, ...] | None = None
+    """None until there has been a value."""
+    witnesses: tuple[str, ...] = ()
+    markers: tuple[str, ...] = ()
+    """Those of `MISSING_MARKERS` that have been seen."""
+
+    @property
+    def is_text(self) -> bool:
+        """Whether no further value can change the verdict."""
+        return self.standing == ()
+
+    def with_value(self, text: str) -> Evidence:
+        if text in MISSING_MARKERS:
+            return self._replace(markers=tuple(sorted({*self.markers, text})))
+        if self.is_text or is_blank(text):
+            return self
+        standing = tuple(each for each in self.standing or self.proposed_by(text) if each.fits(text))
+        return (
+            self if standing == self.standing else self._replace(standing=standing, witnesses=(*self.witnesses, text))
+        )
+
+    def with_values(self, values: Iterable[str]) -> Evidence:
+        evidence, texts = self, dict.fromkeys(values)
+        for text in texts:
+            if evidence.standing is not None:
+                break
+            evidence = evidence.with_value(text)
+        for marker in filter(texts.__contains__, MISSING_MARKERS):
+            del texts[marker]
+            evidence = evidence.with_value(marker)
+        are_short = max(map(len, texts), default=0) <= FLOAT_DIGITS
+        passed: list[Candidate] = []
+        for candidate in evidence.standing or ():
+            if candidate in (evidence.standing or ()) and not any(
+                each.covers(candidate, are_short=are_short) for each in passed
+            ):
+                if (misfit := next(misfits(candidate, texts), None)) is None:
+                    passed.append(candidate)
+                else:
+                    evidence = evidence.with_value(misfit)
+        return evidence
+
+    def proposed_by(self, text: str) -> Iterator[Candidate]:
+        """At least the candidates that read this text, narrowest first."""
+        if not self.only_times:
+            yield Candidate(BOOL, Notation("bool"), "[Tt][Rr][Uu][Ee]|[Ff][Aa][Ll][Ss][Ee]")
+            declared = [(mark, self.thousands) for mark in ".," if self.thousands and mark != self.thousands]
+            for mark, thousands in declared or _MARKS:
+                yield from _numbers(mark, thousands, len(text.partition(mark)[2]))
+        if _YEAR.search(text):
+            yield from _times(text)
+
+    def verdict(self, name: str, sample: Sample) -> Verdict:
+        """Choose among the candidates that are left. The sample tells how the source writes numbers."""
+        if not self.standing:
+            witness = self.witnesses[-1] if self.witnesses else ""
+            is_notable = len(self.witnesses) > 1 or (_NUMERIC.fullmatch(witness) and not self.only_times)
+            return Verdict(None, f"column {name!r} stays text because of {shorten(witness)}" if is_notable else None)
+        best = self.standing[0]
+        if best.type.is_number and not best.is_plain_int:
+            return self._number_verdict(name, sample, self.standing)
+        layout = best.notation.layout
+        if any(each.reading != layout and each.reading in layouts.rivals_of(layout) for each in self.standing):
+            return self._unclear(name, "the order of day and month")
+        found = [] if layout == layouts.ISO else [f"as {layout}"]
+        found += ["in UTC, since its offsets differ"] if _has_any_offset(best) else []
+        return Verdict(best, f"column {name!r} read {' '.join(found)}" if found else None)
+
+    def _number_verdict(self, name: str, sample: Sample, standing: tuple[Candidate, ...]) -> Verdict:
+        best, usual = standing[0], _usual_mark(sample)
+        if any(each.reading != best.reading for each in standing):
+            mark = in_marks_of(sample, ".")
+            best = next(each for each in standing if each.reading == mark) if mark else best
+            if not mark or (best.notation.thousands and not self.thousands):
+                return self._unclear(name, "the meaning of the mark")
+        elif usual not in (None, best.reading) and best.type.kind != "decimal":  # `1,2` may well be a list.
+            return self._unclear(name, "the meaning of the mark")
+        found = ["decimal commas"] if best.reading == "," != sample.decimal and best.type != INT else []
+        if best.notation.thousands and not self.thousands:
+            found.append(f"{best.notation.thousands!r} between thousands")
+        return Verdict(best, f"column {name!r} read with {' and '.join(found)}" if found else None)
+
+    def _unclear(self, name: str, what: str) -> Verdict:
+        return Verdict(None, f"column {name!r} stays text, since {what} is unclear in {shorten(self.witnesses[-1])}")
+
+
+class Verdict(NamedTuple):
+    candidate: Candidate | None
+    """None if the column stays text."""
+    note: str | None
+
+    @property
+    def type(self) -> Type:
+        return self.candidate.type if self.candidate else STR
+
+
+def cast_target(candidate: Candidate, evidence: Evidence, sample: Sample) -> str | dict[str, Any]:
+    """What a `cast` step must say to read the column in this way, whatever its first rows show."""
+    type, notation = candidate.type, candidate.notation
+    keys: dict[str, Any] = {}
+    if type.is_number and not candidate.is_plain_int and notation.decimal != _usual_mark(sample):
+        keys["decimal"] = notation.decimal
+    if notation.thousands and not evidence.thousands:
+        keys["thousands"] = notation.thousands
+    if notation.layout != layouts.ISO:
+        keys["format"] = notation.layout
+    if _has_any_offset(candidate):
+        keys["utc"] = True
+    if evidence.markers:
+        keys["null_values"] = list(evidence.markers)
+    name = str(type) if type.kind == "decimal" else type.kind
+    return {"type": name, **keys} if keys else name
+
+
+def misfits(candidate: Candidate, texts: Collection[str]) -> Iterator[str]:
+    """Those of the texts that a candidate does not read, other than missing ones."""
+    cast = native.parse_strings(list(texts), candidate.notation.native())
+    if cast.canonical or (cast.bad is None and not candidate.pattern):
+        return
+    matches = re.compile(candidate.pattern).fullmatch
+    for text in texts:
+        if cast.bad is None and len(text) <= FLOAT_DIGITS and matches(text):
+            continue
+        if not (text in MISSING_MARKERS or candidate.fits(text) or is_blank(text)):
+            yield text
+
+
+def is_blank(text: str) -> bool:
+    cast = native.parse_strings([text], Notation("int").native())
+    return cast.bad is None and cast.values.null_count > 0
+
+
+def _usual_mark(sample: Sample) -> str | None:
+    return sample.decimal or ("." if sample.neighbours else None)
+
+
+def _has_any_offset(candidate: Candidate) -> bool:
+    return candidate.type.is_instant and not candidate.notation.one_offset
+
+
+@cache
+def _numbers(mark: str, thousands: str, scale: int) -> list[Candidate]:
+    notation = Notation("int", mark, thousands)
+    grouped = rf"|[1-9][0-9]{{0,2}}(?:\U{ord(thousands):08x}[0-9]{{3}})+" if thousands else ""
+    whole = f"(?:0|[1-9][0-9]*{grouped})"
+    fraction = f"{whole}?[{mark}][0-9]+"
+    # Digits past 64 bits are an id, and so is `2310009E13`.
+    scientific = f"(?:{fraction}|[1-9])[eE][-+]?[0-9]+|{whole}[eE][-+][0-9]+"
+    any_float = f"-?(?:0|[1-9][0-9]{{0,17}}{grouped}|{fraction}|{scientific}|inf)"
+    decimals = [
+        Candidate(
+            decimal(precision, scale),
+            notation._replace(kind="decimal", precision=precision, scale=scale),
+            f"-?{whole}?[{mark}][0-9]{{{scale}}}",
+        )
+        for precision in _PRECISIONS
+        if 2 <= scale <= precision
+    ]
+    return [
+        Candidate(INT, notation, f"-?{whole}"),
+        *decimals,
+        Candidate(FLOAT, notation._replace(kind="float"), any_float),
+    ]
+
+
+def _times(text: str) -> Iterator[Candidate]:
+    for layout in layouts.CLEAR_LAYOUTS:
+        naive = layouts.moment(layout)
+        if layouts.count_fitting([text], naive):
+            if naive.any_time:
+                yield Candidate(DATE, naive._replace(kind="date", any_time=False))
+            yield Candidate(Type("datetime"), naive)
+        elif layouts.count_fitting([text], utc := layouts.moment(layout, 0)):
+            for offset_min in layouts.find_offsets([layouts.plain_spaces(text)], layout) or ():
+                yield Candidate(Type("datetime", offset_min), utc._replace(offset_min=offset_min, one_offset=True))
+            yield Candidate(Type("datetime", 0), utc)
