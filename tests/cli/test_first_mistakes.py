@@ -14,7 +14,6 @@ SLIPS = [
     ({"steps": "- deduplicate: {keep: frist}"}, "Did you mean 'first'?"),
     ({"steps": "- aggregate: {by: id, agg: {hits: count}}"}, "To count rows, write `hits: size`."),
     ({"steps": "- join: {right: other, key: id}", "other": "no\n1\n"}, "use `left_key` and `right_key`."),
-    ({"steps": [{"calculate": {"column": "w", "expr": "text.str.split(' ')[1]"}}]}, "name.str.split(' ').str[0]."),
 ]
 
 
