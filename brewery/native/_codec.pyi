@@ -113,6 +113,8 @@ class Cells:
     def lines(self) -> Column:
         """For each row, the line breaks between `begin` and its start."""
     def read(self, column: int, rows: pl.Series | None, notation: Notation) -> Cast: ...
+    def unplain(self, column: int, rows: pl.Series | None, notation: Notation, values: pl.Series) -> Column | None:
+        """Flags the numbers, as `read` gave them, whose text may say more than their value; see `columns.hpp`."""
     def stacked(self, columns: list[int], rows: pl.Series | None, by_row: bool) -> Column:
         """The text of these cells, one column after another or one row after another."""
 

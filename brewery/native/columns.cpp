@@ -150,6 +150,27 @@ auto with_texts(const Cells& cells, uint32_t column, Rows rows, Use use) {
   return use([=, &cells, &scratch](size_t i) { return cells.value(grid.cell(rows[i], column), scratch); });
 }
 
+// After its sign, such a number has at most 16 bytes: digits without a leading zero, and one decimal mark or none.
+bool is_short_and_plain(std::string_view text, const Notation& notation) {
+  const bool negative = text[0] == '-';
+  const char* const digits = text.data() + negative;
+  const size_t length = text.size() - negative;
+  if (length - 1 >= 16) return false;
+  auto non_digits = [&](size_t at) {  // One bit for each of eight bytes.
+    const uint64_t top_bits = word::non_digits(load<uint64_t>(digits + at) ^ word::ZEROS);
+    return static_cast<uint32_t>((top_bits >> 7) * 0x0102040810204080 >> 56);
+  };
+  const uint32_t marks = (non_digits(0) | non_digits(8) << 8) & ((1u << length) - 1);
+  const size_t whole = __builtin_ctz(marks | 1u << length), places = length - whole - (marks != 0);
+  const bool is_fraction = !(marks & (marks - 1)) & (digits[whole] == notation.decimal) & (places > 0);
+  const bool has_plain_start = (whole == 1) | ((whole > 1) & (*digits != '0'));
+  switch (notation.kind) {
+    case Kind::Int: return has_plain_start & !marks;
+    case Kind::Decimal: return has_plain_start & is_fraction & (places == static_cast<size_t>(notation.scale));
+    default: return has_plain_start & (is_fraction | (!marks & (length < 16)));
+  }
+}
+
 }  // namespace
 
 const uint32_t* checked_indices(const Lent& column, uint32_t count, const std::string& noun) {
@@ -169,6 +190,26 @@ Rows::Rows(size_t height, const Lent* picked)
 
 Cast read_column(const Cells& cells, uint32_t column, Rows rows, const Notation& notation) {
   return with_texts(cells, column, rows, [&](auto at) { return build(rows.size(), notation, cells.buffer, at); });
+}
+
+std::optional<Column> flag_unplain(const Cells& cells, uint32_t column, Rows rows, const Notation& notation,
+                                   const Lent& values) {
+  if (values.length() != rows.size() || kind_of(values) != notation.kind) {
+    throw std::invalid_argument("the values are not those of these cells");
+  }
+  const bool can_print = notation.kind == Kind::Float && notation.decimal == '.';
+  FloatPrinter floats(can_print ? values.values<double>() : nullptr, rows.size());
+  char printed[MAX_VALUE_BYTES] = {};
+  return with_texts(cells, column, rows, [&](auto at) {
+    std::optional<Column> flags;
+    for (size_t row = 0; row < rows.size(); ++row) {
+      const std::string_view text = at(row);
+      if (text.empty() || is_short_and_plain(text, notation) || values.is_null(row)) continue;
+      if (can_print && text == std::string_view(printed, floats.print(printed, row) - printed)) continue;
+      set_flag(flags ? *flags : flags.emplace(make_flags(rows.size())), row, true);
+    }
+    return flags;
+  });
 }
 
 std::optional<Column> read_codes(Dictionary& dictionary, const Cells& cells, uint32_t column, Rows rows, size_t most) {

@@ -33,6 +33,10 @@ struct Cast {
 };
 
 Cast read_column(const Cells& cells, uint32_t column, Rows rows, const Notation& notation);
+// Flags the numbers that have a value but may not be written plainly, such as `007`, `+1` and `(2)`, if there are any.
+// A plain decimal shows its whole scale, and a plain float is sure to read back equal. `values` are from `read_column`.
+std::optional<Column> flag_unplain(const Cells& cells, uint32_t column, Rows rows, const Notation& notation,
+                                   const Lent& values);
 // Text as codes, as `Dictionary::encode` gives them; and back.
 std::optional<Column> read_codes(Dictionary& dictionary, const Cells& cells, uint32_t column, Rows rows, size_t most);
 std::optional<Column> encode_texts(Dictionary& dictionary, const Lent& texts, size_t most);

@@ -154,6 +154,14 @@ void bind_reading(nb::module_& module) {
           },
           "column"_a, "rows"_a.none(), "notation"_a)
       .def(
+          "unplain",
+          [](const Cells& cells, uint32_t column, nb::handle rows, const Notation& notation, nb::handle values) {
+            Loans loans;
+            const Rows picked = loans.rows(&cells, rows);
+            return flag_unplain(cells, column, picked, notation, loans.borrow(values));
+          },
+          "column"_a, "rows"_a.none(), "notation"_a, "values"_a)
+      .def(
           "stacked",
           [](const Cells& cells, const std::vector<uint32_t>& columns, nb::handle rows, bool by_row) {
             Loans loans;

@@ -59,10 +59,12 @@ def _doubted(column: Batch, name: str, candidate: Candidate, values: pl.Series, 
     """The texts that the codec has read, but perhaps not without loss."""
     if not candidate.pattern:
         return
-    if bad is not None:
-        column = column.filter(~bad)
-        if column.parse_text(name, candidate.notation).canonical:
+    if candidate.type.is_number and column.cells and (cell := column.columns[name].cell) is not None:
+        if (unplain := column.cells.unplain(cell, column.rows, candidate.notation.native(), values)) is None:
             return
+        column = column.filter(pl.Series(unplain))
+    elif bad is not None:
+        column = column.filter(~bad)
     dictionary = native.Dictionary()
     has_few = column.codes(name, dictionary, _FEW_TEXTS) is not None
     texts = entries(dictionary) if has_few else column[name]
