@@ -87,7 +87,7 @@ def test_tutorial(texts, tmp_path):
             continue
         assert language == "console" and text.startswith("$ ")
         for command, *shown in map(str.splitlines, text.split("$ ")[1:]):
-            said = run(command, tmp_path, code=1 if ", line " in "".join(shown) else 0)
+            said = run(command, tmp_path, code=1 if ", column " in "".join(shown) else 0)
             for line in shown:
                 assert " ".join(line.split()) in " ".join(said.split()), command
 

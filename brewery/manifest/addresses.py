@@ -163,9 +163,9 @@ def with_key(keys: dict[str, Any], path: str, value: Any) -> dict[str, Any]:
 
 def setting_value(key: str, text: str) -> Any:
     """Read a value from the command line. A list or a mapping is YAML, and all else stands as it is written."""
-    if re.search("(password|secret|token|key|query|pattern|table)$", key) and not text.startswith(("[", '{"')):
+    if key.endswith(("password", "api_key", "access_key", "token", "pattern", "table")):
         return text
-    if re.fullmatch(r"\[.*\]|\{(?!\{).*\}", text, re.DOTALL) and not key.endswith(("password", "pattern")):
+    if re.fullmatch(r"\[.*\]|\{(?!\{).*\}", text, re.DOTALL):
         import yaml
 
         with suppress(yaml.YAMLError):

@@ -168,11 +168,13 @@ def _parts(name: str, source: Endpoint) -> tuple[str, str]:
 
 def _name_in(destination: Endpoint, source: Endpoint, name: str) -> str:
     """The same table in another database. MySQL's schemas are its databases, which the address has chosen."""
+    from brewery.connectors.sql.database import join_table
+
     schema, table = _parts(name, source)
     if not destination.connector.has_schemas:
         return table
     parts = [table] if "mysql" in (source.connector.type, destination.connector.type) else filter(None, (schema, table))
-    return ".".join('"' + part.replace('"', '""') + '"' if re.search('[."]', part) else part for part in parts)
+    return join_table(*parts)
 
 
 def _stem(source: Endpoint) -> str:

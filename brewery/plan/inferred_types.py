@@ -63,7 +63,9 @@ def settle(table: Table, columns: Mapping[str, Evidence], *, may_guess: bool = T
     guesses = table.context.guesses
     number, guesses.planned = guesses.planned, guesses.planned + 1
     if number in guesses.proved or not columns:
-        return {name: guesses.proved[number].get(name, evidence) for name, evidence in columns.items()}
+        proved = {name: guesses.proved[number].get(name, evidence) for name, evidence in columns.items()}
+        _note_changes(table, guesses.guessed.get(number, {}), proved)
+        return proved
     is_true = has_true_samples(table)
     if guesses.may_guess and ((is_true and may_guess) or not guesses.moves_rows):
         guesses.guessed[number] = sampled(table, columns)
@@ -92,6 +94,13 @@ def with_types(table: Table, columns: Mapping[str, Evidence]) -> Table:
             typed = {name: Column(candidate.type, from_cells=column.from_cells)} if candidate else {}
             table = table.adding(Prove(name, candidate, evidence), typed)
     return table
+
+
+def _note_changes(table: Table, guessed: Mapping[str, Evidence], proved: Mapping[str, Evidence]) -> None:
+    for name in (name for name in guessed if name in proved):
+        before, after = (each[name].verdict(name, sample_of(table, name)).type for each in (guessed, proved))
+        if before.kind != after.kind:
+            table.note(f"column {title(name)!r} looked like {before} in the first rows, but all rows make it {after}")
 
 
 def _type_notes(verdicts: Mapping[str, Verdict]) -> Iterable[str]:

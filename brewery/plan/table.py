@@ -13,7 +13,7 @@ from brewery.ops.base import Op
 from brewery.ops.rows.columns import AddConstant
 from brewery.ops.rows.convert import Convert, KeepAsText, Parse
 from brewery.plan.guesses import Guesses
-from brewery.plan.nodes import CollectNode, InferNode, MapNode, PlanNode, Receiver, ScanNode, SelectNode, SinkNode
+from brewery.plan.nodes import CollectNode, InferNode, MapNode, PlanNode, Receiver, ScanNode, SelectNode
 from brewery.record import record
 from brewery.schema import (
     BYTES,
@@ -35,7 +35,7 @@ from brewery.schema.notations import settle_readings
 from brewery.schema.types import ANY_DECIMAL, MAX_DIGITS
 
 if TYPE_CHECKING:
-    from brewery.connectors.base import Destination, Folders, Reader, Source
+    from brewery.connectors.base import Folders, Reader, Source
 
 WRITING = "write"
 """What messages call the step of a destination."""
@@ -195,7 +195,3 @@ class Table:
             (node,) = node.inputs
         op = replace(op, source=self.context.source_of.get(node.reader)) if isinstance(node, ScanNode) else op
         return self.adding(op, {op.name: Column(op.readings[0].type, from_cells=self.schema[op.name].from_cells)})
-
-    def pour(self, destination: Destination) -> Table:
-        """Write the rows as they pass."""
-        return self.at(SinkNode(inputs=[self.node], step=WRITING, destination=destination))

@@ -232,7 +232,7 @@ def gather(rows: Iterable[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
 
 def split_table(table: str, default_schema: str) -> tuple[str, str]:
     """`name` or `schema.name`. Either may be in double quotes, which lets it hold a dot."""
-    found = re.fullmatch(r'(?s)(?:("(?:[^"]|"")+"|[^.]+)\.)?("(?:[^"]|"")+"|[^.]+)', table)
+    found = re.fullmatch(r'(?s)(?:("(?:[^"]|"")+"|[^.]+)\.)??("(?:[^"]|"")+"|[^.]+)', table)
     if not found:
         raise JobError(f"{table!r} is neither `table` nor `schema.table`", hint="Put a name with a dot in quotes.")
     schema, name = (

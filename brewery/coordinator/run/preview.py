@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -18,12 +19,14 @@ from brewery.errors import BreweryError
 from brewery.ops.rows.peek import Peek
 from brewery.ops.work import Emitted
 from brewery.plan.job import Job, PlacedStep, Rejects
+from brewery.plan.nodes import LimitNode, ScanNode
 from brewery.plan.table import Table
 from brewery.schema import title
 from brewery.steps.base import Step
 
-SOURCE_ROWS = 10_000
-"""How much of a bare source a preview reads."""
+_SMALL_BYTES = 64 << 20
+_FIRST_ROWS = 10_000
+"""A preview reads all of a bare source that is small, and this much of any other."""
 
 
 @dataclass
@@ -72,19 +75,16 @@ def preview_until_failure(job: Job, executor: Executor, settings: Settings, rows
 
 
 def preview_source(job: Job, executor: Executor, settings: Settings, rows: int = 5) -> Snapshot:
-    """The first rows of a job's source, with the types that `copy` would give them if there were no others."""
+    """The first rows of a job's source, with the types that `copy` would give them."""
     from brewery.steps.inferred import InferTypes
-    from brewery.steps.order import Limit
 
     snapshot = Snapshot("source", rows)
-    steps = [Limit(rows=SOURCE_ROWS), InferTypes(source=job.source), _Capture(snapshot=snapshot, is_last=False)]
+    steps = [_Head(), InferTypes(source=job.source), _Capture(snapshot=snapshot, is_last=False)]
     job = replace(job, steps=list(map(PlacedStep, steps)), destination=None, rejects=Rejects(table=os.devnull))
     report = run_job(job, executor, settings)
     snapshot.notes = [note for note in report.notes if not note.startswith("inferred ")]
     if report.rows_rejected:
         snapshot.notes.append(f"damaged rows are left out, and would stop a copy: {report.rows_rejected:,}")
-    if report.rows_read >= SOURCE_ROWS:
-        snapshot.notes.append(f"the types are those of the first {SOURCE_ROWS:,} rows; `describe` reads them all")
     return snapshot
 
 
@@ -102,6 +102,18 @@ def _is_piped(job: Job) -> bool:
         return False
     table = job.source.extract.table
     return table == "-" or table.startswith("/dev/") or job.folders.resolve(table).is_fifo()
+
+
+class _Head(Step):
+    op = "preview"
+
+    def plan(self, table: Table) -> Table:
+        assert isinstance(table.node, ScanNode)
+        if (table.node.reader.size_bytes or math.inf) <= _SMALL_BYTES:
+            return table
+        if any(column.is_uncast and column.from_cells for column in table.schema.values()):
+            table.note(f"only the first {_FIRST_ROWS:,} rows were read; `describe` proves the types on all")
+        return table.add(LimitNode, rows=_FIRST_ROWS)
 
 
 class _EnoughRows(Exception):

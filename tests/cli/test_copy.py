@@ -1,0 +1,154 @@
+"""`brewery copy`, between files and real databases."""
+
+import sqlite3
+from contextlib import closing
+
+import polars as pl
+import pytest
+
+from brewery.connectors.addresses import connector_for
+from brewery.coordinator.run.job import run_job
+from brewery.errors import JobError
+from brewery.manifest import load_job
+from brewery.manifest.addresses import Endpoint, setting_value
+from brewery.manifest.copies import CopyRequest
+from brewery.manifest.saving import save_copy
+from tests.connectors.stores.documents import MongoDB
+from tests.connectors.stores.sql import Mysql, Postgresql, Sqlite
+
+DATA = "id,land,price\n1,NA,4.50\n2,DE,NA\n"
+
+
+@pytest.fixture
+def copy(tmp_path, cluster, monkeypatch):
+    """Copy in a folder that holds in.csv, and return the copies that were made."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in.csv").write_text(DATA)
+
+    def run(*addresses, **flags):
+        copies = CopyRequest(*addresses, **flags).copies()
+        for each in copies:
+            run_job(each.job, cluster)
+        return copies
+
+    return run
+
+
+def address_of(store):
+    if store.type == "mongodb":
+        return f"{store.connection['uri']}/brewery"
+    return store.connection.get("url") or store.connection["path"]
+
+
+@pytest.mark.parametrize(
+    ("address", "type"),
+    [
+        ("-", "csv"),
+        ("export", "csv"),
+        ("logs/*.JSONL.gz", "json"),
+        ("may.zip/*.json", "json"),
+        ("https://example.com/a.parquet?b=c.csv", "parquet"),
+        ("s3://bucket/a.xlsx", "excel"),
+        ("sqlite:///shop", "sqlite"),
+        ("postgresql+psycopg://host/a.csv", "postgresql"),
+        ("mariadb://host/shop", "mysql"),
+        ("mongodb+srv://host/shop", "mongodb"),
+    ],
+)
+def test_an_address_names_its_type(address, type):
+    assert connector_for(address, "source").type == type
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "value"),
+    [
+        ("connection.delimiter", ";", ";"),
+        ("connection.header", "false", False),
+        ("connection.null_values", "[NULL, 0]", ["NULL", "0"]),
+        ("connection.password", "[null]", "[null]"),
+        ("extract.filter", "{kegs: 1}", {"kegs": 1}),
+    ],
+)
+def test_a_value_that_is_set(key, text, value):
+    assert setting_value(key, text) == value
+
+
+def test_a_file_that_has_rows_needs_a_mode(copy, tmp_path):
+    copy("in.csv", "out.csv", where="price > 1", select=["land"])
+    with pytest.raises(JobError, match="has rows already"):
+        copy("in.csv", "out.csv")
+    copy("in.csv", "out.csv", mode="append", select=["land"])
+    assert (tmp_path / "out.csv").read_text() == "land\nNA\nNA\nDE\n"
+    copy("in.csv", "out.csv", mode="replace", keeps_text=True, overrides={"destination.connection.delimiter": ";"})
+    assert (tmp_path / "out.csv").read_text() == DATA.replace(",", ";")
+
+
+@pytest.mark.parametrize("kind", [Sqlite, Postgresql, Mysql, MongoDB])
+def test_a_database_gets_each_row_once_after_a_restart(copy, tmp_path, kind):
+    (tmp_path / "in.csv").write_text("id,n,pad\n" + "".join(f"{n},1,{'x' * 900}\n" for n in range(1500)) + "-1,2.5,y\n")
+    store = kind(tmp_path)
+    with store.cleanup:
+        copy("in.csv", address_of(store), table=store.table, key=["id"])
+        with pytest.raises(JobError, match="has rows already"):
+            copy("in.csv", address_of(store), table=store.table)
+        copy("in.csv", address_of(store), table=store.table, mode="upsert", key=["id"])
+        copy(address_of(store), "out.parquet", table=store.table, select=["id", "n"])
+    rows = pl.read_parquet("out.parquet")
+    assert (rows.dtypes, rows.height, rows["n"].sum()) == ([pl.Int64, pl.Float64], 1501, 1502.5)
+
+
+def test_many_tables_keep_their_types_and_keys(copy, tmp_path):
+    store = Postgresql(tmp_path)
+    with store.cleanup:
+        store.cleanup.callback(store.sql, "DROP SCHEMA IF EXISTS $t CASCADE")
+        with closing(sqlite3.connect("shop.db")) as shop:
+            shop.executescript("""
+                CREATE TABLE lots (b INTEGER, a TEXT, PRIMARY KEY (a, b)); INSERT INTO lots VALUES (1, '12');
+                CREATE TABLE "../le.ft" (n INTEGER); CREATE TABLE other (n INTEGER)""")
+        copy("shop.db", address_of(store), tables="*l*", overrides={"destination.connection.schema": store.table})
+        with pytest.raises(JobError, match="has rows already"):
+            copy("shop.db", address_of(store), tables="*", overrides={"destination.connection.schema": store.table})
+        copy(address_of(store), "back.db", tables=f"{store.table}.*")
+    with closing(sqlite3.connect("back.db")) as back:
+        assert sorted(back.execute("SELECT name FROM sqlite_master WHERE type = 'table'")) == [("../le.ft",), ("lots",)]
+        assert back.execute("SELECT name, pk FROM pragma_table_info('lots')").fetchall() == [("b", 2), ("a", 1)]
+        assert back.execute("SELECT * FROM lots").fetchall() == [(1, "12")]
+    copy("back.db", "out/{table}.csv", tables="*")
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["%2E.%2Fle.ft.csv", "lots.csv"]
+
+
+def test_a_saved_job_gives_the_same_rows(copy, tmp_path, cluster):
+    (tmp_path / "in.csv").write_text(DATA.replace("id", "{{ env:id }}"))
+    (made,) = copy("in.csv", "out.csv", where="price > 1 or land == 'DE'", is_saved=True)
+    assert save_copy(made, tmp_path / "jobs" / "first") == []
+    (tmp_path / "out.csv").unlink()
+    run_job(load_job(tmp_path / "jobs" / "first"), cluster)
+    assert (tmp_path / "out.csv").read_text() == "{{ env:id }},land,price\n1,NA,4.50\n2,DE,\n"
+
+
+@pytest.mark.parametrize("where", ["url", "query", "set", "environment"])
+def test_a_password_is_neither_shown_nor_saved(job, monkeypatch, where):
+    store = Postgresql(job.path)
+    url, flags = address_of(store), []
+    match where:
+        case "url":
+            url = url.replace("@", ":hunter22@")
+        case "query":
+            url += "?password=hunter22"
+        case "set":
+            flags = ["--set", "destination.connection.password=hunter22"]
+        case "environment":
+            monkeypatch.setenv("PGPASSWORD", "hunter22")
+    with store.cleanup:
+        done = job.write(DATA).command("copy", "in.csv", url, "--table", store.table, "--save", "saved", *flags)
+        saved = "".join(path.read_text() for path in (job.path / "saved").iterdir())
+        assert (done.returncode, "hunter22" in done.stderr + saved, "${SECRET:" in saved) == (0, False, True)
+        monkeypatch.setenv("DESTINATION_PASSWORD", "hunter22")
+        assert "hunter22" in load_job(job.path / "saved").secrets
+
+
+def test_mysql_takes_its_password_from_the_environment(monkeypatch):
+    monkeypatch.setenv("MYSQL_PWD", "p@ss/word")
+    secrets = set()
+    source = Endpoint.at("source", "mysql://me@127.0.0.1/shop", {}).with_table("t").source(secrets)
+    assert (source.connection.password, secrets) == ("p@ss/word", {"p@ss/word"})
