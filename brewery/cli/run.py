@@ -53,6 +53,8 @@ def run(
         hint = f"For a workflow: brewery workflow run {path}"
         if path.is_file() and path.stem in KEYS:
             hint = f"Name the folder: brewery run {path.parent}"
+        elif path.is_file() and path.suffix not in (".yaml", ".yml"):
+            hint = f"For a file of rows: brewery describe {path}, or brewery copy {path} DESTINATION"
         raise JobError(f"{path} is not a job's folder", hint=hint)
     if reporting.dry_run:
         _dry_run(path, options, reporting, executor)

@@ -184,6 +184,10 @@ class Destination(Model):
         """Whether a run that fails leaves no trace in it."""
         return self.load.atomic
 
+    def text_columns(self, folders: Folders) -> Collection[str]:
+        """The columns that it has already, that the load will keep, and that hold text."""
+        return ()
+
     def has_rows(self, folders: Folders) -> bool:
         """Whether it may hold rows already. It changes nothing."""
         return True

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from brewery.connectors.base import Source
+from brewery.connectors.base import Destination, Source
 from brewery.connectors.files.source import FileSource
 from brewery.declarations.secrets import masking_errors
 from brewery.declarations.template import without_placeholders
@@ -20,6 +20,8 @@ from brewery.steps import STEPS
 from brewery.steps.inferred import InferTypes
 
 _TABLE_MARK = "{table}"
+_FLAGS = {"filter": "--where", "select": "--select"}
+"""What messages call each step."""
 
 
 class Copy(NamedTuple):
@@ -98,46 +100,50 @@ class CopyRequest:
         secrets: set[str] = set()
         source = reading.source(secrets)
         writing = writing.with_default("mode", self.mode).with_default("partition_by", list(self.partition_by) or None)
-        has_mode = writing.get("mode") is not None
-        writing.having("load.mode", "replace").destination(secrets)  # Its secrets must be known before anything fails.
-        with masking_errors(secrets):
-            writing = self._with_key(writing, source)
-            # A table is not emptied unasked, so a row that arrives after the check is safe.
-            unasked = "append" if writing.is_database else "replace"
-            destination = writing.with_default("mode", unasked).destination(secrets)
-            if not has_mode and destination.has_rows(here()):
-                hint = "Say what becomes of them: --mode replace, --mode append" + (
-                    ", or --mode upsert with --key." if writing.is_database else "."
-                )
-                raise JobError("the destination has rows already", Place(destination.describe()), hint)
-
+        has_primary_key = hasattr(writing.having("load.mode", "replace").destination(secrets).load, "primary_key")
         declared: list[tuple[str, dict[str, Any]]] = [("filter", {"expr": self.where})] if self.where else []
         declared += [("select", {"columns": list(self.select)})] if self.select else []
-        flags = {"filter": "--where", "select": "--select"}
-        steps = [PlacedStep(STEPS[op].model_validate(keys), Place(step=flags[op])) for op, keys in declared]
+        steps = [PlacedStep(STEPS[op].model_validate(keys), Place(step=_FLAGS[op])) for op, keys in declared]
         casts: dict[str, Any] = {}
-        if self.where:
-            from brewery.expr import check_syntax
+        with masking_errors(secrets):
+            if self.where:
+                from brewery.expr import check_syntax
 
-            check_syntax(self.where)
-        if isinstance(source, FileSource) and not self.keeps_text:
-            inferring = PlacedStep(InferTypes(source=source, casts=casts if self.is_saved else None))
-            steps.insert(0 if self.where else len(steps), inferring)
-        job = Job(source.describe(), source, steps, destination, here(), rejects_of(self.overrides))
-        return Copy(
-            replace(job, secrets=frozenset(secrets)), reading, writing.with_default("mode", "replace"), declared, casts
-        )
+                check_syntax(self.where)
+            writing = self._with_key(writing, source, has_primary_key=has_primary_key)
+            destination = _vacant(writing) if writing.get("mode") is None else writing.destination(secrets)
+            if isinstance(source, FileSource) and not self.keeps_text:
+                inferring = InferTypes(source=source, kinds=_kinds(destination), casts=casts if self.is_saved else None)
+                steps.insert(0 if self.where else len(steps), PlacedStep(inferring))
+        rejects = rejects_of(self.overrides)
+        job = Job(source.describe(), source, steps, destination, here(), rejects, secrets=frozenset(secrets))
+        return Copy(job, reading, writing.with_default("mode", "replace"), declared, casts)
 
-    def _with_key(self, writing: Endpoint, source: Source) -> Endpoint:
+    def _with_key(self, writing: Endpoint, source: Source, *, has_primary_key: bool) -> Endpoint:
         """The key of an upsert, or the primary key of a new table. By default it is the source's."""
         matches_rows = writing.get("mode") not in (None, "append", "replace")
-        load = writing.having("load.mode", "replace").destination(set()).load
-        name = "primary_key" if not matches_rows and "primary_key" in type(load).model_fields else "key"
+        name = "primary_key" if has_primary_key and not matches_rows else "key"
         if self.key or not (matches_rows or name == "primary_key"):
             return writing.with_default(name, list(self.key) or None)
         key = list(source.primary_key(here()))
         is_kept = not self.select or {each.casefold() for each in key} <= {each.casefold() for each in self.select}
         return writing.with_default(name, list(map(without_placeholders, key))) if key and is_kept else writing
+
+
+def _vacant(writing: Endpoint) -> Destination:
+    """The destination of a copy that has no mode. A table is appended to, so a row that arrives meanwhile is safe."""
+    destination = writing.having("load.mode", "append" if writing.is_database else "replace").destination(set())
+    if destination.has_rows(here()):
+        modes = "replace, append, or upsert with --key" if writing.is_database else "replace or append"
+        hint = f"Say what becomes of them, with --mode {modes}."
+        raise JobError("the destination has rows already", Place(destination.describe()), hint)
+    return destination
+
+
+def _kinds(destination: Destination) -> dict[str, tuple[str, ...]]:
+    """In a column of text, a type would only respell the values. But SQLite has no other column for decimals."""
+    kinds = ("decimal",) if destination.type == "sqlite" else ()
+    return {name.lower(): kinds for name in destination.text_columns(here())}
 
 
 def _matches(name: str, pattern: str, source: Endpoint) -> bool:

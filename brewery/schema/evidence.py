@@ -29,6 +29,7 @@ from brewery.schema.types import MAX_DIGITS
 
 MISSING_MARKERS = ("NA", "N/A", "NULL", "\\N", "-")
 """These stand for a missing value, but only in a column whose other values have a type."""
+KINDS = ("bool", "int", "decimal", "float", "date", "datetime")
 FLOAT_DIGITS = 15
 """A number with no more digits than this always comes back from a float unchanged."""
 
@@ -82,8 +83,8 @@ class Candidate(NamedTuple):
 class Evidence(NamedTuple):
     thousands: str | None = None
     """The mark that the source has declared, if any."""
-    only_times: bool = False
-    """The source could have written numbers and booleans as such, so its text is not taken for them."""
+    kinds: Collection[str] = KINDS
+    """The types that the text may be taken for."""
     standing: tuple[Candidate, ...] | None = None
     """None until there has been a value."""
     witnesses: tuple[str, ...] = ()
@@ -100,7 +101,9 @@ class Evidence(NamedTuple):
             return self._replace(markers=tuple(sorted({*self.markers, text})))
         if self.is_text or is_blank(text):
             return self
-        standing = tuple(each for each in self.standing or self.proposed_by(text) if each.fits(text))
+        standing = tuple(
+            each for each in self.standing or self.proposed_by(text) if each.type.kind in self.kinds and each.fits(text)
+        )
         return (
             self if standing == self.standing else self._replace(standing=standing, witnesses=(*self.witnesses, text))
         )
@@ -128,11 +131,10 @@ class Evidence(NamedTuple):
 
     def proposed_by(self, text: str) -> Iterator[Candidate]:
         """At least the candidates that read this text, narrowest first."""
-        if not self.only_times:
-            yield Candidate(BOOL, Notation("bool"), "[Tt][Rr][Uu][Ee]|[Ff][Aa][Ll][Ss][Ee]")
-            declared = [(mark, self.thousands) for mark in ".," if self.thousands and mark != self.thousands]
-            for mark, thousands in declared or _MARKS:
-                yield from _numbers(mark, thousands, len(text.partition(mark)[2]))
+        yield Candidate(BOOL, Notation("bool"), "[Tt][Rr][Uu][Ee]|[Ff][Aa][Ll][Ss][Ee]")
+        declared = [(mark, self.thousands) for mark in ".," if self.thousands and mark != self.thousands]
+        for mark, thousands in declared or _MARKS:
+            yield from _numbers(mark, thousands, min(len(text.partition(mark)[2]), MAX_DIGITS + 1))
         if _YEAR.search(text):
             yield from _times(text)
 
@@ -140,7 +142,7 @@ class Evidence(NamedTuple):
         """Choose among the candidates that are left. The sample tells how the source writes numbers."""
         if not self.standing:
             witness = self.witnesses[-1] if self.witnesses else ""
-            is_notable = len(self.witnesses) > 1 or (_NUMERIC.fullmatch(witness) and not self.only_times)
+            is_notable = len(self.witnesses) > 1 or (_NUMERIC.fullmatch(witness) and "int" in self.kinds)
             return Verdict(None, f"column {name!r} stays text because of {shorten(witness)}" if is_notable else None)
         best = self.standing[0]
         if best.type.is_number and not best.is_plain_int:

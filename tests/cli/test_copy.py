@@ -97,6 +97,17 @@ def test_a_database_gets_each_row_once_after_a_restart(copy, tmp_path, kind):
     assert (rows.dtypes, rows.height, rows["n"].sum()) == ([pl.Int64, pl.Float64], 1501, 1502.5)
 
 
+@pytest.mark.parametrize("name", ["out.db", "out.parquet"])
+def test_a_column_that_the_destination_holds_as_text_is_not_respelled(copy, tmp_path, name):
+    table = "t" if name == "out.db" else None
+    for code, mode in (("x", None), ("NA", "append"), ("1.50", "append")):
+        (tmp_path / "in.csv").write_text(f"code;day;price\n{code};30.01.2031;4,50\n2;NA;0,10\n")
+        copy("in.csv", name, table=table, mode=mode)
+    copy(name, "out.csv")
+    rows = [f"{code},2031-01-30,4.50\n2,,0.10\n" for code in ("x", "NA", "1.50")]
+    assert (tmp_path / "out.csv").read_text() == "code,day,price\n" + "".join(rows)
+
+
 def test_many_tables_keep_their_types_and_keys(copy, tmp_path):
     store = Postgresql(tmp_path)
     with store.cleanup:

@@ -24,7 +24,7 @@ from brewery.errors import JobError, Place
 from brewery.lazy import pl
 from brewery.ops.work import Work
 from brewery.piece import BATCH_BYTES, Extent, File, Piece, ScanResult, cut, read, read_message
-from brewery.schema import Schema, title
+from brewery.schema import STR, Schema, title
 from brewery.storage.existing import Existing
 from brewery.storage.spool import Spool
 
@@ -50,6 +50,11 @@ class ParquetDestination(FileDestination):
     def probe(self, schema: Schema | None, folders: Folders) -> None:
         existing = probe_output(self.load, folders, self.connection)
         _inspect(existing, old_file(existing, self.load), schema)
+
+    def text_columns(self, folders: Folders) -> list[str]:
+        existing = probe_output(self.load, folders, self.connection)
+        file = _inspect(existing, old_file(existing, self.load), None)
+        return [field.name for field in file.fields if field.type == STR] if file else []
 
 
 class _Waiting(NamedTuple):

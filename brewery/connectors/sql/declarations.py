@@ -108,6 +108,12 @@ class SqlDestination(Destination):
         with self._look(folders) as database:
             return database.has_rows(self.load.table)
 
+    def text_columns(self, folders: Folders) -> list[str]:
+        with self._look(folders) as database:
+            definition = database.definition(self.load.table)
+            types = definition.columns if definition else {}
+            return [name for name, type in types.items() if database.target(type).holds == "text"]
+
     def _look(self, folders: Folders) -> Database:
         """Connect, without changing anything."""
         return self.connection.connect(folders)

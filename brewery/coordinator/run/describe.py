@@ -211,7 +211,7 @@ class _Totals:
     def _candidate(self) -> Candidate | None:
         """How `copy` would read the column: text that a source has declared as such stays text."""
         candidate, untyped = self._verdict.candidate, self._untyped
-        return candidate if candidate and untyped and (candidate.type.is_time or not untyped.only_times) else None
+        return candidate if candidate and untyped and candidate.type.kind in untyped.kinds else None
 
     def _count(self, part: ColumnPart) -> None:
         if part.lists_all and not part.values:
