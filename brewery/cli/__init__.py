@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, ClassVar
 import click
 
 from brewery.cli.declaring import Commands
-from brewery.errors import BreweryError
+from brewery.errors import BreweryError, escaped
 
 if TYPE_CHECKING:
     from brewery.coordinator.cluster.pool import Pool
@@ -95,7 +95,7 @@ def invoke(arguments: Sequence[str], pool: Pool | None = None) -> int:
         click.echo(_URL_PASSWORD.sub("***", shown.getvalue()), err=True, nl=False)
         return error.exit_code
     except BreweryError as error:
-        _say(f"{click.style('Error:', fg='red', bold=True)} {error}", error)
+        _say(f"{click.style('Error:', fg='red', bold=True)} {_harmless(str(error))}", error)
         return 1
     except KeyboardInterrupt as interrupt:
         _say("Interrupted.", interrupt)
@@ -119,4 +119,9 @@ def _stop(number: int, frame: object) -> None:
 
 
 def _say(message: str, error: BaseException) -> None:
-    click.echo("\n  ".join([message, *getattr(error, "__notes__", ())]), err=True)
+    click.echo("\n  ".join([message, *map(_harmless, getattr(error, "__notes__", ()))]), err=True)
+
+
+def _harmless(message: str) -> str:
+    """A message may hold a file's name or a server's words, which must not control the terminal."""
+    return "\n".join(map(escaped, message.expandtabs().split("\n")))

@@ -12,6 +12,7 @@ import click
 from brewery.cli.job_options import job_options
 from brewery.cli.run_options import size_options
 from brewery.coordinator.run.report import Settings
+from brewery.errors import escaped
 from brewery.manifest import LoadOptions, load_job
 
 
@@ -28,4 +29,4 @@ def explain(path: Path, options: LoadOptions, chunk_size: int | None, memory: in
     job = load_job(path, options)
     with closing(Cluster()) as executor:
         plan = explain_job(job, executor, Settings(chunk_size, memory))
-    click.echo(json.dumps({"job": job.name, **asdict(plan)}) if as_json else "\n".join(lines_of(plan)))
+    click.echo(json.dumps({"job": job.name, **asdict(plan)}) if as_json else "\n".join(map(escaped, lines_of(plan))))

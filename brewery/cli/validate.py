@@ -9,6 +9,7 @@ import click
 
 from brewery.cli.job_options import job_options
 from brewery.declarations.secrets import mask
+from brewery.errors import escaped
 from brewery.manifest import LoadOptions, load_job
 from brewery.plan.job import Job
 
@@ -47,4 +48,5 @@ def step_checks(job: Job) -> list[tuple[str, str]]:
 def show_checks(checks: list[tuple[str, str]], job: Job) -> None:
     width = max(len(subject) for subject, _ in checks)
     for subject, finding in checks:
-        click.echo(f"  {click.style('ok', fg='green')}  {mask(f'{subject:{width}}  {finding}', job.secrets)}", err=True)
+        line = escaped(mask(f"{subject:{width}}  {finding}", job.secrets))
+        click.echo(f"  {click.style('ok', fg='green')}  {line}", err=True)
