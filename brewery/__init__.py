@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from brewery.pot.declared import Ingredient
     from brewery.pot.fill import Fill
     from brewery.pot.ingredients import Skim, Steep, Transfuse
-    from brewery.pot.pot import Pot
+    from brewery.pot.pot import Pot, describe
     from brewery.pot.pour import Pour
     from brewery.pot.traits import Argument, Tea
 else:
@@ -20,10 +20,10 @@ else:
         **dict.fromkeys(("BreweryError", "DataError", "JobError", "OutsideError"), "errors"),
         **dict.fromkeys(("Skim", "Steep", "Transfuse"), "pot.ingredients"),
         **dict.fromkeys(("Argument", "Tea"), "pot.traits"),
+        **dict.fromkeys(("Pot", "describe"), "pot.pot"),
         "Brewery": "pot.brewery",
         "Fill": "pot.fill",
         "Ingredient": "pot.declared",
-        "Pot": "pot.pot",
         "Pour": "pot.pour",
         "Report": "coordinator.run.report",
     }
@@ -55,4 +55,5 @@ __all__ = [
     "Steep",
     "Tea",
     "Transfuse",
+    "describe",
 ]

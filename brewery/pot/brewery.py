@@ -5,16 +5,18 @@ from __future__ import annotations
 import os
 import threading
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Self
 
 from brewery.coordinator.cluster.pool import Pool
 from brewery.errors import JobError
-from brewery.pot.declared import StrPath
+from brewery.pot.declared import StrPath, callers_place
 from brewery.pot.tracebacks import with_users_frames
 
 if TYPE_CHECKING:
     from brewery.coordinator.cluster.executor import Executor
-    from brewery.coordinator.run.report import Report
+    from brewery.coordinator.run.report import Report, Settings
     from brewery.plan.job import Job
 
 _MAX_BREWERS = 1024
@@ -69,11 +71,14 @@ class Brewery:
         """Run a job that is already built. `Pot.brew` is the usual way here."""
         from brewery.coordinator.run.job import run_job
 
+        return run_job(job, *self._engine())
+
+    def _engine(self) -> tuple[Executor, Settings]:
         if not self._finalizer.alive:
             raise JobError("this Brewery is closed", hint="Brew inside its `with` block, or make a new one.")
         if os.getpid() != self._owner:
             raise JobError("this Brewery belongs to the process that made it", hint="Make a new one after a fork.")
-        return run_job(job, self._executor, self._settings)
+        return self._executor, self._settings
 
     def close(self) -> None:
         """End the brewers, and wait for that."""
@@ -85,6 +90,15 @@ class Brewery:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+@contextmanager
+def engine_of(brewery: Brewery | None) -> Iterator[tuple[Executor, Settings]]:
+    """The brewers and settings of this brewery, or of one that lasts as long as the block."""
+    if not isinstance(brewery, Brewery | None):
+        raise JobError(f"expected a Brewery, not {brewery!r}", callers_place())
+    with nullcontext(brewery) if brewery else Brewery() as own:
+        yield own._engine()
 
 
 def _size(argument: str, value: int | str) -> int:

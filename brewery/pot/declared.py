@@ -75,6 +75,8 @@ class Recipe(Declared):
 
 def callers_place() -> Place:
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__package__") == __package__:
+    while frame and (
+        frame.f_globals.get("__package__") == __package__ or frame.f_globals.get("__name__") == "contextlib"
+    ):
         frame = frame.f_back
     return Place(frame.f_code.co_filename, frame.f_lineno) if frame else Place()

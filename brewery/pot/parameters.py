@@ -24,7 +24,8 @@ class RenameParameters(Named, total=False):
 
 
 class CastParameters(Named, total=False):
-    mapping: Required[Mapping[str, type | str | Mapping[str, Any]]]
+    mapping: Mapping[str, type | str | Mapping[str, Any]] | None
+    auto: bool | None
 
 
 class FilterParameters(Named, total=False):

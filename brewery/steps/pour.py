@@ -11,6 +11,7 @@ from brewery.connectors.base import Destination
 from brewery.declarations.model import Code
 from brewery.expr import Expression
 from brewery.ops.rows.evaluate import Compute, Keep
+from brewery.plan.guesses import SurveyNeeded
 from brewery.plan.nodes import SideNode, SideStartNode, SinkNode
 from brewery.plan.table import Table
 from brewery.schema import BOOL, HIDDEN_MARK, Column
@@ -60,7 +61,10 @@ class Pour(Step):
 def add_side(table: Table, plan: Callable[[Table], Table]) -> Table:
     """Plan a side output. Whatever it does to its rows, the main ones go on as they are."""
     start = SideStartNode(step=table.step, columns=table.schema)
-    return table.add(SideNode, start=start, side=plan(table.at(start)).node)
+    try:
+        return table.add(SideNode, start=start, side=plan(table.at(start)).node)
+    except SurveyNeeded as needed:
+        raise needed.starting_from(start, table.node) from None
 
 
 def mark(condition: str, table: Table) -> Table:

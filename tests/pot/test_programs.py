@@ -141,7 +141,7 @@ def test_the_example_plugin_once_installed(job, tmp_path):
     assert Path("n.txt").read_text() == expected
 
 
-@pytest.mark.parametrize("name", ["Brewery", "Fill", "Pot", "Pour", "Skim", "Steep", "Transfuse"])
+@pytest.mark.parametrize("name", ["Brewery", "Fill", "Pot", "Pour", "Skim", "Steep", "Transfuse", "describe"])
 def test_docstring_examples(name):
     scope = {"Path": Path, **{public: getattr(brewery, public) for public in brewery.__all__}}
     (example,) = [test for test in doctest.DocTestFinder().find(getattr(brewery, name), globs=scope) if test.examples]

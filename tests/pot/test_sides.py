@@ -110,6 +110,12 @@ def test_a_bad_row_of_a_side_stops_all_outputs_or_is_rejected_there_alone(brew, 
     )
 
 
+def test_a_side_recipe_and_a_callback_see_only_proved_types(brew):
+    side, seen, auto = Pour.frame(), [], Steep.cast(auto=True)
+    brew("n\n" + "1\n" * 3000 + "2.5\n", Pour.side(auto, side), auto, Pour(seen.append))
+    assert side.result["n"].to_list() == [n for batch in seen for n in batch["n"]] == [1.0] * 3000 + [2.5]
+
+
 def test_a_bad_row_before_a_later_pass_is_rejected_once(brew):
     brew("lot,kegs\nA,1\nB,x\n", CAST, Pour.side(Steep.sort(by="lot"), Pour.frame()), rejects="bad.csv")
     assert ([each.rows for each in brew.report.outputs], brew.report.rows_rejected) == ([1, 1], 1)

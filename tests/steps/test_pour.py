@@ -155,3 +155,10 @@ def test_commands_know_of_every_output(job):
     outputs = json.loads(job.command("run", "--json", input=KEGS).stdout)["outputs"]
     assert [(each["destination"], each["rows"]) for each in outputs] == [("side.csv", 1), ("out/result.csv", 4)]
     assert "1 to side.csv" in job.command("history", 1).stdout
+
+
+def test_the_items_of_a_workflow_may_not_replace_one_side_output(job):
+    job.write(KEGS, [pour()], destination={"load": {"table": "all.csv", "mode": "append"}})
+    step = {"name": "load", "type": "job", "job": ".", "for_each": {"items": [1, 2]}}
+    (job.path / "workflow.yaml").write_text(yaml.safe_dump({"workflow": {"name": "twice", "steps": [step]}}))
+    assert "each item would replace what the one before wrote to side.csv" in job.command("workflow", "run").stderr
