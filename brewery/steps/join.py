@@ -64,7 +64,7 @@ class Join(Step):
         only_filters = self.how in ("semi", "anti")
         for key, right_key in zip(keys, right_keys, strict=True):
             is_shown = not only_filters and (key != right_key or self.how in ("right", "outer"))
-            if not is_shown and (left.schema[key].type, right.schema[key].type) == (FLOAT, INT):
+            if not is_shown and (left.schema[key].type, right.schema[right_key].type) == (FLOAT, INT):
                 right = right.adding(FloatKey(right_key), {right_key: Column(FLOAT)})
             right = joins.align(right, right_key, key, left.schema)
 

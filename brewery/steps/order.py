@@ -65,7 +65,8 @@ class Limit(Step):
     """Keep the first rows. After a `sort`, these are the least or the greatest.
 
     If the steps before it take one row at a time, reading stops soon after the last row that is kept, and bad rows
-    beyond that one do not matter. Steps such as `join`, `sort` and `check` see the whole input first.
+    beyond that one do not matter. How many rows count as read then follows the chunk size.
+    Steps such as `join`, `sort` and `check` see the whole input first.
     """
 
     op = "limit"

@@ -32,7 +32,7 @@ def scanning(job, steps, table=TABLE):
         ("- filter: {expr: n < -40}", 10),
         ("- filter: {expr: n <= -40}", 20),
         ("- filter: {expr: 38 < n}", 20),
-        ("- filter: {expr: n == 0}", 10),
+        ("- filter: {expr: n == 0}", 1),
         ("- filter: {expr: n > 50}", 0),
         ("- filter: {expr: n != 0}", 100),
         ("- filter: {expr: n < -40 or n > 40}", 100),

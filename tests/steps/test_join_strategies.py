@@ -54,3 +54,9 @@ def test_window_totals_are_the_same_whether_they_are_looked_up_or_shuffled(job, 
     looked_up = job.output.read_text()
     assert "aggregate first" not in strategies(job.run(memory_bytes=1, profile=True))
     assert job.output.read_text() == looked_up
+
+
+@pytest.mark.parametrize(("how", "kept"), [("semi", "1.0"), ("anti", "2.5")])
+def test_keys_of_a_filtering_join_may_differ_in_name(job, how, kept):
+    steps = f"- cast: {{mapping: {{a: float}}}}\n- join: {{right: other, left_key: a, right_key: b, how: {how}}}"
+    assert job.write("a\n1\n2.5\n", steps, other="b,a\n1,x\n1,y\n").result() == f"a\n{kept}\n"

@@ -63,7 +63,7 @@ class ExcelDestination(FileDestination):
     def open(self, schema: Schema, folders: Folders) -> Writer:
         self.probe(schema, folders)
         load = self.load.model_copy(update={"mode": "replace"})
-        output = output_for(load, folders, self.connection.base_path)
+        output = output_for(load, folders, self.connection)
         try:
             _require_nothing_lost(output.existing, self.load)  # Another run may have written it meanwhile.
             return ExcelWriter(output, self.load.sheet, schema)
@@ -72,7 +72,7 @@ class ExcelDestination(FileDestination):
             raise
 
     def probe(self, schema: Schema | None, folders: Folders) -> None:
-        existing = probe_output(self.load, folders, self.connection.base_path)
+        existing = probe_output(self.load, folders, self.connection)
         _require_nothing_lost(existing, self.load)
         if existing.codec:
             raise JobError("a workbook is compressed within, not as a whole", Place(existing.label))

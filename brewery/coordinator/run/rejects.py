@@ -12,6 +12,7 @@ from operator import itemgetter
 
 from brewery.connectors.base import Load, Writer
 from brewery.connectors.files.outputs import output_for
+from brewery.connectors.files.paths import borrowed_base
 from brewery.coordinator.run.origins import Origins
 from brewery.declarations.secrets import mask
 from brewery.errors import DataError, JobError, Place
@@ -45,7 +46,8 @@ class RejectsFile:
         self._is_in_order, self._latest = True, -1
         self._runs: list[list[Extent]] = []
         self._spool = Spool()
-        self.output = output_for(Load(table=job.rejects.table, mode="replace"), job.folders, None)
+        base = borrowed_base(job.rejects.table, job.destination, job.source)
+        self.output = output_for(Load(table=job.rejects.table, mode="replace"), job.folders, base)
 
     def add(self, bad_rows: Sequence[BadRow]) -> None:
         """Secrets are masked in all but the record, which is the user's data and must stay whole."""

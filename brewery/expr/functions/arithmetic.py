@@ -12,7 +12,6 @@ from brewery.errors import JobError
 from brewery.expr import decimals
 from brewery.expr.calls import call
 from brewery.expr.floats import divide_ints, of_floats, op_on_floats, round_floats, with_numpy, without_nan
-from brewery.expr.floats import exact_product as exact_product
 from brewery.expr.functions import durations
 from brewery.expr.integers import OVERFLOW, Operator, narrow, op_on_ints
 from brewery.expr.operands import calculated, decimal_type, number, real, rescaled, text

@@ -13,7 +13,7 @@ from decimal import Decimal
 
 from brewery import native
 from brewery.errors import DataError, Place
-from brewery.expr.functions.arithmetic import exact_product
+from brewery.expr.floats import exact_product
 from brewery.expr.ratios import magnitude, wide
 from brewery.lazy import pl
 from brewery.ops.batch import LazyColumn

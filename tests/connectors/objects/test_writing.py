@@ -117,6 +117,11 @@ def test_two_outputs_cannot_share_an_object(output):
         output("append")
 
 
+def test_a_workbook(job, s3):
+    job.write("k\na\n", destination=s3.destination("a.xlsx", type="excel")).run()
+    assert job.write(source=s3.source("a.xlsx", "excel")).result() == "k\na\n"
+
+
 def test_an_empty_object(s3, output):
     with output("replace") as opened:
         opened.commit()
