@@ -42,9 +42,7 @@ class SqlEncoder(Encoder):
     fits: Sequence[Fit]
 
     def encode(self, batch: Batch) -> Any:
-        given = batch
-        for fit in self.fits:
-            batch = fit.apply(batch, self.table)
+        given, batch = batch, self._fitted(batch)
         server_checks = self._inspect(batch)
         rows = self._encode(batch.select(fit.name for fit in self.fits))
         if not self._has_notes:
@@ -68,6 +66,11 @@ class SqlEncoder(Encoder):
     @property
     def _has_notes(self) -> bool:
         return bool(self._instants) or any(fit.target.asks_server for fit in self.fits)
+
+    def _fitted(self, batch: Batch) -> Batch:
+        for fit in self.fits:
+            batch = fit.apply(batch, self.table)
+        return batch
 
     def _inspect(self, batch: Batch) -> list[ServerCheck]:
         """Refuse what only this database would change, and return what its server must judge."""

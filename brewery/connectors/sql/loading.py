@@ -21,6 +21,8 @@ class LoadPlan(NamedTuple):
     layout: str
     """What stands between the brackets of its CREATE TABLE."""
     notes: Sequence[str]
+    types: Mapping[str, str]
+    """Each column's type, as the database spells it."""
 
     @property
     def columns(self) -> list[str]:
@@ -76,7 +78,7 @@ def _plan(database: Database, load: SqlLoad, schema: Schema) -> LoadPlan:
 
     lines = [f"{database.quote(name)} {type}" for name, type in types.items()]
     lines += [f"PRIMARY KEY ({database.quote_all(new_key)})"] if new_key else []
-    plan = LoadPlan(list(fits.values()), definition, ", ".join(lines), notes)
+    plan = LoadPlan(list(fits.values()), definition, ", ".join(lines), notes, types)
     if definition:
         _check_key(plan.key, definition)
         if load.mode == "replace":
