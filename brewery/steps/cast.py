@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from functools import cache, partial
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from brewery.declarations.model import ByName, Model, Value
 from brewery.errors import JobError
 from brewery.ops.rows.convert import Localize, MakeMissing, NotePlaces
-from brewery.ops.shuffle.blocks import Block
-from brewery.plan.exchange import collect
-from brewery.plan.groups import aggregate
 from brewery.plan.table import Table
 from brewery.schema import FLOAT, INT, STR, Column, Sample, decimal, in_zone, own_text
 from brewery.schema.times import Ambiguous, Nonexistent, require_zone
 from brewery.schema.types import ALIASES, ANY_DECIMAL, MAX_DIGITS, NAMES, parse_type
 from brewery.steps.base import Example, Step
+
+if TYPE_CHECKING:
+    from brewery.ops.shuffle.blocks import Block
 
 
 def type_name(name: str) -> str:
@@ -103,6 +103,8 @@ class CastTarget(Model):
 
 def _as_decimals(table: Table, name: str) -> Table:
     """Floats have no sample, so a pass over them finds the scale."""
+    from brewery.plan.exchange import collect
+    from brewery.plan.groups import aggregate
 
     def convert(table: Table, found: Block) -> Table:
         return table.convert(name, decimal(MAX_DIGITS, max(map(int, found.texts(name)), default=0)))

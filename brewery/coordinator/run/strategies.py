@@ -22,7 +22,7 @@ from brewery.ops.group.distinct import DIGEST, Abridge, Digest, DropRepeats, Thi
 from brewery.ops.rows.columns import Broadcast, Projection
 from brewery.ops.shuffle.arrow_blocks import table_format
 from brewery.ops.shuffle.blocks import Format, StoredRows
-from brewery.ops.shuffle.flow import Collect, Renumber
+from brewery.ops.shuffle.flow import Collect, JoinSmallBatches, Renumber
 from brewery.ops.shuffle.routing import ByColumn
 from brewery.ops.shuffle.sort import Order, SortBatch
 from brewery.ops.window.functions import total_name
@@ -119,7 +119,7 @@ class Strategies:
 
     def _partial_states(self, rows: Stream, keys: Sequence[str], states: Sequence[State]) -> Stream:
         columns = {key: rows.schema[key] for key in keys} | dict(state_columns(states))
-        return self._collected(rows, keys, states).then(Reduce(keys, states), columns)
+        return self._collected(rows, keys, states).then(Reduce(keys, states), columns).then(JoinSmallBatches())
 
     def _join_totals(self, node: nodes.WindowNode, rows: Stream) -> Stream | None:
         """Aggregate the rows first, and have each row look up its totals. Return None if there are too many."""

@@ -14,6 +14,7 @@ from brewery.record import record
 from brewery.schema import STR
 
 _PROBE_ROWS = 2048
+_FEW_ROWS = 8192
 
 
 @dataclass(eq=False, repr=False)
@@ -50,6 +51,20 @@ class Collect(Op):
         probe = key_frame(batch.slice(0, _PROBE_ROWS), self.keys)
         texts = {key: native.Dictionary() for key in self.keys if batch.columns[key].type == STR}
         return _Collected(bool(self.keys) and probe.n_unique() >= probe.height // 4, texts)
+
+
+class JoinSmallBatches(Op):
+    """Join neighbouring batches of few rows, since later ops have a fixed cost for each."""
+
+    def apply(self, batch: Batch, work: Work) -> Batch | None:
+        held = work.state(list[Batch])
+        held.append(detached(batch, list(batch.columns), {}) if batch.height < _FEW_ROWS else batch)
+        return self.flush(work) if sum(each.height for each in held) >= _FEW_ROWS else None
+
+    def flush(self, work: Work) -> Batch | None:
+        held = work.state(list[Batch])
+        batches, held[:] = held[:], []
+        return Batch.concat(batches) if batches else None
 
 
 class Renumber(Op):
