@@ -58,7 +58,7 @@ def connector_options() -> Iterator[str]:
                 for keys, annotation, _ in fields(block):
                     if positional.isdisjoint(keys):
                         options = options | {key: options.get(key, annotation) for key in keys}
-            yield f"class {name.title()}{owner.__name__}({base}, total=False):"
+            yield f"class {name.title().replace('_', '')}{owner.__name__}({base}, total=False):"
             yield from (f"    {key}: {annotation}" for key, annotation in options.items())
 
 

@@ -21,9 +21,10 @@ from tests.cluster.hosts import free_address, until
 from tests.connectors.objects.minio import s3
 from tests.connectors.stores.documents import MongoDB, OpenSearch
 from tests.connectors.stores.sql import Mysql, Postgresql
+from tests.connectors.web_api.server import api
 from tests.manual import PAGES, ROOT, blocks, commands, parse, run, shell, swap
 
-__all__ = ["s3"]
+__all__ = ["api", "s3"]
 
 COVERED = set()
 PRICES, TOTALS = "price,qty\n2.5,4\n-1,1\n", "price,qty,total\n2.5,4,10.0\n"
@@ -191,6 +192,15 @@ def test_object_stores(texts, job, s3, monkeypatch):
     monkeypatch.setenv("LAKE_SECRET", s3.connection["secret_access_key"])
     here = {"https://minio.example.com:9000": s3.connection["endpoint"], "s3://sales/": s3.url("")}
     assert job.write(source=yaml.safe_load(swap(manifest, here))["sources"]["orders"]).result() == PRICES
+
+
+@covers("docs/web-apis.md")
+def test_web_apis(texts, job, api, monkeypatch):
+    (manifest,) = texts
+    monkeypatch.setenv("SHOP_TOKEN", "secret")
+    pages = {None: {"data": [{"id": 1}], "meta": {"next_cursor": "a"}}, "a": {"data": [{"id": 2}]}}
+    here = {"https://api.example.com": api(lambda request: pages[request.query.get("cursor")]).url}
+    assert job.write(source=yaml.safe_load(swap(manifest, here))["sources"]["orders"]).result() == "id\n1\n2\n"
 
 
 @covers("docs/python.md")

@@ -13,7 +13,7 @@ from brewery.workflow.scaffold import DESTINATIONS, create_project
 
 def _refuse_api(_context: click.Context, _option: click.Parameter, name: str) -> str:
     if name == "api":
-        raise JobError("Brewery does not support Hydra's template 'api'", hint="A csv source can read a URL.")
+        raise JobError("Brewery does not support Hydra's template 'api'", hint="Give a job a `web_api` source.")
     if name not in DESTINATIONS:
         raise click.BadParameter(f"choose from {', '.join(DESTINATIONS)}")
     return name

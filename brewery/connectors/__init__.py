@@ -24,6 +24,7 @@ SOURCES: Registry[type[Source]] = Registry(
         "opensearch": "brewery.connectors.elasticsearch.source:ElasticSource",
         "json": "brewery.connectors.json.source:JsonSource",
         "parquet": "brewery.connectors.parquet.source:ParquetSource",
+        "web_api": "brewery.connectors.web_api.source:ApiSource",
         "log": "brewery.connectors.log.source:LogSource",
         "fixed": "brewery.connectors.fixed.source:FixedSource",
         "excel": "brewery.connectors.excel.source:ExcelSource",

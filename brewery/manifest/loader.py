@@ -25,7 +25,7 @@ from brewery.steps import STEPS
 
 C = TypeVar("C", Source, Destination)
 
-_HYDRA_CONNECTORS = ("sqlserver", "mssql", "web_api", "snowflake", "postgresql_cdc")
+_HYDRA_CONNECTORS = ("sqlserver", "mssql", "snowflake", "postgresql_cdc")
 """Hydra's connector types that Brewery does not support."""
 
 

@@ -15,7 +15,10 @@ from brewery.manifest.document import YamlNode
 from brewery.manifest.problems import Problems
 from brewery.manifest.validation import REPORTED
 
-CREDENTIAL_KEYS = {"password", "api_key", "token", "authorization", "access_key_id", "secret_access_key"}
+CREDENTIAL_KEYS = {
+    *("password", "api_key", "token", "access_key_id", "secret_access_key", "client_secret", "access_token"),
+    *("authorization", "apikey", "api-key", "x-api-key", "x-auth-token", "private-token"),  # Usual names of headers.
+}
 SECRET_NAME = r"(?i)(password|passwd|secret|token|api_?key|access_key(_id)?)$"
 """A parameter whose name ends like this holds a secret."""
 

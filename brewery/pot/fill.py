@@ -120,5 +120,10 @@ class Fill(Ingredient):
         return Fill("elasticsearch", tea=tea, table=index, **options)
 
     @staticmethod
+    def web_api(url: str, *, tea: type | None = None, **options: Unpack[typed.WebApiFill]) -> Fill:
+        """Every page of an answer in JSON. With `base_url`, give only the path under it."""
+        return Fill("web_api", tea=tea, table=url, **options)
+
+    @staticmethod
     def mongodb(collection: str, *, tea: type | None = None, **options: Unpack[typed.MongodbFill]) -> Fill:
         return Fill("mongodb", tea=tea, collection=collection, **options)

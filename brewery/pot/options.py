@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import Any, Literal
 
 from brewery.pot.declared import Named, Poured, StrPath
@@ -153,6 +154,22 @@ class ParquetFill(Named, total=False):
     region: str | None
     access_key_id: str | None
     secret_access_key: str | None
+
+
+class WebApiFill(Named, total=False):
+    batch_size: int | None
+    params: Mapping[str, str | float | bool | Sequence[str | float] | date] | None
+    records: str | None
+    columns_if_empty: Sequence[str] | str | None
+    base_url: str | None
+    headers: Mapping[str, Any] | None
+    auth: Mapping[str, Any] | None
+    pagination: Mapping[str, Any] | None
+    rate_limit: str | float | None
+    retries: int | None
+    max_wait: float | None
+    timeout: float | None
+    ca_file: StrPath | None
 
 
 class LogFill(Named, total=False):

@@ -1,4 +1,7 @@
-"""The store for http and https URLs. They often hold secrets, so no message here may quote one."""
+"""The store for http and https URLs, and how any GET is retried and redirected.
+
+URLs often hold secrets, so no message here may quote one.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +9,12 @@ import http.client
 import re
 import string
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime
-from typing import NamedTuple, NoReturn
+from functools import partial
+from typing import NamedTuple, NoReturn, TypeVar
 from urllib.parse import quote, urljoin, urlsplit
 
 from urllib3 import BaseHTTPResponse
@@ -23,6 +27,8 @@ from brewery.storage.inputs import Input
 from brewery.storage.local.store import LocalStore
 from brewery.storage.spool import Spool
 from brewery.storage.store import Location
+
+T = TypeVar("T")
 
 TIMEOUT_S = 30.0
 """The longest silence from the server, not the longest download."""
@@ -57,7 +63,7 @@ class HttpStore(LocalStore):
             while True:
                 label = f"{name} (page {len(found) + 1})" if found else name
                 spool = cleanup.enter_context(Spool())
-                page = _download(client, url, label, spool)
+                page = retrying(partial(_fetch, client, url, spool), label, "download", PAUSES_S, MAX_PAUSE_S)
                 _require_data(page, label)
                 found[url] = Input(page.body, name, codec_for(name) or (GZIP if page.is_gzip else None))
                 found[url].label = label
@@ -70,7 +76,7 @@ class HttpStore(LocalStore):
                     raise JobError("the server has more pages of this data", Place(name), hint)
                 if page.next_url in found:
                     raise DataError("its next page is one that was read already", Place(label))
-                if not _may_lead_to(url, page.next_url):
+                if not may_lead_to(url, page.next_url):
                     raise DataError("its next page is not at an https address", Place(label))
                 url = page.next_url
 
@@ -86,10 +92,13 @@ class _Page(NamedTuple):
     """The URL in a `Link` header with `rel="next"`."""
 
 
-class _BadStatus(Exception):
+class BadStatus(Exception):
     def __init__(self, response: BaseHTTPResponse) -> None:
         self.status = response.status
         self.pause_s = _asked_pause_s(response)
+        self.complaint = ""
+        """The server's own words, to end the message with."""
+        self.hint: str | None = None
 
 
 def _require_data(page: _Page, label: str) -> None:
@@ -101,30 +110,30 @@ def _require_data(page: _Page, label: str) -> None:
         raise DataError("the server sent an HTML page, not data", Place(label), hint)
 
 
-def _download(client: HttpClient, url: str, label: str, spool: Spool) -> _Page:
-    """Fetch a page, and try again after failures that may pass."""
-    pauses_s = list(PAUSES_S)
+def retrying(attempt: Callable[[], T], label: str, action: str, pauses_s: Sequence[float], max_pause_s: float) -> T:
+    """Make a request, and repeat it after each pause while its failure may pass. `action` is what messages call it."""
+    pauses_s = list(pauses_s)
     while True:
         try:
-            return _fetch(client, url, spool)
-        except _BadStatus as error:
-            cause = f"the server answered {error.status} {http.client.responses.get(error.status, '')}".strip()
-            may_pass, asked_s = error.status in _PASSING_STATUSES, error.pause_s
+            return attempt()
+        except BadStatus as error:
+            status = f"{error.status} {http.client.responses.get(error.status, '')}".strip()
+            cause, hint, asked_s = f"the server answered {status}{error.complaint}", error.hint, error.pause_s
+            may_pass = error.status in _PASSING_STATUSES or (error.status == 403 and asked_s > 0)
         except (HttpFailure, ValueError) as error:
             if isinstance(error, ValueError) or error.kind == "invalid":
                 hint = "In a password, write / as %2F, ? as %3F and # as %23."
                 raise JobError("this URL, or one that it leads to, is not valid", Place(label), hint) from None
             cause = {
                 "untrusted": f"the server's certificate is not trusted: {error.reason}",
-                "timeout": f"the server was silent for {TIMEOUT_S:g} seconds",
+                "timeout": f"the server was silent: {error.reason}",
             }.get(error.kind, error.reason or "the connection ended before the whole file had come")
-            may_pass, asked_s = error.kind != "untrusted", 0
+            may_pass, hint, asked_s = error.kind != "untrusted", None, 0
         if not (may_pass and pauses_s):
-            raise OutsideError(f"cannot download: {cause}", Place(label))
-        if asked_s > MAX_PAUSE_S:
-            message = f"cannot download: {cause}, and asks for a wait of over {MAX_PAUSE_S} seconds"
+            raise OutsideError(f"cannot {action}: {cause}", Place(label), hint)
+        if asked_s > max_pause_s:
+            message = f"cannot {action}: {cause}, and asks for a wait of over {max_pause_s:g} seconds"
             raise OutsideError(message, Place(label), "Run the job again later.")
-        spool.close()
         time.sleep(max(pauses_s.pop(0), asked_s))
 
 
@@ -143,33 +152,44 @@ def _timestamp(http_date: str) -> float | None:
     return None
 
 
-def _fetch(client: HttpClient, first_url: str, spool: Spool) -> _Page:
-    url, redirects = first_url, 0
-    while True:
-        with client.request("GET", url) as response:
-            if response.status in (200, 203):
-                file, _, size = spool.add(iter(lambda: response.read(1 << 20), b""))
-                headers = response.headers
-                link = _next_link(headers.get("Link", ""))
-                return _Page(
-                    file._replace(size=size),
-                    headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip"),
-                    "html" in headers.get("Content-Type", "").partition(";")[0].lower(),
-                    None if link is None else _with_login_of(first_url, urljoin(url, link)),
-                )
+@contextmanager
+def following(
+    client: HttpClient, url: str, prepare: Callable[[str], tuple[str, Mapping[str, str]]] = lambda url: (url, {})
+) -> Iterator[tuple[str, BaseHTTPResponse]]:
+    """GET a URL, and give the last URL and answer of its redirects. `prepare` gives each request's URL and headers."""
+    for redirects in range(_MAX_REDIRECTS + 1):
+        sent, headers = prepare(url)
+        with client.request("GET", sent, headers=headers) as response:
             # Headers are decoded as Latin-1, so this escapes the very bytes that the server sent.
             target = quote(response.get_redirect_location() or "", string.punctuation, "latin-1")
-            if not target or redirects == _MAX_REDIRECTS or not _may_lead_to(url, urljoin(url, target)):
-                raise _BadStatus(response)
-            url, redirects = _with_login_of(url, urljoin(url, target)), redirects + 1
+            if not target or redirects == _MAX_REDIRECTS or not may_lead_to(url, urljoin(url, target)):
+                yield url, response
+                return
+        url = _with_login_of(url, urljoin(url, target))
 
 
-def _may_lead_to(url: str, target: str) -> bool:
+def _fetch(client: HttpClient, first_url: str, spool: Spool) -> _Page:
+    spool.close()  # An earlier attempt may have left a part.
+    with following(client, first_url) as (url, response):
+        if response.status not in (200, 203):
+            raise BadStatus(response)
+        file, _, size = spool.add(iter(lambda: response.read(1 << 20), b""))
+        headers = response.headers
+        link = next_link(headers.get("Link", ""))
+        return _Page(
+            file._replace(size=size),
+            headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip"),
+            "html" in headers.get("Content-Type", "").partition(";")[0].lower(),
+            None if link is None else _with_login_of(first_url, urljoin(url, link)),
+        )
+
+
+def may_lead_to(url: str, target: str) -> bool:
     """A redirect or a link must stay on the web, and must not weaken the transport."""
     return target.partition(":")[0].lower() in ("https", url.partition(":")[0].lower())
 
 
-def _next_link(header: str) -> str | None:
+def next_link(header: str) -> str | None:
     for target, parameters in re.findall(_LINK, header):
         for name, value in re.findall(_LINK_PARAMETER, parameters):
             if name.lower() == "rel" and "next" in value.strip("\"'").lower().split():
