@@ -19,6 +19,7 @@ from brewery.errors import BreweryError, JobError, escaped
 from brewery.manifest import LoadOptions, load_job
 from brewery.manifest.project import is_job
 from brewery.manifest.sections import KEYS
+from brewery.storage.compression import content_suffix
 
 if TYPE_CHECKING:
     from brewery.coordinator.cluster.executor import Executor
@@ -44,11 +45,12 @@ def preview(
 ) -> None:
     """Show the first rows and their types. Nothing is written.
 
-    PATH is a file or a URL; a job's folder, to see the rows after each step; or a project, to see all its jobs.
+    PATH is a file, a folder of files or a URL; a job's folder, to see the rows after each step; or a project, to see
+    all its jobs.
     """
     from brewery.coordinator.run.preview import preview_source
 
-    if os.path.isdir(path):
+    if os.path.isdir(path) and (options.pipeline or not _holds_only_data(Path(path))):
         if table or overrides:
             raise click.UsageError("--table and --set are for a file or a URL, and this is a folder")
         _preview_folder(Path(path), options, executor, settings, rows)
@@ -61,6 +63,11 @@ def preview(
     snapshot = preview_source(job, executor, settings, rows)
     _show(snapshot, job.source.describe(), job.secrets)
     show_notes(snapshot.notes)
+
+
+def _holds_only_data(folder: Path) -> bool:
+    suffixes = {content_suffix(name) for _, _, names in os.walk(folder) for name in names}
+    return bool(suffixes) and not suffixes & {".yaml", ".yml"}
 
 
 def _preview_folder(folder: Path, options: LoadOptions, executor: Executor, settings: Settings, rows: int) -> None:

@@ -15,11 +15,13 @@ from pydantic import BaseModel, ValidationError
 from brewery.connectors import DESTINATIONS, SOURCES
 from brewery.connectors.addresses import Connector, connector_for, connector_named
 from brewery.connectors.base import Destination, Folders, Source
+from brewery.connectors.files.paths import bucket_url
 from brewery.declarations.secrets import masking_errors
 from brewery.declarations.template import without_placeholders
 from brewery.errors import NOWHERE, JobError, did_you_mean
 from brewery.manifest.options import DEFAULTS
 from brewery.plan.job import Job, Rejects
+from brewery.storage.compression import content_suffix
 
 if TYPE_CHECKING:
     from brewery.manifest.document import YamlNode
@@ -45,6 +47,7 @@ class Endpoint(NamedTuple):
         own = {key.removeprefix(f"{side}."): value for key, value in overrides.items() if key.startswith(f"{side}.")}
         filled = _filled(address, set()).as_text() if re.search(r"\{\{|\$\{", address) else address
         type = own.pop("type", None)
+        type = type or (_type_in_folder(filled, own) if side == "source" else None)
         connector = connector_named(str(type).lower()) if type else connector_for(filled, side)
         endpoint = cls(side, connector, {"type": connector.type})
         if connector.address_key:
@@ -110,6 +113,21 @@ class Endpoint(NamedTuple):
             message = f"there is no {self.side} of type {self.connector.type!r}"
             raise JobError(message, hint=did_you_mean(self.connector.type, registry))
         return registry[self.connector.type]
+
+
+def _type_in_folder(address: str, keys: Mapping[str, Any]) -> str | None:
+    """The format that most files of a folder have, if the address is that of a folder."""
+    if not (os.path.isdir(address) or (bucket_url(address, None) and not content_suffix(address))):
+        return None
+    from brewery.connectors.files.source import FileConnection
+    from brewery.connectors.partitions.source import type_in
+
+    secrets: set[str] = set()
+    login = {key: keys[f"connection.{key}"] for key in FileConnection.model_fields if f"connection.{key}" in keys}
+    connection = declare(FileConnection, login, "source.connection", secrets)
+    with masking_errors(secrets), suppress(JobError):  # Opening the source will explain that.
+        return type_in(address, here(), connection)
+    return None
 
 
 def source_job(address: str, table: str | None = None, overrides: Mapping[str, Any] | None = None) -> Job:

@@ -14,6 +14,7 @@ class CsvFill(Named, total=False):
     batch_size: int | None
     pages: Literal["all", "one"] | None
     member: str | None
+    partitions: bool | None
     base_path: StrPath | None
     endpoint: str | None
     region: str | None
@@ -135,6 +136,7 @@ class JsonFill(Named, total=False):
     batch_size: int | None
     pages: Literal["all", "one"] | None
     member: str | None
+    partitions: bool | None
     records: str | None
     base_path: StrPath | None
     endpoint: str | None
@@ -149,6 +151,7 @@ class ParquetFill(Named, total=False):
     batch_size: int | None
     pages: Literal["all", "one"] | None
     member: str | None
+    partitions: bool | None
     base_path: StrPath | None
     endpoint: str | None
     region: str | None

@@ -44,6 +44,8 @@ def members(archive: Input, wanted: str | None) -> Sequence[Input]:
         message = f"the archive would unpack to {size >> 20:,} MB, over {MAX_RATIO} times its size, as a zip bomb does"
         raise DataError(message, Place(archive.label), "If you trust it, unpack it first.")
     found = [_Member(archive, opened, member) for member in chosen]
+    for each in found:
+        each.subpath = archive.subpath
     found[0].cleanup.callback(archive.close)
     return found
 

@@ -9,6 +9,10 @@ from contextlib import contextmanager
 from brewery.errors import JobError, OutsideError, Place
 
 
+class IsFolder(JobError):
+    """An input is a folder, where a file or a pattern was expected."""
+
+
 def cannot(action: str, error: OSError, label: str) -> OutsideError:
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         full = "the disk is full" if error.errno == errno.ENOSPC else "the disk quota is used up"

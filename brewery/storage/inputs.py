@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import BinaryIO
 from weakref import WeakSet
@@ -28,6 +28,8 @@ class Input:
 
     pattern: str | None = None
     """The glob that found it, if it was not asked for by name."""
+    subpath: Sequence[str] = ()
+    """The names in its path, from where that glob starts."""
 
     def __init__(self, stored: File | None, label: str, codec: Codec | None) -> None:
         version = stored.version if stored else None
@@ -40,7 +42,7 @@ class Input:
         """Set if a later run can tell by this that the input is unchanged."""
         self.is_pipe = stored is None
         self.cleanup = ExitStack()
-        self._stored = stored
+        self.stored = stored
         self._codec = codec
         self._identity = version.identity if version else None
         self._streamed: Content | None = None
@@ -66,11 +68,11 @@ class Input:
 
     def verify(self) -> None:
         """Raise if the file has been changed or replaced since it was found."""
-        if not (self._stored and self._stored.version):
+        if not (self.stored and self.stored.version):
             return
         with trying_to("read", self.label):
-            now = self._stored.store.version(self._stored.path)
-        if now != self._stored.version:
+            now = self.stored.store.version(self.stored.path)
+        if now != self.stored.version:
             hint = "Run the job again once nothing is writing to the file, or changing its permissions or links."
             raise DataError(f"the file {'changed' if now else 'was removed'} during the run", Place(self.label), hint)
 
@@ -79,5 +81,5 @@ class Input:
         self.cleanup.close()
 
     def _open(self) -> Content:
-        assert self._stored
-        return Content(self._stored.store.open(self._stored, 0, self.label), self._codec, self.label)
+        assert self.stored
+        return Content(self.stored.store.open(self.stored, 0, self.label), self._codec, self.label)

@@ -34,6 +34,7 @@ def scanning(job, steps, table=TABLE):
         ("- filter: {expr: 38 < n}", 20),
         ("- filter: {expr: n == 0}", 1),
         ("- filter: {expr: n > 50}", 0),
+        ("- filter: {expr: text == '55'}", 1),
         ("- filter: {expr: n != 0}", 100),
         ("- filter: {expr: n < -40 or n > 40}", 100),
         ("- filter: {expr: 2.5 <= x < 5 and text != '3'}", 10),

@@ -15,15 +15,17 @@ from brewery.connectors.csv.boundaries import spread_sample
 from brewery.connectors.csv.file import SAMPLE_BYTES, CsvFile
 from brewery.connectors.csv.options import CsvConnection
 from brewery.connectors.csv.pieces import CsvRecords
-from brewery.connectors.files.source import FileReader, FileSource
+from brewery.connectors.files.source import FileReader
+from brewery.connectors.partitions.source import FolderSource
 from brewery.piece import BATCH_BYTES, Piece, Segment, packed, total_size
 from brewery.schema import STR, Column, Sample, mix
 from brewery.storage.inputs import Input
 
 
-class CsvSource(FileSource):
+class CsvSource(FolderSource):
     """Delimited text. Every cell is text until a step casts it."""
 
+    file_format = "CSV"
     connection: CsvConnection = Field(default_factory=CsvConnection.model_construct)
 
     def _reader(self, inputs: Sequence[Input], cleanup: ExitStack) -> FileReader:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from itertools import takewhile
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from brewery.errors import JobError, shorten
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 Pages = Literal["all", "one"] | None
 Base: TypeAlias = "FileConnection | str | None"
 """A file's `connection`, or just its `base_path`."""
+Choose = Callable[[Sequence[Input]], Sequence[Input]]
+"""Picks the files to read from those that were listed."""
 _BUCKET_KEYS = ("endpoint", "region", "access_key_id", "secret_access_key")
 
 
@@ -64,7 +67,7 @@ def _base_path(base: Base) -> str | None:
 
 
 def find_inputs(
-    table: str, folders: Folders, base: Base, pages: Pages = None, member: str | None = None
+    table: str, folders: Folders, base: Base, pages: Pages = None, member: str | None = None, choose: Choose = list
 ) -> Sequence[Input]:
     """Return one input or more, in path order. A URL is downloaded now, and an archive is listed."""
     if table == "-":
@@ -74,6 +77,8 @@ def find_inputs(
             table, member = _split_member(table, folders, base)
         store, location = resolve(table, folders, base, pages)
         found = store.list(location)
+        _note_subpaths(found, location)
+    found = choose(found)
     if member is None and not any(each.suffix == ".zip" for each in found):
         return found
     from brewery.storage.archives import members
@@ -86,6 +91,18 @@ def find_inputs(
         ]
         cleanup.pop_all()
     return inputs
+
+
+def _note_subpaths(found: Sequence[Input], location: Location) -> None:
+    """The `key=value` folders just before the first wildcard count too, so `lake/year=2031/*` keeps its year."""
+    from brewery.storage.local.patterns import is_pattern, parts_of
+
+    fixed = list(takewhile(lambda part: not is_pattern(part), parts_of(location.name)))
+    while fixed and "=" in fixed[-1]:
+        fixed.pop()
+    for each in found:
+        if each.pattern and each.stored:
+            each.subpath = parts_of(each.stored.path.removeprefix(location.folder))[len(fixed) :]
 
 
 def _split_member(table: str, folders: Folders, base: Base) -> tuple[str, str | None]:

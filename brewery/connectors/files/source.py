@@ -11,7 +11,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from brewery.connectors.base import Extract, Folders, Reader, Source
-from brewery.connectors.files.paths import Pages, find_inputs, public_name
+from brewery.connectors.files.paths import Choose, Pages, find_inputs, public_name
 from brewery.connectors.margins.rows import MarginOptions
 from brewery.declarations.model import Model
 from brewery.errors import DataError, Place
@@ -91,6 +91,8 @@ class FileReader(Reader):
     """A reader that owns its inputs, and closes them along with whatever was needed to open them."""
 
     cleanup: ExitStack | None = None
+    filtered_labels: Collection[str] = ()
+    """The files of which the job's filter keeps no row. It is set before `restrict`, and is a hint in the same way."""
 
     def verify(self) -> None:
         for each in self.inputs or ():
@@ -105,18 +107,25 @@ class FileSource(Source):
     connection: FileConnection = Field(default_factory=FileConnection.model_construct)
     extract: FileExtract
 
-    def open(self, folders: Folders) -> Reader:
+    def open(self, folders: Folders, choose: Choose = list) -> Reader:
         with ExitStack() as cleanup:
-            extract = self.extract
-            inputs = find_inputs(extract.table, folders, self.connection, extract.pages, extract.member)
-            for each in inputs:
-                cleanup.callback(each.close)
-            reader = self._reader(inputs, cleanup)
-            reader.inputs, reader.cleanup = inputs, cleanup.pop_all()
+            reader = self._open(folders, choose, cleanup)
+            reader.cleanup = cleanup.pop_all()
             return reader
 
     def describe(self) -> str:
         return public_name(self.extract.table)
+
+    def _open(self, folders: Folders, choose: Choose, cleanup: ExitStack) -> FileReader:
+        return self._read(self.extract.table, folders, choose, cleanup)
+
+    def _read(self, table: str, folders: Folders, choose: Choose, cleanup: ExitStack) -> FileReader:
+        inputs = find_inputs(table, folders, self.connection, self.extract.pages, self.extract.member, choose)
+        for each in inputs:
+            cleanup.callback(each.close)
+        reader = self._reader(inputs, cleanup)
+        reader.inputs = inputs
+        return reader
 
     @abstractmethod
     def _reader(self, inputs: Sequence[Input], cleanup: ExitStack) -> FileReader: ...

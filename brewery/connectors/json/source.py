@@ -9,9 +9,10 @@ from itertools import pairwise
 
 from pydantic import Field
 
-from brewery.connectors.files.source import Encoding, FileConnection, FileExtract, FileReader, FileSource, text_of
+from brewery.connectors.files.source import Encoding, FileConnection, FileReader, text_of
 from brewery.connectors.json.documents import LINES_SUFFIXES, ROOT, as_lines, settle_paths
 from brewery.connectors.json.reader import JsonLinesReader
+from brewery.connectors.partitions.source import FolderExtract, FolderSource
 from brewery.errors import JobError, Place
 from brewery.piece import BATCH_BYTES, Extent, cut, read
 from brewery.storage.inputs import Input
@@ -27,15 +28,16 @@ class JsonConnection(FileConnection):
     encoding: Encoding = "utf-8"
 
 
-class JsonExtract(FileExtract):
+class JsonExtract(FolderExtract):
     records: str | None = Field(
         None, min_length=1, description="The keys that lead to the records, such as `data.items`; `.` for none."
     )
 
 
-class JsonSource(FileSource):
+class JsonSource(FolderSource):
     """JSON Lines, or a document that holds objects. Values keep their types."""
 
+    file_format = "JSON"
     connection: JsonConnection = Field(default_factory=JsonConnection.model_construct)
     extract: JsonExtract
 

@@ -59,10 +59,17 @@ class ParquetFile:
 
 
 class Scan:
-    """Some columns of a file. It skips the row groups in which a comparison is never true."""
+    """Some columns of a file. It skips the row groups in which a comparison is never true, or all if `is_filtered`."""
 
-    def __init__(self, file: ParquetFile, types: Mapping[str, Type], comparisons: Sequence[Comparison] = ()) -> None:
-        self._file, self._types = file, types
+    def __init__(
+        self,
+        file: ParquetFile,
+        types: Mapping[str, Type],
+        comparisons: Sequence[Comparison] = (),
+        *,
+        is_filtered: bool = False,
+    ) -> None:
+        self._file, self._types, self._is_filtered = file, types, is_filtered
         used = [each for each in zip(file.fields, leaf_ranges(file.fields), strict=True) if each[0].name in types]
         used = used or [(file.fields[0], leaf_ranges(file.fields)[0])]
         self._fields = [field for field, _ in used]
@@ -129,6 +136,7 @@ class Scan:
         # A value that cannot be read must stop the run, just as it does if no rows are left out.
         tested = {place: each for place, each in self._wanted.items() if place in known and proved >= self._fallible}
         is_skipped = any(wanted.misses(known[place]) for place, wanted in tested.items())
+        is_skipped |= self._is_filtered and proved >= self._fallible
         bounds: list[Bound] = []
         share = math.prod(wanted.share_of(known[place]) for place, wanted in tested.items())
         if share < _SELECTIVE_SHARE and len(chunks) - len(tested) >= _SPARED_LEAVES:

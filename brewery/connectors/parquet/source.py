@@ -9,12 +9,13 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from brewery.connectors.base import Brew
-from brewery.connectors.files.source import FileReader, FileSource, require_same_columns
+from brewery.connectors.files.source import FileReader, require_same_columns
 from brewery.connectors.parquet.fields import STORE, Field
 from brewery.connectors.parquet.file import ParquetFile, Scan
 from brewery.connectors.parquet.file_schema import may_need_widening
 from brewery.connectors.parquet.new_schema import NARROW_TYPES, writable
 from brewery.connectors.parquet.pieces import SAMPLE_ROWS, FirstTexts, FoundTexts, ParquetRows, WideColumns, WideValues
+from brewery.connectors.partitions.source import FolderSource
 from brewery.errors import DataError, Place
 from brewery.piece import BATCH_BYTES, read_message
 from brewery.schema import STR, Column, Sample, common_type, title
@@ -28,8 +29,10 @@ if TYPE_CHECKING:
 _SAMPLE_BYTES = 256 << 10
 
 
-class ParquetSource(FileSource):
+class ParquetSource(FolderSource):
     """Types come from the file. Only the columns that the job uses are read."""
+
+    file_format = "Parquet"
 
     def _reader(self, inputs: Sequence[Input], cleanup: ExitStack) -> FileReader:
         spool = cleanup.enter_context(Spool())
@@ -59,7 +62,9 @@ class ParquetReader(FileReader):
 
     def restrict(self, names: Collection[str], comparisons: Sequence[Comparison]) -> None:
         types = {name: column.type for name, column in self.schema.items() if name in names}
-        self._scans = [Scan(file, types, comparisons) for file in self._files]
+        self._scans = [
+            Scan(file, types, comparisons, is_filtered=file.label in self.filtered_labels) for file in self._files
+        ]
         self.size_bytes = sum(scan.weight for scan in self._scans)
 
     def pieces(self, chunk_bytes: int) -> Iterator[ParquetRows]:

@@ -59,14 +59,29 @@ class Comparison(NamedTuple):
 
 
 def as_comparison(node: Node) -> Comparison | None:
-    """The node as a comparison of a column of numbers or times with a literal, if it is one."""
-    if isinstance(node, KernelCall) and (
-        sign := next((sign for sign, op in _SIGNS.items() if op is node.kernel), None)
-    ):
+    """The node as a comparison of a column with a literal, if it is one. For the sign `in`, the value is a tuple."""
+    if not isinstance(node, KernelCall):
+        return None
+    if node.kernel is _is_among:
+        return _as_equality(node.args[0], "in", node.args[1])
+    if sign := next((sign for sign, op in _SIGNS.items() if op is node.kernel), None):
         for (column, value), seen in ((node.args, sign), (node.args[::-1], sign.translate(_MIRRORED))):
             if isinstance(column, ColumnRef) and isinstance(value, Value) and _is_plain(value):
                 return Comparison(column.name, seen, value.value)
+            if sign == "==" and column.type == STR and (found := _as_equality(column, sign, value)):
+                return found
     return None
+
+
+def _as_equality(column: Node, sign: str, value: Node) -> Comparison | None:
+    """Missing text reads as '', so a test for that could be true of a missing value."""
+    if isinstance(column, KernelCall) and column.args and column.args[0].type == STR:
+        as_text = text(column.args[0])
+        column = column.args[0] if isinstance(as_text, KernelCall) and as_text.kernel is column.kernel else column
+    if not (isinstance(column, ColumnRef) and isinstance(value, Value) and column.type == value.type):
+        return None
+    values = value.value if sign == "in" else [value.value]
+    return None if None in values or "" in values else Comparison(column.name, sign, value.value)
 
 
 def _is_plain(node: Value) -> bool:

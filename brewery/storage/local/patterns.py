@@ -12,6 +12,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from brewery.errors import JobError, Place
+from brewery.storage.failures import IsFolder
 from brewery.storage.local.journal import JOURNAL_SUFFIX, STAGING_SUFFIX
 from brewery.storage.store import Location
 
@@ -20,9 +21,13 @@ def is_pattern(text: str) -> bool:
     return any(mark in text for mark in "*?[")
 
 
+def parts_of(path: str) -> list[str]:
+    return [part for part in path.split("/") if part not in ("", ".")]
+
+
 def matches(folder: str, pattern: str) -> list[str]:
     """Paths of files, in order. A name that exists as written is no pattern, and wildcards skip hidden names."""
-    parts = [part for part in pattern.split("/") if part not in ("", ".")]
+    parts = parts_of(pattern)
     if parts[-1:] == ["**"]:
         parts.append("*")
     return sorted(set(_walk(folder, parts, loosely=False))) if parts else []
@@ -33,7 +38,7 @@ def nothing_at(location: Location) -> JobError:
     _, folder, pattern, label_of = location
     place = Place(label_of(location.path))
     if os.path.isdir(location.path):
-        return JobError("this is a folder", place, f"To read its files, write {os.path.join(pattern, '*')!r}.")
+        return IsFolder("this is a folder", place, f"To read its files, write {os.path.join(pattern, '*')!r}.")
     near = ", ".join(repr(label_of(miss)) for miss in _near_misses(folder, pattern))
     message = "no file matches this pattern" if is_pattern(pattern) else "there is no such file"
     return JobError(message, place, f"Nearest: {near}." if near else f"Looked for {os.path.normpath(location.path)}.")
@@ -43,7 +48,7 @@ def _near_misses(folder: str, pattern: str) -> list[str]:
     """A few files that the user may have meant by a name or pattern that matches none."""
     import difflib
 
-    parts = [part for part in pattern.split("/") if part not in ("", ".")] or ["*"]
+    parts = parts_of(pattern) or ["*"]
     try:
         found = set(_walk(folder, parts, loosely=True)) or set(_walk(folder, [*parts[:-1], "*"], loosely=True))
     except OSError:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from brewery.errors import JobError, OutsideError, Place, suggestion
+from brewery.storage.failures import IsFolder
 from brewery.storage.local.patterns import compile_part, is_pattern
 from brewery.storage.objects.bucket import Bucket, Entry
 
@@ -66,4 +67,4 @@ def _nothing_at(bucket: Bucket, key: str) -> JobError:
 
 def _is_folder(bucket: Bucket, key: str) -> JobError:
     pattern = f"{bucket.url(key).removesuffix('/')}/*"
-    return JobError("this is a folder", Place(bucket.url(key)), f"To read its objects, write {pattern!r}.")
+    return IsFolder("this is a folder", Place(bucket.url(key)), f"To read its objects, write {pattern!r}.")
