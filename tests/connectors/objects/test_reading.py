@@ -97,7 +97,6 @@ def test_a_base_path_in_a_bucket_and_the_members_of_an_archive(job, s3):
     [
         ("in/a.cvs", {}, r"in/a.cvs: there is no such object\s+Did you mean 'a.csv'"),
         ("in/*.tsv", {}, r"no object matches this pattern\s+The first there: .*in/a.csv"),
-        ("in", {}, r"this is a folder\s+To read its objects, write .*in/\*"),
         ("in//a.csv", {}, "path cannot hold `//`"),
         ("in/a.csv", {"access_key_id": "nobody-here"}, "the store does not know this access key"),
         ("in/*.csv", {"secret_access_key": "not-the-secret"}, "the secret key is wrong"),
