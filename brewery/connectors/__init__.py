@@ -14,6 +14,7 @@ SOURCES: Registry[type[Source]] = Registry(
     {
         "csv": "brewery.connectors.csv.source:CsvSource",
         "sqlite": "brewery.connectors.sqlite.declarations:SqliteSource",
+        "duckdb": "brewery.connectors.duckdb.declarations:DuckdbSource",
         "postgresql": "brewery.connectors.postgresql.declarations:PostgresqlSource",
         "postgres": "brewery.connectors.postgresql.declarations:PostgresqlSource",
         "mysql": "brewery.connectors.mysql.declarations:MysqlSource",
@@ -36,6 +37,7 @@ DESTINATIONS: Registry[type[Destination]] = Registry(
     {
         "csv": "brewery.connectors.csv.destination:CsvDestination",
         "sqlite": "brewery.connectors.sqlite.declarations:SqliteDestination",
+        "duckdb": "brewery.connectors.duckdb.declarations:DuckdbDestination",
         "postgresql": "brewery.connectors.postgresql.declarations:PostgresqlDestination",
         "postgres": "brewery.connectors.postgresql.declarations:PostgresqlDestination",
         "mysql": "brewery.connectors.mysql.declarations:MysqlDestination",

@@ -12,7 +12,7 @@ from brewery.errors import JobError, did_you_mean
 from brewery.storage.compression import content_suffix
 
 
-def _sqlite_path(address: str) -> str:
+def _database_path(address: str) -> str:
     """As elsewhere, `sqlite:///a.db` is relative and `sqlite:////a.db` absolute. One slash too few is forgiven."""
     if "://" not in address:
         return address
@@ -52,7 +52,8 @@ CONNECTORS = (
     Connector("excel", ".xlsx .xlsm .xlsb .xls .ods", part_key="sheet"),
     Connector("log", ".log"),
     Connector("fixed", ".fwf"),
-    Connector("sqlite", ".db .sqlite .sqlite3", "sqlite", "path", _sqlite_path),
+    Connector("sqlite", ".db .sqlite .sqlite3", "sqlite", "path", _database_path),
+    Connector("duckdb", ".duckdb .ddb", "duckdb", "path", _database_path),
     Connector("postgresql", "", "postgresql postgres", "url", password_variable="PGPASSWORD", has_schemas=True),
     Connector("mysql", "", "mysql mariadb", "url", password_variable="MYSQL_PWD", has_schemas=True),
     Connector("cratedb", "", "cratedb crate", "url", password_variable="CRATEPW", has_schemas=True),

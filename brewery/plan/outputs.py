@@ -29,6 +29,8 @@ def target_of(destination: Destination, folders: Folders) -> Target:
         return Target(id(destination))
     if destination.type == "sqlite":
         return Target(connection.file(folders), table.lower())
+    if destination.type == "duckdb":
+        return Target(connection.file(folders), table.lower().removeprefix("main."))
     if hasattr(connection, "base_path"):
         return _file(table, connection, folders)
     if hasattr(connection, "login"):

@@ -101,6 +101,12 @@ class Fill(Ingredient):
         return Fill("sqlite", tea=tea, path=path, table=table, **options)
 
     @staticmethod
+    def duckdb(
+        path: StrPath, table: str | None = None, *, tea: type | None = None, **options: Unpack[typed.DuckdbFill]
+    ) -> Fill:
+        return Fill("duckdb", tea=tea, path=path, table=table, **options)
+
+    @staticmethod
     def postgresql(
         table: str | None = None, *, tea: type | None = None, **options: Unpack[typed.PostgresqlFill]
     ) -> Fill:

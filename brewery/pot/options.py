@@ -44,6 +44,13 @@ class SqliteFill(Named, total=False):
     timeout: float | None
 
 
+class DuckdbFill(Named, total=False):
+    batch_size: int | None
+    query: str | None
+    limit: int | None
+    timeout: float | None
+
+
 class PostgresqlFill(Named, total=False):
     batch_size: int | None
     query: str | None
@@ -255,6 +262,16 @@ class CsvPour(Poured, total=False):
 
 
 class SqlitePour(Poured, total=False):
+    mode: Literal["append", "replace", "upsert"] | None
+    key: Sequence[str] | str | None
+    atomic: bool | None
+    allow_empty: bool | None
+    batch_size: int | None
+    primary_key: Sequence[str] | str | None
+    timeout: float | None
+
+
+class DuckdbPour(Poured, total=False):
     mode: Literal["append", "replace", "upsert"] | None
     key: Sequence[str] | str | None
     atomic: bool | None

@@ -79,6 +79,10 @@ class Pour(Ingredient):
         return Pour("sqlite", path=path, table=table, **options)
 
     @staticmethod
+    def duckdb(path: StrPath, table: str, **options: Unpack[typed.DuckdbPour]) -> Pour:
+        return Pour("duckdb", path=path, table=table, **options)
+
+    @staticmethod
     def postgresql(table: str, **options: Unpack[typed.PostgresqlPour]) -> Pour:
         return Pour("postgresql", table=table, **options)
 

@@ -9,9 +9,10 @@ _SUFFIXES = {
     "JSON": ".json .jsonl .ndjson",
     "Parquet": ".parquet .parq .pq",
     "SQLite": ".db .sqlite .sqlite3",
+    "DuckDB": ".duckdb .ddb",
     "a workbook": ".xlsx .xlsm .xlsb .xls .ods",
     "an archive other than .gz or .zst": ".zip .bz2 .xz .lzma .lz4 .br .7z .rar .tar .tgz",
-    "another format": ".arrow .avro .docx .duckdb .feather .h5 .htm .html .orc .pdf .pkl .xml",
+    "another format": ".arrow .avro .docx .feather .h5 .htm .html .orc .pdf .pkl .xml",
 }
 _FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 

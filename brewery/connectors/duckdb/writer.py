@@ -1,0 +1,107 @@
+"""Loads a DuckDB table in one transaction, from a Parquet file of all the rows."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from brewery.connectors.duckdb.database import Duckdb
+from brewery.connectors.duckdb.pieces import RowGroups
+from brewery.connectors.parquet.encoder import Rows
+from brewery.connectors.parquet.scratch import ScratchFile
+from brewery.connectors.sql.encoders import ServerCheck
+from brewery.connectors.sql.load import SqlLoad
+from brewery.connectors.sql.typed import parquet_encoder
+from brewery.connectors.sql.writer import SqlWriter
+from brewery.errors import JobError
+from brewery.piece import read_message
+from brewery.schema import Schema
+
+_locked: dict[tuple[int, Path], Duckdb] = {}
+"""Open transactions, by thread and file. Two loads into one file share one, so that both land or neither."""
+
+
+class DuckdbWriter(SqlWriter[Duckdb]):
+    def encoder_class(self, *_: object) -> RowGroups:  # type: ignore[override]
+        return self._new_encoder()
+
+    def __init__(self, database: Duckdb, load: SqlLoad, schema: Schema) -> None:
+        super().__init__(database, load, schema)
+        self._holder = threading.get_ident(), database.file
+        database.close()
+
+    def file_status(self) -> os.stat_result | None:
+        return self._database.file.stat() if self._database.file.exists() else None
+
+    def prepare(self) -> None:
+        self._lock()
+        self._look_again()
+        database, plan = self._database, self._plan
+        self._table = database.quote_table(self._load.table)
+        if not plan.definition:
+            schema = ".".join(map(database.quote, database.path(self._load.table)[:-1]))
+            database.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}")
+            database.execute(f"CREATE TABLE {self._table} ({plan.layout})")
+        elif self._load.mode == "replace":
+            database.execute(f"DELETE FROM {self._table}")
+        rows = f"read_parquet('{self._rows.finish()}', file_row_number = true)"
+        places = [f"c{place}" for place in range(len(plan.fits))]
+        if plan.key:
+            database.execute(self._merge(rows, dict(zip(plan.columns, places, strict=True))))
+        else:
+            insert = f"INSERT INTO {self._table} ({self._columns}) SELECT {', '.join(places)} FROM {rows}"
+            self._check_count(database.execute(insert).rows[0][0], self._sent)
+
+    def close(self) -> None:
+        _locked.pop(self._holder, None)
+        self._rows.close()
+        super().close()
+
+    def _new_encoder(self) -> RowGroups:
+        types = [self._database.table_type(self._plan.types[name]) for name in self._plan.columns]
+        for fit, type in zip(self._plan.fits, types, strict=True):
+            if not type.accepts(fit.type):
+                message = f"a column of type {self._plan.types[fit.column]} cannot hold values of type {fit.type}"
+                raise JobError(message, self._place._replace(column=fit.column), "Change the column or the values.")
+        fields = [type.field(f"c{place}") for place, type in enumerate(types)]
+        self._rows = ScratchFile(fields)
+        parquet = parquet_encoder(self._load.table, "uncompressed", fields)
+        return RowGroups(self._load.table, self._plan.fits, types, parquet)
+
+    def _take(self, data: memoryview, rows: int, server_checks: Sequence[ServerCheck]) -> None:
+        self._rows.add(read_message(Rows, data))
+
+    def _had_rows(self) -> bool:
+        with self._database:
+            return super()._had_rows()
+
+    def _lock(self) -> None:
+        looking = self._database
+        looking.close()
+        if self._holder not in _locked:
+            self._database = _locked[self._holder] = Duckdb(looking.file, looking.label, looking.timeout_s, writes=True)
+            self._database.execute("BEGIN")
+        self._database = _locked[self._holder]
+
+    def _merge(self, rows: str, places: dict[str, str]) -> str:
+        """The last row of each key is kept. Text is also compared as bytes, which no collation takes for equal."""
+        plan, quote = self._plan, self._database.quote
+        values = {name: f"CAST({place} AS {plan.types[name]})" for name, place in places.items()}
+        last = f"SELECT max(file_row_number) FROM {rows} GROUP BY {', '.join(values[name] for name in plan.key)}"
+        named = ", ".join(f"{values[name]} AS {place}" for name, place in places.items())
+        source = f"SELECT {named} FROM {rows} WHERE file_row_number IN ({last}) ORDER BY file_row_number"
+        same = [f"stored.{quote(name)} = given.{places[name]}" for name in plan.key]
+        texts = [name for name in plan.key if plan.types[name] == "VARCHAR"]
+        same += [f"encode(stored.{quote(name)}) = encode(given.{places[name]})" for name in texts]
+        updates = ", ".join(f"{quote(name)} = given.{places[name]}" for name in plan.others)
+        return (
+            f"MERGE INTO {self._table} AS stored USING ({source}) AS given ON {' AND '.join(same)} "
+            f"WHEN MATCHED THEN {f'UPDATE SET {updates}' if updates else 'DO NOTHING'} WHEN NOT MATCHED THEN "
+            f"INSERT ({self._columns}) VALUES ({', '.join(f'given.{place}' for place in places.values())})"
+        )
+
+    def _publish(self) -> None:
+        if _locked.pop(self._holder, None):
+            super()._publish()
