@@ -72,7 +72,9 @@ def test_every_page_with_a_block_has_a_test():
 
 @covers("README.md")
 def test_readme(texts, tmp_path):
-    make, manifest, script, program = texts
+    first_look, make, manifest, script, program = texts
+    put(tmp_path, {"flights.csv": PRICES})
+    assert "qty" in run(first_look, tmp_path) and (tmp_path / "flights.parquet").exists()
     parse(make)  # It builds the checkout, and runs these tests.
     put(tmp_path, {"orders/orders.csv": PRICES, "orders/pipeline.yaml": manifest, "program.py": program})
     for each in (script, "python program.py"):
@@ -142,6 +144,27 @@ def test_formats(texts, job):
     put(job.path, {"logs/app.log.1": "2031-01-30 08:00:00 ERROR no hops\n  at mash\n"})
     expected = 'time,level,message\n2031-01-30 08:00:00,ERROR,"no hops\n  at mash"\n'
     assert job.write(source=log["app"]).result() == expected
+
+
+@covers("docs/fixed.md")
+def test_fixed(texts, job):
+    (manifest,) = texts
+    put(job.path, {"data/ledger-1.txt": f"{'A-1':8}{'Owl Inn':32}{'12.50':>12}\n"})
+    assert (
+        job.write(source=yaml.safe_load(manifest)["sources"]["ledger"]).result()
+        == "account,name,amount\nA-1,Owl Inn,12.50\n"
+    )
+
+
+@covers("docs/excel.md")
+def test_excel(texts, job):
+    (sections,) = map(yaml.safe_load, texts)
+    job.write(PRICES, destination={"type": "excel", "load": {"table": "data/sales.xlsx", "sheet": "March"}}).run()
+    job.write(source=sections["sources"]["sales"], destination=sections["destinations"]["report"]).run()
+    assert (
+        job.write(source={"type": "excel", "extract": {"table": "out/report.xlsx", "sheet": "Sales"}}).result()
+        == PRICES
+    )
 
 
 def run_between(job, manifest, source, destination, monkeypatch):

@@ -110,7 +110,7 @@ def test_a_running_job_shows_its_progress(page, project):
 
 def test_markup_stays_text(page, project):
     job = project.job(
-        f"n,{MARKUP}\n1,{MARKUP}\n{MARKUP},\n", [{"cast": {"mapping": {"n": "int"}}}], rejects={"table": "r.csv"}
+        f"n,{MARKUP}\n1,{MARKUP}\n{MARKUP},x\n2,y\n", [{"cast": {"mapping": {"n": "int"}}}], rejects={"table": "r.csv"}
     )
     inner = project.bash(MARKUP, f"echo '{MARKUP}'; false")
     group = {"name": "a/b", "type": "group", "for_each": {"items": [MARKUP]}, "steps": [inner], "depends_on": ["job"]}

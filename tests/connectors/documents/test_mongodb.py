@@ -36,7 +36,7 @@ def with_options(mongo, options):
         ([Decimal128("1E+100")], ["1E+100"]),
         ([1.5, -INFINITY, float("nan"), 2], [1.5, -INFINITY, None, 2.0]),
         ([2**40, INFINITY], [2.0**40, INFINITY]),
-        ([Binary.from_uuid(uuid.UUID(int=1))], [str(uuid.UUID(int=1))]),
+        ([Binary.from_uuid(uuid.UUID(int=1))], [uuid.UUID(int=1).bytes]),  # As Polars reads Parquet's UUID.
         ([Binary(b"abc", 4)], [b"abc"]),
         ([Regex("a")], ['{"$regularExpression": {"pattern": "a", "options": ""}}']),
         ([[OID, INFINITY]], [f'[{{"$oid":"{OID}"}},{{"$numberDouble":"Infinity"}}]']),

@@ -109,7 +109,7 @@ def test_linked_folders_are_read_once(tmp_path):
         (".", "this is a folder"),
         ("", "not a file name"),
         ("a\0", "not a file name"),
-        ("s3://key:secret@bucket/a.csv", "^s3:// addresses cannot"),
+        ("s3://key:secret@bucket/a.csv", "^the address of an object must look like"),
     ],
 )
 def test_finds_nothing(tmp_path, table, words):
