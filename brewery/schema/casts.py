@@ -38,7 +38,6 @@ from brewery.schema.types import (
 Converted = tuple["pl.Series", "pl.Series | None"]
 """The new values, null where the old ones were bad; and which rows those are, if any."""
 
-_DAYS_IN_400_YEARS = 146_097
 _UUID = r"^(?:urn:uuid:)?\{?([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})\}?$"
 
 
@@ -220,7 +219,7 @@ def with_far_years(texts: pl.Series, type: Type) -> pl.Series:
     near = (years - cycles * 400).cast(pl.String) + texts.str.replace(r"^-?\d+", "")
     values, bad = convert(near, STR, type)
     assert bad is None
-    cycle = _DAYS_IN_400_YEARS * (1 if type == DATE else 86_400_000_000)
+    cycle = times.DAYS_IN_400_YEARS * (1 if type == DATE else 86_400_000_000)
     return (values.to_physical() + cycles * cycle).cast(values.dtype)
 
 

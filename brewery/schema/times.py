@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Literal
 
 from brewery import native
@@ -16,6 +16,10 @@ Ambiguous = Literal["error", "missing", "earliest", "latest"]
 
 PER_SECOND = {"us": 10**6, "ns": 10**9}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+DAYS_IN_400_YEARS = 146_097
+"""The calendar then repeats, weekdays and all."""
+_MARCHES = [(date(year, 3, 1) - _EPOCH.date()).days for year in range(2088, 2100)]
+"""The first of March in the last years for which Polars knows when the clocks change. They have every weekday."""
 _TIME = r"^(?<h>\d\d?):(?<m>[0-5]\d)(?::(?<s>[0-5]\d)(?:[.,](?<f>\d{1,9})0*)?)?\s*(?i:(?<half>[ap])\.?m\.?)?$"
 _DURATIONS = (
     r"(?-u)^(?<sign>[-+])?P(?:(?<w>\d+)W)?(?:(?<d>\d+)D)?"
@@ -41,7 +45,32 @@ def require_zone(zone: str) -> str:
 
 def wall_clock(values: pl.Series, type: Type) -> pl.Series:
     """What the local clock showed, without a zone."""
-    return values.alias("").dt.replace_time_zone(None) if type.zone else values
+    if not type.zone:
+        return values
+    near, ahead = in_known_years(values.alias(""), type)
+    return _moved(near.dt.replace_time_zone(None), ahead)
+
+
+def in_known_years(values: pl.Series, type: Type) -> tuple[pl.Series, pl.Series | None]:
+    """Stand-ins for times past Polars' tables of summer time, and how far ahead of them the times are, if any is.
+
+    The clocks change on days such as the last Sunday in March. So a stand-in has the same day, month and weekday.
+    """
+    ticks, per_day = values.to_physical(), 86_400 * PER_SECOND[type.unit]
+    if not isinstance(last := ticks.max(), int) or last < _MARCHES[-1] * per_day:
+        return values, None
+    days = ticks // per_day
+    dates = (days % DAYS_IN_400_YEARS).cast(pl.Date)
+    years = dates.dt.year() - (dates.dt.month() < 3).cast(pl.Int32)
+    march = pl.select(pl.date(pl.lit(years), 3, 1)).to_series().to_physical().cast(pl.Int64).alias("")
+    known_march = (march % 7).replace_strict({day % 7: day for day in _MARCHES[:-1]}, return_dtype=pl.Int64)
+    stand_ins = known_march + dates.to_physical() - march
+    ahead = (days - stand_ins) * (days >= _MARCHES[-1]).cast(pl.Int64) * per_day
+    return _moved(values, -ahead), ahead
+
+
+def _moved(values: pl.Series, ticks: pl.Series | None) -> pl.Series:
+    return values if ticks is None else (values.to_physical() + ticks).cast(values.dtype)
 
 
 def to_utc(values: pl.Series, type: Type) -> pl.Series:
@@ -65,10 +94,10 @@ def localize(
     """Place wall-clock times in the target's zone. Also flag those that are skipped or repeated, and so are bad."""
     if not target.zone:
         return clock, None
-    clock = clock.alias("")
+    clock, ahead = in_known_years(clock.alias(""), target)
     values = clock.dt.replace_time_zone(target.zone, ambiguous="null", non_existent="null")
     if values.null_count() == clock.null_count():
-        return values, None
+        return _moved(values, ahead), None
     which: Literal["earliest", "latest"] = "latest" if ambiguous == "latest" else "earliest"
     chosen = clock.dt.replace_time_zone(target.zone, ambiguous=which, non_existent="null")
     skipped, repeated = chosen.is_null() & clock.is_not_null(), values.is_null() & chosen.is_not_null()
@@ -79,7 +108,7 @@ def localize(
         changes = {each: _change_of_clocks(each, target.zone) * per_second - back for each in seconds.unique()}
         values = values.to_physical().scatter(skipped.arg_true(), seconds.replace_strict(changes)).cast(target.dtype)
     bad = (skipped & (nonexistent == "error")) | (repeated & (ambiguous == "error"))
-    return values, bad if bad.any() else None
+    return _moved(values, ahead), bad if bad.any() else None
 
 
 def _change_of_clocks(skipped: int, zone: str) -> int:

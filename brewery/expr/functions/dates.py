@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from datetime import UTC, datetime, time, timedelta, timezone
+from functools import reduce
+from operator import add
 
 from brewery.errors import JobError, did_you_mean
 from brewery.expr import days
@@ -99,10 +101,18 @@ def _format(x: Node, *, layout: str) -> Node:
             return "" if offset_min is None else f"{time(tzinfo=timezone(timedelta(minutes=offset_min))):%z}"
         return "%6f" if code == "f" else match[0]
 
-    return call(STR, _formatted, x, options={"layout": re.sub(r"(?s)%(-?.?)", translate, layout)})
+    return call(STR, _formatted, x, options={"layout": re.sub(r"(?s)%(-?.?)", translate, layout), "type": x.type})
 
 
-def _formatted(x: pl.Series, layout: str) -> pl.Series:
+def _formatted(x: pl.Series, layout: str, type: Type) -> pl.Series:
+    near, ahead = times.in_known_years(x, type) if type.zone else (x, None)
+    if ahead is None:
+        return _printed(x, layout)
+    clock, parts = times.wall_clock(x, type), re.split(r"(%[%zZ])", layout)
+    return reduce(add, (_printed(near if part in ("%z", "%Z") else clock, part) for part in parts))
+
+
+def _printed(x: pl.Series, layout: str) -> pl.Series:
     # The leading mark keeps a format from being empty, or a word that Polars reserves, such as `iso`.
     return x.dt.to_string(f"_{layout}").str.slice(1)
 
