@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from brewery.errors import JobError
-from brewery.ops.combine.join import How
+from brewery.ops.combine.join import How, MatchKey
 from brewery.plan.nodes import JoinNode, UnionNode
 from brewery.plan.table import Table
-from brewery.schema import STR, Column, Schema, blend, text_used_as_number
+from brewery.schema import FLOAT, INT, STR, Column, Schema, Type, blend, common_type, text_used_as_number
 
 
 def join(
@@ -25,6 +25,25 @@ def reading_right(right: Table, keys: Sequence[str], advice: str = "") -> Table:
         return right.reading(keys)
     except JobError as error:
         raise JobError(f"in `right`, {error.message}", hint=f"{error.hint} {advice}".strip()) from None
+
+
+def differs_in_range(own: Type, wanted: Type) -> bool:
+    """Whether a key of one type may have values that the other lacks, without either being a mistake."""
+    if own.kind == wanted.kind in ("datetime", "duration"):
+        return own.unit != wanted.unit and own.is_instant == wanted.is_instant
+    return own != wanted and own.is_number and wanted.is_number and (own, wanted) != (FLOAT, INT)
+
+
+def as_key(right: Table, name: str, wanted: Type) -> Table:
+    """Make a column of the right table fit to be matched, and no longer to be shown."""
+    return right.adding(MatchKey(name, wanted), {name: Column(wanted)})
+
+
+def make_room(left: Table, name: str, other: Type) -> Table:
+    """Widen a column of ints or decimals, so that it also holds those of the right table."""
+    own = left.schema[name].type
+    wide = common_type([own, other]) if {own.kind, other.kind} <= {"int", "decimal"} else None
+    return left.convert(name, wide) if wide and wide != own else left
 
 
 def align(right: Table, name: str, left_name: str, left: Schema) -> Table:

@@ -7,13 +7,12 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from brewery.declarations.model import Names
-from brewery.ops.combine.join import FloatKey
 from brewery.ops.shuffle.sort import Order
 from brewery.plan import exchange, joins
 from brewery.plan.groups import aggregate
 from brewery.plan.nodes import CrossJoinNode
 from brewery.plan.table import Table
-from brewery.schema import FLOAT, HIDDEN_MARK, INT, Column, title
+from brewery.schema import FLOAT, HIDDEN_MARK, title
 from brewery.steps.base import Example, Right, Step
 
 
@@ -62,23 +61,30 @@ class Join(Step):
         advice = "Where the names differ, use `left_key` and `right_key`." if self.key else ""
         left, right = table.reading(keys), joins.reading_right(table.other(self.right), right_keys, advice)
         only_filters = self.how in ("semi", "anti")
-        for key, right_key in zip(keys, right_keys, strict=True):
-            is_shown = not only_filters and (key != right_key or self.how in ("right", "outer"))
-            if not is_shown and (left.schema[key].type, right.schema[right_key].type) == (FLOAT, INT):
-                right = right.adding(FloatKey(right_key), {right_key: Column(FLOAT)})
-            right = joins.align(right, right_key, key, left.schema)
-
         shared = [key for key, right_key in zip(keys, right_keys, strict=True) if key == right_key]
+        matched = list(right_keys)
+        for at, (key, right_key) in enumerate(zip(keys, right_keys, strict=True)):
+            own, wanted = right.schema[right_key].type, left.schema[key].type
+            if self.how in ("right", "outer"):
+                left = joins.make_room(left, key, own)
+            elif joins.differs_in_range(own, wanted) and (key == right_key or only_filters or wanted != FLOAT):
+                if key != right_key:  # It is shown as it is, and matched by a copy.
+                    matched[at] = f"{HIDDEN_MARK}key {right_key}"
+                    right = right.project({name: name for name in right.schema} | {matched[at]: right_key})
+                right = joins.as_key(right, matched[at], wanted)
+            right = joins.align(right, matched[at], key, left.schema)
+
         names = _right_names(left, right, shared)
         right = right.project({new: old for old, new in names.items()})
-        right_keys = [names[key] for key in right_keys]
-        added = [name for name in right.schema if name not in shared and not only_filters]
+        unshown = {*shared, *(names[name] for name in matched if name not in right_keys)}
+        right_keys = [names[key] for key in matched]
+        added = [name for name in right.schema if name not in unshown and not only_filters]
 
         if self.how == "cross":
             return left.add(CrossJoinNode, right, max_rows=self.max_rows)
         if self.how == "right":
-            own = [name for name in left.schema if name not in shared]
-            return joins.join(right, right_keys, left, keys, "left", own).select([*left.schema, *added])
+            kept = [name for name in left.schema if name not in shared]
+            return joins.join(right, right_keys, left, keys, "left", kept).select([*left.schema, *added])
         if self.how == "outer":
             return _outer(left, keys, right, right_keys, added)
         return joins.join(left, keys, right, right_keys, self.how, added)

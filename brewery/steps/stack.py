@@ -32,7 +32,7 @@ class Union(Step):
     distinct: bool = Field(False, description="Keep only the first of equal rows.")
 
     def plan(self, table: Table) -> Table:
-        both = joins.stack(table, _aligned(self.right, table))
+        both = joins.stack(*_aligned(table, self.right))
         return distinct(both, list(both.schema)) if self.distinct else both
 
 
@@ -57,8 +57,8 @@ class Merge(Step):
 
     def plan(self, table: Table) -> Table:
         keys = list(dict.fromkeys(self.key))
-        main = table.reading(keys)
-        right = joins.reading_right(_aligned(self.right, main), keys)
+        main, right = _aligned(table.reading(keys), self.right)
+        right = joins.reading_right(right, keys)
         updates = distinct(right, keys, keep_last=True, missing_differ=True)
         if lacking := [name for name in main.schema if name not in right.schema]:
             old = distinct(main.select([*keys, *lacking]), keys, keep_last=True)
@@ -68,11 +68,12 @@ class Merge(Step):
         return (updates if lacking else updates.add(DrainNode, main)).select({**main.schema, **right.schema})
 
 
-def _aligned(source: Source, main: Table) -> Table:
-    """The second source, with the spelling and types of the main columns."""
+def _aligned(main: Table, source: Source) -> tuple[Table, Table]:
+    """The main rows, and the second source with the spelling and types of their columns."""
     right = main.other(source)
     others = [name for name in right.schema if name not in main.schema]
     right = right.reading(name for name in main.schema if name not in right.schema and find_column(name, others))
     for name in [name for name in main.schema if name in right.schema]:
+        main = joins.make_room(main, name, right.schema[name].type)
         right = joins.align(right, name, name, main.schema)
-    return right
+    return main, right

@@ -15,7 +15,7 @@ from brewery.ops.series import pick, repeated
 from brewery.ops.shuffle.blocks import Block
 from brewery.ops.work import Work
 from brewery.record import record
-from brewery.schema import FLOAT, INT, casts
+from brewery.schema import Type, casts
 
 How = Literal["inner", "left", "semi", "anti", "unmatched"]
 """`unmatched` is `anti` for the second half of an outer join: the rows that it drops do not count as filtered."""
@@ -84,11 +84,15 @@ class KeepMatches(JoinBlock):
         return batch.filter(self.index.find(batch, self.keys).is_not_null())
 
 
-class FloatKey(ColumnOp):
-    """Make floats of an int key. One that no float equals goes missing, and so matches nothing."""
+@record
+class MatchKey(ColumnOp):
+    """Give a key the type of the other side's. A value that this type lacks goes missing, and so matches nothing."""
+
+    target: Type
 
     def apply(self, batch: Batch, work: Work) -> Batch:
-        return batch.with_values(self.name, casts.convert(batch[self.name], INT, FLOAT, exact=True)[0], FLOAT)
+        values, _ = casts.convert(batch[self.name], batch.columns[self.name].type, self.target, exact=True)
+        return batch.with_values(self.name, values, self.target)
 
 
 @record
