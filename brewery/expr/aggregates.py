@@ -14,7 +14,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple, Protocol
 
-from brewery.expr import ratios
+from brewery.expr.decimals import weighted_quotient
 from brewery.lazy import pl
 from brewery.schema import FLOAT, INT, STR, Type, decimal, list_of
 from brewery.schema.types import MAX_DIGITS
@@ -96,7 +96,7 @@ def _ranked_type(of: Type) -> Type:
 def _mean(of: Type, option: None, total: pl.Series, count: pl.Series) -> pl.Series:
     if (result := _mean_type(of)) == FLOAT:
         return total.cast(pl.Float64) / count.cast(pl.Float64)
-    return ratios.rounded([(total, count * 0 + 1)], count, 10 ** (result.scale - of.scale))
+    return weighted_quotient([(total, count * 0 + 1)], count, 10 ** (result.scale - of.scale))
 
 
 def _quantile(of: Type, fraction: Fraction, lower: pl.Series, higher: pl.Series, count: pl.Series) -> pl.Series:
@@ -106,7 +106,7 @@ def _quantile(of: Type, fraction: Fraction, lower: pl.Series, higher: pl.Series,
     if (result := _mean_type(of)) != FLOAT:
         factor = 10 ** (result.scale - of.scale)
         terms = [(lower.to_physical(), steps - past), (higher.to_physical(), past)]
-        return ratios.rounded(terms, past * 0 + steps, factor)
+        return weighted_quotient(terms, past * 0 + steps, factor)
     share = past / steps
     # Halving first would lose tiny floats, so weighing each of the two by itself is kept for overflows.
     between = (lower + higher) * 0.5 if fraction == HALF else lower + (higher - lower) * share

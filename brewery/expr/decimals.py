@@ -13,10 +13,11 @@ batch is worked out by the same formula on Python's integers, which have no limi
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from brewery.errors import JobError
-from brewery.expr.integers import Operator, bounds
+from brewery.expr.integers import Operator, bounds, magnitude, wide
 from brewery.expr.program import aligned
 from brewery.expr.tree import Checked
 from brewery.lazy import pl
@@ -52,7 +53,7 @@ class Formula(NamedTuple):
     left_factor: int = 1
     right_factor: int = 1
 
-    def may_overflow(self, left: int, right: int) -> bool:
+    def may_overflow(self, left: float, right: float) -> bool:
         """Whether digits of up to these sizes can lead to more than a decimal holds, on the way or in the end."""
         left, right = max(left, 1) * self.left_factor, max(right, 1) * self.right_factor
         return (left * right if self.op is operator.mul else 2 * (left + right)) >= _LIMIT
@@ -109,7 +110,7 @@ def calculate(left: pl.Series, right: pl.Series, formula: Formula, can_overflow:
     if formula.op in DIVISIONS and (zero := right == 0).any():
         failures.append((zero & left.is_not_null(), "division by zero"))
         right = right.set(zero.fill_null(False), None)
-    if can_overflow and formula.may_overflow(*(max(map(abs, bounds(side))) for side in (left, right))):
+    if can_overflow and formula.may_overflow(magnitude(left), magnitude(right)):
         digits = _in_python(left, right, formula)
         failures.append((digits.is_null() & left.is_not_null() & right.is_not_null(), _OVERFLOW))
     else:
@@ -117,12 +118,32 @@ def calculate(left: pl.Series, right: pl.Series, formula: Formula, can_overflow:
     return Checked(digits.reinterpret(dtype=formula.type.dtype), failures)
 
 
+def weighted_quotient(terms: Sequence[tuple[pl.Series, pl.Series]], divisors: pl.Series, factor: int) -> pl.Series:
+    """The sum of the terms' products, times `factor`, over the divisors: a mean or a quantile of whole numbers.
+
+    The result is missing where a divisor is zero. It is Int128 or, if that might be too narrow, text, as values may be.
+    """
+    divisors = divisors.set(divisors == 0, None).cast(pl.Int128)
+    is_text = any(values.dtype == pl.String for values, _ in terms)
+    if not is_text and 2 * factor * sum(magnitude(values) * magnitude(weights) for values, weights in terms) < _LIMIT:
+        first, *others = (values.cast(pl.Int128) * weights.cast(pl.Int128) for values, weights in terms)
+        quotients: pl.Series = rounded_quotient(_times(sum(others, first), factor), divisors)
+        return quotients
+
+    def exactly(divisor: int | None, *pairs: tuple[Any, int]) -> str | None:
+        if divisor is None or any(value is None for value, _ in pairs):
+            return None
+        return str(rounded_quotient(factor * sum(int(value) * weight for value, weight in pairs), divisor))
+
+    return pl.Series(map(exactly, divisors, *(zip(*term, strict=True) for term in terms)), dtype=pl.String)
+
+
 def digits_of(values: pl.Series) -> pl.Series:
     return values.to_physical() if values.dtype.is_decimal() else values.cast(pl.Int128, wrap_numerical=True)
 
 
 def _times(digits: pl.Series, factor: int) -> pl.Series:
-    return digits if factor == 1 else digits * pl.Series([factor], dtype=pl.Int128)
+    return digits if factor == 1 else digits * wide(factor)
 
 
 def _in_python(left: pl.Series, right: pl.Series, formula: Formula) -> pl.Series:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
+from decimal import Context
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -20,6 +21,10 @@ from brewery.expr.tokens import Constant, Name
 from brewery.expr.tree import LIST, MAPPING, ColumnRef, KernelCall, Node, Planned, literal, walk
 from brewery.lazy import pl
 from brewery.schema import FLOAT, HIDDEN_MARK, INT, Column, Schema, find_column, require_column
+from brewery.schema.types import MAX_DIGITS
+
+_ROUND = 10**18
+"""The reciprocal of an int that divides this has at most 18 digits after the point."""
 
 
 class Prerequisite(NamedTuple):
@@ -103,6 +108,8 @@ class _Binder:
         self._nodes: dict[object, Node] = {}
         self._bound: dict[int, Node] = {}
         self._exact: dict[int, Node] = {}
+        self._reciprocals: dict[int, Constant] = {}
+        """Kept, since trees are known by their ids."""
 
     def bind(self, tree: syntax.Tree) -> Node:
         if id(tree) not in self._bound:
@@ -137,13 +144,24 @@ class _Binder:
             return node
         if id(tree) not in self._exact:
             try:
-                exact = (
-                    literal(tree.value, exact=True) if isinstance(tree, Constant) else self._apply(tree, self._exactly)
-                )
+                if isinstance(tree, Constant):
+                    exact: Node = literal(tree.value, exact=True)
+                else:
+                    exact = self._apply(self._as_product(tree), self._exactly)
             except JobError:  # It has too many digits for a decimal.
                 exact = node
             self._exact[id(tree)] = node if exact.type == FLOAT else exact
         return self._exact[id(tree)]
+
+    def _as_product(self, tree: syntax.Application) -> syntax.Application:
+        """`percent / 100` is `percent * 0.01`, which is exact where one int divided by another is not."""
+        match tree:
+            case syntax.Application("/", (dividend, Constant(int(divisor)))) if divisor and _ROUND % divisor == 0:
+                if self._exactly(dividend).type == INT:
+                    if divisor not in self._reciprocals:
+                        self._reciprocals[divisor] = Constant(Context(MAX_DIGITS).divide(1, divisor))
+                    return syntax.Application("*", (dividend, self._reciprocals[divisor]))
+        return tree
 
     def _opened(self, tree: syntax.Tree) -> str | None:
         """A JSON source has made the column `a.b` of what `a['b']` reads."""

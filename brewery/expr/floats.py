@@ -54,7 +54,9 @@ def of_floats(left: pl.Series, right: pl.Series, op: Operator) -> pl.Series:
 
 def divide_ints(left: pl.Series, right: pl.Series) -> pl.Series:
     x, y = left.cast(pl.Float64), right.cast(pl.Float64)
-    result = of_floats(x, y, operator.truediv)
+    result = _row_by_row(operator.truediv, x, y)
+    if len(right) != 1 or right[0] == 0:
+        result = without_nan(result)
     if fits_float(left) and fits_float(right):
         return result
     rounded = (x.abs() >= _EXACT_IN_FLOAT) | (y.abs() >= _EXACT_IN_FLOAT)

@@ -17,9 +17,19 @@ def bounds(ints: pl.Series) -> tuple[Any, Any]:
     return ints.min() or 0, ints.max() or 0
 
 
-def narrow(wide: pl.Series) -> Checked:
-    result = wide.cast(pl.Int64, strict=False)
-    return Checked(result, [(result.is_null() & wide.is_not_null(), OVERFLOW)])
+def magnitude(values: pl.Series) -> float:
+    low, high = values.min(), values.max()
+    return max(-low, high) if isinstance(low, int | float) and isinstance(high, int | float) else 0
+
+
+def wide(number: int) -> pl.Series:
+    """A constant for arithmetic with Int128, which takes no plain ints."""
+    return pl.Series([number], dtype=pl.Int128)
+
+
+def narrow(values: pl.Series) -> Checked:
+    result = values.cast(pl.Int64, strict=False)
+    return Checked(result, [(result.is_null() & values.is_not_null(), OVERFLOW)])
 
 
 def op_on_ints(left: pl.Series, right: pl.Series, op: Operator) -> Checked:

@@ -6,6 +6,7 @@ import pickle
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
@@ -69,6 +70,13 @@ def run(text):
         ("n * 0.1 * price", "0.500|0.005|"),
         ("price * (0.19 if ok else 0.07)", "0.4750|-0.0035|"),
         ("price * s.map({'FR': 0.2}, 0.19)", "0.4750|-0.0100|"),
+        ("price * (1 + 19 / 100)", "2.9750|-0.0595|"),
+        ("price * (1 - n / 100) + n / 8", "2.7000|-0.1755|"),
+        ("price * (n / 3)", "1.6666666666666665|0.016666666666666666|"),
+        ("price * (x / 100)", "0.0125|-0.001|"),
+        ("s.str.split(',')[1] + '/' + s.str.split(',')[3] + '/' + s.str.split(',')[4]", "b/c/|//|//"),
+        ("s.str.split(',', 1)[1] + '/' + s.str.split(',', 1)[2] + s.str.split(',', 2)[1]", "b,,c/b|/|/"),
+        ("s.str.count(',') * 100 + s.str.count('.', regex=False) * 10 + s.str.count('.')", "306|2|0"),
         ("price * x", "1.25|-0.1|"),
         ("price / 3", "0.83333333|-0.01666667|"),
         ("price / (n + 1)", "0.83333333|!|"),
@@ -254,3 +262,30 @@ def test_every_type_works_or_is_refused(x):
     assert (
         list(outcomes([*unary, *binary, f"-{x}", f"({x}).dt.floor('hour')", f"({x}).dt.floor('week')"])) or x == "[1]"
     )
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/New_York", "Australia/Lord_Howe", "Africa/Cairo"])
+def test_summer_time_goes_on_after_the_tables_end(zone):
+    years = [2031, *range(2098, 2106), 2400, 9998]
+    starts = [datetime(year, 1, 1, 1, 15, tzinfo=UTC) for year in years]
+    instants = [start + timedelta(hours=hours) for start in starts for hours in range(0, 366 * 24, 23)]
+    local = [each.astimezone(ZoneInfo(zone)) for each in instants]
+    values = {"t": pl.Series([*instants, N]).dt.convert_time_zone(zone)}
+
+    def printed(text):
+        expression = Expression(text, {"t": Column(in_zone(zone))})
+        result, failures = expression.evaluate(values, len(instants) + 1)
+        assert not failures and result[-1] is None
+        return casts.to_text(result, expression.type).to_list()[:-1]
+
+    assert printed("t") == list(map(str, local))
+    layout = "%Y-%m-%d %a %H:%M %%z %z %Z"
+    assert printed(f"t.dt.strftime('{layout}')") == [each.strftime(layout) for each in local]
+    again = printed(f"t.dt.tz_localize(None).dt.tz_localize('{zone}', 'earliest')")
+    assert again == [str(each.replace(fold=0)) for each in local]
+
+
+def test_the_clocks_skip_an_hour_in_far_years_too():
+    schema, values = {"t": Column(DATETIME)}, {"t": pl.Series([datetime(2150, 3, 29, 2, 30)])}
+    expression = Expression("t.dt.tz_localize('Europe/Berlin', nonexistent='shift_forward')", schema)
+    assert casts.to_text(expression.evaluate(values, 1)[0], expression.type)[0] == "2150-03-29 03:00:00+02:00"

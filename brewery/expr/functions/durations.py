@@ -237,4 +237,4 @@ def total_seconds(x: Node) -> Node:
 
 
 def _fractional_units(spans: pl.Series, ticks: int) -> pl.Series:
-    return of_floats(spans.to_physical().cast(pl.Float64), pl.Series([float(ticks)]), operator.truediv)
+    return divide_ints(spans.to_physical(), pl.Series([ticks]))

@@ -100,7 +100,9 @@ def _item(x: Node, at: Node, type: Type) -> Node:
 
 
 def _list_item(lists: pl.Series, at: pl.Series) -> pl.Series:
-    return aligned(lists, at)[0].list.get(pl.lit(at.clip(-strings.FAR, strings.FAR)), null_on_oob=True)  # type: ignore[arg-type]
+    at = at.clip(-strings.FAR, strings.FAR)
+    index = at[0] if len(at) == 1 and not at.has_nulls() else pl.lit(at)
+    return aligned(lists, at)[0].list.get(index, null_on_oob=True)  # type: ignore[arg-type]
 
 
 @rule("[:]")

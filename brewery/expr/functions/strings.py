@@ -22,6 +22,8 @@ MAX_WIDTH = 1000
 FAR = 2**31
 """A position beyond the end of any cell."""
 _MARK = "\0"
+_FEW_PIECES = 4
+_SYMBOLS = r"[\\.+*?()|\[\]{}^$]"
 _SPACE, _NFC = literal(" "), literal("NFC")
 
 
@@ -179,6 +181,8 @@ def piece(pieces: Node, i: Node) -> Node | None:
 
 @costly
 def _field(x: pl.Series, at: int, separator: str | None, most: int) -> pl.Series:
+    if separator is not None and 0 <= at < _FEW_PIECES and not 0 <= most < at:  # The rest need not be split.
+        return x.alias("").str.splitn(separator, at + 1 if at == most else at + 2).struct[at]
     return _split(x, separator, most).list.get(at, null_on_oob=True)
 
 
@@ -196,7 +200,7 @@ def _pattern(pat: Node, case: Node, regex: Node = TRUE, frame: str = "{}") -> tu
     """Check a pattern, and return it in Polars' dialect with its number of groups."""
     pattern = Setting(STR, "the pattern")(pat)
     if not Setting(BOOL, "regex")(regex):
-        pattern = re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", pattern)
+        pattern = re.sub(_SYMBOLS, r"\\\g<0>", pattern)
     groups = check_pattern(pattern)
     return ("" if Setting(BOOL, "case")(case) else "(?i)") + frame.format(grouped(pattern)), groups
 
@@ -218,12 +222,14 @@ def _contains(x: pl.Series, *, pattern: str) -> pl.Series:
 
 @rule(".str.count()")
 def count(x: Node, pat: Node, case: Node = TRUE, *, regex: Node = TRUE) -> Node:
-    return call(INT, _counted, text(x), options={"pattern": _pattern(pat, case, regex)[0]})
+    pattern, plain = _pattern(pat, case, regex)[0], value_of(pat)
+    is_literal = bool(plain and value_of(case) and not (value_of(regex) and re.search(_SYMBOLS, plain)))
+    return call(INT, _counted, text(x), options={"pattern": plain if is_literal else pattern, "is_literal": is_literal})
 
 
 @costly
-def _counted(x: pl.Series, pattern: str) -> pl.Series:
-    return matching(pattern, lambda texts: texts.str.count_matches(pattern), x).cast(pl.Int64)
+def _counted(x: pl.Series, pattern: str, is_literal: bool) -> pl.Series:
+    return matching(pattern, lambda texts: texts.str.count_matches(pattern, literal=is_literal), x).cast(pl.Int64)
 
 
 @rule(".str.extract()")

@@ -14,7 +14,7 @@ from decimal import Decimal
 from brewery import native
 from brewery.errors import DataError, Place
 from brewery.expr.floats import exact_product
-from brewery.expr.ratios import magnitude, wide
+from brewery.expr.integers import magnitude, wide
 from brewery.lazy import pl
 from brewery.ops.batch import LazyColumn
 from brewery.ops.series import from_physical, repeated

@@ -26,7 +26,7 @@ from functools import cached_property
 
 from brewery import native
 from brewery.expr.aggregates import HALF
-from brewery.expr.ratios import wide
+from brewery.expr.integers import wide
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
