@@ -206,6 +206,13 @@ def test_document_stores(texts, job, monkeypatch):
         assert [document["n"] for document in search.documents()] == [30]
 
 
+@covers("docs/incremental.md")
+def test_incremental(texts, tmp_path):
+    (script,) = texts
+    said = run(script, tmp_path)
+    assert "nothing new to load" in said and "copy has loaded 2 row(s) into orders" in said
+
+
 @covers("docs/object-stores.md")
 def test_object_stores(texts, job, s3, monkeypatch):
     install, manifest = texts

@@ -34,6 +34,7 @@ _COMMANDS = {
     "init": "brewery.cli.init:init",
     "list": "brewery.cli.list:list_",
     "history": "brewery.cli.history:history",
+    "state": "brewery.cli.state:state",
     "serve": "brewery.cli.serve:serve",
     "schema": "brewery.cli.schema:schema",
 }

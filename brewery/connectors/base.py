@@ -19,6 +19,7 @@ from brewery.declarations.model import Model, Names
 
 if TYPE_CHECKING:
     from brewery.connectors.files.outputs import Output
+    from brewery.connectors.incremental import Cursor, Since, StateStore
     from brewery.expr.functions.logic import Comparison
     from brewery.ops.emit import Encoder
     from brewery.piece import Piece, ScanResult
@@ -152,6 +153,31 @@ class Source(Model):
         """The columns of its table's primary key, if it has one."""
         return ()
 
+    @property
+    def incremental(self) -> Literal["files"] | Cursor | None:
+        return getattr(getattr(self, "extract", None), "incremental", None)
+
+    @property
+    def own_feed(self) -> str | None:
+        return getattr(getattr(self, "extract", None), "feed", None)
+
+    def feed(self, job_name: str) -> str:
+        """The name under which a destination records what it has been given. A copy's job is named after its source."""
+        if self.incremental == "files":
+            parts = [getattr(getattr(self, "extract", None), key, None) for key in ("sheet", "member", "records")]
+        else:
+            parts = [self.describe()]
+        name = "copy" if job_name == self.describe() else job_name
+        return self.own_feed or ": ".join(str(part) for part in (name, *parts) if part is not None)
+
+    def origin(self, folders: Folders) -> tuple[str, str]:
+        """For a cursor: its database's path or address, without secrets, and all that chooses its rows there."""
+        raise NotImplementedError
+
+    def since(self, since: Since) -> Source:
+        """For a cursor: the same source, which may leave out the earlier rows."""
+        return self
+
 
 class Load(Model):
     table: str = Field(validation_alias=AliasChoices("table", "collection"), description="The file or table.")
@@ -191,6 +217,13 @@ class Destination(Model):
     def has_rows(self, folders: Folders) -> bool:
         """Whether it may hold rows already. It changes nothing."""
         return True
+
+    def keeps_state(self, folders: Folders) -> bool:
+        """Whether it can take an incremental load. If so, it implements `open_state`."""
+        return False
+
+    def open_state(self, folders: Folders) -> StateStore:
+        raise NotImplementedError
 
     def describe(self) -> str:
         return self.load.table

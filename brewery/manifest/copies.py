@@ -99,6 +99,9 @@ class CopyRequest:
     def _copy(self, reading: Endpoint, writing: Endpoint) -> Copy:
         secrets: set[str] = set()
         source = reading.source(secrets)
+        if source.incremental:  # A saved copy carries on from this one, whatever its folder is called.
+            reading = reading.with_default("feed", without_placeholders(source.feed(source.describe())))
+            writing = writing.with_default("mode", self.mode or "append")
         writing = writing.with_default("mode", self.mode).with_default("partition_by", list(self.partition_by) or None)
         has_primary_key = hasattr(writing.having("load.mode", "replace").destination(secrets).load, "primary_key")
         declared: list[tuple[str, dict[str, Any]]] = [("filter", {"expr": self.where})] if self.where else []
@@ -122,6 +125,8 @@ class CopyRequest:
     def _with_key(self, writing: Endpoint, source: Source, *, has_primary_key: bool) -> Endpoint:
         """The key of an upsert, or the primary key of a new table. By default it is the source's."""
         matches_rows = writing.get("mode") not in (None, "append", "replace")
+        if source.incremental and not matches_rows:  # A row that has changed comes again, with the same key.
+            return writing.with_default("key", list(self.key) or None)
         name = "primary_key" if has_primary_key and not matches_rows else "key"
         if self.key or not (matches_rows or name == "primary_key"):
             return writing.with_default(name, list(self.key) or None)

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, Field, field_validator
 
-from brewery.connectors.base import Brew, Extract, Folders, Reader, Source
+from brewery.connectors.base import Brew, Folders, Reader, Source
 from brewery.connectors.documents.columns import ID, FieldPath, value_at
 from brewery.connectors.documents.filters import as_filter, pasted_value
 from brewery.connectors.documents.loading import is_staging
@@ -20,6 +20,7 @@ from brewery.connectors.documents.reader import EXAMPLES, DocumentReader, Docume
 from brewery.connectors.elasticsearch.client import Client, ElasticConnection
 from brewery.connectors.elasticsearch.mapping import DATES, PLAIN_TYPES, Json, fields_of
 from brewery.connectors.elasticsearch.search import all_hits, describe_indexes, most_hits, whole_documents
+from brewery.connectors.incremental import IncrementalRows, Since
 from brewery.declarations.model import KEEPS_TEMPLATE
 from brewery.declarations.template import Template
 from brewery.errors import DataError, JobError, Place
@@ -37,7 +38,7 @@ def _paste(path: FieldPath, template: Template) -> Any:
     return pasted_value(template)
 
 
-class ElasticExtract(Extract):
+class ElasticExtract(IncrementalRows):
     index: str = Field(
         validation_alias=AliasChoices("index", "table", "collection"), description="A name, or patterns with commas."
     )
@@ -66,11 +67,12 @@ class ElasticSource(Source):
 
     connection: ElasticConnection
     extract: ElasticExtract
+    _since: Since | None = None
 
     def open(self, folders: Folders) -> Reader:
         client = Client(self.connection, folders, self.describe())
         try:
-            return DocumentReader(_Hits(client, self.extract))
+            return DocumentReader(_Hits(client, self.extract, self._since))
         except BaseException:
             client.close()
             raise
@@ -83,12 +85,25 @@ class ElasticSource(Source):
         names += [alias for name, index in indexes.items() for alias in index["aliases"] if is_staging(name, alias)]
         return sorted({name for name in names if not name.startswith(".")})
 
+    def primary_key(self, folders: Folders) -> Sequence[str]:
+        return [ID] if self.incremental and self.extract.include_id else ()
+
+    def origin(self, folders: Folders) -> tuple[str, str]:
+        place = re.sub("//.*@", "//", self.connection.address).rstrip("/")
+        return place, repr([self.extract.index, self.extract.query])
+
+    def since(self, since: Since) -> Source:
+        narrowed = self.model_copy()
+        narrowed._since = since
+        return narrowed
+
     def describe(self) -> str:
         return self.extract.index
 
 
 class _Hits(Documents):
-    def __init__(self, client: Client, extract: ElasticExtract) -> None:
+    def __init__(self, client: Client, extract: ElasticExtract, since: Since | None) -> None:
+        self._since = since
         self.label = extract.index
         self._client = client
         self._extract = extract
@@ -109,7 +124,18 @@ class _Hits(Documents):
         ]
 
     def lines(self, brew: Brew) -> Iterator[bytes]:
-        return self._search(self._extract.query, self._extract.limit)
+        query = self._extract.query
+        if earlier := self._since and self._earlier(self._since):
+            query = {"bool": {"filter": query or {"match_all": {}}, "must_not": {"range": earlier}}}
+        return self._search(query, self._extract.limit)
+
+    def _earlier(self, since: Since) -> Json | None:
+        """Only a field that is mapped as a date, or as a whole number, compares as its values do."""
+        mapped = self._mapped.get(since.column) or {"object"}
+        if isinstance(since.value, int):
+            return {since.column: {"lt": since.value}} if mapped <= {"long", "integer"} else None
+        bound = {"lt": since.value.isoformat(timespec="milliseconds"), "format": "strict_date_optional_time"}
+        return {since.column: bound} if mapped <= set(DATES) else None
 
     def examples(self, brew: Brew) -> Iterator[bytes]:
         if blocks := list(self._search({}, EXAMPLES)):

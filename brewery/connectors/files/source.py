@@ -10,8 +10,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from brewery.connectors.base import Extract, Folders, Reader, Source
+from brewery.connectors.base import Folders, Reader, Source
 from brewery.connectors.files.paths import Choose, Pages, find_inputs, public_name
+from brewery.connectors.incremental import IncrementalFiles
 from brewery.connectors.margins.rows import MarginOptions
 from brewery.declarations.model import Model
 from brewery.errors import DataError, Place
@@ -81,7 +82,7 @@ class TableConnection(FileConnection):
         return self.decimal or {".": ",", ",": "."}.get(self.thousands or "")
 
 
-class FileExtract(Extract):
+class FileExtract(IncrementalFiles):
     table: str = Field(description="A path, a glob, an s3, gs, az or http(s) URL, or `-` for standard input.")
     pages: Pages = Field(None, description="If a URL's answer links to a next page: whether to read `all`, or `one`.")
     member: str | None = Field(None, min_length=1, description="In a zip archive of several files: a name, or a glob.")

@@ -11,6 +11,7 @@ from brewery.connectors.base import Destination, Folders, Load, Writer
 from brewery.connectors.files.extensions import require_fitting_name
 from brewery.connectors.files.outputs import Output, output_for, probe_output
 from brewery.connectors.files.paths import Base
+from brewery.connectors.incremental import StateStore
 from brewery.errors import JobError, Place
 from brewery.piece import File
 from brewery.schema import Schema, title
@@ -37,6 +38,14 @@ class FileDestination(Destination):
         file = self._existing(folders).file
         return file is not None and file.size > 0
 
+    def keeps_state(self, folders: Folders) -> bool:
+        return not getattr(self.load, "partition_by", None) and self._existing(folders).file is not None
+
+    def open_state(self, folders: Folders) -> StateStore:
+        from brewery.connectors.files.state import FileState
+
+        return FileState(self._existing(folders))
+
     def _existing(self, folders: Folders) -> Existing:
         return probe_output(self.load, folders, getattr(self, "connection", None))
 
@@ -61,6 +70,10 @@ class FileWriter(Writer):
     def __init__(self, output: Output) -> None:
         self._output = output
         self._begun = self._ended = False
+
+    @property
+    def output(self) -> Output:
+        return self._output
 
     def write(self, data: memoryview, rows: int) -> None:
         self._begin_once()

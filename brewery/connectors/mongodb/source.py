@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AliasChoices, Field, field_validator
 
-from brewery.connectors.base import Brew, Extract, Folders, Reader, Source
+from brewery.connectors.base import Brew, Folders, Reader, Source
 from brewery.connectors.documents.columns import ID, FieldPath
 from brewery.connectors.documents.filters import as_filter, pasted_value
 from brewery.connectors.documents.loading import is_staging
 from brewery.connectors.documents.reader import EXAMPLES, DocumentReader, Documents
+from brewery.connectors.incremental import IncrementalRows, Since
 from brewery.connectors.mongodb.client import MongoConnection, reporting
 from brewery.declarations.model import KEEPS_TEMPLATE
 from brewery.declarations.template import Template
@@ -41,7 +42,7 @@ def _paste(path: FieldPath, template: Template) -> Any:
     return {"$literal": value} if "$expr" in path and "$literal" not in path else value
 
 
-class MongoExtract(Extract):
+class MongoExtract(IncrementalRows):
     collection: str = Field(validation_alias=AliasChoices("collection", "table"))
     filter: Annotated[Any, KEEPS_TEMPLATE, as_filter(_paste)] = Field(
         {}, description="A query document. Write other types as Extended JSON does: `{$date: …}`, `{$oid: …}`."
@@ -78,6 +79,24 @@ class MongoSource(Source):
             found = database.list_collections(authorizedCollections=True, nameOnly=True)
             names = [each["name"] for each in found if each["type"] != "view"]
         return sorted(name for name in names if not name.startswith("system.") and not is_staging(name))
+
+    def primary_key(self, folders: Folders) -> Sequence[str]:
+        return [ID] if self.incremental else ()
+
+    def origin(self, folders: Folders) -> tuple[str, str]:
+        connection = self.connection
+        address = connection.uri.partition("://")[2].partition("?")[0].rpartition("@")[2] if connection.uri else None
+        place = f"mongodb://{address or f'{connection.host}:{connection.port}'}/{connection.database or ''}"
+        return place, repr([self.extract.collection, self.extract.filter])
+
+    def since(self, since: Since) -> Source:
+        """MongoDB compares only values of one type. So the earlier ones are left out, and all others come."""
+        earlier: list[Any] = [{"$lt": since.value}]
+        if isinstance(since.value, datetime):
+            # MongoDB cuts the bound to milliseconds, which only lowers it.
+            earlier.append({"$lt": since.first_day, "$regex": r"^\d{4}-\d\d-\d\d"})
+        filter = {"$and": [self.extract.filter, *({since.column: {"$not": each}} for each in earlier)]}
+        return self.model_copy(update={"extract": self.extract.model_copy(update={"filter": filter})})
 
     def describe(self) -> str:
         return self.extract.collection

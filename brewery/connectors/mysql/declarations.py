@@ -7,6 +7,7 @@ from typing import Self
 from pydantic import model_validator
 
 from brewery.connectors.base import Folders, Writer
+from brewery.connectors.incremental import Since, StateStore
 from brewery.connectors.sql.database import Database, require_driver
 from brewery.connectors.sql.declarations import SqlDestination, SqlSource
 from brewery.connectors.sql.server import ServerConnection
@@ -36,11 +37,23 @@ class MysqlSource(SqlSource):
 
     connection: MysqlConnection
 
+    def _condition(self, column: str, since: Since) -> str:
+        """An instant is read as one only where the session is in UTC, and MariaDB takes no offset."""
+        return super()._condition(column, since._replace(form="datetime") if since.form == "instant" else since)
+
 
 class MysqlDestination(SqlDestination):
     """A table of MySQL or MariaDB, which is created if need be."""
 
     connection: MysqlConnection
+
+    def keeps_state(self, folders: Folders) -> bool:
+        return True
+
+    def open_state(self, folders: Folders) -> StateStore:
+        from brewery.connectors.mysql.state import MysqlState
+
+        return MysqlState(lambda: self._look(folders), self.load.table)
 
     def _writer(self, database: Database, schema: Schema, folders: Folders) -> Writer:
         from brewery.connectors.mysql.database import Mysql

@@ -7,6 +7,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from brewery.connectors.base import Folders, Writer
+from brewery.connectors.incremental import StateStore
 from brewery.connectors.sql.database import Database, require_driver
 from brewery.connectors.sql.declarations import SqlDestination, SqlSource
 from brewery.connectors.sql.server import ServerConnection
@@ -45,6 +46,14 @@ class PostgresqlDestination(SqlDestination):
     """A table of PostgreSQL, which is created if need be."""
 
     connection: PostgresqlConnection
+
+    def keeps_state(self, folders: Folders) -> bool:
+        return True
+
+    def open_state(self, folders: Folders) -> StateStore:
+        from brewery.connectors.postgresql.state import PostgresqlState
+
+        return PostgresqlState(lambda: self._look(folders), self.load.table)
 
     def _writer(self, database: Database, schema: Schema, folders: Folders) -> Writer:
         from brewery.connectors.postgresql.database import Postgresql

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -9,7 +10,8 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from brewery.connectors.base import Destination, Extract, Folders, Reader, Source, Writer
+from brewery.connectors.base import Destination, Folders, Reader, Source, Writer
+from brewery.connectors.incremental import STATE_TABLE, IncrementalRows, Since
 from brewery.connectors.sql.database import Database
 from brewery.connectors.sql.load import SqlLoad
 from brewery.connectors.sql.statements import Statement, parse
@@ -29,7 +31,7 @@ class Connection(Model):
         return self.connect(folders)
 
 
-class SqlExtract(Extract):
+class SqlExtract(IncrementalRows):
     table: str | None = Field(None, min_length=1, description="The table or view to read.")
     query: Code | None = Field(None, description="One SELECT statement. Values from placeholders are bound.")
     limit: int | None = Field(None, ge=0, lt=2**31, description="The most rows to read from `table`.")
@@ -46,6 +48,7 @@ class SqlExtract(Extract):
 class SqlSource(Source):
     connection: Connection
     extract: SqlExtract
+    _since: Since | None = None
 
     def open(self, folders: Folders) -> Reader:
         from brewery.connectors.sql.reader import SqlReader
@@ -61,7 +64,7 @@ class SqlSource(Source):
 
     def tables(self, folders: Folders) -> Sequence[str]:
         with self.connection.connect(folders, to_read=True) as database:
-            return sorted(database.tables())
+            return sorted(name for name in database.tables() if name.rpartition(".")[2] != STATE_TABLE)
 
     def primary_key(self, folders: Folders) -> Sequence[str]:
         if not self.extract.table:
@@ -70,7 +73,37 @@ class SqlSource(Source):
             definition = database.definition(self.extract.table)
         return definition.primary_key if definition else ()
 
+    def origin(self, folders: Folders) -> tuple[str, str]:
+        connection: Any = self.connection
+        selection = str(self.extract.table or self.extract.query)
+        if not hasattr(connection, "login"):
+            return os.path.realpath(folders.resolve(connection.path)), selection
+        login, schema = connection.login(folders), getattr(connection, "default_schema", None)
+        return f"{self.type}://{login.address}/{login.database or ''}/{schema or ''}", selection
+
+    def since(self, since: Since) -> Source:
+        narrowed = self.model_copy()
+        narrowed._since = since
+        return narrowed
+
     def _query(self, database: Database) -> Statement:
+        query = self._whole_query(database)
+        if not self._since:
+            return query
+        column = database.quote(self._since.column)
+        if not self.extract.table:
+            query = query.within("SELECT * FROM (", ") AS brewery_source")
+        return query.within("", f" WHERE {self._condition(column, self._since)} OR {column} IS NULL")
+
+    def _condition(self, column: str, since: Since) -> str:
+        if isinstance(since.value, int):
+            return f"{column} >= {since.value}"
+        if since.form == "text":  # Whole days allow for any separator and offset. Other text must come, to be refused.
+            return f"{column} >= '{since.first_day}' OR {column} NOT LIKE '____-__-__%'"
+        value = since.value.date() if since.form == "date" else since.value
+        return f"{column} >= '{value}{'+00:00' * (since.form == 'instant')}'"
+
+    def _whole_query(self, database: Database) -> Statement:
         if self.extract.table:
             limit = "" if self.extract.limit is None else f" LIMIT {self.extract.limit}"
             return Statement([f"SELECT * FROM {database.quote_table(self.extract.table)}{limit}"])

@@ -34,13 +34,18 @@ class SqlWriter(Writer, Generic[D]):
         self._place = Place(f"{database.label}, {load.table}")
         self._sent = 0
         self._left: str | None = None
-        self.encoder = self.encoder_class(load.table, self._plan.fits)
+        self.encoder = self._new_encoder()
         self.notes = self._plan.notes
         self.parses = {
             fit.name: "number" if fit.target.holds in NUMBERS else "time"
             for fit in self._plan.fits
             if fit.type == STR and fit.target.holds in NUMBERS + TIMES
         }
+
+    @property
+    def database(self) -> D:
+        """Between `prepare` and `commit`, this is in the load's transaction."""
+        return self._database
 
     def write(self, data: memoryview, rows: int) -> None:
         notes, data = self.encoder.split(data)
@@ -65,6 +70,9 @@ class SqlWriter(Writer, Generic[D]):
     @abstractmethod
     def _take(self, data: memoryview, rows: int, server_checks: Sequence[ServerCheck]) -> None:
         """Send or keep the encoded rows of a batch."""
+
+    def _new_encoder(self) -> SqlEncoder:
+        return self.encoder_class(self._load.table, self._plan.fits)
 
     def _had_rows(self) -> bool:
         """Whether the table exists and has a row that is not of this load."""

@@ -12,6 +12,7 @@ from pydantic import AliasChoices, Field, model_validator
 
 from brewery.connectors.base import Folders, Writer
 from brewery.connectors.files.extensions import require_fitting_name
+from brewery.connectors.incremental import Since, StateStore
 from brewery.connectors.sql.database import Database
 from brewery.connectors.sql.declarations import Connection, SqlDestination, SqlSource
 from brewery.connectors.sql.statements import parse
@@ -50,6 +51,10 @@ class SqliteSource(SqlSource):
 
     connection: SqliteConnection
 
+    def _condition(self, column: str, since: Since) -> str:
+        """Whatever type it declares, a column of times holds text."""
+        return super()._condition(column, since if since.form == "int" else since._replace(form="text"))
+
 
 class SqliteDestination(SqlDestination):
     """A table of an SQLite file. Both are created if need be."""
@@ -67,6 +72,14 @@ class SqliteDestination(SqlDestination):
         if os.path.isdir(nearest) == (nearest == file) or not os.access(nearest, os.W_OK):
             raise OutsideError(f"cannot write a database at {file}", Place(self.connection.path))
         return Sqlite(file if nearest == file else None, self.connection.path, self.connection.timeout)
+
+    def keeps_state(self, folders: Folders) -> bool:
+        return True
+
+    def open_state(self, folders: Folders) -> StateStore:
+        from brewery.connectors.sqlite.state import SqliteState
+
+        return SqliteState(lambda: self._look(folders), self.load.table, self.connection.file(folders))
 
     def _writer(self, database: Database, schema: Schema, folders: Folders) -> Writer:
         from brewery.connectors.sqlite.writer import SqliteWriter

@@ -21,7 +21,7 @@ from brewery.coordinator.run.report import Report, Settings, Watcher, Written
 from brewery.coordinator.run.stages import Stages
 from brewery.coordinator.state.checkpoints import Checkpoints, afresh
 from brewery.declarations.secrets import mask, masked, masking_errors
-from brewery.errors import BreweryError, DataError, Place
+from brewery.errors import BreweryError, DataError, JobError, Place
 from brewery.ops.sides import FILTERED_ASIDE
 from brewery.plan.guesses import SurveyNeeded
 from brewery.plan.job import Job
@@ -33,6 +33,7 @@ from brewery.plan.table import PlanContext
 from brewery.schema import Schema
 
 if TYPE_CHECKING:
+    from brewery.coordinator.state.increments import IncrementalLoad
     from brewery.plan.explain import Explanation
 
 T = TypeVar("T")
@@ -50,7 +51,10 @@ def run_job(job: Job, executor: Executor, settings: Settings = _DEFAULTS, watche
     A job without a destination writes none of its other outputs either.
     """
     started = perf_counter()
-    report = _attempt(job, executor, settings, watcher, _run, moves_rows=True)
+    if job.source.incremental and job.destination:
+        report = _run_increment(job, executor, settings, watcher)
+    else:
+        report = _attempt(job, executor, settings, watcher, _run, moves_rows=True)
     report.seconds = perf_counter() - started
     return report
 
@@ -62,6 +66,10 @@ def check_job(job: Job, executor: Executor, *, probe: bool = True) -> Schema | N
     """
 
     def check(run: _JobRun) -> Schema | None:
+        if probe and job.source.incremental and job.destination:
+            from brewery.coordinator.state.increments import require_support
+
+            require_support(job)
         for destination in job.destinations if probe else ():
             destination.probe(None, job.folders)  # First, since opening some sources reads all of them.
         root = run.plan()
@@ -77,6 +85,23 @@ def explain_job(job: Job, executor: Executor, settings: Settings = _DEFAULTS) ->
     return _attempt(job, executor, settings, None, lambda run: run.explain(run.rewrite(run.plan()), has_run=False))
 
 
+def _run_increment(job: Job, executor: Executor, settings: Settings, watcher: Watcher | None) -> Report:
+    from brewery.coordinator.state.feeds import NothingNew
+    from brewery.coordinator.state.increments import incremental_load
+
+    with masking_errors(job.secrets), incremental_load(job) as increment:
+        try:
+            report = _attempt(increment.job, executor, settings, watcher, _run, moves_rows=True, increment=increment)
+        except NothingNew:
+            increment.keep_up()
+            outputs = [
+                Written(mask(each.describe(), job.secrets), 0, job.destination_name) for each in job.destinations
+            ]
+            report = Report(job.name, brewers=executor.brewers, notes=["nothing new to load"], outputs=outputs)
+        report.notes += [mask(note, job.secrets) for note in increment.notes]
+        return report
+
+
 def _attempt(
     job: Job,
     executor: Executor,
@@ -85,6 +110,7 @@ def _attempt(
     act: Callable[[_JobRun], T],
     *,
     moves_rows: bool = False,
+    increment: IncrementalLoad | None = None,
 ) -> T:
     """Only a job that infers types may need more than one attempt."""
     with masking_errors(job.secrets), ExitStack() as lasting:
@@ -92,7 +118,7 @@ def _attempt(
         while True:
             attempts.begin()
             with ExitStack() as cleanup:
-                run = _JobRun(job, executor, settings, watcher, cleanup, attempts)
+                run = _JobRun(job, executor, settings, watcher, cleanup, attempts, increment)
                 try:
                     return act(run)
                 except SurveyNeeded as needed:
@@ -126,6 +152,7 @@ class _JobRun:
         watcher: Watcher | None,
         cleanup: ExitStack,
         attempts: Attempts,
+        increment: IncrementalLoad | None,
     ) -> None:
         self.writers: list[Writer] = []
         self.checkpoints: Checkpoints | None = None
@@ -134,6 +161,7 @@ class _JobRun:
         self._executor = executor
         self._cleanup = cleanup
         self._attempts = attempts
+        self._increment = increment
         self._budget = Budget(settings.memory_bytes)
         self._ledger = Ledger()
         self._context = PlanContext(
@@ -176,6 +204,8 @@ class _JobRun:
         if self.checkpoints:
             self.checkpoints.finish()
         self._verify()
+        if self._increment and not self._ledger.counts["read"]:
+            self._increment.require_news()
         self._ledger.raise_violations()
         self._refuse_emptying()
 
@@ -186,6 +216,8 @@ class _JobRun:
             rejects.prepare(self._ledger.counts["read"], self.writers)
         for writer in self.writers:
             writer.prepare()
+        if self._increment:
+            self._increment.stage(self.writers[0], self._deliveries[0].rows)
         # Rejects go first: if the run dies in between, no output is published without its rejects.
         if rejects:
             rejects.output.commit()
@@ -194,6 +226,8 @@ class _JobRun:
         for _, delivery in sorted(zip(stores, self._deliveries, strict=True), key=lambda pair: stores.index(pair[0])):
             delivery.writer.commit()
             self._published.append(delivery)
+        if self._increment:
+            self._increment.confirm()
 
     def left_behind(self) -> Iterator[str]:
         """After a failure, say what readers can see of the run."""
@@ -326,7 +360,12 @@ class _JobRun:
         return self.checkpoints
 
     def _open_source(self, source: Source) -> Reader:
-        reader = self._attempts.reader(partial(source.open, self._job.folders), self._cleanup)
+        if source.incremental and self._sources:
+            raise JobError("only the job's own source can be incremental", Place(source.describe()))
+        open = (
+            self._increment.open if self._increment and not self._sources else partial(source.open, self._job.folders)
+        )
+        reader = self._attempts.reader(open, self._cleanup)
         self._sources.append(source)
         self._readers.append(reader)
         reader.infer_schema(self._stages.infer_schema)

@@ -19,6 +19,7 @@ from brewery.errors import DataError, JobError, Place
 from brewery.ops.work import BadRow
 from brewery.piece import Extent, read
 from brewery.plan.job import Job
+from brewery.storage.existing import Existing
 from brewery.storage.failures import trying_to
 from brewery.storage.inputs import inputs_on
 from brewery.storage.spool import Spool
@@ -47,7 +48,9 @@ class RejectsFile:
         self._runs: list[list[Extent]] = []
         self._spool = Spool()
         base = borrowed_base(job.rejects.table, job.destination, job.source)
-        self.output = output_for(Load(table=job.rejects.table, mode="replace"), job.folders, base)
+        # An incremental job will not read its bad rows again, so it adds to those of its earlier runs.
+        load = Load(table=job.rejects.table, mode="append" if job.source.incremental else "replace")
+        self.output = output_for(load, job.folders, base)
 
     def add(self, bad_rows: Sequence[BadRow]) -> None:
         """Secrets are masked in all but the record, which is the user's data and must stay whole."""
@@ -81,8 +84,12 @@ class RejectsFile:
                 self.output.draft.restrict_to(writer.file_status())
         self._spill()
         runs = map(_read_run, self._runs)
-        lines = map(itemgetter(1), chain(*runs) if self._is_in_order else heapq.merge(*runs))
+        lines: Iterator[str] = map(itemgetter(1), chain(*runs) if self._is_in_order else heapq.merge(*runs))
         text, compress = _HEADER, self.output.compress
+        if old.kept_bytes and (end := old.tail(1)):
+            listed = _listed(old) if self.count else set()
+            lines = (line for line in lines if _fingerprint(line.encode(errors="backslashreplace")) not in listed)
+            text = "\n" * (end != b"\n") + next(lines, "")
         while text:
             data = text.encode(errors="backslashreplace")
             self.output.write(memoryview(compress(data) if compress else data))
@@ -106,6 +113,24 @@ class RejectsFile:
 
     def _too_many(self, what: str) -> DataError:
         return DataError(f"{what}, the most that pipeline.rejects.max allows", hint=self.first())
+
+
+def _listed(old: Existing) -> set[bytes]:
+    """The rejects of earlier runs. Those of a run that was killed before its commit are about to be found again."""
+    found, lines, is_quoted = set(), [], False
+    with old.open() as content:
+        for line in content:
+            lines.append(line)
+            if not (is_quoted := is_quoted ^ bool(line.count(b'"') % 2)):
+                found.add(_fingerprint(b"".join(lines)))
+                lines = []
+    return found
+
+
+def _fingerprint(reject: bytes) -> bytes:
+    import hashlib
+
+    return hashlib.blake2b(reject, digest_size=16).digest()
 
 
 def _read_run(run: list[Extent]) -> Iterator[_Row]:

@@ -1,0 +1,48 @@
+"""The interface of a feed: one job's way to tell what is new in its source."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from brewery.connectors.base import Reader
+from brewery.plan.job import PlacedStep
+
+
+class NothingNew(Exception):
+    """Ends a run as a success, with nothing written."""
+
+
+class Feed(ABC):
+    is_bound_to_source: ClassVar[bool]
+    """Whether what it has loaded from one source says nothing of another."""
+    source: str
+    """What the job reads, as it is declared."""
+    place: str
+    """Where that is: an absolute path, or an address without secrets."""
+    steps: Sequence[PlacedStep] = ()
+    """What goes before the job's own steps."""
+    has_news = False
+    has_learnt = False
+    """Whether `loaded` is worth storing even if nothing is new."""
+
+    @abstractmethod
+    def start(self, loaded: dict[str, Any]) -> None:
+        """Take what `loaded` gave in the last run that committed, which is empty for the first."""
+
+    @abstractmethod
+    def open(self) -> Reader: ...
+
+    @abstractmethod
+    def loaded(self) -> dict[str, Any]:
+        """All that will have been loaded once this run commits."""
+
+    @abstractmethod
+    def notes(self) -> list[str]: ...
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]: ...
+
+    def close(self) -> None:  # noqa: B027
+        """Stop any work in the background."""

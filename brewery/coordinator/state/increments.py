@@ -1,0 +1,160 @@
+"""An incremental load: finds a job's feed in its destination's state, and commits that with the new rows."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from brewery.connectors.base import Reader, Writer
+from brewery.connectors.incremental import Feeds, StateStore, UnknownState
+from brewery.coordinator.state.feeds import Feed, NothingNew
+from brewery.errors import JobError, Place
+from brewery.plan.job import Job
+
+
+def require_support(job: Job) -> None:
+    """Refuse a job that could not load each row exactly once."""
+    destination = job.destination
+    assert destination
+    if destination.load.mode.startswith("replace"):
+        reason, hint = f"mode {destination.load.mode} would drop the rows of earlier runs", "Use append or upsert."
+    elif not destination.load.atomic:
+        reason, hint = "`load.atomic` is false, so a failed run could leave rows behind", "Remove that key."
+    elif len(job.destinations) > 1:
+        reason, hint = "the job has several outputs, which cannot commit as one", "Give each a job of its own."
+    elif not destination.keeps_state(job.folders):
+        reason = f"this {destination.type} destination cannot record what it has been given"
+        hint = "Load a table of PostgreSQL, MySQL or SQLite, or a single file."
+    else:
+        return
+    raise JobError(f"`extract.incremental` cannot be used: {reason}", Place(destination.describe()), hint)
+
+
+@contextmanager
+def incremental_load(job: Job) -> Iterator[IncrementalLoad]:
+    with _state_of(job) as store, closing(_feed_of(job)) as feed:
+        store.take_turn()
+        yield IncrementalLoad(job, store, feed)
+
+
+def describe_state(job: Job) -> dict[str, Any]:
+    """What the job has loaded. This does not wait for a run, and changes nothing."""
+    with _state_of(job) as store:
+        return IncrementalLoad(job, store, _feed_of(job)).describe()
+
+
+def reset_state(job: Job) -> None:
+    """Forget what the job has loaded, or all that the destination knows if that cannot be read. The rows stay."""
+    with _state_of(job) as store:
+        store.take_turn()
+        try:
+            IncrementalLoad(job, store, _feed_of(job), is_checked=False).forget()
+        except UnknownState:
+            store.write({})
+
+
+class IncrementalLoad:
+    def __init__(self, job: Job, store: StateStore, feed: Feed, *, is_checked: bool = True) -> None:
+        self._job, self._store, self._feed = job, store, feed
+        self._notes: list[str] = []
+        self._feeds = self._valid(store.read())
+        # A step that holds a function prints as its address, and so is like no other job's.
+        steps = hashlib.sha256(repr([step for step, _ in job.steps]).encode(errors="replace")).hexdigest()[:32]
+        self._marks = {"source": feed.source, "place": feed.place, "steps": steps}
+        self._name = job.source.feed(job.name)
+        self._record: dict[str, Any] = self._feeds.pop(self._name, {})
+        if not job.source.own_feed:
+            self._record = self._record or self._renamed()
+            if is_checked and self._record and feed.is_bound_to_source and not self._has_source(self._record):
+                hint = f"If these are the same rows, set `extract.feed` to {self._name!r}; otherwise, to a new name."
+                message = f"{self._name!r} was loaded from another database, query or filter until now"
+                raise JobError(message, Place(store.label), hint)
+        if is_checked:
+            feed.start(self._record.get("loaded", {}))
+
+    @property
+    def job(self) -> Job:
+        return replace(self._job, steps=[*self._feed.steps, *self._job.steps])
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self._notes, *self._feed.notes()]
+
+    def open(self) -> Reader:
+        """Open the job's source for what is new. Raises `NothingNew` if that is known already."""
+        return self._feed.open()
+
+    def require_news(self) -> None:
+        """Once all rows have been read."""
+        if not self._feed.has_news:
+            raise NothingNew
+
+    def stage(self, writer: Writer, rows: int) -> None:
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        self._record = {"rows": self._record.get("rows", 0) + rows, "time": now, "loaded": self._feed.loaded()}
+        self._store.stage(self._with_record(), writer)
+
+    def confirm(self) -> None:
+        self._store.confirm(self._with_record())
+
+    def keep_up(self) -> None:
+        """When nothing is new: record what would otherwise have to be worked out again."""
+        if self._record and self._feed.has_learnt:
+            self._record["loaded"] = self._feed.loaded()
+            self._store.write(self._with_record())
+
+    def forget(self) -> None:
+        if self._record:
+            self._store.write(self._feeds)
+
+    def describe(self) -> dict[str, Any]:
+        facts = {"feed": self._name, "rows": self._record.get("rows", 0), "time": self._record.get("time")}
+        return facts | self._feed.describe()
+
+    def _with_record(self) -> Feeds:
+        return {**self._feeds, self._name: self._record | self._marks}
+
+    def _valid(self, feeds: Feeds) -> Feeds:
+        """The state belongs to the rows, and goes when they do."""
+        has_rows = self._store.has_rows() if feeds else True
+        if has_rows or (has_rows is not None and not any(feed["rows"] for feed in feeds.values())):
+            return dict(feeds)
+        self._notes.append("the destination has been dropped or emptied, so everything is loaded again")
+        return {}
+
+    def _renamed(self) -> dict[str, Any]:
+        """A feed with the same source and the same steps is this one, under the job's former name."""
+        for name, record in self._feeds.items():
+            if record["steps"] == self._marks["steps"] and self._has_source(record):
+                self._notes.append(f"this job carries on from {name!r}, which had the same source and steps")
+                return dict(self._feeds.pop(name))
+        return {}
+
+    def _has_source(self, record: dict[str, Any]) -> bool:
+        """A local source is also the same if it has moved along with the job."""
+        if record["source"] != self._feed.source:
+            return False
+        place = record["place"]
+        return place == self._feed.place or (os.path.isabs(place) and not os.path.exists(place))
+
+
+def _state_of(job: Job) -> closing[StateStore]:
+    if not (job.source.incremental and job.destination):
+        raise JobError("this job keeps no state", hint="Only one with `extract.incremental` does.")
+    require_support(job)
+    return closing(job.destination.open_state(job.folders))
+
+
+def _feed_of(job: Job) -> Feed:
+    if job.source.incremental == "files":
+        from brewery.coordinator.state.new_files import NewFiles
+
+        return NewFiles(job)
+    from brewery.coordinator.state.new_rows import NewRows
+
+    return NewRows(job)

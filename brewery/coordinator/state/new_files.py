@@ -1,0 +1,170 @@
+"""`incremental: files`: tells which of a source's files have not been loaded.
+
+A file whose version is the recorded one is not opened. Any other is judged by its content.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import time
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from brewery.connectors.base import Reader
+from brewery.connectors.files.paths import bucket_url, is_url, locate
+from brewery.connectors.files.source import FileSource
+from brewery.connectors.incremental import seconds_in
+from brewery.coordinator.state.feeds import Feed, NothingNew
+from brewery.errors import DataError, JobError, Place
+from brewery.piece import BATCH_BYTES, File
+from brewery.plan.job import Job
+from brewery.storage.inputs import Input
+
+_NO_MATCH = ("no file matches", "no object matches")
+_FATES = {
+    "new": "new",
+    "loaded": "already loaded",
+    "reload": "changed and loaded again",
+    "ignore": "changed since they were loaded, and ignored",
+    "young": "left for a later run by `settle`",
+}
+
+
+class NewFiles(Feed):
+    is_bound_to_source = False
+
+    def __init__(self, job: Job) -> None:
+        assert isinstance(job.source, FileSource)
+        self._source, self._folders, self._extract = job.source, job.folders, job.source.extract
+        table, connection = self._extract.table, job.source.connection
+        if table == "-" or is_url(table):
+            raise _not_files(job.source.describe())
+        url = bucket_url(table, connection)
+        self._spelling = _fixed_folder(os.path.join(connection.base_path or "", table))
+        if url:
+            self.place = _fixed_folder(url)
+        else:
+            folder, name = locate(table, job.folders, connection.base_path)
+            self.place = os.path.normpath(os.path.join(folder, _fixed_folder(name)))
+        self.source = url or os.path.join(connection.base_path or "", table)
+        self._fates: Counter[str] = Counter()
+        self._new: dict[str, tuple[Input, Future[str]]] = {}
+        self._hasher = ThreadPoolExecutor(1, "brewery-digests")
+        self._is_closed = False
+
+    def start(self, loaded: dict[str, Any]) -> None:
+        if loaded and "files" not in loaded:
+            raise JobError("this feed was loaded by a cursor until now", hint="Give `extract.feed` a new name.")
+        self._files: dict[str, list[Any]] = dict(loaded.get("files", {}))
+        self._base: str = loaded.get("base", self.place)
+        if loaded.get("spelling") == self._spelling and loaded["folder"] != self.place:  # The job has moved.
+            self._base = os.path.normpath(os.path.join(self.place, os.path.relpath(self._base, loaded["folder"])))
+
+    def open(self) -> Reader:
+        self._fates.clear()
+        try:
+            return self._source.open(self._folders, self._choose)
+        except JobError as error:
+            # A folder whose files have all been moved away has nothing new. One that is missing is a mistake.
+            is_there = os.path.isdir(self.place) if os.path.isabs(self.place) else self._files
+            if error.message.startswith(_NO_MATCH) and is_there:
+                raise NothingNew from None
+            raise
+
+    def loaded(self) -> dict[str, Any]:
+        for name, (input, digest) in self._new.items():
+            self._files[name] = _entry(_stored(input), digest.result())
+            input.verify()  # The digest must be of the bytes that were loaded.
+        return {"spelling": self._spelling, "folder": self.place, "base": self._base, "files": self._files}
+
+    def notes(self) -> list[str]:
+        counts = ", ".join(f"{self._fates[fate]:,} {words}" for fate, words in _FATES.items() if self._fates[fate])
+        return [f"files: {counts}" if counts else f"no file matches {self._source.describe()}"]
+
+    def describe(self) -> dict[str, Any]:
+        paths = (name if "://" in name else os.path.normpath(os.path.join(self._base, name)) for name in self._files)
+        return {"files": sorted(paths)}
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._hasher.shutdown(cancel_futures=True)
+
+    def _choose(self, found: Sequence[Input]) -> Sequence[Input]:
+        self._new = {}
+        settle = self._extract.settle
+        young_after = time.time() - seconds_in(str(settle)) if settle else None
+        for input in found:
+            file = _stored(input)
+            name = self._name(file)
+            entry = self._files.get(name)
+            if entry and entry[1] == _stamp(file):
+                fate = "loaded"
+            elif young_after is not None and _modified_s(input) > young_after:
+                fate = "young"
+            else:
+                fate = self._judge(name, input) if entry else "new"
+            self._fates[fate] += 1
+            if fate in ("new", "reload"):
+                self._new[name] = input, self._hasher.submit(self._digest, input)
+        self.has_news = bool(self._new)
+        if not self._new:
+            raise NothingNew
+        return [input for input, _ in self._new.values()]
+
+    def _judge(self, name: str, input: Input) -> str:
+        """Tell a file that was only touched, or copied again, from one that has changed."""
+        file, (size, _, digest) = _stored(input), self._files[name]
+        if file.size == size and self._digest(input) == digest:
+            self._files[name], self.has_learnt = _entry(file, digest), True
+            return "loaded"
+        if self._extract.on_change == "error":
+            hint = "Set `extract.on_change` to `reload` to load all its rows again, or to `ignore` to pass over it."
+            raise DataError("the file has changed since it was loaded", Place(input.label), hint)
+        return self._extract.on_change
+
+    def _name(self, file: File) -> str:
+        """A local file goes by its path from the first run's folder, so that it can move along with the job."""
+        if file.store.remote:
+            return file.path
+        rest = file.path.removeprefix(self._base + "/")
+        return os.path.relpath(file.path, self._base) if rest.startswith((".", "/")) or "/." in rest else rest
+
+    def _digest(self, input: Input) -> str:
+        file, digest = _stored(input), hashlib.sha256()
+        with file.store.open(file, 0, input.label) as stream:
+            while not self._is_closed and (block := stream.read(BATCH_BYTES)):
+                digest.update(block)
+        return digest.hexdigest()[:32]
+
+
+def _fixed_folder(pattern: str) -> str:
+    """The folder above the first wildcard."""
+    return os.path.dirname(re.split(r"[*?\[]", pattern)[0])
+
+
+def _stored(input: Input) -> File:
+    if not (input.stored and input.stored.version):
+        raise _not_files(input.label)
+    return input.stored
+
+
+def _stamp(file: File) -> str:
+    assert file.version
+    return " ".join(map(str, file.version.stamp))
+
+
+def _entry(file: File, digest: str) -> list[Any]:
+    return [file.size, _stamp(file), digest]
+
+
+def _modified_s(input: Input) -> float:
+    file = _stored(input)
+    return float(getattr(input, "modified_s")) if file.store.remote else os.path.getmtime(file.path)  # noqa: B009
+
+
+def _not_files(label: str) -> JobError:
+    return JobError("`incremental: files` needs files in a folder or a bucket, not a pipe or a web page", Place(label))

@@ -1,0 +1,205 @@
+"""`incremental: files`, and the state that any incremental load keeps."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from brewery import Fill, Pot, Pour
+from brewery.connectors.sql import state
+from brewery.coordinator.state.increments import describe_state, reset_state
+from brewery.errors import BreweryError
+from brewery.manifest import load_job
+
+only_csv = pytest.mark.parametrize("target", ["csv"], indirect=True)
+
+KILLED_RUN = """
+import os, signal, sys
+from brewery.cli import invoke
+from brewery.connectors.files.outputs import Output
+from brewery.connectors.sql.database import Database
+from brewery.coordinator.state.increments import IncrementalLoad
+
+steps = iter(range(int(sys.argv[1])))
+
+def watch(owner, name, counts=lambda *_: True):
+    original = getattr(owner, name)
+    def watched(self, *arguments):
+        if counts(*arguments) and next(steps, None) is None:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return original(self, *arguments)
+    setattr(owner, name, watched)
+
+watch(Output, "commit")
+watch(Database, "execute", lambda sql: str(sql).startswith(("COMMIT", "RENAME")))
+watch(IncrementalLoad, "confirm")
+sys.exit(invoke(["run", "--brewers", "1"]))
+"""
+
+
+def test_each_file_is_loaded_once(nightly, monkeypatch):
+    monkeypatch.setattr(state, "_PART_SIZE", 200)
+    job, target = nightly.job, nightly.target
+    assert job.run().notes == ["nothing new to load", "no file matches in/*.csv"]
+    first = nightly.arrive("b.csv", 1, 2, "two")
+    assert job.run().rows_written == 2
+    assert job.run().notes == ["nothing new to load", "files: 1 already loaded"]
+    os.utime(first, (1, 1))
+    assert job.run().rows_read == 0
+    nightly.arrive("a.csv", 3, "four")
+    assert job.run().rows_read == 2
+    assert target.ids() == [1, 2, 3]
+    assert nightly.rejected() == ["two,x", "four,x"]
+    facts = describe_state(load_job(job.path))
+    assert (facts["rows"], facts["files"]) == (3, [str(nightly.folder / "a.csv"), str(first)])
+
+    target.drop()
+    assert job.run().rows_written == 3
+    assert nightly.rejected() == ["two,x", "four,x"]
+    reset_state(load_job(job.path))
+    job.run()
+    assert target.ids() == [1, 1, 2, 2, 3, 3]
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_kill_at_any_step_of_the_commit_leaves_each_row_once(nightly, is_first):
+    nightly.arrive("start.csv", 0)
+    nightly.job.run()
+    for step in range(10):
+        if is_first:
+            nightly.target.drop()
+        nightly.arrive(f"{step}.csv", step + 1, f"bad{step}")
+        killed = subprocess.run([sys.executable, "-c", KILLED_RUN, str(step)], cwd=nightly.job.path, timeout=300)
+        nightly.job.run()
+        assert nightly.target.ids() == list(range(step + 2))
+        assert nightly.rejected() == [f"bad{each},x" for each in range(step + 1)]
+        if killed.returncode != -signal.SIGKILL:
+            break
+    assert killed.returncode == 0
+    assert step >= 3
+
+
+@pytest.mark.parametrize("target", ["sqlite", "postgresql", "mysql", "csv"], indirect=True)
+def test_runs_at_once_take_turns(nightly):
+    nightly.arrive("a.csv", *range(100))
+    runs = [nightly.job.start("run", "--json", "--brewers", 1, stdout=subprocess.PIPE) for _ in range(3)]
+    assert sorted(json.loads(run.communicate(timeout=300)[0])["rows_written"] for run in runs) == [0, 0, 100]
+    assert nightly.target.ids() == list(range(100))
+
+
+@only_csv
+@pytest.mark.parametrize(("on_change", "ids"), [("error", None), ("ignore", [1]), ("reload", [1, 2])])
+def test_a_changed_file(nightly, on_change, ids):
+    nightly.declare(on_change=on_change)
+    before = nightly.arrive("a.csv", 1).stat()
+    nightly.job.run()
+    os.utime(nightly.arrive("a.csv", 2), ns=(before.st_atime_ns, before.st_mtime_ns))
+    if ids is None:
+        with pytest.raises(BreweryError, match="has changed since it was loaded"):
+            nightly.job.run()
+        return
+    nightly.job.run()
+    assert nightly.job.run().rows_read == 0
+    assert nightly.target.ids() == ids
+
+
+@only_csv
+def test_a_young_file_waits(nightly):
+    nightly.declare(settle="1h")
+    os.utime(nightly.arrive("a.csv", 1), (1, 1))
+    young = nightly.arrive("b.csv", 2)
+    assert "files: 1 new, 1 left for a later run by `settle`" in nightly.job.run().notes
+    os.utime(young, (1, 1))
+    nightly.job.run()
+    assert nightly.target.ids() == [1, 2]
+
+
+@only_csv
+def test_the_state_outlasts_another_pattern_and_a_move_of_the_job(nightly):
+    nightly.arrive("a.csv", 1)
+    nightly.job.run()
+    for pattern in ("./in/a*.csv", "**/a.csv", str(nightly.folder / "*.csv"), "in", "in/*.csv"):
+        nightly.declare(table=pattern)
+        assert nightly.job.run().rows_read == 0
+    nightly.job.path = shutil.move(nightly.job.path, nightly.job.path.with_name("moved"))
+    assert nightly.job.run().rows_read == 0
+
+
+@only_csv
+def test_feeds_of_one_destination_are_apart(nightly):
+    nightly.arrive("a.csv", 1, 2)
+    for _ in range(2):
+        for id in (1, 2):
+            nightly.declare([f"filter: {{expr: id == '{id}'}}"], feed=f"part {id}")
+            nightly.job.run()
+    assert nightly.target.ids() == [1, 2]
+
+
+@only_csv
+@pytest.mark.parametrize(("text", "message"), [('{"version": 2}', "a later release"), ('{"vers', "is damaged")])
+def test_a_state_that_cannot_be_read_stops_the_run(nightly, text, message):
+    nightly.arrive("a.csv", 1)
+    nightly.job.run()
+    nightly.target.path.with_name(".all.csv.brewery-state").write_text(text)
+    with pytest.raises(BreweryError, match=message):
+        nightly.job.run()
+
+
+@only_csv
+def test_a_state_of_version_1_opens(nightly):
+    nightly.arrive("a.csv", 1)
+    nightly.arrive("b.csv", 2)
+    files = {"a.csv": [12, "1 12 1 1", "ffc05a88464e5a1212fe6af70092d3a0"]}
+    loaded = {"spelling": "in", "folder": "/srv/job/in", "base": "/srv/job/in", "files": files}
+    feed = {"rows": 1, "time": "2027-01-01T02:00:00+00:00", "source": "in/*.csv", "place": "/srv/job/in", "steps": ""}
+    nightly.target.path.parent.mkdir()
+    nightly.target.path.write_text("id,note\n1,x\n")
+    document = {"version": 1, "feeds": {"job": {**feed, "loaded": loaded}}}
+    nightly.target.path.with_name(".all.csv.brewery-state").write_text(json.dumps(document))
+    nightly.job.run()
+    assert nightly.target.ids() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("load", "message"),
+    [
+        ({"mode": "replace"}, "mode replace"),
+        ({"atomic": False}, "load.atomic"),
+        ({"table": "/dev/null"}, "cannot record"),
+    ],
+)
+def test_what_cannot_keep_the_promise_is_refused(job, load, message):
+    source = {"extract": {"table": "in.csv", "incremental": "files"}}
+    job.write("id\n1\n", source=source, destination={"load": {"table": "out.csv", **load}})
+    with pytest.raises(BreweryError, match=message):
+        job.run()
+
+
+def test_from_a_bucket_to_a_bucket(job, s3):
+    source = s3.source("in/*.csv")
+    source["extract"]["incremental"] = "files"
+    job.write(source=source, destination=s3.destination("all.csv", mode="append"))
+    for id in (1, 2):
+        s3.put(f"in/{id}.csv", f"id\n{id}\n")
+        for name in ("all.csv", ".all.csv.brewery-state"):
+            s3.rule = lambda request, name=name: "deny" * (request.method == "PUT" and request.target.endswith(f"/{name}"))
+            with pytest.raises(BreweryError):
+                job.run()
+        s3.rule = lambda request: None
+        assert [job.run().rows_written for _ in range(2)] == [1, 0]
+    assert s3.get("all.csv") == b"id\n1\n2\n"
+
+
+def test_python_and_copy(job):
+    job.write("id\n1\n")
+    pot = Pot().add_source(Fill.csv(job.path / "in.csv", incremental="files"))
+    pot = pot.add_ingredient(Pour.csv(job.path / "pot.csv", mode="append"))
+    assert [pot.brew().rows_written for _ in range(2)] == [1, 0]
+    for _ in range(2):
+        done = job.command("copy", "in.csv", "copy.csv", "--set", "source.extract.incremental=files")
+        assert done.returncode == 0, done.stderr
+    assert (job.path / "copy.csv").read_text() == "id\n1\n"
