@@ -12,6 +12,10 @@ from brewery.pot.declared import Named, Poured, StrPath
 
 class CsvFill(Named, total=False):
     batch_size: int | None
+    incremental: Literal["files"] | None
+    on_change: Literal["error", "reload", "ignore"] | None
+    settle: str | int | float | None
+    feed: str | None
     pages: Literal["all", "one"] | None
     member: str | None
     partitions: bool | None
@@ -39,6 +43,8 @@ class CsvFill(Named, total=False):
 
 class SqliteFill(Named, total=False):
     batch_size: int | None
+    incremental: Mapping[str, Any] | None
+    feed: str | None
     query: str | None
     limit: int | None
     timeout: float | None
@@ -46,6 +52,8 @@ class SqliteFill(Named, total=False):
 
 class DuckdbFill(Named, total=False):
     batch_size: int | None
+    incremental: Mapping[str, Any] | None
+    feed: str | None
     query: str | None
     limit: int | None
     timeout: float | None
@@ -53,6 +61,8 @@ class DuckdbFill(Named, total=False):
 
 class PostgresqlFill(Named, total=False):
     batch_size: int | None
+    incremental: Mapping[str, Any] | None
+    feed: str | None
     query: str | None
     limit: int | None
     timeout: float | None
@@ -71,6 +81,8 @@ class PostgresqlFill(Named, total=False):
 
 class MysqlFill(Named, total=False):
     batch_size: int | None
+    incremental: Mapping[str, Any] | None
+    feed: str | None
     query: str | None
     limit: int | None
     timeout: float | None
@@ -88,6 +100,8 @@ class MysqlFill(Named, total=False):
 
 class CratedbFill(Named, total=False):
     batch_size: int | None
+    incremental: Mapping[str, Any] | None
+    feed: str | None
     query: str | None
     limit: int | None
     timeout: float | None
@@ -106,6 +120,8 @@ class CratedbFill(Named, total=False):
 
 class ElasticsearchFill(Named, total=False):
     batch_size: int | None
+    incremental: Mapping[str, Any] | None
+    feed: str | None
     query: Mapping[str, Any] | str | None
     limit: int | None
     include_id: bool | None
@@ -123,6 +139,8 @@ class ElasticsearchFill(Named, total=False):
 
 class MongodbFill(Named, total=False):
     batch_size: int | None
+    incremental: Mapping[str, Any] | None
+    feed: str | None
     filter: Mapping[str, Any] | str | None
     limit: int | None
     uri: str | None
@@ -141,6 +159,10 @@ class MongodbFill(Named, total=False):
 
 class JsonFill(Named, total=False):
     batch_size: int | None
+    incremental: Literal["files"] | None
+    on_change: Literal["error", "reload", "ignore"] | None
+    settle: str | int | float | None
+    feed: str | None
     pages: Literal["all", "one"] | None
     member: str | None
     partitions: bool | None
@@ -156,6 +178,10 @@ class JsonFill(Named, total=False):
 
 class ParquetFill(Named, total=False):
     batch_size: int | None
+    incremental: Literal["files"] | None
+    on_change: Literal["error", "reload", "ignore"] | None
+    settle: str | int | float | None
+    feed: str | None
     pages: Literal["all", "one"] | None
     member: str | None
     partitions: bool | None
@@ -184,6 +210,10 @@ class WebApiFill(Named, total=False):
 
 class LogFill(Named, total=False):
     batch_size: int | None
+    incremental: Literal["files"] | None
+    on_change: Literal["error", "reload", "ignore"] | None
+    settle: str | int | float | None
+    feed: str | None
     pages: Literal["all", "one"] | None
     member: str | None
     base_path: StrPath | None
@@ -201,6 +231,10 @@ class LogFill(Named, total=False):
 
 class FixedFill(Named, total=False):
     batch_size: int | None
+    incremental: Literal["files"] | None
+    on_change: Literal["error", "reload", "ignore"] | None
+    settle: str | int | float | None
+    feed: str | None
     pages: Literal["all", "one"] | None
     member: str | None
     base_path: StrPath | None
@@ -222,6 +256,10 @@ class FixedFill(Named, total=False):
 
 class ExcelFill(Named, total=False):
     batch_size: int | None
+    incremental: Literal["files"] | None
+    on_change: Literal["error", "reload", "ignore"] | None
+    settle: str | int | float | None
+    feed: str | None
     pages: Literal["all", "one"] | None
     member: str | None
     sheet: str | None

@@ -37,7 +37,7 @@ def watch(owner, name, counts=lambda *_: True):
 watch(Output, "commit")
 watch(Database, "execute", lambda sql: str(sql).startswith(("COMMIT", "RENAME")))
 watch(IncrementalLoad, "confirm")
-sys.exit(invoke(["run", "--brewers", "1"]))
+sys.exit(invoke(["run", "--workers", "1"]))
 """
 
 
@@ -86,7 +86,7 @@ def test_a_kill_at_any_step_of_the_commit_leaves_each_row_once(nightly, is_first
 @pytest.mark.parametrize("target", ["sqlite", "postgresql", "mysql", "csv"], indirect=True)
 def test_runs_at_once_take_turns(nightly):
     nightly.arrive("a.csv", *range(100))
-    runs = [nightly.job.start("run", "--json", "--brewers", 1, stdout=subprocess.PIPE) for _ in range(3)]
+    runs = [nightly.job.start("run", "--json", "--workers", 1, stdout=subprocess.PIPE) for _ in range(3)]
     assert sorted(json.loads(run.communicate(timeout=300)[0])["rows_written"] for run in runs) == [0, 0, 100]
     assert nightly.target.ids() == list(range(100))
 
@@ -155,7 +155,7 @@ def test_a_state_of_version_1_opens(nightly):
     nightly.arrive("b.csv", 2)
     files = {"a.csv": [12, "1 12 1 1", "ffc05a88464e5a1212fe6af70092d3a0"]}
     loaded = {"spelling": "in", "folder": "/srv/job/in", "base": "/srv/job/in", "files": files}
-    feed = {"rows": 1, "time": "2027-01-01T02:00:00+00:00", "source": "in/*.csv", "place": "/srv/job/in", "steps": ""}
+    feed = {"rows": 1, "time": "2027-01-01T02:00:00+00:00", "source": "in/*.csv", "place": "/srv/job/in", "recipe": ""}
     nightly.target.path.parent.mkdir()
     nightly.target.path.write_text("id,note\n1,x\n")
     document = {"version": 1, "feeds": {"job": {**feed, "loaded": loaded}}}
@@ -186,7 +186,9 @@ def test_from_a_bucket_to_a_bucket(job, s3):
     for id in (1, 2):
         s3.put(f"in/{id}.csv", f"id\n{id}\n")
         for name in ("all.csv", ".all.csv.brewery-state"):
-            s3.rule = lambda request, name=name: "deny" * (request.method == "PUT" and request.target.endswith(f"/{name}"))
+            s3.rule = lambda request, name=name: (
+                "deny" * (request.method == "PUT" and request.target.endswith(f"/{name}"))
+            )
             with pytest.raises(BreweryError):
                 job.run()
         s3.rule = lambda request: None

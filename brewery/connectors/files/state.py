@@ -12,15 +12,17 @@ from __future__ import annotations
 import hashlib
 import os
 from contextlib import ExitStack, closing
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from brewery.connectors.base import Writer
 from brewery.connectors.files.outputs import Output
-from brewery.connectors.files.writer import FileWriter
 from brewery.connectors.incremental import Feeds, StateStore, UnknownState
 from brewery.piece import Extent, read
 from brewery.storage.existing import Existing
 from brewery.storage.local.turns import turn_at
+
+if TYPE_CHECKING:
+    from brewery.connectors.files.writer import FileWriter
 
 _TAIL_BYTES = 64 << 10
 
@@ -66,10 +68,10 @@ class FileState(StateStore):
         return bool(self._output.file and self._output.file.size) if self._output.version else None
 
     def stage(self, feeds: Feeds, writer: Writer) -> None:
-        assert isinstance(writer, FileWriter)
-        if writer.output.existing.version != self._output.version:
+        output = cast("FileWriter", writer).output
+        if output.existing.version != self._output.version:
             raise self._overtaken()
-        after = {**self._outcomes, str(writer.output.draft.size): feeds}
+        after = {**self._outcomes, str(output.draft.size): feeds}
         journal = {"before": self._likeness(), "after": after}
         self._put(self._feeds if self.has_rows() else {}, writer.file_status(), journal=journal)
 

@@ -63,9 +63,7 @@ class IncrementalLoad:
         self._job, self._store, self._feed = job, store, feed
         self._notes: list[str] = []
         self._feeds = self._valid(store.read())
-        # A step that holds a function prints as its address, and so is like no other job's.
-        steps = hashlib.sha256(repr([step for step, _ in job.steps]).encode(errors="replace")).hexdigest()[:32]
-        self._marks = {"source": feed.source, "place": feed.place, "steps": steps}
+        self._marks = {"source": feed.source, "place": feed.place, "recipe": _recipe(job)}
         self._name = job.source.feed(job.name)
         self._record: dict[str, Any] = self._feeds.pop(self._name, {})
         if not job.source.own_feed:
@@ -130,7 +128,7 @@ class IncrementalLoad:
     def _renamed(self) -> dict[str, Any]:
         """A feed with the same source and the same steps is this one, under the job's former name."""
         for name, record in self._feeds.items():
-            if record["steps"] == self._marks["steps"] and self._has_source(record):
+            if record["recipe"] == self._marks["recipe"] and self._has_source(record):
                 self._notes.append(f"this job carries on from {name!r}, which had the same source and steps")
                 return dict(self._feeds.pop(name))
         return {}
@@ -141,6 +139,12 @@ class IncrementalLoad:
             return False
         place = record["place"]
         return place == self._feed.place or (os.path.isabs(place) and not os.path.exists(place))
+
+
+def _recipe(job: Job) -> str:
+    """A digest of the source and the steps. A function prints as its address, and so is like no other job's."""
+    declared = repr([job.source, [step for step, _ in job.steps]])
+    return hashlib.sha256(declared.encode(errors="replace")).hexdigest()[:32]
 
 
 def _state_of(job: Job) -> closing[StateStore]:
