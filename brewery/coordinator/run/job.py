@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from brewery.plan.explain import Explanation
 
 T = TypeVar("T")
+Vet = Callable[[list[Reader]], None]
+"""Sees the open sources, the main one first, before any row moves. It may raise to refuse the run."""
 
 READING = "read"
 """The name under which the time spent on pieces themselves is reported."""
@@ -45,7 +47,9 @@ _NOTE = "note: "
 _DEFAULTS = Settings()
 
 
-def run_job(job: Job, executor: Executor, settings: Settings = _DEFAULTS, watcher: Watcher | None = None) -> Report:
+def run_job(
+    job: Job, executor: Executor, settings: Settings = _DEFAULTS, watcher: Watcher | None = None, vet: Vet | None = None
+) -> Report:
     """Run a job and publish its outputs. On any exception, a note says what readers can see of it, if anything.
 
     A job without a destination writes none of its other outputs either.
@@ -54,7 +58,7 @@ def run_job(job: Job, executor: Executor, settings: Settings = _DEFAULTS, watche
     if job.source.incremental and job.destination:
         report = _run_increment(job, executor, settings, watcher)
     else:
-        report = _attempt(job, executor, settings, watcher, _run, moves_rows=True)
+        report = _attempt(job, executor, settings, watcher, partial(_run, vet=vet), moves_rows=True)
     report.seconds = perf_counter() - started
     return report
 
@@ -128,8 +132,10 @@ def _attempt(
                         raise
 
 
-def _run(run: _JobRun) -> Report:
+def _run(run: _JobRun, vet: Vet | None = None) -> Report:
     root = run.rewrite(run.plan())
+    if vet:
+        vet(run.readers)
     try:
         run.perform(root)
     except BaseException as error:
@@ -179,7 +185,7 @@ class _JobRun:
             self._context, self._stages, self._budget, open_writer, self.rewrite, prefilters=settings.rewrites
         )
         self._sources: list[Source] = []
-        self._readers: list[Reader] = []
+        self.readers: list[Reader] = []
         self._deliveries: list[Delivery] = []
         self._published: list[Delivery] = []
         self._rewrites: list[str] = []
@@ -243,7 +249,7 @@ class _JobRun:
 
     def report(self, root: PlanNode) -> Report:
         counts, rejects, secrets = self._ledger.counts, self._ledger.rejects, self._job.secrets
-        notes = [note for reader in self._readers for note in reader.notes] + self._context.notes
+        notes = [note for reader in self.readers for note in reader.notes] + self._context.notes
         notes += [note for writer in self.writers for note in writer.notes]
         notes += [
             f"{key.removeprefix(_NOTE)}: {n:,}" for key, n in sorted(counts.items()) if n and key.startswith(_NOTE)
@@ -259,7 +265,7 @@ class _JobRun:
             rows_filtered=counts["filtered"],
             rows_rejected=rejects.count if rejects else 0,
             rows_skipped=counts["skipped"],
-            bytes_read=sum(reader.size_bytes or 0 for reader in self._readers),
+            bytes_read=sum(reader.size_bytes or 0 for reader in self.readers),
             bytes_written=counts["bytes written"] + sum(writer.extra_bytes for writer in self.writers),
             bytes_spilled=self._budget.spilled_bytes,
             brewers=self._executor.brewers,
@@ -305,14 +311,14 @@ class _JobRun:
             raise
 
     def _verify(self) -> None:
-        for reader in self._readers:
+        for reader in self.readers:
             reader.verify()
 
     def _refuse_emptying(self) -> None:
         """A source without rows is most often a failed export. A filter that keeps none is the job's own doing."""
         rejected = self._ledger.rejects.count if self._ledger.rejects else 0
         # After an aggregate, one rejected row stands for many, and so the source's own count does not reach zero.
-        has_rows, counts = self._ledger.good_rows[self._readers[0]] > 0, self._ledger.counts
+        has_rows, counts = self._ledger.good_rows[self.readers[0]] > 0, self._ledger.counts
         for delivery in self._deliveries:
             is_filtered = counts["filtered"] or (counts[FILTERED_ASIDE] and not delivery.sink.is_main)
             if not (has_rows and (is_filtered or not rejected)) and delivery.empties_table():
@@ -339,7 +345,7 @@ class _JobRun:
             note = afresh("the job is not row-wise from a source to a destination")
         elif not output or not (draft := output.draft.resumable):
             note = afresh("the output is not a single CSV or JSON Lines file that is written atomically")
-        elif not all(map(reads_files, self._readers)):
+        elif not all(map(reads_files, self.readers)):
             note = afresh("an input is not a local file")
         else:
             # Inferring a function's columns has cut the pieces already, so it is too late to take over another run's
@@ -350,7 +356,7 @@ class _JobRun:
                 from brewery.coordinator.state.identity import identity
 
                 ops = [[(each.op, each.meter.step) for each in pipeline.ops] for pipeline in rows.pipelines]
-                return identity(self._job, self._sources, self._readers, ops, output) | cut
+                return identity(self._job, self._sources, self.readers, ops, output) | cut
 
             self.checkpoints = Checkpoints(draft, identify, self._ledger.counts, self._settings.chunk_bytes)
             note = self.checkpoints.restore() if self._settings.resume else ""
@@ -367,7 +373,7 @@ class _JobRun:
         )
         reader = self._attempts.reader(open, self._cleanup)
         self._sources.append(source)
-        self._readers.append(reader)
+        self.readers.append(reader)
         reader.infer_schema(self._stages.infer_schema)
         return reader
 
