@@ -52,6 +52,7 @@ CONNECTORS = (
     Connector("excel", ".xlsx .xlsm .xlsb .xls .ods", part_key="sheet"),
     Connector("log", ".log"),
     Connector("fixed", ".fwf"),
+    Connector("delta", ".delta"),
     Connector("sqlite", ".db .sqlite .sqlite3", "sqlite", "path", _database_path),
     Connector("duckdb", ".duckdb .ddb", "duckdb", "path", _database_path),
     Connector("postgresql", "", "postgresql postgres", "url", password_variable="PGPASSWORD", has_schemas=True),
@@ -70,6 +71,8 @@ def connector_named(type: str) -> Connector:
 
 def connector_for(address: str, side: str) -> Connector:
     """`side` is `source` or `destination`. No message repeats a URL, since it may hold a password."""
+    if os.path.isdir(os.path.join(address, "_delta_log")):
+        return connector_named("delta")
     path = address
     if found := re.match(r"([A-Za-z][A-Za-z0-9]*)(?:\+\w+)?://", address):
         scheme = found[1].lower()

@@ -74,6 +74,10 @@ class Fill(Ingredient):
         return Fill("parquet", tea=tea, table=path, **options)
 
     @staticmethod
+    def delta(path: StrPath, *, tea: type | None = None, **options: Unpack[typed.DeltaFill]) -> Fill:
+        return Fill("delta", tea=tea, table=path, **options)
+
+    @staticmethod
     def log(path: StrPath, *, tea: type | None = None, **options: Unpack[typed.LogFill]) -> Fill:
         """A log file, in the format that `preset` names or with a column for each named group of `pattern`."""
         return Fill("log", tea=tea, table=path, **options)

@@ -59,6 +59,15 @@ class DuckdbFill(Named, total=False):
     timeout: float | None
 
 
+class DeltaFill(Named, total=False):
+    batch_size: int | None
+    base_path: StrPath | None
+    endpoint: str | None
+    region: str | None
+    access_key_id: str | None
+    secret_access_key: str | None
+
+
 class PostgresqlFill(Named, total=False):
     batch_size: int | None
     incremental: Mapping[str, Any] | None
@@ -317,6 +326,21 @@ class DuckdbPour(Poured, total=False):
     batch_size: int | None
     primary_key: Sequence[str] | str | None
     timeout: float | None
+
+
+class DeltaPour(Poured, total=False):
+    mode: Literal["append", "replace", "upsert"] | None
+    key: Sequence[str] | str | None
+    atomic: bool | None
+    allow_empty: bool | None
+    batch_size: int | None
+    partition_by: Sequence[str] | str | None
+    base_path: StrPath | None
+    endpoint: str | None
+    region: str | None
+    access_key_id: str | None
+    secret_access_key: str | None
+    compression: Literal["snappy", "zstd", "gzip", "uncompressed"] | None
 
 
 class PostgresqlPour(Poured, total=False):

@@ -74,6 +74,11 @@ class Pour(Ingredient):
         return _file("excel", path, options)
 
     @staticmethod
+    def delta(path: StrPath, **options: Unpack[typed.DeltaPour]) -> Pour:
+        """A Delta table. Like a database, it is appended to by default."""
+        return Pour("delta", table=path, **options)
+
+    @staticmethod
     def sqlite(path: StrPath, table: str, **options: Unpack[typed.SqlitePour]) -> Pour:
         """Here and in the other databases, the mode `upsert` needs the option `key`."""
         return Pour("sqlite", path=path, table=table, **options)

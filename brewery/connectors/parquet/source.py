@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache, partial
 from itertools import islice
@@ -83,7 +83,7 @@ class ParquetReader(FileReader):
                 hint = "Read such files as a second source, cast the column, and add them with a `union` step."
                 raise DataError(message, Place(labels[field], column=title(name)), hint)
             type = common
-        column = Column(type, Sample(cache(partial(self._first_values, name, brew))) if type == STR else None)
+        column = Column(type, Sample(cache(partial(first_texts, self._files, name, brew))) if type == STR else None)
         if any(writable(field) != writable(first) for field in others):
             return column
         for width, narrow in NARROW_TYPES.items():
@@ -98,9 +98,10 @@ class ParquetReader(FileReader):
             }:
                 yield from (WideValues(**vars(piece)) for piece in Scan(file, types).pieces(BATCH_BYTES))
 
-    def _first_values(self, name: str, brew: Brew) -> list[str]:
-        """A brewer decodes them, since Polars would take the coordinator long to import."""
-        pieces = (piece for file in self._files for piece in Scan(file, {name: STR}).pieces(_SAMPLE_BYTES))
-        scans = (scan for piece in pieces for scan in list(brew([FirstTexts(**vars(piece))])))
-        values = (value for scan in scans for value in read_message(FoundTexts, scan.findings).values)
-        return list(filter(None, islice(values, SAMPLE_ROWS)))
+
+def first_texts(files: Iterable[ParquetFile], name: str, brew: Brew) -> list[str]:
+    """The sample of a text column. A brewer decodes it, since Polars would take the coordinator long to import."""
+    pieces = (piece for file in files for piece in Scan(file, {name: STR}).pieces(_SAMPLE_BYTES))
+    scans = (scan for piece in pieces for scan in list(brew([FirstTexts(**vars(piece))])))
+    values = (value for scan in scans for value in read_message(FoundTexts, scan.findings).values)
+    return list(filter(None, islice(values, SAMPLE_ROWS)))

@@ -68,9 +68,15 @@ class FolderSource(FileSource):
 
 def type_in(table: str, folders: Folders, base: Base) -> str | None:
     """Return the type of source that reads most files of a folder."""
-    found = find_inputs(_all_in(table), folders, base, choose=lambda found: _visible(found, table))
+
+    def log_or_files(found: Sequence[Input]) -> Sequence[Input]:
+        return [each for each in found if "_delta_log" in each.subpath[:1]] or _visible(found, table)
+
+    found = find_inputs(_all_in(table), folders, base, choose=log_or_files)
     for each in found:
         each.close()
+    if found and "_delta_log" in found[0].subpath:
+        return "delta"
     types = Counter(filter(None, map(_type_of, found)))
     return types.most_common(1)[0][0] if types else None
 
@@ -122,7 +128,7 @@ class PartitionedReader(FileReader):
     def restrict(self, names: Collection[str], comparisons: Sequence[Comparison]) -> None:
         own = [each for each in comparisons if each.column in self._values]
         self._files.filtered_labels = {
-            label for each in own for label, value in self._values[each.column].items() if _fails(value, each)
+            label for each in own for label, value in self._values[each.column].items() if fails(value, each)
         }
         stored = [name for name in names if name not in self._values]
         self._files.restrict(stored, [each for each in comparisons if each not in own])
@@ -167,7 +173,7 @@ def _partition_texts(inputs: Sequence[Input]) -> dict[str, dict[str, str | None]
     return texts
 
 
-def _fails(value: Any, comparison: Comparison) -> bool:
+def fails(value: Any, comparison: Comparison) -> bool:
     """Whether the comparison is sure not to be true of a value."""
     _, sign, other = comparison
     others = other if sign == "in" else [other]

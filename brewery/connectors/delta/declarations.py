@@ -1,0 +1,94 @@
+"""What users declare for a Delta table."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
+
+from brewery.connectors.base import Destination, Extract, Folders, Load, Reader, Source, Writer
+from brewery.connectors.files.source import FileConnection
+from brewery.declarations.model import Names
+from brewery.errors import JobError, Place
+from brewery.schema import STR, Schema
+
+if TYPE_CHECKING:
+    from brewery.connectors.delta.log import Log
+
+
+class DeltaExtract(Extract):
+    table: str = Field(description="The table's folder, on this host or at an s3, gs or az URL.")
+
+
+class DeltaSource(Source):
+    """The latest version of a Delta table."""
+
+    connection: FileConnection = Field(default_factory=FileConnection.model_construct)
+    extract: DeltaExtract
+
+    def open(self, folders: Folders) -> Reader:
+        from brewery.connectors.delta.reader import DeltaReader
+
+        log = _log(self.extract.table, folders, self.connection)
+        if not (snapshot := log.snapshot()):
+            raise JobError("there is no Delta table here", Place(log.label), f"Looked for {log.path('_delta_log')}.")
+        return DeltaReader(log, snapshot)
+
+    def describe(self) -> str:
+        return self.extract.table
+
+
+class DeltaWriteOptions(FileConnection):
+    compression: Literal["snappy", "zstd", "gzip", "uncompressed"] = Field(
+        "snappy", description="How the files of an append or a replace are compressed."
+    )
+
+
+class DeltaLoad(Load):
+    partition_by: Names = Field([], description="The partition columns of a table that the load creates.")
+
+
+class DeltaDestination(Destination):
+    """A Delta table, which is created if need be. Each load is one commit."""
+
+    connection: DeltaWriteOptions = Field(default_factory=DeltaWriteOptions)
+    load: DeltaLoad
+
+    def open(self, schema: Schema, folders: Folders) -> Writer:
+        log = self._log(folders)
+        from brewery.connectors.delta.writer import FilesWriter, MergeWriter
+
+        if self.load.mode == "upsert":
+            return MergeWriter(log, self.load, schema)
+        return FilesWriter(log, self.load, schema, self.connection.compression)
+
+    def probe(self, schema: Schema | None, folders: Folders) -> None:
+        from brewery.connectors.delta.loading import plan_load
+
+        log = self._log(folders)
+        snapshot = log.snapshot(self.load.mode)
+        with log.reporting():
+            log.store.inspect(log.path("_delta_log/_last_checkpoint"), log.label)
+            if schema is not None:
+                plan_load(log.label, self.load, schema, snapshot and snapshot.layout)
+
+    def is_atomic(self, folders: Folders) -> bool:
+        return True
+
+    def has_rows(self, folders: Folders) -> bool:
+        log = self._log(folders)
+        snapshot = log.snapshot()
+        return snapshot is not None and any(file.rows != 0 for file in log.files(snapshot))
+
+    def text_columns(self, folders: Folders) -> list[str]:
+        snapshot = self._log(folders).snapshot()
+        return [name for name, column in snapshot.layout.columns.items() if column.type == STR] if snapshot else []
+
+    def _log(self, folders: Folders) -> Log:
+        return _log(self.load.table, folders, self.connection)
+
+
+def _log(table: str, folders: Folders, connection: FileConnection) -> Log:
+    from brewery.connectors.delta.log import Log
+
+    return Log(table, folders, connection)

@@ -1,0 +1,114 @@
+"""Encodes rows for a table, in brewers. Each message holds rows of one partition."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import msgpack
+
+from brewery.connectors.parquet.encoder import ParquetEncoder, Rows, fullness
+from brewery.connectors.partitions.names import folder_of
+from brewery.connectors.sql.fitting import Fit
+from brewery.connectors.sql.typed import TableType
+from brewery.errors import Place, UnfitValue
+from brewery.lazy import pl
+from brewery.ops.batch import Batch, LazyColumn
+from brewery.ops.emit import Encoder, GatheringEncoder
+from brewery.ops.partitions import Partitions
+from brewery.ops.series import repeated
+from brewery.piece import pack_message, read_message
+from brewery.record import record
+from brewery.schema import DATETIME, STR, casts
+
+Partition = tuple[str | None, ...]
+"""The values of the partition columns, as the log spells them."""
+_LENGTH_BYTES = 4
+_HELD_GROUPS = 8
+"""How many row groups' worth of rows a task holds, for all partitions together."""
+
+
+class Loading(NamedTuple):
+    """How the plan's columns become the table's."""
+
+    label: str
+    fits: Sequence[Fit]
+    columns: Mapping[str, TableType]
+    partition_by: tuple[str, ...]
+
+    def fitted(self, batch: Batch) -> Batch:
+        """All the table's columns. Those that the rows lack are missing."""
+        given = {fit.column: self.columns[fit.column].fitted(batch, fit, self.label) for fit in self.fits}
+        batch = batch.with_columns(
+            {
+                name: given.get(name) or LazyColumn(type.type, repeated(None, batch.height, type.type.dtype))
+                for name, type in self.columns.items()
+            }
+        )
+        for name in self.partition_by:
+            if batch.columns[name].type == STR and (batch[name] == "").any():
+                message = "Delta would read the empty text of a partition column as a missing value"
+                raise UnfitValue(message, Place(self.label, column=name), "Replace it in a step.")
+        return batch
+
+
+@record
+class DataEncoder(GatheringEncoder):
+    task_scale = ParquetEncoder.task_scale
+    loading: Loading
+    parquet: ParquetEncoder
+
+    def encode(self, batch: Batch) -> Sequence[tuple[Partition, pl.DataFrame]]:
+        batch, keys = self.loading.fitted(batch), self.loading.partition_by
+        frame = self.parquet.encode(batch)
+        if not keys:
+            return [((), frame)]
+        partitions = Partitions.of(batch, keys)
+        values = list(zip(*(_spelled(partitions.examples, key) for key in keys), strict=True))
+        for each in values:
+            folder_of(keys, each)  # That refuses a value which is too long, while its row is still known.
+        return list(zip(values, partitions.split(frame), strict=True))
+
+    def release(self, held: list[Any], *, is_last: bool) -> Iterator[tuple[bytes, int]]:
+        frames: dict[Partition, list[pl.DataFrame]] = {}
+        for partition, frame in (pair for pairs in held for pair in pairs):
+            frames.setdefault(partition, []).append(frame)
+        every = [frame for own in frames.values() for frame in own]
+        is_last = is_last or fullness(sum(map(len, every)), sum(each.estimated_size() for each in every)) > _HELD_GROUPS
+        for partition, own in frames.items():
+            head = msgpack.packb(partition)
+            for data, rows in self.parquet.release(own, is_last=is_last):
+                yield b"".join([len(head).to_bytes(_LENGTH_BYTES), head, data]), rows
+        held[:] = [] if is_last else [[(partition, frame) for partition, own in frames.items() for frame in own]]
+
+
+def read_rows(data: memoryview) -> tuple[Partition, Rows]:
+    """In the coordinator: a message of `DataEncoder`."""
+    end = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES])
+    return tuple(msgpack.unpackb(data[_LENGTH_BYTES:end])), read_message(Rows, data[end:])
+
+
+@record
+class MergeEncoder(Encoder):
+    """Makes a row group of each batch of an upsert, with only the columns that the rows have."""
+
+    loading: Loading
+    parquet: ParquetEncoder
+
+    def encode(self, batch: Batch) -> bytes:
+        columns = self.loading.fitted(batch).columns
+        pairs = zip(self.parquet.fields, self.loading.fits, strict=True)
+        renamed = batch.with_columns({field.name: columns[fit.column] for field, fit in pairs})
+        return pack_message(self.parquet.encode_group(self.parquet.encode(renamed)))
+
+
+def _spelled(batch: Batch, name: str) -> list[str | None]:
+    """An instant ends in `Z`, or Spark would take it for a local time."""
+    values, type = batch[name], batch.columns[name].type
+    if type.kind == "datetime":
+        values = values.cast(DATETIME.dtype).dt.strftime("%Y-%m-%dT%H:%M:%S%.6fZ" if type.is_instant else "%F %T%.6f")
+    elif type.kind == "bool":
+        values = values.cast(pl.String)
+    else:
+        values = casts.to_text(values, type)
+    return values.to_list()
