@@ -24,9 +24,6 @@ _locked: dict[tuple[int, Path], Duckdb] = {}
 
 
 class DuckdbWriter(SqlWriter[Duckdb]):
-    def encoder_class(self, *_: object) -> RowGroups:  # type: ignore[override]
-        return self._new_encoder()
-
     def __init__(self, database: Duckdb, load: SqlLoad, schema: Schema) -> None:
         super().__init__(database, load, schema)
         self._holder = threading.get_ident(), database.file
