@@ -70,7 +70,8 @@ class Input:
     def folder(self, root: Path, scale: float) -> Path:
         """The place in the cache. Its name follows the settings and the first rows, so an edit starts afresh."""
         settings = {name: value for name, value in vars(self).items() if name != "shape"}
-        digest = zlib.crc32(f"{settings}{next(self.batches(0, 5)).write_csv()}".encode())
+        first_rows = next(self.batches(0, 5)).drop(pl.selectors.nested()).write_csv()
+        digest = zlib.crc32(f"{settings}{first_rows}".encode())
         return root / "inputs" / f"{self.shape.__name__}-{self.row_count(scale)}-{digest:08x}"
 
     def table(self, folder: Path) -> str:

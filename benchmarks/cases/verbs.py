@@ -52,7 +52,7 @@ def filtering_join(how: str) -> Case:
         ORDERS_10M,
         [cast(id="int", customer_id="int"), {"join": {"right": "other", "key": "customer_id", "how": how}}],
         f"main.join(other, on='customer_id', how={how!r}, maintain_order='left')",
-        f"FROM $main {how} JOIN $other USING (customer_id) ORDER BY id",
+        f"FROM $main m {how} JOIN $other o USING (customer_id) ORDER BY id",
         1,
         other=FEW_CUSTOMERS,
     )
