@@ -15,10 +15,11 @@ from brewery.manifest.document import YamlNode
 from brewery.manifest.problems import Problems
 from brewery.manifest.validation import REPORTED
 
-CREDENTIAL_KEYS = {
-    *("password", "api_key", "token", "access_key_id", "secret_access_key", "client_secret", "access_token"),
-    *("authorization", "apikey", "api-key", "x-api-key", "x-auth-token", "private-token"),  # Usual names of headers.
-}
+CREDENTIAL_KEY = (
+    r"(?i)password|api_?key|(access_)?token|authorization|access_key_id|secret_access_key|client_secret"
+    r"|[\w-]+-(key|token|secret|auth|password)|(?-i:Cookie)"  # The names of headers.
+)
+"""A key whose whole name is like this holds a credential."""
 SECRET_NAME = r"(?i)(password|passwd|secret|token|api_?key|access_key(_id)?)$"
 """A parameter whose name ends like this holds a secret."""
 
@@ -140,7 +141,7 @@ def _guess(body: str) -> tuple[str | None, str]:
 
 def _unknown(token: re.Match[str], key: str) -> JobError:
     # The text may be part of a real password, so it is not shown.
-    if key.lower() in CREDENTIAL_KEYS or re.search(SECRET_NAME, key):
+    if re.fullmatch(CREDENTIAL_KEY, key) or re.search(SECRET_NAME, key):
         return JobError(f"{key} holds an unknown placeholder", hint=f"{_FORMS} {_ESCAPE}")
     kind, name = _guess(token["unknown"])
     hint = f"Did you mean {_SPELLINGS[kind or 'param'] % name}? {_ESCAPE}"

@@ -14,7 +14,7 @@ from brewery.declarations.template import without_placeholders
 from brewery.errors import JobError, Place
 from brewery.manifest.addresses import Endpoint, with_key
 from brewery.manifest.copies import Copy
-from brewery.manifest.placeholders import CREDENTIAL_KEYS
+from brewery.manifest.placeholders import CREDENTIAL_KEY
 from brewery.manifest.project import is_job
 from brewery.storage.failures import trying_to
 
@@ -82,7 +82,7 @@ def _hidden(value: Any, side: str, key: str, names: list[str]) -> Any:
 
     if isinstance(value, Mapping):
         return {name: _hidden(item, side, name, names) for name, item in value.items()}
-    if key.lower() in CREDENTIAL_KEYS and value is not None:
+    if re.fullmatch(CREDENTIAL_KEY, key) and value is not None:
         return secret(key, str(value))
     return _IN_URL.sub(in_url, value) if isinstance(value, str) and "://" in value else value
 

@@ -15,7 +15,7 @@ from brewery.errors import JobError, Place, did_you_mean
 from brewery.manifest.document import YamlNode, node_of, read_document, read_text
 from brewery.manifest.options import LoadOptions
 from brewery.manifest.parameters import read_parameters, untyped
-from brewery.manifest.placeholders import CREDENTIAL_KEYS, Placeholder, map_strings, split
+from brewery.manifest.placeholders import CREDENTIAL_KEY, Placeholder, map_strings, split
 from brewery.manifest.problems import Problems
 from brewery.manifest.project import environment_names, find_project, settings_folders, shown_name
 from brewery.manifest.validation import REPORTED
@@ -153,7 +153,7 @@ def credentials_in(node: YamlNode) -> Iterator[str]:
     """Find the passwords in a node, so that they are masked even if they did not come from a secret."""
     for key, child in node.entries():
         if child.text and child.value is not None:
-            yield from [child.text] if key.lower() in CREDENTIAL_KEYS else _URL_PASSWORD.findall(child.text)
+            yield from [child.text] if re.fullmatch(CREDENTIAL_KEY, key) else _URL_PASSWORD.findall(child.text)
 
 
 def part_of(node: YamlNode, path: Iterable[str]) -> YamlNode | None:

@@ -200,7 +200,9 @@ def test_python_and_copy(job, api):
     url, rows = api(in_turn(ROWS)).url, Pour.frame()
     Pot().add_source(Fill.web_api(url, params={"a": 1}, auth=LOGINS[0][0])).add_ingredient(rows).brew()
     assert rows.result.to_dicts() == ROWS
-    assert job.command("copy", url, "-", "--set", "source.type=web_api").stdout == ALL
+    keys = ("--set", "source.type=web_api", "--set", f"source.connection.headers.X-Shop-Key={SECRET}")
+    assert job.command("copy", url, "-", *keys, "--save", "saved").stdout == ALL
+    assert "X-Shop-Key: ${SECRET:" in (job.path / "saved" / "sources.yaml").read_text()
 
 
 @pytest.mark.parametrize(
