@@ -91,7 +91,9 @@ def run_as_step(
 ) -> tuple[Report, StepRecord]:
     """Returns the step with the job's results."""
     from brewery.coordinator.run.job import run_job
+    from brewery.workflow.history.appends import RerunGuard
 
+    guard = RerunGuard(job, recorder)
     save_at = monotonic() + _PROGRESS_EVERY_S
 
     def watch(progress: Progress) -> None:
@@ -105,13 +107,14 @@ def run_as_step(
             watcher(progress)
 
     try:
-        report = run_job(job, executor, settings, watch)
+        report = run_job(job, executor, settings, watch, guard.check)
     except KeyboardInterrupt as interrupt:
         if not recorder.cancelled.is_set():
             raise
         cancelled = Cancelled()
         cancelled.__notes__ = getattr(interrupt, "__notes__", [])
         raise cancelled from None
+    guard.record(report)
     for note in report.notes:
         log(note)
     for output in report.outputs if len(report.outputs) > 1 else ():

@@ -61,7 +61,7 @@ class Recorder:
         self._changes = SimpleQueue[_Change]()
         self._id: int | None = None
         self._begun, self._ended = threading.Event(), threading.Event()
-        self._root = history_root(path if kind == "job" else path.parent)
+        self.root = history_root(path if kind == "job" else path.parent)
         self.hide([*secrets, *secret_params(options.params)])
         name, params = self.masked(name), self.masked(options.params)
         self._run = RunRecord(
@@ -79,7 +79,7 @@ class Recorder:
         return self._id
 
     def relative(self, path: Path) -> str:
-        return os.path.relpath(path, self._root)
+        return os.path.relpath(path, self.root)
 
     def hide(self, secrets: Iterable[str]) -> None:
         # Logs are masked a line at a time, so each line of a secret counts as a secret too.
@@ -137,8 +137,8 @@ class Recorder:
             try:
                 from brewery.workflow.history.database import HistoryDatabase, reporting
 
-                with reporting(self._root), ExitStack() as lock:
-                    database = cleanup.enter_context(closing(HistoryDatabase(self._root)))
+                with reporting(self.root), ExitStack() as lock:
+                    database = cleanup.enter_context(closing(HistoryDatabase(self.root)))
                     self._follow(database, self._begin(database, lock))
             except BreweryError as error:
                 self.problem = error
