@@ -32,7 +32,7 @@ _LIST: dict[str, Any] = {"metavar": "A,B", "multiple": True, "callback": _names}
 @click.argument("destination")
 @source_options
 @click.option("--tables", metavar="GLOB", help="Copy every table of a database whose name matches.")
-@click.option("--mode", metavar="MODE", help="replace, append or upsert. A destination that has rows needs one.")
+@click.option("--mode", metavar="MODE", help="replace, append, upsert or scd2. A destination with rows needs one.")
 @click.option("--key", **_LIST, help="The columns that identify a row. [the source's primary key]")
 @click.option("--where", metavar="EXPR", help="Copy only the rows for which this is true.")
 @click.option("--select", **_LIST, help="Copy only these columns.")

@@ -309,12 +309,13 @@ class CsvPour(Poured, total=False):
 
 
 class SqlitePour(Poured, total=False):
-    mode: Literal["append", "replace", "upsert"] | None
+    mode: Literal["append", "replace", "upsert", "scd2"] | None
     key: Sequence[str] | str | None
     atomic: bool | None
     allow_empty: bool | None
     batch_size: int | None
     primary_key: Sequence[str] | str | None
+    newer_by: str | None
     timeout: float | None
 
 
@@ -325,6 +326,7 @@ class DuckdbPour(Poured, total=False):
     allow_empty: bool | None
     batch_size: int | None
     primary_key: Sequence[str] | str | None
+    newer_by: None
     timeout: float | None
 
 
@@ -344,12 +346,13 @@ class DeltaPour(Poured, total=False):
 
 
 class PostgresqlPour(Poured, total=False):
-    mode: Literal["append", "replace", "upsert"] | None
+    mode: Literal["append", "replace", "upsert", "scd2"] | None
     key: Sequence[str] | str | None
     atomic: bool | None
     allow_empty: bool | None
     batch_size: int | None
     primary_key: Sequence[str] | str | None
+    newer_by: str | None
     timeout: float | None
     url: str | None
     uri: str | None
@@ -365,12 +368,13 @@ class PostgresqlPour(Poured, total=False):
 
 
 class MysqlPour(Poured, total=False):
-    mode: Literal["append", "replace", "upsert"] | None
+    mode: Literal["append", "replace", "upsert", "scd2"] | None
     key: Sequence[str] | str | None
     atomic: bool | None
     allow_empty: bool | None
     batch_size: int | None
     primary_key: Sequence[str] | str | None
+    newer_by: str | None
     timeout: float | None
     url: str | None
     uri: str | None
@@ -391,6 +395,7 @@ class CratedbPour(Poured, total=False):
     allow_empty: bool | None
     batch_size: int | None
     primary_key: Sequence[str] | str | None
+    newer_by: None
     timeout: float | None
     url: str | None
     uri: str | None

@@ -8,6 +8,7 @@ from brewery.connectors.base import Folders, Writer
 from brewery.connectors.cratedb.database import Cratedb
 from brewery.connectors.sql.database import Database
 from brewery.connectors.sql.declarations import SqlDestination, SqlSource
+from brewery.connectors.sql.load import UnversionedLoad
 from brewery.connectors.sql.server import ServerConnection
 from brewery.schema import Schema
 
@@ -34,6 +35,7 @@ class CratedbDestination(SqlDestination):
     """A table of CrateDB, which is created if need be."""
 
     connection: CratedbConnection = Field(default_factory=CratedbConnection)
+    load: UnversionedLoad
 
     def _writer(self, database: Database, schema: Schema, folders: Folders) -> Writer:
         from brewery.connectors.cratedb.writer import DirectWriter, StagingWriter

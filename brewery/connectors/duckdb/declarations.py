@@ -12,6 +12,7 @@ from brewery.connectors.base import Folders, Writer
 from brewery.connectors.files.extensions import require_fitting_name
 from brewery.connectors.sql.database import Database
 from brewery.connectors.sql.declarations import Connection, SqlDestination, SqlSource
+from brewery.connectors.sql.load import UnversionedLoad
 from brewery.errors import OutsideError, Place
 from brewery.schema import Schema
 
@@ -50,6 +51,7 @@ class DuckdbDestination(SqlDestination):
     """A table of a DuckDB file. Both are created if need be."""
 
     connection: DuckdbConnection
+    load: UnversionedLoad
 
     @model_validator(mode="after")
     def _name_fits_format(self) -> Self:

@@ -110,7 +110,8 @@ class Mysql(Database):
             statements = [f"CREATE TABLE {name} (a int)"]
         else:
             column = self.quote(next(iter(definition.columns)))
-            more = {"replace": [f"DELETE FROM {name}"], "upsert": [f"UPDATE {name} SET {column} = NULL"]}
+            update = [f"UPDATE {name} SET {column} = NULL"]
+            more = {"replace": [f"DELETE FROM {name}"], "upsert": update, "scd2": update}
             statements = [f"INSERT INTO {name} () VALUES ()", *more.get(mode, [])]
         for statement in statements:
             self.run("PREPARE brewery_probe FROM :statement", {"statement": statement})

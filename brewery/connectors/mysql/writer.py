@@ -11,8 +11,10 @@ import pymysql
 
 from brewery.connectors.mysql import side_effects
 from brewery.connectors.mysql.database import LARGEST, Mysql
+from brewery.connectors.mysql.versions import MysqlVersions
 from brewery.connectors.sql.encoders import ValueLists
 from brewery.connectors.sql.load import SqlLoad
+from brewery.connectors.sql.versions import ORDER
 from brewery.connectors.sql.writer import SpoolingWriter
 from brewery.errors import BreweryError, DataError, JobError, OutsideError
 from brewery.schema import Schema
@@ -20,7 +22,6 @@ from brewery.schema import Schema
 _SESSION = "SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION'"
 _HARMLESS_WARNINGS = (1287, 1592)  # Deprecated syntax, and advice on replication.
 _OVERFLOW = 1690
-_ORDER = "brewery_input_order"
 
 
 class MysqlWriter(SpoolingWriter[Mysql]):
@@ -70,25 +71,30 @@ class MysqlWriter(SpoolingWriter[Mysql]):
         if plan.definition and self._load.mode == "replace":
             changed = self._empty(is_safe)
         table = self._stage if self._is_staged else self._table
-        if plan.carried:
-            table = self._stage
-            columns = f"SELECT {self._columns} FROM {self._table} LIMIT 0"
-            database.execute(f"CREATE TEMPORARY TABLE {table} ({_ORDER} SERIAL PRIMARY KEY) ENGINE = InnoDB {columns}")
+        target, is_merged = table, bool(plan.carried or plan.period)
+        if is_merged:
+            table = f"{self._stage}_rows"
+            columns = f"SELECT {self._columns} FROM {target} LIMIT 0"
+            database.execute(f"CREATE TEMPORARY TABLE {table} ({ORDER} SERIAL PRIMARY KEY) ENGINE = InnoDB {columns}")
 
         head = f"INSERT INTO {table} ({self._columns}) VALUES ".encode()
-        tail = b"" if plan.carried else self._on_duplicate().encode()
+        tail = b"" if is_merged else self._on_duplicate(target).encode()
         done = 0
         for data, _ in batches:
             for rows, values in msgpack.unpackb(data):
-                if not is_safe and not plan.carried:
+                if not is_safe and not is_merged:
                     self._note_progress(done, rows)
                 count = self._insert(head + values + tail, f"among rows {done + 1:,} to {done + rows:,} of the load")
                 self._check_count(min(count, rows) if plan.key else count, rows)  # An update counts twice.
                 done += rows
-        if plan.carried:
+        if is_merged:
             if not is_safe:
                 self._note_progress(0, done)
-            self._merge()
+            if plan.period:
+                database.execute("SET max_sort_length = 4096")  # A window sees no more of a key than this.
+                self.notes = [*self.notes, *self._versions(target).merge(table, done)]
+            else:
+                self._merge(table)
         if not is_safe:
             self._note_progress(done, 0)
         if changed is not None:
@@ -123,7 +129,10 @@ class MysqlWriter(SpoolingWriter[Mysql]):
                 self._left = f"{self._load.table}: a table without transactions has kept what a trigger did to it."
             raise self._reaches(["a table that one of its triggers writes"])
 
-    def _merge(self) -> None:
+    def _versions(self, target: str) -> MysqlVersions:
+        return MysqlVersions(self._database, self._plan, self._load.table, target)
+
+    def _merge(self, stage: str) -> None:
         """Upsert the rows of the temporary table: first those whose key is stored, and then the new ones."""
         plan, quote = self._plan, self._database.quote
         same = " AND ".join(f"old.{name} = new.{name}" for name in map(quote, plan.key))
@@ -131,12 +140,13 @@ class MysqlWriter(SpoolingWriter[Mysql]):
             values = [*(f"new.{quote(name)}" for name in plan.columns), *(f"old.{quote(name)}" for name in carried)]
             # Under names of their own, these cannot be mistaken for the table's columns in the update.
             named = ", ".join(f"{value} AS brewery_{index}" for index, value in enumerate(values))
-            rows = f"""SELECT {named} FROM {self._stage} AS new LEFT JOIN {self._table} AS old ON {same}
-                WHERE old.{quote(plan.key[0])} {test} ORDER BY new.{_ORDER} LIMIT {LARGEST}"""
+            rows = f"""SELECT {named} FROM {stage} AS new LEFT JOIN {self._table} AS old ON {same}
+                WHERE old.{quote(plan.key[0])} {test} ORDER BY new.{ORDER} LIMIT {LARGEST}"""
             if not self._database.execute(f"SELECT 1 FROM ({rows}) AS loaded LIMIT 1").rows:
                 continue  # The server refuses an INSERT that lacks a required column, even if it has no rows.
             head = f"INSERT INTO {self._table} ({self._database.quote_all([*plan.columns, *carried])})"
-            self._insert(f"{head} SELECT * FROM ({rows}) AS loaded{self._on_duplicate()}".encode(), "in the load")
+            tail = self._on_duplicate(self._table)
+            self._insert(f"{head} SELECT * FROM ({rows}) AS loaded{tail}".encode(), "in the load")
 
     def _publish(self) -> None:
         super()._publish()
@@ -144,14 +154,19 @@ class MysqlWriter(SpoolingWriter[Mysql]):
             self._database.execute(f"RENAME TABLE {self._stage} TO {self._table}")
             self._is_staged = False
 
-    def _on_duplicate(self) -> str:
+    def _on_duplicate(self, target: str) -> str:
         """MySQL updates the row that any unique index matches, by its collation. A different key forces an overflow."""
         key, others = (list(map(self._database.quote, names)) for names in (self._plan.key, self._plan.others))
         if not key:
             return ""
         same = " AND ".join(f"CAST({name} AS BINARY) <=> CAST(VALUES({name}) AS BINARY)" for name in key)
         guard = f"{key[0]} = IF({LARGEST} + (NOT ({same})), {key[0]}, NULL)"
-        return " ON DUPLICATE KEY UPDATE " + ", ".join([guard, *(f"{name} = VALUES({name})" for name in others)])
+        updates = [f"{name} = VALUES({name})" for name in others]
+        if self._plan.newer_by:
+            # An assignment sees those before it. The condition stays as it was, whether its column is set or not.
+            condition = self._versions(target).is_not_older("VALUES({})", "{}")
+            updates = [f"{name} = IF({condition}, VALUES({name}), {name})" for name in others]
+        return " ON DUPLICATE KEY UPDATE " + ", ".join([guard, *updates])
 
     def _insert(self, statement: bytes, where: str) -> int:
         """Returns the server's count of rows."""

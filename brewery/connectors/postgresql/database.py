@@ -143,7 +143,7 @@ class Postgresql(Database):
         checks = {
             "INSERT": "has_any_column_privilege(:table, 'INSERT')",
             **({"DELETE": "has_table_privilege(:table, 'DELETE')"} if mode == "replace" else {}),
-            **({"UPDATE": "has_any_column_privilege(:table, 'UPDATE')"} if mode == "upsert" else {}),
+            **({"UPDATE": "has_any_column_privilege(:table, 'UPDATE')"} if mode in ("upsert", "scd2") else {}),
         }
         creation = {"CREATE": "has_schema_privilege(coalesce(:schema, current_schema()), 'CREATE')"}
         if names["schema"] and not self.run(_SCHEMA, names).rows:

@@ -11,9 +11,11 @@ import psycopg
 from brewery.connectors.postgresql.database import Postgresql
 from brewery.connectors.postgresql.encoder import CopyCsv
 from brewery.connectors.postgresql.targets import changes_query, is_respelled
+from brewery.connectors.postgresql.versions import PostgresqlVersions
 from brewery.connectors.sql.encoders import ServerCheck
 from brewery.connectors.sql.load import SqlLoad
 from brewery.connectors.sql.loading import on_conflict
+from brewery.connectors.sql.versions import ORDER
 from brewery.connectors.sql.writer import SqlWriter
 from brewery.errors import DataError, shorten
 from brewery.piece import Extent, read
@@ -21,7 +23,6 @@ from brewery.schema import Schema
 from brewery.storage.spool import Spool
 
 _STAGE = "pg_temp.brewery_stage"
-_ORDER = "brewery_input_order"
 
 
 class PostgresqlWriter(SqlWriter[Postgresql]):
@@ -47,7 +48,7 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
         if self._plan.key:
             columns = f"SELECT {self._columns} FROM {self._table} WITH NO DATA"
             database.execute(f"CREATE TEMP TABLE {_STAGE} ON COMMIT DROP AS {columns}")
-            database.execute(f"ALTER TABLE {_STAGE} ADD {_ORDER} bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)")
+            database.execute(f"ALTER TABLE {_STAGE} ADD {ORDER} bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)")
 
         self._spool = Spool()
         self._server_checks: list[Extent] = []
@@ -119,19 +120,26 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
         self._lock()
         key = self._database.quote_all(self._plan.key)
         self._check_keys(key)
+        versions = PostgresqlVersions(self._database, self._plan, self._load.table, self._table)
+        if self._plan.period:
+            self.notes = [*self.notes, *versions.merge(_STAGE, self._sent)]
+            return
+        condition = f"WHERE {versions.is_not_older('excluded.{}', 'stored.{}')}" if self._plan.newer_by else ""
         carried = [f"old.{self._database.quote(name)}" for name in self._plan.carried]
         rows = f"latest LEFT JOIN {self._table} AS old USING ({key})" if carried else "latest"
         columns = self._database.quote_all([*self._plan.columns, *self._plan.carried])
         # One statement may not touch a row twice, so only the last row of each key takes part.
         self._cursor.execute(f"""
-            WITH latest AS (SELECT DISTINCT ON ({key}) {self._columns} FROM {_STAGE} ORDER BY {key}, {_ORDER} DESC),
+            WITH latest AS (
+                SELECT DISTINCT ON ({key}) {self._columns} FROM {_STAGE} ORDER BY {key}, {versions.newest_first()}
+            ),
             merged AS (
-                INSERT INTO {self._table} ({columns}) OVERRIDING SYSTEM VALUE
+                INSERT INTO {self._table} AS stored ({columns}) OVERRIDING SYSTEM VALUE
                 SELECT {", ".join(["latest.*", *carried])} FROM {rows}
-                {on_conflict(self._database, self._plan)} RETURNING 1
+                {on_conflict(self._database, self._plan)} {condition} RETURNING 1
             )
             SELECT (SELECT count(*) FROM merged), (SELECT count(*) FROM latest)
         """)
         ((loaded, sent),) = self._cursor.fetchall()
-        if self._plan.others:  # With only key columns, an existing row is left alone and not counted.
+        if self._plan.others and not condition:  # A row that is left alone is not counted.
             self._check_count(loaded, sent)

@@ -9,9 +9,11 @@ from brewery.connectors.sql.database import Database, Definition
 from brewery.connectors.sql.fitting import Fit
 from brewery.connectors.sql.load import SqlLoad
 from brewery.connectors.sql.stored import IN_HOURS, STANDARD
-from brewery.connectors.sql.targets import can_hold, holds_of
+from brewery.connectors.sql.targets import NUMBERS, TIMES, can_hold, holds_of
 from brewery.errors import JobError, Place, did_you_mean
-from brewery.schema import Schema, find_column, require_column, title
+from brewery.schema import UTC_DATETIME, Column, Schema, find_column, require_column, title
+
+PERIOD = ("valid_from", "valid_to")
 
 
 class LoadPlan(NamedTuple):
@@ -23,6 +25,9 @@ class LoadPlan(NamedTuple):
     notes: Sequence[str]
     types: Mapping[str, str]
     """Each column's type, as the database spells it."""
+    newer_by: Fit | None = None
+    period: Sequence[str] = ()
+    """For `scd2`: the columns in which a version starts and ends."""
 
     @property
     def columns(self) -> list[str]:
@@ -30,7 +35,7 @@ class LoadPlan(NamedTuple):
 
     @property
     def key(self) -> list[str]:
-        """The key columns. There are none unless the load is an upsert."""
+        """The key columns. There are none unless the mode is `upsert` or `scd2`."""
         return [fit.column for fit in self.fits if fit.is_key]
 
     @property
@@ -40,7 +45,7 @@ class LoadPlan(NamedTuple):
     @property
     def carried(self) -> list[str]:
         """The required columns that an upsert lacks. Its INSERT must repeat their stored values even to update."""
-        required = self.definition.required if self.definition and self.key else ()
+        required = self.definition.required if self.definition and self.key and not self.period else ()
         return [name for name in required if name not in self.columns]
 
 
@@ -53,10 +58,14 @@ def plan_load(database: Database, load: SqlLoad, schema: Schema) -> LoadPlan:
 
 
 def _plan(database: Database, load: SqlLoad, schema: Schema) -> LoadPlan:
-    key = _columns_named(load.key if load.mode == "upsert" else (), schema)
+    is_scd2 = load.mode == "scd2"
+    key = _columns_named(load.key if load.mode == "upsert" or is_scd2 else (), schema)
+    newer_by = require_column(load.newer_by, schema) if load.newer_by else None
     definition = database.definition(load.table)
     new_key = [] if definition else key or _columns_named(load.primary_key, schema)
-    types = definition.columns if definition else _design(database, schema, new_key)
+    period = _period_columns(schema) if is_scd2 else {}
+    new_key = [*new_key, PERIOD[0]] if new_key and period else new_key
+    types = definition.columns if definition else _design(database, {**schema, **period}, new_key)
     fits: dict[str, Fit] = {}
     notes = []
     for name, column in schema.items():
@@ -67,7 +76,8 @@ def _plan(database: Database, load: SqlLoad, schema: Schema) -> LoadPlan:
         if found in fits:
             raise JobError(f"two columns would be loaded into {found!r}", hint="Give them distinct names.")
         target = database.target(types[found])
-        if name in new_key and not key:  # SQLite would let such a key be NULL, or number the row itself.
+        # SQLite would let such a key be NULL, or number the row itself.
+        if (name in new_key and not key) or name == newer_by:
             target = target._replace(required=True)
         if not can_hold(target, column.type):
             message = f"a column of type {types[found]} cannot hold values of type {column.type}"
@@ -79,8 +89,12 @@ def _plan(database: Database, load: SqlLoad, schema: Schema) -> LoadPlan:
     lines = [f"{database.quote(name)} {type}" for name, type in types.items()]
     lines += [f"PRIMARY KEY ({database.quote_all(new_key)})"] if new_key else []
     plan = LoadPlan(list(fits.values()), definition, ", ".join(lines), notes, types)
+    plan = plan._replace(
+        newer_by=next((_ordering(database, fit) for fit in plan.fits if fit.name == newer_by), None),
+        period=[_period_column(database, name, types) for name in period],
+    )
     if definition:
-        _check_key(plan.key, definition)
+        (_check_key_may_repeat if period else _check_key)(plan.key, definition)
         if load.mode == "replace":
             database.check_replace(load.table)
     return plan
@@ -103,6 +117,44 @@ def _design(database: Database, schema: Schema, key: Sequence[str]) -> Mapping[s
             raise JobError(f"column {position} needs a name, and one without NUL", hint="Rename or drop it in a step.")
         database.check_name(name)
     return dict(zip(map(title, schema), database.column_types(schema, key), strict=True))
+
+
+def _ordering(database: Database, fit: Fit) -> Fit:
+    """Check the column of `newer_by`. As text, 9 would come after 10, and 31 January after 1 February."""
+    holds, given = fit.target.holds, holds_of(fit.type)
+    has_order = holds in NUMBERS + TIMES or (holds == "any" and given in NUMBERS)
+    if fit.is_key:
+        raise JobError("`newer_by` cannot be a column of `key`", Place(column=fit.column))
+    if not (has_order or (_keeps_times_as_text(database) and given in TIMES)):
+        hint = "Cast it in a step. A table that exists must hold it as such, and not as text."
+        raise JobError("`newer_by` needs numbers, dates or times", Place(column=fit.column), hint)
+    return fit
+
+
+def _keeps_times_as_text(database: Database) -> bool:
+    (usual_type,) = database.column_types({"time": Column(UTC_DATETIME)}, ())
+    return database.target(usual_type).holds not in TIMES
+
+
+def _period_columns(schema: Schema) -> dict[str, Column]:
+    if taken := [name for name in schema if title(name).lower() in PERIOD]:
+        raise JobError(f"mode scd2 sets the column {title(taken[0])!r} itself", hint="Rename or drop it in a step.")
+    return dict.fromkeys(PERIOD, Column(UTC_DATETIME))
+
+
+def _period_column(database: Database, name: str, types: Mapping[str, str]) -> str:
+    found = find_column(name, types)
+    kinds = ("any", "text") if _keeps_times_as_text(database) else TIMES
+    if found is None or database.target(types[found]).holds not in kinds:
+        hint = "Add it to the table, or let the load create a new table."
+        raise JobError(f"mode scd2 needs a column {name!r} that holds times", hint=hint)
+    return found
+
+
+def _check_key_may_repeat(key: Sequence[str], definition: Definition) -> None:
+    if unique := next((each for each in definition.unique_keys if each <= set(key)), None):
+        message = f"mode scd2 keeps several rows for a key, but the table is unique on {', '.join(sorted(unique))}"
+        raise JobError(message, hint=f"Add {PERIOD[0]} to that primary key or index.")
 
 
 def _check_key(key: Sequence[str], definition: Definition) -> None:

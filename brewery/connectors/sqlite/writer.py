@@ -13,11 +13,14 @@ import msgpack
 
 from brewery.connectors.sql.encoders import PackedValues
 from brewery.connectors.sql.load import SqlLoad
+from brewery.connectors.sql.versions import ORDER
 from brewery.connectors.sql.writer import SpoolingWriter
 from brewery.connectors.sqlite.database import Sqlite
+from brewery.connectors.sqlite.versions import SqliteVersions
 from brewery.errors import DataError
 from brewery.schema import Schema
 
+_STAGE = "temp.brewery_stage"
 _locked: dict[tuple[int, Path], Sqlite] = {}
 """Open transactions, by thread and file. Two loads into one file share one, or the job would wait for itself."""
 
@@ -53,6 +56,9 @@ class SqliteWriter(SpoolingWriter[Sqlite]):
         elif self._load.mode == "replace":
             database.execute(f"DELETE FROM {self._table}")
             self._check_is_empty()
+        self._versions.check_stored()
+        if plan.period:
+            database.execute(f"CREATE TABLE {_STAGE} AS SELECT {self._columns} FROM {self._table} LIMIT 0")
         database.driver.create_function("brewery_clash", 2, self._stop_at_clash)
         try:
             loaded = sum(
@@ -62,8 +68,16 @@ class SqliteWriter(SpoolingWriter[Sqlite]):
             )
         except sqlite3.OperationalError as error:
             raise self._clash or error from None
-        if plan.others:  # With only key columns, an existing row is left alone and not counted.
+        if plan.period:
+            numbered = f"(SELECT *, _rowid_ AS {ORDER} FROM {_STAGE})"
+            self.notes = [*self.notes, *self._versions.merge(numbered, loaded)]
+            database.execute(f"DROP TABLE {_STAGE}")
+        elif plan.others and not plan.newer_by:  # A row that is left alone is not counted.
             self._check_count(loaded, self._sent)
+
+    @property
+    def _versions(self) -> SqliteVersions:
+        return SqliteVersions(self._database, self._plan, self._load.table, self._table)
 
     def _stop_at_clash(self, given: object, stored: object) -> None:
         """The driver discards an exception that an SQL function raises, so the error is also kept here."""
@@ -75,6 +89,8 @@ class SqliteWriter(SpoolingWriter[Sqlite]):
         plan, quote = self._plan, self._database.quote
         width = len(plan.fits)
         rows = "VALUES " + ", ".join([f"({', '.join('?' * width)})"] * (value_count // width))
+        if plan.period:
+            return f"INSERT INTO {_STAGE} {rows}"
         if plan.carried:
             same = " AND ".join(f"old.{quote(name)} = new.column{plan.columns.index(name) + 1}" for name in plan.key)
             stored = ", ".join(f"old.{quote(name)}" for name in plan.carried)
@@ -91,7 +107,8 @@ class SqliteWriter(SpoolingWriter[Sqlite]):
         clashes = (
             f"WHEN {name} <> excluded.{name} COLLATE BINARY THEN brewery_clash(excluded.{name}, {name})" for name in key
         )
-        condition = f"CASE {' '.join(clashes)} ELSE {bool(others)} END"
+        is_updated = self._versions.is_not_older("excluded.{}", "{}") if self._plan.newer_by else bool(others)
+        condition = f"CASE {' '.join(clashes)} ELSE {is_updated} END"
         return f" ON CONFLICT ({', '.join(key)}) DO UPDATE SET {updates} WHERE {condition}"
 
     def _publish(self) -> None:
