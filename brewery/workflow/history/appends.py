@@ -45,8 +45,7 @@ class RerunGuard:
     def __init__(self, job: Job, recorder: Recorder) -> None:
         self._job = job
         self._recorder = recorder
-        is_incremental = getattr(getattr(job.source, "extract", None), "incremental", None)
-        self._guarded = [each for each in job.destinations if _appends_unasked(each) and not is_incremental]
+        self._guarded = [each for each in job.destinations if _appends_unasked(each) and not job.source.incremental]
         self._marks: dict[bytes, str] = {}
         """The name of the file for which each stands."""
 
