@@ -97,7 +97,7 @@ class Log:
     def files(self, snapshot: Snapshot) -> list[DataFile]:
         """In the order in which they were written."""
         with self.reporting():
-            actions = snapshot.table.get_add_actions()
+            actions: Any = snapshot.table.get_add_actions()
             names = ("modification_time", "path", "size_bytes", "num_records")
             times, paths, sizes, rows = (actions[name].to_pylist() for name in names)
             partitions: list[Any] = (
