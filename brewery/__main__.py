@@ -11,7 +11,7 @@ _BREWING = (["run"], ["copy"], ["describe"], ["preview"], ["workflow", "run"])
 def main() -> NoReturn:
     # Brewers take as long to load Polars as this process takes to load all else, so they get a head start.
     pool = None
-    if any(sys.argv[1 : 1 + len(words)] == words for words in _BREWING):
+    if any(sys.argv[1 : 1 + len(words)] == words for words in _BREWING) and _wants_local_brewers(sys.argv):
         from brewery.coordinator.cluster.pool import Pool
 
         pool = Pool()
@@ -26,6 +26,12 @@ def main() -> NoReturn:
     if pool:
         pool.close()
     os._exit(code)  # Everything is closed and flushed, and taking the interpreter apart is slow.
+
+
+def _wants_local_brewers(arguments: list[str]) -> bool:
+    """A wrong guess costs only time, since the cluster starts a pool if it needs one."""
+    words = [word for argument in arguments for word in argument.split("=", 1)]
+    return "--dask" not in words and ["--workers", "0"] not in (words[at : at + 2] for at in range(len(words)))
 
 
 if __name__ == "__main__":

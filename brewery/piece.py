@@ -6,9 +6,9 @@ A piece names its bytes as extents of files, or holds the bytes themselves. Only
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 import msgpack
@@ -45,7 +45,8 @@ class File(NamedTuple):
     path: str
     size: int
     version: Version | None = None
-    """None for the run's own scratch files, which only processes on the coordinator's host can open."""
+    """None for the run's own scratch files, which only processes on the coordinator's host can open, unless their
+    store is remote."""
 
 
 class Extent(NamedTuple):
@@ -197,15 +198,14 @@ def read(parts: Sequence[Part]) -> native.Bytes:
 
 
 def read_into(view: memoryview, parts: Sequence[Part]) -> None:
-    """Neighbouring extents of a file go to its store together."""
-    at = 0
-    for file, group in groupby(parts, lambda part: part.file if isinstance(part, Extent) else None):
-        ranges = []
-        for part in group:
-            start, at = at, at + size_of(part)
-            if isinstance(part, Extent):
-                ranges.append((part.start, view[start:at]))
-            else:
-                view[start:at] = part
-        if file:
-            file.store.read_ranges(file, ranges)
+    """All extents of a file go to its store together."""
+    at, ranges = 0, defaultdict[File, list[tuple[int, memoryview]]](list)
+    for part in parts:
+        if isinstance(part, Extent):
+            start, at = at, at + part.size
+            ranges[part.file].append((part.start, view[start:at]))
+        else:
+            start, at = at, at + len(part)
+            view[start:at] = part
+    for file, own in ranges.items():
+        file.store.read_ranges(file, own)

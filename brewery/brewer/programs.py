@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 import pickle
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import accumulate
 
 from brewery.brewer.brew import brew
 from brewery.brewer.direct_writes import HeldResults
 from brewery.errors import BreweryError, OutsideError
+from brewery.ops.work import Emitted
 from brewery.piece import Fetch
-from brewery.wire.messages import Grant, Program, Result, Task, dump
+from brewery.storage.scratch.shelves import Shelf
+from brewery.wire.messages import Grant, Program, Result, TableUnseen, Task, dump
 
 _MAX_PAUSED = 4
 
@@ -26,13 +29,18 @@ class Programs:
         self._paused: dict[tuple[object, bytes], tuple[Iterator[Result], int]] = {}
         """Paused tasks, oldest first: for each program and task, the remaining parts and how many were made."""
         self._fetching: dict[int, Fetch] = {}
+        self._without_shelves: set[object] = set()
+        """The programs whose scratch space this brewer cannot reach. It does not wait for that a second time."""
 
     def add(self, key: object, pickled: bytes) -> None:
-        self._programs[key] = pickled
+        """A program comes again, with the bytes of its tables, to a brewer that could not see some file."""
+        if not isinstance(self._programs.get(key), Program):
+            self._programs[key] = pickled
 
     def forget(self, key: object) -> None:
         self._programs.pop(key, None)
         self._held.pop(key, None)
+        self._without_shelves.discard(key)
         self._paused = {name: parts for name, parts in self._paused.items() if name[0] != key}
 
     def fetch_ahead(self, task_id: int, pickled: bytes | memoryview) -> Fetch | None:
@@ -62,7 +70,14 @@ class Programs:
             if isinstance(task := pickle.loads(pickled), Grant):
                 return self._held[key].place(task)
             result = self._part(key, program, task, fetch)
+            if result and task.shelf and not result.error and key not in self._without_shelves:
+                try:
+                    result.outputs = _shelved(result.outputs, len(program.instructions) - 1, task.shelf)
+                except OSError:  # The coordinator gets the bytes, and reports a full disk if it meets one too.
+                    self._without_shelves.add(key)
             return self._held[key].offer(task_id, task, result) if result and program.shared_output else result
+        except TableUnseen:
+            return None
         except BreweryError as error:
             return Result(error=error)
         except Exception as error:  # `brew` raises nothing, so this is from importing what a pickle names.
@@ -98,8 +113,20 @@ class Programs:
             raise
 
 
+def _shelved(outputs: Sequence[Emitted], channel: int, shelf: Shelf) -> Sequence[Emitted]:
+    """Store the blocks of one channel, and return the outputs with addresses in place of those bytes."""
+    blocks = [memoryview(output.data) for output in outputs if output.channel == channel]
+    if not blocks or not (shelved := shelf.put(blocks)):
+        return outputs
+    starts = accumulate((block.nbytes for block in blocks), initial=shelved.start)
+    return [
+        output._replace(data=b"", shelved=shelved._replace(start=next(starts))) if output.channel == channel else output
+        for output in outputs
+    ]
+
+
 def _digest(task: Task) -> bytes:
     """Identifies a task across its parts. A task whose piece was corrected after a wrong guess gets a new digest."""
     from hashlib import sha256
 
-    return sha256(dump(task._replace(part=0))).digest()
+    return sha256(dump(task._replace(part=0, shelf=None))).digest()

@@ -41,6 +41,7 @@ _PARAMETERS = (
     click.option("--listen", metavar="tcp://HOST:PORT", help="Let brewers on other hosts join. Needs --key-file."),
     click.option("--key-file", metavar="FILE", help="The key that those brewers share; see `brewery keygen`."),
     click.option("--dask", metavar="ADDRESS", help="Run the tasks on the Dask cluster with this scheduler."),
+    click.option("--scratch", metavar="PATH|URL", help="A folder or bucket where all hosts keep rows between steps."),
 )
 
 
@@ -51,7 +52,9 @@ def run_options(command: Command) -> Command:
     def with_options(*arguments: Any, **flags: Any) -> None:
         from brewery.coordinator.cluster.choice import open_executor
 
-        settings = Settings(flags.pop("chunk_size"), flags.pop("memory"), flags.pop("resume"))
+        settings = Settings(
+            flags.pop("chunk_size"), flags.pop("memory"), flags.pop("resume"), scratch=flags.pop("scratch")
+        )
         chosen = {name: flags.pop(name) for name in ("workers", "listen", "key_file", "dask")}
         try:
             executor = open_executor(**chosen, pool=click.get_current_context().obj)

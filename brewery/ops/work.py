@@ -13,6 +13,7 @@ from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.series import positions
 from brewery.piece import BATCH_BYTES, ScanResult
 from brewery.schema import INT
+from brewery.storage.scratch.shelves import Shelved
 
 T = TypeVar("T")
 
@@ -77,6 +78,8 @@ class Emitted(NamedTuple):
     """Identifies the hash function that chose the partitions; see `Router.fingerprint`."""
     placed_bytes: int = 0
     """How many bytes follow `data` that the brewer has written to the output file itself; see `direct_writes`."""
+    shelved: Shelved | None = None
+    """Where a block lies that the brewer has stored itself. `data` is then empty."""
 
     @property
     def size_bytes(self) -> int:

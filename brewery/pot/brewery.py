@@ -44,17 +44,19 @@ class Brewery:
         listen: str | None = None,
         key_file: StrPath | None = None,
         dask: str | None = None,
+        scratch: StrPath | None = None,
     ) -> None:
         if brewers is not None and not (type(brewers) is int and 0 <= brewers <= _MAX_BREWERS):
             raise JobError(f"brewers must be a whole number from 0 to {_MAX_BREWERS}, not {brewers!r}")
         # The pool starts first, so that the fork server imports Polars while this process imports the rest.
-        pool = Pool() if dask is None else None
+        pool = Pool() if dask is None and brewers != 0 else None
         try:
             from brewery.coordinator.cluster.choice import open_executor
             from brewery.coordinator.run.report import Settings
 
             chunk_bytes = None if chunk_size is None else _size("chunk_size", chunk_size)
-            self._settings = Settings(chunk_bytes, _size("memory", memory))
+            place = None if scratch is None else os.fspath(scratch)
+            self._settings = Settings(chunk_bytes, _size("memory", memory), scratch=place)
             self._executor = open_executor(brewers, listen=listen, key_file=key_file, dask=dask, pool=pool)
         except BaseException as error:
             if pool:

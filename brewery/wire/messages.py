@@ -32,11 +32,12 @@ from brewery.errors import BreweryError, Place
 from brewery.ops.base import Op
 from brewery.ops.work import BadRow, Emitted, Tally, Violation
 from brewery.piece import Piece, ScanResult
+from brewery.storage.scratch.shelves import Shelf, Shelved
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-VERSION = 3
+VERSION = 4
 
 
 class Instruction(NamedTuple):
@@ -76,6 +77,8 @@ class Task(NamedTuple):
     """If set, the brewer may hold the result until it gets a grant. No grant will come for an earlier position."""
     part: int = 0
     """Which part of the result is wanted."""
+    shelf: Shelf | None = None
+    """Where the brewer may store the blocks that the program's last op makes."""
 
 
 class Grant(NamedTuple):
@@ -117,6 +120,10 @@ def fetches(task: Task | Grant) -> bool:
 
 class BrewerBug(Exception):
     """An exception that Brewery did not expect, raised in a brewer. Its message is the traceback."""
+
+
+class TableUnseen(Exception):
+    """Loading a program raises this on a host that cannot read one of its tables from scratch space."""
 
 
 def dump(value: Program | Task | Grant) -> bytes:
@@ -182,7 +189,10 @@ def unpack_result(packed: Sequence[Any], data: Sequence[memoryview]) -> Result:
         rows,
         list(map(BadRow._make, bad_rows)),
         list(map(Violation._make, violations)),
-        [Emitted(channel, view, *rest) for (channel, *rest), view in zip(outputs, data, strict=True)],
+        [
+            Emitted(channel, view, *rest)._replace(shelved=shelved and Shelved(*shelved))
+            for (channel, *rest, shelved), view in zip(outputs, data, strict=True)
+        ],
         error,
         held_bytes,
         list(map(Tally._make, tallies)),
@@ -193,7 +203,9 @@ def unpack_result(packed: Sequence[Any], data: Sequence[memoryview]) -> Result:
 def is_well_formed(result: Result, program: Program) -> bool:
     """Whether a result from another host has the types and ranges that the coordinator relies on."""
     scan, error, shared_output = result.scan, result.error, program.shared_output
+    shelved = [output.shelved for output in result.outputs if output.shelved is not None]
     numbers = [
+        *(number for each in shelved for number in (each.number, each.start, each.file_bytes)),
         *(*scan.lines, scan.begin, scan.end, result.held_bytes, *result.counts.values(), *result.rows),
         *(bad_row.origin for bad_row in result.bad_rows),
         *(number for violation in result.violations for number in (violation.rows, *violation.first_origins)),
@@ -215,6 +227,8 @@ def is_well_formed(result: Result, program: Program) -> bool:
         all(isinstance(number, int) and number >= 0 for number in numbers)
         and all(text is None or isinstance(text, str) for text in texts)
         and isinstance(scan.findings, bytes)
+        and all(isinstance(each.etag, str) for each in shelved)
+        and all(output.channel == len(program.instructions) - 1 for output in result.outputs if output.shelved)
         and all(isinstance(seconds, float) for seconds in result.seconds)
         and max(len(result.seconds), len(result.rows)) <= len(program.instructions) + 1
         and all(output.channel < len(program.instructions) for output in result.outputs)

@@ -10,12 +10,14 @@ An object needs no proof, since each read names its version. It goes as a signed
 from __future__ import annotations
 
 import hashlib
+import io
 import os
 import stat
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from brewery.piece import Extent, File, Part, Piece
+from brewery.piece import Extent, File, Part, Piece, read, size_of
+from brewery.storage.scratch.shelves import LocalShelf
 from brewery.wire.messages import Grant, Task, dump
 
 _SAMPLES = 16
@@ -52,6 +54,13 @@ class Prover:
             proof[file.path] = digest
         return proof
 
+    def linked(self, parts: Sequence[Part]) -> Sequence[Part] | None:
+        """Return a table's parts as any host can try to read them, or None if that cannot be arranged for all."""
+        files = {part.file for part in parts if isinstance(part, Extent) and part.file.store.remote}
+        if not files or not all(map(self._signed_file, files)):
+            return None
+        return list(map(self.signed, _with_private_bytes(parts)))
+
     def signed(self, part: Part) -> Part:
         if isinstance(part, Extent) and part.file.store.remote:
             return part._replace(file=self._signed_file(part.file) or part.file)
@@ -69,11 +78,26 @@ def pack_task(task: Task | Grant, prover: Prover | None) -> tuple[bytes, Proof |
     """Pickle a task for another host. It goes with a proof of its files if possible, and otherwise with its bytes."""
     if isinstance(task, Grant):
         return dump(task), None
-    if prover is None or (proof := prover.proof(task.piece)) is None:
-        return dump(task._replace(piece=task.piece.shipped())), None
-    if task.piece.remote_bytes:
-        task = task._replace(piece=task.piece.with_parts(list(map(prover.signed, task.piece.parts))))
-    return dump(task), proof
+    if isinstance(task.shelf, LocalShelf):
+        task = task._replace(shelf=None)
+    piece = task.piece
+    if prover and any(map(_is_private, piece.parts)):
+        piece = piece.with_parts(_with_private_bytes(piece.parts))
+    if prover is None or (proof := prover.proof(piece)) is None:
+        return dump(task._replace(piece=piece.shipped())), None
+    if piece.remote_bytes:
+        piece = piece.with_parts(list(map(prover.signed, piece.parts)))
+    return dump(task._replace(piece=piece)), proof
+
+
+def _is_private(part: Part) -> bool:
+    return isinstance(part, Extent) and part.file.version is None and not part.file.store.remote
+
+
+def _with_private_bytes(parts: Sequence[Part]) -> list[Part]:
+    """Read the parts that lie in the coordinator's spools, which no other host can open."""
+    private = io.BytesIO(read(list(filter(_is_private, parts))))
+    return [private.read(size_of(part)) if _is_private(part) else part for part in parts]
 
 
 def sees(proof: Proof) -> bool:

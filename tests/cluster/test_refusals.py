@@ -58,11 +58,15 @@ MALFORMED = {
     "text for a count": lambda task: message({"done": task, "result": result(counts={"read": "x"})}),
     "text for lines": lambda task: message({"done": task, "result": result(scan=["abc"])}),
     "a bad row without a place": lambda task: message({"done": task, "result": result(bad_rows=[[None, "x"]])}),
-    "no such channel": lambda task: message({"done": task, "result": result(outputs=[[9, 1, [], None, 0]])}, b"x"),
-    "bytes placed in no file": lambda task: message(
-        {"done": task, "result": result(outputs=[[0, 1, [], None, 7]])}, b"x"
+    "no such channel": lambda task: message(
+        {"done": task, "result": result(outputs=[[9, 1, [], None, 0, None]])}, b"x"
     ),
-    "an output without bytes": lambda task: message({"done": task, "result": result(outputs=[[0, 1, [], None, 0]])}),
+    "bytes placed in no file": lambda task: message(
+        {"done": task, "result": result(outputs=[[0, 1, [], None, 7, None]])}, b"x"
+    ),
+    "an output without bytes": lambda task: message(
+        {"done": task, "result": result(outputs=[[0, 1, [], None, 0, None]])}
+    ),
     "no such error": lambda task: message({"done": task, "result": result(error=["SystemExit", "", [], None])}),
 }
 
@@ -72,7 +76,7 @@ def test_the_result_that_the_malformed_ones_spoil_is_sound(listener, fake):
         future = submit(Task(Act(number=5)))
         fake.send_multipart(message({"hello": versions()}))
         fake.send_multipart(
-            message({"done": hear(fake, "task"), "result": result(outputs=[[0, 1, [], None, 0]])}, b"x")
+            message({"done": hear(fake, "task"), "result": result(outputs=[[0, 1, [], None, 0, None]])}, b"x")
         )
         assert bytes(future.result(60).outputs[0].data) == b"x"
 

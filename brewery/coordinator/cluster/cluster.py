@@ -25,7 +25,7 @@ from brewery.coordinator.cluster.link import Link, OpenStage, Peer
 from brewery.coordinator.cluster.local import LocalLink
 from brewery.coordinator.cluster.pool import Pool, usable_cores
 from brewery.errors import OutsideError
-from brewery.wire.messages import Grant, Program, Result, Task, dump, dump_for_this_host
+from brewery.wire.messages import Grant, Program, Result, Task, dump_for_this_host
 
 if TYPE_CHECKING:
     from brewery.wire.keys import Keys
@@ -104,7 +104,11 @@ class Cluster:
 
     @contextmanager
     def stage(self, program: Program) -> Iterator[Submit]:
-        stage = OpenStage(next(self._ids), program, dump(program) if self.address else dump_for_this_host(program))
+        stage = OpenStage(next(self._ids), program, dump_for_this_host(program) if self._workers else b"")
+        if self.address:
+            from brewery.wire.programs import PortableProgram
+
+            stage.portable = PortableProgram(program)
         try:
             yield partial(self._submit, stage)
         finally:

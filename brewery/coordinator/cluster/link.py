@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from brewery.wire.messages import Grant, Program, Result, Task
+
+if TYPE_CHECKING:
+    from brewery.wire.programs import PortableProgram
 
 
 @dataclass(eq=False)
@@ -14,6 +17,9 @@ class OpenStage:
     id: int
     program: Program
     pickled: bytes
+    """For brewers on this host, if there are any."""
+    portable: PortableProgram | None = None
+    """For those on other hosts, if there may be any."""
     is_over: bool = False
 
 

@@ -8,6 +8,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
+from threading import Lock
 from time import monotonic
 from typing import Any
 from uuid import uuid4
@@ -17,7 +18,8 @@ import distributed
 from brewery.coordinator.cluster.dispatcher import PATIENCE_S
 from brewery.coordinator.cluster.executor import NoBrewers, Submit, keeps_killing
 from brewery.errors import OutsideError
-from brewery.wire.messages import Program, Result, Task, dump, unpack_header, unpack_result
+from brewery.wire.messages import Program, Result, Task, unpack_header, unpack_result
+from brewery.wire.programs import PortableProgram
 from brewery.wire.shared_files import Prover, pack_task
 from brewery.wire.versions import versions
 
@@ -40,8 +42,10 @@ def _brew_task() -> Callable[..., Any]:
 @dataclass
 class _DaskStage:
     name: str
-    program: Any
-    """A Dask future of the pickled program, so that each worker fetches it once."""
+    program: PortableProgram
+    sent: dict[bool, Any] = field(default_factory=dict)
+    """Dask futures of the pickled program, so that each worker fetches it once: with links, and with bytes."""
+    sending: Lock = field(default_factory=Lock)
     prover: Prover | None = field(default_factory=Prover)
     """None once any worker could not see a file. Dask picks the worker, so all later tasks carry their bytes."""
     is_over: bool = False
@@ -80,9 +84,7 @@ class DaskExecutor:
 
     @contextmanager
     def stage(self, program: Program) -> Iterator[Submit]:
-        name = f"brewery-{uuid4().hex}"
-        # Unlike scattered data, the result of a task can be made again if its worker dies.
-        stage = _DaskStage(name, self._start(bytes, dump(program), key=f"{name}-program"))
+        stage = _DaskStage(f"brewery-{uuid4().hex}", PortableProgram(program))
 
         def submit(task: Task) -> Future[Result]:
             return self._waiters.submit(self._brew, stage, task, next(self._ids))
@@ -98,10 +100,10 @@ class DaskExecutor:
 
     def _brew(self, stage: _DaskStage, task: Task, number: int) -> Result:
         while True:
-            pickled, proof = pack_task(task, stage.prover)
+            pickled, proof = pack_task(task, prover := stage.prover)
             if stage.is_over:
                 raise CancelledError
-            arguments = versions(), stage.name, stage.program, pickled, proof
+            arguments = versions(), *self._program(stage, prover is None and stage.program.has_links), pickled, proof
             future = self._start(_brew_task(), *arguments, key=f"brew-{uuid4().hex}", priority=-number)
             try:
                 reply = self._wait(stage, task, future)
@@ -110,6 +112,15 @@ class DaskExecutor:
             if reply:
                 return unpack_result(unpack_header(reply[0]), [memoryview(data) for data in reply[1:]])
             stage.prover = None
+
+    def _program(self, stage: _DaskStage, with_bytes: bool) -> tuple[str, Any]:
+        name = stage.name + "-whole" * with_bytes
+        with stage.sending:
+            if with_bytes not in stage.sent:
+                # Unlike scattered data, the result of a task can be made again if its worker dies.
+                pickled = stage.program.pickle(with_bytes=with_bytes)
+                stage.sent[with_bytes] = self._start(bytes, pickled, key=f"{name}-program")
+        return name, stage.sent[with_bytes]
 
     def _start(self, *call: Any, **options: Any) -> Any:
         try:

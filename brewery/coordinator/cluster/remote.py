@@ -53,6 +53,19 @@ class _RemotePeer(Peer):
     unanswered: dict[int, _SentTask] = field(default_factory=dict)
     unseen: set[int] = field(default_factory=set)
     """The stages in which this brewer could not see a file. Its later tasks in those stages carry their bytes."""
+    programs: dict[int, bytes] = field(default_factory=dict)
+    """The pickle that it was last sent for each stage."""
+
+
+class _Packed(NamedTuple):
+    program: bytes
+    task: bytes
+    proof: Proof | None
+
+
+def _pack(stage: OpenStage, task: Task | Grant, prover: Prover | None) -> _Packed:
+    assert stage.portable
+    return _Packed(stage.portable.pickle(with_bytes=prover is None), *pack_task(task, prover))
 
 
 class RemoteLink:
@@ -98,13 +111,14 @@ class RemoteLink:
         assert isinstance(peer, _RemotePeer)
         peer.unanswered[task_id] = _SentTask(stage, task)
         prover = None if stage.id in peer.unseen else self._provers.setdefault(stage.id, Prover())
-        packing = self._packer.submit(pack_task, task, prover)
+        packing = self._packer.submit(_pack, stage, task, prover)
         packing.add_done_callback(lambda _: self._events.call(partial(self._send_packed, peer, task_id, packing)))
 
     def forget(self, stage: OpenStage) -> None:
         self._provers.pop(stage.id, None)
         for peer in self._peers.values():
             peer.unseen.discard(stage.id)
+            peer.programs.pop(stage.id, None)
             if stage.id in peer.stages:
                 peer.stages.remove(stage.id)
                 self._send_message(peer.name, {"forget": stage.id})
@@ -123,7 +137,7 @@ class RemoteLink:
         self._authenticator.stop()
         self._context.destroy(linger=0)
 
-    def _send_packed(self, peer: _RemotePeer, task_id: int, packing: Future[tuple[bytes, Proof | None]]) -> None:
+    def _send_packed(self, peer: _RemotePeer, task_id: int, packing: Future[_Packed]) -> None:
         if self._peers.get(peer.name) is not peer or task_id not in peer.unanswered:
             return
         stage, task = peer.unanswered[task_id]
@@ -132,13 +146,14 @@ class RemoteLink:
             self._answer(peer, task_id, Result())
             return
         try:
-            pickled, proof = packing.result()
+            program, pickled, proof = packing.result()
         except Exception as error:
             self._answer(peer, task_id, Result(error=error))
             return
-        if stage.id not in peer.stages:
+        if peer.programs.get(stage.id) is not program:
             peer.stages.add(stage.id)
-            self._send_message(peer.name, {"program": stage.id}, stage.pickled)
+            peer.programs[stage.id] = program
+            self._send_message(peer.name, {"program": stage.id}, program)
         fetch = proof is not None and fetches(task)
         self._send_message(peer.name, {"task": task_id, "of": stage.id, "fetch": fetch, "proof": proof}, pickled)
 

@@ -1,8 +1,19 @@
-"""The memory of a run."""
+"""The memory of a run, and its scratch space."""
 
+from __future__ import annotations
+
+import os
 from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING
 
+from brewery.connectors.files.paths import borrowed_base, bucket_url, resolve
+from brewery.errors import JobError
 from brewery.piece import BATCH_BYTES
+
+if TYPE_CHECKING:
+    from brewery.plan.job import Job
+    from brewery.storage.scratch.shared import Scratch, Space
 
 _MAX_TASK_SCALE = 16
 
@@ -10,7 +21,8 @@ _MAX_TASK_SCALE = 16
 class Budget:
     """What the stores of a run share. They may fill half of its memory; the rest is for brewers."""
 
-    def __init__(self, total_bytes: int) -> None:
+    def __init__(self, total_bytes: int, space: Space | None = None) -> None:
+        self._space = space
         self.total_bytes = total_bytes
         self.free_bytes = total_bytes // 2
         self.spilled_bytes = 0
@@ -19,3 +31,30 @@ class Budget:
         self.cleanup = ExitStack()
         self.large_task_scale = max(1, min(total_bytes // (32 * BATCH_BYTES), _MAX_TASK_SCALE))
         """How many batches a task may have, where more of them leave less for later stages to do."""
+
+    @cached_property
+    def scratch(self) -> Scratch | None:
+        """The run's folder in shared scratch space. It is made for the first shuffle, so a row-wise job has none."""
+        if not self._space:
+            return None
+        from brewery.storage.scratch.shared import Scratch
+
+        return self.cleanup.enter_context(Scratch(self._space))
+
+
+def space_at(place: str | None, job: Job) -> Space | None:
+    """Return the space that `--scratch` names. A bucket is logged in to as the job's own objects are."""
+    if place is None:
+        return None
+    if url := bucket_url(place, None):
+        from brewery.storage.objects.scratch import BucketSpace
+        from brewery.storage.objects.store import ObjectStore
+
+        store, location = resolve(url, job.folders, borrowed_base(url, job.source, *job.destinations))
+        assert isinstance(store, ObjectStore)
+        return BucketSpace(store.bucket.settings, location.name)
+    if not place or "://" in place or "\0" in place:
+        raise JobError("the scratch space must be a folder, or an address at s3://, gs:// or az://")
+    from brewery.storage.scratch.folder import FolderSpace
+
+    return FolderSpace(os.path.abspath(os.path.expanduser(place)))

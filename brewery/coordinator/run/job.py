@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 from brewery.connectors.base import Reader, Source, Writer
 from brewery.coordinator.cluster.executor import Executor, NoBrewers
 from brewery.coordinator.run.attempts import Attempts, reads_files
-from brewery.coordinator.run.budget import Budget
+from brewery.coordinator.run.budget import Budget, space_at
 from brewery.coordinator.run.delivery import Delivery
 from brewery.coordinator.run.ledger import Ledger
 from brewery.coordinator.run.lowering import Lowering
@@ -168,7 +168,7 @@ class _JobRun:
         self._cleanup = cleanup
         self._attempts = attempts
         self._increment = increment
-        self._budget = Budget(settings.memory_bytes)
+        self._budget = Budget(settings.memory_bytes, space_at(settings.scratch, job))
         self._ledger = Ledger()
         self._context = PlanContext(
             self._open_source,

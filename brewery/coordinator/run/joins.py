@@ -49,7 +49,9 @@ def join(node: nodes.JoinNode, rows: Stream, right: Stream, shuffles: Shuffles, 
         return rows.then(JoinBlock(*settings, stored.block())), first + BROADCAST
 
     def compute(narrow: Stream, store: ShuffleStore) -> Stream:
-        return unordered(narrow, stored_inputs.paired_partitions(store, stored)).then(JoinPartition(*settings))
+        return unordered(narrow, stored_inputs.paired_partitions(store, shuffles.gathered(stored))).then(
+            JoinPartition(*settings)
+        )
 
     unmatched: Unmatched = "dropped" if node.how == "unmatched" else "filtered"
     added = {name: right.schema[name] for name in node.names}

@@ -22,6 +22,8 @@ class Settings(NamedTuple):
     """Whether to apply rewrites. Tests switch them off, to show that they change nothing."""
     profile: bool = False
     """Whether the report is to have the plan."""
+    scratch: str | None = None
+    """A folder or a bucket that all brewers can reach, for the rows that wait between stages."""
 
 
 class Progress(NamedTuple):

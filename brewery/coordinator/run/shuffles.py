@@ -1,7 +1,7 @@
 """The one way in which rows meet: a shuffle.
 
 One stage cuts each batch into partitions, and stores them as blocks. The next takes each partition whole, from all the
-blocks. Brewers never talk to each other, and need no shared disk. There are two patterns.
+blocks. Brewers never talk to each other; see `shuffle_store.py`. There are two patterns.
 
 `by_range` moves whole rows, for nodes that reorder them. A sample gives splitters, so that partition 0 has the least
 keys, partition 1 the next, and so on. Sorting each partition then sorts the table.
@@ -87,7 +87,16 @@ class Shuffles:
             if limit and store.rows > limit[0]:
                 raise limit[1]
 
-        self._stages.run(rows.then(WriteBlocks(store.format, router, count), receiver=receive), is_sample=is_sample)
+        rows = rows.then(WriteBlocks(store.format, router, count), receiver=receive)
+        self._stages.run(rows, is_sample=is_sample, shelves=None if is_sample else store.shelves)
+        return store
+
+    def gathered(self, store: ShuffleStore) -> ShuffleStore:
+        """Prepare a store for being read by partition. Its blocks may change, but no partition does."""
+        if store.shelves.are_shared:
+            from brewery.coordinator.run.gathering import gather
+
+            gather(store, self._stages)
         return store
 
     def read_ahead(self, rows: Stream, format: Format, max_bytes: int) -> ShuffleStore | None:
@@ -100,8 +109,9 @@ class Shuffles:
                 raise _TooLarge
 
         rows = rows.each(lambda pipeline: replace(pipeline, input=pipeline.input.afresh()))
+        rows = rows.then(WriteBlocks(format), receiver=receive)
         try:
-            self._stages.run(rows.then(WriteBlocks(format), receiver=receive), is_sample=True, stops_at_error=True)
+            self._stages.run(rows, is_sample=True, stops_at_error=True, shelves=store.shelves)
         except (_TooLarge, DataError):
             return None
         return store
@@ -142,7 +152,7 @@ class Shuffles:
         if len(keys.pipelines) > 1:
             keys = partitions(keys, self.store(keys, is_sample=True))
         splitters = self.collect(keys.then(PickSplitters(order, count)), is_sample=True)
-        return self.store(rows, ByRange(order, splitters, spread_ties), count, origins=origins)
+        return self.gathered(self.store(rows, ByRange(order, splitters, spread_ties), count, origins=origins))
 
     def regrouped(self, rows: Stream, store: ShuffleStore, keys: Sequence[str]) -> Stream:
         """The rows of a store with one partition, in batches of whole groups that follow the order of the keys."""
@@ -177,8 +187,8 @@ class Shuffles:
         store = self.store(narrow, ByHash(keys), count or (self.partition_count(rows.size_bytes) if keys else 1))
         tasks = self._stages.latest_tasks
 
-        computed = replace(compute(narrow, store), schema={ROW: _ADDRESS[ROW], **results})
-        sent_back = self.store(computed, ByColumn(TASK_INDEX), max(sum(map(len, tasks)), 1))
+        computed = replace(compute(narrow, self.gathered(store)), schema={ROW: _ADDRESS[ROW], **results})
+        sent_back = self.gathered(self.store(computed, ByColumn(TASK_INDEX), max(sum(map(len, tasks)), 1)))
         attach = Attach(list(results), unmatched, likely_types or {})
         return _with_results(rows, tasks, sent_back).then(attach, {**rows.schema, **results})
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from itertools import count, takewhile
 
@@ -14,9 +15,12 @@ from brewery.coordinator.run.ledger import Ledger
 from brewery.coordinator.run.ordering import as_done, in_order
 from brewery.coordinator.run.pipelines import Meter, Pipeline, PipelineOp, Stream
 from brewery.coordinator.run.report import Progress, Settings, Watcher
+from brewery.coordinator.run.shuffle_store import Shelves
 from brewery.coordinator.state.checkpoints import Checkpoints
+from brewery.ops.base import Op
 from brewery.ops.rows.guards import GuardText
 from brewery.ops.sides import FILTERED_ASIDE
+from brewery.ops.work import Emitted
 from brewery.piece import BATCH_BYTES, Piece, ScanResult, batch_scale
 from brewery.plan.table import WRITING
 from brewery.wire.messages import Instruction, Program, Result, SharedOutput, Task
@@ -28,6 +32,7 @@ _MIN_TASKS = 16
 _BYTES_PER_CREDIT = 4 * BATCH_BYTES
 MIN_SHARED_BYTES = 16 << 20
 """From a smaller input, the coordinator writes all the output itself."""
+_RELAYED = "note: blocks that a brewer could not write to the scratch space, and sent to the coordinator"
 
 Sift = Callable[[Result, int], bool]
 """Gets each result before it counts, and the last op's channel. It may change it, and says if the stage is done."""
@@ -69,9 +74,18 @@ class Stages:
         return max(min(max(total_bytes // tasks, smallest, op_count * _MIN_BYTES_PER_OP), largest), 1)
 
     def run(
-        self, rows: Stream, *, is_sample: bool = False, stops_at_error: bool = False, sift: Sift | None = None
+        self,
+        rows: Stream,
+        *,
+        is_sample: bool = False,
+        stops_at_error: bool = False,
+        sift: Sift | None = None,
+        shelves: Shelves | None = None,
     ) -> None:
-        """Run one stage. The rows of a sample are not counted, and nor are their errors unless `stops_at_error`."""
+        """Run one stage. The rows of a sample are not counted, and nor are their errors unless `stops_at_error`.
+
+        With `shelves`, brewers store the blocks that the last op makes.
+        """
         if checkpoints := self._checkpoints_for(rows):
             self._settings = self._settings._replace(chunk_bytes=checkpoints.chunk_bytes)
         self._label, self._done_bytes, self._total_bytes = rows.node.step or WRITING, 0, rows.size_bytes
@@ -79,7 +93,7 @@ class Stages:
         positions, self.latest_tasks, self._is_done = count(), [], False
         for pipeline in takewhile(lambda _: not self._is_done, rows.pipelines):
             accepted = []
-            for task, result in self._run_pipeline(pipeline, positions, is_sample, checkpoints, sift):
+            for task, result in self._run_pipeline(pipeline, positions, is_sample, checkpoints, sift, shelves):
                 if stops_at_error and result.error:
                     raise result.error
                 if pipeline.input.keeps_tasks and not result.has_more:
@@ -107,6 +121,7 @@ class Stages:
         is_sample: bool,
         checkpoints: Checkpoints | None,
         sift: Sift | None,
+        shelves: Shelves | None,
     ) -> Iterator[tuple[Task, Result]]:
         input, is_replay = pipeline.input, pipeline.input.tasks is not None
         # A guard only looks at the rows, and once is enough.
@@ -128,7 +143,7 @@ class Stages:
         )
         tasks = self._tasks(pieces, positions)
         after = self._restore(program, tasks, checkpoints) if checkpoints else None
-        for task, result in self._results(program, tasks, after, grants, pipeline.any_order):
+        for task, result in self._results(program, tasks, after, grants, pipeline.any_order, shelves):
             for index, (meter, seconds, rows) in enumerate(zip(meters, result.seconds, result.rows, strict=False)):
                 meter.seconds += seconds
                 meter.rows += 0 if is_sample or (replayed is not None and index <= replayed) else rows
@@ -139,6 +154,8 @@ class Stages:
                 receiver = ops[output.channel].receiver
                 assert receiver
                 receiver(output)
+                if shelves and shelves.are_shared and output.channel == len(ops) - 1 and not output.shelved:
+                    self._ledger.counts[_RELAYED] += 1
             if checkpoints:
                 checkpoints.record(result)
             self._done_bytes += 0 if result.has_more else task.piece.size_bytes
@@ -155,6 +172,13 @@ class Stages:
             if result.error:
                 raise result.error
             yield result.scan
+
+    def copy_blocks(self, pieces: Iterable[Piece], op: Op, shelves: Shelves) -> Iterator[Emitted]:
+        """Run pieces that each emit one block, on the channel of `op`. That is no stage, since no row is looked at."""
+        for _, result in self._results(Program([Instruction(op, None)]), map(Task, pieces), shelves=shelves):
+            if result.error:
+                raise result.error
+            yield from result.outputs
 
     def _tasks(self, pieces: Iterator[Piece | Task], positions: Iterator[int]) -> Iterator[Task]:
         before = self._done_bytes
@@ -193,6 +217,7 @@ class Stages:
         after: ScanResult | None = None,
         grants: Grants | None = None,
         any_order: bool = False,
+        shelves: Shelves | None = None,
     ) -> Iterator[tuple[Task, Result]]:
         depth = DEPTH
 
@@ -206,7 +231,12 @@ class Stages:
             return max(min(depth * self._executor.brewers + 1, affordable), 2)
 
         tasks = map(noted, tasks)
-        with self._executor.stage(program) as submit:
+        with self._executor.stage(program) as submit_bare:
+
+            def submit(task: Task) -> Future[Result]:
+                """A task that is mended, or asked for its next part, gets a new shelf."""
+                return submit_bare(task._replace(shelf=shelves.lend()) if shelves else task)
+
             if any_order:
                 yield from as_done(tasks, submit, credits, self._show)
             else:

@@ -37,7 +37,7 @@ def whole_partitions(
 
     def cut(chunk_bytes: int) -> Iterator[Piece]:
         sizes = store.sizes()
-        spans = _spans(sizes, chunk_bytes)
+        spans = spans_of(sizes, chunk_bytes)
         if largest_first:
             spans.sort(key=lambda span: -sum(sizes[slice(*span)]))
         return (store.piece(store.extents(*span), segments) for span in spans)
@@ -49,7 +49,7 @@ def paired_partitions(store: ShuffleStore, other: ShuffleStore) -> StageInput:
     """Pair each partition with the same partition of `other`. An oversized one is cut into several pieces."""
 
     def cut(chunk_bytes: int) -> Iterator[Piece]:
-        for span in _spans(list(map(sum, zip(store.sizes(), other.sizes(), strict=True))), chunk_bytes):
+        for span in spans_of(list(map(sum, zip(store.sizes(), other.sizes(), strict=True))), chunk_bytes):
             side = other.extents(*span)
             for extents in packed(store.extents(*span), _size, 2 * max(chunk_bytes, sum(map(_size, side)))):
                 yield PairedPiece.of(store.piece(extents), other.format, side)
@@ -69,7 +69,7 @@ def with_results(input: StageInput, tasks: Sequence[Task], results: ShuffleStore
     return again
 
 
-def _spans(sizes: Sequence[int], chunk_bytes: int) -> list[tuple[int, int]]:
+def spans_of(sizes: Sequence[int], chunk_bytes: int) -> list[tuple[int, int]]:
     return [(span[0], span[-1] + 1) for span in packed(range(len(sizes)), sizes.__getitem__, chunk_bytes)]
 
 

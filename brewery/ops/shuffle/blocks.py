@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 from brewery import native
@@ -16,7 +17,7 @@ from brewery.lazy import pl
 from brewery.ops.batch import Batch, Field, LazyColumn
 from brewery.ops.series import as_rows
 from brewery.ops.work import Work
-from brewery.piece import Part, Piece, read, size_of
+from brewery.piece import Extent, Part, Piece, read, size_of
 from brewery.record import keyword_record, record
 from brewery.schema import INT, STR, Schema, Type, casts
 
@@ -178,6 +179,25 @@ class PairedPiece(Piece):
         split = len(self.parts) - self.side_parts
         work.side_input = self.side_format.decode(self.parts[split:])
         yield from self.main.with_parts(self.parts[:split]).batches(work)
+
+
+@keyword_record
+class Gathering(Piece):
+    """The same partitions of several blocks, which it emits as one block. It has no batches."""
+
+    offsets: Sequence[Sequence[int]]
+    """For each part, where the partitions begin in its block, and where the last one ends."""
+
+    def batches(self, work: Work) -> Iterator[Batch]:
+        views = [memoryview(read([part]) if isinstance(part, Extent) else part) for part in self.parts]
+        cuts = (
+            [view[start - offsets[0] : stop - offsets[0]] for start, stop in pairwise(offsets)]
+            for view, offsets in zip(views, self.offsets, strict=True)
+        )
+        partitions = list(zip(*cuts, strict=True))
+        ends = accumulate((sum(map(len, partition)) for partition in partitions), initial=0)
+        work.emit(b"".join(chain.from_iterable(partitions)), 0, list(ends))
+        return iter(())
 
 
 def _exact_texts(values: pl.Series) -> pl.Series:

@@ -9,16 +9,18 @@ from __future__ import annotations
 import os
 import random
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from datetime import timedelta
-from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from functools import lru_cache
+from operator import methodcaller
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from brewery.errors import BreweryError, OutsideError
 from brewery.storage.objects.failures import RequestFailure, changed
 from brewery.storage.objects.settings import BucketSettings
+from brewery.storage.requests import in_background
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta, PutMode
@@ -33,7 +35,6 @@ PATIENCE_S = 60.0
 FIRST_CONTACT_S = 1.0
 """The same, while a store that has never answered cannot be reached. Its address is most likely wrong."""
 _PARTS_AT_ONCE = 4
-_REQUESTS_AT_ONCE = 16
 _SILENCE_S = 30
 _UPLOAD_UNIT_BYTES, _UPLOAD_UNIT_S = 64 << 20, 600
 """An upload is silent until it ends, so it gets this much time for each such amount."""
@@ -48,6 +49,7 @@ class Entry(NamedTuple):
     """Without quotes, which some listings have and others lack."""
     generation: str | None = None
     """Google's store wants this for a conditional write."""
+    modified_s: float = 0
 
 
 class Bucket:
@@ -93,6 +95,17 @@ class Bucket:
             return list(map(_entry, found))
 
         return self._start("list", folder, listing).result()
+
+    def folders(self, folder: str) -> Sequence[str]:
+        listing = self._start("list", folder, lambda client: client.list_with_delimiter(folder or None))
+        return listing.result()["common_prefixes"]
+
+    def remove(self, keys: Sequence[str]) -> None:
+        """Remove objects. One that is gone already is no error."""
+        size = 1000 if self.settings.scheme == "s3" else 1  # The others would give up on a batch at a missing object.
+        batches = (list(keys[at : at + size]) for at in range(0, len(keys), size))
+        for request in [self._start("delete", each[0], methodcaller("delete", each), lambda: None) for each in batches]:
+            request.result()
 
     def has_folder(self, folder: str) -> bool:
         return self._start("list", folder, lambda client: any(client.list(folder, chunk_size=1))).result()
@@ -140,13 +153,18 @@ class Bucket:
 
     def signed(self, key: str, valid_s: float) -> Bucket | None:
         """Return a bucket that holds no key and can read just this object, or None if this login cannot sign."""
-        import obstore
-
         if self.settings.is_anonymous:
             return self
-        with suppress(Exception):
-            link = obstore.sign(self._client(), "GET", key, timedelta(seconds=valid_s))
-            return _SignedObject(self.settings.without_secrets(), link)
+        link = self.link("GET", key, valid_s)
+        return _SignedObject(self.settings.without_secrets(), link) if link else None
+
+    def link(self, method: Literal["GET", "PUT"], key: str, valid_s: float) -> str | None:
+        """Return a signed URL for one kind of request, or None if this login cannot sign."""
+        import obstore
+
+        if not self.settings.is_anonymous:
+            with suppress(Exception):
+                return obstore.sign(self._client(), method, key, timedelta(seconds=valid_s))
         return None
 
     def _bears(self, key: str, mark: str) -> bool:
@@ -174,7 +192,7 @@ class Bucket:
                     raise changed(self.url(key), is_gone=False) from None
                 raise self._explained(failure, action, key) from None
 
-        return _threads(os.getpid()).submit(perform)
+        return in_background(perform)
 
     def _persist(self, request: Callable[[Client], T], upload_units: int | None = None) -> T:
         """Try a request until it works, or raise `RequestFailure`.
@@ -281,10 +299,7 @@ def _shared_signed_object(settings: BucketSettings, link: str) -> Bucket:
     return _SignedObject(settings, link)
 
 
-@cache
-def _threads(pid: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_REQUESTS_AT_ONCE, "brewery-objects")
-
-
 def _entry(meta: ObjectMeta) -> Entry:
-    return Entry(meta["path"], meta["size"], (meta["e_tag"] or "").strip('"'), meta["version"])
+    return Entry(
+        meta["path"], meta["size"], (meta["e_tag"] or "").strip('"'), meta["version"], meta["last_modified"].timestamp()
+    )

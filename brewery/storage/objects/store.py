@@ -32,16 +32,18 @@ class ObjectStore(Store):
     def list(self, location: Location) -> Sequence[Input]:
         from brewery.storage.objects.patterns import matches
 
-        files = [self._file(entry) for entry in matches(self.bucket, _key(location.path))]
+        entries = list(matches(self.bucket, _key(location.path)))
+        files = list(map(self.file_of, entries))
         self._windows.expect(files)
         found = [_PinnedInput(file, file.path, codec_for(file.path)) for file in files]
-        for each in found:
+        for each, entry in zip(found, entries, strict=True):
+            each.modified_s = entry.modified_s
             each.pattern = None if each.label == location.path else location.table
         return found
 
     def version(self, path: str) -> Version | None:
         entry = self.bucket.find(_key(path))
-        return self._file(entry).version if entry else None
+        return self.file_of(entry).version if entry else None
 
     def read_ranges(self, file: File, ranges: Iterable[tuple[int, memoryview]]) -> None:
         wanted = [(start, view) for start, view in ranges if view]
@@ -60,7 +62,7 @@ class ObjectStore(Store):
         if path.endswith("/"):
             raise JobError("this is a folder", Place(label), "Name an object in it.")
         entry = self.bucket.find(_key(path), "write")
-        file = self._file(entry) if entry else File(self, path, 0)
+        file = self.file_of(entry) if entry else File(self, path, 0)
         return file, file.version
 
     def stage(self, existing: Existing, *, atomic: bool) -> Draft:
@@ -81,12 +83,14 @@ class ObjectStore(Store):
         bucket = self.bucket.signed(_key(file.path), valid_s)
         return file._replace(store=ObjectStore(bucket)) if bucket else None
 
-    def _file(self, entry: Entry) -> File:
+    def file_of(self, entry: Entry) -> File:
         url = self.bucket.url(entry.key)
         return File(self, url, entry.size, Version((self.bucket.settings.endpoint, url), (entry.etag, entry.size)))
 
 
 class _PinnedInput(Input):
+    modified_s: float = 0
+
     def verify(self) -> None:
         """All that was read is of one version, so there is no need to ask again."""
 
