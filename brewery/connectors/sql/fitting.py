@@ -56,6 +56,7 @@ class Fit(NamedTuple):
     is_key: bool = False
     counts_days: bool = True
     """Whether a duration of 36 hours is written as a day and 12 hours."""
+    is_newer_by: bool = False
 
     def apply(self, batch: Batch, table: str) -> Batch:
         """Convert the column to text, bytes, numbers, booleans or dates, and refuse a value that would change."""
@@ -63,6 +64,8 @@ class Fit(NamedTuple):
         if self.is_key and batch[self.name].has_nulls():
             hint = "A row without a key would be added again by every run. Drop or fill such rows first."
             raise UnfitValue("a key is missing", place, hint)
+        if self.is_newer_by and batch[self.name].has_nulls():
+            raise UnfitValue("a value is missing, so `newer_by` cannot compare its row", place, "Fill it in a step.")
         if target.required and batch[self.name].has_nulls():
             message = "a value is missing, and the database would refuse that or make one up"
             raise UnfitValue(message, place, "Fill it in a step, or let the column be NULL.")

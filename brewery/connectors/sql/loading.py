@@ -76,21 +76,21 @@ def _plan(database: Database, load: SqlLoad, schema: Schema) -> LoadPlan:
         if found in fits:
             raise JobError(f"two columns would be loaded into {found!r}", hint="Give them distinct names.")
         target = database.target(types[found])
-        # SQLite would let such a key be NULL, or number the row itself.
-        if (name in new_key and not key) or name == newer_by:
+        if name in new_key and not key:  # SQLite would let such a key be NULL, or number the row itself.
             target = target._replace(required=True)
         if not can_hold(target, column.type):
             message = f"a column of type {types[found]} cannot hold values of type {column.type}"
             raise JobError(message, Place(column=found), "Cast it in a step, or change the column.")
         if target.innermost.holds == "instant" and holds_of(column.type.item or column.type) in ("date", "datetime"):
             notes.append(utc_note(load.table, found))
-        fits[found] = Fit(name, found, target, column.type, name in key, column.stored_type(STANDARD) != IN_HOURS)
+        counts_days = column.stored_type(STANDARD) != IN_HOURS
+        fits[found] = Fit(name, found, target, column.type, name in key, counts_days, name == newer_by)
 
     lines = [f"{database.quote(name)} {type}" for name, type in types.items()]
     lines += [f"PRIMARY KEY ({database.quote_all(new_key)})"] if new_key else []
     plan = LoadPlan(list(fits.values()), definition, ", ".join(lines), notes, types)
     plan = plan._replace(
-        newer_by=next((_ordering(database, fit) for fit in plan.fits if fit.name == newer_by), None),
+        newer_by=next((_ordering(database, fit) for fit in plan.fits if fit.is_newer_by), None),
         period=[_period_column(database, name, types) for name in period],
     )
     if definition:

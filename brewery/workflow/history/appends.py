@@ -60,7 +60,8 @@ class RerunGuard:
 
     def record(self, report: Report) -> None:
         """Call it once the run has succeeded."""
-        self._with_history(partial(self._store, {each.destination for each in report.outputs if not each.rows}))
+        if self._marks or any(each.load.mode == "replace" for each in self._job.destinations):
+            self._with_history(partial(self._store, {each.destination for each in report.outputs if not each.rows}))
 
     def _known(self, destination: Destination, history: HistoryDatabase) -> Collection[bytes]:
         target = self._target(destination)

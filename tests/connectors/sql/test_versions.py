@@ -102,7 +102,7 @@ def test_a_failed_scd2_load_ends_no_version(table):
     ("columns", "csv", "steps", "load", "words"),
     [
         (None, "id,at\n1,2\n", [], NEWER, "needs numbers, dates or times"),
-        (None, "id,at\n1,\n", cast("int"), NEWER, "missing"),
+        (None, "id,at\n1,\n", cast("int"), NEWER, "missing, so `newer_by`"),
         (None, "id,at\n1,2\n", [], NEWER | {"mode": "append"}, "goes with mode upsert or scd2"),
         (None, "id\n1\n", [], {"mode": "scd2"}, "needs `key`"),
         (None, "id,valid_to\n1,2\n", [], SCD2, "sets the column 'valid_to' itself"),
