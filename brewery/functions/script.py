@@ -52,6 +52,7 @@ def _unassigned(output: str) -> NoReturn:
 
 @record
 class _ScriptOp(Op):
+    keeps_rows = True
     runs_user_code = True
     code: str
     inputs: Sequence[str]
@@ -63,10 +64,6 @@ class _ScriptOp(Op):
     @property
     def reads(self) -> Collection[str]:
         return self.inputs
-
-    @property
-    def keeps_rows(self) -> bool:
-        return True
 
     @cached_property
     def _run(self) -> Callable[..., tuple[Any, ...]]:
@@ -139,16 +136,13 @@ class ElementwiseScript(ColumnScript):
 
 @record
 class Conform(Op):
+    keeps_rows = True
     replays = True
     types: Mapping[str, Type]
 
     @property
     def reads(self) -> Collection[str]:
         return list(self.types)
-
-    @property
-    def keeps_rows(self) -> bool:
-        return True
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         return conform(batch, self.types, work, MISFIT_HINT)

@@ -103,6 +103,8 @@ class Unnest(Op):
 class SplitStruct(Op):
     """Add a column for each field of a struct."""
 
+    can_fail = False
+    keeps_rows = True
     replays = True
     name: str
     fields: Mapping[str, tuple[str, Type]]
@@ -111,14 +113,6 @@ class SplitStruct(Op):
     @property
     def reads(self) -> Collection[str]:
         return [self.name]
-
-    @property
-    def can_fail(self) -> bool:
-        return False
-
-    @property
-    def keeps_rows(self) -> bool:
-        return True
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         values = nested.fields_of(batch[self.name])
@@ -130,6 +124,7 @@ class SplitStruct(Op):
 class SplitJson(Op):
     """Add a column for each path within a column of JSON. An object's own path holds only what is not an object."""
 
+    keeps_rows = True
     replays = True
     name: str
     paths: Mapping[str, tuple[Path, Type]]
@@ -137,10 +132,6 @@ class SplitJson(Op):
     @property
     def reads(self) -> Collection[str]:
         return [self.name]
-
-    @property
-    def keeps_rows(self) -> bool:
-        return True
 
     def apply(self, batch: Batch, work: Work) -> Iterator[Batch]:
         step = max(_MAX_CELLS // len(self.paths), 1)  # Rows that each have a few of many keys grow by far.

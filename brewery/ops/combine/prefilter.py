@@ -38,6 +38,7 @@ class Prefilter(Op):
     joined tables alone show both, so all brewers come to the same answer.
     """
 
+    can_fail = False
     replays = True
     condition: Expression
     sources: Mapping[str, str]
@@ -52,10 +53,6 @@ class Prefilter(Op):
     @property
     def reads(self) -> Collection[str]:
         return self.sources.values()
-
-    @property
-    def can_fail(self) -> bool:
-        return False
 
     @cached_property
     def _is_safe(self) -> bool:

@@ -54,6 +54,7 @@ class Melt(Op):
 class RequireOneValue(Op):
     """Refuse a group whose least and greatest values differ."""
 
+    keeps_rows = True
     keys: Sequence[str]
     least: str
     greatest: str
@@ -61,10 +62,6 @@ class RequireOneValue(Op):
     @property
     def reads(self) -> Collection[str]:
         return [*self.keys, self.least, self.greatest]
-
-    @property
-    def keeps_rows(self) -> bool:
-        return True
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         bad = batch.filter(batch[self.least].ne_missing(batch[self.greatest]))

@@ -95,16 +95,13 @@ class Holds(Rule):
 
 @record
 class Enforce(Op):
+    keeps_rows = True
     needs_all_rows = True
     rules: Sequence[Rule]
 
     @property
     def reads(self) -> Collection[str]:
         return [name for rule in self.rules for name in rule.reads]
-
-    @property
-    def keeps_rows(self) -> bool:
-        return True
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         broken = [(rule, bad.fill_null(False)) for rule in self.rules if (bad := rule.broken(batch)).any()]
@@ -126,6 +123,7 @@ class Enforce(Op):
 class CountRows(Op):
     """Stop the run if the table has too few rows or too many."""
 
+    keeps_rows = True
     replays = True
     needs_all_rows = True
     least: int
@@ -134,10 +132,6 @@ class CountRows(Op):
     @property
     def reads(self) -> Collection[str]:
         return ()
-
-    @property
-    def keeps_rows(self) -> bool:
-        return True
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         work.tallies.append(Tally(work.channel, "rows", batch.height, None, "", False))

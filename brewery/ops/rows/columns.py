@@ -30,6 +30,8 @@ class Projection(Op):
 
 @record
 class AddConstant(Op):
+    can_fail = False
+    keeps_rows = True
     replays = True
     name: str
     type: Type
@@ -38,14 +40,6 @@ class AddConstant(Op):
     @property
     def reads(self) -> Collection[str]:
         return ()
-
-    @property
-    def can_fail(self) -> bool:
-        return False
-
-    @property
-    def keeps_rows(self) -> bool:
-        return True
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         def repeat() -> pl.Series:
@@ -58,11 +52,8 @@ class AddConstant(Op):
 class NarrowTotal(ColumnOp):
     """Give the sum of a whole column its type. No one row is to blame if it overflows, so that stops the run."""
 
+    can_fail = True
     type: Type
-
-    @property
-    def can_fail(self) -> bool:
-        return True
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         values, bad = casts.convert(batch[self.name], batch.columns[self.name].type, self.type)

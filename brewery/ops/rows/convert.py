@@ -94,13 +94,10 @@ class Convert(ColumnOp):
 class Localize(ColumnOp):
     """Say in which zone a column's wall-clock times are."""
 
+    can_fail = True
     target: Type
     nonexistent: times.Nonexistent
     ambiguous: times.Ambiguous
-
-    @property
-    def can_fail(self) -> bool:
-        return True
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         values, bad = times.localize(batch[self.name], self.target, self.nonexistent, self.ambiguous)
@@ -138,15 +135,12 @@ class Parse(ColumnOp):
     If the text has several origins, a row takes the value on which all the notations that can read it agree.
     """
 
+    can_fail = True
     by_origin: Mapping[object, Sequence[Reading]]
     exact: bool = False
     """As for `Convert`."""
     source: int | None = None
     """The number of the source whose pieces the rows come straight from, if any."""
-
-    @property
-    def can_fail(self) -> bool:
-        return True
 
     @cached_property
     def readings(self) -> list[Reading]:

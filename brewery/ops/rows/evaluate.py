@@ -38,6 +38,7 @@ class Keep(Op):
 
 @record
 class Compute(Op):
+    keeps_rows = True
     replays = True
     name: str
     expression: Expression
@@ -49,10 +50,6 @@ class Compute(Op):
     @property
     def can_fail(self) -> bool:
         return self.expression.can_fail
-
-    @property
-    def keeps_rows(self) -> bool:
-        return True
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         if source := self.expression.bare_column:

@@ -99,6 +99,7 @@ class Operand(NamedTuple):
 class GuardText(Op):
     """Leaves the rows as they are. The operands of `order` are compared with each other and with `literals`."""
 
+    keeps_rows = True
     replays = True
     use: Literal["order", "add"]
     operands: Sequence[Operand]
@@ -109,10 +110,6 @@ class GuardText(Op):
         return [
             name for each in self.operands for name in (each.expression.columns if each.expression else [each.name])
         ]
-
-    @property
-    def keeps_rows(self) -> bool:
-        return True
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         for side, (name, expression) in enumerate(self.operands):

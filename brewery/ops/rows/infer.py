@@ -121,14 +121,11 @@ def _are_short(numbers: pl.Series) -> bool:
 class Prove(ColumnOp):
     """Read a column as it was guessed, and stop the run at the first row that shows the guess to be wrong."""
 
+    can_fail = True
     needs_all_rows = True
     candidate: Candidate | None
     """None while the column is text only for lack of evidence."""
     evidence: Evidence
-
-    @property
-    def can_fail(self) -> bool:
-        return True
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         if not self.candidate:

@@ -19,6 +19,7 @@ class KeepShare(Op):
     Its values would not do, since equal rows must be drawn independently.
     """
 
+    can_fail = False
     replays = True
     number: str
     """The column that numbers the rows."""
@@ -28,10 +29,6 @@ class KeepShare(Op):
     @property
     def reads(self) -> Collection[str]:
         return [self.number]
-
-    @property
-    def can_fail(self) -> bool:
-        return False
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         start = _scrambled(_unsigned(self.seed % 2**64))

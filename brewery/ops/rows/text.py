@@ -24,6 +24,8 @@ from brewery.schema.overlay import updated
 class Tidy(Op):
     """Trim text columns. They are stacked first, so that a very wide table takes few calls."""
 
+    can_fail = False
+    keeps_rows = True
     replays = True
     names: Sequence[str]
     squeeze: bool = False
@@ -32,14 +34,6 @@ class Tidy(Op):
     @property
     def reads(self) -> Collection[str]:
         return self.names
-
-    @property
-    def can_fail(self) -> bool:
-        return False
-
-    @property
-    def keeps_rows(self) -> bool:
-        return True
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         texts, height = self._memo(batch.stacked(self.names)), batch.height
@@ -126,16 +120,13 @@ class FillMissing(ColumnOp):
 
 @record
 class DropMissing(Op):
+    can_fail = False
     replays = True
     names: Sequence[str]
 
     @property
     def reads(self) -> Collection[str]:
         return self.names
-
-    @property
-    def can_fail(self) -> bool:
-        return False
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         keep = None

@@ -42,6 +42,7 @@ class KeepLeaders(Op):
     Every row that ranks within `count` in the whole table is among them. A later op makes the final choice.
     """
 
+    can_fail = False
     prefers_large_tasks = True
     keys: Sequence[str]
     order: Order
@@ -53,10 +54,6 @@ class KeepLeaders(Op):
     @property
     def reads(self) -> Collection[str]:
         return list(dict.fromkeys([*self.keys, *self.order.keys]))
-
-    @property
-    def can_fail(self) -> bool:
-        return False
 
     @cached_property
     def _window(self) -> ComputeWindow:
