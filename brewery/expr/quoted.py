@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from datetime import UTC, datetime, time, timedelta
+from contextlib import suppress
+from datetime import UTC, datetime, time, timedelta, timezone
 
 from brewery.errors import JobError, shorten
 from brewery.expr.tree import INT_MAX, Value, constant, ticks_of
@@ -33,6 +34,15 @@ def read(text: str, beside: Type) -> Value:
     except (ValueError, OverflowError):
         noun = kind if kind == "bytes" else f"a {kind}"
         raise JobError(f"{shorten(text)} is not {noun}", hint=f"Write {_FORMS[kind]}.") from None
+
+
+def with_offset(text: str, beside: Type) -> str:
+    """A step's value for a column. As in an expression, an ISO time without an offset takes the column's."""
+    if beside.is_instant and re.fullmatch(r"\d{4}-\d\d-\d\d([T ][\d:]+(\.\d{1,6})?)?", text):
+        with suppress(ValueError, OverflowError):
+            local = _moment(text, beside)
+            return str(local.value.replace(tzinfo=timezone(timedelta(minutes=local.type.offset_min or 0))))
+    return text
 
 
 def _time_of_day(text: str) -> Value:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from brewery.declarations.model import ByName, Code, Names, SomeNames, Value
 from brewery.errors import JobError, shorten
 from brewery.expr import check_pattern, without_keys
+from brewery.expr.quoted import with_offset
 from brewery.ops.group.distinct import FindRepeats
 from brewery.ops.rows.check import Bound, CountRows, Enforce, Flagged, Holds, Matches, NotMissing, OneOf, Rule
 from brewery.plan.exchange import annotate
@@ -90,17 +91,16 @@ class Check(Step):
                 column = table.schema[name]
                 if column.is_uncast and text.lstrip("-").replace(".", "", 1).isdigit():
                     raise text_used_as_number(name, column, or_text=True)
-                _require_fit(name, column, [text])
-                yield Bound(f"{side}: {name} {text}", [name], "min" if side == "min" else "max", text)
+                bound = _value(name, column, text)
+                yield Bound(f"{side}: {name} {text}", [name], "min" if side == "min" else "max", bound)
         for name, texts in self.one_of.items():
-            _require_fit(name, table.schema[name], texts)
-            yield OneOf(f"in: {name}", [name], texts)
+            yield OneOf(f"in: {name}", [name], [_value(name, table.schema[name], text) for text in texts])
         for name, pattern in self.pattern.items():
             check_pattern(pattern)
             yield Matches(f"pattern: {name}", [name], pattern)
 
 
-def _require_fit(name: str, column: Column, texts: Sequence[str]) -> None:
-    for text in texts:
-        if not fits(text, column.type):
-            raise JobError(f"{shorten(text)} is no value of column {name!r}, which is {column.type}")
+def _value(name: str, column: Column, text: str) -> str:
+    if not fits(value := with_offset(text, column.type), column.type):
+        raise JobError(f"{shorten(text)} is no value of column {name!r}, which is {column.type}")
+    return value

@@ -8,6 +8,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from brewery.declarations.model import ByName, SomeNames, Value
+from brewery.expr.quoted import with_offset
 from brewery.ops.rows.text import DropMissing, FillMissing
 from brewery.plan.table import Table
 from brewery.schema import FLOAT, INT, STR, Type, decimal, find_column, mix, own_text
@@ -51,7 +52,7 @@ class FillNull(Step):
 
 def _fill(table: Table, name: str, text: str) -> Table:
     type = table.schema[name].type
-    if not fits(text, type):
+    if not fits(text := with_offset(text, type), type):
         table = table.convert(name, next(wider for wider in _wider(type, text) if fits(text, wider)), exact=True)
     column = table.schema[name]
     if column.sample and any(map(str.isdigit, text)) and not text.lstrip("-").isdigit():

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from brewery.declarations.model import ByName, Model, Names, Value
 from brewery.errors import JobError, shorten
 from brewery.expr.aggregates import RUNNING
+from brewery.expr.quoted import with_offset
 from brewery.ops.window.functions import RANKS, SHIFTS, WindowFunction
 from brewery.plan.groups import window
 from brewery.plan.table import Table
@@ -87,6 +88,7 @@ def _function(name: str, column: WindowColumn, table: Table) -> WindowFunction:
     if column.col is None:
         return WindowFunction(name, "size" if column.func == "count" else column.func, None, INT)
     type = table.schema[column.col].type
-    if column.default and not fits(column.default, type):
-        raise JobError(f"the default {shorten(column.default)} does not fit column {column.col!r}, which is {type}")
-    return WindowFunction(name, column.func, column.col, type, column.offset, column.default or None)
+    default = with_offset(column.default, type) if column.default else None
+    if default and not fits(default, type):
+        raise JobError(f"the default {shorten(default)} does not fit column {column.col!r}, which is {type}")
+    return WindowFunction(name, column.func, column.col, type, column.offset, default)

@@ -1,9 +1,11 @@
-"""Columns of two sources meet although their scales or units differ."""
+"""Columns of two sources meet although their scales or units differ, and so do a column and a step's value."""
 
 from decimal import Decimal
 
 import polars as pl
 import pytest
+
+from brewery.errors import DataError
 
 CENTS = pl.Series([Decimal("1.25"), Decimal("2.00"), None], dtype=pl.Decimal(3, 2))
 MILLS = pl.Series([Decimal("1.251"), Decimal("2.000"), Decimal("1000.000")], dtype=pl.Decimal(9, 3))
@@ -51,3 +53,19 @@ def test_a_finer_or_larger_key_matches_nothing(job, left, right, how, kept):
 )
 def test_decimals_of_both_sides_are_kept(job, left, step, settings, expected):
     assert result(job, left, MILLS, step, **settings) == expected.split()
+
+
+@pytest.mark.parametrize("zone", [{}, {"zone": "Europe/Berlin"}])
+def test_a_time_without_an_offset_is_local_to_its_column(job, zone):
+    data = "n,t\n1,2031-07-01 00:30+02:00\n2,\n"
+    steps = [
+        {"cast": {"mapping": {"n": "int", "t": {"type": "datetime", **zone}}}},
+        {"fill_null": {"columns": {"t": "2031-07-02 12:00"}}},
+        {"window": {"order_by": "n", "columns": {"t": {"func": "lag", "col": "t", "default": "2031-07-03"}}}},
+    ]
+    check = {"min": {"t": "2031-07-01"}, "in": {"t": ["2031-07-01 00:30", "2031-07-03"]}}
+    result = job.write(data, [*steps, {"check": check}]).result()
+    assert result == "n,t\n1,2031-07-03 00:00:00+02:00\n2,2031-07-01 00:30:00+02:00\n"
+    assert job.write(data, steps[:2]).result().endswith("2,2031-07-02 12:00:00+02:00\n")
+    with pytest.raises(DataError, match="line 2"):
+        job.write(data, [steps[0], {"check": {"max": {"t": "2031-07-01"}}}]).run()
