@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from brewery.connectors.margins.bottom import is_prose
-from brewery.connectors.margins.rows import kind_of
+from brewery.connectors.margins.rows import is_value, kind_of
 from brewery.errors import shorten
 from brewery.native import MAX_RECORD_BYTES, BadRecord, Damage, Dialect
 
@@ -74,9 +74,10 @@ def _explain_count(cells: int, record: bytes, dialect: Dialect, starts_with_digi
         return reason, _LONG.format(delimiter=dialect.delimiter)
     # Padding would load a note as a row, so it is advised only for what has the look of data.
     first = record.decode(errors="replace").split(dialect.delimiter)[0].strip('" ')
-    is_note = kind_of(first) == "text" and (
-        starts_with_digit or cells == 1 or is_prose(first) or not first[0].isalnum()
+    is_note = is_prose(first) or (
+        kind_of(first) == "text" and (starts_with_digit or cells == 1 or not first[0].isalnum())
     )
+    is_note = is_note and not is_value(kind_of(first))
     return reason, _NOT_DATA if is_note else f"{_SHORT} {_NOT_DATA}"
 
 

@@ -5,13 +5,16 @@ from __future__ import annotations
 import codecs
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from brewery import native
 from brewery.connectors.csv.boundaries import whole_records
+from brewery.connectors.csv.head import ragged_rows
 from brewery.connectors.csv.layout import MAX_HEADER_BYTES, Layout, NeedMore, ReadOptions, detect_layout, has_layout
 from brewery.connectors.csv.pieces import SLACK_BYTES, CsvRange, CsvRecords, RecordForm
-from brewery.connectors.csv.tail import Body, Tail, find_tail, tail_bytes
+from brewery.connectors.csv.sections import with_gaps_ahead
+from brewery.connectors.csv.tail import Body, Tail, between, find_tail, tail_bytes
+from brewery.connectors.margins.bottom import VALUE_ROWS, value_columns
 from brewery.errors import DataError, Place
 from brewery.piece import BATCH_BYTES, Extent, Part, Piece, Segment, cut, read, size_of
 from brewery.schema import find_column, title
@@ -52,7 +55,7 @@ class CsvFile:
         self.body = file and Extent(file, begin, file.size - begin - self.tail.size)
         """The records, if brewers can read them where they lie."""
         # A glob's first file speaks for all, so that small files still share a batch.
-        form = first.form if first else _first_form(head[begin:], self.layout.dialect, options)
+        form = first.form if first else _first_form(head[begin:], self.layout, options)
         self.form: RecordForm = form._replace(
             dialect=self.layout.dialect, columns=self.columns, unused=self.layout.unused
         )
@@ -155,7 +158,7 @@ class CsvFile:
         """An input that can be read only from its start is cut by the coordinator, at exact record ends."""
         first_line: int | None = self.layout.first_line
         position = 0
-        for records in self._streamed_records(chunk_bytes):
+        for records in with_gaps_ahead(self._streamed_records(chunk_bytes), self.layout.dialect.delimiter):
             yield self.records([records], [Segment(self.input.label, first_line)], self.input.position() - position, 0)
             first_line, position = None, self.input.position()
 
@@ -179,16 +182,16 @@ class CsvFile:
 
         def again(but: int) -> Iterator[bytes]:
             if passed is not None:
-                return _between(passed, 0, size - but)
+                return between(passed, 0, size - but)
             begin = self.layout.begin
-            return _between(self._in_utf8(self.input.blocks(), final=True), begin, begin + size - but)
+            return between(self._in_utf8(self.input.blocks(), final=True), begin, begin + size - but)
 
         last = b"".join(held)
         body = Body(
             lambda count: last[-count:], None if self.input.is_pipe and passed is None else again, lambda: line_breaks
         )
         self.tail = find_tail(body, self.layout, self._options, self.input.label)
-        yield from _between(held, 0, len(last) - self.tail.size)
+        yield from between(held, 0, len(last) - self.tail.size)
 
     def _in_utf8(self, blocks: Iterator[bytes], *, final: bool) -> Iterator[bytes]:
         if self._options.encoding == "utf-8":
@@ -204,23 +207,30 @@ class CsvFile:
             raise DataError(message, Place(self.input.label, 1), "Check `connection.encoding`.") from None
 
 
-def _first_form(rows: bytes, dialect: native.Dialect, options: ReadOptions) -> RecordForm:
-    """A program that quotes cells does so often, and leaves no stray quotes. A quote alone is a ditto mark."""
-    quote, ends = re.escape(dialect.quote or ""), f"{re.escape(dialect.delimiter)}\r\n"
-    is_quoted = (dialect.quote or "").encode() in rows
-    quoted_cells = len(re.findall(f"(?<![^{ends}]){quote}[^{ends}]".encode(), rows)) if is_quoted else 0
-    doubts_quotes = not options.trusts_quotes and quoted_cells < _HABITUAL_QUOTES
-    return RecordForm(dialect, {}, doubts_quotes=doubts_quotes, starts_with_digit=rows[:2].lstrip(b'"')[:1].isdigit())
+def _first_form(rows: bytes, layout: Layout, options: ReadOptions) -> RecordForm:
+    dialect = layout.dialect
+    columns = value_columns(ragged_rows(rows, 0, dialect, 1, VALUE_ROWS).rows, options.margins)
+    return RecordForm(
+        dialect,
+        {},
+        doubts_quotes=not options.trusts_quotes and not _has_habitual_quotes(rows, dialect),
+        starts_with_digit=rows[:2].lstrip(b'"')[:1].isdigit(),
+        value_columns=tuple(layout.names[column] for column in columns if column < len(layout.names)),
+    )
+
+
+def _has_habitual_quotes(rows: bytes, dialect: native.Dialect) -> bool:
+    """A program quotes in most rows, or where it must, and leaves no stray quotes. People quote the odd title."""
+    if not dialect.quote or dialect.quote.encode() not in rows:
+        return False
+    quote, ends = re.escape(dialect.quote), f"{re.escape(dialect.delimiter)}\r\n"
+    quoted = re.findall(f"(?<![^{ends}]){quote}([^{ends}][^{quote}]*){quote}({quote}?)".encode(), rows)
+    if 4 * len(quoted) < 3 * rows.count(b"\n"):
+        quoted = [text for text, doubled in quoted if doubled or re.search(f"[{ends}]".encode(), text)]
+    return len(quoted) >= _HABITUAL_QUOTES
 
 
 def _shown_decimal(head: bytes) -> str | None:
     """The decimal mark of the first number that can have only one reading."""
     found = re.search(rb"[.,](?<=\d.)\d\d?(?![\d.,])(?<![.,]\d[.,]\d)(?<![.,]\d\d[.,]\d\d)", head[:_MARK_BYTES])
     return chr(found[0][0]) if found else None
-
-
-def _between(blocks: Iterable[bytes], start: int, stop: int) -> Iterator[bytes]:
-    for block in blocks:
-        if part := block[max(start, 0) : max(stop, 0)]:
-            yield part
-        start, stop = start - len(block), stop - len(block)

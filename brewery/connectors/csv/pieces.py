@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from brewery import native
 from brewery.connectors.csv.boundaries import guess_start
 from brewery.connectors.csv.damage import MERGED_ROWS, UNNAMED_VALUE, explain
+from brewery.connectors.csv.sections import second_header
+from brewery.connectors.margins.bottom import SECOND_TABLE
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.work import BadRow, Work
@@ -33,6 +35,8 @@ class RecordForm(NamedTuple):
     """Whether to look for rows that stray quotes have joined."""
     starts_with_digit: bool = False
     """Whether the first record does. A short row that starts with a word is then most likely a note."""
+    value_columns: Sequence[str] = ()
+    """The columns in which names, after a blank line, show the start of a second table."""
     part: int | None = None
     """Which of the source's samples tells how these records write numbers, if it has several."""
 
@@ -47,7 +51,7 @@ class _CsvPiece(Piece):
     def dialect(self) -> native.Dialect:
         return self.form.dialect
 
-    def _batch(self, data: native.Bytes, cells: native.Cells, line: int, work: Work) -> Batch:
+    def _batch(self, data: native.Bytes, begin: int, cells: native.Cells, line: int, work: Work) -> Batch:
         """Report what is wrong among `cells`, which start `line` lines into the piece, and return the rest."""
         origin = work.origin + line
         work.source_part = self.form.part
@@ -69,6 +73,10 @@ class _CsvPiece(Piece):
                 work.bad_rows.append(BadRow(origin + bad.fault_line, reason, hint, fatal=fatal))
         if self.form.doubts_quotes and (row := cells.first_merged_row()) is not None:
             work.bad_rows.append(BadRow(origin + pl.Series(cells.lines())[row], *MERGED_ROWS, fatal=True))
+        if len(self.form.value_columns) > 1 and cells.skipped > cells.comments + cells.repeated_headers:
+            places = [self.form.columns[name] for name in self.form.value_columns]
+            if (lines := second_header(data, begin, cells, self.dialect, places)) is not None:
+                work.bad_rows.append(BadRow(origin + lines, *SECOND_TABLE, fatal=True))
         columns = {name: LazyColumn(STR, cell=cell) for name, cell in self.form.columns.items()}
         origins = LazyColumn(INT, lambda: pl.Series(cells.lines()) + origin)
         batch = Batch(
@@ -112,7 +120,7 @@ class CsvRange(_CsvPiece):
             cells = native.Cells(data, settings, skip, stop - at, len(data), final)
             at += cells.end
             work.scan = ScanResult([lines + cells.line_breaks], begin, at, cells.complete or limit < part_end)
-            yield self._batch(data, cells, lines, work)
+            yield self._batch(data, skip, cells, lines, work)
             lines += cells.line_breaks
             if not work.scan.complete or any(bad_row.fatal for bad_row in work.bad_rows[-1:]):
                 return
@@ -147,7 +155,7 @@ class CsvRecords(_CsvPiece):
             data, lines = self._join([read([part]) for part in self.parts])
             cells = native.Cells(data, settings, 0, len(data), len(data), True)
             work.scan = ScanResult(lines)
-        yield self._batch(data, cells, 0, work)
+        yield self._batch(data, 0, cells, 0, work)
 
     def _join(self, files: list[native.Bytes]) -> tuple[native.Bytes, list[int]]:
         """Each file is scanned alone first, so that a quote left open in one cannot be closed by the next."""

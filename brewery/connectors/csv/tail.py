@@ -52,7 +52,8 @@ def find_tail(body: Body, layout: Layout, options: ReadOptions, label: str) -> T
     data = body.last(size)
     padding, notes = 0, tuple[str, ...]()
     if data.rstrip(b"\r\n")[-1:] in (b"\0", b"\x1a"):
-        padding = _padding(body, size)
+        if not (padding := _padding(body, size)):
+            return Tail()
         data = body.last(size + padding)
         notes = (f"{'Ctrl-Z' if data[-padding] else 'NUL padding'} at the end ignored",)
         data = data[:-padding]
@@ -73,8 +74,11 @@ def find_tail(body: Body, layout: Layout, options: ReadOptions, label: str) -> T
 
 
 def _padding(body: Body, size: int) -> int:
+    """More NUL bytes than a record may have are not padding, and are left for the scan to report."""
     data = body.last(size)
     while not (text := data.rstrip(_PADDING + b"\r\n")) and len(data) == size:
+        if size >= native.MAX_RECORD_BYTES:
+            return 0
         size *= 4
         data = body.last(size)
     return len(data[len(text) :].lstrip(b"\r\n"))
@@ -85,7 +89,8 @@ def _ends_plainly(data: bytes, dialect: native.Dialect) -> bool:
     if b"" in lines or (dialect.delimiter * (dialect.width - 1)).encode() in lines:
         return False
     cells = line.decode(errors="replace").replace('"', "").split(dialect.delimiter)
-    return (len(cells) <= dialect.width + 1 or b'"' in line) and bottom.is_plain(cells, dialect.width)
+    above = b"\n".join(lines[1 - bottom.TOTALS_ROWS :]).decode(errors="replace")
+    return (len(cells) <= dialect.width + 1 or b'"' in line) and bottom.is_plain(cells, dialect.width, above)
 
 
 def _before_lines(data: bytes, count: int, label: str) -> int:
@@ -118,3 +123,10 @@ def _before_footer(
     end = spans[kept][0]
     # A lone quote means that these lines are the end of a long cell, or damage that the scan should report.
     return len(data) if dialect.quote and data.count(dialect.quote.encode(), end) % 2 else end, what
+
+
+def between(blocks: Iterable[bytes], start: int, stop: int) -> Iterator[bytes]:
+    for block in blocks:
+        if part := block[max(start, 0) : max(stop, 0)]:
+            yield part
+        start, stop = start - len(block), stop - len(block)

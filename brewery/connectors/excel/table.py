@@ -9,7 +9,7 @@ from typing import NamedTuple
 from brewery.connectors.excel.values import BAD_KINDS, converted, explain, letters
 from brewery.connectors.excel.workbook import MAX_CELLS, Sheet, too_many_cells
 from brewery.connectors.margins import top
-from brewery.connectors.margins.bottom import BOTTOM_ROWS
+from brewery.connectors.margins.bottom import BOTTOM_ROWS, SECOND_TABLE, VALUE_ROWS, is_second_header, value_columns
 from brewery.connectors.margins.rows import MarginOptions, Row, Unclear, span, with_gaps
 from brewery.connectors.margins.totals import find_end
 from brewery.errors import DataError, Place
@@ -39,6 +39,7 @@ def find_table(sheet: Sheet, label: str, options: MarginOptions, nulls: Collecti
     try:
         table = _below_header(cells, label, options)
         table = _above_footer(table, options, sheet.totals_rows)
+        _refuse_second_table(table, options)
     except Unclear as unclear:
         raise unclear.error(label, "row") from None
 
@@ -117,6 +118,18 @@ def _above_footer(table: SheetTable, options: MarginOptions, totals_rows: Collec
     return table._replace(cells=before_row(cells, end), notes=[*table.notes, note])
 
 
+def _refuse_second_table(table: SheetTable, options: MarginOptions) -> None:
+    cells, columns = table.cells, sorted(table.columns.values())
+    numbers = cells["row"]
+    if (after_gaps := numbers.filter(numbers.diff() > 1)).is_empty():
+        return
+    telling = value_columns(_rows(before_row(cells, numbers[0] + VALUE_ROWS), columns), options)
+    suspects = cells.filter(pl.col("row").is_in(after_gaps.implode()))
+    for row in _rows(suspects.filter((pl.col("kind") == "str").all().over("row")), columns):
+        if is_second_header(row.cells, telling):
+            raise Unclear(SECOND_TABLE[0], row.line, SECOND_TABLE[1])
+
+
 def _find_end(
     cells: pl.DataFrame, columns: list[int], last: int, options: MarginOptions, totals_rows: Collection[int]
 ) -> tuple[int, str]:
@@ -128,9 +141,12 @@ def _find_end(
 
     def others(at: int, wanted: Sequence[int]) -> Iterator[dict[int, list[str]]]:
         above = before_row(cells, rows[at].line)
-        height = above["row"].n_unique()
-        found = {each: converted(above.filter(column=columns[each]), STR).to_list() for each in wanted}
-        yield {each: values + [""] * (height - len(values)) for each, values in found.items()}
+        numbers, found = above["row"].unique(maintain_order=True).to_list(), {}
+        for each in wanted:
+            own = above.filter(column=columns[each])
+            texts = dict(zip(own["row"].to_list(), converted(own, STR).to_list(), strict=True))
+            found[each] = [texts.get(number, "") for number in numbers]
+        yield found
 
     kept, what = find_end(rows, len(columns), options, last, others)
     return (rows[kept].line, what) if what else (last + 1, "")

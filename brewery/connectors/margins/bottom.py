@@ -1,8 +1,8 @@
 """Finds what stands below a table: notes, and a row that may hold its totals.
 
 Going up from the end, rows are set aside until one is data. Those rows are a footer if the first of them is surely no
-data: it comes after a gap and lacks the table's shape, or it starts as notes do. The last row of data is then offered
-to `totals`, if it has a totals row's label.
+data: it comes after a gap and lacks the table's shape, or it starts as notes do. One of the last rows of data is then
+offered to `totals`, if it has a totals row's label.
 """
 
 from __future__ import annotations
@@ -15,6 +15,11 @@ from brewery.connectors.margins.rows import CellKind, MarginOptions, Row, Unclea
 
 BOTTOM_ROWS = 80
 """How many rows the rules look at."""
+
+VALUE_ROWS = 12
+"""How many first rows show which columns hold values."""
+TOTALS_ROWS = 6
+"""A totals row is sought among this many last rows, since such rows as a tax or a mean may follow it."""
 
 _SENTENCE_WORDS = 7
 _TOTAL_WORDS = (
@@ -35,32 +40,78 @@ _TOTAL = (
     r"(?i)(?<![^\W\d])(?:(?:sub)?tot(?:als?|ale|aal|aux|alt|ales)|sum(?:m[ea]|a)?|somme|(?:ins)?gesamt\w*|razem"
     r"|итого|всего|合計|合计|总计|yhteensä)(?![^\W\d])"
 )
-_NOTE = (
-    r"(?i)\(?\d[\d,]* (?:rows?|records?|lines?)\b|©|\(c\) |\*+ ?\w+ |\[?\*+ ?end|-+ ?end|# "
+_CLOSING_WORDS = ("balance", "saldo", "solde", "kontostand", "trailer")
+_CLOSING = r"(?i)(?:(?:closing|ending|final|new) balance|(?:end|schluss|eind)?saldo|solde|kontostand|trailer)\b"
+_SURE_NOTE = (
+    r"(?i)\(?\d[\d,]* (?:rows?|records?|lines?)(?: \w+ed| found| in set.*)?\W*$|©|\(c\) |\W*end\W*$"
     r"|(?:data )?(?:sources?|notes?|footnotes?|quelle|hinweis|fuente|fonte|bron|disclaimer|legend) ?:"
-    r"|(?:copyright|end of (?:report|file|data|statement|list)|page \d+ of)\b"
-    r"|(?:report |file )?(?:generated|exported|printed|downloaded|created|retrieved) (?:on|at|by|from)\b"
+    r"|copyright\b.*\d{4}|\W*end of (?:report|file|data|statement|list)\W*$|page \d+ of\b"
+    r"|(?:report |file )?(?:generated|exported|printed|downloaded|created|retrieved) (?:on|at|by|from)\b.*\d"
     r"|(?:total (?:rows|records)|(?:row|record) count|number of (?:rows|records))\b|[-=_*]{4,}$"
+)
+_NOTE = (
+    rf"{_SURE_NOTE}|\(?\d[\d,]* (?:rows?|records?|lines?)\b|\*+ ?\w+ |\[?\*+ ?end|-+ ?end|# |---$"
+    r"|(?:copyright|end of (?:report|file|data|statement|list))\b"
+    r"|(?:report |file )?(?:generated|exported|printed|downloaded|created|retrieved) (?:on|at|by|from)\b"
+)
+"""Text that starts so may also be a value, such as the title of a book."""
+
+SECOND_TABLE = (
+    "a second table seems to start here, since this row has names where those above have values",
+    "Set `connection.skip_footer` to the number of lines from here on to leave them out, or to 0 if they are data.",
 )
 
 
 class Bottom(NamedTuple):
     footer: int
     """The position of the first row below the table, or the number of rows."""
-    may_be_totals: bool = False
-    """Whether the row before that one is to be checked against the sums of the others."""
+    totals: int | None = None
+    """The position of a row that is to be checked against the sums of those above it."""
 
 
-def is_plain(last: Sequence[str], width: int) -> bool:
-    """Whether a table surely ends with this row, given no gap near it. This spares most files the rules."""
-    if len(last) < width or not last[0] or 2 * last.count("") >= width or (width == 1 and " " in last[0]):
+def is_plain(last: Sequence[str], width: int, above: str) -> bool:
+    """Whether a table surely ends with this row, under this text and with no gap. This spares most files the rules."""
+    if len(last) < width or last[0][:1] in ("", "#") or 2 * last.count("") >= width or (width == 1 and " " in last[0]):
         return False
     text = "".join(last).lower()
-    return not any(word in text for word in _TOTAL_WORDS)
+    return not any(word in text for word in _TOTAL_WORDS + _CLOSING_WORDS) and not mentions_total(above)
+
+
+def mentions_total(text: str) -> bool:
+    text = text.lower()
+    return any(word in text for word in _TOTAL_WORDS) and bool(re.search(_TOTAL, text))
+
+
+def is_total_label(cell: str) -> bool:
+    return len(cell) < 60 and bool(re.search(_TOTAL, cell))
+
+
+def has_bare_label(row: Row) -> bool:
+    """Whether the label is such as `Grand total:`, and not such as `Total Wine`."""
+    return any(is_total_label(cell) and not re.sub(rf"{_TOTAL}|grand|\W", "", cell) for cell in row.cells)
+
+
+def is_hollow(row: Row, rows: Sequence[Row]) -> bool:
+    """Whether the row lacks a cell that nearly all the others have."""
+    others = [each for each in rows if each is not row and each.filled > 1 and not has_total_label(each)]
+    empty = (column for column, cell in enumerate(row.cells) if not cell)
+    return any(5 * sum(bool(each.cell(column)) for each in others) > 4 * len(others) for column in empty)
+
+
+def is_category(rows: Sequence[Row], at: int) -> bool:
+    """Whether a total is a row like any other, as statistics have for each year: whole, and with a neighbour's key."""
+    row = rows[at]
+    if is_hollow(row, rows) or any(cell.lower().startswith("subtotal") for cell in row.cells):
+        return False
+    if at > 2 and all(map(has_total_label, rows[at - 3 : at])):
+        return True  # The rows are sorted by category.
+    neighbours = [each for each in (*rows[at - 1 : at], *rows[at + 1 : at + 2]) if not has_total_label(each)]
+    keys = [(column, cell) for column, cell in enumerate(row.cells) if cell.strip("0.,-")]
+    return len(keys) > 2 and any(each.cell(column) == cell for each in neighbours for column, cell in keys)
 
 
 def has_total_label(row: Row) -> bool:
-    return any(len(cell) < 60 and re.search(_TOTAL, cell) for cell in row.cells)
+    return any(map(is_total_label, row.cells))
 
 
 def is_prose(text: str) -> bool:
@@ -77,7 +128,31 @@ def find_bottom(rows: Sequence[Row], width: int, options: MarginOptions, last_li
     # Rows that merely lack values are data, until one is set apart or reads as a note.
     while footer < len(rows) and not _starts_footer(rows, footer, kinds, options, last_line):
         footer += 1
-    return Bottom(footer, footer > 1 and _may_be_totals(rows[footer - 1], rows[: footer - 1], width))
+    suspects = reversed(range(max(footer - TOTALS_ROWS, 1), footer))
+    return Bottom(footer, next((at for at in suspects if width > 1 and _may_be_totals(rows[:footer], at)), None))
+
+
+def refuse_closing_row(rows: Sequence[Row], last_line: int) -> None:
+    """A closing balance or a trailer record has a figure, but not the date or the number that each row starts with."""
+    if len(rows) < 2 or not re.match(_CLOSING, (row := rows[-1]).first):
+        return
+    if is_value(kind := column_kinds(rows[:-1], 1)[0]) and kind_of(row.cell(0)) != kind:
+        raise Unclear("this may be a footer and not data", row.line, settle_hint(row, last_line))
+
+
+def value_columns(first_rows: Sequence[Row], options: MarginOptions) -> list[int]:
+    """The columns by which the header of a second table can be told: those whose values all start with a digit."""
+    if options.skip_footer is not None or options.skip_rows == 0:
+        return []
+    columns = zip(*(row.cells for row in first_rows), strict=False)
+    starts = ([cell.lstrip("-")[:1] for cell in cells if cell] for cells in columns)
+    return [column for column, own in enumerate(starts) if own and all(map(str.isdecimal, own))]
+
+
+def is_second_header(cells: Sequence[str], columns: Sequence[int]) -> bool:
+    """Whether a row that follows a gap has no digit, and different names in two or more of `value_columns`."""
+    names = {cells[column] for column in columns if kind_of(cells[column]) == "text"}
+    return len(names) > 1 and not re.search(r"\d", "".join(cells))
 
 
 def settle_hint(row: Row, last_line: int) -> str:
@@ -110,7 +185,9 @@ def _starts_footer(
     is_sparse = 2 * row.filled <= max(width, 4)
     is_lone = row.filled == 1 < width and not any(above.filled == 1 for above in rows[:at])
     if re.match(_NOTE, row.first) and (row.after_gap or is_ragged or misfits or is_lone):
-        return True
+        if is_ragged or misfits or (row.after_gap and width > 1) or re.match(_SURE_NOTE, row.first):
+            return True
+        raise Unclear("this may be a footer and not data", row.line, settle_hint(row, last_line))
     if not at:
         return False
     is_label = is_prose(row.first) or row.first.replace(" ", "").rstrip(":").isalpha()
@@ -131,11 +208,14 @@ def _starts_footer(
     return False
 
 
-def _may_be_totals(row: Row, above: Sequence[Row], width: int) -> bool:
-    if width < 2 or not any(kind_of(cell) == "number" for cell in row.cells):
+def _may_be_totals(rows: Sequence[Row], at: int) -> bool:
+    row, above, is_last = rows[at], rows[:at], at == len(rows) - 1
+    if not any(kind_of(cell) == "number" for cell in row.cells):
         return False
-    labels = [(column, cell) for column, cell in enumerate(row.cells) if has_total_label(Row(0, [cell]))]
-    if len(above) > BOTTOM_ROWS // 2 and any(sum(each.cell(at) == label for each in above) > 2 for at, label in labels):
-        return False  # In a long table it is a category like any other, as statistics have for each year.
-    is_unlabelled = not row.cells[0] and all(each.cells[0] for each in above) and len(above) > 1
-    return bool(labels) or (is_unlabelled and all(kind_of(cell) in ("number", "missing") for cell in row.cells))
+    if not has_total_label(row):
+        is_unlabelled = is_last and not row.cells[0] and all(each.cells[0] for each in above) and at > 1
+        return is_unlabelled and all(kind_of(cell) in ("number", "missing") for cell in row.cells)
+    is_odd = not is_category(rows, at) and (has_bare_label(row) or is_hollow(row, rows))
+    labels = [(column, cell) for column, cell in enumerate(row.cells) if is_total_label(cell)]
+    recurs = any(sum(each.cell(column) == label for each in above) > 2 for column, label in labels)
+    return (is_odd and at > 1) or (is_last and not (recurs and at > BOTTOM_ROWS // 2))

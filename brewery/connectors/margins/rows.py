@@ -102,7 +102,7 @@ def with_gaps(lines: Sequence[tuple[int, int, Sequence[str]]]) -> list[Row]:
 
 
 def kind_of(cell: str) -> CellKind:
-    if cell.lower() in _MISSING:
+    if cell.lower() in _MISSING or (cell[0] == "<" and kind_of(cell.lstrip("< ")) == "number"):  # Too small to measure.
         return "missing"
     if cell.replace(".", "", 1).isdecimal() or cell.lstrip("+-").lower() in ("inf", "infinity"):
         return "number"

@@ -14,17 +14,24 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
+from brewery.connectors.margins.names import (
+    carries_on_header,
+    fits,
+    has_only_names,
+    is_above_values,
+    is_data,
+    is_rule,
+    outdoes_as_header,
+    underlines,
+)
 from brewery.connectors.margins.rows import CellKind, MarginOptions, Row, Unclear, column_kinds, is_value, kind_of, span
 
 TOP_ROWS = 150
 """How many rows the rules look at."""
 _EVIDENCE_ROWS = 12
 _MAX_PREAMBLE_ROWS = 40
-_UNIT = r"[(\[].*[)\]]|%|°.?|[kmµ]?(?:g|Hz|Pa|Wh?)|[kcmµn]m|ms|sec|ppm|EUR|USD|GBP|\w+/[hs]"
-_YEARS = range(1800, 2101)
 
 
 class Top(NamedTuple):
@@ -68,6 +75,7 @@ def find_start(rows: Sequence[Row], options: MarginOptions) -> int:
         raise doubt
     if not options.header_rows:
         _refuse_labelled_lines(rows[start:], options)
+        _refuse_title_above_text(rows[start:], options)
     return start
 
 
@@ -79,12 +87,12 @@ def find_header(rows: Sequence[Row], start: int, options: MarginOptions) -> Top:
     if start + count > len(rows):
         raise Unclear(f"the table has fewer than {count} rows", first.line, "Check `connection.header_rows`.")
     below = rows[start + count :]
-    if options.header_rows != 1 and below and _underlines(below[0], rows[start + count - 1]):
+    if options.header_rows != 1 and below and underlines(below[0], rows[start + count - 1]):
         return Top(start, count, is_underlined=True)
     if options.header_rows is None:
-        if options.header is None and _is_data(first, _table_below(rows, start)):
+        if options.header is None and is_data(first, _table_below(rows, start)):
             return Top(start, 0)
-        if below and _carries_on_header(first, below[0], _table_below(rows, start + 1)):
+        if below and carries_on_header(first, below[0], _table_below(rows, start + 1)):
             hint = (
                 "Set `connection.header_rows` to the number of rows that give names, or to 1 if this one is data. "
                 f"If it is the only header, set `connection.skip_rows` to {below[0].line - 1}."
@@ -105,7 +113,7 @@ def find_declared_header(rows: Sequence[Row], names: Sequence[str], options: Mar
         kinds = column_kinds(below, len(row.cells))
         if any(is_value(kind) and kind == kind_of(cell) for cell, kind in zip(row.cells, kinds, strict=True)):
             break
-        is_underlined = at + 1 < len(rows) and _underlines(rows[at + 1], row) and row.filled > 1
+        is_underlined = at + 1 < len(rows) and underlines(rows[at + 1], row) and row.filled > 1
         named = sum(is_value(kind) and kind_of(cell) == "text" for cell, kind in zip(row.cells, kinds, strict=True))
         is_whole = row.filled == len(names)
         is_header = list(map(_letters, row.cells)) == wanted or (is_whole and (is_underlined or named > 1))
@@ -140,9 +148,9 @@ def _starts_table(rows: Sequence[Row], start: int, at: int, options: MarginOptio
     row, first, previous = rows[at], rows[start], rows[at - 1]
     is_commented = previous.first.startswith("#") and first.first.startswith("#") and not row.first.startswith("#")
     is_wider = row.filled > first.filled and row.extent > first.extent
-    differs = not _fits(first, row) and not (options.pad_short_rows and len(row.cells) < len(first.cells))
+    differs = not fits(first, row) and not (options.pad_short_rows and len(row.cells) < len(first.cells))
     has_holes = first.filled < row.filled and first.filled == 1 and len(row.cells) > 2
-    if not (is_wider or differs or has_holes or row.after_gap or is_commented) or _is_rule(row):
+    if not (is_wider or differs or has_holes or row.after_gap or is_commented) or is_rule(row):
         return False
 
     above, below = rows[start:at], _table_below(rows, at)
@@ -150,8 +158,8 @@ def _starts_table(rows: Sequence[Row], start: int, at: int, options: MarginOptio
     if heads_nothing or row.filled < min(2, max(len(row.cells), len(first.cells))):
         return False
     kinds = column_kinds(below, len(row.cells))
-    names_values = _names_values(row, below, kinds)
-    is_named = options.header is not False and (names_values or _has_only_names(row))
+    names_values = is_above_values(row, below, kinds)
+    is_named = options.header is not False and (names_values or has_only_names(row))
 
     if is_commented and names_values and len(above) > 1:
         return True
@@ -193,6 +201,13 @@ def _refuse_labelled_lines(rows: Sequence[Row], options: MarginOptions) -> None:
         raise _may_be_title(rows[0], start, f"the values start only on {{unit}} {rows[at].line}", options)
 
 
+def _refuse_title_above_text(rows: Sequence[Row], options: MarginOptions) -> None:
+    if len(rows) < 3 or options.header is not None or not outdoes_as_header(rows[1], rows[0]):
+        return
+    if not any(is_value(kind_of(cell)) for row in rows[1:_EVIDENCE_ROWS] for cell in row.cells):
+        raise _may_be_title(rows[0], rows[1], f"{{unit}} {rows[1].line} has the usual names of columns", options)
+
+
 def _names_values_alone(row: Row, above: Sequence[Row], names_values: bool) -> bool:
     """Whether the row is a header under pairs of a name and a value, which a spreadsheet has padded."""
     return names_values and row.filled > 2 and all(each.extent <= 2 and each.cell(0) for each in above)
@@ -209,7 +224,7 @@ def _is_preamble(above: Sequence[Row], header: Row, is_title: bool) -> bool:
         kinds = column_kinds(below, len(row.cells))
         has_text = any(kind_of(each.cell(1)) == "text" for each in below)
         is_pairs = row.first.endswith(":") or (row.filled <= 2 and (len(below) < 2 or has_text))
-        if not is_pairs and _names_values(row, below, kinds):
+        if not is_pairs and is_above_values(row, below, kinds):
             return False
     return True
 
@@ -222,18 +237,18 @@ def _spans(upper: Row, header: Row) -> bool:
 def _continues(above: Sequence[Row], row: Row, kinds: Sequence[CellKind]) -> bool:
     """Whether the rows above are the start of the very table that goes on below `row`."""
     first, *others = above
-    if not _fits(first, row):
+    if not fits(first, row):
         return False
     if list(first.cells) == list(row.cells):
         return True
     own = column_kinds(others, len(kinds))
     is_alike = all(mine in (theirs, "missing") for mine, theirs in zip(own, kinds, strict=True) if is_value(theirs))
-    return bool(others) and is_alike and _has_only_names(first)
+    return bool(others) and is_alike and has_only_names(first)
 
 
 def _may_be_title(first: Row, row: Row, cause: str, options: MarginOptions) -> Unclear:
     hint = f"Set `connection.skip_rows` to {row.line - 1} if the table starts there, or to {first.line - 1} if here."
-    if options.header is not False and not options.header_rows and not row.after_gap and _fits(first, row):
+    if options.header is not False and not options.header_rows and not row.after_gap and fits(first, row):
         hint += " If the header has several rows, also set `connection.header_rows`."
     return Unclear(f"this {{unit}} may be a title and not the header, since {cause}", first.line, hint)
 
@@ -244,126 +259,15 @@ def _table_below(rows: Sequence[Row], at: int) -> list[Row]:
     for row in rows[at + 1 : at + 1 + _EVIDENCE_ROWS]:
         if row.after_gap and found:
             break
-        if _fits(header, row) and (row.filled > 1 or header.filled < 2) and not _is_rule(row):
+        if fits(header, row) and (row.filled > 1 or header.filled < 2) and not is_rule(row):
             found.append(row)
         elif len(row.cells) > len(header.cells) and row.extent > header.extent:
             break
     return found
 
 
-def _fits(one: Row, other: Row) -> bool:
-    """Whether two rows have as many cells, but for a trailing separator."""
-    shorter, longer = sorted((one.cells, other.cells), key=len)
-    return len(shorter) == len(longer) or (len(shorter) + 1 == len(longer) and not longer[-1])
-
-
 def _any_fits(row: Row, others: Sequence[Row]) -> bool:
-    return any(_fits(row, other) for other in others[:_EVIDENCE_ROWS])
-
-
-# Names, or values.
-
-
-def _has_only_names(row: Row) -> bool:
-    return not any(is_value(kind_of(cell)) for cell in row.cells) or _is_series(row, [])
-
-
-def _names_values(row: Row, below: Sequence[Row], kinds: Sequence[CellKind]) -> bool:
-    """Whether the row has a name above each column of values, and there is such a column."""
-    own = [kind_of(cell) for cell, kind in zip(row.cells, kinds, strict=True) if is_value(kind) and cell]
-    values = [cell for cell in row.cells if is_value(kind_of(cell))]
-    if any(0 < sum(map(_are_same_word, row.cells, each.cells)) < row.filled for each in below):
-        return False  # A word that comes again in its column is a value, unless the whole header does.
-    if not values:
-        return "text" in own
-    are_periods = all(_is_year(value) or kind_of(value) == "date" for value in values)
-    is_among_years = any(_is_year(cell) for each in below for cell in each.cells[1:])
-    return are_periods and ("text" in own or (len(own) > 1 and not is_among_years)) and _is_series(row, below)
-
-
-def _are_same_word(one: str, other: str) -> bool:
-    return one == other and kind_of(one) == "text"
-
-
-def _is_series(row: Row, below: Sequence[Row]) -> bool:
-    """Whether the values in a row label its columns: years, dates above numbers, or numbers in even steps."""
-    columns = [column for column, cell in enumerate(row.cells) if is_value(kind_of(cell))]
-    values = [row.cells[column] for column in columns]
-    under = [cell for each in below for column in columns if kind_of(cell := each.cell(column)) != "missing"]
-    if all(map(_is_year, values)):
-        in_order = len(values) > 1 and list(map(int, values)) == [*range(int(values[0]), int(values[-1]) + 1)]
-        return in_order or not (under and all(map(_is_year, under)))
-    if all(kind_of(value) == "date" for value in values):
-        return not any(kind_of(cell) == "date" for cell in under) if under else len(values) > 1
-    return _has_even_steps(values)
-
-
-def _is_year(cell: str) -> bool:
-    return len(cell) == 4 and cell.isdecimal() and int(cell) in _YEARS
-
-
-def _has_even_steps(cells: Sequence[str]) -> bool:
-    try:
-        numbers = [float(cell.replace(",", ".").removesuffix("%")) for cell in cells]
-    except ValueError:
-        return False
-    steps = {round(after - before, 6) for before, after in pairwise(numbers)}
-    return len(steps) == 1 and 0 not in steps and (len(numbers) > 2 or list(cells) == ["0", "1"])
-
-
-def _is_data(row: Row, below: Sequence[Row]) -> bool:
-    """Whether a table's first row is data."""
-    own = list(map(kind_of, row.cells))
-    if not any(is_value(kind) and not cell.isalpha() for cell, kind in zip(row.cells, own, strict=True)) or _is_series(
-        row, below
-    ):
-        return False
-    kinds = column_kinds(below, len(own)) if below else own
-    pairs = list(zip(row.cells, own, kinds, strict=True))
-    alike = [(cell, kind) for cell, kind, theirs in pairs if is_value(kind) and kind == theirs]
-    named = sum(kind == "text" and is_value(theirs) for _, kind, theirs in pairs)
-    if not alike or (named and (named >= len(alike) or all(_is_year(cell) for cell, _ in alike))):
-        return False
-    numbers = [cell for cell, kind in alike if kind == "number"]
-    may_be_scale = own[0] == "missing" or (len(numbers) > 2 and numbers == sorted(numbers))
-    has_amount = not may_be_scale and any(re.search(r"^-\d|[.,]\d\d?$", cell) for cell in numbers)
-    if not named and (has_amount or any(kind != "number" for _, kind in alike)):
-        return True
-    hint = "Set `connection.header` to false if it is data, or to true if it names the columns."
-    raise Unclear("this {unit} may be data and not a header, since it holds values", row.line, hint)
-
-
-def _is_rule(row: Row) -> bool:
-    return not "".join(row.cells).strip("-=_+:|─ ")
-
-
-def _underlines(row: Row, header: Row) -> bool:
-    if row.after_gap or not _is_rule(row):
-        return False
-    lengths = [len(cell) for cell in row.cells if cell]
-    is_long = max(lengths) > 2 or (max(lengths) > 1 and lengths == [len(name) for name in header.cells if name])
-    return is_long and (row.filled >= header.filled or len(row.cells) == 1)
-
-
-def _carries_on_header(first: Row, second: Row, below: Sequence[Row]) -> bool:
-    """Whether the second row has names or units where all later rows have values."""
-    if not below or not _fits(first, second) or list(first.cells) == list(second.cells):
-        return False
-    kinds = column_kinds(below, len(second.cells))
-    if not _names_values(second, below, kinds):
-        return False
-    if first.filled < second.filled:
-        return True
-    names = [cell for cell, kind in zip(second.cells, kinds, strict=True) if is_value(kind) and kind_of(cell) == "text"]
-    if any(is_value(kind_of(cell)) for cell in second.cells):
-        # Years can be a row of data too, unless the names above them repeat.
-        return len(set(first.cells)) < len(first.cells) and all(map(_is_year, second.cells[1:]))
-    lacks_key = not second.cells[0] and len(below) > 1 and all(row.cells[0] for row in below)
-    is_unit = lacks_key or any(re.fullmatch(_UNIT, name) for name in names)
-    is_first_odd = len(set(first.cells)) < len(first.cells) or any(
-        re.search(r":$|\b\d{4}", cell) for cell in first.cells
-    )
-    return is_unit or (len(names) > 1) + (len(below) > 1) + is_first_odd > 1
+    return any(fits(row, other) for other in others[:_EVIDENCE_ROWS])
 
 
 def notes_on(rows: Sequence[Row], top: Top, options: MarginOptions, unit: str) -> list[str]:

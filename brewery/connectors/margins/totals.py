@@ -11,7 +11,17 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal
 
-from brewery.connectors.margins.bottom import find_bottom, has_total_label, settle_hint
+from brewery.connectors.margins.bottom import (
+    find_bottom,
+    has_bare_label,
+    has_total_label,
+    is_category,
+    is_hollow,
+    is_total_label,
+    mentions_total,
+    refuse_closing_row,
+    settle_hint,
+)
 from brewery.connectors.margins.rows import MarginOptions, Row, Unclear, kind_of
 
 _FLOAT_ERROR = 1e-12
@@ -29,38 +39,41 @@ def find_end(
     rows: Sequence[Row], width: int, options: MarginOptions, last_line: int, others: Others | None
 ) -> tuple[int, str | None]:
     """Return how many of a table's last rows are data, and what the rest is, if there is any."""
-    footer, may_be_totals = find_bottom(rows, width, options, last_line)
-    if may_be_totals:
-        *above, row = rows[:footer]
+    footer, at = find_bottom(rows, width, options, last_line)
+    if at is not None:
+        row = rows[at]
         if others is None and has_total_label(row):
             raise _unproved(row, "the rows above it cannot be read again", last_line)
-        if others and _is_totals_row(row, others(footer - 1, _figures_of(row)), above, last_line):
-            return footer - 1, "totals row and footer" if footer < len(rows) else "totals row"
+        if others and _is_totals_row(rows[:footer], at, others, last_line):
+            if at < footer - 1:
+                raise _unproved(row, "more rows follow it", last_line)
+            return at, "totals row and footer" if footer < len(rows) else "totals row"
+    refuse_closing_row(rows[:footer], last_line)
     return footer, "footer" if footer < len(rows) else None
 
 
-def _figures_of(row: Row) -> list[int]:
-    return [column for column, cell in enumerate(row.cells) if kind_of(cell) == "number"]
-
-
-def _is_totals_row(
-    row: Row, batches: Iterable[Mapping[int, Sequence[str]]], above: Sequence[Row], last_line: int
-) -> bool:
-    """`batches` has the cells of all other rows, by column. `above` holds the last few of those rows."""
-    sums = {column: _Sum(row.cells[column]) for column in _figures_of(row)}
-    height = 0
-    for batch in batches:
-        for column, cells in batch.items():
-            sums[column].add(cells)
-        height += len(next(iter(batch.values())))
-    verdicts = [each.verdict(height) for each in sums.values() if not each.is_zero]
-    is_labelled = has_total_label(row)
-    if "sum" in verdicts and set(verdicts) <= {"sum", "summary"} and (is_labelled or height > 2):
+def _is_totals_row(rows: Sequence[Row], at: int, others: Others, last_line: int) -> bool:
+    row = rows[at]
+    figures = {column: cell for column, cell in enumerate(row.cells) if kind_of(cell) == "number"}
+    labels = [column for column, cell in enumerate(row.cells) if is_total_label(cell)][:1]
+    whole, groups = _Sums(figures), _Groups(figures)
+    watched = [] if is_category(rows, at) else labels
+    for batch in others(at, [*figures, *watched]):
+        whole.add(batch)
+        if watched:
+            groups.add(batch, watched[0])
+    verdicts = whole.verdicts(figures)
+    if "sum" in verdicts and set(verdicts) <= {"sum", "summary"} and (labels or whole.height > 2):
+        is_dated = any(kind_of(cell) == "date" for cell in row.cells)
+        may_be_chance = is_dated and whole.height < 3 if has_bare_label(row) else is_dated or whole.height < 2
+        if labels and may_be_chance and not is_hollow(row, rows):
+            raise _unproved(row, "it is also just like the rows above", last_line)
         return True
-    if "doubled" in verdicts and any(map(has_total_label, above)):
+    is_doubled = "doubled" in verdicts and any(map(has_total_label, rows[:at]))
+    if is_doubled or groups.has_subtotals or ("sum" not in verdicts and groups.is_summed_by(figures)):
         hint = f"{settle_hint(row, last_line)} A `filter` step can then drop the subtotals."
-        raise Unclear("this seems to be a grand total, with subtotals among the rows above", row.line, hint)
-    if "sum" in verdicts or (is_labelled and ("rounded" in verdicts or row.after_gap)):
+        raise Unclear("this seems to be a total, with subtotals among the rows above", row.line, hint)
+    if "sum" in verdicts or (labels and ("rounded" in verdicts or row.after_gap)):
         raise _unproved(row, "its figures do not quite prove it", last_line)
     return False
 
@@ -69,14 +82,53 @@ def _unproved(row: Row, cause: str, last_line: int) -> Unclear:
     return Unclear(f"this may be a totals row, but {cause}", row.line, settle_hint(row, last_line))
 
 
+class _Sums:
+    """The sums of some columns."""
+
+    def __init__(self, columns: Iterable[int]) -> None:
+        self._sums = {column: _Sum() for column in columns}
+        self.height = 0
+
+    def add(self, batch: Mapping[int, Sequence[str]], rows: slice = slice(None)) -> None:
+        for column in self._sums.keys() & batch.keys():
+            self._sums[column].add(batch[column][rows])
+        self.height += len(next(iter(batch.values()), ())[rows])
+
+    def verdicts(self, figures: Mapping[int, str]) -> list[Verdict]:
+        """A figure of zero proves nothing."""
+        telling = {column: cell for column, cell in figures.items() if re.search("[1-9]", cell)}
+        return [self._sums[column].verdict(figure, self.height) for column, figure in telling.items()]
+
+
+class _Groups:
+    """Adds up the rows from each label of a total to the next, to see if those are subtotals."""
+
+    def __init__(self, columns: Iterable[int]) -> None:
+        self._columns = list(columns)
+        self._group = _Sums(self._columns)
+        self.has_subtotals = False
+
+    def add(self, batch: Mapping[int, Sequence[str]], label_column: int) -> None:
+        start, texts = 0, batch.get(label_column, ())
+        labels = set(filter(is_total_label, set(texts))) if mentions_total("\n".join(texts)) else ()
+        for at in (at for at, text in enumerate(texts) if text in labels) if labels else ():
+            if self.has_subtotals:
+                return
+            self._group.add(batch, slice(start, at))
+            self.has_subtotals = self.is_summed_by({each: batch[each][at] for each in self._columns if each in batch})
+            self._group, start = _Sums(self._columns), at + 1
+        self._group.add(batch, slice(start, None))
+
+    def is_summed_by(self, figures: Mapping[int, str]) -> bool:
+        return self._group.height > 1 and "sum" in self._group.verdicts(figures)
+
+
 class _Sum:
     """One column's sum, for each decimal mark."""
 
-    def __init__(self, figure: str) -> None:
-        self._figure = figure
+    def __init__(self) -> None:
         self._sums = dict.fromkeys(".,", 0.0)
         self._count = 0
-        self.is_zero = not re.search("[1-9]", figure)
 
     def add(self, cells: Sequence[str]) -> None:
         text = "\n".join(filter(None, cells))
@@ -85,11 +137,11 @@ class _Sum:
         self._sums["."] += by_point
         self._sums[","] += _add_up(text, ",") if "." in text or "," in text else by_point
 
-    def verdict(self, height: int) -> Verdict:
+    def verdict(self, written: str, height: int) -> Verdict:
         found: set[Verdict] = set()
         for mark, total in self._sums.items():
-            figure = _number(self._figure, mark)
-            fraction = re.search(rf"\{mark}(\d+)", self._figure)
+            figure = _number(written, mark)
+            fraction = re.search(rf"\{mark}(\d+)", written)
             half_digit = 0.5 * 10.0 ** -(len(fraction[1]) if fraction else 0)
             slack = half_digit + _FLOAT_ERROR * abs(total)
             if not figure:

@@ -42,6 +42,8 @@ FOUND = {
     "totals with a mean": ("a,n,p\nx,1,2\ny,3,6\nTOTAL,4,4\n", "a,n,p\nx,1,2\ny,3,6\n"),
     "labels with colons": ("Name:,Ann\nBalance:,1.5\nLimit:,2.5\n\n" + PAYMENTS, PAYMENTS),
     "a stamp under totals": (STOCK + "TOTAL,15\n,\nTuesday at ten,\n", STOCK),
+    "a last comment": ("t,v\n1,2\n3,4\n# end, ok\n", "t,v\n1,2\n3,4\n"),
+    "totals in words": (STOCK + "Total of all grain,15\n", STOCK),
     "everything": (f"Bank of Ely\n\n{PAYMENTS}Total,,499.75\n\nEnd of report\n", PAYMENTS),
 }
 KEPT = {
@@ -71,6 +73,10 @@ KEPT = {
     "infinity": "whole,real\n,inf\n0,0.5\n",
     "rows in quoted notes": "n,note\n" + '1,"one\n2,two"\n' * 4,
     "codes and no key": "name,code\n,B\n,102\n",
+    "too small to measure": "site,a,b\nA,<0.1,<0.05\nB,1.5,0.3\nC,2.5,0.2\n",
+    "questions": "name,1,2,3\nAnn,4,5,2\nBob,1,1,3\n",
+    "a payee near the end": "day,text,n\n2031-03-14,a,1\n2031-03-14,b,2\n2031-03-15,Total Wine,3\n2031-03-16,c,9\n",
+    "a list of fields": "field,label\nname,Full name\ncity,Town\n",
     "a hash": "#,name\n1,rye\n2,oats\n",
     "tags": "<DATE>,<OPEN>\n20310314,1.5\n",
     "addresses": 'id,address,n\n1,"Mill Lane, 4\nEly, UK",7\n',
@@ -87,6 +93,18 @@ UNCLEAR = {
     "an odd key after a gap": ("id,a,b\n1,x,\n2,y,\n\nx9,z,\n", 5, "skip_footer` to 1"),
     "prose under text": (STOCK + "\nWeighed at the mill,\n", 6, "skip_footer` to 1"),
     "prose with no gap": (PAYMENTS + "All amounts include tax,,\n", 4, "skip_footer` to 1"),
+    "counting": ("1,2,3\n4,5,6\n7,8,9\n", 1, "header"),
+    "a year or an amount": ("Ann,2000\nBob,1500\nCy,900\n", 1, "header"),
+    "a word that comes again": ("Ann,Ely\nBob,Bath\nCy,Ely\n", 1, "header"),
+    "codes": ("SKU-001,rye\nSKU-002,oats\n", 1, "header"),
+    "title as wide as text": ("Staff,Secret\n\nname,pet\nAnn,cat\n", 1, "skip_rows` to 2"),
+    "a book or a note": ("title,by\nEmma,Austen\n3 lines of code,\n", 3, "skip_footer` to 1"),
+    "a payee that matches": ("day,text,n\n2031-03-14,Esso,20\n2031-03-15,Total Wine,20\n", 3, "skip_footer` to 1"),
+    "closing balance": (PAYMENTS + ",Closing balance,1234.5\n", 4, "skip_footer` to 1"),
+    "a mean under totals": (STOCK + "Total,15\nAverage,5\n", 5, "skip_footer` to 2"),
+    "an invoice": (STOCK + "Subtotal,15\nTax,3\nTotal,18\n", 7, "skip_footer` to 1"),
+    "only subtotals": ("a,b,n\n" + ("N,x,1\n" * 90 + "N Total,,90\n") * 2, 183, "skip_footer` to 1"),
+    "a label that recurs": (STOCK + "Total,15\n" + "x,1\ny,2\nTotal,3\n" * 30 + "Total,105\n", 96, "skip_footer` to 1"),
     "some totals": ("a,n,p\nx,1,20\ny,3,60\nTotal,4,7\n", 4, "skip_footer` to 1"),
     "rounded totals": ("a,n\nx,1000\ny,3000\nTotal,4001\n", 4, "skip_footer` to 1"),
     "subtotals": ("a,n\nx,1\ny,2\nSubtotal,3\nz,4\nSubtotal,4\nTotal,7\n", 7, "skip_footer` to 1"),
@@ -187,6 +205,7 @@ def test_text_files(convert, text, keys, expected):
         ("id name kg\n1 rye 4\n2 oats 5\n", "separated by spaces"),
         ('a\tb\nx\ty\n1\t"Open\n2\tPlain\n3\t12"\n', "line 3: a quote here joins"),
         ('id,b,n\n1,"Open,5\n2,12",6\n', "line 2: a quote here joins"),
+        ("a\tb\n" + '1\t"Up"\n2\tx\n' * 4 + '1\t"Open\n3\t12"\n', "line 10: a quote here joins"),
         ("Scan,by the lab,Friday\nwave,light\n4000,98.7\n3999,98.8\n", "skip_rows` to 1"),
         (PAYMENTS + "Balance,3\n", "skip_footer"),
         (STOCK + "Weighed at the mill\n", "skip_footer"),
@@ -282,3 +301,19 @@ def test_appended_decimals_follow_the_file_and_its_empty_columns(convert):
     job = convert("in.csv", "item,kg\noats,2.50\n", [{"cast": {"mapping": {"kg": "decimal(9,2)"}}}], mode="append")
     job.output.write_text("item;kg;;\nrye;1,25;;\n")
     assert job.text() == "item;kg;;\nrye;1,25;;\noats;2,50;;\n"
+
+
+@pytest.mark.parametrize("gap", ["\n", ",,\n"])
+def test_a_second_table_is_found_however_far_down(saved, gap):
+    first, second = PAYMENTS + ROWS * 80, "Due,Payee,Fee\n" + ROWS * 45
+    job = saved(first + gap + second)
+    for size in (None, len(first), len(first) - len(HEADER), len(first) + len(gap), 23):
+        with pytest.raises(Exception, match=" 165: a second table"):
+            job.run(chunk_bytes=size)
+    assert saved(first + gap + second, skip_footer=91).text() == first
+    assert saved(first + gap + first).text() == first + ROWS * 81
+
+
+def test_a_gap_in_a_quoted_cell_starts_no_table(convert):
+    text = PAYMENTS + ROWS * 80 + '2031-03-16,"one\n\nDue,Payee,Fee\ntwo",1.5\n'
+    assert convert("in.csv", text + "\n" + ROWS).text() == text + ROWS
