@@ -281,3 +281,35 @@ def test_a_commit_whose_answer_is_lost_counts_once(bucket, s3, brew, read, mode)
     except OutsideError as error:
         assert "nothing was loaded" not in str(error)
     assert sorted(read(bucket.source())["id"]) == ([2] if mode == "replace" else [1, 2])
+
+
+def nightly(job, destination):
+    return job.write(source={"extract": {"table": "*.in.csv", "incremental": "files"}}, destination=destination)
+
+
+@pytest.mark.parametrize("mode", ["append", "upsert"])
+@pytest.mark.parametrize("place", ["store", "bucket"])
+def test_each_file_is_loaded_once(request, job, read, place, mode):
+    table = request.getfixturevalue(place)
+    for day, text in enumerate(["id\n1\n", "id\n", "id\n2\n"]):
+        (job.path / f"{day}.in.csv").write_text(text)
+        nightly(job, to(table, mode)).run()
+        assert "nothing new to load" in job.run().notes
+    assert sorted(read(table.source())["id"]) == ["1", "2"]
+
+
+@pytest.mark.parametrize("moment", ["prepare", "commit"])
+def test_an_incremental_run_that_is_overtaken_loads_nothing(bucket, job, read, monkeypatch, moment):
+    (job.path / "1.in.csv").write_text("id\n1\n")
+    nightly(job, to(bucket, "append")).run()
+    (job.path / "2.in.csv").write_text("id\n2\n")
+    step = getattr(DeltaWriter, moment)
+
+    def after_the_other(writer):
+        assert job.command("run", "--workers", 1).returncode == 0
+        step(writer)
+
+    monkeypatch.setattr(DeltaWriter, moment, after_the_other)
+    with pytest.raises(OutsideError, match="another"):
+        job.run()
+    assert sorted(read(bucket.source())["id"]) == ["1", "2"]

@@ -181,3 +181,23 @@ def test_a_lock_is_waited_for_and_then_named(job, store):
         holder.communicate(b"\n")
     with duckdb.connect(store.connection["path"]), pytest.raises(OutsideError, match="another connection"):
         load(job, store, "id\n1\n")
+
+
+def test_durations_in_a_file_are_intervals(job, store):
+    store.sql("CREATE TABLE $t (v INTERVAL)")
+    load(job, store, "v\n-P1DT12H0.5S\n2 months\n")
+    assert store.sql("SELECT v::VARCHAR FROM $t") == [("-1 day -12:00:00.5",), ("2 months",)]
+
+
+def test_each_row_is_loaded_once(job, store):
+    store.sql("CREATE TABLE $t (id INT PRIMARY KEY, day DATE)")
+    source = store.source()
+    source["extract"]["incremental"] = {"cursor": "day"}
+    copy = Duckdb(job.path)
+    job.write(source=source, destination=copy.destination())
+    for id in (1, 2):
+        store.sql(f"INSERT INTO $t VALUES ({id}, '2031-01-0{id}')")
+        assert [job.run().rows_written, job.run().rows_written] == [1, 0]
+    assert job.command("state", "--reset").returncode == 0
+    assert job.run().rows_written == 2
+    assert copy.sql("SELECT id FROM $t") == [(1,), (2,), (1,), (2,)]

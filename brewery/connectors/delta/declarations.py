@@ -8,6 +8,7 @@ from pydantic import Field
 
 from brewery.connectors.base import Destination, Extract, Folders, Load, Reader, Source, Writer
 from brewery.connectors.files.source import FileConnection
+from brewery.connectors.incremental import StateStore
 from brewery.declarations.model import Names
 from brewery.errors import JobError, Place
 from brewery.schema import STR, Schema
@@ -76,9 +77,16 @@ class DeltaDestination(Destination):
         return True
 
     def has_rows(self, folders: Folders) -> bool:
+        return bool(self._log(folders).has_rows())
+
+    def keeps_state(self, folders: Folders) -> bool:
+        return True
+
+    def open_state(self, folders: Folders) -> StateStore:
         log = self._log(folders)
-        snapshot = log.snapshot()
-        return snapshot is not None and any(file.rows != 0 for file in log.files(snapshot))
+        from brewery.connectors.delta.state import DeltaState
+
+        return DeltaState(log)
 
     def text_columns(self, folders: Folders) -> list[str]:
         snapshot = self._log(folders).snapshot()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple
 
@@ -76,7 +75,7 @@ class DataFiles:
         if self._output:
             self._output.close()
         while self.written and not keeps_files:
-            self._remove(self.written.pop().name)
+            self._log.remove(self.written.pop().name)
 
     def _write(self, partition: Partition, group: Rows) -> None:
         if partition != self._file.partition or self._file.size >= FILE_BYTES:
@@ -106,15 +105,6 @@ class DataFiles:
         self._output = None
         size = self._file.size + len(footer)
         self.written.append(self._file._replace(size=size, statistics=statistics_of(fields, self._groups)))
-
-    def _remove(self, name: str) -> None:
-        """A file that stays does no harm, and VACUUM removes it."""
-        if self._log.store.remote:
-            return
-        with suppress(OSError):
-            os.unlink(self._log.path(name))
-            while name := os.path.dirname(name):
-                os.rmdir(self._log.path(name))
 
 
 def _grouped(waiting: Sequence[_Waiting]) -> Iterator[Sequence[_Waiting]]:

@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote
@@ -84,6 +84,8 @@ class Log:
         from deltalake.exceptions import TableNotFoundError
 
         with self.reporting():
+            if not self.store.remote and os.path.isfile(self.root):
+                raise JobError("this is a file, and a Delta table is a folder")
             # This request explains a wrong address or key better, and sooner, than deltalake would.
             self.store.version(self.path("_delta_log/_last_checkpoint"))
             try:
@@ -107,6 +109,20 @@ class Log:
                 raise JobError(f"the table is a shallow clone, with files outside its folder such as {outside[0]}")
         listed = sorted(zip(times, paths, sizes, rows, partitions, strict=True), key=lambda each: each[:2])
         return [DataFile(unquote(path), size, count, _in_utc(values or {})) for _, path, size, count, values in listed]
+
+    def has_rows(self) -> bool | None:
+        """None if there is no table."""
+        snapshot = self.snapshot()
+        return any(file.rows != 0 for file in self.files(snapshot)) if snapshot else None
+
+    def remove(self, name: str) -> None:
+        """Delete a file that no version names, with any folders that it leaves empty. One that stays does no harm."""
+        with suppress(OSError, BreweryError):
+            if isinstance(self.store, ObjectStore):
+                return
+            os.unlink(self.path(name))
+            while name := os.path.dirname(name):
+                os.rmdir(self.path(name))
 
     @contextmanager
     def reporting(self) -> Iterator[None]:

@@ -11,7 +11,7 @@ import time
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
-from deltalake import CommitProperties, DeltaTable, write_deltalake
+from deltalake import CommitProperties, DeltaTable, Transaction, write_deltalake
 from deltalake import Schema as DeltaSchema
 from deltalake.exceptions import CommitFailedError
 from deltalake.transaction import AddAction, create_table_with_add_actions
@@ -33,15 +33,24 @@ from brewery.schema import STR, Schema
 if TYPE_CHECKING:
     from brewery.connectors.delta.declarations import DeltaLoad
 
-_ONLY_AS_FIRST_VERSION = CommitProperties(max_commit_retries=0)
+APPLICATION = "brewery"
+
+
+def commit_properties(state_number: int | None, *, creates: bool = False) -> CommitProperties:
+    """A commit that creates the table must not be tried again as a later version."""
+    marks = None if state_number is None else [Transaction(APPLICATION, state_number)]
+    return CommitProperties(max_commit_retries=0 if creates else None, app_transactions=marks)
 
 
 class DeltaWriter(Writer):
+    state_number: int | None = None
+    """For an incremental load, what the commit records; see `state`."""
+
     def __init__(self, log: Log, load: DeltaLoad, schema: Schema) -> None:
         self._log, self._load, self._schema = log, load, schema
-        self._snapshot = log.snapshot(load.mode)
+        self.snapshot = log.snapshot(load.mode)
         with log.reporting():
-            self._loading = plan_load(log.label, load, schema, self._snapshot and self._snapshot.layout)
+            self._loading = plan_load(log.label, load, schema, self.snapshot and self.snapshot.layout)
         self._left: str | None = None
         """Set once the commit may have landed."""
         self.notes = list(notes_of(self._loading))
@@ -52,12 +61,12 @@ class DeltaWriter(Writer):
         }
 
     def replaces_rows(self) -> bool:
-        return self._load.mode == "replace" and self._snapshot is not None and bool(self._log.files(self._snapshot))
+        return self._load.mode == "replace" and bool(self._log.has_rows())
 
     def prepare(self) -> None:
         if self._load.mode != "replace":
-            self._snapshot = self._log.snapshot(self._load.mode)
-            layout = self._snapshot and self._snapshot.layout
+            self.snapshot = self._log.snapshot(self._load.mode)
+            layout = self.snapshot and self.snapshot.layout
             with self._log.reporting():
                 if plan_load(self._log.label, self._load, self._schema, layout) != self._loading:
                     raise self._conflict()
@@ -79,6 +88,10 @@ class DeltaWriter(Writer):
     def left_behind(self) -> str | None:
         return self._left
 
+    @property
+    def _properties(self) -> CommitProperties:
+        return commit_properties(self.state_number, creates=not self.snapshot)
+
     @abstractmethod
     def _publish(self) -> None: ...
 
@@ -93,7 +106,7 @@ class DeltaWriter(Writer):
             actions,
             partition_by=list(self._loading.partition_by),
             storage_options=self._log.options,
-            commit_properties=_ONLY_AS_FIRST_VERSION,
+            commit_properties=self._properties,
         )
 
     def _conflict(self) -> OutsideError:
@@ -128,11 +141,13 @@ class FilesWriter(DeltaWriter):
             AddAction(name, size, dict(zip(keys, partition, strict=True)), now_ms, True, statistics)
             for name, size, partition, statistics in self._files.written
         ]
-        if not self._snapshot:
+        if not self.snapshot:
             self._create(actions)
         elif actions or self._load.mode == "replace":
-            table, mode = self._snapshot.table, "overwrite" if self._load.mode == "replace" else "append"
-            table.create_write_transaction([*actions], mode, table.schema(), list(keys))
+            table, mode = self.snapshot.table, "overwrite" if self._load.mode == "replace" else "append"
+            table.create_write_transaction(
+                [*actions], mode, table.schema(), list(keys), commit_properties=self._properties
+            )
 
     def _has_landed(self) -> bool:
         snapshot, own = self._log.snapshot(), {file.name for file in self._files.written}
@@ -157,8 +172,8 @@ class MergeWriter(DeltaWriter):
         self._rows.close()
 
     def _publish(self) -> None:
-        if self._snapshot and self._rows.rows:
-            self._merge(self._snapshot.table, self._last_rows().collect_batches())
+        if self.snapshot and self._rows.rows:
+            self._merge(self.snapshot.table, self._last_rows().collect_batches())
         elif self._rows.rows:
             rows: Any = (
                 self._last_rows().rename({place: name for name, place in self._places.items()}).collect_batches()
@@ -168,9 +183,9 @@ class MergeWriter(DeltaWriter):
                 rows,
                 partition_by=list(self._loading.partition_by),
                 storage_options=self._log.options,
-                commit_properties=_ONLY_AS_FIRST_VERSION,
+                commit_properties=self._properties,
             )
-        elif not self._snapshot:
+        elif not self.snapshot:
             self._create([])
 
     def _last_rows(self) -> pl.LazyFrame:
@@ -181,7 +196,8 @@ class MergeWriter(DeltaWriter):
     def _merge(self, table: DeltaTable, rows: Any) -> None:
         given = {_quoted(name): f"given.{place}" for name, place in self._places.items()}
         key = list(map(_quoted, self._key))
-        merge = table.merge(rows, " AND ".join(f"stored.{name} = {given[name]}" for name in key), "given", "stored")
+        same = " AND ".join(f"stored.{name} = {given[name]}" for name in key)
+        merge = table.merge(rows, same, "given", "stored", commit_properties=self._properties)
         if updates := {name: value for name, value in given.items() if name not in key}:
             merge = merge.when_matched_update(updates)
         merge.when_not_matched_insert(given).execute()

@@ -85,6 +85,13 @@ class Duckdb(Database):
         self._driver = None
         _connected.discard(self)
 
+    def writing(self) -> Duckdb:
+        """Close this connection, and return one that has the file's lock and has begun a transaction."""
+        self.close()
+        database = Duckdb(self.file, self.label, self.timeout_s, writes=True)
+        database.execute("BEGIN")
+        return database
+
     def path(self, table: str) -> Sequence[str]:
         """With the catalog, since a schema may have the same name as the file."""
         return [self.execute("SELECT current_database()").rows[0][0], *split_table(table, "main")]
@@ -184,6 +191,8 @@ class Duckdb(Database):
 
     def _execute(self, statement: Statement) -> Answer:
         cursor = self.driver.execute(statement.text("?"), statement.values or None)
+        if re.match(r"(?:INSERT|DELETE|MERGE)\b", statement.fragments[0]):
+            return Answer([], [], cursor.fetchone()[0])
         return Answer([column[0] for column in cursor.description or ()], cursor.fetchall(), 0)
 
     def _explain(self, error: Exception) -> tuple[str, str | None]:

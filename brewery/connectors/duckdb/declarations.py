@@ -10,6 +10,7 @@ from pydantic import AliasChoices, Field, model_validator
 
 from brewery.connectors.base import Folders, Writer
 from brewery.connectors.files.extensions import require_fitting_name
+from brewery.connectors.incremental import StateStore
 from brewery.connectors.sql.database import Database
 from brewery.connectors.sql.declarations import Connection, SqlDestination, SqlSource
 from brewery.connectors.sql.load import UnversionedLoad
@@ -58,6 +59,14 @@ class DuckdbDestination(SqlDestination):
         if not self.connection.path.endswith(".db"):  # DuckDB's users name their files so, too.
             require_fitting_name(self.connection.path, "DuckDB", "`connection.path` or `type`")
         return self
+
+    def keeps_state(self, folders: Folders) -> bool:
+        return True
+
+    def open_state(self, folders: Folders) -> StateStore:
+        from brewery.connectors.duckdb.state import DuckdbState
+
+        return DuckdbState(self.connection.connect(folders), self.load.table)
 
     def _writer(self, database: Database, schema: Schema, folders: Folders) -> Writer:
         from brewery.connectors.duckdb.database import Duckdb

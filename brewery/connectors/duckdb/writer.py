@@ -49,7 +49,7 @@ class DuckdbWriter(SqlWriter[Duckdb]):
             database.execute(self._merge(rows, dict(zip(plan.columns, places, strict=True))))
         else:
             insert = f"INSERT INTO {self._table} ({self._columns}) SELECT {', '.join(places)} FROM {rows}"
-            self._check_count(database.execute(insert).rows[0][0], self._sent)
+            self._check_count(database.execute(insert).rowcount, self._sent)
 
     def close(self) -> None:
         _locked.pop(self._holder, None)
@@ -75,11 +75,8 @@ class DuckdbWriter(SqlWriter[Duckdb]):
             return super()._had_rows()
 
     def _lock(self) -> None:
-        looking = self._database
-        looking.close()
         if self._holder not in _locked:
-            self._database = _locked[self._holder] = Duckdb(looking.file, looking.label, looking.timeout_s, writes=True)
-            self._database.execute("BEGIN")
+            _locked[self._holder] = self._database.writing()
         self._database = _locked[self._holder]
 
     def _merge(self, rows: str, places: dict[str, str]) -> str:

@@ -13,13 +13,14 @@ from brewery.connectors.parquet.encoder import Compression, ParquetEncoder
 from brewery.connectors.parquet.fields import Field
 from brewery.connectors.parquet.file_schema import paths_of
 from brewery.connectors.parquet.new_schema import field_for, new_footer, writable
+from brewery.connectors.sql import literals
 from brewery.connectors.sql.fitting import Fit
 from brewery.connectors.sql.stored import WIDTHS
 from brewery.connectors.sql.targets import Target, can_hold, integer
 from brewery.errors import Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
-from brewery.schema import FLOAT, INT, STR, Column, Type, casts, decimal, list_of, nested, struct_of
+from brewery.schema import DURATION, FLOAT, INT, STR, Column, Type, casts, decimal, list_of, nested, struct_of
 
 
 class TableType(NamedTuple):
@@ -91,13 +92,21 @@ class TableType(NamedTuple):
             column = fit.apply(Batch({"": LazyColumn(type, given)}, len(given)), place.file or "").columns[""]
             values, own = column.values(), column.type
         if self.target.holds == "duration":
-            values = values.str.replace_all("+", "", literal=True) if type.kind == "duration" else values
+            values = _intervals(values)
         values, bad = casts.convert(values, own, self.type, exact=True)
         if bad is not None and bad.any():
             text = shorten(casts.to_text(given.filter(bad), type)[0])
             message = f"{text} would not be stored as it is: the column holds values of type {self.type}"
             raise UnfitValue(message, place, "Cast, round or cut the values in a step, or change the column.")
         return values
+
+
+def _intervals(texts: pl.Series) -> pl.Series:
+    """Durations as DuckDB reads them: not in ISO 8601, as files have them, and without plus signs."""
+    if (is_iso := texts.str.contains("^-?P").fill_null(False)).any():
+        durations = casts.convert(texts.set(~is_iso, None), STR, DURATION)[0]
+        texts = literals.intervals(durations, DURATION, with_days=True).fill_null(texts)
+    return texts.str.replace_all("+", "", literal=True)
 
 
 TEXT = TableType(STR, Target("text"))

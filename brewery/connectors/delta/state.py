@@ -1,0 +1,95 @@
+"""The state of a Delta table.
+
+The log lets a commit carry one number for each application. Brewery's number names a file in `_brewery_state`, which is
+written first, so the state changes exactly when the rows do. Of two commits that start from one number, only one lands.
+"""
+
+from __future__ import annotations
+
+import time
+from contextlib import ExitStack, closing
+
+from brewery.connectors.base import Writer
+from brewery.connectors.delta.log import Log, Snapshot
+from brewery.connectors.delta.writer import APPLICATION, DeltaWriter, commit_properties
+from brewery.connectors.files.outputs import Output
+from brewery.connectors.incremental import STATE_TABLE, Feeds, StateStore, UnknownState
+from brewery.errors import JobError, Place
+from brewery.storage.existing import Existing
+from brewery.storage.local.turns import turn_at
+
+_EXPIRY = "delta.setTransactionRetentionDuration"
+
+
+class DeltaState(StateStore):
+    def __init__(self, log: Log) -> None:
+        self._log, self.label = log, log.label
+        self._cleanup = ExitStack()
+        self._number: int | None = None
+
+    def take_turn(self) -> None:
+        """A bucket has no locks, so there the second of two runs fails."""
+        if not self._log.store.remote:
+            self._cleanup.enter_context(turn_at(self._log.root, self.label))
+
+    def read(self) -> Feeds:
+        snapshot = self._log.snapshot()
+        if snapshot and _EXPIRY in snapshot.table.metadata().configuration:
+            message = f"the table's property {_EXPIRY} would make it forget what has been loaded"
+            raise JobError(message, Place(self.label), "Take that property off the table.")
+        self._number = self._number_in(snapshot)
+        if self._number is None:
+            return {}
+        file = Existing(self._log.store, self._log.path(_name(self._number)), append=True, label=self.label)
+        if not file.version:
+            raise UnknownState(f"{_name(self._number)} is missing", self.label)
+        with file.open() as content:
+            feeds: Feeds = self._decode(content.read())["feeds"]
+        return feeds
+
+    def has_rows(self) -> bool | None:
+        return self._log.has_rows()
+
+    def stage(self, feeds: Feeds, writer: Writer) -> None:
+        assert isinstance(writer, DeltaWriter)
+        writer.state_number = self._saved(feeds, writer.snapshot)
+
+    def confirm(self, feeds: Feeds) -> None:
+        """A load that changed no row has made no commit."""
+        if self._number_in(self._log.snapshot()) == self._number:
+            self.write(feeds)
+        self._forget_old()
+
+    def write(self, feeds: Feeds) -> None:
+        if snapshot := self._log.snapshot("append"):
+            table, properties = snapshot.table, commit_properties(self._saved(feeds, snapshot))
+            with self._log.reporting():
+                keys = list(snapshot.layout.partition_by)
+                table.create_write_transaction([], "append", table.schema(), keys, commit_properties=properties)
+            self._forget_old()
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _number_in(self, snapshot: Snapshot | None) -> int | None:
+        with self._log.reporting():
+            return snapshot.table.transaction_version(APPLICATION) if snapshot else None
+
+    def _saved(self, feeds: Feeds, snapshot: Snapshot | None) -> int:
+        """Write the file for a commit on this snapshot, and return its number."""
+        if self._number_in(snapshot) != self._number:
+            raise self._overtaken()
+        number = max(time.time_ns(), (self._number or 0) + 1)
+        path = self._log.path(_name(number))
+        with closing(Output(path, append=True, label=self.label, store=self._log.store)) as output:
+            output.write(self._encode(feeds).encode())
+            output.commit()
+        return number
+
+    def _forget_old(self) -> None:
+        if self._number is not None:
+            self._log.remove(_name(self._number))
+
+
+def _name(number: int) -> str:
+    return f"{STATE_TABLE}/{number}.json"
