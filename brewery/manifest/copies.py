@@ -53,7 +53,8 @@ class CopyRequest:
         """Declare the jobs. If any destination has rows and no mode says what becomes of them, none is returned."""
         require_sections(self.overrides, "source", "destination", "pipeline.rejects")
         overrides = self.overrides
-        if self.partition_by and not os.path.splitext(self.destination)[1]:
+        is_delta = os.path.isdir(os.path.join(self.destination, "_delta_log"))
+        if self.partition_by and not (is_delta or os.path.splitext(self.destination)[1]):
             overrides = {"destination.type": "parquet", **overrides}
         source = Endpoint.at("source", self.source, overrides)
         destination = Endpoint.at("destination", self.destination, overrides)
@@ -137,9 +138,10 @@ class CopyRequest:
 
 def _vacant(writing: Endpoint) -> Destination:
     """The destination of a copy that has no mode. A table is appended to, so a row that arrives meanwhile is safe."""
-    destination = writing.having("load.mode", "append" if writing.is_database else "replace").destination(set())
+    is_table = writing.is_database or writing.connector.type == "delta"
+    destination = writing.having("load.mode", "append" if is_table else "replace").destination(set())
     if destination.has_rows(here()):
-        modes = "replace, append, or upsert with --key" if writing.is_database else "replace or append"
+        modes = "replace, append, or upsert with --key" if is_table else "replace or append"
         hint = f"Say what becomes of them, with --mode {modes}."
         raise JobError("the destination has rows already", Place(destination.describe()), hint)
     return destination

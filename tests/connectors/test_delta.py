@@ -313,3 +313,23 @@ def test_an_incremental_run_that_is_overtaken_loads_nothing(bucket, job, read, m
     with pytest.raises(OutsideError, match="another"):
         job.run()
     assert sorted(read(bucket.source())["id"]) == ["1", "2"]
+
+
+def test_a_failed_run_takes_its_objects_back(bucket, s3, brew, monkeypatch):
+    def fail(writer):
+        assert len(s3.names()) == 2
+        raise OutsideError("no commit")
+
+    monkeypatch.setattr(DeltaWriter, "prepare", fail)
+    with pytest.raises(OutsideError, match="no commit"):
+        brew(pl.DataFrame({"id": [1, 2], "p": ["a/b", "é"]}), to(bucket, "append", partition_by="p"))
+    assert s3.names() == []
+
+
+def test_copy_and_describe_know_a_table(job):
+    (job.path / "in.csv").write_text("id,year\n1,2030\n2,2031\n")
+    assert job.command("copy", "in.csv", "new.delta", "--partition-by", "year").returncode == 0
+    (job.path / "new.delta").rename(job.path / "orders")
+    assert "upsert with --key" in job.command("copy", "in.csv", "orders", "--partition-by", "year").stderr
+    described = json.loads(job.command("describe", "orders", "--json").stdout)
+    assert (described["rows"], [column["type"] for column in described["columns"]]) == (2, ["int", "int"])

@@ -119,6 +119,7 @@ class Log:
         """Delete a file that no version names, with any folders that it leaves empty. One that stays does no harm."""
         with suppress(OSError, BreweryError):
             if isinstance(self.store, ObjectStore):
+                self.store.bucket.remove([self.path(name).removeprefix(self.store.bucket.url(""))])
                 return
             os.unlink(self.path(name))
             while name := os.path.dirname(name):
