@@ -35,6 +35,15 @@ class Partitions(NamedTuple):
         texts = (casts.to_text(key_values(self.examples, key), column.type).to_list() for key, column in columns)
         return list(zip(*texts, strict=True))
 
+    def sizes(self) -> list[int]:
+        """How many rows each partition has."""
+        return self.numbers.alias("number").value_counts().sort("number")["count"].to_list()
+
+    def order(self) -> pl.Series:
+        """The positions of the rows, partition after partition."""
+        rows = self.numbers.to_frame(_NUMBER).with_row_index("row")
+        return rows.sort(_NUMBER, maintain_order=True)["row"]
+
     def split(self, frame: pl.DataFrame) -> list[pl.DataFrame]:
         """Share out a frame that has a row for each of the batch's. Rows keep their order."""
         if self.examples.height == 1:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import BinaryIO
@@ -21,6 +22,16 @@ _open_inputs: WeakSet[Input] = WeakSet()
 def inputs_on(version: Version | None) -> list[Input]:
     """Return the inputs that this process has open on a file or a pipe."""
     return [each for each in list(_open_inputs) if version and each._identity == version.identity]
+
+
+def pattern_reading(folder: str) -> str | None:
+    """Return a pattern by which this process has open a file within a folder, which is a real path or a URL."""
+    for each in list(_open_inputs):
+        if each.pattern and (file := each.stored):
+            path = file.path if file.store.remote else os.path.realpath(file.path)
+            if path.startswith(f"{folder}/"):
+                return each.pattern
+    return None
 
 
 class Input:

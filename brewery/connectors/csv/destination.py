@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import codecs
-from typing import Annotated, Literal, Self
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -11,11 +12,15 @@ from brewery import native
 from brewery.connectors.base import Folders, Writer
 from brewery.connectors.csv.encoder import BOM, CsvEncoder, FileStart
 from brewery.connectors.files.outputs import Output, output_for, probe_output
+from brewery.connectors.partitions.destination import FolderDestination
 from brewery.connectors.files.source import FileConnection
 from brewery.connectors.files.writer import FileDestination, FileWriter
 from brewery.schema import Schema, title
-from brewery.storage.compression import content_suffix
+from brewery.storage.compression import Compressor, content_suffix
 from brewery.storage.existing import Existing
+
+if TYPE_CHECKING:
+    from brewery.connectors.partitions.writer import PartFormat
 
 _WITHOUT_BOM = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
 
@@ -65,11 +70,11 @@ class WriteOptions(FileConnection):
         return self
 
 
-class CsvDestination(FileDestination):
+class CsvDestination(FolderDestination):
     file_format = "CSV"
     connection: WriteOptions = Field(default_factory=WriteOptions)
 
-    def open(self, schema: Schema, folders: Folders) -> Writer:
+    def _open_file(self, schema: Schema, folders: Folders) -> Writer:
         output = output_for(self.load, folders, self.connection)
         try:
             return CsvWriter(output, schema, self._start(schema, output.existing))
@@ -77,15 +82,38 @@ class CsvDestination(FileDestination):
             output.close()
             raise
 
-    def probe(self, schema: Schema | None, folders: Folders) -> None:
+    def _probe_file(self, schema: Schema | None, folders: Folders) -> None:
         existing = probe_output(self.load, folders, self.connection)
         if schema is not None:
             _opening(schema, self._start(schema, existing))
 
+    def _part_format(self, schema: Schema, label: str, example: Existing | None) -> PartFormat:
+        """New files take the dialect and the order of columns of those that stay."""
+        from brewery.connectors.partitions.splitters import CsvSplitter
+        from brewery.connectors.partitions.writer import TextFormat
+
+        start, (codec_suffix, compress) = self._new_file(schema, label, None), self._compression()
+        if example:
+            followed = self._start(schema, example).encoder
+            names = tuple(name for name in followed.names if name is not None)
+            start = start._replace(encoder=replace(start.encoder, style=followed.style, names=names))
+            schema = {name: schema[name] for name in names}
+        header, suffix = _opening(schema, start), ".tsv" if start.encoder.style.delimiter == "\t" else ".csv"
+        splitter = CsvSplitter(encoder=start.encoder, compress=compress)
+        return TextFormat(suffix + codec_suffix, splitter, compress(header) if compress and header else header)
+
     def _start(self, schema: Schema, existing: Existing) -> FileStart:
+        start = self._new_file(schema, existing.label, existing.codec.compress if existing.codec else None)
+        if existing.head(1):
+            from brewery.connectors.csv.appending import carry_on
+
+            return carry_on(existing, schema, self.connection, start.encoder)
+        return start
+
+    def _new_file(self, schema: Schema, label: str, compress: Compressor | None) -> FileStart:
         options = self.connection
         encoder = CsvEncoder(
-            label=existing.label,
+            label=label,
             style=native.Style(
                 delimiter=options.delimiter or ("\t" if content_suffix(self.load.table) == ".tsv" else ","),
                 quote=options.quotechar,
@@ -96,12 +124,8 @@ class CsvDestination(FileDestination):
             ),
             names=tuple(schema),
             encoding=_WITHOUT_BOM.get(options.encoding, options.encoding),
-            compress=existing.codec.compress if existing.codec else None,
+            compress=compress,
         )
-        if existing.head(1):
-            from brewery.connectors.csv.appending import carry_on
-
-            return carry_on(existing, schema, options, encoder)
         return FileStart(encoder, BOM if options.encoding in _WITHOUT_BOM else "", options.header)
 
 

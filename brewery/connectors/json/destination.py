@@ -6,22 +6,26 @@ import codecs
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, model_validator
 
 from brewery.connectors.base import Folders, Writer
 from brewery.connectors.files.extensions import require_fitting_name
 from brewery.connectors.files.outputs import output_for, probe_output
+from brewery.connectors.partitions.destination import FolderDestination
 from brewery.connectors.files.source import FileConnection
 from brewery.connectors.files.writer import FileDestination, FileLoad, FileWriter, Rewriter, require_distinct_names
 from brewery.connectors.json.documents import LINES_SUFFIXES, as_lines
 from brewery.connectors.json.encoder import JsonEncoder, json_columns
-from brewery.errors import DataError, Place
+from brewery.errors import DataError, JobError, Place
 from brewery.piece import BATCH_BYTES
 from brewery.schema import Schema
 from brewery.storage.compression import content_suffix
 from brewery.storage.existing import Existing
+
+if TYPE_CHECKING:
+    from brewery.connectors.partitions.writer import PartFormat
 
 _EDGE_BYTES = 4096
 
@@ -32,7 +36,7 @@ class JsonWriteOptions(FileConnection):
     )
 
 
-class JsonDestination(FileDestination):
+class JsonDestination(FolderDestination):
     """An object for each row."""
 
     file_format = "JSON"
@@ -45,7 +49,7 @@ class JsonDestination(FileDestination):
             require_fitting_name(self.load.table, self.file_format, "`load.table` or `type`")
         return self
 
-    def open(self, schema: Schema, folders: Folders) -> Writer:
+    def _open_file(self, schema: Schema, folders: Folders) -> Writer:
         require_distinct_names(schema, self.load.table)
         kind = _LinesWriter if self._in_lines() else _ArrayWriter
         with ExitStack() as cleanup:
@@ -55,11 +59,24 @@ class JsonDestination(FileDestination):
             cleanup.pop_all()
             return writer
 
-    def probe(self, schema: Schema | None, folders: Folders) -> None:
+    def _probe_file(self, schema: Schema | None, folders: Folders) -> None:
         require_distinct_names(schema or {}, self.load.table)
         existing = probe_output(self.load, folders, self.connection)
         if existing.kept_bytes:
             (_lacking_line_break if self._in_lines() else _require_array)(existing)
+
+    def _part_format(self, schema: Schema, label: str, example: Existing | None) -> PartFormat:
+        from brewery.connectors.partitions.splitters import JsonSplitter
+        from brewery.connectors.partitions.writer import TextFormat
+
+        if self.connection.lines is False:
+            raise JobError("partitions are written as JSON Lines", Place(label), "Leave out `connection.lines`.")
+        require_distinct_names(schema, label)
+        if example:
+            _lacking_line_break(example)
+        codec_suffix, compress = self._compression()
+        suffix = content_suffix(example.path) if example else ".jsonl"
+        return TextFormat(suffix + codec_suffix, JsonSplitter(as_json=json_columns(schema), compress=compress))
 
     def _in_lines(self) -> bool:
         by_name = self.load.table == "-" or content_suffix(self.load.table) in LINES_SUFFIXES

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import accumulate, groupby
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import Field
 
 from brewery.connectors.base import Brew, Folders, Load, Writer
 from brewery.connectors.files.outputs import probe_output
+from brewery.connectors.partitions.destination import FolderDestination
 from brewery.connectors.files.source import FileConnection, differences
 from brewery.connectors.files.writer import FileDestination, Rewriter, old_file, require_distinct_names
 from brewery.connectors.parquet.encoder import GROUP_BYTES, Compression, FewRows, ParquetEncoder, Rows, fullness
@@ -20,6 +21,7 @@ from brewery.connectors.parquet.footer import MAGIC, Chunk, FileField, encode_gr
 from brewery.connectors.parquet.new_schema import field_for, new_footer, writable
 from brewery.connectors.parquet.storing import can_store
 from brewery.connectors.parquet.thrift import get
+from brewery.connectors.parquet.waiting import Waiting, encoded, grouped
 from brewery.errors import JobError, Place
 from brewery.lazy import pl
 from brewery.ops.work import Work
@@ -28,18 +30,21 @@ from brewery.schema import STR, Schema, title
 from brewery.storage.existing import Existing
 from brewery.storage.spool import Spool
 
+if TYPE_CHECKING:
+    from brewery.connectors.partitions.writer import PartFormat
+
 
 class ParquetWriteOptions(FileConnection):
     compression: Compression = Field("snappy", description="How the pages are compressed.")
 
 
-class ParquetDestination(FileDestination):
-    """One file. Columns keep their types, so uncast CSV columns are strings."""
+class ParquetDestination(FolderDestination):
+    """One file, or a folder of partitions. Columns keep their types, so uncast CSV columns are strings."""
 
     file_format = "Parquet"
     connection: ParquetWriteOptions = Field(default_factory=ParquetWriteOptions)
 
-    def open(self, schema: Schema, folders: Folders) -> Writer:
+    def _open_file(self, schema: Schema, folders: Folders) -> Writer:
         with ExitStack() as cleanup:
             writer = ParquetWriter(self.load, folders, self.connection)
             cleanup.callback(writer.close)
@@ -47,21 +52,30 @@ class ParquetDestination(FileDestination):
             cleanup.pop_all()
             return writer
 
-    def probe(self, schema: Schema | None, folders: Folders) -> None:
+    def _probe_file(self, schema: Schema | None, folders: Folders) -> None:
         existing = probe_output(self.load, folders, self.connection)
         _inspect(existing, old_file(existing, self.load), schema)
 
     def text_columns(self, folders: Folders) -> list[str]:
-        existing = probe_output(self.load, folders, self.connection)
-        file = _inspect(existing, old_file(existing, self.load), None)
+        if self.load.partition_by:
+            existing = None if self.load.mode == "replace" else self._dataset(self._folder(folders)).first_file()
+            file = existing and _inspect(existing, existing.file, None)
+        else:
+            existing = probe_output(self.load, folders, self.connection)
+            file = _inspect(existing, old_file(existing, self.load), None)
         return [field.name for field in file.fields if field.type == STR] if file else []
 
+    def _part_format(self, schema: Schema, label: str, example: Existing | None) -> PartFormat:
+        from brewery.connectors.parquet.partitions import ParquetFormat
 
-class _Waiting(NamedTuple):
-    """A message whose data lies in the spool."""
-
-    message: Rows
-    data: Extent
+        _require_plain_name(bool(self._compression()[1]), label)
+        require_distinct_names(schema, label)
+        if old := example and _inspect(example, example.file, schema):
+            fields = list(map(writable, old.fields))
+        else:
+            fields = [field_for(title(name), column) for name, column in schema.items()]
+        footer = new_footer(fields)
+        return ParquetFormat(ParquetEncoder(label, self.connection.compression, fields, paths_of(footer), bool(old)), footer)
 
 
 class ParquetWriter(Rewriter):
@@ -72,7 +86,7 @@ class ParquetWriter(Rewriter):
     def __init__(self, load: Load, folders: Folders, connection: FileConnection) -> None:
         super().__init__(load, folders, connection)
         self._spool = Spool()
-        self._waiting: list[_Waiting] = []
+        self._waiting: list[Waiting] = []
         self._groups: list[bytes] = []
         self._size = self._rows = 0
 
@@ -90,15 +104,9 @@ class ParquetWriter(Rewriter):
 
     def finish(self, brew: Brew) -> None:
         self._begin_once()
-        groups, self._waiting = list(_grouped(self._waiting)), []
-        few = [[each.data for each in group] for group in groups if not group[0].message.chunks]
-        encoded = iter(brew(FewRows(parts=parts, encoder=self.encoder) for parts in few) if few else ())
-        for (message, data), *_ in groups:
-            if message.chunks:
-                self._add(message._replace(data=bytes(read([data]))))
-            else:
-                self._add(read_message(Rows, next(encoded).findings))
-        next(encoded, None)  # That ends the brewers' stage.
+        waiting, self._waiting = self._waiting, []
+        for group in encoded(lambda: grouped(waiting), self.encoder, brew):
+            self._add(group)
         self._spool.close()
 
     def close(self) -> None:
@@ -134,7 +142,7 @@ class ParquetWriter(Rewriter):
         if message.chunks and not self._waiting:
             self._add(message)
         else:
-            self._waiting.append(_Waiting(message._replace(data=b""), self._spool.add([message.data])))
+            self._waiting.append(Waiting(message._replace(data=b""), self._spool.add([message.data])))
 
     def _end(self) -> None:
         self.finish(_without_brewers)
@@ -157,30 +165,20 @@ def _without_brewers(pieces: Iterable[Piece]) -> Iterator[ScanResult]:
         yield work.scan
 
 
-def _grouped(waiting: Sequence[_Waiting]) -> Iterator[Sequence[_Waiting]]:
-    """What will make each row group. A run of rows that are not yet encoded is shared out evenly."""
-    for is_encoded, neighbours in groupby(waiting, lambda each: bool(each.message.chunks)):
-        run = list(neighbours)
-        if is_encoded:
-            yield from ([each] for each in run)
-            continue
-        ends = list(accumulate(fullness(each.message.rows, each.data.size) for each in run))
-        share = ends[-1] / max(int(ends[-1]), 1)
-        numbers = (int(start / share) for start in [0, *ends[:-1]])
-        for _, group in groupby(zip(numbers, run, strict=True), lambda pair: pair[0]):
-            yield [each for _, each in group]
-
-
 def _inspect(existing: Existing, old: File | None, schema: Schema | None) -> ParquetFile | None:
     """Raise if the rows cannot be written there, and return the file that they are appended to, if any."""
-    if existing.codec:
-        hint = "Name it `.parquet`, and set `connection.compression`."
-        raise JobError("Parquet is compressed within, not as a whole", Place(existing.label), hint)
+    _require_plain_name(bool(existing.codec), existing.label)
     require_distinct_names(schema or {}, existing.label)
     file = ParquetFile(existing.label, Extent(old, 0, old.size)) if old else None
     if file and schema is not None:
         _require_fit(schema, file)
     return file
+
+
+def _require_plain_name(names_codec: bool, label: str) -> None:
+    if names_codec:
+        hint = "Name it `.parquet`, and set `connection.compression`."
+        raise JobError("Parquet is compressed within, not as a whole", Place(label), hint)
 
 
 def _require_fit(schema: Schema, file: ParquetFile) -> None:

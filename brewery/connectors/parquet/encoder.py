@@ -20,7 +20,7 @@ from brewery.lazy import pl
 from brewery.ops.batch import Batch
 from brewery.ops.emit import GatheringEncoder
 from brewery.ops.work import Work
-from brewery.piece import Piece, ScanResult, pack_message, read
+from brewery.piece import Piece, ScanResult, pack_message, read, size_of
 from brewery.record import keyword_record, record
 from brewery.schema import title
 
@@ -29,6 +29,8 @@ Compression = Literal["snappy", "zstd", "gzip", "lz4", "brotli", "uncompressed"]
 GROUP_ROWS = 122_880
 GROUP_BYTES = 32 << 20
 """Wide rows fill a group once they take this much memory."""
+_PREFIX_BYTES = 8
+"""Each message of an Arrow stream starts with a mark and a size. A stream is its schema, batches, and a bare prefix."""
 _UNORDERED = ("INT96", "INTERVAL", "GEOMETRY", "GEOGRAPHY")
 _WIDEN = "To store it in a wider type, cast the column."
 
@@ -46,6 +48,11 @@ class Rows(NamedTuple):
 def fullness(rows: int, size_bytes: float) -> float:
     """How many row groups these rows would fill."""
     return max(rows / GROUP_ROWS, size_bytes / GROUP_BYTES)
+
+
+def unencoded(frame: pl.DataFrame) -> bytes:
+    """The rows as an Arrow stream, for `FewRows`."""
+    return frame.rechunk().write_ipc_stream(None).getvalue()
 
 
 @record
@@ -84,7 +91,7 @@ class ParquetEncoder(GatheringEncoder):
         if is_last and 2 * len(rest) >= size:
             yield pack_message(self.encode_group(rest)), len(rest)
         elif is_last:
-            yield pack_message(Rows(len(rest), rest.rechunk().write_ipc(None).getvalue())), len(rest)
+            yield pack_message(Rows(len(rest), unencoded(rest))), len(rest)
 
     def encode_group(self, frame: pl.DataFrame) -> Rows:
         """The frame has the values as `store` gives them. Columns with fixed bytes are left uncompressed."""
@@ -131,12 +138,18 @@ class ParquetEncoder(GatheringEncoder):
 
 @keyword_record
 class FewRows(Piece):
-    """The rows of several tasks, which make one row group. Each part is in Arrow's format."""
+    """The rows of several tasks, which make one row group. Each part is `unencoded`."""
 
     encoder: ParquetEncoder
 
     def batches(self, work: Work) -> Iterator[Batch]:
-        frame = pl.concat(pl.read_ipc(bytes(read([part]))) for part in self.parts)
+        data, batches, start = memoryview(read(self.parts)), [], 0
+        # The streams are joined into one, since each call to Polars costs as much as reading thousands of rows.
+        schema_bytes = _PREFIX_BYTES + int.from_bytes(data[4:_PREFIX_BYTES], "little")
+        for size in map(size_of, self.parts):
+            batches.append(data[start + schema_bytes : start + size - _PREFIX_BYTES])
+            start += size
+        frame = pl.read_ipc_stream(b"".join([data[:schema_bytes], *batches, data[-_PREFIX_BYTES:]]))
         work.scan = ScanResult(findings=pack_message(self.encoder.encode_group(frame)))
         return iter(())
 

@@ -126,7 +126,7 @@ class Staging:
         os.replace(self.path, self.target)
         self.published = True
         for folder in self.target.parents:
-            _sync_folder(folder)
+            sync_path(folder)
             if folder not in _made_folders:
                 break
             _made_folders.discard(folder)
@@ -264,9 +264,9 @@ def _make_folders(folder: Path) -> None:
                 each.mkdir()
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_path(path: Path) -> None:
     try:
-        fd = os.open(folder, os.O_RDONLY)
+        fd = os.open(path, os.O_RDONLY)
         try:
             os.fsync(fd)
         finally:

@@ -78,7 +78,7 @@ class LocalStore(Store):
         if status and not stat.S_ISREG(status.st_mode):
             return None, version
         target = os.path.realpath(path)
-        _require_writable_folder(Path(target))
+        require_writable_folder(Path(target))
         return File(self, target, status.st_size if status else 0, version), version
 
     def stage(self, existing: Existing, *, atomic: bool) -> Draft:
@@ -103,7 +103,7 @@ def _status(path: str) -> os.stat_result | None:
         return None
 
 
-def _require_writable_folder(target: Path) -> None:
+def require_writable_folder(target: Path) -> None:
     for folder in target.parents:
         # Other runs make and remove folders meanwhile, so a refusal counts only if the folder was there throughout.
         with suppress(FileNotFoundError):

@@ -1,0 +1,45 @@
+"""The interface of an output that is a folder of files. Nothing here knows what the files mean."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Sequence
+
+from brewery.storage.store import Store
+
+
+class Folder(ABC):
+    """Files go by their paths within it. Making one changes nothing. Its methods may raise OSError."""
+
+    store: Store
+    path: str
+    label: str
+    name_mark = ""
+    """Goes into each new file's name, where no lock keeps two runs from choosing the same one."""
+
+    @abstractmethod
+    def files(self) -> Sequence[str]:
+        """Return all that it holds now, hidden files too, in order."""
+
+    @abstractmethod
+    def begin(self) -> None:
+        """Start on its next version. That may mean waiting for another run."""
+
+    @abstractmethod
+    def add(self, name: str, blocks: Iterable[bytes | memoryview]) -> None:
+        """Stage a new file."""
+
+    @abstractmethod
+    def prepare(self, old: Sequence[str], obsolete: Collection[str]) -> None:
+        """Do all that can fail before publishing. Of the `old` files, publishing will remove the `obsolete`."""
+
+    @abstractmethod
+    def publish(self) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release everything, and take back what was not published, where that can be done."""
+
+    @abstractmethod
+    def left_behind(self) -> str | None:
+        """Once it is closed after a failure: what readers can see of this run."""

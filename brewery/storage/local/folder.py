@@ -1,0 +1,158 @@
+"""An output folder on this host. Its next version is built beside it, and one system call exchanges the two.
+
+The files that stay are hard links in the next version, so keeping them copies nothing. The staging file that a plain
+file of this name would have serves as the lock. Whoever holds it clears up after a run that was killed.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+import stat
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from brewery.errors import JobError, OutsideError, Place
+from brewery.storage.folder import Folder
+from brewery.storage.local.staging import Staging, sync_path
+from brewery.storage.local.store import LOCAL, require_writable_folder
+
+_SYNCS_AT_ONCE = 8
+_AT_FDCWD, _EXCHANGE = -100, 2
+
+
+class LocalFolder(Folder):
+    store = LOCAL
+
+    def __init__(self, path: str, label: str) -> None:
+        self.path, self.label = os.path.realpath(path), label
+        if os.path.exists(self.path) and not os.path.isdir(self.path):
+            raise JobError("this is a file, but partitions need a folder", Place(label), "Name a folder.")
+        if os.path.ismount(self.path) or os.path.join(os.getcwd(), "").startswith(os.path.join(self.path, "")):
+            message = "this folder cannot be exchanged for its next version: it is a mount point, or the run is in it"
+            raise JobError(message, Place(label), "Name a folder within it.")
+        require_writable_folder(Path(self.path, "part"))
+        require_writable_folder(Path(self.path))
+        self._lock = Staging(Path(self.path), label)
+        self._next, self._previous = (self._lock.path.with_suffix(f".brewery-{end}") for end in ("next", "old"))
+        self._syncer = ThreadPoolExecutor(_SYNCS_AT_ONCE, "brewery-sync")
+        self._syncs: list[Future[None]] = []
+        self._old: Sequence[str] = ()
+        self._added: list[str] = []
+        self._staged: os.stat_result | None = None
+        self._is_published = False
+
+    def files(self) -> Sequence[str]:
+        return sorted(_files_in(self.path, "")) if os.path.exists(self.path) else []
+
+    def begin(self) -> None:
+        self._lock.acquire()
+        self._clear_up()
+        self._next.mkdir()
+        self._staged = self._next.stat()
+        _take_permissions(self._next, self.path)
+
+    def add(self, name: str, blocks: Iterable[bytes | memoryview]) -> None:
+        with open(self._place(name), "xb") as file:
+            file.writelines(blocks)
+        self._added.append(name)
+        self._syncs.append(self._syncer.submit(sync_path, self._next / name))
+
+    def prepare(self, old: Sequence[str], obsolete: Collection[str]) -> None:
+        self._old = old
+        if model := next((name for name in old if "=" in name), None):
+            for name in self._added:
+                _take_permissions(self._next / name, os.path.join(self.path, model))
+        for name in (name for name in old if name not in obsolete):
+            kept, place = os.path.join(self.path, name), self._place(name)
+            try:
+                os.link(kept, place, follow_symlinks=False)
+            except OSError as error:
+                if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EMLINK):
+                    raise
+                shutil.copy2(kept, place, follow_symlinks=False)
+                self._syncs.append(self._syncer.submit(sync_path, place))
+        self._syncs += [self._syncer.submit(sync_path, Path(folder)) for folder, _, _ in os.walk(self._next)]
+        for sync in self._syncs:
+            sync.result()
+        self._require_unchanged()
+
+    def publish(self) -> None:
+        self._require_unchanged()
+        if not os.path.exists(self.path):
+            os.rename(self._next, self.path)
+        elif not _exchange(self._next, self.path):
+            os.rename(self.path, self._previous)
+            os.rename(self._next, self.path)
+        sync_path(self._next.parent)
+
+    def close(self) -> None:
+        self._syncer.shutdown(cancel_futures=True)
+        if self._lock.fd >= 0:
+            with suppress(OSError):
+                self._clear_up()
+                self._is_published = bool(self._staged and os.path.samestat(self._staged, os.stat(self.path)))
+            self._lock.release()
+
+    def left_behind(self) -> str | None:
+        return f"{self.label} was written in full" if self._is_published else None
+
+    def _place(self, name: str) -> Path:
+        """Return where a file goes in the next version. Its folders admit whoever those of the old version do."""
+        for folder in reversed(Path(name).parents):
+            with suppress(FileExistsError):
+                (self._next / folder).mkdir()
+                _take_permissions(self._next / folder, os.path.join(self.path, folder))
+        return self._next / name
+
+    def _require_unchanged(self) -> None:
+        """Runs take turns, but other programs do not wait for theirs, and what they added would be lost."""
+        if list(self.files()) != list(self._old):
+            message = "another program changed the folder during the run, so nothing was written"
+            raise OutsideError(message, Place(self.label), "Run the job again.")
+
+    def _clear_up(self) -> None:
+        if self._previous.exists() and not os.path.exists(self.path):  # A run stopped between its two renames.
+            os.rename(self._previous, self.path)
+        for folder in (self._next, self._previous):
+            with suppress(FileNotFoundError):
+                shutil.rmtree(folder)
+
+
+def _files_in(folder: str, prefix: str) -> Iterator[str]:
+    """A link counts as a file, wherever it leads."""
+    with os.scandir(folder) as listing:
+        entries = list(listing)
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            yield from _files_in(entry.path, f"{prefix}{entry.name}/")
+        else:
+            yield prefix + entry.name
+
+
+def _take_permissions(new: Path, old: str) -> None:
+    """If the old group cannot be kept, the new one gets no more than everybody does."""
+    with suppress(FileNotFoundError, PermissionError):
+        status = os.stat(old)
+        for owner in (status.st_uid, -1):
+            with suppress(OSError):
+                os.chown(new, owner, status.st_gid)
+                break
+        with suppress(OSError, AttributeError):
+            for name in os.listxattr(old):
+                os.setxattr(new, name, os.getxattr(old, name))
+        mode = stat.S_IMODE(status.st_mode)
+        new.chmod(mode if new.stat().st_gid == status.st_gid else mode & (~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3))
+
+
+def _exchange(one: Path, other: str) -> bool:
+    """Return False where the system or the file system cannot do that, as NFS cannot."""
+    import ctypes
+
+    libc, first, second = ctypes.CDLL(None), os.fsencode(one), os.fsencode(other)
+    if hasattr(libc, "renameat2"):
+        return not libc.renameat2(_AT_FDCWD, first, _AT_FDCWD, second, _EXCHANGE)
+    return hasattr(libc, "renamex_np") and not libc.renamex_np(first, second, _EXCHANGE)

@@ -1,0 +1,90 @@
+"""An output folder in a bucket, which cannot change several objects at once.
+
+The new files wait in a spool until the run has succeeded. They are then uploaded under new names, and only after the
+last are the obsolete ones removed. So a reader may see old and new rows together, but never lacks both.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from brewery.errors import BreweryError, OutsideError, Place
+from brewery.piece import BATCH_BYTES, Extent, cut, read
+from brewery.storage.folder import Folder
+from brewery.storage.objects.store import ObjectStore
+from brewery.storage.objects.upload import PART_BYTES
+from brewery.storage.spool import Spool
+
+_UPLOADS_AT_ONCE = 8
+
+
+class ObjectFolder(Folder):
+    def __init__(self, store: ObjectStore, path: str, label: str) -> None:
+        self.store, self.path, self.label = store, path.removesuffix("/"), label
+        self._bucket = store.bucket
+        self._prefix = f"{self.path}/".split("/", 3)[3]
+        self.name_mark = f"-{os.urandom(8).hex()}"
+        self._spool = Spool()
+        self._uploader = ThreadPoolExecutor(_UPLOADS_AT_ONCE, "brewery-upload")
+        self._staged: dict[str, Extent] = {}
+        self._sent: list[str] = []
+        """The keys of the new objects that may be in the bucket."""
+        self._obsolete: list[str] = []
+        self._is_whole = self._is_closed = False
+
+    def files(self) -> Sequence[str]:
+        """Empty objects are left out, since consoles mark folders with them."""
+        entries = self._bucket.entries(self._prefix.removesuffix("/"), deep=True)
+        return sorted(entry.key.removeprefix(self._prefix) for entry in entries if entry.size)
+
+    def begin(self) -> None:
+        """A bucket has no locks."""
+
+    def add(self, name: str, blocks: Iterable[bytes | memoryview]) -> None:
+        self._staged[self._prefix + name] = self._spool.add(blocks)
+
+    def prepare(self, old: Sequence[str], obsolete: Collection[str]) -> None:
+        self._obsolete = [self._prefix + name for name in old if name in obsolete]
+
+    def publish(self) -> None:
+        small = {key: content for key, content in self._staged.items() if content.size <= PART_BYTES}
+        list(self._uploader.map(self._put, small, small.values()))
+        for key in (key for key in self._staged if key not in small):  # Each sends several parts at once.
+            self._uploader.submit(self._put, key, self._staged[key]).result()
+        self._is_whole = True
+        self._bucket.remove(self._obsolete)
+        self._obsolete = []
+
+    def close(self) -> None:
+        if self._is_closed:
+            return
+        self._is_closed = True
+        self._uploader.shutdown(cancel_futures=True)
+        self._spool.close()
+        if not self._is_whole:
+            with suppress(BreweryError):
+                self._bucket.remove(self._sent)
+                self._sent = []
+
+    def left_behind(self) -> str | None:
+        if self._is_whole and self._obsolete:
+            return f"{self.label} has all the new files, but may still have old ones too; run the job again"
+        if self._is_whole:
+            return f"{self.label} was written in full"
+        return f"{self.label} may have some new files; remove those with {self.name_mark} in their names" if self._sent else None
+
+    def _put(self, key: str, content: Extent) -> None:
+        self._sent.append(key)
+        if content.size <= PART_BYTES:
+            self._bucket.put(key, memoryview(read([content])), self.name_mark, "overwrite")
+        else:
+            self._bucket.put_in_parts(key, self._blocks(content), self.name_mark, PART_BYTES)
+
+    def _blocks(self, content: Extent) -> Iterator[bytes]:
+        for start in range(0, content.size, BATCH_BYTES):
+            if self._is_closed:
+                raise OutsideError("the upload was aborted", Place(self.label))
+            yield bytes(read([cut(content, start, start + BATCH_BYTES)]))
