@@ -9,7 +9,7 @@ from brewery.lazy import pl
 from brewery.ops.batch import Batch
 from brewery.ops.keys import GroupKeys, key_values
 from brewery.ops.series import as_rows, inverse, pick
-from brewery.schema import casts
+from brewery.schema import BOOL, casts
 
 _NUMBER = "\x1epartition"
 
@@ -30,10 +30,12 @@ class Partitions(NamedTuple):
         return cls(as_rows(numbers).rechunk(), batch.select(keys).take(used))
 
     def texts(self) -> list[tuple[str | None, ...]]:
-        """Each partition's values, as a CSV file would hold them."""
-        columns = self.examples.columns.items()
-        texts = (casts.to_text(key_values(self.examples, key), column.type).to_list() for key, column in columns)
-        return list(zip(*texts, strict=True))
+        """Each partition's values, as a CSV file would hold them, but with `true` and `false` in lower case."""
+        columns = []
+        for key, column in self.examples.columns.items():
+            values = key_values(self.examples, key)
+            columns.append(values.cast(pl.String) if column.type == BOOL else casts.to_text(values, column.type))
+        return list(zip(*(texts.to_list() for texts in columns), strict=True))
 
     def sizes(self) -> list[int]:
         """How many rows each partition has."""

@@ -287,11 +287,13 @@ class ExcelFill(Named, total=False):
 
 
 class CsvPour(Poured, total=False):
-    mode: Literal["append", "replace"] | None
+    mode: Literal["append", "replace", "replace_partitions"] | None
     key: Sequence[str] | str | None
     atomic: bool | None
     allow_empty: bool | None
     batch_size: int | None
+    partition_by: Sequence[str] | str | None
+    max_partitions: int | None
     base_path: StrPath | None
     endpoint: str | None
     region: str | None
@@ -451,11 +453,13 @@ class MongodbPour(Poured, total=False):
 
 
 class JsonPour(Poured, total=False):
-    mode: Literal["append", "replace"] | None
+    mode: Literal["append", "replace", "replace_partitions"] | None
     key: Sequence[str] | str | None
     atomic: bool | None
     allow_empty: bool | None
     batch_size: int | None
+    partition_by: Sequence[str] | str | None
+    max_partitions: int | None
     base_path: StrPath | None
     endpoint: str | None
     region: str | None
@@ -465,11 +469,13 @@ class JsonPour(Poured, total=False):
 
 
 class ParquetPour(Poured, total=False):
-    mode: Literal["append", "replace"] | None
+    mode: Literal["append", "replace", "replace_partitions"] | None
     key: Sequence[str] | str | None
     atomic: bool | None
     allow_empty: bool | None
     batch_size: int | None
+    partition_by: Sequence[str] | str | None
+    max_partitions: int | None
     base_path: StrPath | None
     endpoint: str | None
     region: str | None

@@ -12,9 +12,9 @@ from brewery import native
 from brewery.connectors.base import Folders, Writer
 from brewery.connectors.csv.encoder import BOM, CsvEncoder, FileStart
 from brewery.connectors.files.outputs import Output, output_for, probe_output
-from brewery.connectors.partitions.destination import FolderDestination
 from brewery.connectors.files.source import FileConnection
-from brewery.connectors.files.writer import FileDestination, FileWriter
+from brewery.connectors.files.writer import FileWriter
+from brewery.connectors.partitions.destination import FolderDestination
 from brewery.schema import Schema, title
 from brewery.storage.compression import Compressor, content_suffix
 from brewery.storage.existing import Existing

@@ -13,11 +13,11 @@ from pydantic import Field, model_validator
 from brewery.connectors.base import Folders, Writer
 from brewery.connectors.files.extensions import require_fitting_name
 from brewery.connectors.files.outputs import output_for, probe_output
-from brewery.connectors.partitions.destination import FolderDestination
 from brewery.connectors.files.source import FileConnection
-from brewery.connectors.files.writer import FileDestination, FileLoad, FileWriter, Rewriter, require_distinct_names
+from brewery.connectors.files.writer import FileLoad, FileWriter, Rewriter, require_distinct_names
 from brewery.connectors.json.documents import LINES_SUFFIXES, as_lines
 from brewery.connectors.json.encoder import JsonEncoder, json_columns
+from brewery.connectors.partitions.destination import FolderDestination
 from brewery.errors import DataError, JobError, Place
 from brewery.piece import BATCH_BYTES
 from brewery.schema import Schema

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from itertools import accumulate, groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
 from brewery.connectors.base import Brew, Folders, Load, Writer
 from brewery.connectors.files.outputs import probe_output
-from brewery.connectors.partitions.destination import FolderDestination
 from brewery.connectors.files.source import FileConnection, differences
-from brewery.connectors.files.writer import FileDestination, Rewriter, old_file, require_distinct_names
-from brewery.connectors.parquet.encoder import GROUP_BYTES, Compression, FewRows, ParquetEncoder, Rows, fullness
+from brewery.connectors.files.writer import Rewriter, old_file, require_distinct_names
+from brewery.connectors.parquet.encoder import GROUP_BYTES, Compression, ParquetEncoder, Rows
 from brewery.connectors.parquet.file import ParquetFile, Scan
 from brewery.connectors.parquet.file_schema import paths_of
 from brewery.connectors.parquet.footer import MAGIC, Chunk, FileField, encode_group, ending
@@ -22,6 +20,7 @@ from brewery.connectors.parquet.new_schema import field_for, new_footer, writabl
 from brewery.connectors.parquet.storing import can_store
 from brewery.connectors.parquet.thrift import get
 from brewery.connectors.parquet.waiting import Waiting, encoded, grouped
+from brewery.connectors.partitions.destination import FolderDestination
 from brewery.errors import JobError, Place
 from brewery.lazy import pl
 from brewery.ops.work import Work
@@ -75,7 +74,9 @@ class ParquetDestination(FolderDestination):
         else:
             fields = [field_for(title(name), column) for name, column in schema.items()]
         footer = new_footer(fields)
-        return ParquetFormat(ParquetEncoder(label, self.connection.compression, fields, paths_of(footer), bool(old)), footer)
+        return ParquetFormat(
+            ParquetEncoder(label, self.connection.compression, fields, paths_of(footer), bool(old)), footer
+        )
 
 
 class ParquetWriter(Rewriter):

@@ -28,7 +28,9 @@ if TYPE_CHECKING:
 
 class FolderLoad(FileLoad):
     mode: Literal["append", "replace", "replace_partitions"] = "append"  # type: ignore[assignment]
-    partition_by: Names = Field([], description="Makes `table` a folder, with a folder for each value of these columns.")
+    partition_by: Names = Field(
+        [], description="Makes `table` a folder, with a folder for each value of these columns."
+    )
     max_partitions: int = Field(10_000, ge=1, description="A run that would write more partitions fails.")
 
     @model_validator(mode="after")

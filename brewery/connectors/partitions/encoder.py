@@ -68,7 +68,9 @@ class PartitionEncoder(GatheringEncoder):
             raise too_many(self.max_partitions, self.label)
         titles = tuple(map(title, self.keys))
         folders = [folder_of(titles, texts) for texts in partitions.texts()]
-        parts, size = self.splitter.split(batch.select(each for each in batch.columns if each not in self.keys), partitions)
+        parts, size = self.splitter.split(
+            batch.select(each for each in batch.columns if each not in self.keys), partitions
+        )
         return _Held(list(zip(folders, partitions.sizes(), parts, strict=True)), size)
 
     def release(self, held: list[_Held], *, is_last: bool) -> Iterator[tuple[memoryview, int]]:

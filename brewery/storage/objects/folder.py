@@ -55,7 +55,7 @@ class ObjectFolder(Folder):
         for key in (key for key in self._staged if key not in small):  # Each sends several parts at once.
             self._uploader.submit(self._put, key, self._staged[key]).result()
         self._is_whole = True
-        self._bucket.remove(self._obsolete)
+        self._bucket.delete(self._obsolete)
         self._obsolete = []
 
     def close(self) -> None:
@@ -66,7 +66,7 @@ class ObjectFolder(Folder):
         self._spool.close()
         if not self._is_whole:
             with suppress(BreweryError):
-                self._bucket.remove(self._sent)
+                self._bucket.delete(self._sent)
                 self._sent = []
 
     def left_behind(self) -> str | None:
@@ -74,7 +74,11 @@ class ObjectFolder(Folder):
             return f"{self.label} has all the new files, but may still have old ones too; run the job again"
         if self._is_whole:
             return f"{self.label} was written in full"
-        return f"{self.label} may have some new files; remove those with {self.name_mark} in their names" if self._sent else None
+        return (
+            f"{self.label} may have some new files; remove those with {self.name_mark} in their names"
+            if self._sent
+            else None
+        )
 
     def _put(self, key: str, content: Extent) -> None:
         self._sent.append(key)

@@ -67,22 +67,26 @@ def test_any_text_is_read_back(job, type):
     rows.write_parquet(job.path / "in.parquet")
     job.write(source={"type": "parquet", "extract": {"table": "in.parquet"}}, destination=to(type)).run()
     back = {"type": "parquet", "load": {"table": "back.parquet"}}
-    job.write(None, "- cast: {mapping: {n: int}}", source={"type": type, "extract": {"table": "lake"}}, destination=back).run()
+    job.write(
+        None, "- cast: {mapping: {n: int}}", source={"type": type, "extract": {"table": "lake"}}, destination=back
+    ).run()
     found = [pl.read_parquet(job.path / "back.parquet"), duckdb.sql(f"FROM read_{type}('{job.path}/lake/*/*')").pl()]
     if type == "parquet":
         found.append(pl.DataFrame(pq.read_table(job.path / "lake")).cast({"k": pl.String}))
-        assert pl.read_parquet(job.path / "lake").sort("n")["k"].to_list() == [*ODD, None]  # Polars has no '' here.
+        found.append(pl.read_parquet(job.path / "lake"))
     assert [each.sort("n").rows() for each in found] == [rows.rows()] * len(found)
 
 
 def test_typed_values_are_read_back(job):
     types = {"a": "int", "b": "date", "c": "bool", "d": "float", "e": "decimal(9,2)", "f": "datetime"}
-    rows = "v,a,b,c,d,e,f\nx,-1,2031-01-29,true,2.5,1.50,2031-01-29 08:30:00\ny,,,,,,\n"
+    rows = "v,a,b,c,d,e,f\nx,-1,2031-01-29,True,2.5,1.50,2031-01-29 08:30:00\ny,,,,,,\n"
     job.write(rows, [{"cast": {"mapping": types}}], destination=to(partition_by=list(types))).run()
     assert job.write(source={"type": "parquet", "extract": {"table": "lake"}}).result() == rows
 
 
-@pytest.mark.parametrize(("type", "table"), [("csv", "lake"), ("csv", "a.tsv.gz"), ("json", "a.zst"), ("parquet", "lake")])
+@pytest.mark.parametrize(
+    ("type", "table"), [("csv", "lake"), ("csv", "a.tsv.gz"), ("json", "a.zst"), ("parquet", "lake")]
+)
 def test_rows_keep_their_order_in_one_file_for_each_partition(job, type, table):
     rows = [(f"k{n * n % 7}", f"text-of-some-length-{n}") for n in range(3000)]
     job.write("k,v\n" + "".join(f"{k},{v}\n" for k, v in rows), destination=to(type, table=table)).run(chunk_bytes=5000)
