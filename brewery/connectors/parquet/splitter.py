@@ -21,9 +21,10 @@ _FULL_ENOUGH = 0.8
 class ParquetSplitter(Splitter["pl.DataFrame"]):
     encoder: ParquetEncoder
 
-    def split(self, batch: Batch, partitions: Partitions) -> tuple[list[pl.DataFrame], int]:
+    def split(self, batch: Batch, partitions: Partitions) -> tuple[list[pl.DataFrame], list[int], int]:
         frame = self.encoder.encode(batch)
-        return partitions.split(frame), int(frame.estimated_size())
+        parts = partitions.split(frame)
+        return parts, list(map(len, parts)), int(frame.estimated_size())
 
     def join(self, held: list[pl.DataFrame], rows: int) -> Iterator[tuple[bytes, int, Sequence[Any]]]:
         frame = held[0]

@@ -40,8 +40,8 @@ class Splitter(ABC, Generic[T]):
     """A format's part in this. `T` is the form in which a task holds rows."""
 
     @abstractmethod
-    def split(self, batch: Batch, partitions: Partitions) -> tuple[Sequence[T], int]:
-        """Return the rows of each partition, and about how many bytes all of them take."""
+    def split(self, batch: Batch, partitions: Partitions) -> tuple[Sequence[T], Sequence[int], int]:
+        """Return the rows of each partition, how many each has, and about how many bytes all of them take."""
 
     @abstractmethod
     def join(self, held: list[T], rows: int) -> Iterator[tuple[Any, int, Sequence[Any]]]:
@@ -56,7 +56,8 @@ class _Held(NamedTuple):
 
 @record
 class PartitionEncoder(GatheringEncoder):
-    task_scale = 8
+    task_scale = 6
+    """Larger tasks fill more row groups by themselves, but each result that waits for the writer holds memory."""
     splitter: Splitter[Any]
     keys: Sequence[str]
     max_partitions: int
@@ -68,10 +69,10 @@ class PartitionEncoder(GatheringEncoder):
             raise too_many(self.max_partitions, self.label)
         titles = tuple(map(title, self.keys))
         folders = [folder_of(titles, texts) for texts in partitions.texts()]
-        parts, size = self.splitter.split(
+        parts, counts, size = self.splitter.split(
             batch.select(each for each in batch.columns if each not in self.keys), partitions
         )
-        return _Held(list(zip(folders, partitions.sizes(), parts, strict=True)), size)
+        return _Held(list(zip(folders, counts, parts, strict=True)), size)
 
     def release(self, held: list[_Held], *, is_last: bool) -> Iterator[tuple[memoryview, int]]:
         if not is_last and sum(each.size_bytes for each in held) < _MAX_HELD_BYTES:

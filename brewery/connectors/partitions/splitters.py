@@ -31,23 +31,25 @@ class CsvSplitter(_TextSplitter):
     encoder: CsvEncoder
     """It must not compress."""
 
-    def split(self, batch: Batch, partitions: Partitions) -> tuple[list[bytes], int]:
+    def split(self, batch: Batch, partitions: Partitions) -> tuple[list[bytes], list[int], int]:
         style, count = self.encoder.style, partitions.examples.height
         fields = [batch.field(name, style) for name in self.encoder.names if name is not None]
         data, offsets = native.encode_groups(
             batch.cells, batch.rows, batch.height, fields, style.native(), partitions.numbers, count
         )
         view = memoryview(data)
-        return [bytes(self.encoder.stored(bytes(view[start:stop]))) for start, stop in pairwise(offsets)], len(view)
+        parts = [bytes(self.encoder.stored(bytes(view[start:stop]))) for start, stop in pairwise(offsets)]
+        return parts, partitions.sizes(), len(view)
 
 
 @keyword_record
 class JsonSplitter(_TextSplitter):
     as_json: frozenset[str]
 
-    def split(self, batch: Batch, partitions: Partitions) -> tuple[list[bytes], int]:
+    def split(self, batch: Batch, partitions: Partitions) -> tuple[list[bytes], list[int], int]:
         from brewery.connectors.json.encoder import json_lines
 
         data = json_lines(batch.take(partitions.order()), self.as_json)
-        lines, bounds = data.split(b"\n"), accumulate(partitions.sizes(), initial=0)
-        return [b"\n".join([*lines[start:stop], b""]) for start, stop in pairwise(bounds)], len(data)
+        lines, sizes = data.split(b"\n"), partitions.sizes()
+        bounds = accumulate(sizes, initial=0)
+        return [b"\n".join([*lines[start:stop], b""]) for start, stop in pairwise(bounds)], sizes, len(data)
