@@ -13,7 +13,7 @@ from brewery.ops.batch import Batch
 from brewery.ops.partitions import Partitions
 from brewery.record import record
 
-_FULL_ENOUGH = 0.8
+_FULL_ENOUGH = 2 / 3
 """Fewer rows than would fill this share of a row group wait for those of other tasks."""
 
 

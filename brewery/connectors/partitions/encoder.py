@@ -56,8 +56,8 @@ class _Held(NamedTuple):
 
 @record
 class PartitionEncoder(GatheringEncoder):
-    task_scale = 6
-    """Larger tasks fill more row groups by themselves, but each result that waits for the writer holds memory."""
+    task_scale = 3
+    """Larger tasks would fill more row groups by themselves, but their results would not fit in shared memory."""
     splitter: Splitter[Any]
     keys: Sequence[str]
     max_partitions: int
