@@ -233,6 +233,19 @@ def test_web_apis(texts, job, api, monkeypatch):
     assert job.write(source=yaml.safe_load(swap(manifest, here))["sources"]["orders"]).result() == "id\n1\n2\n"
 
 
+@covers("docs/partitions.md")
+def test_partitions(texts, job):
+    manifest, command = texts
+    put(job.path, {"sales.csv": "year,city,kegs\n2030,Leeds,1\n"})
+    run(command, job.path)
+    job.write(
+        "year,city,kegs\n2031,Köln,2\n",
+        "- cast: {mapping: {kegs: int}}",
+        destination=yaml.safe_load(manifest)["destinations"]["lake"],
+    ).run()
+    assert run("brewery copy sales -", job.path).startswith("kegs,year,city\n1,2030,Leeds\n2,2031,Köln\n")
+
+
 @covers("docs/python.md")
 def test_python(texts, tmp_path):
     put(tmp_path, {"orders.csv": "id,customer_id,country,price,qty\n1,7,FR,2.5,4\n2,8,DE,-1,1\n"})

@@ -46,7 +46,7 @@ class LocalFolder(Folder):
         self._is_published = False
 
     def files(self) -> Sequence[str]:
-        return sorted(_files_in(self.path, "")) if os.path.exists(self.path) else []
+        return sorted(_files_in(self.path, ""))
 
     def begin(self) -> None:
         self._lock.acquire()
@@ -123,8 +123,9 @@ class LocalFolder(Folder):
 
 
 def _files_in(folder: str, prefix: str) -> Iterator[str]:
-    """A link counts as a file, wherever it leads."""
-    with os.scandir(folder) as listing:
+    """A link counts as a file, wherever it leads. A folder may vanish meanwhile, if another run holds the lock."""
+    entries = []
+    with suppress(FileNotFoundError), os.scandir(folder) as listing:
         entries = list(listing)
     for entry in entries:
         if entry.is_dir(follow_symlinks=False):

@@ -39,6 +39,8 @@ def nothing_at(location: Location) -> JobError:
     place = Place(label_of(location.path))
     if os.path.isdir(location.path):
         return IsFolder("this is a folder", place, f"To read its files, write {os.path.join(pattern, '*')!r}.")
+    if pattern.endswith("/**") and os.path.isdir(folder_path := location.path.removesuffix("/**")):
+        return JobError("this folder has no files", Place(label_of(folder_path)))
     near = ", ".join(repr(label_of(miss)) for miss in _near_misses(folder, pattern))
     message = "no file matches this pattern" if is_pattern(pattern) else "there is no such file"
     return JobError(message, place, f"Nearest: {near}." if near else f"Looked for {os.path.normpath(location.path)}.")

@@ -134,3 +134,9 @@ def test_a_folder_in_a_bucket(job, s3, suffix):
     for name, data in [*files(suffix), ("_SUCCESS", b"")]:
         s3.put(f"lake/{name}", data)
     assert job.write(source=s3.source("lake", suffix)).result() == ROWS
+
+
+def test_an_empty_folder(job):
+    (job.path / "lake").mkdir()
+    with pytest.raises(BreweryError, match="lake.*: this folder has no files"):
+        reading(job, []).run()
