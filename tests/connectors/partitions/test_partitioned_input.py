@@ -138,5 +138,5 @@ def test_a_folder_in_a_bucket(job, s3, suffix):
 
 def test_an_empty_folder(job):
     (job.path / "lake").mkdir()
-    with pytest.raises(BreweryError, match="lake.*: this folder has no files"):
+    with pytest.raises(BreweryError, match=r"lake.*: this folder has no files"):
         reading(job, []).run()
