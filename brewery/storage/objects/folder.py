@@ -55,7 +55,7 @@ class ObjectFolder(Folder):
         for key in (key for key in self._staged if key not in small):  # Each sends several parts at once.
             self._uploader.submit(self._put, key, self._staged[key]).result()
         self._is_whole = True
-        self._bucket.delete(self._obsolete)
+        self._bucket.remove(self._obsolete)
         self._obsolete = []
 
     def close(self) -> None:
@@ -66,7 +66,7 @@ class ObjectFolder(Folder):
         self._spool.close()
         if not self._is_whole:
             with suppress(BreweryError):
-                self._bucket.delete(self._sent)
+                self._bucket.remove(self._sent)
                 self._sent = []
 
     def left_behind(self) -> str | None:
