@@ -51,7 +51,7 @@ def copy_job(source, steps="[]"):
     """A job that appends to out.csv in its own folder."""
     return f"""
         sources: {{rows: {{type: csv, extract: {{table: "{source}"}}}}}}
-        destinations: {{copy: {{type: csv, load: {{table: out.csv}}}}}}
+        destinations: {{copy: {{type: csv, load: {{table: out.csv, mode: append}}}}}}
         pipeline: {{from: rows, to: copy}}
         steps: {steps}
     """
