@@ -258,7 +258,8 @@ def fill_missing(x: Node, value: Node) -> Node:
 def _filled(x: pl.Series, value: pl.Series) -> pl.Series:
     if not x.has_nulls() and len(x) >= len(value):
         return x
-    x, value = aligned(x, value)
+    if len(x) < len(value) or x.dtype.is_nested():  # Otherwise Polars takes a constant as it is.
+        x, value = aligned(x, value)
     return x.zip_with(x.is_not_null(), value)
 
 
