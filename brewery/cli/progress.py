@@ -85,7 +85,9 @@ def show_summary(report: Report) -> None:
     width = max(len(f"{count or 0:,}") for count in rows.values())
     for what, count in rows.items():
         if count is not None:
-            click.echo(f"  Rows {what:9}{count:>{width},}{'  (blank)' if what == 'skipped' else ''}", err=True)
+            click.echo(
+                f"  Rows {what:9}{count:>{width},}{'  (blank, or not data)' if what == 'skipped' else ''}", err=True
+            )
     for output in report.outputs if len(report.outputs) > 1 else ():
         click.echo(f"    {output.rows:,} to {output.destination}", err=True)
     if report.bytes_spilled:

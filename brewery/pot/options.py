@@ -307,6 +307,7 @@ class CsvPour(Poured, total=False):
     decimal: Literal[".", ","] | None
     header: bool | None
     quote_all: bool | None
+    after_footer: bool | None
     strict_schema: bool | None
 
 

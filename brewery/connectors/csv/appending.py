@@ -12,6 +12,7 @@ from brewery.connectors.csv.boundaries import whole_records
 from brewery.connectors.csv.encoder import BOM, CsvEncoder, FileStart
 from brewery.connectors.csv.head import FileHead
 from brewery.connectors.csv.layout import MAX_HEADER_BYTES, Layout, NeedMore, ReadOptions, detect_layout
+from brewery.connectors.csv.tail import Body, between, find_tail
 from brewery.errors import DataError, JobError, Place, shorten
 from brewery.native import Cells, Damage, Style
 from brewery.schema import Column, Schema, title
@@ -21,6 +22,7 @@ from brewery.storage.existing import Existing
 if TYPE_CHECKING:
     from brewery.connectors.csv.destination import WriteOptions
 
+_END_BYTES = 64 << 10
 _TELLING_VALUES = 100
 _OR_REPLACE = "Or use `mode: replace`, or another file."
 
@@ -36,7 +38,9 @@ def carry_on(existing: Existing, schema: Schema, options: WriteOptions, encoder:
     layout = _layout(head, schema, options, encoder.style)
     style = _follow_dialect(head, layout, options, encoder.style)
     names = _align(layout.names, schema, head.label) if options.header else _count(layout.names, schema, head.label)
-    _require_closed_quotes(existing, encoding, layout)
+    body = _read_through(existing, encoding, layout)
+    if not options.after_footer:
+        _refuse_footer(body, layout, existing.label)
     rows = head.scan(layout.dialect, layout.begin)
     style = style._replace(decimal=_follow_decimal(rows, names, schema, options, style.delimiter, head.label))
 
@@ -56,6 +60,23 @@ def carry_on(existing: Existing, schema: Schema, options: WriteOptions, encoder:
         encoder, style=style, names=(*names, *[None] * (layout.unused + layout.dialect.trailing_delimiter))
     )
     return FileStart(encoder, "" if ends_line else style.line_end, False, notes)
+
+
+def is_header_alone(existing: Existing, options: WriteOptions) -> bool:
+    """Whether the file has no more than one line, and that names columns."""
+    with existing.open() as content:
+        data = content.read(_END_BYTES)
+    text = _text_of(data, options.encoding, len(data) < _END_BYTES)
+    if text is None or len(data) == _END_BYTES or len(text.strip().splitlines()) > 1:
+        return False
+    if not text.strip(f"{BOM} \r\n"):
+        return True
+    reading = ReadOptions(options.delimiter, options.quotechar, options.escapechar)
+    try:
+        layout = detect_layout(text.strip().encode(), True, reading, existing.label)
+    except DataError:
+        return False
+    return options.header and bool(layout.dialect.headers)
 
 
 def _decode(existing: Existing, declared: str, encoding: str) -> tuple[str, FileHead]:
@@ -78,22 +99,45 @@ def _decode(existing: Existing, declared: str, encoding: str) -> tuple[str, File
     raise DataError(f"cannot append: the file {found}", Place(existing.label), hint)
 
 
-def _require_closed_quotes(existing: Existing, encoding: str, layout: Layout) -> None:
+def _read_through(existing: Existing, encoding: str, layout: Layout) -> Body:
     """A quote left open anywhere in the file would make the new rows part of its cell, so all of the file is read."""
-    line = layout.first_line
-    with existing.open() as content:
-        blocks: Iterator[bytes] = iter(lambda: content.read(1 << 20), b"")
-        if encoding != "utf-8":
-            blocks = (text.encode(errors="replace") for text in codecs.iterdecode(blocks, encoding, "replace"))
-        blocks = chain([next(blocks, b"").removeprefix(BOM.encode())], blocks)
-        for _, cells in whole_records(blocks, layout.dialect, layout.begin):
-            for bad in cells.bad_records:
-                if bad.damage in (Damage.unclosed_quote, Damage.too_long):
-                    closed = "is never closed" if bad.damage == Damage.unclosed_quote else "seems never to be closed"
-                    message = f"cannot append: a quote here {closed}, and would swallow the new rows"
-                    place = Place(existing.label, line + bad.fault_line)
-                    raise DataError(message, place, f"Mend the file. {_OR_REPLACE}")
-            line += cells.line_breaks
+
+    def runs() -> Iterator[tuple[memoryview, Cells]]:
+        with existing.open() as content:
+            blocks: Iterator[bytes] = iter(lambda: content.read(1 << 20), b"")
+            if encoding != "utf-8":
+                blocks = (text.encode(errors="replace") for text in codecs.iterdecode(blocks, encoding, "replace"))
+            blocks = chain([next(blocks, b"").removeprefix(BOM.encode())], blocks)
+            yield from whole_records(blocks, layout.dialect, layout.begin)
+
+    size, line_breaks, last = 0, 0, b""
+    for records, cells in runs():
+        for bad in cells.bad_records:
+            if bad.damage in (Damage.unclosed_quote, Damage.too_long):
+                closed = "is never closed" if bad.damage == Damage.unclosed_quote else "seems never to be closed"
+                message = f"cannot append: a quote here {closed}, and would swallow the new rows"
+                place = Place(existing.label, layout.first_line + line_breaks + bad.fault_line)
+                raise DataError(message, place, f"Mend the file. {_OR_REPLACE}")
+        size, line_breaks = size + len(records), line_breaks + cells.line_breaks
+        last = (last + bytes(records[-_END_BYTES:]))[-_END_BYTES:]
+
+    def again(but: int) -> Iterator[bytes]:
+        return between((bytes(records) for records, _ in runs()), 0, size - but)
+
+    return Body(lambda count: last[-count:], again, lambda: line_breaks)
+
+
+def _refuse_footer(body: Body, layout: Layout, label: str) -> None:
+    """Rows after a footer would turn it into data. What only may be a footer is no reason to stop."""
+    try:
+        tail = find_tail(body, layout, ReadOptions(), label)
+    except DataError:
+        return
+    if tail.size:
+        is_line_open = tail.lines > 0 and body.last(1) not in b"\r\n"
+        place = Place(label, layout.first_line + body.line_breaks() + is_line_open - tail.lines)
+        message = "cannot append: the table ends here, above totals, notes or padding that would then be read as rows"
+        raise DataError(message, place, f"Remove those, or set `connection.after_footer` to true. {_OR_REPLACE}")
 
 
 def _text_of(data: bytes, encoding: str, final: bool) -> str | None:

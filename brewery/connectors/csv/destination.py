@@ -45,6 +45,7 @@ class WriteOptions(FileConnection):
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark of floats; by default a point.")
     header: bool = Field(True, description="Whether the file starts with the names of the columns.")
     quote_all: bool = Field(False, description="Quote all text, needed or not. Numbers and missing cells stay bare.")
+    after_footer: bool = Field(False, description="Append even to a file that ends with totals or notes.")
     strict_schema: bool = Field(False, description="Accepted; has no effect.")
 
     @field_validator("delimiter", "quotechar", "escapechar")
@@ -73,6 +74,13 @@ class WriteOptions(FileConnection):
 class CsvDestination(FolderDestination):
     file_format = "CSV"
     connection: WriteOptions = Field(default_factory=WriteOptions)
+
+    def has_rows(self, folders: Folders) -> bool:
+        if not (has_content := super().has_rows(folders)) or self.load.partition_by:
+            return has_content
+        from brewery.connectors.csv.appending import is_header_alone
+
+        return not is_header_alone(self._existing(folders), self.connection)
 
     def _open_file(self, schema: Schema, folders: Folders) -> Writer:
         output = output_for(self.load, folders, self.connection)

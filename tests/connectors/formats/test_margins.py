@@ -317,3 +317,11 @@ def test_a_second_table_is_found_however_far_down(saved, gap):
 def test_a_gap_in_a_quoted_cell_starts_no_table(convert):
     text = PAYMENTS + ROWS * 80 + '2031-03-16,"one\n\nDue,Payee,Fee\ntwo",1.5\n'
     assert convert("in.csv", text + "\n" + ROWS).text() == text + ROWS
+
+
+@pytest.mark.parametrize("end", ["Total,15\n", "Source: the mill", "\x1a"])
+def test_rows_are_not_appended_below_a_footer(convert, end):
+    job = convert("in.csv", STOCK, mode="append")
+    job.output.write_text(STOCK + end)
+    assert "line 5: cannot append: the table ends here" in job.error()
+    assert job.output.read_text() == STOCK + end
