@@ -196,6 +196,23 @@ def test_databases(texts, job, monkeypatch):
         assert warehouse.sql("SELECT id FROM $t") == [(2,)]
 
 
+@covers("docs/duckdb.md")
+def test_duckdb(texts, job):
+    (manifest,) = texts
+    warehouse = yaml.safe_load(manifest)["destinations"]["warehouse"]
+    job.write("id,name\n1,old\n1,new\n", destination=warehouse).run()
+    source = {"type": "duckdb", "connection": warehouse["connection"], "extract": {"table": "sales.orders"}}
+    assert job.write(source=source).result() == "id,name\n1,new\n"
+
+
+@covers("docs/delta.md")
+def test_delta(texts, job):
+    (manifest,) = texts
+    for year in (2030, 2031):
+        job.write(f"id,year\n1,{year}\n", destination=yaml.safe_load(manifest)["destinations"]["lake"]).run()
+    assert job.write(source={"type": "delta", "extract": {"table": "lake/orders"}}).result() == "id,year\n1,2031\n"
+
+
 @covers("docs/document-stores.md")
 def test_document_stores(texts, job, monkeypatch):
     (manifest,) = texts

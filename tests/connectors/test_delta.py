@@ -333,3 +333,11 @@ def test_copy_and_describe_know_a_table(job):
     assert "upsert with --key" in job.command("copy", "in.csv", "orders", "--partition-by", "year").stderr
     described = json.loads(job.command("describe", "orders", "--json").stdout)
     assert (described["rows"], [column["type"] for column in described["columns"]]) == (2, ["int", "int"])
+
+
+def test_the_jobs_connection_comes_before_the_variables(bucket, s3, brew, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", s3.connection["endpoint"])
+    bucket.connection = s3.direct
+    for _ in range(2):
+        brew(pl.DataFrame({"id": [1]}), to(bucket, "append"))
+    assert (s3.requests, len(s3.names())) == ([], 4)
