@@ -97,7 +97,7 @@ class CsvDestination(FolderDestination):
 
     def _part_format(self, schema: Schema, label: str, example: Existing | None) -> PartFormat:
         """New files take the dialect and the order of columns of those that stay."""
-        from brewery.connectors.partitions.splitters import CsvSplitter
+        from brewery.connectors.csv.splitter import CsvSplitter
         from brewery.connectors.partitions.writer import TextFormat
 
         start, (codec_suffix, compress) = self._new_file(schema, label, None), self._compression()

@@ -66,7 +66,7 @@ class JsonDestination(FolderDestination):
             (_lacking_line_break if self._in_lines() else _require_array)(existing)
 
     def _part_format(self, schema: Schema, label: str, example: Existing | None) -> PartFormat:
-        from brewery.connectors.partitions.splitters import JsonSplitter
+        from brewery.connectors.json.splitter import JsonSplitter
         from brewery.connectors.partitions.writer import TextFormat
 
         if self.connection.lines is False:

@@ -18,8 +18,9 @@ from brewery.ops.batch import Batch
 from brewery.ops.emit import GatheringEncoder
 from brewery.ops.partitions import Partitions
 from brewery.piece import pack_message, read_message
-from brewery.record import record
+from brewery.record import keyword_record, record
 from brewery.schema import title
+from brewery.storage.compression import Compressor
 
 T = TypeVar("T")
 _MAX_HELD_BYTES = 48 << 20
@@ -46,6 +47,15 @@ class Splitter(ABC, Generic[T]):
     @abstractmethod
     def join(self, held: list[T], rows: int) -> Iterator[tuple[Any, int, Sequence[Any]]]:
         """Yield one share or more: its bytes, its row count and its `chunks`."""
+
+
+@keyword_record
+class TextSplitter(Splitter[bytes]):
+    compress: Compressor | None
+
+    def join(self, held: list[bytes], rows: int) -> Iterator[tuple[bytes, int, Sequence[object]]]:
+        data = b"".join(held)
+        yield self.compress(data) if self.compress else data, rows, ()
 
 
 class _Held(NamedTuple):
