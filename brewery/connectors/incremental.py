@@ -87,6 +87,10 @@ class Since(NamedTuple):
         return (self.value - timedelta(days=1)).date().isoformat()
 
 
+class NothingNew(Exception):
+    """Ends an incremental run as a success, with nothing written."""
+
+
 class StateStore(ABC):
     """Where a destination keeps its state, and how that is committed together with its rows.
 
@@ -107,12 +111,15 @@ class StateStore(ABC):
     def has_rows(self) -> bool | None:
         """None if the destination does not exist."""
 
+    def announce(self, writer: Writer) -> None:  # noqa: B027
+        """Before the writer prepares: note its rows, if preparing will show them to readers."""
+
     @abstractmethod
     def stage(self, feeds: Feeds, writer: Writer) -> None:
-        """Make this the state if, and only if, the writer commits."""
+        """Make this the state if, and only if, the writer's rows stay."""
 
     def confirm(self, feeds: Feeds) -> None:  # noqa: B027
-        """Tidy up after the writer's commit."""
+        """Do what is left after the writer's commit."""
 
     @abstractmethod
     def write(self, feeds: Feeds) -> None:

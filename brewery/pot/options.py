@@ -203,6 +203,8 @@ class ParquetFill(Named, total=False):
 
 class WebApiFill(Named, total=False):
     batch_size: int | None
+    incremental: Mapping[str, Any] | None
+    feed: str | None
     params: Mapping[str, str | float | bool | Sequence[str | float] | date] | None
     records: str | None
     columns_if_empty: Sequence[str] | str | None

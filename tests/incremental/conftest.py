@@ -7,10 +7,36 @@ import polars as pl
 import pytest
 
 from tests.connectors.objects.minio import s3
+from tests.connectors.stores.documents import MongoDB, OpenSearch
 from tests.connectors.stores.sql import Mysql, Postgresql, Sqlite
 
 __all__ = ["s3"]
 DATABASES = {store.type: store for store in (Sqlite, Postgresql, Mysql)}
+DOCUMENT_STORES = {store.type: store for store in (MongoDB, OpenSearch)}
+
+
+class DocumentTarget:
+    def __init__(self, store):
+        self.store, self.declared = store, store.destination()
+        store.cleanup.callback(self._forget)
+
+    def ids(self):
+        if self.store.type == "opensearch":
+            self.store.http("POST", f"{self.store.table}/_refresh")
+        return sorted(int(document["id"]) for document in self.store.documents())
+
+    def drop(self):
+        if self.store.type == "opensearch":
+            self.store.http("DELETE", self.store.table)
+        else:
+            self.store.collection.drop()
+
+    def _forget(self):
+        names = [self.store.table + end for end in ("", "$0$0", "$1$0", "$journal$0")]
+        if self.store.type == "opensearch":
+            self.store.http("POST", "brewery_state/_bulk", "".join(f'{{"delete":{{"_id":"{id}"}}}}\n' for id in names))
+        else:
+            self.store.database["_brewery_state"].delete_many({"_id": {"$in": names}})
 
 
 class TableTarget:
@@ -56,14 +82,14 @@ class Nightly:
         return [row["record"] for row in csv.DictReader(io.StringIO((self.job.path / "bad.csv").read_text()))]
 
 
-@pytest.fixture(params=[*DATABASES, "csv", "parquet"])
+@pytest.fixture(params=[*DATABASES, *DOCUMENT_STORES, "csv", "parquet"])
 def target(request, tmp_path, job):
-    if request.param not in DATABASES:
+    if not (kind := (DATABASES | DOCUMENT_STORES).get(request.param)):
         yield FileTarget(job.path / "out" / f"all.{request.param}")
         return
-    store = DATABASES[request.param](tmp_path)
+    store = kind(tmp_path)
     with store.cleanup:
-        yield TableTarget(store)
+        yield (TableTarget if request.param in DATABASES else DocumentTarget)(store)
 
 
 @pytest.fixture

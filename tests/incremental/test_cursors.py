@@ -8,7 +8,10 @@ import pytest
 from brewery.errors import BreweryError
 from brewery.ops.rows.unseen import NOWHERE, pack_marks, unpack_marks
 from tests.connectors.stores.documents import MongoDB, OpenSearch
+from tests.connectors.web_api.server import api
 from tests.incremental.conftest import DATABASES
+
+__all__ = ["api"]
 
 
 class Orders:
@@ -85,6 +88,19 @@ def test_documents(kind, as_time, tmp_path, job):
                 stamps = [at and as_time(f"2024-05-01T{at}:00") for at in times]
                 store.seed({"id": id, "at": at} for id, at in zip(new, stamps, strict=True))
             assert orders.load(key=["id"]) == list(new)
+
+
+def test_a_web_api_is_asked_for_later_records(api, job):
+    records = [{"id": 1, "at": "2024-04-01T08:00:00Z"}, {"id": 2, "at": "2024-05-10T12:00:00Z"}]
+    server = api(lambda request: [each for each in records if each["at"] > request.query.get("since", "")])
+    extract = {"table": f"{server.url}/orders", "incremental": {"cursor": "at", "param": "since"}}
+    job.write(source={"type": "web_api", "extract": extract}, destination={"load": {"table": "all.csv", "key": "id"}})
+    assert job.run().rows_written == 2
+    records.append({"id": 3, "at": "2024-05-10T11:59:00Z"})
+    assert [job.run().rows_written for _ in range(2)] == [1, 0]
+    assert server.seen[-1].query == {"since": "2024-05-09T00:00:00Z"}
+    records.clear()
+    assert "nothing new to load" in job.run().notes
 
 
 @only_sqlite

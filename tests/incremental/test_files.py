@@ -20,6 +20,7 @@ only_csv = pytest.mark.parametrize("target", ["csv"], indirect=True)
 KILLED_RUN = """
 import os, signal, sys
 from brewery.cli import invoke
+from brewery.connectors.documents.state import DocumentState
 from brewery.connectors.files.outputs import Output
 from brewery.connectors.sql.database import Database
 from brewery.coordinator.state.increments import IncrementalLoad
@@ -36,6 +37,9 @@ def watch(owner, name, counts=lambda *_: True):
 
 watch(Output, "commit")
 watch(Database, "execute", lambda sql: str(sql).startswith(("COMMIT", "RENAME")))
+watch(DocumentState, "announce")
+watch(DocumentState, "stage")
+watch(DocumentState, "close")
 watch(IncrementalLoad, "confirm")
 sys.exit(invoke(["run", "--workers", "1"]))
 """
@@ -83,12 +87,26 @@ def test_a_kill_at_any_step_of_the_commit_leaves_each_row_once(nightly, is_first
     assert step >= 3
 
 
-@pytest.mark.parametrize("target", ["sqlite", "postgresql", "mysql", "csv"], indirect=True)
+@pytest.mark.parametrize("target", ["sqlite", "postgresql", "mysql", "mongodb", "opensearch", "csv"], indirect=True)
 def test_runs_at_once_take_turns(nightly):
     nightly.arrive("a.csv", *range(100))
     runs = [nightly.job.start("run", "--json", "--workers", 1, stdout=subprocess.PIPE) for _ in range(3)]
     assert sorted(json.loads(run.communicate(timeout=300)[0])["rows_written"] for run in runs) == [0, 0, 100]
     assert nightly.target.ids() == list(range(100))
+
+
+@pytest.mark.parametrize("target", ["mongodb", "opensearch"], indirect=True)
+def test_a_failed_append_takes_back_only_its_own_documents(nightly):
+    nightly.declare(["calculate: {columns: {_id: id}}"])
+    nightly.arrive("a.csv", 1)
+    nightly.job.run()
+    nightly.arrive("b.csv", 2, 1)
+    with pytest.raises(BreweryError, match="refused it"):
+        nightly.job.run()
+    assert nightly.target.ids() == [1]
+    nightly.arrive("b.csv", 2)
+    nightly.job.run()
+    assert nightly.target.ids() == [1, 2]
 
 
 @only_csv
@@ -193,6 +211,9 @@ def test_from_a_bucket_to_a_bucket(job, s3):
                 job.run()
         s3.rule = lambda request: None
         assert [job.run().rows_written for _ in range(2)] == [1, 0]
+    source["extract"]["settle"] = "1h"
+    s3.put("in/young.csv", "id\n3\n")
+    job.write(source=source, destination=s3.destination("all.csv", mode="append")).run()
     assert s3.get("all.csv") == b"id\n1\n2\n"
 
 

@@ -82,6 +82,9 @@ class DocumentTarget(ABC):
 
 
 class DocumentWriter(Writer):
+    is_settled_later = False
+    """Whether the destination's state has taken on the rows that a failure leaves."""
+
     def __init__(self, target: DocumentTarget, load: Load) -> None:
         self.encoder = target.encoder
         self.notes = target.notes
@@ -106,6 +109,10 @@ class DocumentWriter(Writer):
 
     def replaces_rows(self) -> bool:
         return self._mode == "replace" and self._target.has_documents()
+
+    def appended(self) -> Iterator[list[bytes]]:
+        """Before `prepare`: the rows that an atomic append is about to send."""
+        return self._requests(self._spooled() if self._mode == "append" else ())
 
     def prepare(self) -> None:
         try:
@@ -136,6 +143,8 @@ class DocumentWriter(Writer):
         if self._mode == "replace":
             return self._swap_note
         self._drain()
+        if self.is_settled_later:
+            return f"Running again is safe: it leaves each row in {label} once."
         facts = [f"{label} was created."] if self._target.was_created else []
         if self._written:
             facts.append(f"Written to {label}: {self._written}.")

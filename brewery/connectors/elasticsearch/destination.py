@@ -32,6 +32,7 @@ from brewery.connectors.elasticsearch.mapping import (
 from brewery.connectors.elasticsearch.search import describe_indexes, most_hits, require_whole, search
 from brewery.connectors.elasticsearch.staging import StagingIndex, definition_for, only_index, written_index
 from brewery.connectors.files.writer import require_distinct_names
+from brewery.connectors.incremental import StateStore
 from brewery.connectors.json.encoder import json_columns
 from brewery.errors import BreweryError, DataError, JobError, Place, UnfitValue
 from brewery.lazy import pl
@@ -74,6 +75,14 @@ class ElasticDestination(Destination):
     def probe(self, schema: Schema | None, folders: Folders) -> None:
         with closing(Client(self.connection, folders, self.load.table)) as client:
             _IndexTarget(client, self.load, schema)
+
+    def keeps_state(self, folders: Folders) -> bool:
+        return True
+
+    def open_state(self, folders: Folders) -> StateStore:
+        from brewery.connectors.elasticsearch.state import ElasticState
+
+        return ElasticState(Client(self.connection, folders, self.load.table))
 
     def has_rows(self, folders: Folders) -> bool:
         with closing(Client(self.connection, folders, self.load.table)) as client:

@@ -12,6 +12,7 @@ from brewery.connectors.base import Destination, Folders, Load, Writer
 from brewery.connectors.documents.columns import ID, key_columns, parent_among
 from brewery.connectors.documents.loading import BulkOutcome, DocumentTarget, DocumentWriter, is_staging, staging_name
 from brewery.connectors.files.writer import require_distinct_names
+from brewery.connectors.incremental import StateStore
 from brewery.connectors.mongodb.client import MongoConnection, explain, reporting
 from brewery.connectors.mongodb.encoder import BsonEncoder
 from brewery.declarations.model import Names
@@ -49,6 +50,14 @@ class MongoDestination(Destination):
         database = self.connection.connect(folders, self.load.table)
         with closing(database.client):
             _Collection(database, self.load, schema)
+
+    def keeps_state(self, folders: Folders) -> bool:
+        return True
+
+    def open_state(self, folders: Folders) -> StateStore:
+        from brewery.connectors.mongodb.state import MongoState
+
+        return MongoState(self.connection.connect(folders, self.load.table), self.load.table)
 
     def has_rows(self, folders: Folders) -> bool:
         database = self.connection.connect(folders, self.load.table)

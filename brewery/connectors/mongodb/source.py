@@ -15,7 +15,7 @@ from brewery.connectors.documents.columns import ID, FieldPath
 from brewery.connectors.documents.filters import as_filter, pasted_value
 from brewery.connectors.documents.loading import is_staging
 from brewery.connectors.documents.reader import EXAMPLES, DocumentReader, Documents
-from brewery.connectors.incremental import IncrementalRows, Since
+from brewery.connectors.incremental import STATE_TABLE, IncrementalRows, Since
 from brewery.connectors.mongodb.client import MongoConnection, reporting
 from brewery.declarations.model import KEEPS_TEMPLATE
 from brewery.declarations.template import Template
@@ -78,7 +78,7 @@ class MongoSource(Source):
         with closing(database.client), reporting(database.name):
             found = database.list_collections(authorizedCollections=True, nameOnly=True)
             names = [each["name"] for each in found if each["type"] != "view"]
-        return sorted(name for name in names if not name.startswith("system.") and not is_staging(name))
+        return sorted(name for name in names if not name.startswith(("system.", STATE_TABLE)) and not is_staging(name))
 
     def primary_key(self, folders: Folders) -> Sequence[str]:
         return [ID] if self.incremental else ()

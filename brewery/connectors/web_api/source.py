@@ -9,8 +9,9 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from brewery.connectors.base import Extract, Folders, Reader, Source
+from brewery.connectors.base import Folders, Reader, Source
 from brewery.connectors.files.paths import is_url, public_name
+from brewery.connectors.incremental import Cursor, IncrementalRows, NothingNew, Since
 from brewery.connectors.web_api.options import ApiConnection, Auth, Pagination, web_address
 from brewery.declarations.model import Names
 from brewery.errors import DataError, Place
@@ -29,7 +30,12 @@ _Parameter = Annotated[
 ]
 
 
-class ApiExtract(Extract):
+class ApiCursor(Cursor):
+    param: str | None = Field(None, min_length=1, description="The query parameter that asks for later records only.")
+
+
+class ApiExtract(IncrementalRows):
+    incremental: ApiCursor | None = Field(None, description="Read only the records that are not yet loaded.")
     table: str = Field(description="The path under `base_url`, or a whole URL if there is none.")
     params: dict[str, _Parameter] = Field({}, repr=False, description="Query parameters. A list repeats its name.")
     records: str | None = Field(
@@ -45,6 +51,7 @@ class ApiSource(Source):
     extract: ApiExtract
     auth: Auth | None = Field(None, description="In place of `connection.auth`.")
     pagination: Pagination | None = Field(None, description="In place of `connection.pagination`.")
+    _since: Since | None = None
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
@@ -73,6 +80,8 @@ class ApiSource(Source):
             spool = cleanup.enter_context(Spool())
             pager = Pager(client, url, label, self.pagination or connection.pagination, self.extract.records)
             texts = [(page.label, spool.add([page.lines])) for page in pager.pages() if page.rows]
+            if not texts and self._since:
+                raise NothingNew
             if not (texts or self.extract.columns_if_empty):
                 hint = "If that may happen, name them in `extract.columns_if_empty`."
                 raise DataError("the API gave no records, and so no columns", Place(label), hint)
@@ -82,6 +91,18 @@ class ApiSource(Source):
 
     def describe(self) -> str:
         return public_name(self._url())
+
+    def origin(self, folders: Folders) -> tuple[str, str]:
+        return self.describe(), repr([self._url(), self.extract.records])
+
+    def since(self, since: Since) -> Source:
+        """The bound is a little early, since an API may take it to mean `after`, or be in any zone."""
+        params = dict(self.extract.params)
+        if param := self.extract.incremental and self.extract.incremental.param:
+            params[param] = str(since.value - 1) if isinstance(since.value, int) else f"{since.first_day}T00:00:00Z"
+        narrowed = self.model_copy(update={"extract": self.extract.model_copy(update={"params": params})})
+        narrowed._since = since
+        return narrowed
 
     def _url(self) -> str:
         """The first page's URL, without what paging and the login add."""

@@ -90,7 +90,7 @@ def explain_job(job: Job, executor: Executor, settings: Settings = _DEFAULTS) ->
 
 
 def _run_increment(job: Job, executor: Executor, settings: Settings, watcher: Watcher | None) -> Report:
-    from brewery.coordinator.state.feeds import NothingNew
+    from brewery.connectors.incremental import NothingNew
     from brewery.coordinator.state.increments import incremental_load
 
     with masking_errors(job.secrets), incremental_load(job) as increment:
@@ -220,6 +220,8 @@ class _JobRun:
         rejects = self._ledger.rejects
         if rejects:
             rejects.prepare(self._ledger.counts["read"], self.writers)
+        if self._increment:
+            self._increment.announce(self.writers[0])
         for writer in self.writers:
             writer.prepare()
         if self._increment:

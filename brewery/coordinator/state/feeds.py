@@ -10,10 +10,6 @@ from brewery.connectors.base import Reader
 from brewery.plan.job import PlacedStep
 
 
-class NothingNew(Exception):
-    """Ends a run as a success, with nothing written."""
-
-
 class Feed(ABC):
     is_bound_to_source: ClassVar[bool]
     """Whether what it has loaded from one source says nothing of another."""

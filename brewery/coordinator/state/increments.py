@@ -11,8 +11,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from brewery.connectors.base import Reader, Writer
-from brewery.connectors.incremental import Feeds, StateStore, UnknownState
-from brewery.coordinator.state.feeds import Feed, NothingNew
+from brewery.connectors.incremental import Feeds, NothingNew, StateStore, UnknownState
+from brewery.coordinator.state.feeds import Feed
 from brewery.errors import JobError, Place
 from brewery.plan.job import Job
 
@@ -29,7 +29,7 @@ def require_support(job: Job) -> None:
         reason, hint = "the job has several outputs, which cannot commit as one", "Give each a job of its own."
     elif not destination.keeps_state(job.folders):
         reason = f"this {destination.type} destination cannot record what it has been given"
-        hint = "Load a table of PostgreSQL, MySQL, SQLite, DuckDB or Delta, or a single file."
+        hint = "Load a database other than CrateDB, a Delta table, or a single file."
     else:
         return
     raise JobError(f"`extract.incremental` cannot be used: {reason}", Place(destination.describe()), hint)
@@ -91,6 +91,9 @@ class IncrementalLoad:
         """Once all rows have been read."""
         if not self._feed.has_news:
             raise NothingNew
+
+    def announce(self, writer: Writer) -> None:
+        self._store.announce(writer)
 
     def stage(self, writer: Writer, rows: int) -> None:
         now = datetime.now(UTC).isoformat(timespec="seconds")

@@ -17,8 +17,8 @@ from typing import Any
 from brewery.connectors.base import Reader
 from brewery.connectors.files.paths import bucket_url, is_url, locate
 from brewery.connectors.files.source import FileSource
-from brewery.connectors.incremental import seconds_in
-from brewery.coordinator.state.feeds import Feed, NothingNew
+from brewery.connectors.incremental import NothingNew, seconds_in
+from brewery.coordinator.state.feeds import Feed
 from brewery.errors import DataError, JobError, Place
 from brewery.piece import BATCH_BYTES, File
 from brewery.plan.job import Job
