@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import threading
+import time
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +17,9 @@ _INTERVAL_S = 0.05
 class PeakMemory:
     def __init__(self) -> None:
         self.peak_bytes = 0
-        self._pids = _family()
+        self.busy_s = 0.0
+        """The processor time that sampling has taken."""
+        self._pids = family()
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="brewery-memory", daemon=True)
 
@@ -33,18 +36,20 @@ class PeakMemory:
         while not is_last:
             is_last = self._done.wait(_INTERVAL_S)
             self.peak_bytes = max(self.peak_bytes, sum(map(_own_bytes, self._pids)) + _memory_file_bytes())
+        self.busy_s = time.thread_time()
 
 
-def _family() -> list[int]:
+def family() -> list[int]:
+    """This process, then its children, then theirs."""
     children = defaultdict(list)
     for pid in filter(str.isdecimal, os.listdir("/proc")):
         with suppress(OSError):  # A process may go at any moment.
             parent = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1]
             children[int(parent)].append(int(pid))
-    family = [os.getpid()]
-    for member in family:
-        family += children[member]
-    return family
+    members = [os.getpid()]
+    for member in members:
+        members += children[member]
+    return members
 
 
 def _own_bytes(pid: int) -> int:

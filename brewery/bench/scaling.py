@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from brewery.bench.memory import PeakMemory
+from brewery.bench.emulation import remote_brewers, throttled
+from brewery.bench.memory import PeakMemory, family
 from brewery.connectors import DESTINATIONS
 from brewery.connectors.base import Destination
 from brewery.coordinator.cluster.cluster import Cluster
@@ -23,6 +25,7 @@ from brewery.steps.pour import Pour
 
 _FILE_TYPES = ("csv", "json", "parquet")
 _START_S = 30.0
+_TICK_S = 1 / os.sysconf("SC_CLK_TCK")
 
 
 class Measurement(NamedTuple):
@@ -35,32 +38,58 @@ class Measurement(NamedTuple):
     """Relative to the smallest number of brewers that was measured."""
     efficiency: float
     """The speed-up, as a share of the growth in brewers."""
-    peak_bytes: int
+    peak_bytes: int | None
+    """None in an emulation, where sampling it would slow the coordinator."""
+    coordinator_share: float
+    """Of all the processor time of the runs."""
+    limit: float
+    """The speed-up over one brewer at which the coordinator would keep a core busy."""
     sha256: list[str]
     """The distinct digests of what the runs wrote."""
 
 
-def measure(job: Job, counts: Sequence[int], runs: int, settings: Settings, folder: Path) -> Iterator[Measurement]:
+def measure(
+    job: Job, counts: Sequence[int], runs: int, settings: Settings, folder: Path, *, emulate: bool = False
+) -> Iterator[Measurement]:
     job = _diverted(job, folder)
     first: Measurement | None = None
     for workers in sorted(set(counts)):
-        times, digests = [], set()
-        with closing(Cluster(workers)) as cluster:
+        times, digests, own_s = [], set(), 0.0
+        with remote_brewers(workers) if emulate else closing(Cluster(workers)) as cluster:
             deadline = time.monotonic() + _START_S
             while cluster.brewers_ready < workers and time.monotonic() < deadline:
                 time.sleep(0.01)
-            with PeakMemory() as memory:
+            pids = family()
+            brewers_s = -_processor_seconds(pids[1:])
+            with nullcontext() if emulate else PeakMemory() as memory:
                 for _ in range(runs):
-                    report = run_job(job, cluster, settings)
+                    with throttled(pids) if emulate else nullcontext():
+                        started = time.process_time()
+                        report = run_job(job, cluster, settings)
+                        own_s += time.process_time() - started
                     times.append(report.seconds)
                     digests.add(_take_outputs(folder))
+            brewers_s = max(brewers_s + _processor_seconds(pids[1:]), 0)
+        own_s = max(own_s - (memory.busy_s if memory else 0), _TICK_S)
         seconds = median(times)
         speed_up = first.seconds / seconds if first else 1.0
         efficiency = speed_up * first.workers / workers if first else 1.0
         rates = report.rows_read / seconds, report.bytes_read / seconds / (1 << 20)
-        measurement = Measurement(workers, seconds, *rates, speed_up, efficiency, memory.peak_bytes, sorted(digests))
+        peak_bytes, share = memory.peak_bytes if memory else None, own_s / (own_s + brewers_s)
+        limit = max(brewers_s / own_s, 1)
+        measurement = Measurement(
+            workers, seconds, *rates, speed_up, efficiency, peak_bytes, share, limit, sorted(digests)
+        )
         first = first or measurement
         yield measurement
+
+
+def _processor_seconds(pids: Sequence[int]) -> float:
+    ticks = 0
+    for pid in pids:
+        with suppress(OSError):
+            ticks += sum(map(int, Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[11:13]))
+    return ticks * _TICK_S
 
 
 def _diverted(job: Job, folder: Path) -> Job:

@@ -18,6 +18,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from brewery.ops.work import Emitted
+from brewery.storage.local.mounts import SSHFS, TAKE_SEVERAL_WRITERS, file_system_of
 from brewery.wire.messages import Grant, Result, SharedOutput, Task
 
 BLOCK_BYTES = 64 << 10
@@ -28,6 +29,8 @@ MIN_BLOCKS = 4
 class _HeldResult(NamedTuple):
     position: int
     result: Result
+    parts: list[Emitted]
+    """Its outputs for the shared file, as they will lie there."""
 
 
 class HeldResults:
@@ -37,6 +40,8 @@ class HeldResults:
         self._shared_output = shared_output
         self._flags = os.O_WRONLY | os.O_NOFOLLOW | (os.O_DSYNC if is_remote else 0)
         """A remote brewer syncs its own writes, because the coordinator's sync covers only its own host."""
+        self._is_remote = is_remote
+        self._file_system: str | None = None
         self._entries: dict[int, _HeldResult] = {}
         self._can_write = self._try_to_write([])
 
@@ -45,42 +50,56 @@ class HeldResults:
         if task.hold_from is None or task.part or result.has_more:
             return result
         self._entries = {key: entry for key, entry in self._entries.items() if entry.position >= task.hold_from}
-        size = result.bytes_for(self._shared_output.channel)
-        if not self._can_write or result.error or size < MIN_BLOCKS * BLOCK_BYTES:
+        parts = self._shared_output.parts(result.outputs) if self._can_write and not result.error else None
+        if not parts or (size := sum(part.size_bytes for part in parts)) < MIN_BLOCKS * BLOCK_BYTES:
             return result
-        self._entries[task_id] = _HeldResult(task.position, result)
-        return Result(result.scan, held_bytes=size)
+        self._entries[task_id] = _HeldResult(task.position, result, parts)
+        return Result(result.scan, held_bytes=size, held_checksum=self._shared_output.checksum(parts))
 
     def place(self, grant: Grant) -> Result:
         """Write a held result at its granted offset, and return it without the bytes that were written."""
-        result = self._entries.pop(grant.task_id).result
-        blocks, rest = self._cut(result, grant.offset)
+        _, result, parts = self._entries.pop(grant.task_id)
+        if grant.offset is None:
+            return result
+        blocks, ends = _cut(parts, grant.offset)
         self._can_write = self._try_to_write(blocks)
+        others = [output for output in result.outputs if output.channel != self._shared_output.channel]
         # After a failed write, the coordinator gets all the bytes. If the disk is full, it will report that itself.
-        return replace(result, outputs=rest) if self._can_write else result
-
-    def _cut(self, result: Result, offset: int) -> tuple[list[tuple[memoryview, int]], list[Emitted]]:
-        """Split a result into its whole blocks, each with its offset, and the outputs that are left."""
-        blocks, rest = [], []
-        for output in result.outputs:
-            if output.channel != self._shared_output.channel:
-                rest.append(output)
-                continue
-            data = memoryview(output.data)
-            start = -offset % BLOCK_BYTES
-            stop = start + max(data.nbytes - start, 0) // BLOCK_BYTES * BLOCK_BYTES
-            blocks.append((data[start:stop], offset + start))
-            rest.append(output._replace(data=data[:start], placed_bytes=stop - start))
-            rest.append(output._replace(data=data[stop:], rows=0))
-            offset += data.nbytes
-        return blocks, rest
+        return replace(result, outputs=[*others, *ends]) if self._can_write else result
 
     def _try_to_write(self, blocks: list[tuple[memoryview, int]]) -> bool:
         """Open the file anew for each write, so that the coordinator can shut out a late brewer by unlinking it."""
         try:
             with open(os.open(self._shared_output.path, self._flags), "wb", buffering=0) as file:
-                return os.fstat(file.fileno()).st_ino == self._shared_output.inode and all(
+                return self._is_safe(file.fileno()) and all(
                     os.pwrite(file.fileno(), data, offset) == data.nbytes for data, offset in blocks
                 )
         except OSError:
             return False
+
+    def _is_safe(self, fd: int) -> bool:
+        """Whether this is the coordinator's own file, on file systems that are known to take several writers."""
+        is_same = os.fstat(fd).st_ino == self._shared_output.inode
+        if not self._is_remote:
+            return is_same
+        self._file_system = self._file_system or file_system_of(fd)
+        if not self._shared_output.is_for_other_hosts or self._file_system not in TAKE_SEVERAL_WRITERS:
+            return False
+        return is_same or self._file_system == SSHFS  # Each of its mounts makes up inode numbers of its own.
+
+
+def _cut(parts: list[Emitted], offset: int) -> tuple[list[tuple[memoryview, int]], list[Emitted]]:
+    """Split outputs into their whole blocks, each with its offset, and the ends that are left.
+
+    The last byte is always left. Otherwise the coordinator's host might go on believing that the file is shorter.
+    """
+    blocks, ends = [], []
+    for part in parts:
+        data = memoryview(part.data)
+        start = -offset % BLOCK_BYTES
+        stop = start + max(data.nbytes - start - 1, 0) // BLOCK_BYTES * BLOCK_BYTES
+        blocks.append((data[start:stop], offset + start))
+        ends.append(part._replace(data=data[:start], placed_bytes=stop - start))
+        ends.append(part._replace(data=data[stop:], rows=0, description=part.description and b""))
+        offset += data.nbytes
+    return blocks, ends

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 _FORMAT_VERSION = 1
 _BAR_WIDTH = 50
-_ROW = "{:>7} {:>9} {:>12} {:>8} {:>9} {:>11} {:>12}"
+_HEADINGS = "Brewers", "Time", "Rows/s", "MB/s", "Speed-up", "Efficiency", "Peak memory", "Coordinator", "Limit"
+_ROW = "{:>7} {:>9} {:>12} {:>8} {:>9} {:>11} {:>12} {:>12} {:>7}"
 
 
 def _counts(context: click.Context, option: click.Parameter, text: str | None) -> list[int]:
@@ -48,6 +49,7 @@ _FILE = click.Path(dir_okay=False, readable=False, writable=True, path_type=Path
 @click.option("--runs", default=3, type=click.IntRange(1), metavar="N", help="Runs with each number. [3]")
 @click.option("--rows", default=5_000_000, type=click.IntRange(1), metavar="N", help="Rows to make up. [5000000]")
 @size_options
+@click.option("--emulate", is_flag=True, help="Treat each brewer as a host, with a tenth of a core. Needs root.")
 @click.option("--json", "json_file", type=_FILE, callback=_new_file, help="Write the figures to this file.")
 @click.option("--svg", "svg_file", type=_FILE, callback=_new_file, help="Plot the speed-up in this file.")
 def bench(
@@ -58,6 +60,7 @@ def bench(
     rows: int,
     chunk_size: int | None,
     memory: int,
+    emulate: bool,
     json_file: Path | None,
     svg_file: Path | None,
 ) -> None:
@@ -67,6 +70,7 @@ def bench(
     """
     from tempfile import TemporaryDirectory
 
+    from brewery.bench.emulation import HOSTS_PER_CORE
     from brewery.bench.plot import plot
     from brewery.bench.sample import write_sample_job
     from brewery.bench.scaling import measure
@@ -81,9 +85,10 @@ def bench(
             with trying_to("write", inputs):
                 write_sample_job(path, rows)
         job = load_job(path, options)
-        for each in measure(job, counts, runs, Settings(chunk_size, memory), Path(outputs)):
+        settings = Settings(chunk_size, memory, scratch=inputs if emulate else None)
+        for each in measure(job, counts, runs, settings, Path(outputs), emulate=emulate):
             if not measurements:
-                click.echo(_ROW.format("Brewers", "Time", "Rows/s", "MB/s", "Speed-up", "Efficiency", "Peak memory"))
+                click.echo(_ROW.format(*_HEADINGS))
             measurements.append(each)
             click.echo(_row(each))
     click.echo(f"\n{_chart(measurements)}\n")
@@ -91,23 +96,26 @@ def bench(
     identical = len({digest for each in measurements for digest in each.sha256}) == 1
     if json_file:
         report = {"version": _FORMAT_VERSION, "job": job.name, "cores": usable_cores(), "identical": identical}
+        report["emulated"] = emulate
         with trying_to("write", str(json_file)):
             json_file.write_text(json.dumps({**report, "results": [m._asdict() for m in measurements]}, indent=2))
     if svg_file:
         with trying_to("write", str(svg_file)):
-            svg_file.write_text(plot(job.name, measurements), encoding="utf-8")
+            svg_file.write_text(plot(job.name + ", emulated" * emulate, measurements), encoding="utf-8")
     if not identical:
         raise DataError("the outputs differ", hint="Does the input change, or a step use the clock or random numbers?")
     click.echo("All outputs are identical.")
-    if max(counts) > usable_cores():
+    if emulate:
+        click.echo(f"This is an emulation of hosts. It holds for fewer than {usable_cores() * HOSTS_PER_CORE} brewers.")
+    elif max(counts) > usable_cores():
         click.echo(f"Only {usable_cores()} cores can be used here, so more brewers than that cannot help.")
 
 
 def _row(each: Measurement) -> str:
     speeds = f"{each.seconds:.2f} s", f"{each.rows_per_s:,.0f}", f"{each.mb_per_s:,.1f}"
-    return _ROW.format(
-        each.workers, *speeds, f"{each.speed_up:.2f}x", f"{each.efficiency:.0%}", show_size(each.peak_bytes)
-    )
+    memory = "-" if each.peak_bytes is None else show_size(each.peak_bytes)
+    costs = memory, f"{each.coordinator_share:.1%}", f"{each.limit:.0f}x"
+    return _ROW.format(each.workers, *speeds, f"{each.speed_up:.2f}x", f"{each.efficiency:.0%}", *costs)
 
 
 def _chart(measurements: Sequence[Measurement]) -> str:

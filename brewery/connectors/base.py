@@ -11,7 +11,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 
 from pydantic import AliasChoices, Field, model_validator
 
@@ -84,6 +84,24 @@ class Reader(ABC):
         """Release files and connections."""
 
 
+class Framing(Protocol):
+    """The ability to let brewers write the parts of a file that ends with an index of them, as Parquet does."""
+
+    @property
+    def output(self) -> Output: ...
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it holds back rows, which all later ones must follow."""
+
+    @staticmethod
+    def split(message: memoryview) -> tuple[bytes, memoryview] | None:
+        """In a brewer: return a part's description and its bytes, or None if these rows must wait."""
+
+    def write_part(self, description: bytes, data: memoryview, placed_bytes: int) -> None:
+        """Start a part, or with an empty description go on with it. A brewer has written the bytes after `data`."""
+
+
 class Writer(ABC):
     """An open destination. Nothing shows to its readers before `commit`, wherever the store allows that."""
 
@@ -91,6 +109,7 @@ class Writer(ABC):
     notes: Sequence[str] = ()
     file: Output | None = None
     """Set if batches go into a file as they are, with nothing after them. `--resume` and grants to brewers need it."""
+    framing: Framing | None = None
     parses: Mapping[str, ParsedAs] = {}
     """The text columns that the store holds as numbers or times. The plan reads them as a cast would, so the encoder
     gets that text in Brewery's own notation: a decimal point, no thousands marks, and ISO 8601."""

@@ -80,6 +80,8 @@ class Emitted(NamedTuple):
     """How many bytes follow `data` that the brewer has written to the output file itself; see `direct_writes`."""
     shelved: Shelved | None = None
     """Where a block lies that the brewer has stored itself. `data` is then empty."""
+    description: bytes | None = None
+    """If set, a brewer has taken the encoder's message apart, and `data` goes into the file as it is."""
 
     @property
     def size_bytes(self) -> int:

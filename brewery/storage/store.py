@@ -129,6 +129,9 @@ class Shareable(Protocol):
     def share(self) -> tuple[str, int] | None:
         """Return a path that leads to the draft during this run only, and its inode number."""
 
+    def file_system(self) -> str | None:
+        """Return the type of the file system that it lies on."""
+
     def offset(self) -> int:
         """Return where the next bytes go."""
 

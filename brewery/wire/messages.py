@@ -21,8 +21,10 @@ from __future__ import annotations
 
 import io
 import pickle
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgpack
@@ -46,12 +48,36 @@ class Instruction(NamedTuple):
     """The step that it serves, for messages and timings."""
 
 
+Split = Callable[[memoryview], tuple[bytes, memoryview] | None]
+"""Takes an encoder's message apart: what the writer must know, and the bytes for the file. None if those must wait."""
+
+
 class SharedOutput(NamedTuple):
     """The output file that brewers may write to. Its name is random, so only those that share its folder find it."""
 
     channel: int
     path: str
     inode: int
+    is_for_other_hosts: bool = True
+    """Whether the coordinator's file system lets other hosts write too."""
+    may_vary: bool = False
+    """Whether hosts might encode the same rows differently, as they may where a library compresses."""
+    split: Split | None = None
+    """Set if what the encoder emits is more than the bytes for the file."""
+
+    def parts(self, outputs: Sequence[Emitted]) -> list[Emitted] | None:
+        """Return this file's outputs with their messages taken apart, or None if any cannot go straight there."""
+        parts = []
+        for output in (output for output in outputs if output.channel == self.channel):
+            if self.split and output.description is None:
+                if (split := self.split(memoryview(output.data))) is None:
+                    return None
+                output = output._replace(description=split[0], data=split[1])
+            parts.append(output)
+        return parts
+
+    def checksum(self, parts: Sequence[Emitted]) -> int:
+        return reduce(lambda crc, part: zlib.crc32(part.data, crc), parts, 0) if self.may_vary else 0
 
 
 class Program(NamedTuple):
@@ -85,7 +111,8 @@ class Grant(NamedTuple):
     """Tells a brewer at which offset of the shared output to write the result that it holds for an earlier task."""
 
     task_id: int
-    offset: int
+    offset: int | None
+    """None if the result is to be sent after all."""
 
 
 @dataclass
@@ -106,11 +133,9 @@ class Result:
     tallies: Sequence[Tally] = ()
     has_more: bool = False
     """Another part follows, which must be asked for."""
-    claim: Callable[[int], Future[Result]] | None = None
+    held_checksum: int = 0
+    claim: Callable[[int | None], Future[Result]] | None = None
     """Set by the executor for a held result. Call it with the granted offset to get the rest of the result."""
-
-    def bytes_for(self, channel: int) -> int:
-        return sum(output.size_bytes for output in self.outputs if output.channel == channel)
 
 
 def fetches(task: Task | Grant) -> bool:
@@ -172,11 +197,12 @@ def pack_result(result: Result) -> list[Any]:
         result.held_bytes,
         result.tallies,
         result.has_more,
+        result.held_checksum,
     ]
 
 
 def unpack_result(packed: Sequence[Any], data: Sequence[memoryview]) -> Result:
-    scan, counts, seconds, rows, bad_rows, violations, outputs, error, held_bytes, tallies, has_more = packed
+    scan, counts, seconds, rows, bad_rows, violations, outputs, error, held_bytes, tallies, has_more, checksum = packed
     if isinstance(error, str):
         error = BrewerBug(error)
     elif error is not None:
@@ -190,13 +216,14 @@ def unpack_result(packed: Sequence[Any], data: Sequence[memoryview]) -> Result:
         list(map(BadRow._make, bad_rows)),
         list(map(Violation._make, violations)),
         [
-            Emitted(channel, view, *rest)._replace(shelved=shelved and Shelved(*shelved))
-            for (channel, *rest, shelved), view in zip(outputs, data, strict=True)
+            Emitted(channel, view, *rest)._replace(shelved=shelved and Shelved(*shelved), description=description)
+            for (channel, *rest, shelved, description), view in zip(outputs, data, strict=True)
         ],
         error,
         held_bytes,
         list(map(Tally._make, tallies)),
         has_more,
+        checksum,
     )
 
 
@@ -237,6 +264,11 @@ def is_well_formed(result: Result, program: Program) -> bool:
             shared_output and shared_output.channel == output.channel
             for output in result.outputs
             if output.placed_bytes
+        )
+        and all(
+            isinstance(output.description, bytes) and shared_output and shared_output.channel == output.channel
+            for output in result.outputs
+            if output.description is not None
         )
         and (shared_output is not None or not result.held_bytes)
     )

@@ -1,6 +1,8 @@
 """`brewery bench`. No figure is judged, only how they fit together."""
 
 import json
+from pathlib import Path
+from subprocess import PIPE
 from xml.etree import ElementTree
 
 import pytest
@@ -16,8 +18,21 @@ def test_with_no_job_it_makes_its_own(job):
     assert (one["workers"], one["speed_up"], two["workers"]) == (1, 1, 2)
     assert two["rows_per_s"] * two["seconds"] == pytest.approx(5000)
     assert two["efficiency"] == pytest.approx(one["seconds"] / two["seconds"] / 2)
+    assert 0 < two["coordinator_share"] <= 1
+    assert two["limit"] == pytest.approx(max(1 / two["coordinator_share"] - 1, 1))
     assert two["peak_bytes"] > 30 << 20
     assert len(ElementTree.parse(job.path / "b.svg").findall("{*}circle")) == 2
+
+
+def test_an_emulation_leaves_no_control_group(job):
+    job.write(rows(500), "[sort: {by: [k]}]")
+    with job.start("bench", ".", "--emulate", "--workers", 2, "--runs", 1, stdout=PIPE, stderr=PIPE, text=True) as run:
+        output, errors = run.communicate()
+    if "cannot emulate hosts here" in errors:
+        pytest.skip(errors)
+    assert run.returncode == 0, errors
+    assert "an emulation" in output
+    assert not list(Path("/sys/fs/cgroup").rglob(f"brewery-bench-{run.pid}"))
 
 
 def test_a_jobs_own_files_are_left_alone(job):

@@ -3,9 +3,12 @@
 import os
 import resource
 import signal
+import zlib
+from base64 import b64encode
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import replace
+from random import Random
 
 import psutil
 import pytest
@@ -28,6 +31,7 @@ from tests.cluster.test_resume import counts, files, to
 
 TEXT = rows(200_000)
 CHUNK_BYTES = 400_000
+NOISE = "n,k,note\n" + "".join(f"{n},k,{b64encode(Random(n).randbytes(900)).decode()}\n" for n in range(1, 14_000, 7))
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +70,7 @@ JOBS = {
     "a sort": (True, {"steps": SHUFFLING.replace("k, note", "n")}),
     "an unseen input": (True, {"source": UNSEEN}),
     "a JSON array": (False, to("result.json", type="json")),
-    "compressed": (False, to("result.csv.gz")),
+    "compressed": (True, {"data": NOISE, **to("result.csv.gz")}),
     "the user's code": (False, {"steps": SCRIPT}),
 }
 
@@ -145,17 +149,19 @@ def test_after_an_interrupt(job, remote, share, monkeypatch, resume):
     assert any("resumed after" in note for note in report.notes) == resume
 
 
-def test_a_result_that_no_longer_fits_its_place_fails_the_run():
-    """A fake executor, whose second answer is a byte short."""
+@pytest.mark.parametrize("again", [b"ab", b"abd"])
+def test_a_result_that_differs_the_second_time_fails_the_run(again):
+    """A fake executor."""
 
     def answer(result):
         (future := Future()).set_result(result)
         return future
 
-    first = Result(held_bytes=3, claim=lambda _: answer(Result(outputs=[work.Emitted(0, b"ab", 1)])))
-    tasks = (Task(Act(number=number), number) for number in range(3))
+    second = Result(outputs=[work.Emitted(0, again, 1)])
+    first = Result(held_bytes=3, held_checksum=zlib.crc32(b"abc"), claim=lambda _: answer(second))
+    tasks, grants = (Task(Act(number=n), n) for n in range(3)), Grants(SharedOutput(0, "", 0, may_vary=True), lambda: 0)
     with pytest.raises(OutsideError, match="gave other bytes the second time"):
-        next(Grants(0, lambda: 0).in_order(tasks, lambda _: answer(first), lambda: 2, lambda: None))
+        next(grants.in_order(tasks, lambda _: answer(first), lambda: 2, lambda: None))
 
 
 @pytest.fixture
@@ -166,7 +172,7 @@ def held(tmp_path):
         outputs=[work.Emitted(0, os.urandom(size), 1) for size in (5 * BLOCK_BYTES + 7, 9, 2 * BLOCK_BYTES)]
     )
     brewer = HeldResults(SharedOutput(0, str(path), path.stat().st_ino), is_remote=True)
-    assert brewer.offer(1, Task(Act(number=0), hold_from=0), replace(result)).held_bytes == result.bytes_for(0)
+    assert brewer.offer(1, Task(Act(number=0), hold_from=0), replace(result)).held_bytes == 7 * BLOCK_BYTES + 16
     return brewer, result, path
 
 
@@ -201,6 +207,17 @@ def test_a_brewer_that_runs_out_of_room_sends_its_bytes(held):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert rest == result
+
+
+@pytest.mark.parametrize(
+    ("here", "there", "writes"), [("ext4", True, True), ("nfs4", True, False), ("ext4", False, False)]
+)
+def test_hosts_write_only_on_file_systems_that_are_known_to_allow_it(held, monkeypatch, here, there, writes):
+    """The type of the file system is faked."""
+    _, result, path = held
+    monkeypatch.setattr("brewery.brewer.direct_writes.file_system_of", lambda fd: here)
+    brewer = HeldResults(SharedOutput(0, str(path), path.stat().st_ino, there), is_remote=True)
+    assert bool(brewer.offer(1, Task(Act(number=0), hold_from=0), result).held_bytes) == writes
 
 
 def test_results_that_will_never_be_claimed_are_dropped(held):

@@ -40,7 +40,7 @@ def hear(dealer, word):
 
 
 def result(scan=([1], 0, 0, True, b""), counts=None, bad_rows=(), outputs=(), error=None):
-    return [scan, counts or {}, [], [], bad_rows, [], outputs, error, 0, [], False]
+    return [scan, counts or {}, [], [], bad_rows, [], outputs, error, 0, [], False, 0]
 
 
 MALFORMED = {
@@ -59,13 +59,13 @@ MALFORMED = {
     "text for lines": lambda task: message({"done": task, "result": result(scan=["abc"])}),
     "a bad row without a place": lambda task: message({"done": task, "result": result(bad_rows=[[None, "x"]])}),
     "no such channel": lambda task: message(
-        {"done": task, "result": result(outputs=[[9, 1, [], None, 0, None]])}, b"x"
+        {"done": task, "result": result(outputs=[[9, 1, [], None, 0, None, None]])}, b"x"
     ),
     "bytes placed in no file": lambda task: message(
-        {"done": task, "result": result(outputs=[[0, 1, [], None, 7, None]])}, b"x"
+        {"done": task, "result": result(outputs=[[0, 1, [], None, 7, None, None]])}, b"x"
     ),
     "an output without bytes": lambda task: message(
-        {"done": task, "result": result(outputs=[[0, 1, [], None, 0, None]])}
+        {"done": task, "result": result(outputs=[[0, 1, [], None, 0, None, None]])}
     ),
     "no such error": lambda task: message({"done": task, "result": result(error=["SystemExit", "", [], None])}),
 }
@@ -76,7 +76,7 @@ def test_the_result_that_the_malformed_ones_spoil_is_sound(listener, fake):
         future = submit(Task(Act(number=5)))
         fake.send_multipart(message({"hello": versions()}))
         fake.send_multipart(
-            message({"done": hear(fake, "task"), "result": result(outputs=[[0, 1, [], None, 0, None]])}, b"x")
+            message({"done": hear(fake, "task"), "result": result(outputs=[[0, 1, [], None, 0, None, None]])}, b"x")
         )
         assert bytes(future.result(60).outputs[0].data) == b"x"
 

@@ -141,7 +141,7 @@ class Cluster:
             self.call(partial(self._enqueue, pending, granted))
         return pending.future
 
-    def _claim(self, stage: OpenStage, task: Task, peer: Peer, task_id: int, offset: int) -> Future[Result]:
+    def _claim(self, stage: OpenStage, task: Task, peer: Peer, task_id: int, offset: int | None) -> Future[Result]:
         """Send a grant. The dispatcher sees the same task again, so if `peer` is lost, another brewer redoes it."""
         return self._submit(stage, task._replace(hold_from=None), (peer, Grant(task_id, offset)))
 

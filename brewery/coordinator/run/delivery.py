@@ -6,6 +6,7 @@ from brewery.connectors.base import Writer
 from brewery.coordinator.run.ledger import Ledger
 from brewery.ops.work import Emitted
 from brewery.plan.nodes import SinkNode
+from brewery.storage.local.mounts import TAKE_SEVERAL_WRITERS
 from brewery.wire.messages import SharedOutput
 
 
@@ -17,13 +18,18 @@ class Delivery:
         self.destination = sink.destination
         self.rows = 0
         self.writer = writer
-        self._shareable = writer.file.draft.shareable if writer.file else None
+        self._file = writer.framing.output if writer.framing else writer.file
+        self._shareable = self._file.draft.shareable if self._file else None
         self._ledger = ledger
 
     def __call__(self, output: Emitted) -> None:
         if self._ledger.will_fail:
             return
-        self.writer.write(output.data, output.rows)
+        if output.description is None:
+            self.writer.write(output.data, output.rows)
+        else:
+            assert self.writer.framing
+            self.writer.framing.write_part(output.description, output.data, output.placed_bytes)
         if output.placed_bytes:
             assert self._shareable
             self._shareable.skip(output.placed_bytes)
@@ -37,10 +43,19 @@ class Delivery:
 
     def shared_output(self, channel: int) -> SharedOutput | None:
         """Describe the output for brewers to write to directly, or return None if they cannot."""
-        shared = self._shareable and self._shareable.share()
-        return SharedOutput(channel, *shared) if shared else None
+        framing = self.writer.framing
+        if not self._file or not self._shareable or (framing and framing.is_waiting):
+            return None
+        if not (shared := self._shareable.share()):
+            return None
+        is_for_other_hosts = self._shareable.file_system() in TAKE_SEVERAL_WRITERS
+        may_vary = bool(framing or self._file.compress)
+        return SharedOutput(channel, *shared, is_for_other_hosts, may_vary, framing.split if framing else None)
 
     def written(self) -> int:
         assert self._shareable
-        self.writer.write(memoryview(b""), 0)  # The header waits for the first batch.
+        if self.writer.framing:  # The header waits for the first batch.
+            self.writer.framing.write_part(b"", memoryview(b""), 0)
+        else:
+            self.writer.write(memoryview(b""), 0)
         return self._shareable.offset()

@@ -207,7 +207,7 @@ class Stages:
             return None
         for channel, each in reversed(list(enumerate(ops))):  # The main destination comes last.
             if isinstance(each.receiver, Delivery) and (shared_output := each.receiver.shared_output(channel)):
-                return shared_output, Grants(channel, each.receiver.written)
+                return shared_output, Grants(shared_output, each.receiver.written)
         return None
 
     def _results(

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from brewery.storage.existing import Existing
 from brewery.storage.failures import trying_to
 from brewery.storage.inputs import inputs_on
+from brewery.storage.local.mounts import file_system_of
 from brewery.storage.local.staging import Staging
 from brewery.storage.store import Draft
 from brewery.storage.streams import write_all
@@ -96,8 +97,7 @@ class StagedDraft(_FileDraft):
     def __init__(self, staging: Staging, existing: Existing) -> None:
         super().__init__(staging, existing)
         self.resumable = self
-        # Hosts need not compress alike, so a compressed part that is done again might not fit its place.
-        self.shareable = None if existing.codec else self
+        self.shareable = self
         self.journal = staging.journal
 
     def write(self, data: ReadableBuffer) -> None:
@@ -124,6 +124,9 @@ class StagedDraft(_FileDraft):
         with trying_to("write", self._existing.label):
             self._staging.drop_inherited()  # Whether to carry on has been decided by now.
         return self._staging.share()
+
+    def file_system(self) -> str | None:
+        return file_system_of(self._staging.fd)
 
     def offset(self) -> int:
         with trying_to("write", self._existing.label):
