@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from pydantic import AfterValidator, AliasChoices, Field, model_validator
 
-from brewery.declarations.model import Model
+from brewery.declarations.model import Code, Model
+from brewery.declarations.template import parts_of
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 # For each kind: the keys that it needs, and those that it may have.
@@ -40,6 +41,15 @@ def web_address(url: str) -> str:
     return url
 
 
+def _escaped(path: str) -> str:
+    """A pasted value stays within its part of the address, unless the address starts with it."""
+    first, *rest = [part for part in parts_of(path) if part] or [""]
+    if any(not isinstance(part, str) and part.text in (".", "..") for part in rest):
+        raise ValueError("holds a value that would lead to another path")
+    escaped = (part if isinstance(part, str) else quote(part.text, "", errors="surrogateescape") for part in rest)
+    return (first if isinstance(first, str) else first.text) + "".join(escaped)
+
+
 def _header_text(text: str) -> str:
     if not (text.isascii() and text.isprintable()):
         raise ValueError("must be one line of ASCII, since it goes into a header")
@@ -55,6 +65,7 @@ def _require_keys(model: Model, kind: str, table: Mapping[str, tuple[str, str]])
         raise ValueError(f"`{stray[0]}` does not go with {what}")
 
 
+ApiPath = Annotated[Code, AfterValidator(_escaped)]
 Url = Annotated[str, AfterValidator(web_address)]
 HeaderName = Annotated[str, Field(pattern=r"^[!#$%&'*+.^_`|~0-9A-Za-z-]+$")]
 HeaderText = Annotated[str, AfterValidator(_header_text)]

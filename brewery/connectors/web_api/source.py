@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from brewery.connectors.base import Folders, Reader, Source
 from brewery.connectors.files.paths import is_url, public_name
 from brewery.connectors.incremental import Cursor, IncrementalRows, NothingNew, Since
-from brewery.connectors.web_api.options import ApiConnection, Auth, Pagination, web_address
+from brewery.connectors.web_api.options import ApiConnection, ApiPath, Auth, Pagination, web_address
 from brewery.declarations.model import Names
 from brewery.errors import DataError, Place
 
@@ -36,7 +36,7 @@ class ApiCursor(Cursor):
 
 class ApiExtract(IncrementalRows):
     incremental: ApiCursor | None = Field(None, description="Read only the records that are not yet loaded.")
-    table: str = Field(description="The path under `base_url`, or a whole URL if there is none.")
+    table: ApiPath = Field(description="The path under `base_url`, or a whole URL if there is none.")
     params: dict[str, _Parameter] = Field({}, repr=False, description="Query parameters. A list repeats its name.")
     records: str | None = Field(
         None, min_length=1, description="The keys that lead to the records, such as `data.items`; `.` for none."

@@ -117,6 +117,13 @@ def test_nothing_is_cut_short_or_doubled(job, api, pagination, answer, words):
     assert not job.output.exists()
 
 
+def test_a_pasted_value_stays_in_its_part_of_the_path(job, api, monkeypatch):
+    monkeypatch.setenv("SHOP", "../a?b=c")
+    server = api(in_turn(ROWS))
+    assert read(job, server, {"table": "shops/${ENV:SHOP}/orders"}) == ALL
+    assert (server.seen[0].path, server.seen[0].query) == ("/v1/shops/..%2Fa%3Fb%3Dc/orders", {})
+
+
 def test_parameters_stay_text(job, api):
     server = api(in_turn({"data": {"items": []}}))
     params = {"q": "a&b=c #é", "on": True, "n": 5}
