@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from brewery.expr.functions.logic import Comparison
     from brewery.ops.emit import Encoder
     from brewery.piece import Piece, ScanResult
-    from brewery.schema import Schema
+    from brewery.schema import Schema, Type
     from brewery.storage.inputs import Input
 
 Brew = Callable[[Iterable["Piece"]], Iterator["ScanResult"]]
@@ -229,9 +229,9 @@ class Destination(Model):
         """Whether a run that fails leaves no trace in it."""
         return self.load.atomic
 
-    def text_columns(self, folders: Folders) -> Collection[str]:
-        """The columns that it has already, that the load will keep, and that hold text."""
-        return ()
+    def column_types(self, folders: Folders) -> Mapping[str, Type]:
+        """The types of the columns that it has already, and that the load will keep."""
+        return {}
 
     def has_rows(self, folders: Folders) -> bool:
         """Whether it may hold rows already. It changes nothing."""

@@ -117,7 +117,7 @@ class CopyRequest:
             writing = self._with_key(writing, source, has_primary_key=has_primary_key)
             destination = _vacant(writing) if writing.get("mode") is None else writing.destination(secrets)
             if isinstance(source, FileSource) and not self.keeps_text:
-                inferring = InferTypes(source=source, kinds=_kinds(destination), casts=casts if self.is_saved else None)
+                inferring = _inferring(source, destination, casts if self.is_saved else None)
                 steps.insert(0 if self.where else len(steps), PlacedStep(inferring))
         rejects = rejects_of(self.overrides)
         job = Job(source.describe(), source, steps, destination, here(), rejects, secrets=frozenset(secrets))
@@ -147,10 +147,10 @@ def _vacant(writing: Endpoint) -> Destination:
     return destination
 
 
-def _kinds(destination: Destination) -> dict[str, tuple[str, ...]]:
-    """In a column of text, a type would only respell the values. But SQLite has no other column for decimals."""
-    kinds = ("decimal",) if destination.type == "sqlite" else ()
-    return {name.lower(): kinds for name in destination.text_columns(here())}
+def _inferring(source: Source, destination: Destination, casts: dict[str, Any] | None) -> InferTypes:
+    """SQLite would hold a decimal as text, which sorts and compares wrongly. A float is proved to read back equal."""
+    stored = {name.lower(): type for name, type in destination.column_types(here()).items()}
+    return InferTypes(source=source, stored=stored, stores_decimals=destination.type != "sqlite", casts=casts)
 
 
 def _matches(name: str, pattern: str, source: Endpoint) -> bool:

@@ -9,17 +9,27 @@ from pydantic import Field, InstanceOf
 from brewery.connectors.base import Source
 from brewery.plan.inferred_types import sample_of, settle, untyped_text, with_types
 from brewery.plan.table import Table
-from brewery.schema import is_reserved
-from brewery.schema.evidence import cast_target
+from brewery.schema import STR, Type, is_reserved
+from brewery.schema.evidence import KINDS, Evidence, cast_target
 from brewery.steps.base import Step
+
+_EXAMPLES = {
+    "bool": "true",
+    "int": "0",
+    "float": "0",
+    "decimal": "0",
+    "date": "2000-01-13",
+    "datetime": "2000-01-13T00:00:00",
+}
 
 
 class InferTypes(Step):
     op = "cast"
 
     source: InstanceOf[Source]
-    kinds: dict[str, tuple[str, ...]] = Field({})
-    """For some columns, by their names in lower case, the only types that they may be given."""
+    stored: dict[str, InstanceOf[Type]] = Field({})
+    """The types that the destination has already, by their columns' names in lower case."""
+    stores_decimals: bool = True
     casts: InstanceOf[dict[str, Any]] | None = None
     """If given, it is filled with the `mapping` of a cast that does the same. That takes a survey of all rows first."""
 
@@ -29,13 +39,27 @@ class InferTypes(Step):
 
     def plan(self, table: Table) -> Table:
         untyped = untyped_text(table.schema, self.source)
-        for name, evidence in untyped.items():
-            if (kinds := self.kinds.get(name.lower())) is not None:
-                untyped[name] = evidence._replace(kinds=[kind for kind in evidence.kinds if kind in kinds])
-        columns = settle(table, untyped, may_guess=self.casts is None)
+        untyped = {name: self._narrowed(name, evidence) for name, evidence in untyped.items()}
+        settled = settle(table, untyped, may_guess=self.casts is None)
+        columns = {name: self._with_example(name, evidence) for name, evidence in settled.items()}
         if self.casts is not None:
             for name, evidence in columns.items():
                 sample = sample_of(table, name)
                 if (candidate := evidence.verdict(name, sample).candidate) and not is_reserved(name):
                     self.casts[name] = cast_target(candidate, evidence, sample)
         return with_types(table, columns)
+
+    def _narrowed(self, name: str, evidence: Evidence) -> Evidence:
+        """In a column of text, a type would only respell the values. In one of datetimes, a date is its midnight."""
+        stored = self.stored.get(name.lower())
+        if stored == STR:
+            return evidence._replace(kinds=())
+        barred = {"date": stored and stored.kind == "datetime", "decimal": not self.stores_decimals}
+        return evidence._replace(kinds=[kind for kind in evidence.kinds if not barred.get(kind)])
+
+    def _with_example(self, name: str, evidence: Evidence) -> Evidence:
+        """A column with no value shows no type, so it takes the destination's."""
+        stored = self.stored.get(name.lower())
+        if evidence.standing is not None or not stored or stored.kind not in _EXAMPLES:
+            return evidence
+        return evidence._replace(kinds=KINDS).with_value(_EXAMPLES[stored.kind] + "Z" * stored.is_instant)

@@ -1,7 +1,7 @@
 """`brewery copy`, between files and real databases."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import polars as pl
 import pytest
@@ -104,7 +104,8 @@ def test_a_column_that_the_destination_holds_as_text_is_not_respelled(copy, tmp_
         (tmp_path / "in.csv").write_text(f"code;day;price\n{code};30.01.2031;4,50\n2;NA;0,10\n")
         copy("in.csv", name, table=table, mode=mode)
     copy(name, "out.csv")
-    rows = [f"{code},2031-01-30,4.50\n2,,0.10\n" for code in ("x", "NA", "1.50")]
+    zero = "" if table else "0"
+    rows = [f"{code},2031-01-30,4.5{zero}\n2,,0.1{zero}\n" for code in ("x", "NA", "1.50")]
     assert (tmp_path / "out.csv").read_text() == "code,day,price\n" + "".join(rows)
 
 
@@ -163,3 +164,31 @@ def test_mysql_takes_its_password_from_the_environment(monkeypatch):
     secrets = set()
     source = Endpoint.at("source", "mysql://me@127.0.0.1/shop", {}).with_table("t").source(secrets)
     assert (source.connection.password, secrets) == ("p@ss/word", {"p@ss/word"})
+
+
+def test_amounts_compare_as_numbers_in_sqlite(copy, tmp_path):
+    (tmp_path / "in.csv").write_text("price,long\n9.50,1234567890123456.78\n10.25,0.10\n")
+    copy("in.csv", "out.db", table="t")
+    with closing(sqlite3.connect("out.db")) as out:
+        assert out.execute("SELECT * FROM t ORDER BY price").fetchall() == [
+            (9.5, "1234567890123456.78"),
+            (10.25, "0.10"),
+        ]
+
+
+def test_appended_rows_take_the_types_of_a_parquet_file(copy, tmp_path):
+    full = "1,2.5,3.50,true,2031-01-30,2031-01-30 09:00:00,2031-01-30 09:00:00+00:00"
+    for row in (full, ",NA,,,,,", "1,2,3,,,2031-01-31,"):
+        (tmp_path / "in.csv").write_text(f"k,a,b,c,d,e,f,g\nx,{row}\n")
+        copy("in.csv", "out.parquet", mode="append")
+    copy("out.parquet", "out.csv")
+    rows = (tmp_path / "out.csv").read_text().splitlines()[1:]
+    assert rows == [f"x,{full.replace('true', 'True')}", "x,,,,,,,", "x,1,2.0,3.00,,,2031-01-31 00:00:00,"]
+
+
+@pytest.mark.parametrize(("old", "is_vacant"), [("id,land\n", True), ("\n", True), ("2031-01-30,4.50\n", False)])
+def test_a_header_alone_is_no_row(copy, tmp_path, old, is_vacant):
+    (tmp_path / "out.csv").write_text(old)
+    with nullcontext() if is_vacant else pytest.raises(JobError, match="has rows already"):
+        copy("in.csv", "out.csv", keeps_text=True)
+    assert (tmp_path / "out.csv").read_text() == (DATA if is_vacant else old)

@@ -11,7 +11,7 @@ from brewery.connectors.files.source import FileConnection
 from brewery.connectors.incremental import StateStore
 from brewery.declarations.model import Names
 from brewery.errors import JobError, Place
-from brewery.schema import STR, Schema
+from brewery.schema import Schema, Type
 
 if TYPE_CHECKING:
     from brewery.connectors.delta.log import Log
@@ -88,9 +88,9 @@ class DeltaDestination(Destination):
 
         return DeltaState(log)
 
-    def text_columns(self, folders: Folders) -> list[str]:
+    def column_types(self, folders: Folders) -> dict[str, Type]:
         snapshot = self._log(folders).snapshot()
-        return [name for name, column in snapshot.layout.columns.items() if column.type == STR] if snapshot else []
+        return {name: column.type for name, column in snapshot.layout.columns.items()} if snapshot else {}
 
     def _log(self, folders: Folders) -> Log:
         return _log(self.load.table, folders, self.connection)

@@ -25,7 +25,7 @@ from brewery.errors import JobError, Place
 from brewery.lazy import pl
 from brewery.ops.work import Work
 from brewery.piece import BATCH_BYTES, Extent, File, Piece, ScanResult, cut, read, read_message
-from brewery.schema import STR, Schema, title
+from brewery.schema import Schema, Type, title
 from brewery.storage.existing import Existing
 from brewery.storage.spool import Spool
 
@@ -55,14 +55,14 @@ class ParquetDestination(FolderDestination):
         existing = probe_output(self.load, folders, self.connection)
         _inspect(existing, old_file(existing, self.load), schema)
 
-    def text_columns(self, folders: Folders) -> list[str]:
+    def column_types(self, folders: Folders) -> dict[str, Type]:
         if self.load.partition_by:
             existing = None if self.load.mode == "replace" else self._dataset(self._folder(folders)).first_file()
             file = existing and _inspect(existing, existing.file, None)
         else:
             existing = probe_output(self.load, folders, self.connection)
             file = _inspect(existing, old_file(existing, self.load), None)
-        return [field.name for field in file.fields if field.type == STR] if file else []
+        return {field.name: field.type for field in file.fields} if file else {}
 
     def _part_format(self, schema: Schema, label: str, example: Existing | None) -> PartFormat:
         from brewery.connectors.parquet.partitions import ParquetFormat

@@ -17,7 +17,7 @@ from brewery.connectors.sql.load import SqlLoad
 from brewery.connectors.sql.statements import Statement, parse
 from brewery.declarations.model import Code, Model
 from brewery.errors import JobError
-from brewery.schema import Schema
+from brewery.schema import STR, Schema, Type
 
 
 class Connection(Model):
@@ -141,11 +141,12 @@ class SqlDestination(Destination):
         with self._look(folders) as database:
             return database.has_rows(self.load.table)
 
-    def text_columns(self, folders: Folders) -> list[str]:
+    def column_types(self, folders: Folders) -> dict[str, Type]:
+        """Only those of text: a load fits the values to any other column by itself."""
         with self._look(folders) as database:
             definition = database.definition(self.load.table)
             types = definition.columns if definition else {}
-            return [name for name, type in types.items() if database.target(type).holds == "text"]
+            return {name: STR for name, type in types.items() if database.target(type).holds == "text"}
 
     def _look(self, folders: Folders) -> Database:
         """Connect, without changing anything."""
