@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 import uuid
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from brewery.connectors.base import Brew
@@ -13,15 +12,14 @@ from brewery.connectors.delta.encoder import Partition
 from brewery.connectors.delta.log import Log
 from brewery.connectors.delta.statistics import statistics_of
 from brewery.connectors.files.outputs import Output
-from brewery.connectors.parquet.encoder import FewRows, ParquetEncoder, Rows, fullness
+from brewery.connectors.parquet.encoder import ParquetEncoder, Rows
 from brewery.connectors.parquet.footer import MAGIC, Chunk, encode_group, ending
 from brewery.connectors.parquet.new_schema import new_footer
+from brewery.connectors.parquet.waiting import Waiting, encoded, grouped
 from brewery.connectors.partitions.names import folder_of
-from brewery.piece import Extent, packed, read, read_message
 from brewery.storage.spool import Spool
 
 FILE_BYTES = 256 << 20
-_FULL_GROUP = 1_000_000
 
 
 class WrittenFile(NamedTuple):
@@ -29,12 +27,6 @@ class WrittenFile(NamedTuple):
     size: int
     partition: Partition
     statistics: str
-
-
-class _Waiting(NamedTuple):
-    message: Rows
-    """Without its data, which lies in the spool."""
-    data: Extent
 
 
 class DataFiles:
@@ -45,7 +37,7 @@ class DataFiles:
         self._log, self._encoder, self._partition_by = log, encoder, partition_by
         self._load_id = uuid.uuid4()
         self._spool = Spool()
-        self._waiting: dict[Partition, list[_Waiting]] = {}
+        self._waiting: dict[Partition, list[Waiting]] = {}
         self._output: Output | None = None
         self._file = WrittenFile("", 0, (), "")
         self._groups: list[tuple[int, Sequence[Chunk]]] = []
@@ -54,20 +46,15 @@ class DataFiles:
         if message.chunks and not partition and not self._waiting:
             self._write(partition, message)
         else:
-            waiting = _Waiting(message._replace(data=b""), self._spool.add([message.data]))
+            waiting = Waiting(message._replace(data=b""), self._spool.add([message.data]))
             self._waiting.setdefault(partition, []).append(waiting)
 
     def finish(self, brew: Brew) -> None:
         partitions = sorted(self._waiting, key=lambda values: [value or "" for value in values])
-        groups = [(partition, group) for partition in partitions for group in _grouped(self._waiting[partition])]
-        few = [[each.data for each in group] for _, group in groups if not group[0].message.chunks]
-        encoded = iter(brew(FewRows(parts=parts, encoder=self._encoder) for parts in few) if few else ())
-        for partition, ((message, data), *_) in groups:
-            if message.chunks:
-                self._write(partition, message._replace(data=bytes(read([data]))))
-            else:
-                self._write(partition, read_message(Rows, next(encoded).findings))
-        next(encoded, None)  # That ends the brewers' stage.
+        groups = [(partition, group) for partition in partitions for group in grouped(self._waiting[partition])]
+        row_groups = encoded(lambda: (group for _, group in groups), self._encoder, brew)
+        for (partition, _), row_group in zip(groups, row_groups, strict=True):
+            self._write(partition, row_group)
         self._end_file()
 
     def close(self, *, keeps_files: bool) -> None:
@@ -105,12 +92,3 @@ class DataFiles:
         self._output = None
         size = self._file.size + len(footer)
         self.written.append(self._file._replace(size=size, statistics=statistics_of(fields, self._groups)))
-
-
-def _grouped(waiting: Sequence[_Waiting]) -> Iterator[Sequence[_Waiting]]:
-    """What will make each row group."""
-    for is_encoded, run in groupby(waiting, lambda each: bool(each.message.chunks)):
-        most = 1 if is_encoded else None
-        yield from packed(
-            run, lambda each: int(fullness(each.message.rows, each.data.size) * _FULL_GROUP), _FULL_GROUP, most
-        )

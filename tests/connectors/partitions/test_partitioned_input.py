@@ -140,3 +140,10 @@ def test_an_empty_folder(job):
     (job.path / "lake").mkdir()
     with pytest.raises(BreweryError, match=r"lake.*: this folder has no files"):
         reading(job, []).run()
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_steps_that_read_the_rows_again(job, suffix):
+    steps = "- deduplicate: {columns: [year, code]}\n- sort: {by: year, ascending: false}"
+    result = reading(job, files(suffix), type=suffix, steps=steps).result()
+    assert result.split()[1:] == ["4,2031,", "5,2031,x", "1,2030,007", "3,2030,a/b"]

@@ -183,3 +183,26 @@ def test_pour(job):
     pour = Pour.csv(job.path / "poured", partition_by=["k"])
     Pot().add_source(Fill.csv(job.path / "in.csv")).add_ingredient(pour).brew()
     assert read_back(job, "csv", "poured") == "1a 2b"
+
+
+def test_copy_to_and_from_a_bucket(job, s3):
+    def login(side):
+        return [f"--set={side}.connection.{key}={value}" for key, value in s3.connection.items()]
+
+    job.write(OLD).command("copy", "in.csv", s3.url("lake"), "--partition-by", "k", *login("destination"), check=True)
+    assert job.command("copy", s3.url("lake"), "-", *login("source")).stdout == "v,k\n1,a\n2,b\n"
+
+
+def test_a_large_file_is_uploaded_in_parts(job, s3, monkeypatch):
+    monkeypatch.setattr("brewery.storage.objects.folder.PART_BYTES", 5 << 20)
+    line = "x" * 1000 + "\n"
+    destination = to("csv", table=s3.url("lake")) | {"connection": s3.connection}
+    job.write("k,v\n" + f"a,{line}" * 6000, destination=destination).run()
+    assert [s3.get(name).decode() for name in s3.names()] == ["v\n" + line * 6000]
+    assert sum("partNumber" in request.target for request in s3.requests) == 2
+
+
+@pytest.mark.parametrize("type", TYPES)
+def test_a_file_of_one_column_keeps_its_missing_values(job, type):
+    job.write("k,v\na,\nb,x\nb,\nc,p\n", destination=to(type)).run()
+    assert read_back(job, type) == "a xb b pc"
