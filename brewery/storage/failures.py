@@ -31,3 +31,7 @@ def trying_to(action: str, label: str) -> Iterator[None]:
 
 def shared_by_two(label: str) -> JobError:
     return JobError("two outputs write here at once", Place(label), "Give each its own file.")
+
+
+class NoMatch(JobError):
+    """A pattern matches no file."""

@@ -37,6 +37,8 @@ def pattern_reading(folder: str) -> str | None:
 class Input:
     """Its content is what is left once compression is undone. `stored` is None only for a pipe."""
 
+    modified_s: float = 0
+    """When a stored file was last written, in seconds from 1970."""
     pattern: str | None = None
     """The glob that found it, if it was not asked for by name."""
     subpath: Sequence[str] = ()

@@ -126,13 +126,15 @@ def test_a_changed_file(nightly, on_change, ids):
 
 
 @only_csv
-def test_a_young_file_waits(nightly):
+def test_young_and_empty_files_wait(nightly):
     nightly.declare(settle="1h")
     os.utime(nightly.arrive("a.csv", 1), (1, 1))
     young = nightly.arrive("b.csv", 2)
     assert "files: 1 new, 1 left for a later run by `settle`" in nightly.job.run().notes
     os.utime(young, (1, 1))
-    nightly.job.run()
+    (nightly.folder / "c.csv").touch()
+    os.utime(nightly.folder / "c.csv", (1, 1))
+    assert "files: 1 new, 1 already loaded, 1 empty, and so left for a later run" in nightly.job.run().notes
     assert nightly.target.ids() == [1, 2]
 
 

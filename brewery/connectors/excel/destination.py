@@ -60,6 +60,9 @@ class ExcelDestination(FileDestination):
     connection: FileConnection = Field(default_factory=FileConnection)
     load: ExcelLoad
 
+    def keeps_state(self, folders: Folders) -> bool:
+        return False  # A workbook cannot be appended to.
+
     def open(self, schema: Schema, folders: Folders) -> Writer:
         self.probe(schema, folders)
         load = self.load.model_copy(update={"mode": "replace"})

@@ -29,7 +29,7 @@ def require_support(job: Job) -> None:
         reason, hint = "the job has several outputs, which cannot commit as one", "Give each a job of its own."
     elif not destination.keeps_state(job.folders):
         reason = f"this {destination.type} destination cannot record what it has been given"
-        hint = "Load a database other than CrateDB, a Delta table, or a single file."
+        hint = "Load a database other than CrateDB, a Delta table, or a single file that can grow."
     else:
         return
     raise JobError(f"`extract.incremental` cannot be used: {reason}", Place(destination.describe()), hint)

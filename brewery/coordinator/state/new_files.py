@@ -22,14 +22,15 @@ from brewery.coordinator.state.feeds import Feed
 from brewery.errors import DataError, JobError, Place
 from brewery.piece import BATCH_BYTES, File
 from brewery.plan.job import Job
+from brewery.storage.failures import NoMatch
 from brewery.storage.inputs import Input
 
-_NO_MATCH = ("no file matches", "no object matches")
 _FATES = {
     "new": "new",
     "loaded": "already loaded",
     "reload": "changed and loaded again",
     "ignore": "changed since they were loaded, and ignored",
+    "empty": "empty, and so left for a later run",
     "young": "left for a later run by `settle`",
 }
 
@@ -68,10 +69,9 @@ class NewFiles(Feed):
         self._fates.clear()
         try:
             return self._source.open(self._folders, self._choose)
-        except JobError as error:
+        except NoMatch:
             # A folder whose files have all been moved away has nothing new. One that is missing is a mistake.
-            is_there = os.path.isdir(self.place) if os.path.isabs(self.place) else self._files
-            if error.message.startswith(_NO_MATCH) and is_there:
+            if os.path.isdir(self.place) if os.path.isabs(self.place) else self._files:
                 raise NothingNew from None
             raise
 
@@ -103,10 +103,12 @@ class NewFiles(Feed):
             entry = self._files.get(name)
             if entry and entry[1] == _stamp(file):
                 fate = "loaded"
-            elif young_after is not None and _modified_s(input) > young_after:
+            elif young_after is not None and input.modified_s > young_after:
                 fate = "young"
+            elif entry:
+                fate = self._judge(name, input)
             else:
-                fate = self._judge(name, input) if entry else "new"
+                fate = "new" if file.size else "empty"
             self._fates[fate] += 1
             if fate in ("new", "reload"):
                 self._new[name] = input, self._hasher.submit(self._digest, input)
@@ -159,11 +161,6 @@ def _stamp(file: File) -> str:
 
 def _entry(file: File, digest: str) -> list[Any]:
     return [file.size, _stamp(file), digest]
-
-
-def _modified_s(input: Input) -> float:
-    file = _stored(input)
-    return float(getattr(input, "modified_s")) if file.store.remote else os.path.getmtime(file.path)  # noqa: B009
 
 
 def _not_files(label: str) -> JobError:

@@ -11,13 +11,14 @@ import base64
 import hashlib
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import compress
 from typing import Any
 
 from brewery.connectors.base import Reader
 from brewery.connectors.incremental import Cursor, Since, seconds_in
 from brewery.coordinator.state.feeds import Feed
 from brewery.errors import JobError, Place
-from brewery.ops.rows.unseen import NOWHERE, KeepUnseen, Sighting, pack_marks, unpack_marks
+from brewery.ops.rows.unseen import FIRST, NOWHERE, KeepUnseen, Sighting, pack_marks, unpack_marks
 from brewery.ops.work import Emitted
 from brewery.piece import read_message
 from brewery.plan.job import Job, PlacedStep
@@ -48,7 +49,7 @@ class NewRows(Feed):
         self._old = loaded
         self._latest: int | None = loaded.get("latest")
         self._floor: int | None = loaded.get("floor")
-        self._seen = base64.b64decode(loaded["seen"]) if loaded else pack_marks([])
+        self._seen = base64.b64decode(loaded["seen"]) if loaded else pack_marks([], [])
 
     def open(self) -> Reader:
         source, folders = self._job.source, self._job.folders
@@ -59,9 +60,14 @@ class NewRows(Feed):
 
     def loaded(self) -> dict[str, Any]:
         floor = self._new_floor()
-        old = [mark for mark in zip(*unpack_marks(self._seen), strict=True) if mark[1] != NOWHERE]
-        new = [mark for each in self._sightings for mark in zip(each.keys, each.positions, strict=True)]
-        seen = pack_marks(mark for mark in {*old, *new} if floor is None or mark[1] >= floor)
+        keys, positions = unpack_marks(self._seen)
+        is_placed = list(map(NOWHERE.__ne__, positions))  # Rows with no value have been seen again, if they remain.
+        keys, positions = list(compress(keys, is_placed)), list(compress(positions, is_placed))
+        for sighting in self._sightings:
+            keys += sighting.keys
+            positions += sighting.positions
+        is_kept = list(map((FIRST if floor is None else floor).__le__, positions))
+        seen = pack_marks(list(compress(keys, is_kept)), list(compress(positions, is_kept)))
         facts = {"cursor": self._cursor, "form": self._form, "key": self._key, "latest": self._latest, "floor": floor}
         return facts | {"seen": base64.b64encode(seen).decode()}
 
@@ -72,9 +78,12 @@ class NewRows(Feed):
 
     def describe(self) -> dict[str, Any]:
         latest = None if self._latest is None else self._value(self._latest)
+        if isinstance(latest, datetime) and self._old["form"] == "instant":
+            latest = latest.replace(tzinfo=UTC)
         return {"cursor": self._declared.cursor, "last": latest.isoformat() if isinstance(latest, datetime) else latest}
 
     def _plan(self, table: Table) -> Table:
+        self._sightings.clear()  # A job that infers types may be planned, and run, again.
         cursor = require_column(self._declared.cursor, table.schema)
         key = self._key_in(table.schema)
         self._cursor, self._key = title(cursor), sorted(map(title, key))
@@ -131,7 +140,7 @@ class NewRows(Feed):
 
     def _new_floor(self) -> int | None:
         """It never falls, even if the lag grows, since the rows before it are no longer known."""
-        floors = [self._floor, None if self._latest is None else max(self._latest - self._lag, -(2**63))]
+        floors = [self._floor, None if self._latest is None else max(self._latest - self._lag, FIRST)]
         return max((floor for floor in floors if floor is not None), default=None)
 
     def _value(self, position: int) -> int | datetime:

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate, chain
 from operator import sub
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgpack
 
@@ -23,9 +23,9 @@ from brewery.piece import pack_message
 from brewery.record import record
 from brewery.schema import DATE, DATETIME, INT, STR, UTC_DATETIME, Type, casts, times, title
 
+FIRST = -(2**63)
 NOWHERE = 2**63 - 1
 """The position of a row that has no cursor value. It never falls behind, so the row is remembered."""
-Mark = tuple[int | str, int]
 
 
 class Sighting(NamedTuple):
@@ -39,30 +39,30 @@ class Sighting(NamedTuple):
     """With `keys`: the new rows within `lag` of `latest`, and all rows that have no cursor value."""
 
 
-def pack_marks(marks: Iterable[Mark]) -> bytes:
+def pack_marks(keys: Sequence[Any], positions: Sequence[int]) -> bytes:
     """Each int is stored as its difference from the one before, so the marks of a bulk load take next to nothing."""
-    listed = list(marks)
-    are_ints = all(isinstance(key, int) for key, _ in listed)
-    listed = sorted(listed) if are_ints else sorted((str(key), position) for key, position in listed)
-    keys, positions = [key for key, _ in listed], [position for _, position in listed]
+    are_ints = str not in set(map(type, keys))
+    keys = keys if are_ints else list(map(str, keys))
+    order = sorted(range(len(keys)), key=keys.__getitem__)
+    keys, positions = list(map(keys.__getitem__, order)), list(map(positions.__getitem__, order))
     return zlib.compress(msgpack.packb([_steps(keys) if are_ints else keys, _steps(positions)]))
 
 
-def unpack_marks(packed: bytes) -> tuple[list[int | str], list[int]]:
+def unpack_marks(packed: bytes) -> tuple[list[Any], list[int]]:
     keys, positions = msgpack.unpackb(zlib.decompress(packed))
-    return (keys if keys and isinstance(keys[0], str) else _sums(keys)), _sums(positions)
+    return keys if keys and isinstance(keys[0], str) else _in_64_bits(accumulate(keys)), _in_64_bits(
+        accumulate(positions)
+    )
 
 
-def _steps(numbers: list) -> list[int]:  # type: ignore[type-arg]
-    return list(map(_wrapped, map(sub, numbers, chain([0], numbers))))
+def _steps(numbers: Sequence[int]) -> list[int]:
+    return _in_64_bits(map(sub, numbers, chain([0], numbers)))
 
 
-def _sums(steps: list[int]) -> list:  # type: ignore[type-arg]
-    return list(map(_wrapped, accumulate(steps)))
-
-
-def _wrapped(number: int) -> int:
-    return (number + 2**63) % 2**64 - 2**63
+def _in_64_bits(numbers: Iterable[int]) -> list[int]:
+    listed = list(numbers)
+    fits = not listed or (min(listed) >= FIRST and max(listed) <= NOWHERE)
+    return listed if fits else [(number - FIRST) % 2**64 + FIRST for number in listed]
 
 
 @record
@@ -86,15 +86,14 @@ class KeepUnseen(Op):
         if bad is not None and bad.any():
             batch, positions = work.reject(batch, bad, title(self.cursor), self._explain), positions.filter(~bad)
         positions = positions.fill_null(NOWHERE)
-        is_new = positions >= (-(2**63) if self.floor is None else self.floor)
-        if self._seen.height and (doubtful := is_new & positions.is_in(self._seen["at"].unique().implode())).any():
-            marks = pl.DataFrame({"key": self._keys(batch.filter(doubtful)), "at": positions.filter(doubtful)})
-            marks = marks.with_columns(pl.col("key").cast(pl.String), row=doubtful.arg_true())
-            is_new = is_new.scatter(marks.join(self._seen, on=["key", "at"], how="semi")["row"].sort(), False)
+        is_new = positions >= (FIRST if self.floor is None else self.floor)
+        if self._seen.height:
+            doubtful = is_new & ((positions <= self._furthest_seen) | (positions == NOWHERE))
+            is_new = is_new.scatter(self._rows_seen(batch, positions, doubtful), False) if doubtful.any() else is_new
 
         latest = positions.filter(is_new & (positions <= self.now)).max()
         assert latest is None or isinstance(latest, int)
-        is_recent = is_new if latest is None else is_new & (positions >= max(latest - self.lag, -(2**63)))
+        is_recent = is_new if latest is None else is_new & (positions >= max(latest - self.lag, FIRST))
         is_told = is_recent | (positions == NOWHERE)
         keys, new = self._keys(batch.filter(is_told)).to_list(), batch.filter(is_new)
         work.emit(pack_message(Sighting(new.height, latest, keys, positions.filter(is_told).to_list())), 0)
@@ -106,7 +105,18 @@ class KeepUnseen(Op):
     @cached_property
     def _seen(self) -> pl.DataFrame:
         keys, positions = unpack_marks(self.seen)
-        return pl.DataFrame({"key": pl.Series(keys).cast(pl.String), "at": pl.Series(positions, dtype=pl.Int64)})
+        return pl.DataFrame({"key": keys, "at": pl.Series(positions, dtype=pl.Int64)})
+
+    @cached_property
+    def _furthest_seen(self) -> int:
+        return int(self._seen.select(pl.col("at").replace(NOWHERE, FIRST).max()).item())
+
+    def _rows_seen(self, batch: Batch, positions: pl.Series, among: pl.Series) -> pl.Series:
+        keys, seen = self._keys(batch.filter(among)), self._seen
+        if keys.dtype != seen["key"].dtype:
+            keys, seen = keys.cast(pl.String), seen.cast({"key": pl.String})
+        marks = pl.DataFrame({"key": keys, "at": positions.filter(among), "row": among.arg_true()})
+        return marks.join(seen, on=["key", "at"])["row"].unique().sort()
 
     def _keys(self, batch: Batch) -> pl.Series:
         """One int stays an int. Any other key is a record of CSV."""

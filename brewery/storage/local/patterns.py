@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from brewery.errors import JobError, Place
-from brewery.storage.failures import IsFolder
+from brewery.storage.failures import IsFolder, NoMatch
 from brewery.storage.local.journal import JOURNAL_SUFFIX, STAGING_SUFFIX
 from brewery.storage.store import Location
 
@@ -42,8 +42,10 @@ def nothing_at(location: Location) -> JobError:
     if pattern.endswith("/**") and os.path.isdir(folder_path := location.path.removesuffix("/**")):
         return JobError("this folder has no files", Place(label_of(folder_path)))
     near = ", ".join(repr(label_of(miss)) for miss in _near_misses(folder, pattern))
-    message = "no file matches this pattern" if is_pattern(pattern) else "there is no such file"
-    return JobError(message, place, f"Nearest: {near}." if near else f"Looked for {os.path.normpath(location.path)}.")
+    kind, message = (
+        (NoMatch, "no file matches this pattern") if is_pattern(pattern) else (JobError, "there is no such file")
+    )
+    return kind(message, place, f"Nearest: {near}." if near else f"Looked for {os.path.normpath(location.path)}.")
 
 
 def _near_misses(folder: str, pattern: str) -> list[str]:

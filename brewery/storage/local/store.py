@@ -90,7 +90,9 @@ class LocalStore(Store):
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
             return Pipe(path, label)
-        return Input(File(self, path, status.st_size, version_of(status)), label, codec_for(path))
+        found = Input(File(self, path, status.st_size, version_of(status)), label, codec_for(path))
+        found.modified_s = status.st_mtime
+        return found
 
 
 LOCAL = LocalStore()

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from brewery.errors import JobError, OutsideError, Place, suggestion
-from brewery.storage.failures import IsFolder
+from brewery.storage.failures import IsFolder, NoMatch
 from brewery.storage.local.patterns import compile_part, is_pattern
 from brewery.storage.objects.bucket import Bucket, Entry
 
@@ -32,7 +32,7 @@ def matches(bucket: Bucket, pattern: str) -> list[Entry]:
         return files
     near = ", ".join(repr(bucket.url(entry.key)) for entry in listed[:3])
     hint = f"The first there: {near}." if near else None
-    raise JobError("no object matches this pattern", Place(bucket.url(pattern)), hint)
+    raise NoMatch("no object matches this pattern", Place(bucket.url(pattern)), hint)
 
 
 def _walk(paths: Sequence[tuple[str, ...]], parts: Sequence[str], depth: int) -> Iterator[tuple[str, ...]]:

@@ -89,8 +89,6 @@ class ObjectStore(Store):
 
 
 class _PinnedInput(Input):
-    modified_s: float = 0
-
     def verify(self) -> None:
         """All that was read is of one version, so there is no need to ask again."""
 
