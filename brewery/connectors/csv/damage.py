@@ -19,6 +19,7 @@ _LONG = (
     "Put quotes around cells that hold {delimiter!r}, or set `connection.delimiter`. "
     "If lines stand above or below the table, set `connection.skip_rows` or `connection.skip_footer`."
 )
+_UNNAMED = "If the header ends with a column that has no name, set `connection.header_rows` to 1 to keep it."
 _TRAILING = "It may have lost a cell. To read such rows as they are, set `connection.pad_short_rows` to true."
 
 MERGED_ROWS = (
@@ -71,7 +72,8 @@ def _explain_count(cells: int, record: bytes, dialect: Dialect, starts_with_digi
     if len(lines) > 1 and all(line.count(dialect.delimiter.encode()) + 1 == dialect.width for line in lines):
         return reason, _NO_QUOTING
     if cells > dialect.width:
-        return reason, _LONG.format(delimiter=dialect.delimiter)
+        unnamed = f" {_UNNAMED}" if dialect.trailing_delimiter and cells == dialect.width + 1 else ""
+        return reason, _LONG.format(delimiter=dialect.delimiter) + unnamed
     # Padding would load a note as a row, so it is advised only for what has the look of data.
     first = record.decode(errors="replace").split(dialect.delimiter)[0].strip('" ')
     is_note = is_prose(first) or (

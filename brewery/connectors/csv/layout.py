@@ -314,7 +314,7 @@ class _Detector:
         rows = self.head.scan(plain, begin)
         choices = [plain, plain._replace(trailing_delimiter=True)]
         ends_in_separator = len(header.cells) > 1 and header.cells[-2] and not header.cells[-1]
-        if ends_in_separator and not any(rows.strings(plain.width - 1)):
+        if ends_in_separator and self.options.header_rows != 1 and not any(rows.strings(plain.width - 1)):
             narrower = plain._replace(width=plain.width - 1)
             choices = [narrower._replace(trailing_delimiter=True), narrower]
         return max(choices, key=lambda dialect: self.head.scan(dialect, begin).height)

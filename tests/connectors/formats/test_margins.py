@@ -325,3 +325,9 @@ def test_rows_are_not_appended_below_a_footer(convert, end):
     job.output.write_text(STOCK + end)
     assert "line 5: cannot append: the table ends here" in job.error()
     assert job.output.read_text() == STOCK + end
+
+
+def test_a_late_value_after_the_last_separator_can_be_kept(convert):
+    text = "item,kg,\n" + "rye,4,\n" * 12_000 + "oats,5,x\n"
+    assert "`connection.header_rows` to 1" in convert("in.csv", text).error()
+    assert convert("in.csv", text, header_rows=1).text() == text
