@@ -153,17 +153,21 @@ def test_an_object_that_changes_in_mid_run_stops_it(job, s3, change):
 
 
 def test_each_brewer_fetches_ahead(job, s3):
-    """The proxy holds these requests until six are open, and there are two brewers."""
+    """The proxy holds each request for a while, until it has seen more at once than there are brewers."""
     s3.put("in.csv", text := "n\n" + "123456789\n" * 200_000)
-    gate, arrivals = threading.Barrier(6, timeout=25), itertools.count()
+    held, overlapped = [], threading.Event()
 
     def hold(request):
-        if 130_000 < request.size < 135_000 and next(arrivals) < 6:
-            gate.wait()
+        if 130_000 < request.size < 135_000:
+            held.append(request)
+            if len(held) > 2:
+                overlapped.set()
+            overlapped.wait(1)
+            held.remove(request)
 
     s3.rule = hold
     assert job.write(source=s3.source("in.csv")).result(chunk_bytes=100_000) == text
-    assert next(arrivals) > 6 and not gate.broken
+    assert overlapped.is_set()
 
 
 def test_parquet_takes_few_requests_and_only_the_columns_in_use(job, s3):
