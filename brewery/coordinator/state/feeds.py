@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -39,6 +40,10 @@ class Feed(ABC):
 
     @abstractmethod
     def describe(self) -> dict[str, Any]: ...
+
+    def has_moved_from(self, place: str, loaded: dict[str, Any]) -> bool:
+        """Whether a source that is declared alike, but lay at another place, is this one."""
+        return os.path.isabs(place) and not os.path.exists(place)
 
     def close(self) -> None:  # noqa: B027
         """Stop any work in the background."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -107,7 +106,9 @@ class IncrementalLoad:
         """When nothing is new: record what would otherwise have to be worked out again."""
         if self._record and self._feed.has_learnt:
             self._record["loaded"] = self._feed.loaded()
-            self._store.write(self._with_record())
+        elif not self._record or self._record["recipe"] == self._marks["recipe"]:
+            return
+        self._store.write(self._with_record())
 
     def forget(self) -> None:
         if self._record:
@@ -130,18 +131,20 @@ class IncrementalLoad:
 
     def _renamed(self) -> dict[str, Any]:
         """A feed with the same source and the same steps is this one, under the job's former name."""
-        for name, record in self._feeds.items():
-            if record["recipe"] == self._marks["recipe"] and self._has_source(record):
+        alike = [name for name, record in self._feeds.items() if self._has_source(record)]
+        for name in alike:
+            if self._feeds[name]["recipe"] == self._marks["recipe"]:
                 self._notes.append(f"this job carries on from {name!r}, which had the same source and steps")
                 return dict(self._feeds.pop(name))
+        if alike:
+            self._notes.append(f"{self._name!r} is a new feed, though {alike[0]!r} has loaded from the same source")
         return {}
 
     def _has_source(self, record: dict[str, Any]) -> bool:
         """A local source is also the same if it has moved along with the job."""
         if record["source"] != self._feed.source:
             return False
-        place = record["place"]
-        return place == self._feed.place or (os.path.isabs(place) and not os.path.exists(place))
+        return record["place"] == self._feed.place or self._feed.has_moved_from(record["place"], record["loaded"])
 
 
 def _recipe(job: Job) -> str:

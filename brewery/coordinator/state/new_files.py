@@ -12,6 +12,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import Any
 
 from brewery.connectors.base import Reader
@@ -24,7 +25,9 @@ from brewery.piece import BATCH_BYTES, File
 from brewery.plan.job import Job
 from brewery.storage.failures import NoMatch
 from brewery.storage.inputs import Input
+from brewery.storage.local.store import LOCAL
 
+_COMPARED_FILES = 5
 _FATES = {
     "new": "new",
     "loaded": "already loaded",
@@ -62,8 +65,23 @@ class NewFiles(Feed):
             raise JobError("this feed was loaded by a cursor until now", hint="Give `extract.feed` a new name.")
         self._files: dict[str, list[Any]] = dict(loaded.get("files", {}))
         self._base: str = loaded.get("base", self.place)
-        if loaded.get("spelling") == self._spelling and loaded["folder"] != self.place:  # The job has moved.
-            self._base = os.path.normpath(os.path.join(self.place, os.path.relpath(self._base, loaded["folder"])))
+        self._folder: str = self.place
+        if loaded.get("spelling") == self._spelling and loaded["folder"] != self.place:
+            if self.has_moved_from(loaded["folder"], loaded):
+                self._base, self.has_learnt = self._moved_base(loaded), True
+            else:  # Another job of the same name came first.
+                self._folder = loaded["folder"]
+
+    def has_moved_from(self, place: str, loaded: dict[str, Any]) -> bool:
+        """If the old folder is still there, the files show whether this is a copy of it, or another job's."""
+        if not (os.path.isabs(place) and os.path.isabs(self.place) and "files" in loaded):
+            return False
+        if not os.path.exists(place):
+            return True
+        base, files = self._moved_base(loaded), loaded["files"]
+        paths = ((os.path.join(base, name), files[name][2]) for name in reversed(files) if not os.path.isabs(name))
+        present = list(islice(((path, digest) for path, digest in paths if os.path.isfile(path)), _COMPARED_FILES))
+        return bool(present) and all(self._digest(File(LOCAL, path, 0), path) == digest for path, digest in present)
 
     def open(self) -> Reader:
         self._fates.clear()
@@ -79,7 +97,7 @@ class NewFiles(Feed):
         for name, (input, digest) in self._new.items():
             self._files[name] = _entry(_stored(input), digest.result())
             input.verify()  # The digest must be of the bytes that were loaded.
-        return {"spelling": self._spelling, "folder": self.place, "base": self._base, "files": self._files}
+        return {"spelling": self._spelling, "folder": self._folder, "base": self._base, "files": self._files}
 
     def notes(self) -> list[str]:
         counts = ", ".join(f"{self._fates[fate]:,} {words}" for fate, words in _FATES.items() if self._fates[fate])
@@ -111,7 +129,7 @@ class NewFiles(Feed):
                 fate = "new" if file.size else "empty"
             self._fates[fate] += 1
             if fate in ("new", "reload"):
-                self._new[name] = input, self._hasher.submit(self._digest, input)
+                self._new[name] = input, self._hasher.submit(self._digest, file, input.label)
         self.has_news = bool(self._new)
         if not self._new:
             raise NothingNew
@@ -120,7 +138,7 @@ class NewFiles(Feed):
     def _judge(self, name: str, input: Input) -> str:
         """Tell a file that was only touched, or copied again, from one that has changed."""
         file, (size, _, digest) = _stored(input), self._files[name]
-        if file.size == size and self._digest(input) == digest:
+        if file.size == size and self._digest(file, input.label) == digest:
             self._files[name], self.has_learnt = _entry(file, digest), True
             return "loaded"
         if self._extract.on_change == "error":
@@ -128,16 +146,21 @@ class NewFiles(Feed):
             raise DataError("the file has changed since it was loaded", Place(input.label), hint)
         return self._extract.on_change
 
+    def _moved_base(self, loaded: dict[str, Any]) -> str:
+        return os.path.normpath(os.path.join(self.place, os.path.relpath(loaded["base"], loaded["folder"])))
+
     def _name(self, file: File) -> str:
         """A local file goes by its path from the first run's folder, so that it can move along with the job."""
         if file.store.remote:
             return file.path
+        if self._folder != self.place or file.path in self._files:
+            return os.path.normpath(file.path)
         rest = file.path.removeprefix(self._base + "/")
         return os.path.relpath(file.path, self._base) if rest.startswith((".", "/")) or "/." in rest else rest
 
-    def _digest(self, input: Input) -> str:
-        file, digest = _stored(input), hashlib.sha256()
-        with file.store.open(file, 0, input.label) as stream:
+    def _digest(self, file: File, label: str) -> str:
+        digest = hashlib.sha256()
+        with file.store.open(file, 0, label) as stream:
             while not self._is_closed and (block := stream.read(BATCH_BYTES)):
                 digest.update(block)
         return digest.hexdigest()[:32]
