@@ -150,8 +150,8 @@ def test_the_state_outlasts_another_pattern_and_a_move_of_the_job(nightly):
 
 
 @only_csv
-@pytest.mark.parametrize("name", ["job", "twin"])
-def test_a_copy_of_the_job_carries_on_but_one_with_other_files_does_not(nightly, tmp_path, name):
+@pytest.mark.parametrize(("name", "copy"), [("job", "job"), ("twin", "third")])
+def test_a_copy_of_the_job_carries_on_but_one_with_other_files_does_not(nightly, tmp_path, name, copy):
     job, first = nightly.job, nightly.job.path
     nightly.target.declared["load"]["table"] = str(nightly.target.path)
     nightly.declare()
@@ -159,7 +159,7 @@ def test_a_copy_of_the_job_carries_on_but_one_with_other_files_does_not(nightly,
     job.run()
     other = shutil.copytree(first, tmp_path / "other" / name)
     (other / "in" / "a.csv").write_text("id,note\n2,x\n")
-    for job.path in (other, first, other, first, shutil.copytree(first, tmp_path / "copies" / "new" / name)):
+    for job.path in (other, first, other, first, shutil.copytree(first, tmp_path / "copies" / "new" / copy)):
         job.run()
         assert nightly.target.ids() == [1, 2]
 
