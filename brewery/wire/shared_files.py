@@ -54,6 +54,15 @@ class Prover:
             proof[file.path] = digest
         return proof
 
+    def is_ready_for(self, piece: Piece) -> bool:
+        """Whether the piece can be packed with no reading, copying or signing."""
+        now = time.monotonic() + 1
+        for file in {part.file if isinstance(part, Extent) else None for part in piece.parts}:
+            fresh_until, signed = self._signed.get(file, (0, None)) if file else (0, None)
+            if not (file and self._digests.get(file)) and not (signed and fresh_until > now):
+                return False
+        return bool(piece.parts)
+
     def linked(self, parts: Sequence[Part]) -> Sequence[Part] | None:
         """Return a table's parts as any host can try to read them, or None if that cannot be arranged for all."""
         files = {part.file for part in parts if isinstance(part, Extent) and part.file.store.remote}

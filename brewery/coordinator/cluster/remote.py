@@ -9,6 +9,7 @@ import logging
 import socket
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from types import SimpleNamespace
@@ -77,6 +78,8 @@ class RemoteLink:
         self._warned: set[str] = set()
         self._packer = ThreadPoolExecutor(1, "brewery-packer")
         """Reads and pickles tasks, which would stall the cluster's thread. A single thread keeps them in order."""
+        self._packing = 0
+        """How many tasks are with the packer. While there are none, one that is quick to pack is spared the detour."""
 
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context(min(usable_cores(), _MAX_CIPHER_THREADS))
         # Without this, any client that knew the coordinator's public key would be let in.
@@ -111,6 +114,12 @@ class RemoteLink:
         assert isinstance(peer, _RemotePeer)
         peer.unanswered[task_id] = _SentTask(stage, task)
         prover = None if stage.id in peer.unseen else self._provers.setdefault(stage.id, Prover())
+        is_quick = prover and (isinstance(task, Grant) or prover.is_ready_for(task.piece))
+        if is_quick and not self._packing and stage.id in peer.programs and not stage.is_over:
+            with suppress(Exception):  # The packer meets the same error, and has it reported.
+                self._send_task(peer, task_id, _pack(stage, task, prover))
+                return
+        self._packing += 1
         packing = self._packer.submit(_pack, stage, task, prover)
         packing.add_done_callback(lambda _: self._events.call(partial(self._send_packed, peer, task_id, packing)))
 
@@ -138,18 +147,22 @@ class RemoteLink:
         self._context.destroy(linger=0)
 
     def _send_packed(self, peer: _RemotePeer, task_id: int, packing: Future[_Packed]) -> None:
+        self._packing -= 1
         if self._peers.get(peer.name) is not peer or task_id not in peer.unanswered:
             return
-        stage, task = peer.unanswered[task_id]
         # Once a stage is over, the path of its scratch file may lead to another file, whose bytes must not be sent.
-        if stage.is_over:
+        if peer.unanswered[task_id].stage.is_over:
             self._answer(peer, task_id, Result())
             return
         try:
-            program, pickled, proof = packing.result()
+            packed = packing.result()
         except Exception as error:
             self._answer(peer, task_id, Result(error=error))
             return
+        self._send_task(peer, task_id, packed)
+
+    def _send_task(self, peer: _RemotePeer, task_id: int, packed: _Packed) -> None:
+        (stage, task), (program, pickled, proof) = peer.unanswered[task_id], packed
         if peer.programs.get(stage.id) is not program:
             peer.stages.add(stage.id)
             peer.programs[stage.id] = program

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future, wait
 from itertools import islice
+from queue import Empty, SimpleQueue
 
 from brewery.coordinator.cluster.executor import Submit
 from brewery.piece import ScanResult
@@ -67,13 +68,24 @@ def as_done(
 ) -> Iterator[tuple[Task, Result]]:
     """Yield results as they finish, for tasks that guess nothing and need no order. A slow one holds up no others."""
     running: dict[Future[Result], Task] = {}
-    while running := running | {submit(task): task for task in islice(tasks, max(credits() - len(running), 0))}:
-        if future := next(iter(wait(running, _POLL_S, FIRST_COMPLETED).done), None):
-            task = running.pop(future)
-            if future.result().has_more:
-                following = task._replace(part=task.part + 1)
-                running[submit(following)] = following
-            yield task, future.result()
-            del future
-        else:
+    finished: SimpleQueue[Future[Result]] = SimpleQueue()
+
+    def start(task: Task) -> None:
+        running[future := submit(task)] = task
+        future.add_done_callback(finished.put)
+
+    while True:
+        for task in islice(tasks, max(credits() - len(running), 0)):
+            start(task)
+        if not running:
+            return
+        try:
+            future = finished.get(timeout=_POLL_S)
+        except Empty:
             while_waiting()
+            continue
+        task = running.pop(future)
+        if future.result().has_more:
+            start(task._replace(part=task.part + 1))
+        yield task, future.result()
+        del future
