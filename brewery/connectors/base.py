@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from brewery.piece import Piece, ScanResult
     from brewery.schema import Schema, Type
     from brewery.storage.inputs import Input
+    from brewery.wire.messages import Split
 
 Brew = Callable[[Iterable["Piece"]], Iterator["ScanResult"]]
 """Has brewers read pieces, and gives what they found, in order."""
@@ -94,9 +95,9 @@ class Framing(Protocol):
     def is_waiting(self) -> bool:
         """Whether it holds back rows, which all later ones must follow."""
 
-    @staticmethod
-    def split(message: memoryview) -> tuple[bytes, memoryview] | None:
-        """In a brewer: return a part's description and its bytes, or None if these rows must wait."""
+    @property
+    def split(self) -> Split:
+        """Brewers call this, so its module must not import pydantic."""
 
     def write_part(self, description: bytes, data: memoryview, placed_bytes: int) -> None:
         """Start a part, or with an empty description go on with it. A brewer has written the bytes after `data`."""

@@ -91,6 +91,31 @@ def test_the_bytes_and_counts_are_the_same(job, remote, share, monkeypatch, name
     assert sum(sizes) > expected[0].bytes_written / 2 if is_shared else not sizes
 
 
+@pytest.mark.parametrize("case", ["replace", "append", "few rows in the middle", "killed"])
+def test_brewers_write_row_groups(job, host, share, case):
+    remote, process = host
+    steps = "[cast: {mapping: {n: int}}" + ", filter: {expr: n < 300000 or n > 450000}" * (case[:3] == "few") + "]"
+    mode, output = "append" if case == "append" else "replace", job.output.with_suffix(".parquet")
+    job.write("n\n" + "".join(f"{n:06}\n" for n in range(650_000)), steps, **to(output.name, mode, type="parquet"))
+    sizes, killed = [], []
+
+    def watch(_):
+        if case == "killed" and sizes and not killed:
+            killed.extend(process.children()[0].children())
+            for brewer in killed:
+                brewer.kill()
+
+    def outcome():
+        output.unlink(missing_ok=True)
+        for _ in range(1 + (mode == "append")):
+            report = run_job(load_job(job.path), remote, Settings(700_000), watch)
+        return counts(report), output.read_bytes()
+
+    expected, sizes = outcome(), share()
+    assert outcome() == expected
+    assert sum(sizes) > len(expected[1]) / 4
+
+
 @pytest.mark.parametrize("workers", [2, 4])
 def test_local_brewers_write_if_there_are_many(job, share, workers):
     expected, sizes = job.write(TEXT, ROW_WISE).result(), share()

@@ -12,7 +12,7 @@ from brewery.connectors.base import Brew, Folders, Load, Writer
 from brewery.connectors.files.outputs import probe_output
 from brewery.connectors.files.source import FileConnection, differences
 from brewery.connectors.files.writer import Rewriter, old_file, require_distinct_names
-from brewery.connectors.parquet.encoder import GROUP_BYTES, Compression, ParquetEncoder, Rows
+from brewery.connectors.parquet.encoder import GROUP_BYTES, Compression, ParquetEncoder, Rows, split_group
 from brewery.connectors.parquet.file import ParquetFile, Scan
 from brewery.connectors.parquet.file_schema import paths_of
 from brewery.connectors.parquet.footer import MAGIC, Chunk, FileField, encode_group, ending
@@ -90,6 +90,11 @@ class ParquetWriter(Rewriter):
         self._waiting: list[Waiting] = []
         self._groups: list[bytes] = []
         self._size = self._rows = 0
+        self.framing, self.split = self, split_group
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._waiting)
 
     def start(self, schema: Schema, compression: Compression) -> None:
         old = self._old_file = _inspect(self._output.existing, self._old, schema)
@@ -102,6 +107,13 @@ class ParquetWriter(Rewriter):
             fields = [field_for(title(name), column) for name, column in schema.items()]
             self._footer = new_footer(fields)
         self.encoder = ParquetEncoder(self._output.label, compression, fields, paths_of(self._footer), bool(old))
+
+    def write_part(self, description: bytes, data: memoryview, placed_bytes: int) -> None:
+        self._begin_once()
+        if description:
+            self._add(read_message(Rows, description))
+        self._put(data)
+        self._size += placed_bytes
 
     def finish(self, brew: Brew) -> None:
         self._begin_once()

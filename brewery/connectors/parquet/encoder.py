@@ -20,7 +20,7 @@ from brewery.lazy import pl
 from brewery.ops.batch import Batch
 from brewery.ops.emit import GatheringEncoder
 from brewery.ops.work import Work
-from brewery.piece import Piece, ScanResult, pack_message, read, size_of
+from brewery.piece import Piece, ScanResult, pack_message, read, read_message, size_of
 from brewery.record import keyword_record, record
 from brewery.schema import title
 
@@ -43,6 +43,12 @@ class Rows(NamedTuple):
     """The pages of a row group, or else the rows in Arrow's format."""
     chunks: Sequence[Chunk] = ()
     """For a row group. Their offsets count from the start of `data`."""
+
+
+def split_group(message: memoryview) -> tuple[bytes, memoryview] | None:
+    """Return a row group's message without its pages, and the pages. Rows that are not yet encoded have none."""
+    group = read_message(Rows, message)
+    return (pack_message(group._replace(data=b"")), memoryview(group.data)) if group.chunks else None
 
 
 def fullness(rows: int, size_bytes: float) -> float:
