@@ -117,7 +117,7 @@ def _into(folder: Path, stem: str, destination: Destination | None) -> Destinati
 def _take_outputs(folder: Path) -> str:
     """Digest the files, and remove them."""
     digest = hashlib.sha256()
-    for path in sorted(folder.iterdir()):
+    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
         with path.open("rb") as file:
             hashlib.file_digest(file, lambda: digest)
         path.unlink()

@@ -43,6 +43,12 @@ def test_a_jobs_own_files_are_left_alone(job):
     assert ElementTree.parse(job.path / "b.svg").find("{*}text").text.startswith("<a & b>")
 
 
+def test_a_partitioned_output_is_compared_too(job):
+    job.write(rows(50), destination={"load": {"table": "out", "partition_by": ["k"]}})
+    done = job.command("bench", ".", "--workers", "1", "--runs", 2)
+    assert done.returncode == 0, done.stderr
+
+
 def test_outputs_that_differ_are_a_failure(job):
     job.write(rows(5), "[script: {inputs: [n], outputs: {luck: float}, mode: row, code: 'luck = np.random.rand()'}]")
     done = job.command("bench", ".", "--workers", "1", "--runs", 2)
