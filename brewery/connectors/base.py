@@ -53,7 +53,7 @@ class Reader(ABC):
     notes: Sequence[str] = ()
     """What was detected or skipped, for the run's summary."""
     rereadable: bool = False
-    """Its pieces hold extents rather than bytes, so a plan may keep them and have them read again."""
+    """Its pieces hold extents rather than bytes, so a plan may have them read again, or cut them afresh."""
     keeps_records: bool = False
     """Its batches have `records`: each row as the source wrote it."""
     skips_rows: bool = False
@@ -72,7 +72,10 @@ class Reader(ABC):
 
     @abstractmethod
     def pieces(self, chunk_bytes: int) -> Iterator[Piece]:
-        """Cut the rows, in order, into pieces of about this size. Called once, and consumed as brewers get free."""
+        """Cut the rows, in order, into pieces of about this size. They are taken as brewers get free.
+
+        It is called once, unless the reader is `rereadable`.
+        """
 
     def spread_sample(self, count: int) -> Piece | None:
         """A piece of a few rows from each of `count` places, if that is cheap. It only serves to balance a sort."""
