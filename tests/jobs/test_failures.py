@@ -76,7 +76,7 @@ def test_an_input_that_changes_is_an_error(job, cluster, change):
 
 @pytest.mark.parametrize("atomic", [True, False])
 def test_two_runs_appending_at_once_lose_nothing(job, atomic):
-    job.write(ROWS, destination={"load": {"table": "out/result.csv", "atomic": atomic}})
+    job.write(ROWS, destination={"load": {"table": "out/result.csv", "mode": "append", "atomic": atomic}})
     runs = [job.start("run", "--workers", 1, "--chunk-size", "8KB", stderr=subprocess.DEVNULL) for _ in range(2)]
     assert [run.wait(120) for run in runs] == [0, 0]
     assert job.output.read_text() == ROWS + ROWS.removeprefix("k,n\n")

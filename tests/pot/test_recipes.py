@@ -187,7 +187,7 @@ def test_from_job(job, warm):
         (Transfuse.union(Fill(Fill.rows([]).connector, limit=1)), "cannot take limit"),
         (Pour(Pour.frame().connector, mode="append"), "cannot take mode"),
         (Transfuse.union(Fill("cvs")), "unknown connector type 'cvs'"),
-        (Pour.csv("b.csv", mode="overwrite"), "Pour.csv.mode must be 'append' or 'replace', not 'overwrite'"),
+        (Pour.csv("b.csv", mode="overwrite"), "Pour.csv.mode must be 'append', 'replace' or 'replace_partitions'"),
     ],
 )
 def test_mistakes_name_the_line_of_the_program(part, message):
