@@ -25,6 +25,8 @@ SAMPLE_BYTES = 256 << 10
 _HEAD_BYTES = 32 << 10
 _HABITUAL_QUOTES = 4
 _MARK_BYTES = 4 << 10
+_MAX_STREAMED_BYTES = 3 * BATCH_BYTES
+"""A piece of a stream is one batch. This is enough for a task to fill a row group of Parquet by itself."""
 _KEPT_PIPE_BYTES = 64 << 20
 """A pipe up to this size is kept in memory, in case its last row must be checked against the sums of the others."""
 
@@ -84,7 +86,7 @@ class CsvFile:
 
     def pieces(self, chunk_bytes: int) -> Iterator[Piece]:
         yield from (
-            self._ranges(self.body, chunk_bytes) if self.body else self._cut_stream(min(chunk_bytes, BATCH_BYTES))
+            self._ranges(self.body, chunk_bytes) if self.body else self._cut_stream(min(chunk_bytes, _MAX_STREAMED_BYTES))
         )
         if self.skipped_lines:
             yield self.records([b""], [Segment(self.input.label, None)], self.tail.size, self.skipped_lines)
