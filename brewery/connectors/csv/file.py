@@ -85,9 +85,10 @@ class CsvFile:
         return CsvRecords(parts=parts, segments=segments, size_bytes=size_bytes, skipped_lines=skipped, form=self.form)
 
     def pieces(self, chunk_bytes: int) -> Iterator[Piece]:
-        yield from (
-            self._ranges(self.body, chunk_bytes) if self.body else self._cut_stream(min(chunk_bytes, _MAX_STREAMED_BYTES))
-        )
+        if self.body:
+            yield from self._ranges(self.body, chunk_bytes)
+        else:
+            yield from self._cut_stream(min(chunk_bytes, _MAX_STREAMED_BYTES))
         if self.skipped_lines:
             yield self.records([b""], [Segment(self.input.label, None)], self.tail.size, self.skipped_lines)
 
