@@ -207,6 +207,7 @@ class Load(Model):
     mode: Literal["append", "replace", "upsert"] = "append"
     key: Names = Field([], description="The columns that identify a row, for `upsert`.")
     atomic: bool = Field(True, description="Whether a failed run must leave the destination as it was.")
+    evolve: bool = Field(False, description="Adds new columns, and widens a column where no stored value changes.")
     allow_empty: bool = Field(False, description="Lets a source with no rows empty a table, index or collection.")
     batch_size: int | None = Field(None, ge=1, description="Accepted for Hydra's sake; see `--chunk-size`.")
 

@@ -292,6 +292,7 @@ class CsvPour(Poured, total=False):
     mode: Literal["append", "replace", "replace_partitions"] | None
     key: Sequence[str] | str | None
     atomic: bool | None
+    evolve: bool | None
     allow_empty: bool | None
     batch_size: int | None
     partition_by: Sequence[str] | str | None
@@ -317,6 +318,7 @@ class SqlitePour(Poured, total=False):
     mode: Literal["append", "replace", "upsert", "scd2"] | None
     key: Sequence[str] | str | None
     atomic: bool | None
+    evolve: bool | None
     allow_empty: bool | None
     batch_size: int | None
     primary_key: Sequence[str] | str | None
@@ -328,6 +330,7 @@ class DuckdbPour(Poured, total=False):
     mode: Literal["append", "replace", "upsert"] | None
     key: Sequence[str] | str | None
     atomic: bool | None
+    evolve: bool | None
     allow_empty: bool | None
     batch_size: int | None
     primary_key: Sequence[str] | str | None
@@ -339,6 +342,7 @@ class DeltaPour(Poured, total=False):
     mode: Literal["append", "replace", "upsert"] | None
     key: Sequence[str] | str | None
     atomic: bool | None
+    evolve: bool | None
     allow_empty: bool | None
     batch_size: int | None
     partition_by: Sequence[str] | str | None
@@ -354,6 +358,7 @@ class PostgresqlPour(Poured, total=False):
     mode: Literal["append", "replace", "upsert", "scd2"] | None
     key: Sequence[str] | str | None
     atomic: bool | None
+    evolve: bool | None
     allow_empty: bool | None
     batch_size: int | None
     primary_key: Sequence[str] | str | None
@@ -376,6 +381,7 @@ class MysqlPour(Poured, total=False):
     mode: Literal["append", "replace", "upsert", "scd2"] | None
     key: Sequence[str] | str | None
     atomic: bool | None
+    evolve: bool | None
     allow_empty: bool | None
     batch_size: int | None
     primary_key: Sequence[str] | str | None
@@ -397,6 +403,7 @@ class CratedbPour(Poured, total=False):
     mode: Literal["append", "replace", "upsert"] | None
     key: Sequence[str] | str | None
     atomic: bool | None
+    evolve: bool | None
     allow_empty: bool | None
     batch_size: int | None
     primary_key: Sequence[str] | str | None
@@ -419,6 +426,7 @@ class ElasticsearchPour(Poured, total=False):
     mode: Literal["append", "replace", "upsert"] | None
     key: Sequence[str] | str | None
     atomic: bool | None
+    evolve: bool | None
     allow_empty: bool | None
     batch_size: int | None
     url: str | None
@@ -437,6 +445,7 @@ class MongodbPour(Poured, total=False):
     mode: Literal["append", "replace", "upsert"] | None
     key: Sequence[str] | str | None
     atomic: bool | None
+    evolve: bool | None
     allow_empty: bool | None
     batch_size: int | None
     object_ids: Sequence[str] | str | None
@@ -459,6 +468,7 @@ class JsonPour(Poured, total=False):
     mode: Literal["append", "replace", "replace_partitions"] | None
     key: Sequence[str] | str | None
     atomic: bool | None
+    evolve: bool | None
     allow_empty: bool | None
     batch_size: int | None
     partition_by: Sequence[str] | str | None
@@ -475,6 +485,7 @@ class ParquetPour(Poured, total=False):
     mode: Literal["append", "replace", "replace_partitions"] | None
     key: Sequence[str] | str | None
     atomic: bool | None
+    evolve: bool | None
     allow_empty: bool | None
     batch_size: int | None
     partition_by: Sequence[str] | str | None
@@ -491,6 +502,7 @@ class ExcelPour(Poured, total=False):
     mode: Literal["append", "replace"] | None
     key: Sequence[str] | str | None
     atomic: bool | None
+    evolve: bool | None
     allow_empty: bool | None
     batch_size: int | None
     sheet: str | None

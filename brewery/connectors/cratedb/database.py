@@ -86,6 +86,7 @@ class Cratedb(Database):
     lexicon = Lexicon(opaque=POSTGRESQL_STRINGS)
     begin = None
     max_columns = 1000
+    widens_columns = False
     driver_errors = (StatementFailed, HttpFailure, UnicodeError, json.JSONDecodeError)
 
     def __init__(self, login: Login) -> None:

@@ -25,6 +25,7 @@ _DIRECTLY = "With load.atomic set to false, rows go straight into the table."
 
 class _BulkWriter(SpoolingWriter[Cratedb]):
     encoder_class = BulkArguments
+    undoes_changes = False
 
     def _lock(self) -> None:
         """CrateDB has no locks."""
@@ -76,6 +77,7 @@ class DirectWriter(_BulkWriter):
 
     def _fill(self, batches: Iterator[tuple[bytes, int]]) -> None:
         self._check_nested_values()
+        self._evolve()
         if not self._plan.definition:
             self._database.execute(f"CREATE TABLE IF NOT EXISTS {self._table} ({self._plan.layout})")
             self._look_again()
@@ -112,6 +114,7 @@ class StagingWriter(_BulkWriter):
 
     def _fill(self, batches: Iterator[tuple[bytes, int]]) -> None:
         self._check_nested_values()
+        self._evolve()
         try:
             with self._database.reporting(self._load.table):
                 self._fill_stage(batches)

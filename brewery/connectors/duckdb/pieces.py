@@ -36,6 +36,7 @@ class DuckdbRows(SqlPiece):
 class RowGroups(SqlEncoder):
     """Makes a row group of each batch."""
 
+    sends_wide = True
     types: Sequence[TableType]
     parquet: ParquetEncoder
 

@@ -35,8 +35,9 @@ class DuckdbWriter(SqlWriter[Duckdb]):
     def prepare(self) -> None:
         self._lock()
         self._look_again()
+        self._table = self._database.quote_table(self._load.table)
+        self._evolve()
         database, plan = self._database, self._plan
-        self._table = database.quote_table(self._load.table)
         if not plan.definition:
             schema = ".".join(map(database.quote, database.path(self._load.table)[:-1]))
             database.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}")
@@ -57,7 +58,8 @@ class DuckdbWriter(SqlWriter[Duckdb]):
         super().close()
 
     def _new_encoder(self) -> RowGroups:
-        types = [self._database.table_type(self._plan.types[name]) for name in self._plan.columns]
+        widest = {**self._plan.types, **{change.column: change.type for change in self._plan.changes}}
+        types = [self._database.table_type(widest[name]) for name in self._plan.columns]
         for fit, type in zip(self._plan.fits, types, strict=True):
             if not type.accepts(fit.type):
                 message = f"a column of type {self._plan.types[fit.column]} cannot hold values of type {fit.type}"

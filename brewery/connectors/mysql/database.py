@@ -208,10 +208,13 @@ class Mysql(Database):
         return True
 
     @property
+    def exact_collation(self) -> str:
+        """The default one would take `a`, `A` and `a ` for one key."""
+        return "utf8mb4_nopad_bin" if self.is_mariadb else "utf8mb4_0900_bin"
+
+    @property
     def table_options(self) -> str:
-        """The default collation would take `a`, `A` and `a ` for one key."""
-        collation = "utf8mb4_nopad_bin" if self.is_mariadb else "utf8mb4_0900_bin"
-        return f"ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE {collation}"
+        return f"ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE {self.exact_collation}"
 
     def target(self, column_type: str) -> Target:
         if column_type == "json" and self.is_mariadb:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import msgpack
 import pymysql
 
+from brewery.connectors.evolution import Change
 from brewery.connectors.mysql import side_effects
 from brewery.connectors.mysql.database import LARGEST, Mysql
 from brewery.connectors.mysql.versions import MysqlVersions
@@ -26,6 +27,7 @@ _OVERFLOW = 1690
 
 class MysqlWriter(SpoolingWriter[Mysql]):
     encoder_class = ValueLists
+    undoes_changes = False
 
     def __init__(self, database: Mysql, load: SqlLoad, schema: Schema) -> None:
         super().__init__(database, load, schema)
@@ -66,6 +68,7 @@ class MysqlWriter(SpoolingWriter[Mysql]):
             message = "the table's engine is not known to have transactions, so a failure would show"
             hint = "Change it to InnoDB, or set load.atomic to false. For a view, the user must see its tables."
             raise OutsideError(message, self._place, hint)
+        self._evolve()
         database.execute("BEGIN")
         changed = None
         if plan.definition and self._load.mode == "replace":
@@ -99,6 +102,24 @@ class MysqlWriter(SpoolingWriter[Mysql]):
             self._note_progress(done, 0)
         if changed is not None:
             self._check_triggers(changed)
+
+    def _alter(self, changes: Sequence[Change]) -> None:
+        """It commits at once, so it is one statement, which changes all columns or none."""
+        self._database.execute(f"ALTER TABLE {self._table} {', '.join(map(self._alteration, changes))}")
+
+    def _alteration(self, change: Change) -> str:
+        database, name = self._database, self._database.quote(change.column)
+        if change.was is None:  # The table's own character set may lack some characters.
+            is_text = change.type.startswith(("longtext", "varchar"))
+            return f"ADD COLUMN {name} {change.type}{f' COLLATE {database.exact_collation}' * is_text}"
+        # MODIFY drops whatever it does not repeat, such as NOT NULL, a default or a comment.
+        database.execute("SET sql_quote_show_create = 1")
+        creation = database.execute(f"SHOW CREATE TABLE {self._table}").rows[0][1]
+        _, found, rest = creation.partition(f"\n  {name} {change.was}")
+        if not found:
+            raise OutsideError("cannot find the column's definition", self._place._replace(column=change.column))
+        attributes = rest.partition("\n")[0].removesuffix(",")
+        return f"MODIFY {name} {change.type}{attributes}"
 
     def _empty(self, is_safe: bool) -> int:
         """Delete the old rows and no others. Returns what `rows_changed` must stay at."""

@@ -1,4 +1,8 @@
-"""Loads a PostgreSQL table in one transaction, with one COPY that runs for as long as batches come."""
+"""Loads a PostgreSQL table in one transaction, with one COPY that runs for as long as batches come.
+
+If the columns may have to change, the batches wait on disk until the last has come. ALTER TABLE keeps out every reader
+until the commit, and this job's own source may be one.
+"""
 
 from __future__ import annotations
 
@@ -30,13 +34,26 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
 
     def __init__(self, database: Postgresql, load: SqlLoad, schema: Schema) -> None:
         super().__init__(database, load, schema)
+        self._spool = Spool()
+        self._server_checks: list[Extent] = []
+        """The checks wait on disk, because the connection can do nothing else until the COPY ends."""
+        self._waiting: list[Extent] | None = [] if self._plan.changes else None
+        self._copying = ExitStack()
+        self._deleted = 0
+        if self._waiting is None:
+            self._start()
+
+    def _start(self) -> None:
+        database, load = self._database, self._load
         if not self._plan.definition:
             database.create_schema(load.table)
         database.execute("BEGIN ISOLATION LEVEL READ COMMITTED")  # A load must see what the jobs before it commit.
-        if not self._plan.definition or load.mode == "replace":
+        if not self._plan.definition or load.mode == "replace" or self._changes:
             self._lock()
             self._look_again()
-        self._deleted = 0
+        if self._changes:
+            database.execute(f"LOCK TABLE {self._table}")  # No value may arrive between its check and the change.
+            self._evolve()
         if not self._plan.definition:
             database.execute(f"CREATE TABLE {self._table} ({self._plan.layout})")
         elif load.mode == "replace":
@@ -49,18 +66,17 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
             columns = f"SELECT {self._columns} FROM {self._table} WITH NO DATA"
             database.execute(f"CREATE TEMP TABLE {_STAGE} ON COMMIT DROP AS {columns}")
             database.execute(f"ALTER TABLE {_STAGE} ADD {ORDER} bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)")
-
-        self._spool = Spool()
-        self._server_checks: list[Extent] = []
-        """The checks wait on disk, because the connection can do nothing else until the COPY ends."""
         self._cursor = database.driver.cursor()
-        self._copying = ExitStack()
         copy = f"COPY {_STAGE if self._plan.key else self._table} ({self._columns}) FROM STDIN (FORMAT csv)"
         with database.reporting(load.table):
             self._copy = self._copying.enter_context(self._cursor.copy(copy))
 
     def prepare(self) -> None:
         with self._database.reporting(self._load.table):
+            if self._waiting is not None:
+                self._start()
+                for extent in self._waiting:
+                    self._copy.write(memoryview(read([extent])))
             self._copying.close()
             self._check_count(self._cursor.rowcount, self._sent)
             for extent in self._server_checks:
@@ -78,8 +94,11 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
         self._spool.close()
 
     def _take(self, data: memoryview, rows: int, server_checks: Sequence[ServerCheck]) -> None:
-        with self._database.reporting(self._load.table):
-            self._copy.write(data)
+        if self._waiting is not None:
+            self._waiting.append(self._spool.add([data]))
+        else:
+            with self._database.reporting(self._load.table):
+                self._copy.write(data)
         self._server_checks += [self._spool.add([msgpack.packb(check)]) for check in server_checks]
 
     def _settle(self, check: ServerCheck) -> None:
@@ -96,7 +115,7 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
             raise self._reaches(others)
 
     def _had_rows(self) -> bool:
-        return self._deleted > 0
+        return self._deleted > 0 or (not self._database.in_transaction and super()._had_rows())
 
     def _lock(self) -> None:
         """Lock out other jobs that could clash with this one. Appends to an existing table cannot clash."""

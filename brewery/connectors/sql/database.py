@@ -78,6 +78,7 @@ class Database(ABC):
     """The statement that starts a transaction, or None if the database has no transactions."""
     name_quote: ClassVar[str] = '"'
     max_columns: ClassVar[int]
+    widens_columns: ClassVar[bool] = True
     driver_errors: tuple[type[Exception], ...]
     label: str
     """Which database this is, for messages; never a secret."""

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import Any, ClassVar, NamedTuple
 
 import msgpack
 
 from brewery.connectors.sql.fitting import WITH_OFFSET, Fit
+from brewery.errors import UnfitValue
 from brewery.lazy import pl
-from brewery.ops.batch import Batch
+from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.emit import Encoder
 from brewery.record import record
 from brewery.schema import BOOL, BYTES, DATETIME, STR, casts
@@ -34,21 +36,29 @@ class BatchNotes(NamedTuple):
     in_utc: Sequence[str] = ()
     """The columns in which text without an offset was taken to be in UTC."""
     server_checks: Sequence[ServerCheck] = ()
+    outgrown: Sequence[str] = ()
+    """The columns that must be widened for these rows."""
 
 
 @record
 class SqlEncoder(Encoder):
+    sends_wide: ClassVar[bool] = False
+    """Whether a column takes values in the form of its wider type, even if it is not widened."""
     table: str
     fits: Sequence[Fit]
 
     def encode(self, batch: Batch) -> Any:
         given, batch = batch, self._fitted(batch)
+        narrow = self._in_narrow_form(given)
+        if narrow and not self.sends_wide:
+            batch = batch.with_columns({**batch.columns, **narrow})
         server_checks = self._inspect(batch)
         rows = self._encode(batch.select(fit.name for fit in self.fits))
         if not self._has_notes:
             return rows
         in_utc = [fit.column for fit in self._instants if not given[fit.name].str.contains(f"^$|{WITH_OFFSET}").all()]
-        notes = msgpack.packb(BatchNotes(in_utc, server_checks))
+        outgrown = [fit.column for fit in self.fits if fit.narrow and fit.name not in narrow]
+        notes = msgpack.packb(BatchNotes(in_utc, server_checks, outgrown))
         return b"".join([len(notes).to_bytes(_LENGTH_BYTES), notes, rows])
 
     def split(self, data: memoryview) -> tuple[BatchNotes, memoryview]:
@@ -56,8 +66,8 @@ class SqlEncoder(Encoder):
         if not self._has_notes:
             return BatchNotes(), data
         end = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES])
-        in_utc, server_checks = msgpack.unpackb(data[_LENGTH_BYTES:end])
-        return BatchNotes(in_utc, [ServerCheck(*each) for each in server_checks]), data[end:]
+        in_utc, server_checks, outgrown = msgpack.unpackb(data[_LENGTH_BYTES:end])
+        return BatchNotes(in_utc, [ServerCheck(*each) for each in server_checks], outgrown), data[end:]
 
     @property
     def _instants(self) -> list[Fit]:
@@ -65,12 +75,21 @@ class SqlEncoder(Encoder):
 
     @property
     def _has_notes(self) -> bool:
-        return bool(self._instants) or any(fit.target.asks_server for fit in self.fits)
+        return bool(self._instants) or any(fit.target.asks_server or fit.narrow for fit in self.fits)
 
     def _fitted(self, batch: Batch) -> Batch:
         for fit in self.fits:
             batch = fit.apply(batch, self.table)
         return batch
+
+    def _in_narrow_form(self, batch: Batch) -> dict[str, LazyColumn]:
+        """Of the columns that may be widened, those that hold this batch as they are."""
+        columns = {}
+        for fit in self.fits:
+            if fit.narrow:
+                with suppress(UnfitValue):
+                    columns[fit.name] = fit._replace(target=fit.narrow).apply(batch, self.table).columns[fit.name]
+        return columns
 
     def _inspect(self, batch: Batch) -> list[ServerCheck]:
         """Refuse what only this database would change, and return what its server must judge."""

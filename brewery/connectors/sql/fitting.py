@@ -57,6 +57,10 @@ class Fit(NamedTuple):
     counts_days: bool = True
     """Whether a duration of 36 hours is written as a day and 12 hours."""
     is_newer_by: bool = False
+    narrow: Target | None = None
+    """With `load.evolve`: what the column holds now, if `target` is what it may be widened to."""
+    hint: str = ""
+    """What else can be done about a value that does not fit."""
 
     def apply(self, batch: Batch, table: str) -> Batch:
         """Convert the column to text, bytes, numbers, booleans or dates, and refuse a value that would change."""
@@ -87,7 +91,8 @@ class Fit(NamedTuple):
         if firsts := [flaw.arg_true()[0] for flaw in flaws if flaw is not None and flaw.any()]:
             text = casts.to_text(given.slice(min(firsts), 1), type)[0]
             message = f"{shorten(text)} would not be stored as it is: the column holds {describe(target)}"
-            raise UnfitValue(message, place, "Cast, round or cut the values in a step, or change the column.")
+            hint = f"Cast, round or cut the values in a step, or change the column. {self.hint}"
+            raise UnfitValue(message, place, hint.strip())
         return values, new_type
 
     def _arrays(self, values: pl.Series, type: Type, item_target: Target, place: Place) -> Fitted:

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from brewery.connectors.evolution import WIDENING_HINT, Change, new_columns
 from brewery.connectors.sql.database import Database, Definition
 from brewery.connectors.sql.fitting import Fit
 from brewery.connectors.sql.load import SqlLoad
 from brewery.connectors.sql.stored import IN_HOURS, STANDARD
 from brewery.connectors.sql.targets import NUMBERS, TIMES, can_hold, holds_of
-from brewery.errors import JobError, Place, did_you_mean
-from brewery.schema import UTC_DATETIME, Column, Schema, find_column, require_column, title
+from brewery.connectors.sql.widening import widest
+from brewery.errors import JobError, Place
+from brewery.schema import FLOAT, UTC_DATETIME, Column, Schema, find_column, require_column, title
 
 PERIOD = ("valid_from", "valid_to")
 
@@ -28,6 +30,8 @@ class LoadPlan(NamedTuple):
     newer_by: Fit | None = None
     period: Sequence[str] = ()
     """For `scd2`: the columns in which a version starts and ends."""
+    changes: Sequence[Change] = ()
+    """For `evolve`: the columns to add, and those to widen if a value needs that."""
 
     @property
     def columns(self) -> list[str]:
@@ -65,14 +69,14 @@ def _plan(database: Database, load: SqlLoad, schema: Schema) -> LoadPlan:
     new_key = [] if definition else key or _columns_named(load.primary_key, schema)
     period = _period_columns(schema) if is_scd2 else {}
     new_key = [*new_key, PERIOD[0]] if new_key and period else new_key
-    types = definition.columns if definition else _design(database, {**schema, **period}, new_key)
+    new = new_columns(schema, definition.columns, evolve=load.evolve) if definition else {**schema, **period}
+    designed = _design(database, new, new_key)
+    types = {**definition.columns, **designed} if definition else designed
+    changes = [Change(name, type) for name, type in designed.items() if definition]
     fits: dict[str, Fit] = {}
     notes = []
     for name, column in schema.items():
-        found = find_column(title(name), types)
-        if found is None:
-            hint = f"{did_you_mean(name, types)} Rename or drop it in a step, or add it to the table."
-            raise JobError(f"the table has no column {title(name)!r}", hint=hint)
+        found = require_column(title(name), types)
         if found in fits:
             raise JobError(f"two columns would be loaded into {found!r}", hint="Give them distinct names.")
         target = database.target(types[found])
@@ -85,10 +89,16 @@ def _plan(database: Database, load: SqlLoad, schema: Schema) -> LoadPlan:
             notes.append(utc_note(load.table, found))
         counts_days = column.stored_type(STANDARD) != IN_HOURS
         fits[found] = Fit(name, found, target, column.type, name in key, counts_days, name == newer_by)
+        if definition and name not in new and (wider := _widening(database, fits[found], definition)):
+            if load.evolve:
+                changes.append(Change(found, wider, types[found]))
+                fits[found] = fits[found]._replace(target=database.target(wider), narrow=target)
+            else:
+                fits[found] = fits[found]._replace(hint=WIDENING_HINT)
 
     lines = [f"{database.quote(name)} {type}" for name, type in types.items()]
     lines += [f"PRIMARY KEY ({database.quote_all(new_key)})"] if new_key else []
-    plan = LoadPlan(list(fits.values()), definition, ", ".join(lines), notes, types)
+    plan = LoadPlan(list(fits.values()), definition, ", ".join(lines), notes, types, changes=changes)
     plan = plan._replace(
         newer_by=next((_ordering(database, fit) for fit in plan.fits if fit.is_newer_by), None),
         period=[_period_column(database, name, types) for name in period],
@@ -98,6 +108,19 @@ def _plan(database: Database, load: SqlLoad, schema: Schema) -> LoadPlan:
         if load.mode == "replace":
             database.check_replace(load.table)
     return plan
+
+
+def _widening(database: Database, fit: Fit, definition: Definition) -> str | None:
+    """The type to which a column may be widened, as the database spells it."""
+    key = max((each for each in definition.unique_keys if fit.column in each), key=len, default=frozenset())
+    type = widest(definition.columns[fit.column], fit.target, fit.type, is_key=bool(key))
+    if not (type and database.widens_columns):
+        return None
+    (spelled,) = database.column_types({fit.column: Column(type)}, list(key))
+    wider = database.target(spelled)
+    if type.is_number and wider.holds not in NUMBERS:  # SQLite has no decimals. A float must keep every digit.
+        (spelled,) = database.column_types({fit.column: Column(FLOAT)}, ())
+    return None if wider.length and wider.length <= (fit.target.length or 0) else spelled
 
 
 def _columns_named(names: Sequence[str], schema: Schema) -> list[str]:

@@ -64,7 +64,7 @@ class TableType(NamedTuple):
             Fit(fit.name, fit.column, Target("text"), is_key=True).apply(batch, table)
         place = Place(table, column=fit.column)
         self._require_present(batch[fit.name], place)
-        return LazyColumn(self.type, self._converted(batch[fit.name].alias(""), fit.type, fit.counts_days, place))
+        return LazyColumn(self.type, self._converted(batch[fit.name].alias(""), fit.type, fit, place))
 
     def _require_present(self, values: pl.Series, place: Place) -> None:
         if self.target.required and values.has_nulls():
@@ -76,19 +76,18 @@ class TableType(NamedTuple):
             for name, part in self.parts:
                 part._require_present(fields[name], place)
 
-    def _converted(self, given: pl.Series, type: Type, counts_days: bool, place: Place) -> pl.Series:
+    def _converted(self, given: pl.Series, type: Type, fit: Fit, place: Place) -> pl.Series:
         parts, types = dict(self.parts), dict(type.fields)
         if self.type.item and (item := type.item):
-            return nested.with_items(given, lambda items: parts[""]._converted(items, item, counts_days, place))
+            return nested.with_items(given, lambda items: parts[""]._converted(items, item, fit, place))
         if parts:
-            return nested.with_fields(
-                given, lambda name, each: parts[name]._converted(each, types[name], counts_days, place)
-            )
+            return nested.with_fields(given, lambda name, each: parts[name]._converted(each, types[name], fit, place))
         values, own = given, type
         if type != self.type and self.type.unit == "ns":
             values, own = casts.to_text(given, type), STR  # `Fit` knows no finer time than a microsecond.
         elif self.type.unit != "ns":
-            fit = Fit("", place.column or "", self.target._replace(required=False), type, counts_days=counts_days)
+            target = self.target._replace(required=False)
+            fit = Fit("", fit.column, target, type, counts_days=fit.counts_days, hint=fit.hint)
             column = fit.apply(Batch({"": LazyColumn(type, given)}, len(given)), place.file or "").columns[""]
             values, own = column.values(), column.type
         if self.target.holds == "duration":

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import ClassVar, Generic, TypeVar
 
 from brewery.connectors.base import Writer
+from brewery.connectors.evolution import Change
 from brewery.connectors.sql.database import Database, ReachesOtherTables
 from brewery.connectors.sql.encoders import ServerCheck, SqlEncoder
 from brewery.connectors.sql.load import SqlLoad
@@ -17,12 +18,16 @@ from brewery.piece import Extent, read
 from brewery.schema import STR, Schema
 from brewery.storage.spool import Spool
 
+_EXACT_IN_FLOAT = 2**53
+
 D = TypeVar("D", bound=Database)
 
 
 class SqlWriter(Writer, Generic[D]):
     encoder_class: ClassVar[type[SqlEncoder]]
     encoder: SqlEncoder
+    undoes_changes: ClassVar[bool] = True
+    """Whether a change of the columns is part of the load's transaction."""
 
     def __init__(self, database: D, load: SqlLoad, schema: Schema) -> None:
         self._database = database
@@ -34,6 +39,8 @@ class SqlWriter(Writer, Generic[D]):
         self._place = Place(f"{database.label}, {load.table}")
         self._sent = 0
         self._left: str | None = None
+        self._outgrown: set[str] = set()
+        self._lasting_changes: list[str] = []
         self.encoder = self._new_encoder()
         self.notes = self._plan.notes
         self.parses = {
@@ -50,6 +57,7 @@ class SqlWriter(Writer, Generic[D]):
     def write(self, data: memoryview, rows: int) -> None:
         notes, data = self.encoder.split(data)
         self.notes = list(dict.fromkeys([*self.notes, *(utc_note(self._load.table, name) for name in notes.in_utc)]))
+        self._outgrown.update(notes.outgrown)
         self._take(data, rows, notes.server_checks)
         self._sent += rows
 
@@ -65,7 +73,7 @@ class SqlWriter(Writer, Generic[D]):
         self._database.close()
 
     def left_behind(self) -> str | None:
-        return self._left
+        return " ".join(filter(None, [*self._lasting_changes, self._left])) or None
 
     @abstractmethod
     def _take(self, data: memoryview, rows: int, server_checks: Sequence[ServerCheck]) -> None:
@@ -87,6 +95,39 @@ class SqlWriter(Writer, Generic[D]):
         if plan.fits != self._plan.fits:
             raise OutsideError("the table was created or changed during the run", self._place, "Run the job again.")
         self._plan = plan
+
+    @property
+    def _changes(self) -> list[Change]:
+        """Those that the rows so far need."""
+        return [each for each in self._plan.changes if each.was is None or each.column in self._outgrown]
+
+    def _evolve(self) -> None:
+        """Change the table's columns. The caller has taken every batch, and has locked other loads out."""
+        if not (changes := self._changes):
+            return
+        for change in changes:
+            if change.was and self._database.target(change.type).holds == "float":
+                self._check_fits_float(change)
+        self._alter(changes)
+        self._plan = self._plan._replace(types={**self._plan.types, **{each.column: each.type for each in changes}})
+        notes = [change.note(self._load.table) for change in changes]
+        self.notes = [*self.notes, *notes]
+        self._lasting_changes = [f"{note}, and stays so." for note in notes if not self.undoes_changes]
+
+    def _alter(self, changes: Sequence[Change]) -> None:
+        for change in changes:
+            self._database.execute(f"ALTER TABLE {self._table} {self._alteration(change)}")
+
+    def _alteration(self, change: Change) -> str:
+        name = self._database.quote(change.column)
+        return f"ADD COLUMN {name} {change.type}" if change.was is None else f"ALTER COLUMN {name} TYPE {change.type}"
+
+    def _check_fits_float(self, change: Change) -> None:
+        name = self._database.quote(change.column)
+        beyond = f"SELECT {name} FROM {self._table} WHERE {name} NOT BETWEEN -{_EXACT_IN_FLOAT} AND {_EXACT_IN_FLOAT}"
+        for (value,) in self._database.execute(f"{beyond} LIMIT 1").rows:
+            message = f"it cannot be widened to {change.type}, which could change the stored {shorten(str(value))}"
+            raise DataError(message, self._place._replace(column=change.column), "Round the values in a step.")
 
     def _check_is_empty(self) -> None:
         """A trigger or rule can keep rows from a DELETE, and the load would then be an append."""

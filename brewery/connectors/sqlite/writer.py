@@ -5,17 +5,19 @@ from __future__ import annotations
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
 import msgpack
 
+from brewery.connectors.evolution import Change
 from brewery.connectors.sql.encoders import PackedValues
 from brewery.connectors.sql.load import SqlLoad
 from brewery.connectors.sql.versions import ORDER
 from brewery.connectors.sql.writer import SpoolingWriter
 from brewery.connectors.sqlite.database import Sqlite
+from brewery.connectors.sqlite.retyping import retype
 from brewery.connectors.sqlite.versions import SqliteVersions
 from brewery.errors import DataError
 from brewery.schema import Schema
@@ -50,6 +52,7 @@ class SqliteWriter(SpoolingWriter[Sqlite]):
         self._database.execute("BEGIN EXCLUSIVE")  # Waiting for readers now means that the commit need not.
 
     def _fill(self, batches: Iterator[tuple[bytes, int]]) -> None:
+        self._evolve()
         plan, database = self._plan, self._database
         if not plan.definition:
             database.execute(f"CREATE TABLE {self._table} ({plan.layout})")
@@ -74,6 +77,12 @@ class SqliteWriter(SpoolingWriter[Sqlite]):
             database.execute(f"DROP TABLE {_STAGE}")
         elif plan.others and not plan.newer_by:  # A row that is left alone is not counted.
             self._check_count(loaded, self._sent)
+
+    def _alter(self, changes: Sequence[Change]) -> None:
+        super()._alter([change for change in changes if change.was is None])
+        for change in changes:
+            if change.was is not None:
+                retype(self._database, self._load.table, change)
 
     @property
     def _versions(self) -> SqliteVersions:

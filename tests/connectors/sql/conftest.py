@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.connectors.stores.duckdb import Duckdb
 from tests.connectors.stores.sql import Cratedb, Mysql, Postgresql, Sqlite
 
 STORES = {store.type: store for store in (Sqlite, Postgresql, Mysql, Cratedb)}
@@ -30,7 +31,7 @@ class Table:
 
 @pytest.fixture(params=STORES)
 def table(request, tmp_path, job):
-    """In every database, or in those that a test names by parametrizing it indirectly."""
-    store = STORES[request.param](tmp_path)
+    """In every database but DuckDB, or in those that a test names by parametrizing it indirectly."""
+    store = (STORES | {"duckdb": Duckdb})[request.param](tmp_path)
     with store.cleanup:
         yield Table(store, job)

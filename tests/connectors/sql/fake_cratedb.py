@@ -109,6 +109,7 @@ class FakeCratedb:
             (rf"DELETE FROM ({TABLE})", self._delete),
             (rf"INSERT INTO ({TABLE}) \(({NAMES})\) SELECT ({NAMES}) FROM ({TABLE}){UPSERT}", self._insert_select),
             (rf"ALTER TABLE ({TABLE}) RESET \(({NAMES})\)", self._reset),
+            (rf"ALTER TABLE ({TABLE}) ADD COLUMN (.*)", self._add_column),
             (rf"ALTER TABLE ({TABLE}) RENAME TO ({NAME})", self._rename),
             (rf"ALTER CLUSTER SWAP TABLE ({TABLE}) TO ({TABLE}) WITH \(drop_source = true\)", self._swap),
             (rf"(GRANT|DENY) (DQL|DML|DDL|AL) ON TABLE ({TABLE}) TO ({NAME})", self._grant),
@@ -156,6 +157,12 @@ class FakeCratedb:
     def _reset(self, name, settings):
         for setting in unquote_all(settings):
             self.tables[self._need("DDL", *self._path(name))].settings.pop(setting, None)
+
+    def _add_column(self, name, layout):
+        table = self.tables[path := self._need("DDL", *self._path(name))]
+        table.columns |= read_columns(layout)[0]
+        table.rows = {key: (*row, None) for key, row in table.rows.items()}
+        self._refresh(path)
 
     def _rename(self, name, new_name):
         target = self._need("DDL", *self._path(name))[0], unquote(new_name)
