@@ -87,6 +87,11 @@ class Scope:
         nearest = f"{did_you_mean(name, params)} " if params else ""
         raise JobError(f"parameter {name!r} has no value", hint=nearest + hint)
 
+    def all_stored_secrets(self) -> set[str]:
+        """The values in the secrets files of every environment, whether or not a placeholder names them."""
+        files = {*self._settings.glob("secrets*"), self._secrets_file} - {self._settings / "secrets.yaml"}
+        return {value for file in files if file for value in _read_variables([file], Problems()).values()}
+
     def _look_up_leniently(self, kind: str, name: str) -> YamlNode:
         with Problems().caught():
             return self.look_up(kind, name)

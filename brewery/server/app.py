@@ -19,7 +19,7 @@ from fastapi.staticfiles import StaticFiles
 from brewery.coordinator.cluster.executor import Executor
 from brewery.coordinator.run.report import Settings
 from brewery.errors import BreweryError, OutsideError
-from brewery.server.api import hooks, jobs, runs, workflows
+from brewery.server.api import health, hooks, jobs, runs, workflows
 from brewery.server.guard import Guard, error_response
 from brewery.server.launcher import Launcher
 from brewery.server.previews import Previews
@@ -97,7 +97,7 @@ def _make_app(services: Services) -> FastAPI:
         exception_handlers={BreweryError: _refused, RequestValidationError: _malformed},
     )
     app.state.services = services
-    for module in (workflows, runs, jobs, hooks):
+    for module in (workflows, runs, jobs, hooks, health):
         app.include_router(module.router)
     app.add_api_route("/", lambda: FileResponse(_STATIC / "index.html"), include_in_schema=False)
     app.mount("/static", StaticFiles(directory=_STATIC))
@@ -105,11 +105,14 @@ def _make_app(services: Services) -> FastAPI:
 
 
 async def _refused(_request: Request, error: BreweryError) -> Response:
-    status = error.status if isinstance(error, Refusal) else 503 if isinstance(error, OutsideError) else 422
-    return error_response(status, explain(error))
+    if isinstance(error, Refusal):
+        return error_response(error.status, explain(error), **error.facts)
+    return error_response(503 if isinstance(error, OutsideError) else 422, explain(error))
 
 
 async def _malformed(_request: Request, error: RequestValidationError) -> Response:
     """Report a malformed request. FastAPI's own response would quote the input, which may hold a secret."""
+    if isinstance(error.body, bytes):  # FastAPI parses only a body that is labelled as JSON.
+        return error_response(422, "send the body as JSON, with `Content-Type: application/json`; curl has --json")
     mistakes = [f"{'.'.join(map(str, mistake['loc'][:4]))}: {mistake['msg']}" for mistake in error.errors()[:5]]
     return error_response(422, "\n".join(mistakes))

@@ -36,9 +36,9 @@ def presents(headers: Headers, secret: str | None) -> bool:
     return hmac.compare_digest(*digests) and bool(secret) and scheme.lower() == "bearer"
 
 
-def error_response(status: int, message: str) -> JSONResponse:
+def error_response(status: int, message: str, **facts: object) -> JSONResponse:
     text = message.encode(errors="backslashreplace").decode()
-    return JSONResponse({"detail": text}, status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
+    return JSONResponse({"detail": text, **facts}, status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
 
 
 class Guard:
@@ -50,6 +50,7 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, path = Headers(scope=scope), scope["path"]
         is_page = path == "/" or path.startswith("/static/")  # The same for every workspace: they hold no data.
+        is_open = is_page or path == "/api/health" or path.startswith("/hooks/")  # A webhook checks its own secret.
 
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -61,7 +62,7 @@ class Guard:
         scope["has_token"] = presents(headers, self._token)
         if not self._is_own_host(headers.get("host", "")):
             app = error_response(400, "this server does not go by that name; start it with --allow-host NAME")
-        elif not (scope["has_token"] or is_page or path.startswith("/hooks/")):  # A webhook checks its own secret.
+        elif not (scope["has_token"] or is_open):
             app = error_response(401, "send the server's token, as `Authorization: Bearer TOKEN`")
         await app(scope, receive, send_guarded)
 

@@ -1,27 +1,35 @@
-"""A job's rows after each step, masked, and bounded in time and in number."""
+"""A job's first rows, its plan and what it has loaded: masked, and bounded in time and in number."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from time import monotonic
+from typing import TypeVar
 
 from brewery.coordinator.cluster.executor import Executor
-from brewery.coordinator.run.preview import preview_job
+from brewery.coordinator.run.job import explain_job
+from brewery.coordinator.run.preview import Snapshot, preview_until_failure
 from brewery.coordinator.run.report import Progress, Settings
+from brewery.coordinator.state.increments import describe_state
 from brewery.declarations.secrets import MASK, mask, masking_errors
 from brewery.errors import OutsideError
 from brewery.manifest import LoadOptions, load_job
 from brewery.ops.rows.peek import SHOWN_CHARACTERS
-from brewery.server.refusals import Busy, NotFound
-from brewery.server.schemas import ColumnView, SnapshotView
+from brewery.plan.explain import lines_of
+from brewery.plan.job import Job
+from brewery.server.refusals import Busy, FailedStep, NotFound
+from brewery.server.schemas import ColumnView, LoadedView, PlanView, SnapshotView
 from brewery.server.workspace import Workspace
-from brewery.workflow.history.recorder import secret_params
+from brewery.workflow.history.recorder import masked, secret_params
+from brewery.workflow.jobs import explain
 
 MAX_AT_ONCE = 2
 TIMEOUT_S = 30
 ROWS = 10
+
+T = TypeVar("T")
 
 
 class Previews:
@@ -32,44 +40,60 @@ class Previews:
         self._slots = threading.Semaphore(MAX_AT_ONCE)
 
     def of(self, folder: Path, options: LoadOptions) -> list[SnapshotView]:
+        return self._inspect(folder, options, self._rows)
+
+    def plan(self, folder: Path, options: LoadOptions) -> PlanView:
+        return self._inspect(folder, options, self._plan)
+
+    def loaded(self, folder: Path, options: LoadOptions) -> LoadedView:
+        return self._inspect(folder, options, _loaded)
+
+    def _inspect(self, folder: Path, options: LoadOptions, look: Callable[[Job, frozenset[str]], T]) -> T:
+        """Load a job, and pass it to `look` with all the secrets to mask."""
         if not self._workspace.holds(folder):
             raise NotFound("the job lies outside the workspace", hint="Use `brewery preview`.")
         if not self._slots.acquire(blocking=False):
             raise Busy("other previews are running", hint="Try again in a moment.")
         try:
-            return self._run(folder, options)
+            secrets = self._workspace.secrets(options)  # The data may hold a secret that another job wrote there.
+            with masking_errors(secrets):
+                job = load_job(folder, options)
+                return look(job, secrets.union(job.secrets, secret_params(job.params)))
         finally:
             self._slots.release()
 
-    def _run(self, folder: Path, options: LoadOptions) -> list[SnapshotView]:
+    def _rows(self, job: Job, secrets: frozenset[str]) -> list[SnapshotView]:
         deadline = monotonic() + TIMEOUT_S
 
         def watch(_progress: Progress) -> None:
             if monotonic() > deadline:
                 raise OutsideError(f"the preview took more than {TIMEOUT_S} s", hint="Use `brewery preview`.")
 
-        # The data may hold a secret that some other step wrote there.
-        secrets = {secret for each in self._workspace.describe_all() for secret in each.secrets}
-        secrets.update(secret_params(options.params))
-        with masking_errors(secrets):
-            job = load_job(folder, options)
-            secrets.update(job.secrets, secret_params(job.params))
-            snapshots = preview_job(job, self._executor, self._settings, ROWS, watch)
-        return [
-            SnapshotView(
-                label=snapshot.label,
-                columns=[ColumnView(name=mask(name, secrets), type=kind) for name, kind in snapshot.columns],
-                rows=[[value and _masked_cell(value, secrets) for value in row] for row in snapshot.rows],
-            )
-            for snapshot in snapshots
-        ]
+        snapshots, error = preview_until_failure(job, self._executor, self._settings, ROWS, watch)
+        views = [_masked_snapshot(snapshot, secrets) for snapshot in snapshots]
+        if error:
+            raise FailedStep(mask(explain(error), secrets), [view.model_dump() for view in views]) if views else error
+        return views
+
+    def _plan(self, job: Job, secrets: frozenset[str]) -> PlanView:
+        return PlanView(lines=masked(list(lines_of(explain_job(job, self._executor, self._settings))), secrets))
+
+
+def _loaded(job: Job, secrets: frozenset[str]) -> LoadedView:
+    return LoadedView(**masked({**describe_state(job), "destination": job.destinations[-1].describe()}, secrets))
+
+
+def _masked_snapshot(snapshot: Snapshot, secrets: Collection[str]) -> SnapshotView:
+    return SnapshotView(
+        label=snapshot.label,
+        columns=[ColumnView(name=mask(name, secrets), type=kind) for name, kind in snapshot.columns],
+        rows=[[value and _masked_cell(value, secrets) for value in row] for row in snapshot.rows],
+    )
 
 
 def _masked_cell(value: str, secrets: Collection[str]) -> str:
-    if len(value) < SHOWN_CHARACTERS:
-        return mask(value, secrets)
-    # The value was shortened, so it may end with the first part of a secret.
-    for start in range(len(value)):
-        if any(secret.startswith(value[start:]) for secret in secrets):
-            return f"{mask(value[:start], secrets)}{MASK}…"
-    return mask(value, secrets) + "…"
+    if len(value) > SHOWN_CHARACTERS:  # It was cut, so it may end with the first part of a secret.
+        for start in range(SHOWN_CHARACTERS):
+            if any(secret.startswith(value[start:SHOWN_CHARACTERS]) for secret in secrets):
+                return f"{mask(value[:start], secrets)}{MASK}…"
+    return mask(value, secrets)

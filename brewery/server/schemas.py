@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 
 from brewery.manifest.options import Untyped
 from brewery.workflow.history.records import State
+from brewery.workflow.logs import HEAD_LINES
 
 
 def _encodable(value: Any) -> Any:
@@ -17,27 +18,34 @@ def _encodable(value: Any) -> Any:
 
 
 Values = Annotated[dict[str, Any], BeforeValidator(_encodable)]
+Environment = Annotated[str | None, Field(pattern=r"^\w[\w.-]*$", description="The name of a file in environments/.")]
 
 
 class WithParams(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    params: dict[Annotated[str, Field(min_length=1)], JsonValue] = Field({}, description="Text is read as by -P.")
+    params: dict[Annotated[str, Field(min_length=1)], JsonValue] = Field(
+        {}, description="Text is read as by -P.", examples=[{"day": "2030-01-31"}]
+    )
 
     def given(self) -> dict[str, object]:
         return {name: Untyped(value) if isinstance(value, str) else value for name, value in self.params.items()}
 
 
 class RunRequest(WithParams):
-    env: str | None = Field(None, pattern=r"^\w[\w.-]*$", description="The name of a file in environments/.")
+    env: Environment = None
 
 
-class PreviewRequest(RunRequest):
-    job: str = Field(description="The path of a listed job.")
+class JobRequest(RunRequest):
+    job: str = Field(description="The path of a listed job.", examples=["jobs/orders"])
 
 
 class Error(BaseModel):
     detail: str
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
 
 
 class Accepted(BaseModel):
@@ -51,7 +59,8 @@ class RunView(BaseModel):
     path: str
     workflow: str | None = Field(description="Its workflow's name in this API, if the workspace has that.")
     trigger: str = Field(description="manual (the command line), api, schedule or webhook.")
-    state: State | Literal["queued"]
+    state: State | Literal["queued", "cancelling"]
+    failed_steps: list[str] = Field([], description="The names of the steps that failed.")
     started_at: float
     ended_at: float | None
     params: Values
@@ -71,6 +80,7 @@ class RunDetail(RunView):
 
 class GridColumn(RunView):
     steps: dict[str, State] = Field(description="By step name.")
+    kept_steps: list[str] = Field(description="Those that did not run again, since the resumed run had done them.")
 
 
 class StepView(BaseModel):
@@ -93,6 +103,7 @@ class StepDetail(StepView):
     error: str | None = Field(description="Failed checks are listed here.")
     result: Values
     rejects: list[Values] = Field(description="The first rejected rows.")
+    live_log_lines: int = Field(HEAD_LINES, description="Past this many lines, the log grows only when the step ends.")
 
 
 class LogLineView(BaseModel):
@@ -112,7 +123,7 @@ class ParameterView(BaseModel):
 
 
 class TriggerView(BaseModel):
-    type: Literal["manual", "schedule", "webhook"] = "manual"
+    type: Literal["manual", "schedule", "webhook", "unreadable"] = "manual"
     cron: str | None = None
     timezone: str | None = None
     has_secret: bool = False
@@ -135,6 +146,22 @@ class WorkflowView(BaseModel):
 class JobView(BaseModel):
     path: str
     name: str
+    problem: str | None = Field(default=None, description="What is wrong in its manifests.")
+    environments: list[str]
+    is_incremental: bool
+
+
+class PlanView(BaseModel):
+    lines: list[str] = Field(description="As `brewery explain` prints them.")
+
+
+class LoadedView(BaseModel):
+    destination: str
+    rows: int
+    time: str | None = Field(description="Of the last load, in ISO 8601.")
+    files: list[str] | None = None
+    cursor: str | None = None
+    last: Annotated[Any, BeforeValidator(_encodable)] = Field(None, description="What the cursor has reached.")
 
 
 class ColumnView(BaseModel):

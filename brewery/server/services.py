@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Annotated
+from urllib.parse import unquote
 
 from fastapi import Depends, Request
 
@@ -26,8 +27,15 @@ class Services:
         """Turn records into views. `names` maps a workflow's path to its name, if the caller already has that."""
         names = names or self.workspace.names_by_path()
         runs = [RunView(**record._asdict(), workflow=names.get(record.path)) for record in records]
+        history = self.workspace.history
+        cancelling = history.cancelling() if any(run.state == "running" for run in runs) else ()
+        failed = [run.id for run in runs if run.kind == "workflow" and run.state == "failed"]
+        steps = history.grid(failed) if failed else {}
         for run in runs:
-            if run.state == "running" and run.id in self.launcher.queued:
+            run.failed_steps = [unquote(key) for key, state in steps.get(run.id, {}).items() if state == "failed"]
+            if run.id in cancelling:
+                run.state = "cancelling"
+            elif run.state == "running" and run.id in self.launcher.queued:
                 run.state = "queued"
         return runs
 

@@ -5,19 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from brewery.declarations.secrets import mask
+from brewery.declarations.secrets import mask, masking_errors
 from brewery.errors import BreweryError, JobError, Place, shorten
+from brewery.manifest.loader import JobLoader
 from brewery.manifest.options import DEFAULTS, LoadOptions
-from brewery.manifest.parameters import declared_parameters
-from brewery.manifest.problems import Problems
-from brewery.manifest.project import environment_names, find_project, find_yaml, settings_folders
-from brewery.manifest.scope import Scope
+from brewery.manifest.project import find_yaml
 from brewery.manifest.validation import REPORTED
+from brewery.server.manifests import Manifests, Stamp
+from brewery.server.parameters import Parameters
 from brewery.server.refusals import NotFound
-from brewery.server.schemas import ParameterView
+from brewery.server.schemas import JobView, ParameterView
 from brewery.workflow.history.reader import History
 from brewery.workflow.history.recorder import masked, secret_params
 from brewery.workflow.history.records import history_root
@@ -29,19 +29,27 @@ from brewery.workflow.project import job_folders, refuse_triggers, workflow_file
 
 @dataclass
 class Description:
-    """What a workflow's file said when it was read. All but `trigger` and `secrets` is masked."""
+    """What a workflow's file said when it was read. All but `trigger` is masked."""
 
     name: str
     file: Path
     title: str
-    stamp: tuple[int, int] | None = None
+    manifests: Manifests
+    stamp: Stamp = ()
     description: str | None = None
     trigger: Trigger | None = None
     steps: Sequence[str] = ()
     parameters: Sequence[ParameterView] = ()
     environments: Sequence[str] = ()
     problem: str | None = None
-    secrets: frozenset[str] = field(default=frozenset(), repr=False)
+
+    @property
+    def is_current(self) -> bool:
+        return not self.problem and self.stamp == self.manifests.stamp()
+
+    @property
+    def has_unreadable_trigger(self) -> bool:
+        return bool(self.problem) and not self.trigger and self.manifests.may_have("trigger")
 
 
 class Workspace:
@@ -50,6 +58,8 @@ class Workspace:
         self.options = options
         self.history = History(self.root)
         self._described: dict[Path, Description] = {}
+        self._valid_jobs: dict[Path, tuple[Stamp, JobView]] = {}
+        self._secrets: set[str] = set()
         if (whole := history_root(self.root)) != self.root:
             raise JobError(f"the workspace is only a part of {whole}", Place(str(root)), "Serve that folder.")
         refuse_triggers(self.root)
@@ -72,11 +82,32 @@ class Workspace:
         found = {os.path.relpath(folder, self.root): folder for folder in job_folders(self.root)}
         return {path: folder for path, folder in found.items() if path.isprintable()}
 
+    def job(self, path: str) -> Path:
+        if folder := self.jobs().get(path):
+            return folder
+        raise NotFound(f"there is no job {shorten(path)}")
+
     def holds(self, path: Path) -> bool:
         return Path(os.path.realpath(path)).is_relative_to(self.root)
 
-    def options_with(self, params: Mapping[str, object], env: str | None) -> LoadOptions:
-        return replace(self.options, params={**self.options.params, **params}, env=env or self.options.env)
+    def parameters(self, path: Path, env: str | None) -> Parameters:
+        """Those of a workflow's file or a job's folder, in an environment."""
+        return Parameters(Manifests(path), replace(self.options, env=env or self.options.env))
+
+    def parameter_views(self, path: Path, env: str | None) -> list[ParameterView]:
+        return self.parameters(path, env).views(self.secrets(self.options))
+
+    def options_for(self, path: Path, given: Mapping[str, object], env: str | None) -> LoadOptions:
+        with masking_errors(secret_params(given)):
+            return self.parameters(path, env).options_with(given)
+
+    def secrets(self, options: LoadOptions) -> frozenset[str]:
+        """The secrets of every workflow and job, broken or not. One that an edit has removed is still among them."""
+        workflows = [Manifests(file) for file in self.files().values()]
+        folders = {*self.jobs().values(), *(job.folder for each in workflows for job in each.jobs)}
+        for manifests in (*workflows, *map(Manifests, folders)):
+            self._secrets.update(manifests.secrets(replace(self.options, env=options.env)))
+        return frozenset(self._secrets).union(secret_params(options.params))
 
     def trigger(self, file: Path) -> Trigger | None:
         with suppress(BreweryError):
@@ -84,61 +115,65 @@ class Workspace:
         return None
 
     def describe_all(self, *, afresh: bool = False) -> list[Description]:
-        """Describe every workflow. Checking is slow, so a valid, unchanged file is not read again unless `afresh`."""
+        """Describe every workflow. Checking is slow, so a valid, unchanged one is not read again unless `afresh`."""
         found = []
         for name, file in self.files().items():
             known = None if afresh else self._described.get(file)
-            found.append(known if known and not known.problem and known.stamp == _stamp(file) else self.describe(name))
+            found.append(known if known and known.is_current else self.describe(name))
         return found
 
     def describe(self, name: str) -> Description:
-        found = Description(name, self.file(name), title=name)
+        file = self.file(name)
+        found = Description(name, file, name, Manifests(file))
         try:
             self._read(found)
         except Exception as error:  # Even a bug that one file provokes must leave the other workflows running.
-            found.problem = mask(explain(error), found.secrets)
-        self._described[found.file] = found
+            found.problem = mask(explain(error), frozenset(self._secrets))
+        self._described[file] = found
         return found
+
+    def describe_job(self, path: str, folder: Path) -> JobView:
+        """Check a job, allowing for values that come later. A valid, unchanged one is not read again."""
+        manifests = Manifests(folder)
+        stamp = manifests.stamp()
+        if (known := self._valid_jobs.get(folder)) and known[0] == stamp:
+            return known[1]
+        view = JobView(
+            path=path,
+            name=folder.name,
+            environments=manifests.environments,
+            is_incremental=manifests.may_have("incremental"),
+        )
+        try:
+            JobLoader(folder, replace(self.options, provisional=True)).check()
+            self._valid_jobs[folder] = stamp, view
+        except Exception as error:
+            view.problem = mask(explain(error), manifests.secrets(self.options))
+        return view
 
     def _read(self, found: Description) -> None:
         file = found.file
-        found.stamp = _stamp(file)
+        found.stamp = found.manifests.stamp()
         find_yaml(file.parent, file.stem)  # Raises if both extensions exist.
         found.trigger = self.trigger(file)
-        folders = settings_folders(file.parent, find_project(file.parent))
-        found.environments = sorted(environment_names(folders))
+        found.environments = found.manifests.environments
 
-        declared = declared_parameters(folders)
-        scope = Scope(file.parent, replace(self.options, in_workflow=True, provisional=True), Problems())
-        values = {name: value for name, value in scope.params.items() if value is not REPORTED}
-        found.secrets = frozenset(secret_params(values))
+        parameters = Parameters(found.manifests, self.options)
+        self._secrets.update(secret_params(parameters.defaults))
         # A workflow that waits for its required parameters is not broken.
-        asked = {name: REPORTED for name, each in declared.items() if each.required and values.get(name) is None}
+        params = {**self.options.params, **dict.fromkeys(parameters.required, REPORTED)}
         try:
-            workflow = load_workflow(file, self.options_with(asked, None))
-            found.secrets |= workflow.secrets
+            workflow = load_workflow(file, replace(self.options, params=params))
+            self._secrets.update(workflow.secrets)
+        except BreweryError:
+            self._secrets.update(found.manifests.secrets(self.options))
+            raise
         finally:
-            found.parameters = [
-                ParameterView(
-                    name=name,
-                    type=each.type,
-                    description=each.description,
-                    required=name in asked,
-                    secret=bool(secret_params({name: "?"})),
-                    default=masked(values.get(name), found.secrets),
-                )
-                for name, each in declared.items()
-            ]
-        found.title, found.description = masked([workflow.name, workflow.description], found.secrets)
-        found.steps = masked([step.name for step in workflow.steps], found.secrets)
+            found.parameters = parameters.views(frozenset(self._secrets))
+        secrets = workflow.secrets.union(secret_params(parameters.defaults))
+        found.title, found.description = masked([workflow.name, workflow.description], secrets)
+        found.steps = masked([step.name for step in workflow.steps], secrets)
 
 
 def _either_yaml(folder: Path, stem: str) -> Path | None:
     return next((path for end in (".yaml", ".yml") if os.path.isfile(path := folder / (stem + end))), None)
-
-
-def _stamp(file: Path) -> tuple[int, int] | None:
-    with suppress(OSError):
-        status = file.stat()
-        return status.st_ctime_ns, status.st_size
-    return None

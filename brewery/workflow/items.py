@@ -44,8 +44,14 @@ def list_items(for_each: ForEach, place: Place, folders: Folders, mask: Callable
         label = mask(text)  # Masked first, so that not even a hash of a secret is stored.
         seen[label] += 1
         key = hashlib.blake2b(f"{seen[label]} {label!a}".encode(), digest_size=10).hexdigest()
-        items.append(Item(key, label if len(label) <= _LABEL_WIDTH else label[:_LABEL_WIDTH] + "…", params))
+        items.append(Item(key, _shortened(label), params))
     return items
+
+
+def _shortened(label: str) -> str:
+    """Leave out the middle, since long names such as paths mostly differ at their ends."""
+    half = _LABEL_WIDTH // 2
+    return label if len(label) <= _LABEL_WIDTH else f"{label[:half]}…{label[-half:]}"
 
 
 def _text(value: Any) -> str:

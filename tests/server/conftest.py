@@ -13,6 +13,8 @@ from brewery.coordinator.run.report import Settings
 from brewery.server.app import listen, open_server
 from brewery.server.workspace import Workspace
 
+LIVE = ("running", "queued", "cancelling")
+
 
 class Project:
     token = "the-token-of-the-tests"
@@ -76,7 +78,7 @@ class Project:
         return found
 
     def ended(self, run):
-        return self.until(lambda: (found := self.get(f"runs/{run}"))["state"] not in ("running", "queued") and found)
+        return self.until(lambda: (found := self.get(f"runs/{run}"))["state"] not in LIVE and found)
 
     def log(self, run, key):
         return [line["text"] for line in self.get(f"runs/{run}/log", key=key)]

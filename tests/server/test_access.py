@@ -19,6 +19,7 @@ def test_every_route_needs_the_token(project):
     hooked(project, "1", "hook-secret")
     paths = project.serve().get("openapi.json")["paths"]
     routes = [(method, re.sub(r"\{\w+\}", "1", path)) for path in paths for method in paths[path]]
+    routes.remove(("get", "/api/health"))
     assert ("get", "/api/runs") in routes
     wrong = [
         {},
@@ -81,6 +82,11 @@ def test_a_secret_starts_only_its_own_workflow(project):
         ('{"event": "push"}', 202, [""]),
         ("ping=1", 202, [""]),
         ('{"params": {"PATH": "."}}', 422, None),
+        ('{"day": "mon"}', 422, None),
+        ('{"day": "mon", "event": "push"}', 422, None),
+        ('{"parameters": {"day": "mon"}}', 422, None),
+        ("day=mon", 422, None),
+        ('{"params": {"day": "mon"}, "day": "of the sender"}', 202, ["mon"]),
         ('{"params": [1]}', 422, None),
         ('{"params": {', 422, None),
     ],
@@ -143,3 +149,41 @@ def test_secrets_are_masked_everywhere(project):
         assert "***" in answer.text and "hush" not in answer.text, answer.url
     malformed = http.post("/api/workflows/a/runs", json={"params": "hush"})
     assert malformed.status_code == 422 and "hush" not in malformed.text
+
+
+@pytest.mark.parametrize("typo", ["  stepz: []", "  - [", ""])
+def test_previews_mask_the_secrets_of_broken_workflows_and_of_lone_jobs(project, monkeypatch, typo):
+    monkeypatch.setenv("OF_WORKFLOW", "hush-1")
+    monkeypatch.setenv("PGPASS", "hush-2")
+    project.write(".hydra/secrets.prod", "UNNAMED=hush-3\n")
+    project.write("lone/.env", "OF_JOB=hush-4\n")
+    project.write("environments/prod.yaml", {"api_token": "hush-5"})
+    project.job("n\n1\n", [{"filter": {"expr": "n != '${SECRET:of_job}'"}}], folder="lone")
+    project.job("note\n" + "".join(f"hush-{number}\n" for number in range(1, 8)))
+    login = {"host": "h", "username": "u", "command": "echo ${SECRET:OF_WORKFLOW}"}
+    steps = [
+        {"name": name, "type": "action", "action": "ssh", "params": {**login, "password": password}}
+        for name, password in (("a", "${ENV:PGPASS}"), ("b", "hush-6"))
+    ]
+    project.workflow("a", *steps, trigger={"type": "webhook", "secret": "hush-7"})
+    project.write("workflows/a.yaml", (project.root / "workflows/a.yaml").read_text() + typo)
+    assert bool(project.serve().get("workflows/a")["problem"]) == bool(typo)
+    assert project.http.post("/api/jobs/preview", json={"job": "job"}).json()[0]["rows"] == [["***"]] * 7
+
+
+@pytest.mark.parametrize("mistake", ["cron: x", "timezone: Mars/Base", "params: ["])
+def test_an_unreadable_trigger_says_so_to_whoever_has_its_secret(project, mistake):
+    project.write(".hydra/secrets", "HOOK=hook-secret\n")
+    trigger = f"trigger: {{type: webhook, secret: '${{SECRET:HOOK}}', {mistake}}}"
+    project.write("workflows/a.yaml", f"workflow:\n  name: a\n  {trigger}\n  steps: [{project.bash('b', 'true')}]")
+    assert project.serve().get("workflows/a")["trigger"]["type"] == "unreadable"
+    assert project.stranger.post("/hooks/a", headers=bearer("wrong")).status_code == 401
+    assert project.get("runs") == []
+    assert project.stranger.post("/hooks/a", headers=bearer("hook-secret")).status_code == 422
+    assert [(run["state"], run["trigger"]) for run in project.get("runs")] == [("invalid", "webhook")]
+
+
+def test_health_needs_no_token_and_tells_nothing(project):
+    project.workflow("a", "true")
+    assert project.serve().stranger.get("/api/health").json() == {"status": "ok"}
+    assert project.stranger.head("/api/health").status_code == 200

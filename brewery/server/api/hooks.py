@@ -1,18 +1,27 @@
 """The webhook route, which is the only one that accepts a webhook's secret."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
+from urllib.parse import parse_qs
 
 from fastapi import APIRouter, Depends, Request
 from pydantic import ValidationError
 
-from brewery.errors import JobError, shorten
+from brewery.declarations.secrets import masking_errors
+from brewery.errors import JobError, shorten, suggestion
 from brewery.server.guard import presents
+from brewery.server.manifests import Manifests
 from brewery.server.refusals import NotFound, Unauthorized
 from brewery.server.schemas import Accepted, WithParams
-from brewery.server.services import Served
+from brewery.server.services import Served, Services
+from brewery.workflow.history.recorder import secret_params
+from brewery.workflow.jobs import recording_refusal
+from brewery.workflow.loader import load_workflow
 from brewery.workflow.model import Trigger
+
+_NOT_VALID = "the workflow or a parameter is not valid; the history of runs has the reason"
 
 router = APIRouter(prefix="/hooks", tags=["Webhooks"])
 
@@ -23,41 +32,75 @@ def _hook(services: Served, request: Request, name: str) -> tuple[Path, Trigger]
     has_token = request.scope["has_token"]
     if file and trigger and trigger.type == "webhook" and (has_token or presents(request.headers, trigger.secret)):
         return file, trigger
+    if file and not trigger:
+        _refuse_if_broken(services, request, file)
     if has_token:
         raise NotFound(f"no workflow {shorten(name)} has a webhook trigger")
     # The answer is the same for every name, so that a caller without a secret cannot list the workflows.
     raise Unauthorized("send the webhook's secret, as `Authorization: Bearer SECRET`")
 
 
-async def _params(request: Request) -> WithParams:
-    """Read `params` from a JSON object. Senders have payloads of their own, so the rest of the body is ignored."""
+def _refuse_if_broken(services: Services, request: Request, file: Path) -> None:
+    """Tell a caller who has the right secret that the trigger cannot be read, and record why. Nothing is started."""
+    manifests, options = Manifests(file), services.workspace.options
+    secrets = manifests.webhook_secrets(manifests.scope(options))
+    is_trusted = request.scope["has_token"] or any(presents(request.headers, secret) for secret in secrets)
+    if is_trusted and manifests.may_have("trigger"):
+        try:
+            with recording_refusal("workflow", file, "webhook"), masking_errors(secrets):
+                load_workflow(file, options)
+        except JobError:
+            raise JobError(_NOT_VALID) from None
+
+
+async def _payload(request: Request) -> dict[str, Any]:
+    """The fields of a JSON object or of a form."""
     body = await request.body()
-    try:
+    with suppress(ValueError, RecursionError):
         payload = json.loads(body or "{}")
-    except (ValueError, RecursionError):
-        if body.lstrip().startswith(b"{"):
-            raise JobError("the body is not valid JSON") from None
-        payload = {}
-    try:
-        return WithParams(params=payload.get("params", {}) if isinstance(payload, dict) else {})
-    except ValidationError:
-        raise JobError("`params` must map names to values") from None
+        return payload if isinstance(payload, dict) else {}
+    if body.lstrip().startswith(b"{"):
+        raise JobError("the body is not valid JSON")
+    return parse_qs(body.decode(errors="replace"))
+
+
+def _refuse_misplaced(fields: dict[str, Any], listed: list[str], known: set[str]) -> None:
+    """Senders have payloads of their own, which are ignored. But a parameter among them was meant for the run."""
+    wrapped = [
+        name
+        for key, value in fields.items()
+        if isinstance(value, dict) and suggestion(key, ["params"])
+        for name in value
+    ]
+    meant = [name for name in (*fields, *wrapped) if name in listed or fields.keys() <= known]
+    if meant:
+        hint = f'Send it in the body, as {{"params": {{{json.dumps(meant[0])}: …}}}}.'
+        raise JobError(f"parameter {meant[0]!r} is not inside `params`", hint=hint)
 
 
 @router.post("/{name}", status_code=202)
 def call_webhook(
     services: Served,
+    request: Request,
     hook: Annotated[tuple[Path, Trigger], Depends(_hook)],
-    body: Annotated[WithParams, Depends(_params)],
+    payload: Annotated[dict[str, Any], Depends(_payload)],
 ) -> Accepted:
     """Run a workflow that has a webhook trigger, given its secret. A JSON body may hold the `params` that it lists."""
     file, trigger = hook
-    # Parameters choose files and databases, and reach scripts as variables such as PATH.
-    if barred := [name for name in body.params if name not in trigger.params]:
-        raise JobError(f"this webhook may not set {shorten(barred[0])}", hint="List it in trigger.params.")
     try:
-        return Accepted(
-            id=services.launcher.start(file, services.workspace.options_with(body.given(), None), "webhook")
-        )
+        given = WithParams(params=payload.pop("params", {})).given()
+    except ValidationError:
+        raise JobError("`params` must map names to values") from None
+    # Parameters choose files and databases, and reach scripts as variables such as PATH.
+    if barred := [name for name in given if name not in trigger.params]:
+        hint = suggestion(barred[0], trigger.params) or "List it in trigger.params."
+        raise JobError(f"this webhook may not set {shorten(barred[0])}", hint=hint)
+    parameters = services.workspace.parameters(file, None)
+    unset = [name for name in trigger.params if name not in given]
+    _refuse_misplaced({**request.query_params, **payload}, unset, parameters.names() - given.keys())
+    with masking_errors(secret_params(given)):
+        options = parameters.options_with(given, allowed=trigger.params)
+    try:
+        return Accepted(id=services.launcher.start(file, options, "webhook"))
     except JobError:
-        raise JobError("the workflow or a parameter is not valid; the history of runs has the reason") from None
+        raise JobError(_NOT_VALID) from None

@@ -35,11 +35,18 @@ router = APIRouter(prefix="/api/runs", tags=["Runs"])
 
 @router.get("")
 def list_runs(
-    services: Served, workflow: str | None = None, state: State | None = None, before: Before = None, limit: Limit = 50
+    services: Served,
+    workflow: str | None = None,
+    state: State | None = None,
+    since: Annotated[float | None, Query(description="Only runs that started at this time or later.")] = None,
+    until: Annotated[float | None, Query(description="Only runs that started before this time.")] = None,
+    before: Before = None,
+    limit: Limit = 50,
 ) -> list[RunView]:
-    """Runs of workflows and jobs, newest first, wherever they were started. `running` includes the queued."""
+    """Runs of workflows and jobs, newest first, wherever they started. `running` includes queued and cancelling."""
     file = None if workflow is None else services.workspace.file(workflow)
-    return services.shown(services.workspace.history.runs(file, state=state, before=before, limit=limit))
+    history = services.workspace.history
+    return services.shown(history.runs(file, state=state, since=since, until=until, before=before, limit=limit))
 
 
 @router.get("/{id}")
@@ -73,10 +80,18 @@ def resume_run(services: Served, id: Id, body: WithParams | None = None) -> Acce
 
 
 @router.get("/{id}/steps")
-def list_steps(services: Served, id: Id, parent: str = TOP, offset: Skip = 0, limit: Limit = 1000) -> list[StepView]:
+def list_steps(
+    services: Served,
+    id: Id,
+    parent: str = TOP,
+    state: State | None = None,
+    item: Annotated[str | None, Query(description="Only instances whose item holds this text.")] = None,
+    offset: Skip = 0,
+    limit: Limit = 1000,
+) -> list[StepView]:
     """A run's steps. With the key of a mapped step as `parent`, its instances; with that of an instance, its steps."""
     _run(services, id)
-    steps = services.workspace.history.steps(id, parent, limit=limit, offset=offset)
+    steps = services.workspace.history.steps(id, parent, state=state, item=item, limit=limit, offset=offset)
     return [StepView(**_fields(services, id, step)) for step in steps]
 
 

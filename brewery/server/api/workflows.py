@@ -4,13 +4,25 @@ import os
 from typing import Annotated
 from urllib.parse import unquote
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Request
 
+from brewery.declarations.secrets import masking_errors
+from brewery.errors import JobError
 from brewery.server.api.runs import Before
 from brewery.server.schedule import due_times
-from brewery.server.schemas import Accepted, GridColumn, RunRequest, TriggerView, WorkflowView
+from brewery.server.schemas import (
+    Accepted,
+    Environment,
+    GridColumn,
+    ParameterView,
+    RunRequest,
+    TriggerView,
+    WorkflowView,
+)
 from brewery.server.services import Served, Services
 from brewery.server.workspace import Description
+from brewery.workflow.history.recorder import secret_params
+from brewery.workflow.loader import load_workflow
 
 _LATEST_RUNS = 12
 
@@ -38,21 +50,38 @@ def get_grid(
     runs = services.shown(history.runs(services.workspace.file(name), before=before, limit=limit))
     states = history.grid([run.id for run in runs])
     return [
-        GridColumn(**dict(run), steps={unquote(key): state for key, state in states[run.id].items()}) for run in runs
+        GridColumn(
+            **dict(run),
+            steps={unquote(key): state for key, state in states[run.id].items()},
+            kept_steps=[step.name for step in history.steps(run.id) if step.reused] if run.resumes else [],
+        )
+        for run in runs
     ]
 
 
+@router.get("/{name}/parameters")
+def list_parameters(services: Served, name: str, env: Environment = None) -> list[ParameterView]:
+    """A workflow's parameters, with their defaults in an environment."""
+    return services.workspace.parameter_views(services.workspace.file(name), env)
+
+
 @router.post("/{name}/runs", status_code=202)
-def start_run(services: Served, name: str, body: RunRequest | None = None) -> Accepted:
-    """Run a workflow, as soon as its earlier runs have ended."""
+def start_run(services: Served, request: Request, name: str, body: RunRequest | None = None) -> Accepted:
+    """Run a workflow, as soon as its earlier runs have ended. A parameter that it does not know is refused."""
+    if request.query_params:
+        raise JobError("this route takes no query", hint='Send {"params": {…}, "env": …} as the body.')
     workspace, body = services.workspace, body or RunRequest()
-    options = workspace.options_with(body.given(), body.env)
-    return Accepted(id=services.launcher.start(workspace.file(name), options, "api"))
+    workflow = workspace.describe(name)
+    options = workspace.options_for(workflow.file, body.given(), body.env)
+    if not workflow.problem:  # Any error now comes from the request, and so is not recorded as an invalid run.
+        with masking_errors(secret_params(options.params)):
+            load_workflow(workflow.file, options)
+    return Accepted(id=services.launcher.start(workflow.file, options, "api"))
 
 
 def _shown(services: Services, workflow: Description) -> WorkflowView:
     path = os.path.relpath(workflow.file, services.workspace.root)
-    trigger = TriggerView()
+    trigger = TriggerView(type="unreadable" if workflow.has_unreadable_trigger else "manual")
     if given := workflow.trigger:
         trigger = TriggerView(type=given.type, cron=given.cron, timezone=given.timezone, has_secret=bool(given.secret))
     runs = services.workspace.history.runs(workflow.file, limit=_LATEST_RUNS)

@@ -29,6 +29,8 @@ class History:
         batch: str | None = None,
         resumes: int | None = None,
         before: int | None = None,
+        since: float | None = None,
+        until: float | None = None,
         limit: int = 50,
     ) -> list[RunRecord]:
         """Newest first. `path` is a job's folder or a workflow's file, and `before` is the last id of a page."""
@@ -38,6 +40,8 @@ class History:
             "batch = ?": batch,
             "resumes = ?": resumes,
             "id < ?": before,
+            "started_at >= ?": since,
+            "started_at < ?": until,
         }
         tests = {test: value for test, value in wanted.items() if value is not None}
         query = f"{_RUNS} WHERE {' AND '.join(tests) or 1} ORDER BY id DESC LIMIT ?"
@@ -51,10 +55,21 @@ class History:
         rows = self._select(f"{_RUNS} WHERE batch IS NOT NULL ORDER BY id DESC LIMIT 1")
         return RunRecord(**rows[0]) if rows else None
 
-    def steps(self, run: int, parent: str | None = TOP, *, limit: int = _ALL, offset: int = 0) -> list[StepRecord]:
-        """The steps or instances under one parent, or with None all of them, in order."""
-        test, arguments = ("", []) if parent is None else ("AND parent = ?", [parent])
-        return self._steps(f"run = ? {test} ORDER BY parent, position LIMIT ? OFFSET ?", run, *arguments, limit, offset)
+    def steps(
+        self,
+        run: int,
+        parent: str | None = TOP,
+        *,
+        state: State | None = None,
+        item: str | None = None,
+        limit: int = _ALL,
+        offset: int = 0,
+    ) -> list[StepRecord]:
+        """The steps or instances under one parent, or with None all of them, in order. `item` is part of a label."""
+        wanted = {"run = ?": run, "parent = ?": parent, "state = ?": state, "instr(lower(item), lower(?))": item}
+        tests = {test: value for test, value in wanted.items() if value is not None}
+        order = "ORDER BY parent, position LIMIT ? OFFSET ?"
+        return self._steps(f"{' AND '.join(tests)} {order}", *tests.values(), limit, offset)
 
     def step(self, run: int, key: str) -> StepRecord | None:
         return next(iter(self._steps("run = ? AND key = ?", run, key)), None)
@@ -83,6 +98,10 @@ class History:
         with self._open() as database:
             change = "UPDATE runs SET cancel_requested = 1 WHERE id = ? AND state = 'running'"
             return database.execute(change, [run]).rowcount > 0
+
+    def cancelling(self) -> set[int]:
+        """The runs that have been asked to stop, and have not yet."""
+        return {row["id"] for row in self._select("SELECT id FROM runs WHERE state = 'running' AND cancel_requested")}
 
     def claim(self, workflow: Path, due: float) -> bool:
         """Claim the run scheduled for `due`. Only the first claim succeeds, and none for an earlier time after it."""
