@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from brewery.coordinator.cluster.cluster import Cluster
-from brewery.storage.memory_file import memory_file
+from brewery.system.linux import memory_file
 
 
 @pytest.fixture(autouse=True)

@@ -12,6 +12,8 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+import psutil
+
 from brewery.bench.emulation import remote_brewers, throttled
 from brewery.bench.memory import PeakMemory, family
 from brewery.connectors import DESTINATIONS
@@ -85,11 +87,12 @@ def measure(
 
 
 def _processor_seconds(pids: Sequence[int]) -> float:
-    ticks = 0
+    seconds = 0.0
     for pid in pids:
-        with suppress(OSError):
-            ticks += sum(map(int, Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[11:13]))
-    return ticks * _TICK_S
+        with suppress(psutil.Error):  # A process may go at any moment.
+            times = psutil.Process(pid).cpu_times()
+            seconds += times.user + times.system
+    return seconds
 
 
 def _diverted(job: Job, folder: Path) -> Job:

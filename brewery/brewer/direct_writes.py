@@ -18,7 +18,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from brewery.ops.work import Emitted
-from brewery.storage.local.mounts import SSHFS, TAKE_SEVERAL_WRITERS, file_system_of
+from brewery.storage.local.mounts import SSHFS, TAKE_SEVERAL_WRITERS
+from brewery.system import system
 from brewery.wire.messages import Grant, Result, SharedOutput, Task
 
 BLOCK_BYTES = 64 << 10
@@ -82,7 +83,7 @@ class HeldResults:
         is_same = os.fstat(fd).st_ino == self._shared_output.inode
         if not self._is_remote:
             return is_same
-        self._file_system = self._file_system or file_system_of(fd)
+        self._file_system = self._file_system or system.file_system_of(fd)
         if not self._shared_output.is_for_other_hosts or self._file_system not in TAKE_SEVERAL_WRITERS:
             return False
         return is_same or self._file_system == SSHFS  # Each of its mounts makes up inode numbers of its own.

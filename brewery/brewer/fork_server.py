@@ -2,7 +2,7 @@
 
 Importing Polars is slow, so the owner (a coordinator, or `brewery brewer`) starts this process first, through `Pool`,
 and reads its job meanwhile. The fork server never runs a query itself, because a process cannot safely fork once Polars
-has started its threads.
+has started its threads. Outside Linux even the import is unsafe, so there each brewer imports Polars after the fork.
 
 The owner writes one `ForkOrder` to standard input. When standard input closes, however the owner ended, the fork server
 kills its brewers and removes the socket. It tells the owner what happens to each brewer, as a msgpack list of a name,
@@ -32,6 +32,7 @@ from typing import TYPE_CHECKING, NoReturn
 import msgpack
 
 from brewery.errors import describe_exit
+from brewery.system import system
 
 if TYPE_CHECKING:
     from brewery.wire.headers import ForkOrder
@@ -51,9 +52,8 @@ _RESPAWN_PAUSE_S = 0.05
 
 def main(reports_fd: int, arena_fd: int) -> None:
     gc.disable()
-    for module in _PRELOADED:
-        import_module(module)
-    gc.freeze()  # Otherwise the garbage collector would touch, and so copy, every inherited page.
+    if system.CAN_FORK_WITH_POLARS:
+        _preload()
     # Python 3.12 warns if a process with threads forks. The ones that importing Polars starts are idle, and harmless.
     warnings.filterwarnings("ignore", r"This process .* is multi-threaded", DeprecationWarning, __name__)
 
@@ -74,9 +74,16 @@ def main(reports_fd: int, arena_fd: int) -> None:
                 os.waitpid(pid, 0)
 
 
+def _preload() -> None:
+    for module in _PRELOADED:
+        import_module(module)
+    gc.freeze()  # Otherwise the garbage collector would touch, and so copy, every inherited page.
+
+
 def _supervise(children: dict[int, bytes], order: ForkOrder, reports_fd: int, arena_fd: int) -> None:
     lifeline, held_open = os.pipe()
-    woken, wake = os.pipe2(os.O_NONBLOCK)
+    woken, wake = os.pipe()
+    os.set_blocking(wake, False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.set_wakeup_fd(wake)
     names = (b"local %d" % number for number in count(1))
@@ -110,6 +117,8 @@ def _run_brewer(name: bytes, order: ForkOrder, reports_fd: int, arena_fd: int, l
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         threading.Thread(target=_end_with_fork_server, args=(lifeline,), daemon=True).start()
+        if not system.CAN_FORK_WITH_POLARS:
+            _preload()
         gc.set_threshold(100_000)
         gc.enable()
         if "socket" in order:

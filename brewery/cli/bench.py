@@ -12,10 +12,10 @@ from click.core import ParameterSource
 
 from brewery.cli.job_options import job_options
 from brewery.cli.run_options import size_options
-from brewery.coordinator.cluster.pool import usable_cores
 from brewery.coordinator.run.report import Settings
 from brewery.declarations.sizes import show_size
 from brewery.errors import DataError
+from brewery.system import system
 
 if TYPE_CHECKING:
     from brewery.bench.scaling import Measurement
@@ -29,7 +29,7 @@ _ROW = "{:>7} {:>9} {:>12} {:>8} {:>9} {:>11} {:>12} {:>12} {:>7}"
 
 def _counts(context: click.Context, option: click.Parameter, text: str | None) -> list[int]:
     if text is None:
-        cores = usable_cores()
+        cores = system.usable_cores()
         return [*(1 << power for power in range(cores.bit_length())), cores]
     return [click.IntRange(1, 1024)(count, option, context) for count in text.split(",")]
 
@@ -95,7 +95,7 @@ def bench(
 
     identical = len({digest for each in measurements for digest in each.sha256}) == 1
     if json_file:
-        report = {"version": _FORMAT_VERSION, "job": job.name, "cores": usable_cores(), "identical": identical}
+        report = {"version": _FORMAT_VERSION, "job": job.name, "cores": system.usable_cores(), "identical": identical}
         report["emulated"] = emulate
         with trying_to("write", str(json_file)):
             json_file.write_text(json.dumps({**report, "results": [m._asdict() for m in measurements]}, indent=2))
@@ -106,9 +106,11 @@ def bench(
         raise DataError("the outputs differ", hint="Does the input change, or a step use the clock or random numbers?")
     click.echo("All outputs are identical.")
     if emulate:
-        click.echo(f"This is an emulation of hosts. It holds for fewer than {usable_cores() * HOSTS_PER_CORE} brewers.")
-    elif max(counts) > usable_cores():
-        click.echo(f"Only {usable_cores()} cores can be used here, so more brewers than that cannot help.")
+        click.echo(
+            f"This is an emulation of hosts. It holds for fewer than {system.usable_cores() * HOSTS_PER_CORE} brewers."
+        )
+    elif max(counts) > system.usable_cores():
+        click.echo(f"Only {system.usable_cores()} cores can be used here, so more brewers than that cannot help.")
 
 
 def _row(each: Measurement) -> str:

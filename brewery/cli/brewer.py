@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from brewery.coordinator.cluster.pool import Pool, usable_cores
+from brewery.coordinator.cluster.pool import Pool
 from brewery.errors import JobError, OutsideError
+from brewery.system import system
 
 if TYPE_CHECKING:
     from brewery.wire.headers import ForkOrder
@@ -31,7 +32,11 @@ def brewer(connect: str, key_file: str, workers: int | None) -> None:
             raise JobError("name the coordinator's host and port")
     except JobError as error:
         raise click.BadParameter(error.message, param_hint="--connect") from None
-    order: ForkOrder = {"connect": address, "keys": read_key_file(key_file), "brewers": workers or usable_cores()}
+    order: ForkOrder = {
+        "connect": address,
+        "keys": read_key_file(key_file),
+        "brewers": workers or system.usable_cores(),
+    }
 
     with closing(Pool()) as pool, open(pool.reports_fd, "rb", buffering=0, closefd=False) as reports:
         pool.start(msgpack.packb(order))

@@ -1,6 +1,6 @@
 """The one spool: bytes that a run sets aside and reads back later, such as a pipe's content or an exchange's blocks.
 
-Its file has no name, so even a killed run leaves nothing behind.
+Even a killed run leaves no spool behind.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import IO, TYPE_CHECKING
 
@@ -16,8 +16,8 @@ from brewery.errors import OutsideError
 from brewery.piece import Extent, File
 from brewery.storage.inputs import Input
 from brewery.storage.local.store import LOCAL
-from brewery.storage.memory_file import memory_file
 from brewery.storage.streams import write_all
+from brewery.system import system
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -30,6 +30,7 @@ class Spool(AbstractContextManager["Spool"]):
         self.size = 0
         self._in_memory = in_memory
         self._handle: IO[bytes] | None = None
+        self._path = ""
 
     def add(self, blocks: Iterable[ReadableBuffer]) -> Extent:
         """Append the blocks, and return where they lie. An error in producing them is passed on as it is."""
@@ -40,7 +41,7 @@ class Spool(AbstractContextManager["Spool"]):
             except OSError as error:
                 raise _cannot_write(error) from None
         # Brewers on this host can open this path. The file keeps growing, so its size is given as 0.
-        return Extent(File(LOCAL, f"/proc/{os.getpid()}/fd/{fd}", 0), start, self.size - start)
+        return Extent(File(LOCAL, self._path, 0), start, self.size - start)
 
     def content_of(self, input: Input) -> Extent:
         """Return an input's content as an extent. It is copied here only if it is piped or compressed."""
@@ -58,7 +59,7 @@ class Spool(AbstractContextManager["Spool"]):
     def _descriptor(self) -> int:
         try:
             if not self._handle:
-                self._handle = open(memory_file("brewery-spool"), "wb") if self._in_memory else _disk_file()  # noqa: SIM115
+                self._handle, self._path = system.temporary_file(None if self._in_memory else _scratch_folder())
         except OSError as error:
             raise _cannot_write(error) from None
         return self._handle.fileno()
@@ -67,19 +68,10 @@ class Spool(AbstractContextManager["Spool"]):
 @cache
 def _scratch_folder() -> str:
     """Return the usual temporary folder, unless it is held in memory: spools are for what memory cannot hold."""
-    in_memory = set()
-    with suppress(OSError), open("/proc/self/mountinfo") as mounts:
-        in_memory = {line.split()[2] for line in mounts if " - tmpfs " in line}
     for folder in (tempfile.gettempdir(), "/var/tmp"):
-        if os.access(folder, os.W_OK):
-            device = os.stat(folder).st_dev
-            if f"{os.major(device)}:{os.minor(device)}" not in in_memory:
-                return folder
+        if os.access(folder, os.W_OK) and not system.is_in_memory(folder):
+            return folder
     return tempfile.gettempdir()
-
-
-def _disk_file() -> IO[bytes]:
-    return tempfile.TemporaryFile(dir=_scratch_folder())
 
 
 def _cannot_write(error: OSError) -> OutsideError:

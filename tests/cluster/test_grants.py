@@ -240,7 +240,7 @@ def test_a_brewer_that_runs_out_of_room_sends_its_bytes(held):
 def test_hosts_write_only_on_file_systems_that_are_known_to_allow_it(held, monkeypatch, here, there, writes):
     """The type of the file system is faked."""
     _, result, path = held
-    monkeypatch.setattr("brewery.brewer.direct_writes.file_system_of", lambda fd: here)
+    monkeypatch.setattr("brewery.system.system.file_system_of", lambda fd: here)
     brewer = HeldResults(SharedOutput(0, str(path), path.stat().st_ino, there), is_remote=True)
     assert bool(brewer.offer(1, Task(Act(number=0), hold_from=0), result).held_bytes) == writes
 

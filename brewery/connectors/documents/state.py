@@ -23,6 +23,7 @@ from brewery.connectors.documents.loading import DocumentWriter
 from brewery.connectors.incremental import Feeds, StateStore, UnknownState
 from brewery.declarations.secrets import masked
 from brewery.errors import BreweryError, OutsideError, Place
+from brewery.system import system
 
 LEASE_S = 60.0
 """A run whose head has not changed for this long is taken to be dead."""
@@ -47,7 +48,7 @@ class DocumentState(StateStore):
             since = since if self._revision == before else time.monotonic()
             holder = self._head["holder"]
             if not holder or _has_died(holder) or time.monotonic() - since > LEASE_S:
-                if self._try_to_change(holder=[_host(), os.getpid()]):
+                if self._try_to_change(holder=[system.process_namespace(), os.getpid()]):
                     break
             elif not has_said:
                 logging.getLogger("brewery").warning("Waiting for another run to finish writing %s", masked(self.label))
@@ -168,17 +169,10 @@ class DocumentState(StateStore):
                 self._remove(f"{self.label}$journal${part}")
 
 
-def _host() -> str | None:
-    """Names the processes among which this one has its id, where the system tells that."""
-    with suppress(OSError), open("/proc/sys/kernel/random/boot_id") as boot:
-        return f"{boot.read().strip()} {os.readlink('/proc/self/ns/pid')}"
-    return None
-
-
 def _has_died(holder: Sequence[Any]) -> bool:
     """On its own host, there is no need to wait for the lease to end."""
     host, pid = holder
-    return host is not None and host == _host() and not _is_running(pid)
+    return host is not None and host == system.process_namespace() and not _is_running(pid)
 
 
 def _is_running(pid: int) -> bool:

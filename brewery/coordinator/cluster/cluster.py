@@ -10,7 +10,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count
 from time import monotonic, sleep
@@ -23,8 +23,9 @@ from brewery.coordinator.cluster.dispatcher import Deliver, Dispatcher, Fail, Gi
 from brewery.coordinator.cluster.executor import NoBrewers, Submit, depth_for, keeps_killing
 from brewery.coordinator.cluster.link import Link, OpenStage, Peer
 from brewery.coordinator.cluster.local import LocalLink
-from brewery.coordinator.cluster.pool import Pool, usable_cores
+from brewery.coordinator.cluster.pool import Pool
 from brewery.errors import OutsideError
+from brewery.system import system
 from brewery.wire.messages import Grant, Program, Result, Task, dump_for_this_host
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class Cluster:
         dispatcher: Dispatcher | None = None,
     ) -> None:
         _keep_freed_buffers()
-        self._workers = usable_cores() if workers is None else workers
+        self._workers = system.usable_cores() if workers is None else workers
         self.takes_grants = listen is not None or self._workers >= _MANY_BREWERS
         self._dispatcher = dispatcher or Dispatcher()
         self._ids = count()
@@ -77,7 +78,8 @@ class Cluster:
             self._links.append(self._local)
         elif pool:
             pool.close()
-        self._wake = os.eventfd(0)
+        self._woken, self._waker = os.pipe()
+        os.set_blocking(self._waker, False)
         self._make_poller()
         self._thread = threading.Thread(target=self._serve, name="brewery-cluster", daemon=True)
         self._thread.start()
@@ -121,17 +123,22 @@ class Cluster:
                 return
             self._calls.append(partial(self._fail_all, _shut_down()))
             self._closing = True
-            os.eventfd_write(self._wake, 1)
+            self._wake()
         self._thread.join()
         for link in self._links:
             link.close()
-        os.close(self._wake)
+        os.close(self._woken)
+        os.close(self._waker)
 
     def call(self, function: Callable[[], None]) -> None:
         with self._calling:
             if not self._closing:
                 self._calls.append(function)
-                os.eventfd_write(self._wake, 1)
+                self._wake()
+
+    def _wake(self) -> None:
+        with suppress(BlockingIOError):  # A full pipe wakes the thread as well.
+            os.write(self._waker, b"!")
 
     def _submit(self, stage: OpenStage, task: Task, granted: tuple[Peer, Grant] | None = None) -> Future[Result]:
         pending = _Pending(stage, task, Future())
@@ -170,7 +177,7 @@ class Cluster:
             self._make_poller()
 
     def _make_poller(self) -> None:
-        self._handlers: dict[Any, Callable[[], None]] = {self._wake: self._run_calls}
+        self._handlers: dict[Any, Callable[[], None]] = {self._woken: self._run_calls}
         for link in self._links:
             self._handlers.update(link.sources)
         self._poller = zmq.Poller()
@@ -192,7 +199,7 @@ class Cluster:
                     self._carry_out(self._dispatcher.ticked(monotonic()))
             except Exception as error:
                 self._fail_all(error)
-                os.eventfd_write(self._wake, 1)  # The error may have left queued calls unrun.
+                self._wake()  # The error may have left queued calls unrun.
 
     def _fail_all(self, error: BaseException) -> None:
         """Fail every task from now on, so that no run waits for ever."""
@@ -203,7 +210,7 @@ class Cluster:
         self._pending.clear()
 
     def _run_calls(self) -> None:
-        os.eventfd_read(self._wake)
+        os.read(self._woken, 1 << 16)
         while self._calls:
             self._calls.popleft()()
 

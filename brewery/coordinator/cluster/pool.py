@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 
 from brewery.errors import OutsideError, describe_exit
-from brewery.storage.memory_file import memory_file
+from brewery.system import system
 
 _BREWER_ENVIRONMENT = {
     "POLARS_MAX_THREADS": "1",
@@ -23,24 +23,13 @@ _BREWER_ENVIRONMENT = {
 }
 
 
-def usable_cores() -> int:
-    """The cores that this process may use, within its container's quota."""
-    cores = len(os.sched_getaffinity(0))
-    try:
-        with open("/sys/fs/cgroup/cpu.max") as limit:
-            quota, period = map(int, limit.read().split())
-    except (OSError, ValueError):
-        return cores
-    return min(cores, -(-quota // period))
-
-
 class Pool:
     """Creating a pool starts the fork server, which then imports Polars while the caller reads its job."""
 
     def __init__(self) -> None:
         orders, self._orders = os.pipe()
         self.reports_fd, reports = os.pipe()
-        self.arena_fd = memory_file("brewery-results")
+        self.arena_fd = system.memory_file("brewery-results")
         # Before glibc 2.29, a descriptor that is copied onto its own number is still closed by exec.
         spare = max(reports, self.arena_fd) + 1
         command = [sys.executable, "-P", "-m", "brewery.brewer.fork_server", str(spare), str(spare + 1)]
@@ -76,8 +65,7 @@ class Pool:
         self._closed = True
         os.kill(self._pid, signal.SIGCONT if self._ordered else signal.SIGKILL)
         os.close(self._orders)
-        os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOWAIT)
-        os.killpg(self._pid, signal.SIGKILL)  # If the fork server was killed, it could not end its brewers.
-        self._exit_code = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+        # If the fork server was killed, it could not end its brewers.
+        self._exit_code = os.waitstatus_to_exitcode(system.end_process_group(self._pid))
         os.close(self.reports_fd)
         os.close(self.arena_fd)

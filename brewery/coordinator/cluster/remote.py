@@ -19,8 +19,8 @@ import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
 from brewery.coordinator.cluster.link import Events, OpenStage, Peer
-from brewery.coordinator.cluster.pool import usable_cores
 from brewery.errors import OutsideError
+from brewery.system import system
 from brewery.wire import tcp
 from brewery.wire.keys import Keys
 from brewery.wire.messages import (
@@ -81,7 +81,7 @@ class RemoteLink:
         self._packing = 0
         """How many tasks are with the packer. While there are none, one that is quick to pack is spared the detour."""
 
-        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context(min(usable_cores(), _MAX_CIPHER_THREADS))
+        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context(min(system.usable_cores(), _MAX_CIPHER_THREADS))
         # Without this, any client that knew the coordinator's public key would be let in.
         self._authenticator = ThreadAuthenticator(self._context)
         self._authenticator.start()

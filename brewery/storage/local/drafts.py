@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import zlib
 from contextlib import suppress
@@ -12,10 +11,10 @@ from typing import TYPE_CHECKING
 from brewery.storage.existing import Existing
 from brewery.storage.failures import trying_to
 from brewery.storage.inputs import inputs_on
-from brewery.storage.local.mounts import file_system_of
 from brewery.storage.local.staging import Staging
 from brewery.storage.store import Draft
 from brewery.storage.streams import write_all
+from brewery.system import system
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -52,10 +51,8 @@ class _FileDraft(Draft):
     def _write(self, fd: int, data: ReadableBuffer) -> None:
         self._is_synced = False
         self.size += write_all(fd, data)
-        if self.size - self._written_back >= WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
-            # Linux answers this advice by starting to write the range, without waiting. On tmpfs it does nothing.
-            with suppress(OSError):
-                os.posix_fadvise(fd, self._written_back, self.size - self._written_back, os.POSIX_FADV_DONTNEED)
+        if self.size - self._written_back >= WRITE_BACK_BYTES:
+            system.start_write_back(fd, self._written_back, self.size - self._written_back)
             self._written_back = self.size
 
     def _sync(self, fd: int) -> None:
@@ -126,7 +123,7 @@ class StagedDraft(_FileDraft):
         return self._staging.share()
 
     def file_system(self) -> str | None:
-        return file_system_of(self._staging.fd)
+        return system.file_system_of(self._staging.fd)
 
     def offset(self) -> int:
         with trying_to("write", self._existing.label):
@@ -143,7 +140,7 @@ class StagedDraft(_FileDraft):
 
     def sync(self) -> None:
         with trying_to("write", self._existing.label):
-            os.fdatasync(self._staging.fd)
+            system.sync_data(self._staging.fd)
 
     def seal(self, size: int) -> list[int]:
         with trying_to("read", self._existing.label):
@@ -172,12 +169,7 @@ class StagedDraft(_FileDraft):
 def _copy(source: Path, fd: int) -> int:
     """Have the kernel copy a file, which takes no time or space where the file system can share blocks."""
     with open(source, "rb", buffering=0) as old:
-        try:
-            while hasattr(os, "copy_file_range") and os.copy_file_range(old.fileno(), fd, 1 << 30):
-                pass
-        except OSError as error:
-            if error.errno not in (errno.ENOSYS, errno.EXDEV, errno.EINVAL, errno.ENOTSUP, errno.EPERM):
-                raise
+        system.copy_in_kernel(old.fileno(), fd)
         while block := old.read(1 << 20):  # Whatever the kernel would not copy.
             write_all(fd, block)
         return old.tell()

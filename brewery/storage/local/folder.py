@@ -19,9 +19,9 @@ from brewery.errors import JobError, OutsideError, Place
 from brewery.storage.folder import Folder
 from brewery.storage.local.staging import Staging, sync_path
 from brewery.storage.local.store import LOCAL, require_writable_folder
+from brewery.system import system
 
 _SYNCS_AT_ONCE = 8
-_AT_FDCWD, _EXCHANGE = -100, 2
 
 
 class LocalFolder(Folder):
@@ -84,7 +84,7 @@ class LocalFolder(Folder):
         self._require_unchanged()
         if not os.path.exists(self.path):
             os.rename(self._next, self.path)
-        elif not _exchange(self._next, self.path):
+        elif not system.exchange(str(self._next), self.path):
             os.rename(self.path, self._previous)
             os.rename(self._next, self.path)
         sync_path(self._next.parent)
@@ -142,18 +142,6 @@ def _take_permissions(new: Path, old: str) -> None:
             with suppress(OSError):
                 os.chown(new, owner, status.st_gid)
                 break
-        with suppress(OSError, AttributeError):
-            for name in os.listxattr(old):
-                os.setxattr(new, name, os.getxattr(old, name))
+        system.copy_attributes(old, str(new))
         mode = stat.S_IMODE(status.st_mode)
         new.chmod(mode if new.stat().st_gid == status.st_gid else mode & (~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3))
-
-
-def _exchange(one: Path, other: str) -> bool:
-    """Return False where the system or the file system cannot do that, as NFS cannot."""
-    import ctypes
-
-    libc, first, second = ctypes.CDLL(None), os.fsencode(one), os.fsencode(other)
-    if hasattr(libc, "renameat2"):
-        return not libc.renameat2(_AT_FDCWD, first, _AT_FDCWD, second, _EXCHANGE)
-    return hasattr(libc, "renamex_np") and not libc.renamex_np(first, second, _EXCHANGE)

@@ -14,6 +14,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from brewery.system import system
+
 STAGING_SUFFIX = ".brewery-staging"
 JOURNAL_SUFFIX = ".brewery-journal"
 KEPT_S = 7 * 24 * 3600
@@ -59,7 +61,7 @@ class Journal:
             file.truncate(file.seek(self._end))
             file.writelines([_FRAME.pack(len(record), zlib.crc32(record)), record])
             file.flush()
-            os.fdatasync(file.fileno())
+            system.sync_data(file.fileno())
             self._end = file.tell()
 
     def remove(self) -> None:

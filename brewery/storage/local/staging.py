@@ -26,10 +26,10 @@ from pathlib import Path
 
 from brewery.storage.failures import shared_by_two
 from brewery.storage.local.journal import STAGING_SUFFIX, Journal
+from brewery.system import system
 
 _MAX_NAME_BYTES = 255
 _MAX_VANISHINGS = 1000
-_ACL = "system.posix_acl_access"
 
 _holders: dict[tuple[int, int], int] = {}
 """The thread that holds each staging file, by device and inode. A thread that waited for itself would never wake."""
@@ -79,13 +79,7 @@ class Staging:
             with suppress(OSError):
                 os.fchown(self.fd, owner, old.st_gid)
                 break
-        if hasattr(os, "listxattr"):
-            with suppress(OSError):
-                os.removexattr(self.fd, _ACL)  # It came from the folder, and the old file may not have it.
-            with suppress(OSError):
-                for name in os.listxattr(self.target):
-                    with suppress(OSError):
-                        os.setxattr(self.fd, name, os.getxattr(self.target, name))
+        system.copy_attributes(str(self.target), self.fd)
         self._set_mode(self._mode_like(old))
 
     def restrict_to(self, other: os.stat_result | None) -> None:
@@ -110,7 +104,7 @@ class Staging:
             self._alias = self.path.with_name(f".{os.urandom(16).hex()}{STAGING_SUFFIX}")
             try:
                 os.link(self.path, self._alias)
-                os.posix_fadvise(self.fd, 0, 0, os.POSIX_FADV_RANDOM)  # Reading ahead would cache others' gaps.
+                system.stop_read_ahead(self.fd)  # Reading ahead would cache others' gaps.
             except OSError:
                 self._unshare()
                 return None

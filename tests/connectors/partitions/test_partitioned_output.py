@@ -160,7 +160,7 @@ def test_permissions_are_kept(job):
 
 
 def test_two_renames_serve_where_folders_cannot_be_exchanged(job, monkeypatch):
-    monkeypatch.setattr("brewery.storage.local.folder._exchange", lambda *_: False)
+    monkeypatch.setattr("brewery.system.system.exchange", lambda *_: False)
     job.write(OLD, destination=to()).run()
     os.rename(job.path / "lake", job.path / ".lake.brewery-old")  # As a run that is killed between them leaves it.
     job.write(NEW, destination=to(mode="append")).run()
