@@ -100,8 +100,7 @@ class CopyRequest:
     def _copy(self, reading: Endpoint, writing: Endpoint) -> Copy:
         secrets: set[str] = set()
         source = reading.source(secrets)
-        if source.incremental:  # A saved copy carries on from this one, whatever its folder is called.
-            reading = reading.with_default("feed", without_placeholders(source.feed(source.describe())))
+        if source.incremental:
             writing = writing.with_default("mode", self.mode or "append")
         writing = writing.with_default("mode", self.mode).with_default("partition_by", list(self.partition_by) or None)
         has_primary_key = hasattr(writing.having("load.mode", "replace").destination(secrets).load, "primary_key")
@@ -121,6 +120,8 @@ class CopyRequest:
                 steps.insert(0 if self.where else len(steps), PlacedStep(inferring))
         rejects = rejects_of(self.overrides)
         job = Job(source.describe(), source, steps, destination, here(), rejects, secrets=frozenset(secrets))
+        if source.incremental:  # A saved copy carries on from this one, whatever its folder is called.
+            reading = reading.with_default("feed", without_placeholders(job.feed))
         return Copy(job, reading, writing.with_default("mode", "replace"), declared, casts)
 
     def _with_key(self, writing: Endpoint, source: Source, *, has_primary_key: bool) -> Endpoint:

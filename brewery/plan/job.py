@@ -17,6 +17,9 @@ from brewery.errors import NOWHERE, Place
 if TYPE_CHECKING:
     from brewery.steps.base import Step
 
+UNNAMED = "pot"
+"""What a recipe is called if it is given no name."""
+
 
 class Rejects(Model):
     """Where bad rows go instead of stopping the run."""
@@ -61,3 +64,20 @@ class Job:
         """All outputs in order: those of the steps, and then the job's own."""
         poured = [destination for step, _ in self.steps for destination in step.destinations()]
         return [*poured, self.destination] if self.destination else poured
+
+    @property
+    def is_copy(self) -> bool:
+        """`brewery copy` names a job after its source."""
+        return self.name == self.source.describe()
+
+    @property
+    def selection(self) -> str:
+        """The filters of a job that has no name of its own. Only they tell it from others with the same source."""
+        steps = self.steps if self.is_copy or self.name == UNNAMED else ()
+        return " and ".join(step.expressions()["expr"] for step, _ in steps if step.op == "filter")
+
+    @property
+    def feed(self) -> str:
+        """The name under which its destination records what an incremental job has loaded."""
+        name = self.source.feed(self.name)
+        return f"{name} where {self.selection}" if self.selection and not self.source.own_feed else name

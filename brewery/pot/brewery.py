@@ -71,9 +71,7 @@ class Brewery:
     @with_users_frames
     def run(self, job: Job) -> Report:
         """Run a job that is already built. `Pot.brew` is the usual way here."""
-        from brewery.coordinator.run.job import run_job
-
-        return run_job(job, *self._engine())
+        return run_guarded(job, *self._engine())
 
     def _engine(self) -> tuple[Executor, Settings]:
         if not self._finalizer.alive:
@@ -101,6 +99,17 @@ def engine_of(brewery: Brewery | None) -> Iterator[tuple[Executor, Settings]]:
         raise JobError(f"expected a Brewery, not {brewery!r}", callers_place())
     with nullcontext(brewery) if brewery else Brewery() as own:
         yield own._engine()
+
+
+def run_guarded(job: Job, executor: Executor, settings: Settings) -> Report:
+    """Run a job, unless it would append the same files a second time without being asked to."""
+    from brewery.coordinator.run.job import run_job
+    from brewery.workflow.history.appends import RerunGuard
+
+    guard = RerunGuard(job)
+    report = run_job(job, executor, settings, vet=guard.check)
+    guard.record(report)
+    return report
 
 
 def _size(argument: str, value: int | str) -> int:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from brewery.errors import JobError
-from brewery.pot.brewery import Brewery, engine_of
+from brewery.pot.brewery import Brewery, engine_of, run_guarded
 from brewery.pot.declared import Declared, Ingredient, Recipe, StrPath, callers_place
 from brewery.pot.fill import Fill
 from brewery.pot.ingredients import Steep
@@ -77,9 +77,7 @@ class Pot(Recipe):
     def brew(self, brewery: Brewery | None = None) -> Report:
         """Run the recipe, on brewers of its own unless it is given some. Outputs show only if all of it succeeds."""
         with engine_of(brewery) as engine:
-            from brewery.coordinator.run.job import run_job
-
-            return run_job(self.to_job(), *engine)
+            return run_guarded(self.to_job(), *engine)
 
     @with_users_frames
     def preview(self, rows: int = 5, *, brewery: Brewery | None = None) -> Preview:

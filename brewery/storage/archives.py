@@ -13,7 +13,7 @@ from functools import cache, partial
 from typing import IO, TYPE_CHECKING
 
 from brewery.errors import DataError, JobError, Place, did_you_mean
-from brewery.piece import Extent, cut, read
+from brewery.piece import Extent, File, cut, read
 from brewery.storage.compression import codec_for
 from brewery.storage.inputs import Input
 from brewery.storage.spool import Spool
@@ -92,6 +92,10 @@ class _Member(Input):
         self.version = archive.version and (*archive.version, label)
         self._archive = archive
         self._unpack = partial(opened.open, member)
+
+    @property
+    def container(self) -> File | None:
+        return self._archive.container
 
     def verify(self) -> None:
         self._archive.verify()

@@ -61,6 +61,11 @@ class Input:
         self._streamed: Content | None = None
         _open_inputs.add(self)
 
+    @property
+    def container(self) -> File | None:
+        """The file that holds it, which for a member is the archive. A pipe has none."""
+        return self.stored
+
     def head(self, size: int) -> bytes:
         """Return the first bytes of the content; fewer than `size` only if that is all of it."""
         with io.BufferedReader(self._open()) as content:

@@ -6,10 +6,11 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
-from brewery import Fill, Pot, Pour
+from brewery import Fill, Pot, Pour, Skim
 from brewery.connectors.sql import state
 from brewery.coordinator.state.increments import describe_state, reset_state
 from brewery.errors import BreweryError
@@ -172,6 +173,44 @@ def test_feeds_of_one_destination_are_apart(nightly):
             nightly.declare([f"filter: {{expr: id == '{id}'}}"], feed=f"part {id}")
             nightly.job.run()
     assert nightly.target.ids() == [1, 2]
+
+
+@only_csv
+@pytest.mark.parametrize("table", ["in/*.csv", "in/?.csv"])
+def test_a_job_that_is_renamed_and_edited_must_say_whether_it_carries_on(nightly, table):
+    nightly.arrive("a.csv", 1)
+    nightly.job.run()
+    nightly.job.path = shutil.move(nightly.job.path, nightly.job.path.with_name("renamed"))
+    nightly.folder, nightly.target.path = nightly.job.path / "in", nightly.job.path / "out/all.csv"
+    nightly.arrive("b.csv", 2)
+    nightly.declare(["trim: {columns: [note]}"], table=table)
+    with pytest.raises(BreweryError, match=r"(?s)'job' has loaded these rows already.*`extract.feed` to 'job'"):
+        nightly.job.run()
+    nightly.declare(["trim: {columns: [note]}"], table=table, feed="job")
+    nightly.job.run()
+    assert nightly.target.ids() == [1, 2]
+
+
+def test_copies_with_other_filters_have_a_state_each(job):
+    job.write("id\n1\n2\n")
+    copy = partial(job.command, "copy", "in.csv", "copy.csv", "--set", "source.extract.incremental=files")
+    runs = [copy("--where", "id == 1", "--save", "first"), copy("--where", "id == 2"), copy("--where", "id == 2")]
+    assert [done.returncode for done in (*runs, job.command("run", "first"))] == [0] * 4
+    assert "has loaded these rows already" in copy().stderr
+    assert (job.path / "copy.csv").read_text() == "id\n1\n2\n"
+
+
+def test_pots_with_other_filters_need_names(job):
+    def brew(id, **options):
+        pot = Pot().add_source(Fill.csv(job.path / "in.csv", incremental="files", **options))
+        pot.add_ingredient(Skim.unless(f"id == '{id}'")).add_ingredient(Pour.csv(job.path / "pot.csv", mode="append"))
+        return pot.brew().rows_written
+
+    job.write("id\n1\n2\n")
+    assert [brew(1), brew(1)] == [1, 0]
+    with pytest.raises(BreweryError, match="has loaded these rows already"):
+        brew(2)
+    assert brew(2, feed="second") == 1
 
 
 @only_csv

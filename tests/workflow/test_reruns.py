@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from brewery import Fill, Pot, Pour
 from brewery.coordinator.run.report import Settings
 from brewery.errors import JobError
 from brewery.manifest import LoadOptions, load_job
@@ -94,3 +95,17 @@ def test_a_cleared_destination_starts_afresh(job, run, destination, clear):
 def test_without_a_history_nothing_is_refused(job, run, monkeypatch):
     monkeypatch.setenv("BREWERY_HISTORY", "off")
     assert (run(ROWS), run(), (job.path / ".brewery").exists()) == (1, 1, False)
+
+
+def test_a_pot_is_refused_too(job, monkeypatch):
+    def brew(**load):
+        return Pot().add_source(Fill.csv("in.csv")).add_ingredient(Pour.sqlite("out.db", "t", **load)).brew()
+
+    monkeypatch.chdir(job.write(ROWS).path)
+    brew(mode="replace")
+    assert not (job.path / ".brewery").exists()
+    brew()
+    with pytest.raises(JobError, match="an earlier run appended this file"):
+        brew()
+    brew(mode="append")
+    assert execute(job.path / "out.db", "SELECT count(*) FROM t") == [(3,)]

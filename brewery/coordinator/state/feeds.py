@@ -45,5 +45,9 @@ class Feed(ABC):
         """Whether a source that is declared alike, but lay at another place, is this one."""
         return os.path.isabs(place) and not os.path.exists(place)
 
+    def repeats(self, loaded: dict[str, Any], *, has_source: bool) -> bool:
+        """Once it is open: whether it is about to read what another feed has loaded, perhaps from the same source."""
+        return has_source
+
     def close(self) -> None:  # noqa: B027
         """Stop any work in the background."""

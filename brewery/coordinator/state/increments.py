@@ -12,6 +12,7 @@ from typing import Any
 from brewery.connectors.base import Reader, Writer
 from brewery.connectors.incremental import Feeds, NothingNew, StateStore, UnknownState
 from brewery.coordinator.state.feeds import Feed
+from brewery.declarations.secrets import mask
 from brewery.errors import JobError, Place
 from brewery.plan.job import Job
 
@@ -63,7 +64,8 @@ class IncrementalLoad:
         self._notes: list[str] = []
         self._feeds = self._valid(store.read())
         self._marks = {"source": feed.source, "place": feed.place, "recipe": _recipe(job)}
-        self._name = job.source.feed(job.name)
+        self._marks["part"] = _part(job)
+        self._name = mask(job.feed, job.secrets)
         self._record: dict[str, Any] = self._feeds.pop(self._name, {})
         if not job.source.own_feed:
             self._record = self._record or self._renamed()
@@ -84,7 +86,14 @@ class IncrementalLoad:
 
     def open(self) -> Reader:
         """Open the job's source for what is new. Raises `NothingNew` if that is known already."""
-        return self._feed.open()
+        reader = self._feed.open()
+        try:
+            if not (self._record or self._job.source.own_feed):
+                self._refuse_repeat()
+        except BaseException:
+            reader.close()
+            raise
+        return reader
 
     def require_news(self) -> None:
         """Once all rows have been read."""
@@ -131,14 +140,28 @@ class IncrementalLoad:
 
     def _renamed(self) -> dict[str, Any]:
         """A feed with the same source and the same steps is this one, under the job's former name."""
-        alike = [name for name, record in self._feeds.items() if self._has_source(record)]
-        for name in alike:
-            if self._feeds[name]["recipe"] == self._marks["recipe"]:
+        for name, record in self._feeds.items():
+            if record["recipe"] == self._marks["recipe"] and self._has_source(record):
                 self._notes.append(f"this job carries on from {name!r}, which had the same source and steps")
                 return dict(self._feeds.pop(name))
-        if alike:
-            self._notes.append(f"{self._name!r} is a new feed, though {alike[0]!r} has loaded from the same source")
         return {}
+
+    def _refuse_repeat(self) -> None:
+        """A new feed that reads what another has loaded may be that one, renamed and edited. Only the user knows."""
+        job = self._job
+        is_upsert = job.destinations[-1].load.mode == "upsert"
+        for name, record in self._feeds.items():
+            is_same_part = record.get("part") in (None, _part(job))
+            if not (is_same_part and self._feed.repeats(record["loaded"], has_source=self._has_source(record))):
+                continue
+            asks_for_other_rows = (
+                job.is_copy and job.selection and name.startswith(f"{job.source.feed(job.name)} where ")
+            )
+            if not (is_upsert or asks_for_other_rows):
+                message = f"{name!r} has loaded these rows already, and this job would load them again"
+                hint = f"To carry on from there, set `extract.feed` to {name!r}. If it is another load, to a new name."
+                raise JobError(message, Place(self._store.label), hint)
+            self._notes.append(f"{self._name!r} is a new feed, though {name!r} has loaded from the same source")
 
     def _has_source(self, record: dict[str, Any]) -> bool:
         """A local source is also the same if it has moved along with the job."""
@@ -151,6 +174,11 @@ def _recipe(job: Job) -> str:
     """A digest of the source and the steps. A function prints as its address, and so is like no other job's."""
     declared = repr([job.source, [step for step, _ in job.steps]])
     return hashlib.sha256(declared.encode(errors="replace")).hexdigest()[:32]
+
+
+def _part(job: Job) -> str | None:
+    """The sheet, member or table that the job reads, if that shows in its feed's name."""
+    return None if job.source.own_feed else job.source.feed("")
 
 
 def _state_of(job: Job) -> closing[StateStore]:

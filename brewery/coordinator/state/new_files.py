@@ -1,11 +1,7 @@
-"""`incremental: files`: tells which of a source's files have not been loaded.
-
-A file whose version is the recorded one is not opened. Any other is judged by its content.
-"""
+"""`incremental: files`: tells which of a source's files have not been loaded."""
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 import time
@@ -21,9 +17,10 @@ from brewery.connectors.files.source import FileSource
 from brewery.connectors.incremental import NothingNew, seconds_in
 from brewery.coordinator.state.feeds import Feed
 from brewery.errors import DataError, JobError, Place
-from brewery.piece import BATCH_BYTES, File
+from brewery.piece import File
 from brewery.plan.job import Job
 from brewery.storage.failures import NoMatch
+from brewery.storage.fingerprints import Fingerprint, digest_of
 from brewery.storage.inputs import Input
 from brewery.storage.local.store import LOCAL
 
@@ -58,12 +55,12 @@ class NewFiles(Feed):
         self._fates: Counter[str] = Counter()
         self._new: dict[str, tuple[Input, Future[str]]] = {}
         self._hasher = ThreadPoolExecutor(1, "brewery-digests")
-        self._is_closed = False
+        self._is_open = True
 
     def start(self, loaded: dict[str, Any]) -> None:
         if loaded and "files" not in loaded:
             raise JobError("this feed was loaded by a cursor until now", hint="Give `extract.feed` a new name.")
-        self._files: dict[str, list[Any]] = dict(loaded.get("files", {}))
+        self._files: dict[str, Sequence[Any]] = dict(loaded.get("files", {}))
         self._base: str = loaded.get("base", self.place)
         self._folder: str = self.place
         if loaded.get("spelling") == self._spelling and loaded["folder"] != self.place:
@@ -81,7 +78,7 @@ class NewFiles(Feed):
         base, files = self._moved_base(loaded), loaded["files"]
         paths = ((os.path.join(base, name), files[name][2]) for name in reversed(files) if not os.path.isabs(name))
         present = list(islice(((path, digest) for path, digest in paths if os.path.isfile(path)), _COMPARED_FILES))
-        return bool(present) and all(self._digest(File(LOCAL, path, 0), path) == digest for path, digest in present)
+        return bool(present) and all(digest_of(File(LOCAL, path, 0), path) == digest for path, digest in present)
 
     def open(self) -> Reader:
         self._fates.clear()
@@ -93,9 +90,16 @@ class NewFiles(Feed):
                 raise NothingNew from None
             raise
 
+    def repeats(self, loaded: dict[str, Any], *, has_source: bool) -> bool:
+        """Another pattern, or another folder, may lead to the same files."""
+        theirs = {(os.path.basename(name), entry[2]) for name, entry in loaded.get("files", {}).items()}
+        names = {name for name, _ in theirs}
+        own = ((os.path.basename(name), digest) for name, (_, digest) in self._new.items())
+        return any((name, digest.result()) in theirs for name, digest in own if name in names)
+
     def loaded(self) -> dict[str, Any]:
         for name, (input, digest) in self._new.items():
-            self._files[name] = _entry(_stored(input), digest.result())
+            self._files[name] = Fingerprint.of(_stored(input), digest.result())
             input.verify()  # The digest must be of the bytes that were loaded.
         return {"spelling": self._spelling, "folder": self._folder, "base": self._base, "files": self._files}
 
@@ -108,7 +112,7 @@ class NewFiles(Feed):
         return {"files": sorted(paths)}
 
     def close(self) -> None:
-        self._is_closed = True
+        self._is_open = False
         self._hasher.shutdown(cancel_futures=True)
 
     def _choose(self, found: Sequence[Input]) -> Sequence[Input]:
@@ -119,7 +123,7 @@ class NewFiles(Feed):
             file = _stored(input)
             name = self._name(file)
             entry = self._files.get(name)
-            if entry and entry[1] == _stamp(file):
+            if entry and Fingerprint(*entry).has_stamp_of(file):
                 fate = "loaded"
             elif young_after is not None and input.modified_s > young_after:
                 fate = "young"
@@ -129,7 +133,7 @@ class NewFiles(Feed):
                 fate = "new" if file.size else "empty"
             self._fates[fate] += 1
             if fate in ("new", "reload"):
-                self._new[name] = input, self._hasher.submit(self._digest, file, input.label)
+                self._new[name] = input, self._hasher.submit(digest_of, file, input.label, lambda: self._is_open)
         self.has_news = bool(self._new)
         if not self._new:
             raise NothingNew
@@ -137,9 +141,9 @@ class NewFiles(Feed):
 
     def _judge(self, name: str, input: Input) -> str:
         """Tell a file that was only touched, or copied again, from one that has changed."""
-        file, (size, _, digest) = _stored(input), self._files[name]
-        if file.size == size and self._digest(file, input.label) == digest:
-            self._files[name], self.has_learnt = _entry(file, digest), True
+        file, known = _stored(input), Fingerprint(*self._files[name])
+        if known.matches(file, input.label):
+            self._files[name], self.has_learnt = Fingerprint.of(file, known.digest), True
             return "loaded"
         if self._extract.on_change == "error":
             hint = "Set `extract.on_change` to `reload` to load all its rows again, or to `ignore` to pass over it."
@@ -158,13 +162,6 @@ class NewFiles(Feed):
         rest = file.path.removeprefix(self._base + "/")
         return os.path.relpath(file.path, self._base) if rest.startswith((".", "/")) or "/." in rest else rest
 
-    def _digest(self, file: File, label: str) -> str:
-        digest = hashlib.sha256()
-        with file.store.open(file, 0, label) as stream:
-            while not self._is_closed and (block := stream.read(BATCH_BYTES)):
-                digest.update(block)
-        return digest.hexdigest()[:32]
-
 
 def _fixed_folder(pattern: str) -> str:
     """The folder above the first wildcard."""
@@ -175,15 +172,6 @@ def _stored(input: Input) -> File:
     if not (input.stored and input.stored.version):
         raise _not_files(input.label)
     return input.stored
-
-
-def _stamp(file: File) -> str:
-    assert file.version
-    return " ".join(map(str, file.version.stamp))
-
-
-def _entry(file: File, digest: str) -> list[Any]:
-    return [file.size, _stamp(file), digest]
 
 
 def _not_files(label: str) -> JobError:

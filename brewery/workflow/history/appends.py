@@ -1,22 +1,26 @@
 """Refuses the accidental rerun: a job with no `load.mode` that would append the same files a second time.
 
-Each such append leaves marks in the history, under a digest of its destination. A mark is a digest of the job, its
-other sources and one file of its main source. A destination loses its marks when it is found empty or smaller, or when
-a job replaces it. The table of marks is made on first use, and nothing else reads it, so the format stays the same.
+Each such append leaves a row in the history, with the fingerprints of its files, under digests of its destination and
+of the job. A destination loses its rows there when it is found empty or smaller, or when a job replaces it. The table
+is made on first use, and nothing else reads it, so the history's format stays the same.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+import json
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from hashlib import sha256
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from brewery.connectors.base import Destination, Reader
 from brewery.declarations.secrets import mask
 from brewery.errors import BreweryError, JobError, Place
 from brewery.plan.outputs import target_of
+from brewery.storage.fingerprints import Fingerprint, digest_of
+from brewery.workflow.history.records import history_root
 
 if TYPE_CHECKING:
     from brewery.coordinator.run.report import Report
@@ -26,13 +30,15 @@ if TYPE_CHECKING:
     from brewery.workflow.history.recorder import Recorder
 
 T = TypeVar("T")
+_Fingerprints = Mapping[str, Sequence[Any]]
+"""The fields of each file's `Fingerprint`, by a digest of its label."""
 
 HASHED_BYTES = 32 << 20
 """How much of a source is known by its content, and so even when it is touched or copied again."""
-_TABLE = """CREATE TABLE IF NOT EXISTS appends (
-    target BLOB NOT NULL, mark BLOB NOT NULL, size_bytes INTEGER NOT NULL, PRIMARY KEY (target, mark)
-) WITHOUT ROWID"""
-_FORGET = "DELETE FROM appends WHERE target = ?"
+_TABLE = """CREATE TABLE IF NOT EXISTS appended_files (
+    target TEXT NOT NULL, recipe TEXT NOT NULL, sources TEXT NOT NULL, size_bytes INTEGER NOT NULL
+)"""
+_FORGET = "DELETE FROM appended_files WHERE target = ?"
 _HINT = (
     "Nothing was written. Set `load.mode` to `append` to add the rows again, or to `replace` to keep only this run's. "
     "To load only what is new, set `extract.incremental`."
@@ -42,62 +48,91 @@ _HINT = (
 class RerunGuard:
     """A history that cannot be used never stops a run, and so guards nothing."""
 
-    def __init__(self, job: Job, recorder: Recorder) -> None:
+    def __init__(self, job: Job, recorder: Recorder | None = None) -> None:
         self._job = job
-        self._recorder = recorder
+        self._root = recorder.root if recorder else history_root(job.folders.job)
         self._guarded = [each for each in job.destinations if _appends_unasked(each) and not job.source.incremental]
-        self._marks: dict[bytes, str] = {}
-        """The name of the file for which each stands."""
+        self._sources: list[_Fingerprints] = []
 
     def check(self, readers: Sequence[Reader]) -> None:
-        """Call it once the sources are open, the main one first."""
-        self._marks = self._marks_of(readers) if self._guarded else {}
+        """Call it once the sources are open, the main one first. A database or a pipe cannot show it is unchanged."""
+        sources = [reader.inputs or () for reader in readers]
+        if not (self._guarded and all(inputs and all(each.container for each in inputs) for inputs in sources)):
+            return
         for destination in self._guarded:
-            known = self._with_history(partial(self._known, destination)) or ()
-            if label := next((label for mark, label in self._marks.items() if mark in known), None):
-                message = f"an earlier run appended this file to {destination.describe()}, and it has not changed since"
-                raise JobError(message, Place(label), _HINT)
+            for earlier in self._with_history(partial(self._earlier_runs, destination)) or ():
+                if repeated := self._repeated(sources, earlier):
+                    message = (
+                        f"an earlier run appended this file to {destination.describe()}, and it has not changed since"
+                    )
+                    raise JobError(message, Place(repeated.label), _HINT)
+        self._sources = list(map(self._fingerprints, sources))
 
     def record(self, report: Report) -> None:
         """Call it once the run has succeeded."""
-        if self._marks or any(each.load.mode == "replace" for each in self._job.destinations):
+        from brewery.workflow.history.database import file_of
+
+        if (self._sources or any(map(_replaces, self._job.destinations))) and file_of(self._root).exists():
             self._with_history(partial(self._store, {each.destination for each in report.outputs if not each.rows}))
 
-    def _known(self, destination: Destination, history: HistoryDatabase) -> Collection[bytes]:
-        target = self._target(destination)
+    def _repeated(self, sources: Sequence[Sequence[Input]], earlier: Sequence[_Fingerprints]) -> Input | None:
+        """A file of the main source that an earlier run read too, if all other sources are as they were then."""
+        found = next((each for each in sources[0] if each.size_bytes and self._is_among(each, earlier[0])), None)
+        others = zip(sources[1:], earlier[1:], strict=False)
+        are_same = (
+            len(inputs) == len(known) and all(self._is_among(each, known) for each in inputs)
+            for inputs, known in others
+        )
+        return found if found and all(are_same) else None
+
+    def _is_among(self, input: Input, known: _Fingerprints) -> bool:
+        fields = known.get(self._digest(input.label))
+        return bool(fields and input.container and Fingerprint(*fields).matches(input.container, input.label))
+
+    def _fingerprints(self, inputs: Sequence[Input]) -> _Fingerprints:
+        found, room = {}, HASHED_BYTES
+        for each in inputs:
+            file = each.container
+            assert file
+            is_cheap = file.size < room and not file.store.remote
+            found[self._digest(each.label)] = Fingerprint.of(file, digest_of(file, each.label) if is_cheap else "")
+            room -= file.size * is_cheap
+        return found
+
+    def _earlier_runs(self, destination: Destination, history: HistoryDatabase) -> list[list[_Fingerprints]]:
+        target, own = self._target(destination), self._recipe()
         history.execute(_TABLE)
-        sizes = dict(history.execute("SELECT mark, size_bytes FROM appends WHERE target = ?", [target]))
-        if sizes and (self._size_bytes(destination) < max(sizes.values()) or not self._has_rows(destination)):
+        query = "SELECT recipe, sources, size_bytes FROM appended_files WHERE target = ?"
+        runs = history.execute(query, [target]).fetchall()
+        if runs and (self._size_bytes(destination) < max(size for *_, size in runs) or not self._has_rows(destination)):
             history.execute(_FORGET, [target])
-            return ()
-        return sizes
+            return []
+        return [json.loads(sources) for recipe, sources, _ in runs if recipe == own]
 
     def _store(self, without_rows: Collection[str], history: HistoryDatabase) -> None:
-        if not history.select("SELECT 1 FROM sqlite_master WHERE name = 'appends'"):
+        if not history.select("SELECT 1 FROM sqlite_master WHERE name = 'appended_files'"):
             return
         for destination in self._job.destinations:
-            if destination.load.mode == "replace":
+            if _replaces(destination):
                 history.execute(_FORGET, [self._target(destination)])
-            elif self._marks and destination in self._guarded and destination.describe() not in without_rows:
-                target, size_bytes = self._target(destination), self._size_bytes(destination)
-                with history.transaction():
-                    for mark in self._marks:
-                        history.execute("REPLACE INTO appends VALUES (?, ?, ?)", [target, mark, size_bytes])
+            elif self._sources and destination in self._guarded and destination.describe() not in without_rows:
+                run = (
+                    self._target(destination),
+                    self._recipe(),
+                    json.dumps(self._sources),
+                    self._size_bytes(destination),
+                )
+                history.execute("INSERT INTO appended_files VALUES (?, ?, ?, ?)", run)
 
-    def _marks_of(self, readers: Sequence[Reader]) -> dict[bytes, str]:
-        """There are none if a source, such as a database or a pipe, cannot show that it is unchanged."""
-        main, *others = (list(_fingerprints(reader.inputs or ())) for reader in readers)
-        if not all(others):
-            return {}
-        job, sides = self._job, [dict(each) for each in others]
-        work = self._digest([job.source, [step for step, _ in job.steps], sorted(job.params.items()), sides])
-        return {sha256(work + ascii(each).encode()).digest()[:16]: each[0] for each in main}
+    def _recipe(self) -> str:
+        job = self._job
+        return self._digest([job.source, [step for step, _ in job.steps], sorted(job.params.items())])
 
-    def _target(self, destination: Destination) -> bytes:
+    def _target(self, destination: Destination) -> str:
         return self._digest(target_of(destination, self._job.folders))
 
-    def _digest(self, value: object) -> bytes:
-        return sha256(mask(ascii(value), self._job.secrets).encode()).digest()[:16]
+    def _digest(self, value: object) -> str:
+        return sha256(mask(ascii(value), self._job.secrets).encode()).hexdigest()[:32]
 
     def _has_rows(self, destination: Destination) -> bool:
         with suppress(BreweryError):  # A user may be allowed to add rows, but not to see them.
@@ -118,9 +153,8 @@ class RerunGuard:
     def _with_history(self, use: Callable[[HistoryDatabase], T]) -> T | None:
         from brewery.workflow.history.database import HistoryDatabase, reporting
 
-        root = self._recorder.root
-        if self._recorder.id is not None:
-            with suppress(BreweryError), reporting(root), closing(HistoryDatabase(root)) as history:
+        if os.environ.get("BREWERY_HISTORY") != "off":
+            with suppress(BreweryError), reporting(self._root), closing(HistoryDatabase(self._root)) as history:
                 return use(history)
         return None
 
@@ -131,14 +165,5 @@ def _appends_unasked(destination: Destination) -> bool:
     return load.mode == "append" and "mode" not in load.model_fields_set and can_tell
 
 
-def _fingerprints(inputs: Sequence[Input]) -> Iterator[tuple[str, object]]:
-    """Each file's name with its version, and then with a digest of its content if that is cheap."""
-    room = HASHED_BYTES
-    for each in inputs:
-        if each.version and each.size_bytes:
-            yield each.label, each.version
-        if each.size_bytes and each.size_bytes < room and not (each.file and each.file.store.remote):
-            content = each.head(each.file.size + 1 if each.file else room)
-            if len(content) < room:
-                yield each.label, sha256(content).digest()
-            room -= len(content)
+def _replaces(destination: Destination) -> bool:
+    return destination.load.mode == "replace"

@@ -1,0 +1,47 @@
+"""Tells a later run whether a file is still the one that an earlier run read.
+
+It is if it has the same stamp, which costs nothing to compare. It also is if it has the same size and content, as after
+it was touched or copied again.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+from brewery.piece import BATCH_BYTES, File
+
+
+class Fingerprint(NamedTuple):
+    size_bytes: int
+    stamp: str
+    """Empty if the store keeps no versions, as for a download."""
+    digest: str
+    """Empty if the content was not read."""
+
+    @classmethod
+    def of(cls, file: File, digest: str = "") -> Self:
+        return cls(file.size, _stamp_of(file), digest)
+
+    def has_stamp_of(self, file: File) -> bool:
+        return bool(self.stamp) and self.stamp == _stamp_of(file)
+
+    def matches(self, file: File, label: str) -> bool:
+        """Reads the file only if nothing else can tell."""
+        if self.has_stamp_of(file):
+            return True
+        return bool(self.digest) and self.size_bytes == file.size and self.digest == digest_of(file, label)
+
+
+def digest_of(file: File, label: str, is_needed: Callable[[], bool] = lambda: True) -> str:
+    """The first half of the SHA-256 of the stored bytes. The reading stops early once it is no longer needed."""
+    digest = hashlib.sha256()
+    with file.store.open(file, 0, label) as stream:
+        while is_needed() and (block := stream.read(BATCH_BYTES)):
+            digest.update(block)
+    return digest.hexdigest()[:32]
+
+
+def _stamp_of(file: File) -> str:
+    return " ".join(map(str, file.version.stamp)) if file.version else ""
