@@ -63,8 +63,7 @@ class IncrementalLoad:
         self._job, self._store, self._feed = job, store, feed
         self._notes: list[str] = []
         self._feeds = self._valid(store.read())
-        self._marks = {"source": feed.source, "place": feed.place, "recipe": _recipe(job)}
-        self._marks["part"] = _part(job)
+        self._marks = {"source": feed.source, "place": feed.place, "part": _part(job), "recipe": _recipe(job)}
         self._name = mask(job.feed, job.secrets)
         self._record: dict[str, Any] = self._feeds.pop(self._name, {})
         if not job.source.own_feed:
