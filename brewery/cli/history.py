@@ -71,9 +71,15 @@ def _show_run(records: History, run_id: int, as_json: bool) -> None:
         click.echo(json.dumps(run._asdict() | {"steps": [step._asdict() | {"log": logs[step.key]} for step in steps]}))
         return
     _show_table([run])
-    facts = {"path": run.path, "trigger": run.trigger, "env": run.env, "resumes": run.resumes}
+    facts = {
+        "path": run.path,
+        "trigger": run.trigger,
+        "time": run.stamp.placeholders()["time"],
+        "env": run.env,
+        "resumes": run.resumes,
+    }
     facts |= {f"-P {name}": str(value) for name, value in run.params.items()}
-    facts["error"] = None if any(step.error for step in steps) else run.error
+    facts["error"] = None if any(step.error and step.state == "failed" for step in steps) else run.error
     click.echo("".join(printable(f"\n  {name:8} {value}") for name, value in facts.items() if value) + "\n")
     children = defaultdict[str, list[StepRecord]](list)
     for step in steps:

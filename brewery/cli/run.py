@@ -64,13 +64,11 @@ def run(
 
 def _run_job(path: Path, options: LoadOptions, reporting: Reporting, executor: Executor, settings: Settings) -> None:
     from brewery.connectors.files.paths import is_standard_output
-    from brewery.workflow.history.recorder import Recorder
-    from brewery.workflow.jobs import recording_refusal, run_recorded
+    from brewery.workflow.jobs import run_recorded
+    from brewery.workflow.lone_jobs import begin_job
 
-    with recording_refusal("job", path):
-        job = load_job(path, options)
+    job, recorder = begin_job(path, options, resume=settings.resume)
     reporting.data_on_stdout = any(is_standard_output(each.load.table) for each in job.destinations)
-    recorder = Recorder("job", job.name, job.folders.job, options, job.secrets)
     try:
         with watching() as watcher:
             report = run_recorded(job, recorder, executor, settings._replace(profile=reporting.timings), watcher)

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -16,7 +19,8 @@ from brewery.cli.run_options import run_options
 from brewery.cli.workflow_display import WorkflowDisplay, outcome_json, show_plan
 from brewery.coordinator.run.report import Settings
 from brewery.errors import JobError
-from brewery.manifest.options import LoadOptions
+from brewery.manifest.options import LoadOptions, RunStamp
+from brewery.workflow.history.records import MAX_ID
 
 if TYPE_CHECKING:
     from brewery.coordinator.cluster.executor import Executor
@@ -27,6 +31,17 @@ if TYPE_CHECKING:
 _TARGET = click.argument("target", required=False, metavar="[FILE or NAME]")
 _PROJECT = click.option(
     "--project", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Look for the workflow here."
+)
+
+_RUN_NUMBER = click.IntRange(1, MAX_ID)
+_DAY = click.DateTime(["%Y-%m-%d"])
+_OVERTAKEN_BY = click.option(
+    "--overtaken-by",
+    "confirmed",
+    type=_RUN_NUMBER,
+    multiple=True,
+    metavar="RUN",
+    help="Resume although this later run exists.",
 )
 
 
@@ -48,12 +63,13 @@ def workflow() -> None:
 @value_options
 def validate(target: str | None, project: Path | None, options: LoadOptions) -> None:
     """Check a workflow and its jobs, by default ./workflow.yaml. No data is read."""
-    from dataclasses import replace
-
     from brewery.workflow.loader import load_workflow
+    from brewery.workflow.params import check_params
     from brewery.workflow.project import find_workflow
 
-    _show_valid([load_workflow(find_workflow(target, project), replace(options, strict=True))])
+    loaded = load_workflow(find_workflow(target, project), replace(options, strict=True))
+    check_params([loaded], options.params)
+    _show_valid([loaded])
 
 
 @workflow.command("list")
@@ -69,36 +85,98 @@ def list_(project: Path | None) -> None:
 @workflow.command()
 @_TARGET
 @_PROJECT
+@click.option("--run", "run_id", type=_RUN_NUMBER, metavar="RUN", help="With --resume, take this run and not the last.")
+@_OVERTAKEN_BY
 @value_options
 @outcome_options
 @run_options
 def run(
     target: str | None,
     project: Path | None,
+    run_id: int | None,
+    confirmed: Sequence[int],
     options: LoadOptions,
     executor: Executor,
     settings: Settings,
     reporting: Reporting,
 ) -> None:
-    """Run a workflow, by default ./workflow.yaml. With --resume, only what did not succeed in its last run."""
+    """Run a workflow, by default ./workflow.yaml. With --resume, only what its last run left to do."""
     from brewery.workflow.jobs import recording_refusal
     from brewery.workflow.loader import load_workflow
+    from brewery.workflow.params import check_params
     from brewery.workflow.project import find_workflow
 
     file, earlier = find_workflow(target, project), None
     if settings.resume:
         from brewery.workflow.resume import find_earlier
 
-        earlier = find_earlier(file, options)
-    if reporting.dry_run:
-        _show_dry_run([load_workflow(file, earlier.options if earlier else options)], reporting)
-        return
-    with recording_refusal("workflow", file):
+        earlier = find_earlier(file, options, run_id, confirmed)
+    elif run_id or confirmed:
+        raise click.UsageError("--run and --overtaken-by need --resume")
+    with nullcontext() if reporting.dry_run else recording_refusal("workflow", file):
         loaded = load_workflow(file, earlier.options if earlier else options)
+    check_params([loaded], options.params)
+    if reporting.dry_run:
+        _show_dry_run([loaded], reporting)
+        return
     display = WorkflowDisplay(timings=reporting.timings, prefixed=False)
     outcome = _begin(executor, settings, display, loaded, earlier).run()
     display.end(outcome)
     _conclude([outcome], outcome_json(outcome), reporting)
+
+
+@workflow.command()
+@_TARGET
+@_PROJECT
+@click.option("--from", "first", type=_DAY, required=True, metavar="DAY", help="The first day, such as 2030-01-31.")
+@click.option("--to", "last", type=_DAY, required=True, metavar="DAY", help="The last day.")
+@click.option("--again", is_flag=True, help="Also run the times that have succeeded.")
+@_OVERTAKEN_BY
+@value_options
+@outcome_options
+@run_options
+def backfill(
+    target: str | None,
+    project: Path | None,
+    first: datetime,
+    last: datetime,
+    again: bool,
+    confirmed: Sequence[int],
+    options: LoadOptions,
+    executor: Executor,
+    settings: Settings,
+    reporting: Reporting,
+) -> None:
+    """Run a workflow for each time that its schedule missed on these days, in order, until one fails."""
+    from brewery.workflow.backfill import missed_times
+    from brewery.workflow.loader import load_workflow
+    from brewery.workflow.params import check_params
+    from brewery.workflow.project import find_workflow
+    from brewery.workflow.resume import find_earlier
+
+    if last < first:
+        raise click.UsageError("--to is before --from")
+    loaded = load_workflow(find_workflow(target, project), options)
+    check_params([loaded], options.params)
+    missed = missed_times(loaded, first.date(), last.date(), again=again)
+    if reporting.dry_run:
+        times = [due.isoformat() for due in missed]
+        click.echo("".join(f"  would run  {due}\n" for due in times) + "Dry run: nothing was run.", err=True)
+        reporting.show_json("valid", {"times": times})
+        return
+    display = WorkflowDisplay(timings=reporting.timings, prefixed=False)
+    outcomes: list[Outcome] = []
+    for due, unfinished in missed.items():
+        earlier = find_earlier(loaded.file, options, unfinished, confirmed) if unfinished and settings.resume else None
+        click.secho(f"For {due.isoformat()}", bold=True, err=True)
+        timed = load_workflow(loaded.file, earlier.options if earlier else replace(options, run=RunStamp(due)))
+        outcomes.append(_begin(executor, settings, display, timed, earlier, trigger="backfill").run())
+        display.end(outcomes[-1])
+        if outcomes[-1].run.state != "succeeded":
+            break
+    succeeded = sum(outcome.run.state == "succeeded" for outcome in outcomes)
+    click.secho(f"Backfill: {succeeded}/{len(missed)} missed times OK", bold=True, err=True)
+    _conclude(outcomes, {"runs": [{"status": each.run.state, **outcome_json(each)} for each in outcomes]}, reporting)
 
 
 def run_project(
@@ -110,6 +188,7 @@ def run_project(
     reporting: Reporting,
 ) -> None:
     from brewery.workflow import stages
+    from brewery.workflow.params import check_params
     from brewery.workflow.project import refuse_triggers
 
     if options.sources or options.destinations or options.pipeline or options.transformations:
@@ -119,6 +198,7 @@ def run_project(
     except JobError as error:  # Triggers do not affect a run that is started by hand.
         click.echo(f"  note  {error}", err=True)
     project = stages.load_project(folder, options, only, resume=settings.resume)
+    check_params([loaded for loaded, _ in project.workflows.values()], options.params)
     if reporting.dry_run:
         _show_dry_run([loaded for loaded, _ in project.workflows.values()], reporting)
         return
@@ -144,13 +224,21 @@ def _begin(
     loaded: Workflow,
     earlier: Earlier | None,
     batch: str | None = None,
+    trigger: str = "manual",
 ) -> WorkflowRun:
     from brewery.workflow.runner import WorkflowRun
 
     display.begin(loaded)
     listener = partial(display.step, loaded)
     return WorkflowRun(
-        loaded, executor, settings, batch=batch, earlier=earlier, listener=listener, watcher=display.watch
+        loaded,
+        executor,
+        settings,
+        trigger=trigger,
+        batch=batch,
+        earlier=earlier,
+        listener=listener,
+        watcher=display.watch,
     )
 
 
@@ -163,7 +251,7 @@ def _conclude(outcomes: Sequence[Outcome], details: dict[str, object], reporting
 
 def _show_valid(workflows: Sequence[Workflow]) -> None:
     for each in workflows:
-        show_plan(each.steps)
+        show_plan([*each.steps, *each.on_success, *each.on_failure])
         click.secho(f"Workflow {each.name!r} is valid: {len(each.steps)} step(s).", fg="green", bold=True, err=True)
 
 

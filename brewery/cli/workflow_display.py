@@ -121,4 +121,5 @@ def outcome_json(outcome: Outcome) -> dict[str, Any]:
     shown = ("name", "kind", "state", "attempts", "reused", "seconds", "error", "result")
     steps = [{name: getattr(step, name) for name in shown} for step in outcome.steps]
     run = outcome.run
-    return {"workflow": run.name, "run": run.id, "error": run.error and {"message": run.error}, "steps": steps}
+    error = run.error and {"message": run.error}
+    return {"workflow": run.name, "run": run.id, "run_time": run.run_time, "error": error, "steps": steps}

@@ -59,6 +59,11 @@ class JobLoader:
         self._declared = {section: self._entries(section) for section in ("sources", "destinations")}
         self._used: dict[tuple[str, str], Any] = {}
 
+    @property
+    def uses_run_id(self) -> bool:
+        """Whether what has been read so far holds `{{ run:id }}`."""
+        return "id" in self._scope.asked_of_run
+
     def load(self) -> Job:
         job = self._read()
         assert job
@@ -96,6 +101,7 @@ class JobLoader:
             rejects=pipeline.rejects,
             params=self._scope.params,
             secrets=frozenset(self._scope.secrets),
+            run_time=self._options.run.time if self._options.run else None,
         )
 
     # Sources and destinations.

@@ -4,12 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 
 class Untyped(str):
     """Text from a place that has no types, such as `-P limit=5`. It counts as a number or boolean if it spells one."""
+
+
+class RunStamp(NamedTuple):
+    """What `{{ run:NAME }}` gives. A resumed run keeps the time and the id of the run that it carries on."""
+
+    time: datetime
+    """When the run was due, or else when it was asked for. Its zone decides the date."""
+    id: str = "0"
+    """The run's number in the history, once it has one."""
+    failed_step: str | None = None
+    """This and `error` are set only for a workflow's `on_failure` steps."""
+    error: str | None = None
+
+    def placeholders(self) -> dict[str, str]:
+        date, time = self.time.date().isoformat(), self.time.isoformat(timespec="seconds")
+        return {
+            name: value for name, value in {"date": date, **self._asdict(), "time": time}.items() if value is not None
+        }
 
 
 @dataclass(frozen=True)
@@ -29,6 +48,8 @@ class LoadOptions:
     """Whether the project root's `.env` stands in for that of the parent folder."""
     provisional: bool = False
     """Whether placeholders may lack values. This is for checking a job that a workflow might skip."""
+    run: RunStamp | None = None
+    """By default the time is the present, in UTC."""
 
 
 DEFAULTS = LoadOptions()

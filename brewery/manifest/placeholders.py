@@ -25,17 +25,19 @@ SECRET_NAME = r"(?i)(password|passwd|secret|token|api_?key|access_key(_id)?)$"
 
 _TOKEN = re.compile(
     r"""
-      \{\{ \s* (?P<kind>param|env|step) \s*:\s* (?P<name>[\w.-]+) \s* \}\}
+      \{\{ \s* (?P<kind>param|env|step|run) \s*:\s* (?P<name>[\w.-]+) \s* \}\}
     | \$\{ (?P<dollar_kind>ENV|SECRET) : (?P<dollar_name>[\w.-]+) \}
     | \{\{ \s* (?P<quote>['"]) (?P<literal>(?:\{\{|\}\}|\$\{) [^'"]*) (?P=quote) \s* \}\}
-    | (?P<malformed>(?i: \{\{ \s* (?:params?|env|secret|steps?) \s*: | \$\{ (?:env|secret|param) : ))
+    | (?P<malformed>(?i: \{\{ \s* (?:params?|env|secret|steps?|run) \s*: | \$\{ (?:env|secret|param) : ))
     | \{\{ -?\s* (?P<unknown>[^\W\d] (?:[^{}]|\{\})*) \}\}
     """,
     re.VERBOSE,
 )
-_FORMS = "The forms are {{ param:NAME }}, {{ env:NAME }}, ${ENV:NAME} and ${SECRET:NAME}, with no defaults."
+_FORMS = (
+    "The forms are {{ param:NAME }}, {{ env:NAME }}, {{ run:NAME }}, ${ENV:NAME} and ${SECRET:NAME}, with no defaults."
+)
 _ESCAPE = "For the braces themselves, write {{ '{{' }}."
-_SPELLINGS = {"param": "{{ param:%s }}", "env": "{{ env:%s }}", "step": "{{ step:%s }}", "secret": "${SECRET:%s}"}
+_SPELLINGS = {kind: f"{{{{ {kind}:%s }}}}" for kind in ("param", "env", "step", "run")} | {"secret": "${SECRET:%s}"}
 
 _ARRAY_ROW = re.compile(r"[\w\s.-]+,")
 _GO_ACTION = re.compile(r"\{\{-?\s*(?:\w+\s[^{}]*?(?<![^\s(]))?[.$][^{}]*\}\}")

@@ -6,6 +6,8 @@ import io
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import copy
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ from typing import Any
 from brewery.declarations.template import Pasted, Template
 from brewery.errors import JobError, Place, did_you_mean
 from brewery.manifest.document import YamlNode, node_of, read_document, read_text
-from brewery.manifest.options import LoadOptions
+from brewery.manifest.options import LoadOptions, RunStamp
 from brewery.manifest.parameters import read_parameters, untyped
 from brewery.manifest.placeholders import CREDENTIAL_KEY, Placeholder, map_strings, split
 from brewery.manifest.problems import Problems
@@ -34,6 +36,8 @@ class Scope:
         self.secrets: set[str] = set()
         """The secrets that have been pasted so far."""
         self.asked_params: set[str] = set()
+        self.asked_of_run: set[str] = set()
+        self.run: RunStamp | None = options.run or RunStamp(datetime.now(UTC))
         self._is_provisional = options.provisional
         self._settings = (self.project or folder) / ".hydra"
 
@@ -56,6 +60,12 @@ class Scope:
     def params(self) -> dict[str, Any]:
         return {name: node.plain() for name, node in self._params.items()}
 
+    def during(self, run: RunStamp | None) -> Scope:
+        """The same scope in another run, or with None before any run."""
+        scope = copy(self)
+        scope.run = run
+        return scope
+
     def substitute(self, node: YamlNode, problems: Problems, *, provisional: bool = False) -> YamlNode:
         """If `provisional`, a placeholder may lack a value, but a mistaken one is still a problem."""
         is_lenient = provisional or self._is_provisional
@@ -69,6 +79,8 @@ class Scope:
         if kind == "step":
             hint = "In the workflow, keep the result with set_param; then use {{ param:NAME }} here."
             raise JobError("only a workflow's steps can use the results of steps", hint=hint)
+        if kind == "run":
+            return self._of_run(name)
         if kind == "SECRET":
             return self._secret(name)
         if name in self.variables:
@@ -96,6 +108,17 @@ class Scope:
         with Problems().caught():
             return self.look_up(kind, name)
         return YamlNode(REPORTED, Place())
+
+    def _of_run(self, name: str) -> YamlNode:
+        self.asked_of_run.add(name)
+        if self.run is None:
+            hint = "Use it in a step's `params`, `job`, `when` or `for_each`, or in a job."
+            raise JobError("this key is read before there is a run", hint=hint)
+        if name in (values := self.run.placeholders()):
+            return node_of(values[name], Place())
+        if name in RunStamp._fields:
+            raise JobError(f"only a workflow's `on_failure` steps have a run's {name!r}")
+        raise JobError(f"a run has no {name!r}", hint=did_you_mean(name, values))
 
     def _secret(self, name: str) -> YamlNode:
         variable = re.sub(r"[.-]", "_", name.upper())

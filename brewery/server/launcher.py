@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -43,8 +43,8 @@ class Launcher:
     def start(self, file: Path, options: LoadOptions, trigger: str) -> int:
         return self._accept(file, options, trigger, None)
 
-    def resume(self, file: Path, run: int, params: Mapping[str, object]) -> int:
-        earlier = find_earlier(file, replace(self._workspace.options, params=params, env=None), run)
+    def resume(self, file: Path, run: int, params: Mapping[str, object], confirmed: Collection[int] = ()) -> int:
+        earlier = find_earlier(file, replace(self._workspace.options, params=params, env=None), run, confirmed)
         return self._accept(file, earlier.options, "api", earlier)
 
     def close(self) -> None:

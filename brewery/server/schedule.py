@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections import deque
-from collections.abc import Callable, Iterator
-from datetime import datetime
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
 from itertools import takewhile
-from zoneinfo import ZoneInfo
 
-from cronsim import CronSim
-
-from brewery.errors import BreweryError
+from brewery.errors import BreweryError, JobError
+from brewery.manifest.options import RunStamp
 from brewery.server.launcher import Launcher
+from brewery.server.manifests import Manifests
 from brewery.server.workspace import Description, Workspace
-from brewery.workflow.model import Trigger
+from brewery.workflow.backfill import newest_by_time
+from brewery.workflow.times import due_times
 
 GRACE_S = 60
 """A run that was due this shortly before the server started still fires, so that a restart loses nothing."""
@@ -23,37 +23,40 @@ GRACE_S = 60
 _log = logging.getLogger(__name__)
 
 
-def due_times(trigger: Trigger | None, after: float) -> Iterator[float]:
-    if trigger and trigger.type == "schedule" and trigger.cron:
-        for due in CronSim(trigger.cron, datetime.fromtimestamp(after, ZoneInfo(trigger.timezone))):
-            if due.timestamp() > after:  # In an hour that is repeated, CronSim also offers times of its first pass.
-                yield due.timestamp()
-
-
 class Scheduler:
     def __init__(self, workspace: Workspace, launcher: Launcher, now: float) -> None:
         self._workspace = workspace
         self._launcher = launcher
         self._last_tick = now - GRACE_S
+        self._behind: list[Description] = []
+        """The workflows that are catching up. Each next run starts when the last has ended, not at the next tick."""
 
     def keep_time(self, clock: Callable[[], float], stopped: threading.Event) -> None:
         """Tick once in each minute. Short waits notice a clock that is set, or a machine that wakes."""
         while not stopped.is_set():
             if (now := clock()) // 60 != self._last_tick // 60:
                 self.tick(now)
+            else:
+                self._start_due(self._behind, now, now)
             stopped.wait(0.25)
 
     def tick(self, now: float) -> None:
-        """Start what fell due since the last tick: once, however many of its times have passed."""
+        """Start what fell due since the last tick: once, however many times have passed, unless it catches up."""
         since, self._last_tick = self._last_tick, now
         try:
             workflows = self._workspace.describe_all(afresh=True)
         except (BreweryError, OSError) as error:
             _log.error("The workflows could not be listed: %s", error)
             return
+        self._start_due(workflows, since, now)
+
+    def _start_due(self, workflows: Sequence[Description], since: float, now: float) -> None:
+        self._behind = []
         for workflow in workflows:
             try:
-                for due in deque(takewhile(lambda time: time <= now, due_times(workflow.trigger, since)), maxlen=1):
+                if workflow.trigger and workflow.trigger.catch_up:
+                    self._catch_up(workflow, since, now)
+                elif due := max(_due_between(workflow, since, now), default=None):
                     self._fire(workflow, due)
             except Exception as error:
                 is_bug = not isinstance(error, BreweryError)
@@ -66,4 +69,29 @@ class Scheduler:
         if running := history.runs(workflow.file, state="running", limit=1):
             _log.warning("The schedule of %r skips this time, as run %s has not ended", workflow.name, running[0].id)
         else:
-            self._launcher.start(workflow.file, self._workspace.options, "schedule")
+            self._start(workflow, due)
+
+    def _catch_up(self, workflow: Description, since: float, now: float) -> None:
+        """Start the oldest time that is not yet claimed. Times are claimed one by one, so a stop loses none."""
+        history, file, options = self._workspace.history, workflow.file, self._workspace.options
+        if (last := history.last_claim(file)) is None:  # A new schedule has missed nothing before now.
+            history.claim(file, last := since)
+        if not any(_due_between(workflow, last, now)):
+            return
+        if workflow.problem:
+            raise JobError(workflow.problem, hint="It catches up once this is mended.")
+        if not history.runs(file, state="running", limit=1):
+            runs = newest_by_time(history, file, Manifests(file).scope(options).env, options.params)
+            for due in _due_between(workflow, last, now):
+                if history.claim(file, due) and not (due in runs and runs[due].state == "succeeded"):
+                    self._start(workflow, due)
+                    break
+        self._behind.append(workflow)
+
+    def _start(self, workflow: Description, due: float) -> None:
+        options = replace(self._workspace.options, run=RunStamp(datetime.fromtimestamp(due, UTC)))
+        self._launcher.start(workflow.file, options, "schedule")
+
+
+def _due_between(workflow: Description, since: float, now: float) -> Iterator[float]:
+    return takewhile(lambda due: due <= now, due_times(workflow.trigger, since))

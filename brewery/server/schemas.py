@@ -32,6 +32,10 @@ class WithParams(BaseModel):
         return {name: Untyped(value) if isinstance(value, str) else value for name, value in self.params.items()}
 
 
+class ResumeRequest(WithParams):
+    overtaken_by: int | None = Field(None, description="Confirms resuming although this later run exists.")
+
+
 class RunRequest(WithParams):
     env: Environment = None
 
@@ -58,9 +62,10 @@ class RunView(BaseModel):
     name: str
     path: str
     workflow: str | None = Field(description="Its workflow's name in this API, if the workspace has that.")
-    trigger: str = Field(description="manual (the command line), api, schedule or webhook.")
+    trigger: str = Field(description="manual or backfill (the command line), api, schedule or webhook.")
     state: State | Literal["queued", "cancelling"]
     failed_steps: list[str] = Field([], description="The names of the steps that failed.")
+    run_time: str = Field(description="When it was due, or else asked for: ISO 8601, in the zone of its trigger.")
     started_at: float
     ended_at: float | None
     params: Values
@@ -76,6 +81,7 @@ class RunView(BaseModel):
 class RunDetail(RunView):
     resumed_by: int | None
     can_resume: bool
+    overtaken_by: int | None = Field(description="A later run, which a request to resume this one must name.")
 
 
 class GridColumn(RunView):

@@ -59,7 +59,7 @@ class Attempts:
                     folder = job_folder(body, self._workflow.file.parent)
                     params = {**self._workflow.options.params, **inputs.params}
                     record = record._replace(job=self._recorder.relative(folder), params=params)
-                    return self._job(step, folder, record, log)._replace(state="succeeded")
+                    return self._job(step, folder, record, inputs, log)._replace(state="succeeded")
                 return self._action(body, record, inputs, log)._replace(state="succeeded")
             except Exception as error:
                 failure = self.failure(record, error, log)
@@ -108,8 +108,8 @@ class Attempts:
         )
         return record._replace(result=action.run(context))
 
-    def _job(self, step: WorkflowStep, folder: Path, record: StepRecord, log: Log) -> StepRecord:
-        job = load_job(folder, replace(self._workflow.options, params=record.params))
+    def _job(self, step: WorkflowStep, folder: Path, record: StepRecord, inputs: Inputs, log: Log) -> StepRecord:
+        job = load_job(folder, replace(self._workflow.options, params=record.params, run=inputs.scope.run))
         self._recorder.hide([*job.secrets, *secret_params(job.params)])
         job = replace(job, secrets=self._recorder.secrets)  # A parameter may carry another step's secret.
         self._recorder.save(record)
@@ -122,6 +122,8 @@ class Attempts:
             if step.retry and appends and hasattr(error, "__notes__") and state_after(error) == "failed":
                 raise PartlyDone(explain(error), hint="It is not retried, as rows would be repeated.") from None
             raise
+        if record.parent != TOP and any(each.load.mode == "upsert" for each in job.destinations):
+            done = done._replace(result={**done.result, "upserted": True})  # For `reusable`.
         return done._replace(result={**done.result, "replaced": replaced}) if replaced else done
 
     def _claim_outputs(self, step: WorkflowStep, job: Job, key: str) -> list[str]:

@@ -8,13 +8,14 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from brewery.errors import NOWHERE, JobError, did_you_mean
 from brewery.manifest.document import YamlNode
 from brewery.manifest.loader import JobLoader
-from brewery.manifest.options import LoadOptions
+from brewery.manifest.options import LoadOptions, RunStamp
 from brewery.manifest.problems import Problems
 from brewery.manifest.project import shown_name
 from brewery.manifest.scope import LookUp, Scope, credentials_in, substitute
@@ -33,6 +34,8 @@ class _Known(NamedTuple):
     racing_params: Mapping[str, str] = {}
     """Parameters set by steps that may run before or after this one, each with the name of such a step."""
     may_be_skipped: bool = False
+    has_failed: bool = False
+    """Whether the step is among the workflow's `on_failure` steps."""
 
 
 def job_folder(node: YamlNode, workflow_folder: Path) -> Path:
@@ -48,10 +51,26 @@ def job_folder(node: YamlNode, workflow_folder: Path) -> Path:
 class Checks:
     def __init__(self, folder: Path, scope: Scope, options: LoadOptions, problems: Problems) -> None:
         self.secrets: set[str] = set()
+        self.jobs: list[tuple[Path, Scope] | None] = []
+        """The folder and the scope of each job. None stands for a job that only the run can name."""
         self._folder = folder
         self._scope = scope
         self._options = options
         self._problems = problems
+
+    def check_handlers(
+        self, steps: Sequence[WorkflowStep], on_success: Sequence[WorkflowStep], on_failure: Sequence[WorkflowStep]
+    ) -> None:
+        """Handlers see the results of all the workflow's steps, and are recorded beside them."""
+        first: dict[str, WorkflowStep] = {}
+        for step in (*steps, *on_success, *on_failure):
+            if (other := first.setdefault(step.name, step)) is not step:
+                hint = f"The other is on line {other.place.line}."
+                self._problems.add(f"two steps are named {step.name!r}", step.place, hint)
+        params = {self._set_by(step) for step in steps if step.kind in SETTERS}
+        known = _Known({step.name: step for step in steps}, params)
+        self.check(on_success, known)
+        self.check(on_failure, known._replace(has_failed=True))
 
     def check(self, steps: Sequence[WorkflowStep], outer: _Known | None = None) -> None:
         outer = outer or _Known()
@@ -66,9 +85,14 @@ class Checks:
                 if setter.name not in before and setter is not step and step.name not in setter.upstream
             }
             may_be_skipped = outer.may_be_skipped or any(each.when for each in (step, *before.values()))
+            racing = {**outer.racing_params, **beside}
+            known = _Known({**outer.steps, **before}, params, racing, may_be_skipped, outer.has_failed)
             if step.enabled:
-                known = _Known({**outer.steps, **before}, params, {**outer.racing_params, **beside}, may_be_skipped)
                 self._check_step(step, known)
+            else:  # Its errors do not count, but its parameters may still be given.
+                lenient = Checks(self._folder, self._scope, self._options, Problems())
+                lenient._check_step(step, known)
+                self.jobs += lenient.jobs
 
     def _set_by(self, step: WorkflowStep) -> str:
         name = step.body.get("name")
@@ -97,6 +121,8 @@ class Checks:
                     declared.check()
             elif body.value is not REPORTED:
                 self._check_job(job_folder(body, self._folder), known)
+            else:
+                self.jobs.append(None)
 
     def _check_when(self, node: YamlNode, known: _Known, item: str | None) -> None:
         from brewery.workflow.conditions import parse_condition
@@ -118,8 +144,9 @@ class Checks:
 
     def _check_job(self, folder: Path, known: _Known) -> None:
         params = {**self._options.params, **dict.fromkeys(known.params, REPORTED)}
-        options = replace(self._options, params=params, provisional=known.may_be_skipped)
+        options = replace(self._options, params=params, provisional=known.may_be_skipped, run=_any_run(known))
         scope = JobLoader(folder, options).check()
+        self.jobs.append((folder, scope))
         self.secrets |= scope.secrets
         for name in sorted(scope.asked_params):
             self._check_race(name, known)
@@ -133,6 +160,9 @@ class Checks:
         def look_up(kind: str, name: str) -> YamlNode:
             if kind == "step":
                 _check_reference(name, known.steps)
+                return unknown
+            if kind == "run":
+                self._scope.during(_any_run(known)).look_up(kind, name)
                 return unknown
             if kind == "param":
                 self._check_race(name, known)
@@ -153,6 +183,11 @@ class Checks:
             setter = known.racing_params[name]
             message = f"parameter {name!r} is set by step {setter!r}, which this step does not wait for"
             raise JobError(message, hint=f"Add {setter!r} to depends_on.")
+
+
+def _any_run(known: _Known) -> RunStamp:
+    stamp = RunStamp(datetime.now(UTC))
+    return stamp._replace(failed_step="step", error="error") if known.has_failed else stamp
 
 
 def _is_known(node: YamlNode) -> bool:

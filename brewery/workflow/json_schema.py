@@ -5,7 +5,7 @@ from __future__ import annotations
 from brewery.manifest.json_schema import VERSION, Json, describe_models, file_schema
 from brewery.workflow.actions import ACTIONS
 from brewery.workflow.loader import KEYS_OF_TYPE
-from brewery.workflow.model import DeclaredStep, DeclaredWorkflow, ForEach
+from brewery.workflow.model import HANDLERS, DeclaredStep, DeclaredWorkflow, ForEach
 from brewery.workflow.project import ProjectStage
 
 _EMPTY: Json = {"enum": [None, {}, []]}
@@ -14,7 +14,10 @@ _EMPTY: Json = {"enum": [None, {}, []]}
 def workflow_schema() -> Json:
     refs, definitions = describe_models([DeclaredWorkflow, DeclaredStep, ForEach, *ACTIONS.values()])
     steps = {"type": "array", "minItems": 1, "items": refs[DeclaredStep]}
-    definitions[DeclaredWorkflow.__name__]["properties"] |= {"version": VERSION, "steps": steps}
+    definitions[DeclaredWorkflow.__name__]["properties"] |= {
+        "version": VERSION,
+        **dict.fromkeys(("steps", *HANDLERS), steps),
+    }
 
     # The model leaves these keys open, since their placeholders are filled in only at run time.
     step = definitions[DeclaredStep.__name__]

@@ -17,7 +17,15 @@ from brewery.manifest.scope import Scope
 from brewery.manifest.validation import REPORTED, describe, validate, validated
 from brewery.workflow.actions import ACTIONS
 from brewery.workflow.checks import Checks
-from brewery.workflow.model import DeclaredStep, DeclaredWorkflow, Trigger, Workflow, WorkflowFile, WorkflowStep
+from brewery.workflow.model import (
+    HANDLERS,
+    DeclaredStep,
+    DeclaredWorkflow,
+    Trigger,
+    Workflow,
+    WorkflowFile,
+    WorkflowStep,
+)
 
 MAX_STEPS = 1000
 """The limit for one list of steps."""
@@ -45,7 +53,7 @@ def load_workflow(file: Path, options: LoadOptions = DEFAULTS) -> Workflow:
     validated(WorkflowFile, root, "the file")
 
     options = replace(options, in_workflow=True)
-    scope = Scope(file.parent, options, problems)
+    scope = Scope(file.parent, options, problems).during(None)
     node = root.value["workflow"]
     declared = validate(DeclaredWorkflow, _with_trigger(node, scope, problems), "workflow", problems)
     if declared and declared.rollback:
@@ -53,6 +61,8 @@ def load_workflow(file: Path, options: LoadOptions = DEFAULTS) -> Workflow:
     steps = _steps(node.get("steps"), scope, problems)
     checks = Checks(file.parent, scope, options, problems)
     checks.check(steps)
+    on_success, on_failure = (_steps(node.get(key), scope, problems) for key in HANDLERS)
+    checks.check_handlers(steps, on_success, on_failure)
 
     secrets = scope.secrets | checks.secrets
     problems.raise_any(secrets)
@@ -60,7 +70,7 @@ def load_workflow(file: Path, options: LoadOptions = DEFAULTS) -> Workflow:
     if declared.trigger and declared.trigger.secret:
         secrets.add(declared.trigger.secret)
     heading = declared.name, declared.description, declared.trigger
-    return Workflow(*heading, steps, file, options, scope, frozenset(secrets))
+    return Workflow(*heading, steps, file, options, scope, frozenset(secrets), on_success, on_failure, checks.jobs)
 
 
 def read_trigger(file: Path, options: LoadOptions = DEFAULTS) -> Trigger | None:
@@ -87,7 +97,7 @@ def _substitute_except(keys: Collection[str], node: YamlNode, scope: Scope, prob
 
 def _with_trigger(node: YamlNode, scope: Scope, problems: Problems) -> YamlNode:
     """Fill in the heading and the trigger. Only the server needs a webhook's secret, so that may be unset."""
-    node = _substitute_except(("steps", "trigger"), node, scope, problems)
+    node = _substitute_except(("steps", "trigger", *HANDLERS), node, scope, problems)
     if (trigger := node.get("trigger")) is None:
         return node
     trigger = _substitute_except(("secret",), trigger, scope, problems)

@@ -34,6 +34,7 @@ Seconds = Annotated[
 ]
 Name = Annotated[str, Field(min_length=1)]
 OnFailure = Literal["fail", "skip", "continue"]
+HANDLERS = ("on_success", "on_failure")
 
 
 class Trigger(Model):
@@ -42,6 +43,7 @@ class Trigger(Model):
     type: Literal["manual", "schedule", "webhook"] = "manual"
     cron: str | None = None
     timezone: str = "UTC"
+    catch_up: bool = Field(False, description="Whether the server also runs the times that it missed, in order.")
     secret: str | None = Field(None, repr=False, description="What a caller of the webhook must present.")
     params: list[Name] = Field([], description="The parameters that such a caller may set.")
 
@@ -79,6 +81,8 @@ class Trigger(Model):
             raise ValueError("a schedule needs the key 'cron'")
         if self.cron and "type" not in self.model_fields_set:
             raise ValueError("a cron line fires only with `type: schedule`")
+        if self.catch_up and not self.cron:
+            raise ValueError("only a schedule can catch up")
         return self
 
 
@@ -131,6 +135,8 @@ class DeclaredWorkflow(Model):
     trigger: Trigger | None = None
     rollback: bool = False
     steps: Annotated[list[Any], Field(min_length=1)]
+    on_success: list[Any] | None = None
+    on_failure: list[Any] | None = None
 
 
 class WorkflowFile(Model):
@@ -168,6 +174,11 @@ class Workflow(NamedTuple):
     scope: Scope
     secrets: frozenset[str]
     """The secrets of the workflow and its jobs, as far as they are known before a run."""
+    on_success: Sequence[WorkflowStep] = ()
+    """This and `on_failure` are the handlers: lists of steps that run once `steps` have ended."""
+    on_failure: Sequence[WorkflowStep] = ()
+    jobs: Sequence[tuple[Path, Scope] | None] = ()
+    """The folder of each job, and the scope that it was checked in. None stands for one that only the run can name."""
 
     @property
     def folders(self) -> Folders:

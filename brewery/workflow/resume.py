@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -16,10 +16,20 @@ from brewery.workflow.history.records import RunRecord, StepRecord, history_root
 
 class Earlier(NamedTuple):
     run: RunRecord
-    succeeded: Mapping[str, StepRecord]
-    """Steps and instances, by key."""
+    steps: Sequence[StepRecord]
+    """Its steps and instances, at all levels."""
     options: LoadOptions
-    """What to load the workflow with: the caller's, with the parameters and environment of that run."""
+    """What to load the workflow with: the caller's, with the parameters, environment and time of that run."""
+
+
+class Overtaken(JobError):
+    """Resuming this run would write older data over that of a later run, and the caller has not confirmed it."""
+
+    def __init__(self, run: int, by: int) -> None:
+        message = f"run {by} has overtaken run {run}, so resuming may write older data over newer"
+        hint = f"To resume it all the same: brewery workflow run NAME --resume --run {run} --overtaken-by {by}"
+        super().__init__(message, hint=hint)
+        self.by = by
 
 
 def last_run(history: History, file: Path, batch: str | None = None) -> RunRecord | None:
@@ -32,18 +42,40 @@ def last_run(history: History, file: Path, batch: str | None = None) -> RunRecor
     return None
 
 
-def find_earlier(file: Path, options: LoadOptions, run_id: int | None = None) -> Earlier:
-    """Find the run to resume, by default the workflow's last. Raise if these options cannot resume it."""
+def overtaken_by(history: History, run: RunRecord) -> int | None:
+    """The newest later run of the same workflow that has started a step, or may yet do so."""
+    before = None
+    while runs := history.runs(history.root / run.path, before=before):
+        for later in runs:
+            if not later.id or later.id <= (run.id or 0):
+                return None
+            if later.state == "running" or any(step.started_at and not step.reused for step in history.steps(later.id)):
+                return later.id
+        before = runs[-1].id
+    return None
+
+
+def find_earlier(
+    file: Path, options: LoadOptions, run_id: int | None = None, confirmed: Collection[int] = ()
+) -> Earlier:
+    """Find the run to resume, by default the workflow's last. Raise if these options cannot resume it.
+
+    If a later run has overtaken it, the number of that run must be among the `confirmed`.
+    """
     history = History(history_root(file.parent))
     run = last_run(history, file) if run_id is None else history.run(run_id)
     if run is None or run.id is None or run.state == "invalid":
         raise JobError("the history has no run of this workflow to resume", hint="Run it without --resume.")
+    if history.root / run.path != file.parent.resolve() / file.name:
+        raise JobError(f"run {run.id} is not a run of this workflow, but of {run.path}")
     if run.state == "running":
         raise JobError(f"run {run.id} of this workflow is still running")
     if later := history.runs(resumes=run.id):
         raise JobError(f"run {run.id} has been resumed already, by run {later[0].id}")
-    succeeded = {step.key: step for step in history.steps(run.id, None) if step.state == "succeeded"}
-    return Earlier(run, succeeded, same_options(run, options))
+    newer = None if run.state == "succeeded" else overtaken_by(history, run)
+    if newer and newer not in confirmed:
+        raise Overtaken(run.id, newer)
+    return Earlier(run, history.steps(run.id, None), same_options(run, options))
 
 
 def same_options(run: RunRecord, options: LoadOptions) -> LoadOptions:
@@ -59,4 +91,4 @@ def same_options(run: RunRecord, options: LoadOptions) -> LoadOptions:
                 raise JobError(message, hint=f"Pass -P {name}=VALUE again.")
         elif name in options.params and (name not in params or str(params[name]) != str(options.params[name])):
             raise JobError(f"run {run.id} had another value for parameter {name!r}", hint=hint)
-    return replace(options, params={**params, **options.params}, env=run.env)
+    return replace(options, params={**params, **options.params}, env=run.env, run=run.stamp)

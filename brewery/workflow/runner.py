@@ -3,7 +3,8 @@
 `Dag` says which steps may start, `Attempts` carries out a job or an action, and `Recorder` stores each change of state.
 A step with `for_each` is mapped: it runs one instance for each item. An instance of a group runs the group's own list
 of steps in the same way, one level down. A failure with `on_failure: fail` halts its level, so that running steps
-finish but no others start. A resumed run reuses the earlier run's successes, by key.
+finish but no others start. A resumed run takes over what `reusable` allows. The workflow's `on_success` and
+`on_failure` steps run last, as further lists at the top.
 
 For example, `report` depends on `load`, which is mapped over two files. `load` starts the instances `load/<key of
 a.csv>` and `load/<key of b.csv>`. If the second fails, `load` fails and `report` is blocked. With `--resume`, the first
@@ -28,13 +29,15 @@ from brewery.manifest.validation import validated
 from brewery.workflow.actions import SETTERS
 from brewery.workflow.attempts import Attempts
 from brewery.workflow.dag import Dag, overall
-from brewery.workflow.history.recorder import Recorder, secret_params
+from brewery.workflow.history.recorder import AlreadyRunning, Recorder, secret_params
 from brewery.workflow.history.records import TOP, RunRecord, State, StepRecord
 from brewery.workflow.inputs import JOB_COUNTS, Inputs
 from brewery.workflow.jobs import explain, state_after
 from brewery.workflow.logs import Log
 from brewery.workflow.model import ForEach, Workflow, WorkflowStep
+from brewery.workflow.reuse import reusable, step_key
 from brewery.workflow.threads import Threads
+from brewery.workflow.times import new_stamp
 
 if TYPE_CHECKING:
     from brewery.coordinator.cluster.executor import Executor
@@ -91,19 +94,24 @@ class WorkflowRun:
         self._workflow = workflow
         self._listener = listener
         self._lock = threading.Lock()
-        self._earlier = earlier.succeeded if earlier else {}
+        self._earlier = reusable(workflow, earlier.steps) if earlier else {}
         working_dir = working_dir or workflow.scope.project or Path.cwd()
         self._recorder = Recorder(
             "workflow",
             workflow.name,
             workflow.file,
-            replace(workflow.options, env=workflow.scope.env),
+            replace(
+                workflow.options, env=workflow.scope.env, run=earlier.run.stamp if earlier else new_stamp(workflow)
+            ),
             [*workflow.secrets, *secret_params(workflow.scope.params)],
             trigger=trigger,
             batch=earlier.run.batch if earlier else batch,
             resumes=earlier.run.id if earlier else None,
+            origin=(earlier.run.origin or earlier.run.id) if earlier else None,
+            reused=self._earlier.values(),
         )
-        if earlier and self.id is None:  # The history lets only one run resume another.
+        # The history lets only one run resume another, and refuses runs that must not overlap.
+        if self.id is None and (earlier or isinstance(self._recorder.problem, AlreadyRunning)):
             raise self._recorder.problem or OutsideError("a run cannot be resumed while the history is off")
         self._attempts = Attempts(
             workflow, self._recorder, executor, settings, watcher, working_dir, self._earlier.values()
@@ -125,28 +133,49 @@ class WorkflowRun:
 
     def run(self, timeout_s: float | None = None) -> Outcome:
         """Run the steps. Failures are returned in the outcome; an interrupt is raised once all steps have stopped."""
-        workflow, recorder = self._workflow, self._recorder
-        top = _Level(TOP, "", [recorder.cancelled, threading.Event()])
+        recorder = self._recorder
+        try:
+            steps, state, failure = self._run_all(timeout_s)
+        except BaseException as error:
+            recorder.finish(state_after(error), explain(error))
+            raise
+        run = recorder.finish(state, failure)
+        stored = [recorder.as_stored(step) for step in steps]
+        return Outcome(run, stored, str(recorder.problem) if recorder.problem else None)
+
+    def _run_all(self, timeout_s: float | None) -> tuple[list[StepRecord], State, str | None]:
+        """Run the workflow's steps, and then its handlers. Returns their records, and the run's state and error."""
+        workflow, stamp = self._workflow, self._recorder.stamp()
+        inputs = Inputs(workflow.scope.during(stamp))
         timer = threading.Timer(timeout_s or 0, self.cancel)
         if timeout_s:
             timer.start()
         try:
-            steps = self._run_list(workflow.steps, top, Inputs(workflow.scope))
-        except BaseException as error:
-            recorder.finish(state_after(error), explain(error))
-            raise
+            steps = self._run_top(workflow.steps, [], inputs)
+            if overall(step.state for step in steps) == "succeeded":
+                steps += self._run_top(workflow.on_success, steps, inputs)
         finally:
             timed_out = timer.finished.is_set()
             timer.cancel()
         state, failure = overall(step.state for step in steps), _first_error(steps)
         if state in ("cancelled", "blocked"):
             state, failure = ("failed", f"timed out after {timeout_s:g} s") if timed_out else ("cancelled", failure)
-        run = recorder.finish(state, failure)
-        stored = [recorder.as_stored(step) for step in steps]
-        return Outcome(run, stored, str(recorder.problem) if recorder.problem else None)
+        if state == "failed":
+            if timed_out:
+                self.cancelled.clear()  # The time limit is not meant for the steps that report it.
+            name, error = self._recorder.masked(_cause(steps, failure))
+            inputs = Inputs(workflow.scope.during(stamp._replace(failed_step=name, error=error)))
+            steps += self._run_top(workflow.on_failure, steps, inputs)
+        return steps, state, failure
 
-    def _run_list(self, steps: Sequence[WorkflowStep], level: _Level, inputs: Inputs) -> list[StepRecord]:
-        records = {step.name: self._pending(step, level, position) for position, step in enumerate(steps)}
+    def _run_top(self, steps: Sequence[WorkflowStep], before: Sequence[StepRecord], inputs: Inputs) -> list[StepRecord]:
+        top = _Level(TOP, "", [self.cancelled, threading.Event()])
+        return self._run_list(steps, top, inputs.after(before), len(before))
+
+    def _run_list(
+        self, steps: Sequence[WorkflowStep], level: _Level, inputs: Inputs, start: int = 0
+    ) -> list[StepRecord]:
+        records = {step.name: self._pending(step, level, position) for position, step in enumerate(steps, start)}
         dag = Dag(steps)
         with Threads[StepRecord](self.cancel) as threads:
             while not dag.is_done:
@@ -160,15 +189,14 @@ class WorkflowRun:
         return list(records.values())
 
     def _pending(self, step: WorkflowStep, level: _Level, position: int) -> StepRecord:
-        name = step.name.replace("%", "%25").replace("/", "%2F")
-        record = StepRecord(f"{level.key}/{name}".removeprefix("/"), step.name, step.kind, level.key, position)
+        record = StepRecord(step_key(level.key, step.name), step.name, step.kind, level.key, position)
         return self._announce(record._replace(depends_on=step.depends_on, is_mapped=step.for_each is not None))
 
     def _announce(self, record: StepRecord) -> StepRecord:
-        """Save the record of a pending step. If the step succeeded in the resumed run, reuse that record instead."""
+        """Save the record of a pending step. If a resumed run takes the step over, save its earlier record instead."""
         earlier = self._earlier.get(record.key)
         # Setting a parameter again does no harm, and is the only way to recover a secret one.
-        if earlier and earlier.kind == record.kind and not (earlier.withheld and record.kind in SETTERS):
+        if earlier and not (earlier.withheld and record.kind in SETTERS):
             record = earlier._replace(reused=True, position=record.position, depends_on=record.depends_on)
         self._recorder.save(record)
         return record
@@ -250,6 +278,14 @@ class WorkflowRun:
             for _ in range(min(for_each.concurrency, len(items))):
                 threads.start(work)
         return records
+
+
+def _cause(steps: Sequence[StepRecord], failure: str | None) -> tuple[str, str]:
+    """The name and the error of the step that failed first. After a time-out, that of a step which it stopped."""
+    if failed := [step for step in steps if step.state == "failed"]:
+        first = min(failed, key=lambda step: step.ended_at or 0)
+        return first.name, first.error or ""
+    return next((step.name for step in steps if step.state == "cancelled"), ""), failure or ""
 
 
 def _first_error(parts: Sequence[StepRecord]) -> str | None:

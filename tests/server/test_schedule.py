@@ -11,10 +11,11 @@ import pytest
 
 from brewery.coordinator.run.report import Settings
 from brewery.server.launcher import Launcher
-from brewery.server.schedule import Scheduler, due_times
+from brewery.server.schedule import Scheduler
 from brewery.server.workspace import Workspace
 from brewery.workflow.history.reader import History
 from brewery.workflow.model import Trigger
+from brewery.workflow.times import due_times
 
 HOURLY = {"type": "schedule", "cron": "0 * * * *"}
 

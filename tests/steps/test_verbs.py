@@ -144,7 +144,7 @@ def test_a_run_has_one_time(job, cluster):
     before, (_, row) = datetime.now(UTC), job.result(chunk_bytes=20).splitlines()
     assert before <= datetime.fromisoformat(row.split(",")[0]) <= datetime.now(UTC) and row.endswith("True")
     run_job(replace(load_job(job.path), run_time=datetime.fromisoformat("2031-01-01T01:00+02:00")), cluster)
-    assert job.output.read_text() == lines("a,b,c / 2030-12-31 23:00:00+00:00,2030-12-31,True")
+    assert job.output.read_text() == lines("a,b,c / 2030-12-31 23:00:00+00:00,2031-01-01,True")
 
 
 EVERY_TYPE = {

@@ -23,7 +23,9 @@ class Flow:
 
     def write(self, steps, **keys):
         """`steps` maps names to keys, or is the YAML of that. `ACTION: PARAMS` is short for an action's keys."""
-        workflow = {"name": "flow", **keys, "steps": _steps(yaml.safe_load(steps) if isinstance(steps, str) else steps)}
+        lists = {"steps": steps} | {key: keys.pop(key) for key in ("on_success", "on_failure") if key in keys}
+        lists = {key: _steps(yaml.safe_load(each) if isinstance(each, str) else each) for key, each in lists.items()}
+        workflow = {"name": "flow", **keys, **lists}
         self.file.write_text(yaml.safe_dump({"workflow": workflow}, sort_keys=False))
         return self
 

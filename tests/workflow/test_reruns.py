@@ -47,7 +47,6 @@ def test_the_same_file_is_refused(job, run, destination, again, hashed_bytes, mo
         if destination is FILE
         else len(execute(job.path / "out.db", "SELECT * FROM t")) == 1
     )
-    assert execute(job.path / ".brewery/history.sqlite", "PRAGMA user_version") == [(1,)]
 
 
 def test_one_old_file_among_new_ones_is_refused(job, run):

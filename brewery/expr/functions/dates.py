@@ -124,4 +124,4 @@ def now(*, run_time: datetime) -> Node:
 
 @rule("today()", run_time=None)
 def today(*, run_time: datetime) -> Node:
-    return constant(run_time.astimezone(UTC).date(), DATE)
+    return constant(run_time.date(), DATE)

@@ -12,15 +12,16 @@ from brewery.server.refusals import Conflict, NotFound
 from brewery.server.schemas import (
     Accepted,
     LogLineView,
+    ResumeRequest,
     RunDetail,
     RunView,
     SnapshotView,
     StepDetail,
     StepView,
-    WithParams,
 )
 from brewery.server.services import Served, Services
 from brewery.workflow.history.records import MAX_ID, TOP, RunRecord, State, StepRecord
+from brewery.workflow.resume import Overtaken, overtaken_by
 
 _RESUMABLE = ("failed", "cancelled", "interrupted")
 
@@ -52,10 +53,11 @@ def list_runs(
 @router.get("/{id}")
 def get_run(services: Served, id: Id) -> RunDetail:
     """One run."""
-    (run,) = services.shown([_run(services, id)])
+    (run,) = services.shown([record := _run(services, id)])
     later = next((each.id for each in services.workspace.history.runs(resumes=id)), None)
     can_resume = run.workflow is not None and run.state in _RESUMABLE and later is None
-    return RunDetail(**dict(run), resumed_by=later, can_resume=can_resume)
+    newer = overtaken_by(services.workspace.history, record) if can_resume else None
+    return RunDetail(**dict(run), resumed_by=later, can_resume=can_resume, overtaken_by=newer)
 
 
 @router.post("/{id}/cancel", status_code=202)
@@ -68,15 +70,18 @@ def cancel_run(services: Served, id: Id) -> Accepted:
 
 
 @router.post("/{id}/resume", status_code=202)
-def resume_run(services: Served, id: Id, body: WithParams | None = None) -> Accepted:
-    """Start a run of only what did not succeed. Parameters that held secrets must be given again."""
-    run = get_run(services, id)
+def resume_run(services: Served, id: Id, body: ResumeRequest | None = None) -> Accepted:
+    """Run what did not succeed, and what depends on that. Parameters that held secrets must be given again."""
+    run, body = get_run(services, id), body or ResumeRequest()
     if run.resumed_by:
         raise Conflict(f"run {id} has been resumed already, by run {run.resumed_by}")
     if not (run.can_resume and run.workflow):
         raise Conflict("only a failed, cancelled or interrupted run of one of these workflows can be resumed")
-    file = services.workspace.file(run.workflow)
-    return Accepted(id=services.launcher.resume(file, id, body.given() if body else {}))
+    file, confirmed = services.workspace.file(run.workflow), [body.overtaken_by] if body.overtaken_by else []
+    try:
+        return Accepted(id=services.launcher.resume(file, id, body.given(), confirmed))
+    except Overtaken as error:
+        raise Conflict(error.message, hint=f'To resume it all the same, send {{"overtaken_by": {error.by}}}.') from None
 
 
 @router.get("/{id}/steps")

@@ -9,7 +9,6 @@ from fastapi import APIRouter, Query, Request
 from brewery.declarations.secrets import masking_errors
 from brewery.errors import JobError
 from brewery.server.api.runs import Before
-from brewery.server.schedule import due_times
 from brewery.server.schemas import (
     Accepted,
     Environment,
@@ -23,6 +22,7 @@ from brewery.server.services import Served, Services
 from brewery.server.workspace import Description
 from brewery.workflow.history.recorder import secret_params
 from brewery.workflow.loader import load_workflow
+from brewery.workflow.times import due_times
 
 _LATEST_RUNS = 12
 

@@ -1,4 +1,4 @@
-"""The history's files: the tables, their version, and the locks that show which runs are alive."""
+"""The history's files: the database, its version, and the locks that show which runs are alive."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from time import time
 from typing import Any
 
 from brewery.errors import OutsideError, Place
+from brewery.workflow.history.formats import FORMAT_VERSION, MIGRATIONS
 
-FORMAT_VERSION = 1
 KEPT_DAYS = 90
 MIN_KEPT_RUNS, MAX_KEPT_RUNS = 10, 10_000
 """The limits on stored runs, for each job or workflow."""
@@ -23,39 +23,7 @@ _PRUNED_AT_ONCE = 20
 _BUSY_TIMEOUT_S = 10
 _JSON_COLUMNS = frozenset(("params", "depends_on", "progress", "result", "withheld", "rejects"))
 _FLAG_COLUMNS = frozenset(("is_mapped", "reused"))
-_SCHEMA = f"""
-PRAGMA journal_mode = WAL;
-BEGIN;
-CREATE TABLE runs (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    kind TEXT NOT NULL, name TEXT NOT NULL, path TEXT NOT NULL, trigger TEXT NOT NULL,
-    params TEXT NOT NULL, env TEXT, batch TEXT, resumes INTEGER UNIQUE,
-    state TEXT NOT NULL, cancel_requested INTEGER NOT NULL DEFAULT 0,
-    started_at REAL NOT NULL, ended_at REAL, error TEXT,
-    rows_read INTEGER NOT NULL, rows_written INTEGER NOT NULL, rows_rejected INTEGER NOT NULL,
-    bytes_written INTEGER NOT NULL
-);
-CREATE INDEX runs_by_path ON runs (path, id);
-CREATE INDEX runs_by_state ON runs (state, id);
-CREATE TABLE steps (
-    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE, key TEXT NOT NULL,
-    name TEXT NOT NULL, kind TEXT NOT NULL, parent TEXT NOT NULL, position INTEGER NOT NULL,
-    depends_on TEXT NOT NULL, is_mapped INTEGER NOT NULL, item TEXT, job TEXT, params TEXT NOT NULL,
-    state TEXT NOT NULL, attempts INTEGER NOT NULL, reused INTEGER NOT NULL, started_at REAL, ended_at REAL,
-    error TEXT, progress TEXT, withheld TEXT NOT NULL, rejects TEXT NOT NULL, result TEXT NOT NULL,
-    PRIMARY KEY (run, key)
-);
-CREATE INDEX steps_by_parent ON steps (run, parent, position, state);
-CREATE TABLE logs (
-    id INTEGER PRIMARY KEY,
-    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE, step TEXT NOT NULL,
-    attempt INTEGER NOT NULL, at REAL NOT NULL, text TEXT NOT NULL
-);
-CREATE INDEX logs_by_step ON logs (run, step, id);
-CREATE TABLE schedules (path TEXT PRIMARY KEY, last_due REAL NOT NULL);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
+_DIED = "the process that ran it was killed, or its machine stopped"
 
 
 def file_of(root: Path) -> Path:
@@ -86,7 +54,9 @@ class HistoryDatabase:
             _make_private(file)
             self.execute("PRAGMA synchronous = NORMAL")  # With a write-ahead log, a commit then waits for no disk.
             self.execute("PRAGMA foreign_keys = ON")
-            if (version := self._version() or self._create(file.parent)) != FORMAT_VERSION:
+            if self._version() < FORMAT_VERSION:
+                self._migrate(file.parent)
+            if (version := self._version()) != FORMAT_VERSION:
                 message = f"the history has format {version}, and this Brewery knows only format {FORMAT_VERSION}"
                 raise OutsideError(message, Place(str(file)), "Upgrade Brewery.")
         except BaseException:
@@ -130,7 +100,8 @@ class HistoryDatabase:
             if not self._is_alive(run):
                 with self.transaction():
                     # It may have ended by itself since the query.
-                    self.execute("UPDATE runs SET state = 'interrupted' WHERE id = ? AND state = 'running'", [run])
+                    change = "UPDATE runs SET state = 'interrupted', error = ? WHERE id = ? AND state = 'running'"
+                    self.execute(change, [_DIED, run])
                     self.close_steps(run)
                 (self._locks / str(run)).unlink(missing_ok=True)
 
@@ -161,15 +132,18 @@ class HistoryDatabase:
     def _version(self) -> int:
         return int(self.execute("PRAGMA user_version").fetchone()[0])
 
-    def _create(self, folder: Path) -> int:
+    def _migrate(self, folder: Path) -> None:
         # SQLite does not wait for others when it changes the journal mode, so first runs take turns.
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             if not self._version():
                 (folder / ".gitignore").write_text("*\n")
-                self._connection.executescript(_SCHEMA)
-            return self._version()
+                self.execute("PRAGMA journal_mode = WAL")
+            if scripts := "".join(MIGRATIONS[self._version() :]):
+                self._connection.executescript(
+                    f"BEGIN IMMEDIATE; {scripts} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
+                )
         finally:
             os.close(descriptor)
 

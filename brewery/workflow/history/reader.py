@@ -113,6 +113,10 @@ class History:
             )
             return database.execute(change, {"path": self._relative(workflow), "due": due}).rowcount > 0
 
+    def last_claim(self, workflow: Path) -> float | None:
+        rows = self._select("SELECT last_due FROM schedules WHERE path = ?", self._relative(workflow))
+        return rows[0]["last_due"] if rows else None
+
     def _relative(self, path: Path) -> str:
         return storable(os.path.relpath(path.parent.resolve() / path.name, self.root))
 

@@ -13,6 +13,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from time import time
@@ -21,10 +22,10 @@ from typing import TYPE_CHECKING, Any, Literal
 from brewery.declarations.secrets import MASK, mask
 from brewery.errors import NOWHERE, BreweryError
 from brewery.manifest.document import node_of
-from brewery.manifest.options import LoadOptions
+from brewery.manifest.options import LoadOptions, RunStamp
 from brewery.manifest.placeholders import SECRET_NAME
 from brewery.manifest.scope import credentials_in
-from brewery.workflow.history.records import RunRecord, State, StepRecord, history_root
+from brewery.workflow.history.records import COMMAND_LINE, RunRecord, State, StepRecord, history_root
 
 if TYPE_CHECKING:
     from brewery.workflow.history.database import HistoryDatabase
@@ -34,6 +35,10 @@ _TOTALS = ("rows_read", "rows_written", "rows_rejected", "bytes_written")
 _POLL_S = 0.25
 
 _Change = tuple[Literal["steps", "logs", "runs"], Mapping[str, Any]]
+
+
+class AlreadyRunning(BreweryError):
+    """The one `problem` of a recorder that keeps its run from starting."""
 
 
 class Recorder:
@@ -50,7 +55,10 @@ class Recorder:
         trigger: str = "manual",
         batch: str | None = None,
         resumes: int | None = None,
+        origin: int | None = None,
+        reused: Iterable[StepRecord] = (),
     ) -> None:
+        """`reused` are the steps that this run takes over from the one that it resumes."""
         self.cancelled = threading.Event()
         """Set when any process asks the history to cancel this run. The run itself may set it too."""
         self.problem: BreweryError | None = None
@@ -67,6 +75,9 @@ class Recorder:
         self._run = RunRecord(
             kind, name, self.relative(path), trigger, params, options.env, batch, resumes, started_at=time()
         )
+        self._time = options.run.time if options.run else datetime.now(UTC)
+        self._run = self._run._replace(run_time=self._time.isoformat(), origin=origin)
+        self._reused = reused
         if os.environ.get("BREWERY_HISTORY") == "off":
             self._stop()
         else:
@@ -77,6 +88,10 @@ class Recorder:
         """The run's number, which this waits for; None if it is not recorded."""
         self._begun.wait()
         return self._id
+
+    def stamp(self) -> RunStamp:
+        """The run's time and id, which this waits for. A run that is not recorded gets a random id."""
+        return RunStamp(self._time, str(self._run.origin or self.id or f"x{os.urandom(6).hex()}"))
 
     def relative(self, path: Path) -> str:
         return os.path.relpath(path, self.root)
@@ -146,23 +161,33 @@ class Recorder:
                 self._stop()
 
     def _begin(self, database: HistoryDatabase, lock: ExitStack) -> int:
+        database.mark_dead_runs()
         with database.transaction():
+            if self._run.kind == "workflow" and self._run.trigger in COMMAND_LINE:
+                self._refuse_overlap(database)
             run = database.insert("runs", self._run._asdict())
             lock.enter_context(database.alive(run))
-            if self._run.resumes:
-                # The successful steps are copied now, so that this run can be resumed even if it ends before it gets to
-                # them.
-                columns = ", ".join(name for name in StepRecord._fields if name != "reused")
-                database.execute(
-                    f"INSERT INTO steps (run, reused, {columns}) SELECT ?, 1, {columns} FROM steps "
-                    "WHERE run = ? AND state = 'succeeded'",
-                    [run, self._run.resumes],
-                )
+            for step in self._reused:  # Now, so that this run can be resumed even if it ends before it gets to them.
+                database.insert("steps", {"run": run, **step._replace(reused=True)._asdict()})
         self._id = run
         self._begun.set()
-        database.mark_dead_runs()
         database.prune(self._run.path)
         return run
+
+    def _refuse_overlap(self, database: HistoryDatabase) -> None:
+        """Let commands run a workflow side by side only with different values, and never beside a server.
+
+        A server's run waits for all earlier ones, and so needs no such check.
+        """
+        from brewery.workflow.history.database import storable
+
+        query = "SELECT id, trigger, params, env FROM runs WHERE path = ? AND state = 'running' ORDER BY id"
+        for other in database.select(query, storable(self._run.path)):
+            is_served = other["trigger"] not in COMMAND_LINE
+            if is_served or (other["params"], other["env"]) == (self._run.params, self._run.env):
+                starter = "the server" if is_served else "another command"
+                message = f"run {other['id']} of this workflow, which {starter} started, has not ended"
+                raise AlreadyRunning(message, hint="Nothing was run. Wait for that run to end, or cancel it.")
 
     def _follow(self, database: HistoryDatabase, run: int) -> None:
         from sqlite3 import OperationalError

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from brewery.declarations.secrets import MASK
+from brewery.manifest.options import RunStamp
 from brewery.manifest.project import find_project
 
 State = Literal[
@@ -24,6 +27,8 @@ MAX_ID = 2**63 - 1
 """The largest number that SQLite takes."""
 TOP = ""
 """The parent of the steps that a workflow lists itself."""
+COMMAND_LINE = ("manual", "backfill")
+"""The triggers of runs that no server started."""
 
 
 class RunRecord(NamedTuple):
@@ -48,6 +53,19 @@ class RunRecord(NamedTuple):
     rows_written: int = 0
     rows_rejected: int = 0
     bytes_written: int = 0
+    run_time: str = ""
+    """When the run was due, or else when it was asked for: ISO 8601, with the offset of its zone."""
+    origin: int | None = None
+    """For a resumed run, the first of the runs that it carries on."""
+
+    @property
+    def stamp(self) -> RunStamp:
+        return RunStamp(datetime.fromisoformat(self.run_time), str(self.origin or self.id))
+
+    def had(self, env: str | None, params: Mapping[str, Any]) -> bool:
+        """Whether it had this environment and at least these parameters, as far as masked values can tell."""
+        recorded = {name: str(self.params.get(name)) for name in params}
+        return self.env == env and all(text == str(params[name]) or MASK in text for name, text in recorded.items())
 
 
 class StepRecord(NamedTuple):
