@@ -305,6 +305,21 @@ def test_workflows(texts, tmp_path):
     assert (first, sorted(others)) == ("extract", ["sales", "stock"])
 
 
+@covers("docs/projects.md")
+def test_projects(texts, tmp_path):
+    thread, report, intake, triggers = texts
+    put(tmp_path, {"workflows/thread.yaml": swap(thread, {"10s": "10ms"}), "triggers.yaml": triggers})
+    put(tmp_path, {"workflows/report.yaml": report, "workflows/intake.yaml": intake})
+    put(tmp_path, {f"workflows/{name}.yaml": f"workflow: {{name: {name}, steps: []}}" for name in ("fresh", "cached")})
+    put(
+        tmp_path,
+        {"malt/workflow.yaml": "workflow: {name: m, steps: []}", "malt/parameters.yaml": "parameters: {lot: A}"},
+    )
+    printed = run("mkdir .hydra malt/.hydra; brewery run; brewery trigger validate", tmp_path)
+    assert printed.count("'cached' runs in place of 'fresh'") == printed.count("A has 0 rows") == 2
+    assert "a.csv has come" in run("brewery workflow run intake -P trigger.file=a.csv", tmp_path)
+
+
 @covers("docs/server.md")
 def test_server(texts, tmp_path):
     serve, nightly, trigger, hook, api = texts

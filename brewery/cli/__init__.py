@@ -36,6 +36,8 @@ _COMMANDS = {
     "history": "brewery.cli.history:history",
     "state": "brewery.cli.state:state",
     "serve": "brewery.cli.serve:serve",
+    "watch": "brewery.cli.serve:watch",
+    "trigger": "brewery.cli.trigger:trigger",
     "schema": "brewery.cli.schema:schema",
 }
 
@@ -46,9 +48,6 @@ class _TopCommands(Commands):
     """Imports only the command that is used."""
 
     not_supported: ClassVar = {
-        **dict.fromkeys(
-            ("watch", "trigger"), "`brewery serve` runs the schedule or webhook in a workflow's `trigger`."
-        ),
         "job": "`brewery list` lists jobs. To add or attach one, edit the files.",
         "env": "Edit .env, or the files in environments/.",
         "param": "Edit parameters.yaml.",

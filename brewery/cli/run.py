@@ -22,21 +22,19 @@ if TYPE_CHECKING:
     from brewery.coordinator.cluster.executor import Executor
 
 
-def _refuse_fallback(_context: click.Context, _option: click.Parameter, name: str | None) -> None:
-    if name:
-        raise JobError("Brewery does not support Hydra's fallbacks (--use-fallback)", hint=f"Run it with -w {name}.")
-
-
 @click.command()
 @job_options
 @click.option("-w", "--workflow", "only", multiple=True, metavar="NAME", help="In a project, run only this workflow.")
-@click.option("--use-fallback", hidden=True, expose_value=False, callback=_refuse_fallback)
+@click.option(
+    "--use-fallback", "replaced", multiple=True, metavar="NAME", help="Run this workflow's fallback in its place."
+)
 @outcome_options
 @run_options
 def run(
     path: Path,
     options: LoadOptions,
     only: tuple[str, ...],
+    replaced: tuple[str, ...],
     reporting: Reporting,
     executor: Executor,
     settings: Settings,
@@ -45,10 +43,12 @@ def run(
     if is_project(path):
         from brewery.cli.workflow import run_project
 
-        run_project(path.resolve(), only, options, executor, settings, reporting)
+        run_project(path.resolve(), only, replaced, options, executor, settings, reporting)
         return
-    if only:
-        raise click.UsageError("-w chooses among the workflows of a project, and this is not one")
+    if only or replaced:
+        raise click.UsageError(
+            f"{'-w' if only else '--use-fallback'} chooses among the workflows of a project, and this is not one"
+        )
     if not is_job(path) and not options.pipeline and (path.is_file() or (path / "workflow.yaml").is_file()):
         hint = f"For a workflow: brewery workflow run {path}"
         if path.is_file() and path.stem in KEYS:

@@ -1,4 +1,4 @@
-"""`brewery serve`: schedules, webhooks, and pages to watch and start runs."""
+"""`brewery serve`: schedules, webhooks, and pages to watch and start runs. `brewery watch`: no pages or webhooks."""
 
 from __future__ import annotations
 
@@ -17,6 +17,9 @@ from brewery.errors import JobError, OutsideError
 from brewery.manifest.options import LoadOptions
 
 _ANY_ADDRESS = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
+_WORKERS = click.option(
+    "--workers", type=click.IntRange(1, 1024), metavar="N", help="How many brewers to start. [all cores]"
+)
 
 
 @click.command()
@@ -31,7 +34,7 @@ _ANY_ADDRESS = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 @click.option("--open", "opens", is_flag=True, help="Open the pages in a browser.")
 @click.option("--allow-host", "names", multiple=True, metavar="NAME", help="Also answer to this host name.")
 @value_options
-@click.option("--workers", type=click.IntRange(1, 1024), metavar="N", help="How many brewers to start. [all cores]")
+@_WORKERS
 @size_options
 def serve(
     folder: Path | None,
@@ -59,8 +62,7 @@ def serve(
     except ImportError as error:
         hint = "Run: pip install 'brewery-etl[server]'"
         raise OutsideError(f"the server needs FastAPI and Uvicorn: {error}", hint=hint) from None
-    if os.environ.get("BREWERY_HISTORY") == "off":
-        raise JobError("the server needs the history of runs", hint="Unset BREWERY_HISTORY.")
+    _require_history()
     given = os.environ.pop("BREWERY_TOKEN", "").strip()  # Scripts and brewers must not inherit it.
     if not (given.isascii() and given.isprintable()):
         raise JobError("BREWERY_TOKEN must be printable ASCII, as it travels in a header")
@@ -88,6 +90,44 @@ def serve(
         if opens:
             stack.enter_context(_opened(address, token))
         server.run([listener])
+
+
+@click.command()
+@click.argument(
+    "folders", nargs=-1, type=click.Path(exists=True, file_okay=False, path_type=Path), metavar="[PROJECT]..."
+)
+@value_options
+@_WORKERS
+@size_options
+def watch(
+    folders: tuple[Path, ...], options: LoadOptions, workers: int | None, chunk_size: int | None, memory: int
+) -> None:
+    """Run the schedules and file triggers of projects, by default the current one, until interrupted."""
+    import time
+
+    from brewery.coordinator.cluster.cluster import Cluster
+    from brewery.server.launcher import Launcher
+    from brewery.server.schedule import scheduling
+    from brewery.server.workspace import Workspace
+    from brewery.workflow.history.records import history_root
+
+    _require_history()
+    workspaces = [Workspace(folder, options) for folder in folders or [history_root(Path.cwd())]]
+    _log_to_terminal()
+    with ExitStack() as stack:
+        executor = stack.enter_context(closing(Cluster(workers)))
+        executor.wait_for_brewer()
+        for workspace in workspaces:
+            launcher = stack.enter_context(closing(Launcher(workspace, executor, Settings(chunk_size, memory))))
+            stack.enter_context(scheduling(workspace, launcher, time.time))
+            click.echo(f"Watching {workspace.root}. Stop with Ctrl-C.", err=True)
+        while True:
+            time.sleep(0.25)  # A signal that reaches another thread does not end a sleep.
+
+
+def _require_history() -> None:
+    if os.environ.get("BREWERY_HISTORY") == "off":
+        raise JobError("the server needs the history of runs", hint="Unset BREWERY_HISTORY.")
 
 
 def _absolute(path: Path | None) -> Path | None:

@@ -18,7 +18,6 @@ from brewery.cli.outcome import Reporting, outcome_options
 from brewery.cli.run_options import run_options
 from brewery.cli.workflow_display import WorkflowDisplay, outcome_json, show_plan
 from brewery.coordinator.run.report import Settings
-from brewery.errors import JobError
 from brewery.manifest.options import LoadOptions, RunStamp
 from brewery.workflow.history.records import MAX_ID
 
@@ -29,7 +28,7 @@ if TYPE_CHECKING:
     from brewery.workflow.runner import Outcome, WorkflowRun
 
 _TARGET = click.argument("target", required=False, metavar="[FILE or NAME]")
-_PROJECT = click.option(
+PROJECT_OPTION = click.option(
     "--project", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Look for the workflow here."
 )
 
@@ -59,7 +58,7 @@ def workflow() -> None:
 
 @workflow.command()
 @_TARGET
-@_PROJECT
+@PROJECT_OPTION
 @value_options
 def validate(target: str | None, project: Path | None, options: LoadOptions) -> None:
     """Check a workflow and its jobs, by default ./workflow.yaml. No data is read."""
@@ -73,7 +72,7 @@ def validate(target: str | None, project: Path | None, options: LoadOptions) -> 
 
 
 @workflow.command("list")
-@_PROJECT
+@PROJECT_OPTION
 def list_(project: Path | None) -> None:
     """List the workflows of a project."""
     from brewery.cli.list import show_workflows
@@ -84,7 +83,7 @@ def list_(project: Path | None) -> None:
 
 @workflow.command()
 @_TARGET
-@_PROJECT
+@PROJECT_OPTION
 @click.option("--run", "run_id", type=_RUN_NUMBER, metavar="RUN", help="With --resume, take this run and not the last.")
 @_OVERTAKEN_BY
 @value_options
@@ -120,14 +119,14 @@ def run(
         _show_dry_run([loaded], reporting)
         return
     display = WorkflowDisplay(timings=reporting.timings, prefixed=False)
-    outcome = _begin(executor, settings, display, loaded, earlier).run()
+    outcome = TerminalHost(executor, settings, display).begin(loaded, earlier).run()
     display.end(outcome)
     _conclude([outcome], outcome_json(outcome), reporting)
 
 
 @workflow.command()
 @_TARGET
-@_PROJECT
+@PROJECT_OPTION
 @click.option("--from", "first", type=_DAY, required=True, metavar="DAY", help="The first day, such as 2030-01-31.")
 @click.option("--to", "last", type=_DAY, required=True, metavar="DAY", help="The last day.")
 @click.option("--again", is_flag=True, help="Also run the times that have succeeded.")
@@ -170,7 +169,7 @@ def backfill(
         earlier = find_earlier(loaded.file, options, unfinished, confirmed) if unfinished and settings.resume else None
         click.secho(f"For {due.isoformat()}", bold=True, err=True)
         timed = load_workflow(loaded.file, earlier.options if earlier else replace(options, run=RunStamp(due)))
-        outcomes.append(_begin(executor, settings, display, timed, earlier, trigger="backfill").run())
+        outcomes.append(TerminalHost(executor, settings, display, "backfill").begin(timed, earlier).run())
         display.end(outcomes[-1])
         if outcomes[-1].run.state != "succeeded":
             break
@@ -182,6 +181,7 @@ def backfill(
 def run_project(
     folder: Path,
     only: Sequence[str],
+    replaced: Sequence[str],
     options: LoadOptions,
     executor: Executor,
     settings: Settings,
@@ -189,57 +189,58 @@ def run_project(
 ) -> None:
     from brewery.workflow import stages
     from brewery.workflow.params import check_params
-    from brewery.workflow.project import refuse_triggers
 
     if options.sources or options.destinations or options.pipeline or options.transformations:
         raise click.UsageError("-s, -d, -p and -t replace the files of one job, and this is a project")
-    try:
-        refuse_triggers(folder)
-    except JobError as error:  # Triggers do not affect a run that is started by hand.
-        click.echo(f"  note  {error}", err=True)
-    project = stages.load_project(folder, options, only, resume=settings.resume)
-    check_params([loaded for loaded, _ in project.workflows.values()], options.params)
+    project = stages.load_project(folder, options, only, replaced=replaced, resume=settings.resume)
+    workflows = list(project.workflows.values())
+    in_conditions = {name for condition in project.conditions.values() for name in condition.params}
+    check_params(workflows, [name for name in options.params if name not in in_conditions])
     if reporting.dry_run:
-        _show_dry_run([loaded for loaded, _ in project.workflows.values()], reporting)
+        _show_dry_run(workflows, reporting)
         return
-    is_parallel = any(stage.mode == "parallel" for stage in project.stages)
-    display = WorkflowDisplay(timings=reporting.timings, prefixed=is_parallel)
-    outcomes: list[Outcome] = []
-
-    def ended(outcome: Outcome) -> None:
-        outcomes.append(outcome)
-        display.end(outcome)
-
-    stages.run_project(project, partial(_begin, executor, settings, display), ended)
-    succeeded = sum(outcome.run.state == "succeeded" for outcome in outcomes)
-    click.secho(f"Project: {succeeded}/{len(project.workflows)} workflows OK", bold=True, err=True)
-    details = [{"status": outcome.run.state, **outcome_json(outcome)} for outcome in outcomes]
-    _conclude(outcomes, {"workflows": details}, reporting)
+    is_parallel = any(len(wave.entries) > 1 for wave in project.thread.waves)
+    host = TerminalHost(executor, settings, WorkflowDisplay(timings=reporting.timings, prefixed=is_parallel))
+    run = stages.ProjectRun(project, host)
+    run.run()
+    click.secho(f"Project: {run.succeeded}/{run.total} workflows OK", bold=True, err=True)
+    details = [{"status": outcome.run.state, **outcome_json(outcome)} for outcome in host.outcomes]
+    _conclude(run.outcomes, {"workflows": details}, reporting)
 
 
-def _begin(
-    executor: Executor,
-    settings: Settings,
-    display: WorkflowDisplay,
-    loaded: Workflow,
-    earlier: Earlier | None,
-    batch: str | None = None,
-    trigger: str = "manual",
-) -> WorkflowRun:
-    from brewery.workflow.runner import WorkflowRun
+class TerminalHost:
+    """Begins runs of workflows, and shows them as they go."""
 
-    display.begin(loaded)
-    listener = partial(display.step, loaded)
-    return WorkflowRun(
-        loaded,
-        executor,
-        settings,
-        trigger=trigger,
-        batch=batch,
-        earlier=earlier,
-        listener=listener,
-        watcher=display.watch,
-    )
+    def __init__(
+        self, executor: Executor, settings: Settings, display: WorkflowDisplay, trigger: str = "manual"
+    ) -> None:
+        self.outcomes: list[Outcome] = []
+        self._executor = executor
+        self._settings = settings
+        self._display = display
+        self._trigger = trigger
+
+    def begin(self, workflow: Workflow, earlier: Earlier | None, batch: str | None = None) -> WorkflowRun:
+        from brewery.workflow.runner import WorkflowRun
+
+        self._display.begin(workflow)
+        return WorkflowRun(
+            workflow,
+            self._executor,
+            self._settings,
+            trigger=self._trigger,
+            batch=batch,
+            earlier=earlier,
+            listener=partial(self._display.step, workflow),
+            watcher=self._display.watch,
+        )
+
+    def ended(self, outcome: Outcome) -> None:
+        self.outcomes.append(outcome)
+        self._display.end(outcome)
+
+    def note(self, text: str) -> None:
+        self._display.note(text)
 
 
 def _conclude(outcomes: Sequence[Outcome], details: dict[str, object], reporting: Reporting) -> None:

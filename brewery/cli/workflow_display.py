@@ -84,6 +84,9 @@ class WorkflowDisplay:
         title = f"{workflow.name}.{title}" if self._prefixed else title
         _say(step_text(title, step, lines, timings=self._timings))
 
+    def note(self, text: str) -> None:
+        _say(f"  note  {printable(text)}")
+
     def watch(self, progress: Progress) -> None:
         before, self._waiting_for = self._waiting_for, progress.waiting_for
         if progress.waiting_for and progress.waiting_for != before:

@@ -74,6 +74,19 @@ class JobLoader:
         self._read()
         return self._scope
 
+    def ids(self, section: str) -> list[str]:
+        """The ids declared under `sources` or `destinations`."""
+        return list(self._declared[section])
+
+    def connector(self, section: str, name: str) -> Source | Destination:
+        """Load only one of those."""
+        registry: Mapping[str, Any] = SOURCES if section == "sources" else DESTINATIONS
+        self._problems.errors.clear()  # The job's other files do not matter here.
+        found: Source | Destination | None = self._named(section, registry, YamlNode(name, Place(), name))
+        self._problems.raise_any(self._scope.secrets)
+        assert found
+        return found
+
     def _read(self) -> Job | None:
         step_nodes = self._step_nodes()
         steps = [self._step(node) for node in step_nodes]

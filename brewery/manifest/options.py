@@ -48,6 +48,10 @@ class LoadOptions:
     """Whether the project root's `.env` stands in for that of the parent folder."""
     provisional: bool = False
     """Whether placeholders may lack values. This is for checking a job that a workflow might skip."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Variables that rank above those of any file."""
+    callers: tuple[Path, ...] = ()
+    """The workflows whose steps of type `project` have led here, outermost first."""
     run: RunStamp | None = None
     """By default the time is the present, in UTC."""
 

@@ -25,10 +25,10 @@ SECRET_NAME = r"(?i)(password|passwd|secret|token|api_?key|access_key(_id)?)$"
 
 _TOKEN = re.compile(
     r"""
-      \{\{ \s* (?P<kind>param|env|step|run) \s*:\s* (?P<name>[\w.-]+) \s* \}\}
+      \{\{ \s* (?P<kind>param|env|step|project|run) \s*:\s* (?P<name>[\w.-]+) \s* \}\}
     | \$\{ (?P<dollar_kind>ENV|SECRET) : (?P<dollar_name>[\w.-]+) \}
     | \{\{ \s* (?P<quote>['"]) (?P<literal>(?:\{\{|\}\}|\$\{) [^'"]*) (?P=quote) \s* \}\}
-    | (?P<malformed>(?i: \{\{ \s* (?:params?|env|secret|steps?|run) \s*: | \$\{ (?:env|secret|param) : ))
+    | (?P<malformed>(?i: \{\{ \s* (?:params?|env|secret|steps?|project|run) \s*: | \$\{ (?:env|secret|param) : ))
     | \{\{ -?\s* (?P<unknown>[^\W\d] (?:[^{}]|\{\})*) \}\}
     """,
     re.VERBOSE,
@@ -71,7 +71,8 @@ def split(text: str, key: str = "") -> list[str | Placeholder]:
         plain += text[end : token.start()] + (token["literal"] or "")
         end = token.end()
         if not token["literal"]:
-            parts += plain, Placeholder(token["kind"] or token["dollar_kind"], token["name"] or token["dollar_name"])
+            kind = "step" if token["kind"] == "project" else token["kind"]  # Hydra's word for a sub-project's results.
+            parts += plain, Placeholder(kind or token["dollar_kind"], token["name"] or token["dollar_name"])
             plain = ""
     return [part for part in (*parts, plain + text[end:]) if part != ""]
 

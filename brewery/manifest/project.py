@@ -43,6 +43,12 @@ def environment_names(folders: list[Path]) -> set[str]:
     return {path.stem for folder in folders for path in folder.glob("environments/*.y*ml")}
 
 
+def known_environments(folders: list[Path], root: Path) -> set[str]:
+    """Those that have parameters in these folders, secrets under `root`, or variables in the user's home."""
+    files = (*root.glob(".hydra/secrets.*"), *Path(os.path.expanduser("~")).glob(".hydra/env.*"))
+    return environment_names(folders) | {path.name.partition(".")[2] for path in files} - {"yaml"}
+
+
 def find_yaml(folder: Path, stem: str) -> Path | None:
     """The file of this name, with either extension."""
     found = [path for suffix in (".yaml", ".yml") if os.path.lexists(path := folder / (stem + suffix))]

@@ -19,7 +19,7 @@ from brewery.manifest.options import LoadOptions, RunStamp
 from brewery.manifest.parameters import read_parameters, untyped
 from brewery.manifest.placeholders import CREDENTIAL_KEY, Placeholder, map_strings, split
 from brewery.manifest.problems import Problems
-from brewery.manifest.project import environment_names, find_project, settings_folders, shown_name
+from brewery.manifest.project import find_project, known_environments, settings_folders, shown_name
 from brewery.manifest.validation import REPORTED
 
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
@@ -44,13 +44,14 @@ class Scope:
         above = self.project if options.in_workflow and self.project else folder.parent
         env_file = _named_file(options.env_file, "file of variables", problems)
         local = _read_variables(filter(None, [above / ".env", folder / ".env", env_file]), problems)
+        local |= options.variables
         personal = Path(os.path.expanduser("~/.hydra/env"))
         self.variables = {**os.environ, **_read_variables([personal], problems), **local}
         self.env = options.env or self.variables.get("HYDRA_ENV") or None
         folders = settings_folders(folder, self.project)
         if self.env:
             self.variables |= _read_variables([Path(f"{personal}.{self.env}")], problems) | local
-            self._check_env(self.env, folders, personal.parent, problems)
+            self._check_env(self.env, folders, problems)
 
         named = options.secrets_file or self.variables.get("HYDRA_SECRETS_FILE")
         self._secrets_file = _named_file(named, "secrets file", problems)
@@ -148,12 +149,11 @@ class Scope:
         problems.raise_any()
         return secrets
 
-    def _check_env(self, env: str, folders: list[Path], personal: Path, problems: Problems) -> None:
+    def _check_env(self, env: str, folders: list[Path], problems: Problems) -> None:
         """A misspelled environment would otherwise run the job with its defaults."""
-        known = environment_names(folders)
-        known |= {path.name.partition(".")[2] for path in (*self._settings.glob("secrets.*"), *personal.glob("env.*"))}
+        known = known_environments(folders, self._settings.parent)
         if env not in known:
-            hint = did_you_mean(env, sorted(known - {"yaml"})) if known else None
+            hint = did_you_mean(env, sorted(known)) if known else None
             problems.add(f"unknown environment {env!r}: there is no environments/{env}.yaml", hint=hint)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import socket
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -19,12 +18,12 @@ from fastapi.staticfiles import StaticFiles
 from brewery.coordinator.cluster.executor import Executor
 from brewery.coordinator.run.report import Settings
 from brewery.errors import BreweryError, OutsideError
-from brewery.server.api import health, hooks, jobs, runs, workflows
+from brewery.server.api import health, hooks, jobs, runs, triggers, workflows
 from brewery.server.guard import Guard, error_response
 from brewery.server.launcher import Launcher
 from brewery.server.previews import Previews
 from brewery.server.refusals import Refusal
-from brewery.server.schedule import Scheduler
+from brewery.server.schedule import scheduling
 from brewery.server.schemas import Error
 from brewery.server.services import Services
 from brewery.server.workspace import Workspace
@@ -69,16 +68,8 @@ def open_server(
             server_header=False,
             timeout_graceful_shutdown=5,
         )
-        stopped = threading.Event()
-        scheduler = Scheduler(workspace, launcher, clock())
-        scheduler.tick(clock())
-        thread = threading.Thread(target=scheduler.keep_time, args=(clock, stopped), daemon=True)
-        thread.start()
-        try:
+        with scheduling(workspace, launcher, clock):
             yield uvicorn.Server(config)
-        finally:
-            stopped.set()
-            thread.join()
 
 
 def _make_app(services: Services) -> FastAPI:
@@ -97,7 +88,7 @@ def _make_app(services: Services) -> FastAPI:
         exception_handlers={BreweryError: _refused, RequestValidationError: _malformed},
     )
     app.state.services = services
-    for module in (workflows, runs, jobs, hooks, health):
+    for module in (workflows, runs, jobs, hooks, triggers, health):
         app.include_router(module.router)
     app.add_api_route("/", lambda: FileResponse(_STATIC / "index.html"), include_in_schema=False)
     app.mount("/static", StaticFiles(directory=_STATIC))

@@ -16,6 +16,8 @@ from fastapi.datastructures import Headers
 from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+_WEBHOOKS = ("/hooks/", "/api/projects/")
+"""The routes under these paths check secrets of their own."""
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
     "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
@@ -31,9 +33,13 @@ _HEADERS = [
 
 def presents(headers: Headers, secret: str | None) -> bool:
     scheme, _, given = headers.get("authorization", "").partition(" ")
+    return is_secret(given, secret) and scheme.lower() == "bearer"
+
+
+def is_secret(given: str, secret: str | None) -> bool:
     # Digests all have one length, so the time taken does not reveal even the length of the secret.
     digests = [hashlib.sha256(each).digest() for each in (given.strip().encode("latin-1"), (secret or "").encode())]
-    return hmac.compare_digest(*digests) and bool(secret) and scheme.lower() == "bearer"
+    return hmac.compare_digest(*digests) and bool(secret)
 
 
 def error_response(status: int, message: str, **facts: object) -> JSONResponse:
@@ -50,7 +56,7 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, path = Headers(scope=scope), scope["path"]
         is_page = path == "/" or path.startswith("/static/")  # The same for every workspace: they hold no data.
-        is_open = is_page or path == "/api/health" or path.startswith("/hooks/")  # A webhook checks its own secret.
+        is_open = is_page or path == "/api/health" or path.startswith(_WEBHOOKS)
 
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":

@@ -14,6 +14,7 @@ from brewery.coordinator.run.report import Settings
 from brewery.errors import OutsideError
 from brewery.manifest.options import LoadOptions
 from brewery.manifest.project import find_yaml
+from brewery.server.project_launcher import ProjectLauncher
 from brewery.server.refusals import Busy
 from brewery.server.workspace import Workspace
 from brewery.workflow.jobs import recording_refusal
@@ -32,6 +33,7 @@ _log = logging.getLogger(__name__)
 class Launcher:
     def __init__(self, workspace: Workspace, executor: Executor, settings: Settings) -> None:
         self.queued: set[int] = set()
+        self.projects = ProjectLauncher(workspace, executor, settings)
         self._workspace = workspace
         self._executor = executor
         self._settings = settings
@@ -54,6 +56,7 @@ class Launcher:
             accepted = dict(self._accepted)
         for run in accepted:
             run.cancel()
+        self.projects.close()
         for _, thread in accepted.values():
             thread.join()
 

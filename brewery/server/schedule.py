@@ -1,10 +1,14 @@
-"""Fires the cron triggers. The caller supplies the time, so that tests can control it."""
+"""Fires workflows' schedules, and has `Watches` fire the other triggers.
+
+The caller supplies the time, so that tests can control it.
+"""
 
 from __future__ import annotations
 
 import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import takewhile
@@ -13,6 +17,7 @@ from brewery.errors import BreweryError, JobError
 from brewery.manifest.options import RunStamp
 from brewery.server.launcher import Launcher
 from brewery.server.manifests import Manifests
+from brewery.server.watches import Watches
 from brewery.server.workspace import Description, Workspace
 from brewery.workflow.backfill import newest_by_time
 from brewery.workflow.times import due_times
@@ -23,11 +28,28 @@ GRACE_S = 60
 _log = logging.getLogger(__name__)
 
 
+@contextmanager
+def scheduling(workspace: Workspace, launcher: Launcher, clock: Callable[[], float]) -> Iterator[None]:
+    """Triggers fire within the block."""
+    stopped = threading.Event()
+    scheduler = Scheduler(workspace, launcher, clock())
+    scheduler.tick(clock())
+    scheduler.watches.poll(clock())  # Any file that comes once the block has begun is new.
+    thread = threading.Thread(target=scheduler.keep_time, args=(clock, stopped), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        thread.join()
+
+
 class Scheduler:
     def __init__(self, workspace: Workspace, launcher: Launcher, now: float) -> None:
         self._workspace = workspace
         self._launcher = launcher
         self._last_tick = now - GRACE_S
+        self.watches = Watches(workspace, launcher, self._last_tick)
         self._behind: list[Description] = []
         """The workflows that are catching up. Each next run starts when the last has ended, not at the next tick."""
 
@@ -38,6 +60,7 @@ class Scheduler:
                 self.tick(now)
             else:
                 self._start_due(self._behind, now, now)
+            self.watches.poll(now)
             stopped.wait(0.25)
 
     def tick(self, now: float) -> None:
@@ -49,6 +72,7 @@ class Scheduler:
             _log.error("The workflows could not be listed: %s", error)
             return
         self._start_due(workflows, since, now)
+        self.watches.update(workflows, now)
 
     def _start_due(self, workflows: Sequence[Description], since: float, now: float) -> None:
         self._behind = []

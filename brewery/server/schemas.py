@@ -129,7 +129,7 @@ class ParameterView(BaseModel):
 
 
 class TriggerView(BaseModel):
-    type: Literal["manual", "schedule", "webhook", "unreadable"] = "manual"
+    type: Literal["manual", "schedule", "webhook", "file", "unreadable"] = "manual"
     cron: str | None = None
     timezone: str | None = None
     has_secret: bool = False

@@ -24,7 +24,8 @@ from brewery.workflow.history.records import history_root
 from brewery.workflow.jobs import explain
 from brewery.workflow.loader import load_workflow, read_trigger
 from brewery.workflow.model import Trigger
-from brewery.workflow.project import job_folders, refuse_triggers, workflow_files
+from brewery.workflow.project import job_folders, workflow_files
+from brewery.workflow.triggers import read_triggers
 
 
 @dataclass
@@ -62,7 +63,7 @@ class Workspace:
         self._secrets: set[str] = set()
         if (whole := history_root(self.root)) != self.root:
             raise JobError(f"the workspace is only a part of {whole}", Place(str(root)), "Serve that folder.")
-        refuse_triggers(self.root)
+        read_triggers(self.root, options)  # A trigger that cannot be served must not go unnoticed.
 
     def files(self) -> dict[str, Path]:
         """The workflow files by name. Those that link to a place outside the workspace are left out."""

@@ -15,7 +15,7 @@ from brewery.manifest.document import YamlNode
 from brewery.manifest.scope import credentials_in
 from brewery.manifest.validation import validated
 from brewery.plan.job import Job
-from brewery.workflow.actions import ACTIONS
+from brewery.workflow.actions import ACTIONS, SETTERS
 from brewery.workflow.checks import job_folder
 from brewery.workflow.history.recorder import Recorder, secret_params
 from brewery.workflow.history.records import TOP, StepRecord
@@ -93,6 +93,9 @@ class Attempts:
 
         action = validated(ACTIONS[record.kind], body, record.kind)
         self._recorder.save(record)
+        workflow, stamp = self._workflow, inputs.scope.run
+        callers = (*workflow.options.callers, workflow.file)
+        upstream = [step.started_at for step in inputs.steps.values() if step.kind not in SETTERS]
         context = Context(
             step=record.name,
             folders=self._workflow.folders,
@@ -105,6 +108,9 @@ class Attempts:
             cancelled=self._recorder.cancelled,
             executor=self._executor,
             settings=self._settings,
+            options=replace(workflow.options, env=workflow.scope.env, run=stamp, callers=callers),
+            recorder=self._recorder,
+            identity=f"{workflow.file} {stamp} {record.key} {upstream}" if self._recorder.id else None,
         )
         return record._replace(result=action.run(context))
 
@@ -118,6 +124,7 @@ class Attempts:
             _, done = run_as_step(job, record, self._recorder, log.write, self._executor, self._settings, self._watcher)
         except Exception as error:
             # An error has notes if the failed job left rows visible. A retry would append those again.
+            self._recorder.has_published |= hasattr(error, "__notes__")
             appends = any(each.load.mode == "append" for each in job.destinations)
             if step.retry and appends and hasattr(error, "__notes__") and state_after(error) == "failed":
                 raise PartlyDone(explain(error), hint="It is not retried, as rows would be repeated.") from None

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from brewery.connectors.base import Folders
 from brewery.errors import NOWHERE, JobError, did_you_mean
 from brewery.manifest.document import YamlNode
 from brewery.manifest.loader import JobLoader
@@ -117,8 +118,11 @@ class Checks:
         with self._problems.caught(body.place):
             if action:
                 self.secrets.update(credentials_in(body))
-                if (declared := validate(action, body, step.kind, self._problems)) and _is_known(body):
+                if (declared := validate(action, body, step.kind, self._problems)) and is_known(body):
                     declared.check()
+                if declared or not is_known(body):
+                    options = replace(self._options, env=self._scope.env, provisional=known.may_be_skipped)
+                    action.check_files(body, Folders(self._folder, self._scope.project), options)
             elif body.value is not REPORTED:
                 self._check_job(job_folder(body, self._folder), known)
             else:
@@ -166,7 +170,8 @@ class Checks:
                 return unknown
             if kind == "param":
                 self._check_race(name, known)
-                if name in known.params or name.split(".")[0] in known.params:
+                is_later = self._options.params.get(name) is REPORTED
+                if is_later or name in known.params or name.split(".")[0] in known.params:
                     return unknown
             try:
                 return self._scope.look_up(kind, name)
@@ -190,9 +195,9 @@ def _any_run(known: _Known) -> RunStamp:
     return stamp._replace(failed_step="step", error="error") if known.has_failed else stamp
 
 
-def _is_known(node: YamlNode) -> bool:
+def is_known(node: YamlNode) -> bool:
     children = node.value.values() if isinstance(node.value, dict) else node.value
-    return all(map(_is_known, children)) if isinstance(node.value, dict | list) else node.value is not REPORTED
+    return all(map(is_known, children)) if isinstance(node.value, dict | list) else node.value is not REPORTED
 
 
 def _check_reference(reference: str, steps: Mapping[str, WorkflowStep]) -> None:

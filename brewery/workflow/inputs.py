@@ -89,6 +89,8 @@ class Inputs(NamedTuple):
             value = getattr(step, field)
         elif stored in step.result:
             value = _derive(field, step.result[stored], name)
+        elif step.kind == "project" and field in ("status", "duration"):  # It did not succeed.
+            value = {"status": "failed" if step.state == "failed" else "skipped", "duration": step.seconds or 0}[field]
         elif for_condition and step.state != "succeeded":
             return node_of(None, NOWHERE)
         elif step.state == "succeeded":

@@ -6,14 +6,14 @@ from brewery.manifest.json_schema import VERSION, Json, describe_models, file_sc
 from brewery.workflow.actions import ACTIONS
 from brewery.workflow.loader import KEYS_OF_TYPE
 from brewery.workflow.model import HANDLERS, DeclaredStep, DeclaredWorkflow, ForEach
-from brewery.workflow.project import ProjectStage
+from brewery.workflow.thread_file import Loop, ProjectStage
 
 _EMPTY: Json = {"enum": [None, {}, []]}
 
 
 def workflow_schema() -> Json:
     refs, definitions = describe_models([DeclaredWorkflow, DeclaredStep, ForEach, *ACTIONS.values()])
-    steps = {"type": "array", "minItems": 1, "items": refs[DeclaredStep]}
+    steps = {"type": "array", "items": refs[DeclaredStep]}
     definitions[DeclaredWorkflow.__name__]["properties"] |= {
         "version": VERSION,
         **dict.fromkeys(("steps", *HANDLERS), steps),
@@ -33,6 +33,12 @@ def workflow_schema() -> Json:
         _where("type", kind, {"required": list(needed), "properties": dict.fromkeys(barred, _EMPTY)})
         for kind, (needed, barred) in KEYS_OF_TYPE.items()
     ]
+    own_keys = definitions[ACTIONS["project"].__name__]["properties"].copy()
+    del own_keys["params"]
+    step["properties"] |= own_keys
+    step["allOf"].append(
+        _where("type", "project", {"required": ["project"]}) | {"else": {"properties": dict.fromkeys(own_keys, False)}}
+    )
     for name, action in ACTIONS.items():
         needs_params = any(field.is_required() for field in action.model_fields.values())
         params = refs[action] if needs_params else {"anyOf": [refs[action], _EMPTY]}
@@ -42,9 +48,11 @@ def workflow_schema() -> Json:
 
 
 def thread_schema() -> Json:
-    refs, definitions = describe_models([ProjectStage])
+    refs, definitions = describe_models([ProjectStage, Loop])
     stages = {"type": "array", "minItems": 1, "items": refs[ProjectStage]}
-    return file_schema("thread", {"thread": stages}, ["thread"], definitions)
+    return file_schema(
+        "thread", {"thread": stages, "loops": {"type": "array", "items": refs[Loop]}}, ["thread"], definitions
+    )
 
 
 def _where(key: str, value: str, rule: Json) -> Json:

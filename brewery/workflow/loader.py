@@ -18,6 +18,7 @@ from brewery.manifest.validation import REPORTED, describe, validate, validated
 from brewery.workflow.actions import ACTIONS
 from brewery.workflow.checks import Checks
 from brewery.workflow.model import (
+    FILE_PARAMS,
     HANDLERS,
     DeclaredStep,
     DeclaredWorkflow,
@@ -27,6 +28,7 @@ from brewery.workflow.model import (
     WorkflowStep,
 )
 
+MAX_CALL_DEPTH = 5
 MAX_STEPS = 1000
 """The limit for one list of steps."""
 
@@ -34,6 +36,7 @@ _RUN_TIME_KEYS = ("job", "params", "when", "for_each", "steps")
 KEYS_OF_TYPE = {
     "job": (("job",), ("action", "params", "steps")),
     "action": (("action",), ("job", "steps")),
+    "project": ((), ("job", "action", "steps", "undo")),
     "group": (("steps", "for_each"), ("job", "action", "params", "retry")),
 }
 """For each type of step, the keys that it needs and the keys that it does not take."""
@@ -47,6 +50,7 @@ _NO_ROLLBACK = "Each job is all or nothing. After a failure, finish the run with
 def load_workflow(file: Path, options: LoadOptions = DEFAULTS) -> Workflow:
     """Read a workflow and check its steps and jobs, or raise `JobErrors`."""
     file = file.parent.resolve() / file.name
+    _check_callers(file, options.callers)
     problems = Problems()
     root = read_document(file, shown_name(file), problems) or YamlNode({}, Place(shown_name(file)))
     problems.raise_any()
@@ -59,7 +63,10 @@ def load_workflow(file: Path, options: LoadOptions = DEFAULTS) -> Workflow:
     if declared and declared.rollback:
         refuse("rollback", node.value["rollback"], problems, _NO_ROLLBACK)
     steps = _steps(node.get("steps"), scope, problems)
-    checks = Checks(file.parent, scope, options, problems)
+    watches_files = declared and declared.trigger and declared.trigger.type == "file"
+    later = dict.fromkeys(FILE_PARAMS if watches_files else (), REPORTED)
+    checked = replace(options, params={**later, **options.params}, callers=(*options.callers, file))
+    checks = Checks(file.parent, scope, checked, problems)
     checks.check(steps)
     on_success, on_failure = (_steps(node.get(key), scope, problems) for key in HANDLERS)
     checks.check_handlers(steps, on_success, on_failure)
@@ -71,6 +78,14 @@ def load_workflow(file: Path, options: LoadOptions = DEFAULTS) -> Workflow:
         secrets.add(declared.trigger.secret)
     heading = declared.name, declared.description, declared.trigger
     return Workflow(*heading, steps, file, options, scope, frozenset(secrets), on_success, on_failure, checks.jobs)
+
+
+def _check_callers(file: Path, callers: Sequence[Path]) -> None:
+    chain = " → ".join(map(shown_name, (*callers, file)))
+    if file in callers:
+        raise JobError(f"projects call each other in a cycle: {chain}")
+    if len(callers) > MAX_CALL_DEPTH:
+        raise JobError(f"projects call each other more than {MAX_CALL_DEPTH} levels deep: {chain}")
 
 
 def read_trigger(file: Path, options: LoadOptions = DEFAULTS) -> Trigger | None:
@@ -136,8 +151,7 @@ def _steps(node: YamlNode | None, scope: Scope, problems: Problems) -> list[Work
 
 def _step(node: YamlNode, scope: Scope, problems: Problems) -> WorkflowStep | None:
     if (kind := node.get("type")) and kind.text == "project":
-        refuse("sub-projects (`type: project`)", kind, problems, "Call `brewery run PROJECT` from a bash action.")
-        return None
+        node = _with_own_keys_as_params(node)
     declared = validate(DeclaredStep, _substitute_except(_RUN_TIME_KEYS, node, scope, problems), "step", problems)
     if declared is None:
         return None
@@ -173,6 +187,15 @@ def _step(node: YamlNode, scope: Scope, problems: Problems) -> WorkflowStep | No
         when=given.get("when"),
         for_each=given.get("for_each"),
         steps=_steps(inner, scope, problems),
+    )
+
+
+def _with_own_keys_as_params(node: YamlNode) -> YamlNode:
+    """Put the keys that only a step of type `project` has, and its `params`, where an action has its parameters."""
+    common = DeclaredStep.model_fields.keys() - {"params"}
+    own = {key: child for key, child in node.value.items() if key not in common and child.value is not None}
+    return node._replace(value={key: child for key, child in node.value.items() if key in common}).with_entry(
+        "params", YamlNode(own, node.place)
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from brewery.connectors.base import Folders
 from brewery.declarations.model import Model, Names
@@ -37,50 +37,67 @@ OnFailure = Literal["fail", "skip", "continue"]
 HANDLERS = ("on_success", "on_failure")
 
 
-class Trigger(Model):
-    """What starts a workflow. Only `brewery serve` acts on it."""
+def _is_cron(line: str) -> str:
+    from datetime import datetime
 
-    type: Literal["manual", "schedule", "webhook"] = "manual"
-    cron: str | None = None
-    timezone: str = "UTC"
+    from cronsim import CronSim, CronSimError
+
+    if len(line.split()) != 5:
+        raise ValueError("a cron line has five fields: minute, hour, day of month, month and day of week")
+    try:
+        next(CronSim(line, datetime(2000, 1, 1)))
+    except (CronSimError, StopIteration) as error:
+        raise ValueError(f"not a valid cron line: {str(error).lower() or 'it never fires'}") from None
+    return line
+
+
+def _is_zone(name: str) -> str:
+    from zoneinfo import ZoneInfo
+
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"unknown time zone {name!r}; write one such as Europe/Paris") from None
+    return name
+
+
+CronLine = Annotated[str, AfterValidator(_is_cron)]
+Zone = Annotated[str, AfterValidator(_is_zone)]
+
+FILE_PARAMS = ("trigger.file", "trigger.files", "trigger.paths")
+"""What a file trigger gives its run: the first path, all paths joined by commas, and a list of them."""
+MAX_FILES_OF_RUN = 200
+"""Scripts get parameters as variables, whose size is limited."""
+
+
+class FileWatch(Model):
+    path: Name | None = Field(None, description="The files to watch for, as a glob.")
+    events: list[Literal["added", "modified"]] = Field(["added", "modified"], min_length=1)
+    every: Annotated[Seconds, Field(gt=0)] = Field(5, description="How often to look.")
+    debounce: Seconds = Field(2, description="How long a file must stay unchanged before it counts.")
+
+
+class Trigger(FileWatch):
+    """What starts a workflow. Only `brewery serve` and `brewery watch` act on it."""
+
+    type: Literal["manual", "schedule", "webhook", "file"] = "manual"
+    cron: CronLine | None = None
+    timezone: Zone = "UTC"
+    max_files: int = Field(1, ge=1, le=MAX_FILES_OF_RUN, description="How many files that have arrived one run takes.")
     catch_up: bool = Field(False, description="Whether the server also runs the times that it missed, in order.")
     secret: str | None = Field(None, repr=False, description="What a caller of the webhook must present.")
     params: list[Name] = Field([], description="The parameters that such a caller may set.")
 
-    @field_validator("cron")
-    @classmethod
-    def _is_cron(cls, line: str | None) -> str | None:
-        if line is None:
-            return None
-        from datetime import datetime
-
-        from cronsim import CronSim, CronSimError
-
-        if len(line.split()) != 5:
-            raise ValueError("a cron line has five fields: minute, hour, day of month, month and day of week")
-        try:
-            next(CronSim(line, datetime(2000, 1, 1)))
-        except (CronSimError, StopIteration) as error:
-            raise ValueError(f"not a valid cron line: {str(error).lower() or 'it never fires'}") from None
-        return line
-
-    @field_validator("timezone")
-    @classmethod
-    def _is_zone(cls, name: str) -> str:
-        from zoneinfo import ZoneInfo
-
-        try:
-            ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            raise ValueError(f"unknown time zone {name!r}; write one such as Europe/Paris") from None
-        return name
-
     @model_validator(mode="after")
-    def _schedule_has_cron(self) -> Self:
+    def _keys_fit_type(self) -> Self:
         if self.type == "schedule" and not self.cron:
             raise ValueError("a schedule needs the key 'cron'")
         if self.cron and "type" not in self.model_fields_set:
             raise ValueError("a cron line fires only with `type: schedule`")
+        if self.type == "file" and not self.path:
+            raise ValueError("a file trigger needs the key 'path'")
+        if self.path and "type" not in self.model_fields_set:
+            raise ValueError("a path is watched only with `type: file`")
         if self.catch_up and not self.cron:
             raise ValueError("only a schedule can catch up")
         return self
@@ -113,7 +130,7 @@ class DeclaredStep(Model):
     """Keys of type `Any` are read from their nodes, since their placeholders are filled in only at run time."""
 
     name: Name
-    type: Literal["job", "action", "group"]
+    type: Literal["job", "action", "group", "project"]
     description: str | None = None
     action: str | None = None
     depends_on: Names | None = None
@@ -134,7 +151,7 @@ class DeclaredWorkflow(Model):
     version: str | None = None
     trigger: Trigger | None = None
     rollback: bool = False
-    steps: Annotated[list[Any], Field(min_length=1)]
+    steps: list[Any]
     on_success: list[Any] | None = None
     on_failure: list[Any] | None = None
 
@@ -147,7 +164,7 @@ class WorkflowFile(Model):
 class WorkflowStep(NamedTuple):
     name: str
     kind: str
-    """`job`, `group`, or the name of an action."""
+    """`job`, `group`, or the name of an action. A step of type `project` is the action of that name."""
     place: Place
     depends_on: Sequence[str]
     on_failure: OnFailure

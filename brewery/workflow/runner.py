@@ -54,6 +54,8 @@ class Outcome(NamedTuple):
     steps: Sequence[StepRecord]
     """The top-level steps, with secrets masked."""
     history_problem: str | None
+    has_published: bool = False
+    """Whether rows that its jobs loaded are still there."""
 
 
 class _Level(NamedTuple):
@@ -141,7 +143,7 @@ class WorkflowRun:
             raise
         run = recorder.finish(state, failure)
         stored = [recorder.as_stored(step) for step in steps]
-        return Outcome(run, stored, str(recorder.problem) if recorder.problem else None)
+        return Outcome(run, stored, str(recorder.problem) if recorder.problem else None, recorder.has_published)
 
     def _run_all(self, timeout_s: float | None) -> tuple[list[StepRecord], State, str | None]:
         """Run the workflow's steps, and then its handlers. Returns their records, and the run's state and error."""

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -12,6 +13,7 @@ from brewery.workflow.history.reader import History
 from brewery.workflow.loader import load_workflow
 from brewery.workflow.resume import find_earlier
 from brewery.workflow.runner import WorkflowRun
+from brewery.workflow.stages import ProjectRun, load_project
 
 
 class Flow:
@@ -83,6 +85,35 @@ class Flow:
             time.sleep(0.02)
 
 
+class Project(Flow):
+    """The workflows a, b and c each leave a trace, and fail while a file stops them."""
+
+    def __init__(self, path, cluster):
+        super().__init__(path, cluster)
+        self.notes = []
+        (path / ".hydra").mkdir(parents=True)
+        for name in "abc":
+            self.put_workflow(name, {"step": {"bash": f"echo {name} >>trace; [ ! -e stop_{name} ]"}})
+
+    def put_workflow(self, name, steps, **keys):
+        self.put(f"workflows/{name}.yaml", self.write(steps, name=name, **keys).read("workflow.yaml"))
+        self.file.unlink()
+
+    @property
+    def trace(self):
+        return "".join(self.read("trace").split()) if (self.path / "trace").exists() else ""
+
+    def run_thread(self, text, *, resume=False):
+        """Returns whether the project succeeded, and the trace."""
+
+        def begin(workflow, earlier, batch):
+            return WorkflowRun(workflow, self._cluster, batch=batch, earlier=earlier)
+
+        self.put("workflows/thread.yaml", text)
+        host = SimpleNamespace(begin=begin, ended=lambda outcome: None, note=self.notes.append)
+        return ProjectRun(load_project(self.path, LoadOptions(), resume=resume), host).run(), self.trace
+
+
 _STEP_KEYS = {"depends_on", "on_failure", "enabled", "retry", "when", "for_each", "undo", "params", "type"}
 
 
@@ -108,3 +139,13 @@ def _steps(steps):
 def flow(tmp_path, cluster):
     (tmp_path / "flow").mkdir()
     return Flow(tmp_path / "flow", cluster)
+
+
+@pytest.fixture
+def project_at(cluster):
+    return lambda path: Project(path, cluster)
+
+
+@pytest.fixture
+def project(tmp_path, project_at):
+    return project_at(tmp_path / "project")

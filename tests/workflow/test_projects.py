@@ -5,17 +5,6 @@ import pytest
 import yaml
 
 
-@pytest.fixture
-def project(flow):
-    """The workflows a, b and c each leave a trace, and fail while a file stops them."""
-    (flow.path / ".hydra").mkdir()
-    for name in "abc":
-        flow.write({"step": {"bash": f"echo {name} >>trace; [ ! -e stop_{name} ]"}})
-        flow.put(f"workflows/{name}.yaml", flow.read("workflow.yaml"))
-    flow.file.unlink()
-    return flow
-
-
 def thread(project, *stages, **keys):
     project.put("workflows/thread.yaml", yaml.safe_dump({"thread": list(stages), **keys}))
 
@@ -54,12 +43,10 @@ def test_a_workflow_named_workflow_keeps_its_place_and_hides_no_other(project):
     assert project.read("trace").split() == ["a", "b", "c", "w"]
 
 
-@pytest.mark.parametrize(("arguments", "code"), [("serve --port 0", 1), ("run --dry-run", 0)])
-def test_project_triggers_are_never_passed_over(project, arguments, code):
-    project.put("triggers.yaml", "triggers: [{name: nightly, type: cron, cron: 0 2 * * *}]")
-    done = project.command(*arguments.split())
-    assert done.returncode == code
-    assert "triggers.yaml: Brewery does not support Hydra's project triggers" in done.stderr
+def test_a_trigger_that_cannot_be_served_stops_the_server_but_no_run(project):
+    project.put("triggers.yaml", "triggers: [{name: changed, type: source_change}]")
+    assert "does not support Hydra's trigger type 'source_change'" in project.command("serve", "--port", 0).stderr
+    assert project.command("run", "--dry-run").returncode == 0
 
 
 def test_stages(project):
@@ -86,8 +73,7 @@ def test_a_workflow_can_time_out(project):
     [
         (["a", "d"], {}, "line 4: there is no workflow 'd'"),
         (["a", "a"], {}, "in the thread twice"),
-        ([{"name": "a", "fallback": {"use": "b"}}], {}, "does not support Hydra's fallbacks"),
-        (["a"], {"loops": [{"from": "a", "to": "a", "times": 2}]}, "does not support Hydra's loops"),
+        (["a"], {"loops": [{"from": "a", "to": "a", "times": 0}]}, "times"),
     ],
 )
 def test_a_wrong_thread_runs_nothing(project, entries, keys, message):
@@ -100,7 +86,7 @@ def test_a_wrong_thread_runs_nothing(project, entries, keys, message):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("run --use-fallback b", "does not support Hydra's fallbacks"),
+        ("run --use-fallback b", "no workflow 'b' with a fallback"),
         ("workflow undo", "does not support Hydra's `workflow undo`"),
         ("workflow run aa", "Did you mean 'a'"),
         ("workflow run a --resume", "no run of this workflow"),

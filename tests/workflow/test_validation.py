@@ -36,7 +36,7 @@ MISTAKES = [
     ("{a: {sql: {type: sqlite, connection: {pth: x}, statement: x}}}", "Did you mean 'path'"),
     ("{a: {sql_check: {type: sqlite, connection: {path: x}, table: t, rules: {mn: {a: 0}}}}}", "Did you mean 'min'"),
     ("{a: {log: {}, undo: {action: log}}}", "does not support Hydra's rollback"),
-    ("{a: {type: project}}", "does not support Hydra's sub-projects"),
+    ("{a: {type: project}}", "needs the key 'project'"),
 ]
 
 

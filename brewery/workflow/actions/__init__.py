@@ -25,6 +25,7 @@ ACTIONS: Registry[type[Action]] = Registry(
         "email": "brewery.workflow.actions.mail:Email",
         "sql": "brewery.workflow.actions.sql:Sql",
         "sql_check": "brewery.workflow.actions.sql:SqlCheck",
+        "project": "brewery.workflow.subproject:SubProject",
     },
 )
 

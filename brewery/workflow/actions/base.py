@@ -16,6 +16,8 @@ from brewery.coordinator.run.report import Settings
 from brewery.declarations.model import Model
 from brewery.errors import JobError, OutsideError
 from brewery.manifest.document import YamlNode
+from brewery.manifest.options import LoadOptions
+from brewery.workflow.history.recorder import Recorder
 from brewery.workflow.model import Seconds
 
 if TYPE_CHECKING:
@@ -43,6 +45,11 @@ class Context(NamedTuple):
     cancelled: threading.Event
     executor: Executor
     settings: Settings
+    options: LoadOptions
+    """Those of the workflow, with its environment, the run's stamp, and the workflow itself as the last caller."""
+    recorder: Recorder
+    identity: str | None
+    """Tells this step of this run from any other. Retries and resumed runs keep it, unless an earlier step ran anew."""
 
     def find(self, name: str) -> Path:
         """A file beside the workflow, or else at the project's root."""
@@ -59,6 +66,10 @@ class Action(Model):
 
     def check(self) -> None:
         """Raise the errors of `run` that can be found without any side effect."""
+
+    @classmethod
+    def check_files(cls, body: YamlNode, folders: Folders, options: LoadOptions) -> None:
+        """Raise the errors in the files that it names. Values in `body` that only a run can know are `REPORTED`."""
 
     @abstractmethod
     def run(self, context: Context) -> Result: ...

@@ -51,8 +51,8 @@ class History:
         return next((RunRecord(**row) for row in self._select(f"{_RUNS} WHERE id = ?", run)), None)
 
     def last_of_a_batch(self) -> RunRecord | None:
-        """The newest workflow run that was started by running the whole project."""
-        rows = self._select(f"{_RUNS} WHERE batch IS NOT NULL ORDER BY id DESC LIMIT 1")
+        """The newest workflow run that was started by running the whole project, other than from a workflow's step."""
+        rows = self._select(f"{_RUNS} WHERE batch IS NOT NULL AND trigger != 'project' ORDER BY id DESC LIMIT 1")
         return RunRecord(**rows[0]) if rows else None
 
     def steps(

@@ -63,6 +63,8 @@ class Recorder:
         """Set when any process asks the history to cancel this run. The run itself may set it too."""
         self.problem: BreweryError | None = None
         """Why the run is not recorded in full."""
+        self.has_published = False
+        """Whether a job of this run has succeeded, or has left rows behind."""
         self.secrets = frozenset[str]()
         self._lock = threading.Lock()
         self._totals = Counter[str]()
@@ -127,6 +129,7 @@ class Recorder:
     def count(self, result: Mapping[str, Any]) -> None:
         """Add a job's result to the run's totals."""
         with self._lock:
+            self.has_published = True
             self._totals.update({name: result[name] for name in _TOTALS})
 
     def finish(self, state: State, error: str | None = None) -> RunRecord:
