@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 import msgpack
 
 from brewery import native
+from brewery.cancellation import result_of
 from brewery.record import keyword_record
 
 if TYPE_CHECKING:
@@ -155,7 +156,7 @@ class Fetch:
         parts = list(self._parts)
         for data, start, covered in self._requests:
             for extent, index in covered:
-                parts[index] = data.result()[extent.start - start :][: extent.size]
+                parts[index] = result_of(data)[extent.start - start :][: extent.size]
         return parts
 
 

@@ -141,7 +141,7 @@ def _serve_locally(name: bytes, order: ForkOrder, arena_fd: int) -> None:
     socket = zmq.Context().socket(zmq.DEALER)
     socket.routing_id = name
     socket.connect(f"ipc://{order['socket']}")
-    socket.send(msgpack.packb({"hello": {}}))
+    socket.send(msgpack.packb({"hello": {}, "pid": os.getpid()}))
     send = partial(socket.send_multipart, copy=False)
     serve(iter(socket.recv_multipart, None), partial(socket.poll, 0), send, Arena(arena_fd, order["slots"]))
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import socket
+import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING
 
 import zmq
@@ -30,6 +32,8 @@ _ENDINGS = (
 _FAILED_HANDSHAKES = 3
 """Several are allowed, because one handshake may fail only because the coordinator was closing."""
 _PAUSE_S = 0.1
+_WATCH_S = 2
+"""How often a brewer that is in the middle of a task looks whether the task is still wanted."""
 
 
 def work_for(address: tcp.Address, keys: Keys, announce: Callable[[str], None]) -> str:
@@ -43,7 +47,7 @@ def work_for(address: tcp.Address, keys: Keys, announce: Callable[[str], None]) 
             try:
                 if connection.is_secured():
                     failures = 0
-                    serve(connection.messages(announce), partial(dealer.poll, 0), connection.send)
+                    serve(connection.messages(announce), connection.has_message, connection.send)
                 else:
                     # A coordinator with another key hangs up, but so does a tunnel to one that has not started yet.
                     # Only the first speaks ZeroMQ, and only that counts as a failure.
@@ -70,6 +74,9 @@ class _CoordinatorConnection:
         )
         # No limit: events are not read during a task, and a full queue would block ZeroMQ's thread for good.
         self._monitor.hwm = 0
+        self._using_sockets = threading.Lock()
+        self._received: deque[Message] = deque()
+        self._is_closed = threading.Event()
         dealer.connect(str(address))
 
     def is_secured(self) -> bool:
@@ -81,25 +88,54 @@ class _CoordinatorConnection:
         for source in (self._dealer, self._monitor):
             poller.register(source, zmq.POLLIN)
         self.send([self._hello])
-        while self._monitor not in dict(poller.poll()):
-            message = tcp.join(self._dealer.recv_multipart(copy=False))
+        threading.Thread(target=self._watch, daemon=True).start()
+        while True:
+            with self._using_sockets:
+                if self._monitor in dict(poller.poll(0 if self._received else None)):
+                    break
+                message = self._received.popleft() if self._received else self._receive()
             header: ToBrewer = unpack_header(message[0])
             if "refused" in header:
                 self.refusal = header["refused"]
                 return
+            if "restart" in header:
+                break
             if "welcome" in header:
                 announce("joined")
             yield message
         announce("left")
 
+    def has_message(self) -> bool:
+        with self._using_sockets:
+            return bool(self._received or self._dealer.poll(0))
+
     def send(self, message: Message) -> None:
-        if not self._monitor.poll(0):
-            with suppress(zmq.Again):
+        with self._using_sockets, suppress(zmq.Again):
+            if not self._monitor.poll(0):
                 self._dealer.send_multipart(tcp.split(message), zmq.NOBLOCK, copy=False)
 
     def close(self) -> None:
-        self._dealer.disable_monitor()
-        self._monitor.close(linger=0)
+        with self._using_sockets:
+            self._is_closed.set()
+            self._dealer.disable_monitor()
+            self._monitor.close(linger=0)
+
+    def _receive(self) -> Message:
+        return tcp.join(self._dealer.recv_multipart(copy=False))
+
+    def _watch(self) -> None:
+        """End this process if it stays on a task after its coordinator has gone, or has dropped it."""
+        is_unwanted = False
+        while not self._is_closed.wait(_WATCH_S):
+            with self._using_sockets:  # Between tasks, the main thread holds this while it waits.
+                if self._is_closed.is_set():
+                    return
+                if is_unwanted:  # The main thread has had time to notice that, and to close.
+                    os._exit(1)
+                while self._dealer.poll(0):
+                    self._received.append(self._receive())
+                is_dropped = any("restart" in unpack_header(each[0]) for each in self._received)
+                is_unwanted = is_dropped or bool(self._monitor.poll(0))
 
 
 def _speaks_zeromq(address: tcp.Address) -> bool:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from time import monotonic
 from typing import TypeVar
 
+from brewery.cancellation import time_limit
 from brewery.coordinator.cluster.executor import Executor
 from brewery.coordinator.run.job import explain_job
 from brewery.coordinator.run.preview import Snapshot, preview_until_failure
-from brewery.coordinator.run.report import Progress, Settings
+from brewery.coordinator.run.report import Settings
 from brewery.coordinator.state.increments import describe_state
 from brewery.declarations.secrets import MASK, mask, masking_errors
 from brewery.errors import OutsideError
@@ -25,7 +26,9 @@ from brewery.server.workspace import Workspace
 from brewery.workflow.history.recorder import masked, secret_params
 from brewery.workflow.jobs import explain
 
-MAX_AT_ONCE = 2
+MAX_AT_ONCE = 16
+MAX_FOR_A_JOB = 3
+"""One job whose database is slow must not use up the places of the others."""
 TIMEOUT_S = 30
 ROWS = 10
 
@@ -37,7 +40,8 @@ class Previews:
         self._workspace = workspace
         self._executor = executor
         self._settings = settings
-        self._slots = threading.Semaphore(MAX_AT_ONCE)
+        self._running: list[Path] = []
+        self._lock = threading.Lock()
 
     def of(self, folder: Path, options: LoadOptions) -> list[SnapshotView]:
         return self._inspect(folder, options, self._rows)
@@ -52,24 +56,27 @@ class Previews:
         """Load a job, and pass it to `look` with all the secrets to mask."""
         if not self._workspace.holds(folder):
             raise NotFound("the job lies outside the workspace", hint="Use `brewery preview`.")
-        if not self._slots.acquire(blocking=False):
-            raise Busy("other previews are running", hint="Try again in a moment.")
-        try:
+        too_slow = OutsideError(f"the preview took more than {TIMEOUT_S} s", hint="Use `brewery preview`.")
+        with self._place_for(folder), time_limit(TIMEOUT_S, too_slow):
             secrets = self._workspace.secrets(options)  # The data may hold a secret that another job wrote there.
             with masking_errors(secrets):
                 job = load_job(folder, options)
                 return look(job, secrets.union(job.secrets, secret_params(job.params)))
+
+    @contextmanager
+    def _place_for(self, folder: Path) -> Iterator[None]:
+        with self._lock:
+            if len(self._running) == MAX_AT_ONCE or self._running.count(folder) == MAX_FOR_A_JOB:
+                raise Busy("other previews are running", hint="Try again in a moment.")
+            self._running.append(folder)
+        try:
+            yield
         finally:
-            self._slots.release()
+            with self._lock:
+                self._running.remove(folder)
 
     def _rows(self, job: Job, secrets: frozenset[str]) -> list[SnapshotView]:
-        deadline = monotonic() + TIMEOUT_S
-
-        def watch(_progress: Progress) -> None:
-            if monotonic() > deadline:
-                raise OutsideError(f"the preview took more than {TIMEOUT_S} s", hint="Use `brewery preview`.")
-
-        snapshots, error = preview_until_failure(job, self._executor, self._settings, ROWS, watch)
+        snapshots, error = preview_until_failure(job, self._executor, self._settings, ROWS)
         views = [_masked_snapshot(snapshot, secrets) for snapshot in snapshots]
         if error:
             raise FailedStep(mask(explain(error), secrets), [view.model_dump() for view in views]) if views else error

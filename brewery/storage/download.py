@@ -19,6 +19,7 @@ from urllib.parse import quote, urljoin, urlsplit
 
 from urllib3 import BaseHTTPResponse
 
+from brewery.cancellation import sleep
 from brewery.errors import DataError, JobError, OutsideError, Place
 from brewery.piece import File
 from brewery.storage.compression import GZIP, codec_for
@@ -134,7 +135,7 @@ def retrying(attempt: Callable[[], T], label: str, action: str, pauses_s: Sequen
         if asked_s > max_pause_s:
             message = f"cannot {action}: {cause}, and asks for a wait of over {max_pause_s:g} seconds"
             raise OutsideError(message, Place(label), "Run the job again later.")
-        time.sleep(max(pauses_s.pop(0), asked_s))
+        sleep(max(pauses_s.pop(0), asked_s))
 
 
 def _asked_pause_s(response: BaseHTTPResponse) -> float:

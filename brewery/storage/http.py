@@ -11,11 +11,17 @@ import logging
 import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
+from socket import socket
 from typing import Any, Literal
 from urllib.parse import unquote_to_bytes, urlsplit
+from weakref import WeakSet
 
 import urllib3
 from urllib3 import exceptions
+from urllib3.connection import HTTPConnection, HTTPSConnection
+
+from brewery.cancellation import detached, hang_up, interruptible
 
 _SMALL_BODY_BYTES = 64 << 10
 
@@ -34,6 +40,30 @@ class HttpFailure(Exception):
         self.reason = reason
         self.was_sent = True
         """False if the server cannot have seen the request."""
+
+
+class _Connection(HTTPConnection):
+    """Adds its socket to `sockets`, through which a cancel ends any wait for the server."""
+
+    def __init__(self, *arguments: Any, sockets: WeakSet[socket], **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._sockets = sockets
+
+    def connect(self) -> None:
+        detached(super().connect, lambda _: self.close())
+        self._sockets.add(self.sock)
+
+
+class _TlsConnection(_Connection, HTTPSConnection):
+    pass
+
+
+class _ConnectionPool(urllib3.HTTPConnectionPool):
+    ConnectionCls = _Connection
+
+
+class _TlsConnectionPool(urllib3.HTTPSConnectionPool):
+    ConnectionCls = _TlsConnection
 
 
 class HttpClient:
@@ -56,7 +86,8 @@ class HttpClient:
         self._connect_s = connect_s or timeout_s
         self._use_proxies = use_proxies
         self._options: dict[str, Any] = {"maxsize": connections, "ca_certs": ca_file, "retries": False}
-        self._pools = {"": urllib3.PoolManager(**self._options)}
+        self._sockets = WeakSet[socket]()
+        self._pools = {"": self._stoppable(urllib3.PoolManager(**self._options))}
         """By the address of their proxy."""
 
     @contextmanager
@@ -64,6 +95,13 @@ class HttpClient:
         self, method: str, url: str, body: bytes | None = None, headers: Mapping[str, str] | None = None
     ) -> Iterator[urllib3.BaseHTTPResponse]:
         """Give the answer, with its body yet to be read. A `user:password@` in the URL is sent as a basic login."""
+        with interruptible(self._hang_up), self._exchange(method, url, body, headers) as response:
+            yield response
+
+    @contextmanager
+    def _exchange(
+        self, method: str, url: str, body: bytes | None, headers: Mapping[str, str] | None
+    ) -> Iterator[urllib3.BaseHTTPResponse]:
         # urllib3 allows no longer for sending than for connecting, which could be too short for a large body.
         connect_s = self._connect_s if len(body or b"") <= _SMALL_BODY_BYTES else self.timeout_s
         timeout = urllib3.Timeout(connect=connect_s, read=self.timeout_s)
@@ -93,12 +131,22 @@ class HttpClient:
                 manager.pools[key].close()
             manager.clear()
 
+    def _hang_up(self) -> None:
+        for each in list(self._sockets):
+            hang_up(each)
+
+    def _stoppable(self, manager: urllib3.PoolManager) -> urllib3.PoolManager:
+        kinds: dict[str, Any] = {"http": _ConnectionPool, "https": _TlsConnectionPool}
+        classes: Any = {scheme: partial(kind, sockets=self._sockets) for scheme, kind in kinds.items()}
+        manager.pool_classes_by_scheme = classes
+        return manager
+
     def _pool(self, address: str) -> urllib3.PoolManager:
         proxy = _proxy_for(address) if self._use_proxies else ""
         if proxy not in self._pools:
             url, login = split_login(proxy if "://" in proxy else f"http://{proxy}")
             headers = {"Proxy-Authorization": login} if login else {}
-            self._pools[proxy] = urllib3.ProxyManager(url, proxy_headers=headers, **self._options)
+            self._pools[proxy] = self._stoppable(urllib3.ProxyManager(url, proxy_headers=headers, **self._options))
         return self._pools[proxy]
 
 

@@ -8,13 +8,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
+from brewery.cancellation import for_thread
+
 T = TypeVar("T")
 
 REQUESTS_AT_ONCE = 16
 
 
 def in_background(request: Callable[[], T]) -> Future[T]:
-    return _threads(os.getpid()).submit(request)
+    return _threads(os.getpid()).submit(for_thread(request))
 
 
 @cache

@@ -19,12 +19,14 @@ class ToBrewer(TypedDict, total=False):
     proof: Mapping[str, bytes] | None  # For remote brewers: the digest of each file that the task reads.
     forget: int  # The id of a stage that is over.
     ping: None
+    restart: None  # For remote brewers: the coordinator has dropped this one, which is stuck on an unwanted task.
 
 
 class FromBrewer(TypedDict, total=False):
     """A remote brewer may send anything, so its messages are checked when they arrive."""
 
     hello: Mapping[str, str]  # A remote brewer's versions. A local brewer leaves this empty.
+    pid: int  # With a local brewer's hello.
     done: int  # The id of the task.
     result: Sequence[Any]  # As `pack_result` made it.
     sizes: list[int] | None  # The size of each output in the lent slot, or None if the outputs follow as frames.

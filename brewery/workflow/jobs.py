@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
@@ -10,6 +11,7 @@ from pathlib import Path
 from time import monotonic, time
 from typing import TYPE_CHECKING, Literal
 
+from brewery.cancellation import cancellable
 from brewery.coordinator.run.report import Progress, Report, Settings, Watcher
 from brewery.errors import BreweryError, PipeClosed
 from brewery.manifest.options import LoadOptions
@@ -33,6 +35,20 @@ class Cancelled(BreweryError):
 
 class PartlyDone(BreweryError):
     """A step failed after an effect that another attempt would repeat, so it is not retried."""
+
+
+@contextmanager
+def until_cancelled(cancelled: threading.Event) -> Iterator[None]:
+    """Once the event is set, whatever the block waits for is stopped, and `Cancelled` is raised."""
+    try:
+        with cancellable(cancelled.is_set):
+            yield
+    except KeyboardInterrupt as interrupt:
+        if not cancelled.is_set():
+            raise
+        error = Cancelled()
+        error.__notes__ = getattr(interrupt, "__notes__", [])
+        raise error from None
 
 
 def state_after(error: BaseException) -> State:
@@ -98,22 +114,14 @@ def run_as_step(
 
     def watch(progress: Progress) -> None:
         nonlocal save_at
-        if recorder.cancelled.is_set():
-            raise KeyboardInterrupt  # As after a Ctrl-C, the job then keeps its checkpoint.
         if monotonic() >= save_at:
             save_at = monotonic() + _PROGRESS_EVERY_S
             recorder.save(step._replace(progress=progress._asdict()))
         if watcher:
             watcher(progress)
 
-    try:
+    with until_cancelled(recorder.cancelled):
         report = run_job(job, executor, settings, watch, guard.check)
-    except KeyboardInterrupt as interrupt:
-        if not recorder.cancelled.is_set():
-            raise
-        cancelled = Cancelled()
-        cancelled.__notes__ = getattr(interrupt, "__notes__", [])
-        raise cancelled from None
     guard.record(report)
     for note in report.notes:
         log(note)

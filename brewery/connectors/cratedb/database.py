@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import http
 import json
+import os
 import re
 from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 from typing import Any
 
+from brewery.cancellation import STOP_S
 from brewery.connectors.cratedb.nested import BITS, UNTYPED_OBJECT
 from brewery.connectors.cratedb.pieces import CratedbRows
 from brewery.connectors.sql.database import (
@@ -94,6 +97,8 @@ class Cratedb(Database):
         self._login = login
         self._schema = login.database or "doc"
         self._was_reached = False
+        self._tag = f"/* brewery {os.urandom(8).hex()} */ "
+        """Starts each statement, so that `_stop` can find it among the server's jobs."""
         self._row_bytes = 256.0
         """The size of a row in the last answer to a FETCH."""
         self._headers = {"Content-Type": "application/json", "Default-Schema": self._schema}
@@ -221,7 +226,7 @@ class Cratedb(Database):
         return Answer([], [], max(answer["rowcount"], 0) if changes_rows else 0)
 
     def _ask(self, statement: Statement) -> Any:
-        body = {"stmt": statement.text("?"), "args": list(statement.values)}
+        body = {"stmt": self._tag + statement.text("?"), "args": list(statement.values)}
         return json.loads(self._post(json.dumps(body, default=str).encode(), max_bytes=MAX_ANSWER_BYTES))
 
     def _fetch(self, has_nested_numerics: bool, size_bytes: int) -> SqlPiece | None:
@@ -244,6 +249,13 @@ class Cratedb(Database):
         if response.status != 200 or not is_json:
             raise _refusal(response.status, json.loads(answer) if is_json else {})
         return answer
+
+    def _stop(self) -> None:
+        """A statement outlives its connection, which the HTTP client ends. Users may kill their own jobs."""
+        if self._was_reached:
+            with closing(Cratedb(self._login._replace(timeout_s=STOP_S))) as other:
+                for (job,) in other.run("SELECT id FROM sys.jobs WHERE stmt LIKE :tag", {"tag": f"{self._tag}%"}).rows:
+                    other.run("KILL :job", {"job": job})
 
     def _explain(self, error: Exception) -> tuple[str, str | None]:
         if isinstance(error, StatementFailed):

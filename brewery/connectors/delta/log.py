@@ -11,6 +11,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote
 
+from brewery.cancellation import detached
 from brewery.connectors.base import Folders
 from brewery.connectors.delta.features import require_supported
 from brewery.connectors.delta.types import Json, table_type
@@ -91,7 +92,7 @@ class Log:
             # This request explains a wrong address or key better, and sooner, than deltalake would.
             self.store.version(self.path("_delta_log/_last_checkpoint"))
             try:
-                table = DeltaTable(self.root, storage_options=self.options)
+                table = detached(lambda: DeltaTable(self.root, storage_options=self.options))
             except TableNotFoundError:
                 return None
             schema, metadata = json.loads(table.schema().to_json()), table.metadata()

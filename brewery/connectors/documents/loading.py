@@ -13,10 +13,12 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
+from brewery.cancellation import for_thread, wait_for
 from brewery.connectors.base import Load, ParsedAs, Writer
-from brewery.errors import BreweryError
+from brewery.errors import BreweryError, OutsideError
 from brewery.ops.emit import Encoder
 from brewery.piece import Extent, packed, read
 from brewery.storage.spool import Spool
@@ -161,8 +163,14 @@ class DocumentWriter(Writer):
         for rows in self._requests(batches):
             self._settle(self._target.lanes - 1)
             first = self._sent + 1
-            self._pending.append((first, self._threads.submit(self._target.send, rows, first)))
+            self._pending.append((first, self._threads.submit(for_thread(partial(self._request, rows, first)))))
             self._sent += len(rows)
+
+    def _request(self, rows: list[bytes], first: int) -> BulkOutcome:
+        try:
+            return self._target.send(rows, first)
+        except KeyboardInterrupt:  # The run was cancelled between two attempts.
+            return BulkOutcome(in_doubt=range(len(rows)), error=OutsideError("the load was cancelled"))
 
     def _requests(self, batches: Iterable[bytes]) -> Iterator[list[bytes]]:
         for data in batches:
@@ -175,7 +183,7 @@ class DocumentWriter(Writer):
         """Wait until no more than so many requests are under way."""
         while len(self._pending) > allowed:
             first, future = self._pending[0]
-            future.exception()  # An interrupt here leaves the request pending, to be accounted for later.
+            wait_for(future)  # An interrupt here leaves the request pending, to be accounted for later.
             self._pending.popleft()
             outcome = future.result()
             self._written.add(first, outcome.written)

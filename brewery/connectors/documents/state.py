@@ -18,6 +18,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from brewery.cancellation import sleep
 from brewery.connectors.base import Writer
 from brewery.connectors.documents.loading import DocumentWriter
 from brewery.connectors.incremental import Feeds, StateStore, UnknownState
@@ -53,7 +54,7 @@ class DocumentState(StateStore):
             elif not has_said:
                 logging.getLogger("brewery").warning("Waiting for another run to finish writing %s", masked(self.label))
                 has_said = True
-            time.sleep(_POLL_S)
+            sleep(_POLL_S)
         self._heart = threading.Thread(target=self._beat, name="brewery-turn", daemon=True)
         self._heart.start()
         self._settle_journal()

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from pathlib import Path
-from time import monotonic, sleep
+from time import monotonic
 from typing import Any
 from weakref import WeakSet
 
+from brewery.cancellation import result_of, sleep
 from brewery.connectors.duckdb import types
 from brewery.connectors.duckdb.pieces import DuckdbRows
 from brewery.connectors.duckdb.types import Export
@@ -84,6 +86,9 @@ class Duckdb(Database):
             self._driver.close()
         self._driver = None
         _connected.discard(self)
+
+    def _stop(self) -> None:
+        self._driver.interrupt()
 
     def writing(self) -> Duckdb:
         """Close this connection, and return one that has the file's lock and has begun a transaction."""
@@ -190,10 +195,15 @@ class Duckdb(Database):
             sleep(_NAP_S)
 
     def _execute(self, statement: Statement) -> Answer:
-        cursor = self.driver.execute(statement.text("?"), statement.values or None)
-        if re.match(r"(?:INSERT|DELETE|MERGE)\b", statement.fragments[0]):
-            return Answer([], [], cursor.fetchone()[0])
-        return Answer([column[0] for column in cursor.description or ()], cursor.fetchall(), 0)
+        """It runs in another thread, since DuckDB does not look for Ctrl-C during a long task."""
+        with ThreadPoolExecutor(1, "brewery-duckdb") as thread:
+            running = thread.submit(_answer, self.driver, statement)
+            try:
+                return result_of(running)
+            finally:
+                while not running.done():
+                    self._stop()
+                    wait([running], _NAP_S)
 
     def _explain(self, error: Exception) -> tuple[str, str | None]:
         if _is_locked(error):
@@ -234,6 +244,13 @@ class _Scan:
                     self._row_bytes = max(len(data) // rows, self._least_row_bytes)
                     return DuckdbRows(parts=[data])
         return None
+
+
+def _answer(driver: Any, statement: Statement) -> Answer:
+    cursor = driver.execute(statement.text("?"), statement.values or None)
+    if re.match(r"(?:INSERT|DELETE|MERGE)\b", statement.fragments[0]):
+        return Answer([], [], cursor.fetchone()[0])
+    return Answer([column[0] for column in cursor.description or ()], cursor.fetchall(), 0)
 
 
 def _is_locked(error: Exception) -> bool:

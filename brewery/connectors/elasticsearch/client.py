@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 import random
-import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote, unquote, urlsplit
 
 from pydantic import AliasChoices, Field, model_validator
 
+from brewery.cancellation import sleep
 from brewery.connectors.base import Folders
 from brewery.declarations.model import Model
 from brewery.errors import JobError, OutsideError, Place
@@ -160,7 +160,7 @@ def attempts() -> Iterator[None]:
     """Yield once for each attempt, after ever longer pauses. They are random, so that clients do not retry together."""
     yield
     for pause_s in PAUSES_S:
-        time.sleep(random.uniform(pause_s / 2, pause_s))
+        sleep(random.uniform(pause_s / 2, pause_s))
         yield
 
 

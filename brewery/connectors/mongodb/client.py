@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import parse_qs
 
 from pydantic import AliasChoices, Field, model_validator
 
+from brewery.cancellation import STOP_S, detached, interruptible
 from brewery.connectors.base import Folders
 from brewery.declarations.model import Model
 from brewery.errors import BreweryError, JobError, OutsideError, Place
 
 if TYPE_CHECKING:
+    from pymongo import MongoClient
     from pymongo.database import Database
 
     Db = Database[Any]
@@ -55,7 +59,7 @@ class MongoConnection(Model):
         except ImportError:
             raise OutsideError("MongoDB needs pymongo", hint="Run: pip install 'brewery-etl[mongodb]'") from None
 
-        in_uri = {name.lower() for name in parse_qs((self.uri or "").partition("?")[2])}
+        in_uri = {name.lower(): given[-1] for name, given in parse_qs((self.uri or "").partition("?")[2]).items()}
         waits_s = {
             "serverSelectionTimeoutMS": min(_ELECTION_S, self.timeout),
             "connectTimeoutMS": min(_CONNECT_S, self.timeout),
@@ -68,6 +72,7 @@ class MongoConnection(Model):
             "tz_aware": False,  # These two override `uri`, which must not change what is read.
             "uuidRepresentation": "unspecified",
             "datetime_conversion": "DATETIME_AUTO",  # A stored date may lie outside Python's years.
+            "appname": f"{in_uri.get('appname', 'brewery')[:24]}-{os.urandom(8).hex()}",  # `_stop` goes by this.
             "port": None if self.uri else self.port,
             "username": self.username,
             "password": self.password,
@@ -85,12 +90,11 @@ class MongoConnection(Model):
             hint = "In a password, write @ as %40, : as %3A, / as %2F and % as %25."
             raise JobError("the address of MongoDB is not valid", Place(label), hint) from None
         try:
-            with reporting(label):
+            with _explaining(label):
                 database = client[self.database] if self.database else client.get_default_database()
                 if not database.write_concern.acknowledged:
                     raise JobError("with w=0 the server reports no failed write", Place(label), "Remove it from `uri`.")
-                with pymongo.timeout(first_wait_s):
-                    database.command("ping")
+                detached(partial(_ping, database, first_wait_s))
         except BaseException:
             client.close()
             raise
@@ -98,7 +102,18 @@ class MongoConnection(Model):
 
 
 @contextmanager
-def reporting(label: str) -> Iterator[None]:
+def reporting(database: Db, label: str) -> Iterator[None]:
+    """Goes around every request. It explains the driver's errors, and lets a cancel end the request."""
+    with stoppable(database), _explaining(label):
+        yield
+
+
+def stoppable(database: Db) -> AbstractContextManager[None]:
+    return interruptible(partial(_stop, database.client))
+
+
+@contextmanager
+def _explaining(label: str) -> Iterator[None]:
     from bson.errors import BSONError
     from pymongo.errors import PyMongoError
 
@@ -106,6 +121,28 @@ def reporting(label: str) -> Iterator[None]:
         yield
     except (PyMongoError, BSONError) as error:
         raise explain(error, label) from None
+
+
+def _ping(database: Db, wait_s: float | None) -> None:
+    import pymongo
+
+    with pymongo.timeout(wait_s):
+        database.command("ping")
+
+
+def _stop(client: MongoClient[Any]) -> None:
+    """Have the server kill this client's operations, which needs no privilege. Failing that, give up on the server."""
+    import pymongo
+
+    own = {"appName": client.options.pool_options.appname, "ns": {"$not": {"$regex": r"^admin\."}}}
+    with pymongo.timeout(STOP_S):
+        with suppress(pymongo.errors.PyMongoError):
+            for operation in list(client.admin.aggregate([{"$currentOp": {"allUsers": False}}, {"$match": own}])):
+                client.admin.command("killOp", op=operation["opid"])
+            return
+        for server in list(client._topology._servers.values()):  # There is no public way to end a wait for an answer.
+            server.pool.reset(interrupt_connections=True)
+        client.close()
 
 
 def explain(error: Exception, label: str) -> BreweryError:

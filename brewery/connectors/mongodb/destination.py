@@ -13,7 +13,7 @@ from brewery.connectors.documents.columns import ID, key_columns, parent_among
 from brewery.connectors.documents.loading import BulkOutcome, DocumentTarget, DocumentWriter, is_staging, staging_name
 from brewery.connectors.files.writer import require_distinct_names
 from brewery.connectors.incremental import StateStore
-from brewery.connectors.mongodb.client import MongoConnection, explain, reporting
+from brewery.connectors.mongodb.client import MongoConnection, explain, reporting, stoppable
 from brewery.connectors.mongodb.encoder import BsonEncoder
 from brewery.declarations.model import Names
 from brewery.errors import BreweryError, DataError, JobError, OutsideError, Place
@@ -80,7 +80,7 @@ class _Collection(DocumentTarget):
         self._mode = load.mode
         self._staging: str | None = None
         self._key: tuple[str, ...] = ()
-        with reporting(self.label):
+        with reporting(self._database, self.label):
             self._real = self._into = database[load.table]
             self._info = next(database.list_collections(filter={"name": load.table}), None)
             if self._info:
@@ -140,11 +140,11 @@ class _Collection(DocumentTarget):
             raise JobError(reason, Place(self.label, column=name), "Rename the column.")
 
     def has_documents(self) -> bool:
-        with reporting(self.label):
+        with reporting(self._database, self.label):
             return self._real.find_one({}, [ID]) is not None
 
     def begin(self) -> None:
-        with reporting(self.label):
+        with reporting(self._database, self.label):
             if self._mode == "replace":
                 self._staging = staging_name(self.label)
                 options = self._info["options"] if self._info else {}
@@ -199,7 +199,8 @@ class _Collection(DocumentTarget):
         every = range(len(rows))
         try:
             # In order, so the last row of a key wins, and the rows before a failure are the ones written.
-            result = self._into.bulk_write(writes)
+            with stoppable(self._database):
+                result = self._into.bulk_write(writes)
         except errors.BulkWriteError as error:
             return self._refusal(error.details, every, first)
         except errors.ServerSelectionTimeoutError as error:
@@ -231,7 +232,7 @@ class _Collection(DocumentTarget):
         from bson.raw_bson import RawBSONDocument
 
         try:
-            with reporting(self.label):
+            with reporting(self._database, self.label):
                 self._real.delete_many({ID: {"$in": [RawBSONDocument(row)[ID] for row in rows]}})
         except BreweryError as error:
             return BulkOutcome(error=error)
@@ -242,7 +243,7 @@ class _Collection(DocumentTarget):
 
         if not self._staging:
             return
-        with reporting(self.label):
+        with reporting(self._database, self.label):
             # Had another run dropped the copy, the next insert would have made a plain one of the same name.
             if self._into.options() != self._staged_options:
                 raise OutsideError("another run replaced the collection meanwhile", Place(self.label))
@@ -262,15 +263,18 @@ class _Collection(DocumentTarget):
                 raise DataError(f"two rows have {key}, which a unique index forbids", Place(self.label)) from None
 
     def swap(self) -> None:
-        with reporting(self.label):
+        with reporting(self._database, self.label):
             self._into.rename(self.label, dropTarget=True)
         self._staging = None
-        with suppress(BreweryError), reporting(self.label):  # What killed runs left can wait for the next one.
+        with (
+            suppress(BreweryError),
+            reporting(self._database, self.label),
+        ):  # What killed runs left can wait for the next one.
             for name in self._database.list_collection_names():
                 if is_staging(name, self.label):
                     self._database.drop_collection(name)
 
     def close(self) -> None:
-        with closing(self._database.client), suppress(BreweryError), reporting(self.label):
+        with closing(self._database.client), suppress(BreweryError), reporting(self._database, self.label):
             if self._staging:
                 self._database.drop_collection(self._staging)

@@ -75,7 +75,7 @@ class MongoSource(Source):
 
     def tables(self, folders: Folders) -> Sequence[str]:
         database = self.connection.connect(folders, self.describe())
-        with closing(database.client), reporting(database.name):
+        with closing(database.client), reporting(database, database.name):
             found = database.list_collections(authorizedCollections=True, nameOnly=True)
             names = [each["name"] for each in found if each["type"] != "view"]
         return sorted(name for name in names if not name.startswith(("system.", STATE_TABLE)) and not is_staging(name))
@@ -111,7 +111,7 @@ class _Found(Documents):
         self._limit = extract.limit or 0
         self._columns = Columns()
         self._filter = _with_types(extract.filter, Place(self.label))
-        with reporting(self.label):
+        with reporting(self._database, self.label):
             names = database.list_collection_names(authorizedCollections=True, nameOnly=True)
         if self.label not in names:  # MongoDB itself would answer with no documents.
             hint = did_you_mean(self.label, sorted(names)) if names else "It has none at all: is its name right?"
@@ -136,7 +136,10 @@ class _Found(Documents):
         from brewery.connectors.mongodb.pieces import BsonDocuments, DecodedDocuments
 
         collection = self._database[self.label]
-        with reporting(self.label), collection.find_raw_batches(filter, limit=limit, batch_size=_BATCH_SIZE) as answers:
+        with (
+            reporting(self._database, self.label),
+            collection.find_raw_batches(filter, limit=limit, batch_size=_BATCH_SIZE) as answers,
+        ):
             for scan in brew(BsonDocuments(parts=[answer], label=self.label) for answer in answers):
                 decoded = read_message(DecodedDocuments, scan.findings)
                 self._columns.enter(decoded)

@@ -35,7 +35,7 @@ class MongoState(DocumentState):
         self._own, self._rows = self._database[STATE_TABLE], self._database[collection]
 
     def has_rows(self) -> bool | None:
-        with reporting(self.label):
+        with reporting(self._database, self.label):
             if self._rows.find_one({}, [ID]):
                 return True
             names = self._database.list_collection_names(authorizedCollections=True, nameOnly=True)
@@ -46,13 +46,13 @@ class MongoState(DocumentState):
             super().close()
 
     def _get(self, name: str) -> tuple[str, Any] | None:
-        with reporting(STATE_TABLE):
+        with reporting(self._database, STATE_TABLE):
             found = self._own.find_one({ID: name})
         return (found["state"], found["revision"]) if found else None
 
     def _put(self, name: str, text: str, revision: Any) -> Any:
         new = {ID: name, "revision": os.urandom(8).hex(), "state": text}
-        with reporting(STATE_TABLE):
+        with reporting(self._database, STATE_TABLE):
             try:
                 if revision is None:
                     self._own.insert_one(new)
@@ -63,15 +63,15 @@ class MongoState(DocumentState):
         return new["revision"]
 
     def _remove(self, name: str) -> None:
-        with reporting(STATE_TABLE):
+        with reporting(self._database, STATE_TABLE):
             self._own.delete_one({ID: name})
 
     def _new_ids(self, rows: Sequence[bytes]) -> str:
         ids = [each[ID] for each in bson.decode_all(b"".join(rows), self._rows.codec_options)]
-        with reporting(self.label):
+        with reporting(self._database, self.label):
             taken = [each[ID] for each in self._rows.find({ID: {"$in": ids}}, [ID])]
         return base64.b64encode(bson.encode({ID: {"$in": ids, "$nin": taken}})).decode()
 
     def _delete(self, ids: str) -> None:
-        with reporting(self.label):
+        with reporting(self._database, self.label):
             self._rows.delete_many(RawBSONDocument(base64.b64decode(ids)))

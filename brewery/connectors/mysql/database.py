@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import pymysql
@@ -52,23 +52,8 @@ class Mysql(Database):
         self.label = f"MySQL at {login.address}"
         self.login = login
         with self.reporting():
-            self.driver = pymysql.connect(
-                host=login.host,
-                port=login.port,
-                unix_socket=login.host if login.host.startswith("/") else None,
-                user=login.user,
-                password=(login.password or "").encode(),
-                database=login.database,
-                charset="utf8mb4",
-                autocommit=True,
-                client_flag=CLIENT.FOUND_ROWS | CLIENT.PS_MULTI_RESULTS,
-                ssl=login.tls_context() if login.tls else None,
-                ssl_disabled=not login.tls,
-                connect_timeout=login.connect_s,
-                read_timeout=login.connect_s,
-                write_timeout=login.connect_s,
-            )
-        self.session = Session(self.driver, login.timeout_s + 1)
+            self.session = Session(partial(_connect, login), login.connect_s, login.timeout_s + 1)
+        self.driver = self.session.driver
         try:
             waits = ("innodb_lock_wait_timeout", "lock_wait_timeout", "net_write_timeout")
             settings = ", ".join(f"{name} = {max(login.timeout_s, 1):.0f}" for name in waits)
@@ -87,10 +72,13 @@ class Mysql(Database):
 
     @property
     def in_transaction(self) -> bool:
-        return bool(self.driver.server_status & SERVER_STATUS.SERVER_STATUS_IN_TRANS)  # type: ignore[attr-defined]
+        return bool(self.driver.server_status & SERVER_STATUS.SERVER_STATUS_IN_TRANS)
 
     def close(self) -> None:
         self.session.close()
+
+    def _stop(self) -> None:
+        self.session.stop()
 
     def path(self, table: str) -> Sequence[str]:
         schema, name = split_table(table, self.login.database or "")
@@ -239,6 +227,25 @@ class Mysql(Database):
             return message or "the connection is closed", None
         cause = re.sub(r"^Can't connect to MySQL server on '.*?' \((?:\[Errno -?\d+\] )?(.*)\)$", r"\1", message)
         return f"cannot connect: {cause}", self.login.tls_hint(cause)
+
+
+def _connect(login: Login, wait_s: float) -> Any:
+    return pymysql.connect(
+        host=login.host,
+        port=login.port,
+        unix_socket=login.host if login.host.startswith("/") else None,
+        user=login.user,
+        password=(login.password or "").encode(),
+        database=login.database,
+        charset="utf8mb4",
+        autocommit=True,
+        client_flag=CLIENT.FOUND_ROWS | CLIENT.PS_MULTI_RESULTS,
+        ssl=login.tls_context() if login.tls else None,
+        ssl_disabled=not login.tls,
+        connect_timeout=wait_s,
+        read_timeout=wait_s,
+        write_timeout=wait_s,
+    )
 
 
 def _column_types(columns: Sequence[Sequence[Any]]) -> dict[str, str]:

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import struct
 from array import array
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
 import pymysql
@@ -18,6 +19,7 @@ from pymysql.constants import COMMAND, CR
 from pymysql.converters import decoders, through
 from pymysql.protocol import EOFPacketWrapper, FieldDescriptorPacket, MysqlPacket, OKPacketWrapper
 
+from brewery.cancellation import STOP_S, detached, hang_up
 from brewery.connectors.mysql.encodings import HEADER_BYTES
 from brewery.connectors.sql.statements import Statement
 
@@ -29,21 +31,36 @@ _read_head = struct.Struct("<HBxB").unpack_from
 
 
 class Session:
-    """It takes over a connection that has logged in. The attributes describe the latest result."""
+    """`connect` logs in, within so many seconds. The attributes describe the latest result."""
 
-    def __init__(self, driver: Any, timeout_s: float) -> None:
-        self._driver = driver
+    def __init__(self, connect: Callable[[float], Any], connect_s: float, timeout_s: float) -> None:
+        self._connect = connect
+        self.driver = driver = detached(partial(connect, connect_s), pymysql.Connection.close)
         self._socket = driver._sock  # With TLS, there is no public way to get this.
         self._socket.settimeout(timeout_s)
         self._input = self._socket.makefile("rb", _BUFFER_BYTES)
         self.fields: list[Any] = []
         self.rowcount = self.warning_count = 0
-        self._has_rows = self._has_next = False
+        self._has_rows = self._has_next = self._awaits_answer = self._is_stopped = False
+
+    @property
+    def is_open(self) -> bool:
+        return not (self._input.closed or self._is_stopped)
+
+    def stop(self) -> None:
+        """From any thread: have the server end the session and roll it back. Closing would let a statement run on."""
+        if self.is_open:
+            self._is_stopped = True
+            with suppress(pymysql.Error, OSError), closing(self._connect(STOP_S)) as other:
+                other.query(f"KILL CONNECTION {self.driver.thread_id():d}")
+            hang_up(self._socket)
 
     def close(self) -> None:
+        if self._awaits_answer or self._has_rows or self._has_next:
+            self.stop()
         self._input.close()
         with suppress(pymysql.Error):
-            self._driver.close()
+            self.driver.close()
 
     def start(self, statement: Statement | bytes) -> None:
         """Run a statement, and read its first result as far as the rows, which are text."""
@@ -103,8 +120,9 @@ class Session:
         if self._input.closed:
             raise pymysql.InterfaceError(0, "")
         if isinstance(argument, Statement):
-            argument = self._driver.cursor().mogrify(argument.text("%s"), argument.values or None).encode()
+            argument = self.driver.cursor().mogrify(argument.text("%s"), argument.values or None).encode()
         command = memoryview(bytes([code]) + argument)
+        self._awaits_answer = True
         try:
             for number, start in enumerate(range(0, len(command) + 1, MAX_PACKET_LEN)):
                 payload = command[start : start + MAX_PACKET_LEN]
@@ -116,7 +134,7 @@ class Session:
         first = self._packet()
         if first.is_ok_packet():
             done: Any = OKPacketWrapper(first)
-            self._driver.server_status = done.server_status  # It tells the driver how to escape text.
+            self.driver.server_status = done.server_status  # It tells the driver how to escape text.
             self.fields, self.rowcount, self.warning_count = [], done.affected_rows, done.warning_count
             self._has_next = bool(done.has_next)
             return
@@ -144,6 +162,7 @@ class Session:
         parts: list[bytes] = []
         while not parts or len(parts[-1]) == MAX_PACKET_LEN:
             parts.append(self._receive(int.from_bytes(self._receive(HEADER_BYTES)[:3], "little")))
+        self._awaits_answer = False
         if parts[0].startswith(b"\xff"):
             self._has_rows = self._has_next = False
             pymysql.err.raise_mysql_exception(parts[0])

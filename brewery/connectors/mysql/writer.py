@@ -39,6 +39,8 @@ class MysqlWriter(SpoolingWriter[Mysql]):
     def close(self) -> None:
         if self._is_staged:
             with suppress(BreweryError):
+                if not self._database.session.is_open:  # A cancel has ended the session, and with it the lock.
+                    self._lock()
                 self._database.execute(f"DROP TABLE IF EXISTS {self._stage}")
         super().close()
 

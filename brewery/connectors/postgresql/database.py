@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import re
 import select
+import socket
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import Any
 
 import psycopg
 from psycopg import generators, pq
 
+from brewery.cancellation import STOP_S, detached, hang_up
 from brewery.connectors.postgresql import targets, types
 from brewery.connectors.postgresql.pieces import ROW_LEAD, CopyText
 from brewery.connectors.sql.database import (
@@ -104,7 +108,8 @@ class Postgresql(Database):
         self._copy_out = ""
         """The COPY of a selection, until its last row has been read."""
         with self.reporting():
-            self.driver = psycopg.connect(_conninfo(login), autocommit=True, cursor_factory=psycopg.ClientCursor)
+            connect = partial(psycopg.connect, _conninfo(login), autocommit=True, cursor_factory=psycopg.ClientCursor)
+            self.driver = detached(connect, psycopg.Connection.close)
         try:
             if self.driver.info.parameter_status("crate_version"):
                 hint = (
@@ -125,7 +130,15 @@ class Postgresql(Database):
         return self.driver.info.transaction_status != pq.TransactionStatus.IDLE
 
     def close(self) -> None:
+        if self.driver.info.transaction_status == pq.TransactionStatus.ACTIVE:
+            self._stop()  # The server would notice a closed connection only once it had something to send.
         self.driver.close()
+
+    def _stop(self) -> None:
+        with suppress(psycopg.Error, OSError), socket.socket(fileno=os.dup(self.driver.fileno())) as connection:
+            with suppress(psycopg.Error):
+                self.driver.cancel_safe(timeout=STOP_S)
+            hang_up(connection)
 
     def path(self, table: str) -> Sequence[str]:
         schema, name = split_table(table, self._schema or "")

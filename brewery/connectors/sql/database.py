@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+from brewery.cancellation import cancellable, finish, interruptible
 from brewery.connectors.sql.statements import Lexicon, Statement, parse
 from brewery.errors import BreweryError, JobError, OutsideError, Place
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 MAX_ANSWER_ROWS = 100_000
 MAX_ANSWER_BYTES = 16 << 20
 """An `Answer` is held in memory, unlike a `Selection`."""
-_RETURNS_CHANGES = r"(?is)(INSERT|REPLACE|UPDATE|DELETE|MERGE|WITH)\b.*\bRETURNING\b"
+_CHANGES_ROWS = r"(?is)(INSERT|REPLACE|UPDATE|DELETE|MERGE)\b|WITH\b.*\bRETURNING\b"
 
 
 class Answer(NamedTuple):
@@ -92,8 +93,9 @@ class Database(ABC):
         if not statements:
             raise JobError("the SQL holds no statement")
         # One statement is a transaction by itself, and some, such as VACUUM, refuse to run inside another.
-        # But a statement that returns its changed rows must not commit until those are known to fit in memory.
-        needs_transaction = len(statements) > 1 or re.match(_RETURNS_CHANGES, statements[0].text("?"))
+        # But a change must not commit after a cancel, nor until the rows that it returns are known to fit in memory.
+        changes_rows = re.match(_CHANGES_ROWS, statements[0].text("?"))
+        needs_transaction = len(statements) > 1 or (changes_rows and not self.in_transaction)
         own_transaction = any(re.match(r"(?i)BEGIN\b|START\s+TRANS", each.fragments[0]) for each in statements)
         begin = self.begin if needs_transaction and not own_transaction else None
         answer = Answer([], [], 0)
@@ -105,7 +107,9 @@ class Database(ABC):
                     last = self._execute(statement)
                 answer = (last if last.columns else answer)._replace(rowcount=answer.rowcount + last.rowcount)
             if begin or (own_transaction and self.in_transaction):
-                self.execute("COMMIT")
+                with cancellable():
+                    finish()
+                    self.execute("COMMIT")
         except BreweryError:
             with suppress(BreweryError):
                 if self.in_transaction:
@@ -120,9 +124,10 @@ class Database(ABC):
 
     @contextmanager
     def reporting(self, subject: str | None = None) -> Iterator[None]:
-        """Turn the driver's errors into one line."""
+        """Goes around every use of the driver. It turns errors into one line, and lets a cancel end the wait."""
         try:
-            yield
+            with interruptible(self._stop):
+                yield
         except self.driver_errors as error:
             message, hint = self._explain(error)
             place = Place(f"{self.label}, {subject}" if subject else self.label)
@@ -203,6 +208,10 @@ class Database(ABC):
     @abstractmethod
     def _execute(self, statement: Statement) -> Answer:
         """Run one statement. This may close the connection, to discard an answer that is too large."""
+
+    @abstractmethod
+    def _stop(self) -> None:
+        """From any thread: end the running statement on the server, and the wait for it."""
 
     def _explain(self, error: Exception) -> tuple[str, str | None]:
         """The message and the hint for one of the driver's errors."""

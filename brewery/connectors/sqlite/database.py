@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import re
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from enum import IntFlag, auto
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
+from brewery.cancellation import check, is_cancelled
 from brewery.connectors.sql.database import Answer, Database, Definition, ReachesOtherTables, Selection, answer_of
 from brewery.connectors.sql.statements import Lexicon, Statement
 from brewery.connectors.sql.targets import Target, holds_of
@@ -22,6 +23,8 @@ from brewery.schema import BOOL, BYTES, DATE, DATETIME, FLOAT, INT, STR, UTC_DAT
 
 _NAP_S = 0.25
 """SQLite waits for a lock no longer than this at a time, since Ctrl-C cannot reach it meanwhile."""
+_STEPS_PER_PAUSE = 1_000_000
+"""SQLite calls Python after this many steps of a statement, which lets Ctrl-C end it."""
 _FIRST_ROWS = 16
 _MAX_TERMS = 250
 """SQLite limits the depth of an expression."""
@@ -75,6 +78,7 @@ class Sqlite(Database):
             self.driver = sqlite3.connect(
                 file or ":memory:", timeout=_NAP_S, isolation_level=None, check_same_thread=False
             )
+            self.driver.set_progress_handler(lambda: None, _STEPS_PER_PAUSE)
             self._inode = file.stat().st_ino if file else 0
             # The default depends on the build. With foreign keys on, mode replace would cascade to other tables.
             self.driver.execute("PRAGMA foreign_keys = OFF")
@@ -85,6 +89,20 @@ class Sqlite(Database):
 
     def close(self) -> None:
         self.driver.close()
+
+    @contextmanager
+    def reporting(self, subject: str | None = None) -> Iterator[None]:
+        with super().reporting(subject):
+            try:
+                yield
+            except sqlite3.OperationalError as error:
+                # The driver discards the KeyboardInterrupt that Ctrl-C raises in the progress handler.
+                if getattr(error, "sqlite_errorname", None) == "SQLITE_INTERRUPT" and not is_cancelled():
+                    raise KeyboardInterrupt from None
+                raise
+
+    def _stop(self) -> None:
+        self.driver.interrupt()
 
     def select(self, query: Statement, table: str | None) -> Selection:
         self._cursor(Statement(["PRAGMA temp_store = FILE"]))
@@ -230,6 +248,7 @@ class Sqlite(Database):
                 if self.in_transaction and monotonic() - started < _NAP_S / 2:
                     hint = "Start a transaction that reads and then writes with BEGIN IMMEDIATE."
                     raise OutsideError("another connection is writing", Place(self.label), hint) from None
+            check()
 
     def _explain(self, error: Exception) -> tuple[str, str | None]:
         if _is_busy(error):

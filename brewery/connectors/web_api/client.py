@@ -16,6 +16,7 @@ from urllib.parse import quote, quote_plus, unquote_plus, urlencode, urlsplit
 
 from urllib3 import BaseHTTPResponse
 
+from brewery.cancellation import sleep
 from brewery.connectors.base import Folders
 from brewery.connectors.files.paths import public_name
 from brewery.connectors.web_api.options import ApiConnection, Auth
@@ -100,7 +101,7 @@ class ApiClient:
 
     def _prepare(self, url: str) -> tuple[str, Mapping[str, str]]:
         """Wait for the rate limit, and return the URL and the headers to send."""
-        time.sleep(max(self._next_request_at - time.monotonic(), 0))
+        sleep(max(self._next_request_at - time.monotonic(), 0))
         self._next_request_at = time.monotonic() + self._interval_s
         parts = urlsplit(url)
         url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()

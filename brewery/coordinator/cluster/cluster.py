@@ -196,10 +196,16 @@ class Cluster:
                     next_tick = monotonic() + _TICK_S
                     for link in self._links:
                         link.tick()
+                    self._restart_stuck_brewers()
                     self._carry_out(self._dispatcher.ticked(monotonic()))
             except Exception as error:
                 self._fail_all(error)
                 self._wake()  # The error may have left queued calls unrun.
+
+    def _restart_stuck_brewers(self) -> None:
+        for peer in self._dispatcher.stuck(monotonic()):
+            assert isinstance(peer, Peer)
+            peer.link.restart(peer)
 
     def _fail_all(self, error: BaseException) -> None:
         """Fail every task from now on, so that no run waits for ever."""

@@ -29,6 +29,8 @@ FETCH_DEPTH = 4
 """The same, for tasks whose bytes are fetched while they wait. A request can take much longer than a task."""
 MAX_DEATHS = 3
 MIN_LEASE_S = 30.0
+UNWANTED_S = 2.0
+"""How long a brewer may go on with a task whose result nobody wants. Most such tasks end sooner."""
 PATIENCE_S = 300.0
 """How long tasks wait while there is no brewer at all."""
 
@@ -167,6 +169,14 @@ class Dispatcher:
                     self._update_free(brewer)
                     self._requeue(load.tasks)
         return self._give_up(now) + self._assign(now)
+
+    def stuck(self, now: float) -> list[Brewer]:
+        """The brewers that have long been working on a task that was cancelled, or that another has done."""
+        return [
+            brewer
+            for brewer, load in self._loads.items()
+            if load.tasks and load.tasks[0] not in self._tasks and now - load.since > UNWANTED_S
+        ]
 
     def _give_up(self, now: float) -> list[Instruction]:
         if self._loads or not self._tasks:

@@ -43,6 +43,9 @@ class Link(Protocol):
 
     def forget(self, stage: OpenStage) -> None: ...
 
+    def restart(self, peer: Peer) -> None:
+        """End a brewer in the middle of its task. Its fork server replaces it."""
+
     def tick(self) -> None: ...
 
     def close(self) -> None: ...

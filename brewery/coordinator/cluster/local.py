@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 import tempfile
 import weakref
@@ -44,6 +45,7 @@ class LocalLink:
         self.pool = pool
         self._reports = msgpack.Unpacker()
         self._peers: dict[bytes, Peer] = {}
+        self._pids: dict[bytes, int] = {}
         self._dead: set[bytes] = set()
         self._lent: dict[Peer, dict[int, int]] = {}
         """The arena slot lent with each task. It is free again only when the brewer has answered or died."""
@@ -81,6 +83,11 @@ class LocalLink:
                 peer.stages.remove(stage.id)
                 self._send_message(peer, {"forget": stage.id})
 
+    def restart(self, peer: Peer) -> None:
+        """It has left only once the fork server says so, since until then it may write to its slots."""
+        with suppress(KeyError, ProcessLookupError):
+            os.kill(self._pids.pop(peer.name), signal.SIGKILL)
+
     def tick(self) -> None:
         """The fork server watches over these brewers."""
 
@@ -100,6 +107,7 @@ class LocalLink:
             self.has_worked = True
             joiner = self._peers[name] = Peer(self, name)
             self._lent[joiner] = {}
+            self._pids[name] = header["pid"]
             self._events.joined(joiner)
         elif peer := self._peers.get(name):
             slot = self._lent[peer].pop(header["done"], None)
@@ -124,6 +132,7 @@ class LocalLink:
 
     def _lose(self, name: bytes, death: str) -> None:
         if peer := self._peers.pop(name, None):
+            self._pids.pop(name, None)
             self._free_slots += self._lent.pop(peer).values()
             self._events.left(peer, death)
         else:

@@ -132,6 +132,10 @@ class RemoteLink:
                 peer.stages.remove(stage.id)
                 self._send_message(peer.name, {"forget": stage.id})
 
+    def restart(self, peer: Peer) -> None:
+        self._send_message(peer.name, {"restart": None})
+        self._lose(peer.name, None)
+
     def tick(self) -> None:
         """Ping each brewer. ZeroMQ closes a silent connection, but reports that only when a message is sent to it."""
         for peer in list(self._peers.values()):

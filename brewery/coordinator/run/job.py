@@ -8,6 +8,7 @@ from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, TypeVar
 
+from brewery.cancellation import cancellable
 from brewery.connectors.base import Reader
 from brewery.coordinator.cluster.executor import Executor, NoBrewers
 from brewery.coordinator.run.attempts import Attempts
@@ -39,10 +40,11 @@ def run_job(
     A job without a destination writes none of its other outputs either.
     """
     started = perf_counter()
-    if job.source.incremental and job.destination:
-        report = _run_increment(job, executor, settings, watcher)
-    else:
-        report = _attempt(job, executor, settings, watcher, partial(_run, vet=vet), moves_rows=True)
+    with cancellable():
+        if job.source.incremental and job.destination:
+            report = _run_increment(job, executor, settings, watcher)
+        else:
+            report = _attempt(job, executor, settings, watcher, partial(_run, vet=vet), moves_rows=True)
     report.seconds = perf_counter() - started
     return report
 

@@ -60,15 +60,13 @@ def preview_job(
     return snapshots
 
 
-def preview_until_failure(
-    job: Job, executor: Executor, settings: Settings, rows: int = 5, watcher: Watcher | None = None
-) -> Preview:
+def preview_until_failure(job: Job, executor: Executor, settings: Settings, rows: int = 5) -> Preview:
     """If a step fails, preview the steps before it. A pipe cannot be read again for that."""
     first: BreweryError | None = None
     count, labels = len(job.steps), _labels(job)
     while True:
         try:
-            return Preview(preview_job(replace(job, steps=job.steps[:count]), executor, settings, rows, watcher), first)
+            return Preview(preview_job(replace(job, steps=job.steps[:count]), executor, settings, rows), first)
         except BreweryError as error:
             first = first or error
             if error.place.step not in labels[:count] or _is_piped(job):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
+from brewery.cancellation import finish
 from brewery.connectors.base import Brew, Reader, Writer
 from brewery.coordinator.run.delivery import Delivery
 from brewery.coordinator.run.ledger import Ledger
@@ -62,6 +63,7 @@ class Publication:
             writer.prepare()
         if self._increment:
             self._increment.stage(self.writers[0], self.deliveries[0].rows)
+        finish()
         # Rejects go first: if the run dies in between, no output is published without its rejects.
         if rejects:
             rejects.output.commit()

@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from itertools import count, takewhile
 
+from brewery.cancellation import check
 from brewery.coordinator.cluster.dispatcher import DEPTH
 from brewery.coordinator.cluster.executor import Executor, depth_for
 from brewery.coordinator.run.delivery import Delivery
@@ -251,6 +252,7 @@ class Stages:
             raise result.error
 
     def _show(self) -> None:
+        check()
         if self._watcher:
             counts = self._ledger.counts
             sizes = self._done_bytes, self._total_bytes

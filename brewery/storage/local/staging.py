@@ -24,10 +24,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from brewery.cancellation import sleep
 from brewery.storage.failures import shared_by_two
 from brewery.storage.local.journal import STAGING_SUFFIX, Journal
 from brewery.system import system
 
+_POLL_S = 0.05
 _MAX_NAME_BYTES = 255
 _MAX_VANISHINGS = 1000
 
@@ -213,19 +215,27 @@ def _leftover(path: Path, *, waiter: str | None) -> Iterator[int | None]:
 
 
 def _lock(fd: int, waiter: str | None) -> bool:
+    if _try_to_lock(fd):
+        return True
+    if waiter is None:
+        return False
+    if _holders.get(_identity(fd)) == threading.get_ident():
+        raise shared_by_two(waiter)
+    import logging
+
+    from brewery.declarations.secrets import masked
+
+    logging.getLogger("brewery").warning("Waiting for another run to finish writing %s", masked(waiter))
+    while not _try_to_lock(fd):  # A cancel could not end a wait inside `flock`.
+        sleep(_POLL_S)
+    return True
+
+
+def _try_to_lock(fd: int) -> bool:
     try:
         fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        if waiter is None:
-            return False
-        if _holders.get(_identity(fd)) == threading.get_ident():
-            raise shared_by_two(waiter) from None
-        import logging
-
-        from brewery.declarations.secrets import masked
-
-        logging.getLogger("brewery").warning("Waiting for another run to finish writing %s", masked(waiter))
-        fcntl.flock(fd, fcntl.LOCK_EX)
+        return False
     return True
 
 

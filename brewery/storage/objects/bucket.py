@@ -1,7 +1,7 @@
 """The requests to one bucket, with their retries. This is the only module that calls obstore.
 
 obstore's threads do not survive a fork, so a client is made by the first request of the process that uses it. Requests
-run in a pool of threads, which lets several overlap, and lets Ctrl-C interrupt a wait for one.
+run in a pool of threads, which lets several overlap, and lets a cancel end a wait for one.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from functools import lru_cache
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
+from brewery.cancellation import result_of, sleep
 from brewery.errors import BreweryError, OutsideError
 from brewery.storage.objects.failures import RequestFailure, changed
 from brewery.storage.objects.settings import BucketSettings
@@ -80,7 +81,7 @@ class Bucket:
             # The answer to HEAD has no body, so it takes a GET to tell a missing object from a missing bucket.
             return _entry(client.get(key).meta)
 
-        return self._start(action, key, look, if_missing=lambda: None).result()
+        return result_of(self._start(action, key, look, if_missing=lambda: None))
 
     def entries(self, folder: str, *, deep: bool) -> list[Entry]:
         """Return the objects in a folder, and with `deep` those in all folders below it."""
@@ -94,21 +95,21 @@ class Bucket:
             )
             return list(map(_entry, found))
 
-        return self._start("list", folder, listing).result()
+        return result_of(self._start("list", folder, listing))
 
     def folders(self, folder: str) -> Sequence[str]:
         listing = self._start("list", folder, lambda client: client.list_with_delimiter(folder or None))
-        return listing.result()["common_prefixes"]
+        return result_of(listing)["common_prefixes"]
 
     def remove(self, keys: Sequence[str]) -> None:
         """Remove objects. One that is gone already is no error."""
         size = 1000 if self.settings.scheme == "s3" else 1  # The others would give up on a batch at a missing object.
         batches = (list(keys[at : at + size]) for at in range(0, len(keys), size))
         for request in [self._start("delete", each[0], methodcaller("delete", each), lambda: None) for each in batches]:
-            request.result()
+            result_of(request)
 
     def has_folder(self, folder: str) -> bool:
-        return self._start("list", folder, lambda client: any(client.list(folder, chunk_size=1))).result()
+        return result_of(self._start("list", folder, lambda client: any(client.list(folder, chunk_size=1))))
 
     def fetch(self, entry: Entry, start: int, stop: int) -> Future[memoryview]:
         """Start to get a range of just this version."""
@@ -217,7 +218,7 @@ class Bucket:
                 self._patience_s() if retries else FIRST_CONTACT_S
             ):
                 raise failure
-            time.sleep(random.uniform(pause_s / 2, pause_s))
+            sleep(random.uniform(pause_s / 2, pause_s))
             pause_s = min(2 * pause_s, 5)
 
     def _explained(self, failure: RequestFailure, action: str, key: str) -> OutsideError:

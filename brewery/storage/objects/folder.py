@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
+from functools import partial
 
+from brewery.cancellation import detached, for_thread, result_of
 from brewery.errors import BreweryError, OutsideError, Place
 from brewery.piece import BATCH_BYTES, Extent, cut, read
 from brewery.storage.folder import Folder
@@ -51,9 +53,10 @@ class ObjectFolder(Folder):
 
     def publish(self) -> None:
         small = {key: content for key, content in self._staged.items() if content.size <= PART_BYTES}
-        list(self._uploader.map(self._put, small, small.values()))
+        for upload in [self._start_upload(key) for key in small]:
+            result_of(upload)
         for key in (key for key in self._staged if key not in small):  # Each sends several parts at once.
-            self._uploader.submit(self._put, key, self._staged[key]).result()
+            result_of(self._start_upload(key))
         self._is_whole = True
         self._bucket.remove(self._obsolete)
         self._obsolete = []
@@ -62,10 +65,9 @@ class ObjectFolder(Folder):
         if self._is_closed:
             return
         self._is_closed = True
-        self._uploader.shutdown(cancel_futures=True)
-        self._spool.close()
-        if not self._is_whole:
-            with suppress(BreweryError):
+        with closing(self._spool), suppress(BreweryError):
+            detached(partial(self._uploader.shutdown, cancel_futures=True))
+            if not self._is_whole:
                 self._bucket.remove(self._sent)
                 self._sent = []
 
@@ -79,6 +81,9 @@ class ObjectFolder(Folder):
             if self._sent
             else None
         )
+
+    def _start_upload(self, key: str) -> Future[None]:
+        return self._uploader.submit(for_thread(partial(self._put, key, self._staged[key])))
 
     def _put(self, key: str, content: Extent) -> None:
         self._sent.append(key)

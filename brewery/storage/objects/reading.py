@@ -18,6 +18,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, NamedTuple
 
+from brewery.cancellation import result_of
 from brewery.piece import BATCH_BYTES, File
 from brewery.storage.store import Remote
 
@@ -69,7 +70,7 @@ class Windows:
                     self._window(other, other.size - 1, 1)
             if (file.path, start) != (self._path, self._latest):
                 self._follow_stride(file, start, size)
-        return window.data.result()[start - window.start :][:size]
+        return result_of(window.data)[start - window.start :][:size]
 
     def _follow_stride(self, file: File, start: int, size: int) -> None:
         stride = start - self._latest if file.path == self._path else 0
@@ -143,4 +144,4 @@ class ObjectStream(io.RawIOBase):
         while len(self._ahead) < _BLOCKS_AHEAD and self._asked_to < self._file.size:
             start, self._asked_to = self._asked_to, min(self._asked_to + BATCH_BYTES, self._file.size)
             self._ahead.append(self._remote.fetch(self._file, start, self._asked_to))
-        return self._ahead.popleft().result()
+        return result_of(self._ahead.popleft())

@@ -14,10 +14,12 @@ import os
 import queue
 import threading
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
+from brewery.cancellation import check, for_thread, result_of, wait_for
 from brewery.errors import OutsideError, Place
 from brewery.piece import BATCH_BYTES
 from brewery.storage.existing import Existing
@@ -68,7 +70,7 @@ class Upload(Draft):
     def publish(self) -> None:
         if self._sending:
             self._hand_over(None)
-            self._sending.result()
+            result_of(self._sending)
         else:
             self._put_whole()
         self.is_published = True
@@ -81,8 +83,11 @@ class Upload(Draft):
         with suppress(queue.Full):
             self._blocks.put_nowait(b"")  # This wakes the sender, which then aborts.
         # A run that was interrupted while it published learns here whether that went through.
-        self.is_published = self._sending is not None and self._sending.exception() is None
-        self._sender.shutdown()
+        if self._sending:
+            with suppress(OutsideError):
+                wait_for(self._sending)
+            self.is_published = self._sending.done() and self._sending.exception() is None
+        self._sender.shutdown(wait=False)
         self._spool.close()
 
     def _copy_kept_bytes(self) -> None:
@@ -130,6 +135,7 @@ class Upload(Draft):
             with suppress(queue.Full):
                 self._blocks.put(block, timeout=_POLL_S)
                 return
+            check()
         self._sending.result()
 
     def _handed_over(self) -> Iterator[bytes]:
@@ -142,10 +148,8 @@ class Upload(Draft):
         """The spool is mapped, not read, and its pages are let go as they are sent. So memory stays bounded."""
         with open(self._spool.add([]).file.path, "rb") as spooled:
             mapped = mmap.mmap(spooled.fileno(), 0, access=mmap.ACCESS_READ) if self.size else None
-        self._sending = self._sender.submit(self._put, memoryview(mapped or b""))
-        while not wait([self._sending], _POLL_S).done:
-            if mapped:
-                mapped.madvise(mmap.MADV_DONTNEED)
+        self._sending = self._sender.submit(for_thread(partial(self._put, memoryview(mapped or b""))))
+        wait_for(self._sending, lambda: mapped.madvise(mmap.MADV_DONTNEED) if mapped else None)
         self._sending.result()
 
     def _put(self, data: memoryview) -> None:

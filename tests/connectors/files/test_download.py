@@ -118,7 +118,8 @@ def test_failures_name_no_secret(serve, answer, words, attempts):
 )
 def test_waits_as_long_as_the_server_asks(serve, monkeypatch, headers, pause_s):
     pauses_s = []
-    monkeypatch.setattr(download, "time", SimpleNamespace(sleep=pauses_s.append, time=lambda: 10))
+    monkeypatch.setattr(download, "time", SimpleNamespace(time=lambda: 10))
+    monkeypatch.setattr(download, "sleep", pauses_s.append)
     assert fetch(serve(reply(429, **headers), reply())).head(99) == BODY
     assert pauses_s == [pause_s]
 

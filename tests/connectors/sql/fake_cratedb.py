@@ -10,6 +10,7 @@ import json
 import re
 import sqlite3
 import threading
+import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -30,6 +31,13 @@ from tests.connectors.sql.fake_cratedb_types import (
 TABLE = rf"(?:{NAME}\.)?{NAME}"
 NAMES = rf"{NAME}(?:, {NAME})*"
 UPSERT = rf"(?: ON CONFLICT \(({NAMES})\) DO (?:NOTHING|UPDATE SET ((?:{NAME} = excluded\.{NAME}(?:, )?)+)))?"
+
+
+_LIKE = str.maketrans({"%": ".*", "_": ".", "*": r"\*"})
+
+
+def _uncommented(statement):
+    return re.sub(r"^/\*.*?\*/ *", "", statement)
 
 
 def unquote_all(names):
@@ -56,6 +64,9 @@ class FakeCratedb:
         """What the user may do, as pairs such as `("DQL", "doc")`, on a schema, a table or `cluster`. None is all."""
         self.max_request_bytes = 100 << 20
         self.before = lambda statement: None
+        self.is_slow = lambda statement: False
+        """Such a statement stays in `jobs` until it is killed."""
+        self.jobs = {}
         self._ids = count()
         self._lock = threading.RLock()
         self._sqlite = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
@@ -79,6 +90,14 @@ class FakeCratedb:
         require(request.keys() <= {"stmt", "args", "bulk_args"}, 4000, "Unknown element in the request")
         statement, arguments = request["stmt"].strip(), request.get("args", [])
         require(len(statement) <= 262_144, 4000, "Statement exceeds `statement_max_length`")
+        if found := re.fullmatch(r"SELECT id FROM sys.jobs WHERE stmt LIKE \?|(KILL \?)", _uncommented(statement)):
+            return self._kill(*arguments) if found[1] else self._jobs_like(*arguments)
+        if self.is_slow(statement):
+            self.jobs[job := str(uuid.uuid4())] = statement, (killed := threading.Event())
+            killed.wait(600)
+            del self.jobs[job]
+            raise Refusal(5030, "JobKilledException[Job killed]")
+        statement = _uncommented(statement)
         with self._lock:
             self.before(statement)
             if found := re.fullmatch(rf"INSERT INTO ({TABLE}) \(({NAMES})\) VALUES \(([?, ]+)\){UPSERT}", statement):
@@ -99,6 +118,15 @@ class FakeCratedb:
                 if found := re.fullmatch(pattern, statement, re.DOTALL):
                     return run(*found.groups()) or _counted(1)
             raise Refusal(4000, f"SQLParseException[no viable alternative at input {statement[:40]!r}]")
+
+    def _jobs_like(self, pattern):
+        rows = [[job] for job, (text, _) in self.jobs.copy().items() if re.match(pattern.translate(_LIKE), text)]
+        return {"cols": ["id"], "col_types": [4], "rows": rows, "rowcount": len(rows)}
+
+    def _kill(self, job):
+        if found := self.jobs.get(job):
+            found[1].set()
+        return _counted(int(bool(found)))
 
     def _statements(self):
         return [
