@@ -113,6 +113,9 @@ def watch(
 
     _require_history()
     workspaces = [Workspace(folder, options) for folder in folders or [history_root(Path.cwd())]]
+    for workspace in workspaces:
+        if not workspace.files():
+            raise JobError(f"{workspace.root} has no workflow to watch", hint="Give the folder of a project.")
     _log_to_terminal()
     with ExitStack() as stack:
         executor = stack.enter_context(closing(Cluster(workers)))

@@ -93,7 +93,7 @@ def test_json_keeps_out_of_the_data(job):
     [
         ("run --help", 0, "--chunk-size"),
         ("brew", 2, "No such command"),
-        ("watch .", 1, "does not support Hydra's `watch`"),
+        ("watch .", 1, "no workflow to watch"),
         ("validate --env-file absent", 1, "absent: no such file of variables"),
         ("run --chunk-size lots", 2, "lots"),
         pytest.param(f"run --memory {'9' * 400}", 2, "is not a size", id="endless size"),
