@@ -12,6 +12,7 @@ from typing import NamedTuple
 from brewery.errors import JobError, Place, did_you_mean
 from brewery.schema import DATE, DATETIME, FLOAT, INT, Schema, Type, common_type, find_column, title
 
+EVOLVE_HINT = "To let the columns change, set `load.evolve` to true."
 WIDENING_HINT = "If it is only too narrow, set `load.evolve` to true."
 
 

@@ -18,6 +18,7 @@ class CsvFill(Named, total=False):
     feed: str | None
     pages: Literal["all", "one"] | None
     member: str | None
+    union_columns: bool | None
     partitions: bool | None
     base_path: StrPath | None
     endpoint: str | None
@@ -174,6 +175,7 @@ class JsonFill(Named, total=False):
     feed: str | None
     pages: Literal["all", "one"] | None
     member: str | None
+    union_columns: bool | None
     partitions: bool | None
     records: str | None
     base_path: StrPath | None
@@ -193,6 +195,7 @@ class ParquetFill(Named, total=False):
     feed: str | None
     pages: Literal["all", "one"] | None
     member: str | None
+    union_columns: bool | None
     partitions: bool | None
     base_path: StrPath | None
     endpoint: str | None
@@ -227,6 +230,7 @@ class LogFill(Named, total=False):
     feed: str | None
     pages: Literal["all", "one"] | None
     member: str | None
+    union_columns: bool | None
     base_path: StrPath | None
     endpoint: str | None
     region: str | None
@@ -248,6 +252,7 @@ class FixedFill(Named, total=False):
     feed: str | None
     pages: Literal["all", "one"] | None
     member: str | None
+    union_columns: bool | None
     base_path: StrPath | None
     endpoint: str | None
     region: str | None
@@ -273,6 +278,7 @@ class ExcelFill(Named, total=False):
     feed: str | None
     pages: Literal["all", "one"] | None
     member: str | None
+    union_columns: bool | None
     sheet: str | None
     base_path: StrPath | None
     endpoint: str | None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,9 @@ from brewery.connectors.csv.boundaries import whole_records
 from brewery.connectors.csv.encoder import BOM, CsvEncoder, FileStart
 from brewery.connectors.csv.head import FileHead
 from brewery.connectors.csv.layout import MAX_HEADER_BYTES, Layout, NeedMore, ReadOptions, detect_layout
+from brewery.connectors.csv.new_columns import with_columns
 from brewery.connectors.csv.tail import Body, between, find_tail
+from brewery.connectors.evolution import EVOLVE_HINT, Change
 from brewery.errors import DataError, JobError, Place, shorten
 from brewery.native import Cells, Damage, Style
 from brewery.schema import Column, Schema, title
@@ -27,7 +30,9 @@ _TELLING_VALUES = 100
 _OR_REPLACE = "Or use `mode: replace`, or another file."
 
 
-def carry_on(existing: Existing, schema: Schema, options: WriteOptions, encoder: CsvEncoder) -> FileStart:
+def carry_on(
+    existing: Existing, schema: Schema, options: WriteOptions, encoder: CsvEncoder, *, evolve: bool
+) -> FileStart:
     """Fit `encoder`, which is right for a new file, to the old content."""
     encoding, head = _decode(existing, options.encoding, encoder.encoding)
     encoder = replace(encoder, encoding=encoding)
@@ -37,12 +42,17 @@ def carry_on(existing: Existing, schema: Schema, options: WriteOptions, encoder:
 
     layout = _layout(head, schema, options, encoder.style)
     style = _follow_dialect(head, layout, options, encoder.style)
-    names = _align(layout.names, schema, head.label) if options.header else _count(layout.names, schema, head.label)
+    names: Sequence[str | None]
+    if options.header:
+        names = _align(layout.names, schema, head.label, evolve=evolve)
+    else:
+        names = _count(layout.names, schema, head.label)
+    kept, added = names[: len(layout.names)], [name for name in names[len(layout.names) :] if name is not None]
     body = _read_through(existing, encoding, layout)
     if not options.after_footer:
         _refuse_footer(body, layout, existing.label)
     rows = head.scan(layout.dialect, layout.begin)
-    style = style._replace(decimal=_follow_decimal(rows, names, schema, options, style.delimiter, head.label))
+    style = style._replace(decimal=_follow_decimal(rows, kept, schema, options, style.delimiter, head.label))
 
     followed = [
         f"{what} {new!r}"
@@ -53,13 +63,16 @@ def carry_on(existing: Existing, schema: Schema, options: WriteOptions, encoder:
         ]
         if new != default
     ]
-    if names != list(schema):
+    if [name for name in names if name is not None] != list(schema):
         followed.append("column order")
     notes = [f"{head.label}: appended with the file's own {', '.join(followed)}"] if followed else []
+    notes += [Change(title(name)).note(head.label) for name in added]
     encoder = replace(
         encoder, style=style, names=(*names, *[None] * (layout.unused + layout.dialect.trailing_delimiter))
     )
-    return FileStart(encoder, "" if ends_line else style.line_end, False, notes)
+    header = [name or old for name, old in zip(kept, layout.names, strict=True)] + added
+    rewritten = partial(with_columns, existing, encoding, layout, style, added) if added else None
+    return FileStart(encoder, "" if ends_line else style.line_end, False, notes, header, added, rewritten)
 
 
 def is_header_alone(existing: Existing, options: WriteOptions) -> bool:
@@ -208,8 +221,8 @@ def _loosely(name: str) -> str:
     return title(name).strip().casefold()
 
 
-def _align(header: Sequence[str], schema: Schema, label: str) -> list[str]:
-    """Return our columns in the header's order. Names that are repeated pair up in order."""
+def _align(header: Sequence[str], schema: Schema, label: str, *, evolve: bool) -> list[str | None]:
+    """Return our columns in the header's order, and then any new ones. Names that are repeated pair up in order."""
     paired: dict[str, str] = {}
     spare = list(schema)
     for key in (title, lambda name: title(name).strip(), _loosely):
@@ -227,10 +240,12 @@ def _align(header: Sequence[str], schema: Schema, label: str) -> list[str]:
         for who, names in [("the new rows lack", lacking), ("the file's header lacks", spare)]
         if names
     ]
-    if faults:
+    if faults and not (evolve and paired):  # Without one column in common, the header has most likely been misread.
         hint = f"Make the columns agree with `select`, `rename` or `calculate`. {_OR_REPLACE}"
-        raise JobError(f"cannot append: {', and '.join(faults)}", Place(label), hint)
-    return [paired[old] for old in header]
+        raise JobError(
+            f"cannot append: {', and '.join(faults)}", Place(label), f"{EVOLVE_HINT} {hint}" if paired else hint
+        )
+    return [*map(paired.get, header), *spare]
 
 
 def _count(columns: Sequence[str], schema: Schema, label: str) -> list[str]:
@@ -249,13 +264,14 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def _follow_decimal(
-    rows: Cells, names: Sequence[str], schema: Schema, options: WriteOptions, delimiter: str, label: str
+    rows: Cells, names: Sequence[str | None], schema: Schema, options: WriteOptions, delimiter: str, label: str
 ) -> str:
     """Return the mark of the columns that get fractions, or if those show none, of the file's other numbers."""
     old = [rows.strings(index) for index in range(len(names))]
-    for name, values in zip(names, old, strict=True):
+    filled = {name: values for name, values in zip(names, old, strict=True) if name is not None}
+    for name, values in filled.items():
         _refuse_mixed_text(name, schema[name], values, label)
-    to_get_floats = [values for name, values in zip(names, old, strict=True) if _has_fractions(schema[name])]
+    to_get_floats = [filled.get(name, []) for name, column in schema.items() if _has_fractions(column)]
     if not to_get_floats:
         return options.decimal or "."
     marks = set[str]().union(*map(_sure_marks, to_get_floats))

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import codecs
+from collections.abc import Collection
+from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from brewery import native
-from brewery.connectors.base import Folders, Writer
-from brewery.connectors.csv.encoder import BOM, CsvEncoder, FileStart
+from brewery.connectors.base import Folders, Load, Writer
+from brewery.connectors.csv.encoder import BOM, CsvEncoder, FileStart, header_line
+from brewery.connectors.evolution import Change
 from brewery.connectors.files.outputs import Output, output_for, probe_output
 from brewery.connectors.files.source import FileConnection
-from brewery.connectors.files.writer import FileWriter
+from brewery.connectors.files.writer import FileWriter, Rewriter
 from brewery.connectors.partitions.destination import FolderDestination
 from brewery.schema import Schema, title
 from brewery.storage.compression import Compressor, content_suffix
@@ -83,12 +87,16 @@ class CsvDestination(FolderDestination):
         return not is_header_alone(self._existing(folders), self.connection)
 
     def _open_file(self, schema: Schema, folders: Folders) -> Writer:
-        output = output_for(self.load, folders, self.connection)
-        try:
-            return CsvWriter(output, schema, self._start(schema, output.existing))
-        except BaseException:
-            output.close()
-            raise
+        with ExitStack() as cleanup:
+            output = output_for(self.load, folders, self.connection)
+            cleanup.callback(output.close)
+            start = self._start(schema, output.existing)
+            writer: Writer = CsvWriter(output, schema, start)
+            if start.rewritten:
+                cleanup.close()
+                writer = CsvRewriter(self.load, folders, self.connection, start, output.existing)
+            cleanup.pop_all()
+            return writer
 
     def _probe_file(self, schema: Schema | None, folders: Folders) -> None:
         existing = probe_output(self.load, folders, self.connection)
@@ -101,21 +109,22 @@ class CsvDestination(FolderDestination):
         from brewery.connectors.partitions.writer import TextFormat
 
         start, (codec_suffix, compress) = self._new_file(schema, label, None), self._compression()
-        if example:
-            followed = self._start(schema, example).encoder
-            names = tuple(name for name in followed.names if name is not None)
-            start = start._replace(encoder=replace(start.encoder, style=followed.style, names=names))
-            schema = {name: schema[name] for name in names}
-        header, suffix = _opening(schema, start), ".tsv" if start.encoder.style.delimiter == "\t" else ".csv"
+        names: Collection[str] = schema
+        changes: list[Change] = []
+        if example and (followed := self._start(schema, example)).header:
+            names, own = followed.header, followed.encoder
+            start = start._replace(encoder=replace(start.encoder, style=own.style, names=own.names[: len(names)]))
+            changes = [Change(title(name)) for name in followed.added]
+        header, suffix = _opening(names, start), ".tsv" if start.encoder.style.delimiter == "\t" else ".csv"
         splitter = CsvSplitter(encoder=start.encoder, compress=compress)
-        return TextFormat(suffix + codec_suffix, splitter, compress(header) if compress and header else header)
+        return TextFormat(suffix + codec_suffix, splitter, compress(header) if compress and header else header, changes)
 
     def _start(self, schema: Schema, existing: Existing) -> FileStart:
         start = self._new_file(schema, existing.label, existing.codec.compress if existing.codec else None)
         if existing.head(1):
             from brewery.connectors.csv.appending import carry_on
 
-            return carry_on(existing, schema, self.connection, start.encoder)
+            return carry_on(existing, schema, self.connection, start.encoder, evolve=self.load.evolve)
         return start
 
     def _new_file(self, schema: Schema, label: str, compress: Compressor | None) -> FileStart:
@@ -150,14 +159,22 @@ class CsvWriter(FileWriter):
             self._output.write(self._opening)
 
 
-def _opening(schema: Schema, start: FileStart) -> bytes:
+class CsvRewriter(Rewriter):
+    """An append that adds columns, for which the header and the old rows are written again."""
+
+    def __init__(self, load: Load, folders: Folders, base: FileConnection, start: FileStart, seen: Existing) -> None:
+        super().__init__(load, folders, base)
+        self.encoder, self.notes = start.encoder, start.notes
+        self._start, self._seen = start, seen
+
+    def _begin(self) -> None:
+        assert self._start.rewritten
+        self._seen.require_unchanged()
+        for block in chain(self._start.rewritten(), [self._start.lead.encode()]):
+            self._output.write(self._start.encoder.stored(block))
+
+
+def _opening(names: Collection[str], start: FileStart) -> bytes:
     """What is stored before the first row."""
-    header = _header(schema, start.encoder.style) if start.needs_header else b""
+    header = header_line(names, start.encoder.style) if start.needs_header else b""
     return bytes(start.encoder.stored(start.lead.encode() + header))
-
-
-def _header(schema: Schema, style: native.Style) -> bytes:
-    """The names pass through the codec as a record, so that they are quoted just as cells are."""
-    record = native.padded([",".join('"' + title(name).replace('"', '""') + '"' for name in schema).encode()])
-    cells = native.Cells(record, native.Dialect(len(schema)).native(), 0, len(record), len(record), True)
-    return bytes(native.encode(cells, None, 1, list(range(len(schema))), style.native()))

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from brewery import native
 from brewery.errors import Place, UnfitValue, shorten
 from brewery.ops.emit import Encoder
 from brewery.record import keyword_record
-from brewery.schema import STR
+from brewery.schema import STR, title
 
 if TYPE_CHECKING:
     from brewery.ops.batch import Batch
@@ -30,9 +30,13 @@ class CsvEncoder(Encoder):
     compress: Compressor | None = None
 
     def encode(self, batch: Batch) -> native.Bytes | bytes:
-        if None in self.names:
-            batch = batch.with_missing(_NO_COLUMN, STR)
-        return self.stored(batch.to_csv(self.style, [_NO_COLUMN if name is None else name for name in self.names]))
+        batch, names = self.with_blanks(batch)
+        return self.stored(batch.to_csv(self.style, names))
+
+    def with_blanks(self, batch: Batch) -> tuple[Batch, list[str]]:
+        """The batch with a column for the cells that are always empty, and the column to write in each cell."""
+        names = [_NO_COLUMN if name is None else name for name in self.names]
+        return batch.with_missing(_NO_COLUMN, STR) if None in self.names else batch, names
 
     def stored(self, utf8: native.Bytes | bytes) -> native.Bytes | bytes:
         """Text as the file holds it: in its encoding, and compressed."""
@@ -60,3 +64,15 @@ class FileStart(NamedTuple):
     """A byte order mark, or the line break that the old last line lacks."""
     needs_header: bool = False
     notes: Sequence[str] = ()
+    header: Sequence[str] = ()
+    """For an append: the names of the file's columns, once it has any new ones."""
+    added: Sequence[str] = ()
+    rewritten: Callable[[], Iterator[bytes]] | None = None
+    """If the file gains columns: gives its old content with them, in UTF-8."""
+
+
+def header_line(names: Collection[str], style: native.Style) -> bytes:
+    """The names pass through the codec as a record, so that they are quoted just as cells are."""
+    record = native.padded([",".join('"' + title(name).replace('"', '""') + '"' for name in names).encode()])
+    cells = native.Cells(record, native.Dialect(len(names)).native(), 0, len(record), len(record), True)
+    return bytes(native.encode(cells, None, 1, list(range(len(names))), style.native()))

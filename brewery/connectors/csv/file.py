@@ -14,10 +14,10 @@ from brewery.connectors.csv.layout import MAX_HEADER_BYTES, Layout, NeedMore, Re
 from brewery.connectors.csv.pieces import SLACK_BYTES, CsvRange, CsvRecords, RecordForm
 from brewery.connectors.csv.sections import with_gaps_ahead
 from brewery.connectors.csv.tail import Body, Tail, between, find_tail, tail_bytes
+from brewery.connectors.files.columns import SourceColumns
 from brewery.connectors.margins.bottom import VALUE_ROWS, value_columns
 from brewery.errors import DataError, Place
 from brewery.piece import BATCH_BYTES, Extent, Part, Piece, Segment, cut, read, size_of
-from brewery.schema import find_column, title
 from brewery.storage.inputs import Input
 
 SAMPLE_BYTES = 256 << 10
@@ -36,7 +36,7 @@ codecs.register_error(_MARK_UNDECODABLE, lambda error: ("\udc80", getattr(error,
 
 
 class CsvFile:
-    def __init__(self, input: Input, options: ReadOptions, first: CsvFile | None) -> None:
+    def __init__(self, input: Input, options: ReadOptions, first: CsvFile | None, source: SourceColumns) -> None:
         self.input = input
         self._options = options
         head, final = self._head(_HEAD_BYTES)
@@ -46,9 +46,8 @@ class CsvFile:
             self.layout, head, final = self._detect(head, final)
         begin = self.layout.begin
         self._top: bytes = b"" if first else head[:begin]
-        names = self.layout.names
-        self.columns: dict[str, int] = self._match(first) if first else {name: cell for cell, name in enumerate(names)}
-        """The position in this file's records of each of the source's columns."""
+        self.columns: dict[str, int] = self._match(first, source)
+        """The position in this file's records of each of the source's columns that it has."""
 
         file = input.file if options.encoding == "utf-8" else None
         rest: Part | None = head[begin:] if final else file and Extent(file, begin, file.size - begin)
@@ -58,8 +57,9 @@ class CsvFile:
         """The records, if brewers can read them where they lie."""
         # A glob's first file speaks for all, so that small files still share a batch.
         form = first.form if first else _first_form(head[begin:], self.layout, options)
+        value_columns = tuple(name for name in form.value_columns if name in self.columns)
         self.form: RecordForm = form._replace(
-            dialect=self.layout.dialect, columns=self.columns, unused=self.layout.unused
+            dialect=self.layout.dialect, columns=self.columns, unused=self.layout.unused, value_columns=value_columns
         )
         self.shown_decimal = _shown_decimal(head[begin:]) if self.layout.dialect.delimiter != "," else None
         self.sample: native.Cells | None = None
@@ -120,23 +120,16 @@ class CsvFile:
         body = Body(lambda count: stretch(max(size - count, 0), size), blocks, line_breaks)
         return find_tail(body, self.layout, self._options, self.input.label)
 
-    def _match(self, first: CsvFile) -> dict[str, int]:
-        if self.layout.names == first.layout.names:
+    def _match(self, first: CsvFile | None, source: SourceColumns) -> dict[str, int]:
+        if first and self.layout.names == first.layout.names:
             return first.columns
-        cells = {name: cell for cell, name in enumerate(self.layout.names)}
-        found = {name: find_column(name, cells) for name in first.columns}
-        extra = [name for name in cells if name not in found.values()]
-        lacking = [name for name, own in found.items() if own is None or (own != name and own in first.columns)]
-        if extra or lacking:
-            parts = [
-                f"{verb} {', '.join(repr(title(name)) for name in names[:10])}"
-                for verb, names in (("also has", extra), ("lacks", lacking))
-                if names
-            ]
-            message = f"the columns differ from those of {first.input.label}: this file {' and '.join(parts)}"
-            hint = "Read such files as a second source, and add them with a `union` step."
-            raise DataError(message, Place(self.input.label, max(self.layout.first_line - 1, 1)), hint)
-        return {name: cells[own] for name, own in found.items() if own is not None}
+        place = Place(self.input.label, max(self.layout.first_line - 1, 1))
+        cells = {name: cell for cell, name in enumerate(source.add(self.layout.names, place))}
+        is_other = first and cells.keys() != first.columns.keys()
+        if first and is_other and bool(self.layout.dialect.headers) != bool(first.layout.dialect.headers):
+            message = f"only one of this file and {first.input.label} seems to have a header"
+            raise DataError(message, place, "If both have one, set `connection.header` to true.")
+        return {name: cells[name] for name in source.names if name in cells}
 
     def _ranges(self, body: Extent, chunk_bytes: int) -> Iterator[Piece]:
         size = body.start + body.size

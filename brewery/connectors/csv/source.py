@@ -15,7 +15,8 @@ from brewery.connectors.csv.boundaries import spread_sample
 from brewery.connectors.csv.file import SAMPLE_BYTES, CsvFile
 from brewery.connectors.csv.options import CsvConnection
 from brewery.connectors.csv.pieces import CsvRecords
-from brewery.connectors.files.source import FileReader
+from brewery.connectors.files.columns import SourceColumns
+from brewery.connectors.files.readers import FileReader
 from brewery.connectors.partitions.source import FolderSource
 from brewery.piece import BATCH_BYTES, Piece, Segment, packed, total_size
 from brewery.schema import STR, Column, Sample, mix
@@ -29,16 +30,16 @@ class CsvSource(FolderSource):
     connection: CsvConnection = Field(default_factory=CsvConnection.model_construct)
 
     def _reader(self, inputs: Sequence[Input], cleanup: ExitStack) -> FileReader:
-        return CsvReader(inputs, self.connection)
+        return CsvReader(inputs, self.connection, SourceColumns(unites=self.extract.union_columns))
 
 
 class CsvReader(FileReader):
     keeps_records = True
 
-    def __init__(self, inputs: Sequence[Input], connection: CsvConnection) -> None:
+    def __init__(self, inputs: Sequence[Input], connection: CsvConnection, columns: SourceColumns) -> None:
         options = connection.read_options()
-        first = CsvFile(inputs[0], options, None)
-        self._files = [first, *(CsvFile(each, options, first) for each in inputs[1:])]
+        first = CsvFile(inputs[0], options, None, columns)
+        self._files = [first, *(CsvFile(each, options, first, columns) for each in inputs[1:])]
         parts = [self._files] if connection.decimal_mark else _by_number_marks(self._files)
         samplers = [_Sampler(files, connection) for files in parts]
         for number, files in enumerate(parts if len(parts) > 1 else ()):
@@ -50,7 +51,7 @@ class CsvReader(FileReader):
                 return samplers[0].of(name)
             return mix(sampler.of(name)._replace(origin=number) for number, sampler in enumerate(samplers))
 
-        self.schema = {name: Column(STR, sample(name), True) for name in first.columns}
+        self.schema = {name: Column(STR, sample(name), True) for name in columns.names}
         self.size_bytes = total_size(each.size_bytes for each in inputs)
         self.rereadable = all(file.body for file in self._files)
         self.notes = _notes(self._files)
@@ -101,8 +102,11 @@ class _Sampler:
 
     def __init__(self, files: Sequence[CsvFile], connection: CsvConnection) -> None:
         self._records: list[tuple[native.Cells, Mapping[str, int]]] = []
-        room = SAMPLE_BYTES
+        room, sampled = SAMPLE_BYTES, set[str]()
         for file in files:
+            if not sampled.issuperset(file.columns):  # A column that only a late file has needs a sample too.
+                room = SAMPLE_BYTES
+                sampled.update(file.columns)
             if room > 0:
                 self._records.append((file.take_sample(room), file.columns))
                 room -= file.sampled_bytes
@@ -118,7 +122,7 @@ class _Sampler:
         return Sample(cache(partial(self._values, name)), self._decimal, self._thousands, neighbours=self._neighbours)
 
     def _values(self, *names: str) -> list[str]:
-        columns = (cells.strings(places[name]) for name in names for cells, places in self._records)
+        columns = (cells.strings(places[name]) for name in names for cells, places in self._records if name in places)
         return [value for values in columns for value in values if value]
 
 

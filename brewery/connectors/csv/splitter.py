@@ -19,7 +19,8 @@ class CsvSplitter(TextSplitter):
 
     def split(self, batch: Batch, partitions: Partitions) -> tuple[list[bytes], list[int], int]:
         style, count = self.encoder.style, partitions.examples.height
-        fields = [batch.field(name, style) for name in self.encoder.names if name is not None]
+        batch, names = self.encoder.with_blanks(batch)
+        fields = [batch.field(name, style) for name in names]
         data, offsets = native.encode_groups(
             batch.cells, batch.rows, batch.height, fields, style.native(), partitions.numbers, count
         )

@@ -13,8 +13,11 @@ from brewery.connectors.excel.pieces import SheetRows
 from brewery.connectors.excel.table import SheetTable, before_row, find_table, from_row
 from brewery.connectors.excel.values import BAD_KINDS, converted, settle_type
 from brewery.connectors.excel.workbook import MAX_CELLS, read_sheet, require_small, too_many_cells
-from brewery.connectors.files.source import FileExtract, FileReader, FileSource, TableConnection, require_same_columns
+from brewery.connectors.files.columns import SourceColumns
+from brewery.connectors.files.readers import FileReader
+from brewery.connectors.files.source import FileExtract, FileSource, TableConnection
 from brewery.declarations.model import Names
+from brewery.errors import Place
 from brewery.lazy import pl
 from brewery.piece import Piece, Segment, read
 from brewery.schema import STR, Column, Sample, mix, title
@@ -42,12 +45,14 @@ class ExcelSource(FileSource):
 
     def _reader(self, inputs: Sequence[Input], cleanup: ExitStack) -> FileReader:
         spool, options = cleanup.enter_context(Spool()), self.connection
-        tables = []
+        tables, columns = [], SourceColumns(unites=self.extract.union_columns)
         for each in inputs:
             content = spool.content_of(each)
             require_small(content.size, each.label)
             sheet = read_sheet(bytes(read([content])), each.label, self.extract.sheet)
-            tables.append(find_table(sheet, each.label, options.margins, options.null_values))
+            table = find_table(sheet, each.label, options.margins, options.null_values)
+            names = columns.add(table.columns, Place(table.label))
+            tables.append(table._replace(columns=dict(zip(names, table.columns.values(), strict=True))))
             if sum(len(table.columns) * len(table.rows) for table in tables) > MAX_CELLS:
                 raise too_many_cells(each.label)
         return ExcelReader(tables, options)
@@ -58,16 +63,14 @@ class ExcelReader(FileReader):
         self._options = options
         self._decimals: dict[str, str] = {}
         self._tables = tables
-        for table in tables[1:]:
-            require_same_columns(table.label, list(table.columns), tables[0].label, list(tables[0].columns))
         notes = [f"{table.label}: {note}" for table in tables for note in table.notes]
-        kinds: dict[str, set[str]] = {name: set() for name in tables[0].columns}
+        kinds: dict[str, set[str]] = {name: set() for table in tables for name in table.columns}
         for table in tables:
             found = dict(table.cells.group_by("column").agg(pl.col("kind").unique()).rows())
             for name, column in table.columns.items():
                 kinds[name].update(found.get(column, ()))
         schema = {}
-        for name in tables[0].columns:
+        for name in kinds:
             type, mixture = settle_type(kinds[name])
             schema[name] = Column(type, self._sample(name, kinds[name]) if type == STR else None, True)
             if mixture:
@@ -86,7 +89,7 @@ class ExcelReader(FileReader):
                     parts=[cells.write_ipc(None).getvalue()],
                     segments=[Segment(table.label, rows.start, "row")],
                     size_bytes=self._row_bytes * len(rows),
-                    types={name: column.type for name, column in self.schema.items()},
+                    types={name: column.type for name, column in self.schema.items() if name in table.columns},
                     columns=table.columns,
                     rows=rows,
                     skipped_above=0 if start else table.skipped_above,
@@ -118,5 +121,6 @@ class ExcelReader(FileReader):
 
     def _values(self, name: str, kinds: list[str]) -> list[str]:
         is_wanted = pl.col("kind").is_in(kinds)
-        cells = pl.concat(table.cells.filter(is_wanted, column=table.columns[name]) for table in self._tables)
+        tables = (table for table in self._tables if name in table.columns)
+        cells = pl.concat(table.cells.filter(is_wanted, column=table.columns[name]) for table in tables)
         return converted(cells.head(_SAMPLE_VALUES), STR, self._decimals.get(name, ".")).to_list()

@@ -1,10 +1,10 @@
-"""What the declarations and readers of file sources have in common."""
+"""What the declarations of file sources have in common."""
 
 from __future__ import annotations
 
 import codecs
 from abc import abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Annotated, Literal, Self
 
@@ -12,12 +12,13 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from brewery.connectors.base import Folders, Reader, Source
 from brewery.connectors.files.paths import Choose, Pages, find_inputs, public_name
+from brewery.connectors.files.readers import FileReader, UnitingReader
 from brewery.connectors.incremental import IncrementalFiles
 from brewery.connectors.margins.rows import MarginOptions
 from brewery.declarations.model import Model
 from brewery.errors import DataError, Place
 from brewery.piece import Extent, cut, read
-from brewery.schema import title
+from brewery.schema import Type
 from brewery.storage.inputs import Input
 from brewery.storage.spool import Spool
 
@@ -86,31 +87,19 @@ class FileExtract(IncrementalFiles):
     table: str = Field(description="A path, a glob, an s3, gs, az or http(s) URL, or `-` for standard input.")
     pages: Pages = Field(None, description="If a URL's answer links to a next page: whether to read `all`, or `one`.")
     member: str | None = Field(None, min_length=1, description="In a zip archive of several files: a name, or a glob.")
-
-
-class FileReader(Reader):
-    """A reader that owns its inputs, and closes them along with whatever was needed to open them."""
-
-    cleanup: ExitStack | None = None
-    filtered_labels: Collection[str] = ()
-    """The files of which the job's filter keeps no row. It is set before `restrict`, and is a hint in the same way."""
-
-    def verify(self) -> None:
-        for each in self.inputs or ():
-            each.verify()
-
-    def close(self) -> None:
-        if self.cleanup:
-            self.cleanup.close()
+    union_columns: bool = Field(False, description="Whether the files of a glob may have different columns.")
 
 
 class FileSource(Source):
     connection: FileConnection = Field(default_factory=FileConnection.model_construct)
     extract: FileExtract
 
-    def open(self, folders: Folders, choose: Choose = list) -> Reader:
+    def open(self, folders: Folders, choose: Choose = list, earlier: Mapping[str, Type] | None = None) -> Reader:
+        """`earlier` has the columns of the files that were loaded before, which `union_columns` adds."""
         with ExitStack() as cleanup:
             reader = self._open(folders, choose, cleanup)
+            if self.extract.union_columns:
+                reader = UnitingReader(reader, earlier or {})
             reader.cleanup = cleanup.pop_all()
             return reader
 
@@ -130,23 +119,6 @@ class FileSource(Source):
 
     @abstractmethod
     def _reader(self, inputs: Sequence[Input], cleanup: ExitStack) -> FileReader: ...
-
-
-def differences(names: Collection[str], others: Collection[str]) -> str:
-    """What `names` also has and lacks, in words; nothing if they are the same but for their order."""
-    own, other = set(names), set(others)
-    extra, lacking = [name for name in names if name not in other], [name for name in others if name not in own]
-    return " and ".join(
-        f"{verb} {', '.join(repr(title(name)) for name in found[:10])}"
-        for verb, found in (("also has", extra), ("lacks", lacking))
-        if found
-    )
-
-
-def require_same_columns(label: str, names: Collection[str], first_label: str, first_names: Collection[str]) -> None:
-    if difference := differences(names, first_names):
-        hint = "Read such files as a second source, and add them with a `union` step."
-        raise DataError(f"the columns differ from those of {first_label}: this file {difference}", Place(label), hint)
 
 
 def text_of(input: Input, encoding: str, spool: Spool) -> Extent:

@@ -12,13 +12,8 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from brewery.connectors.files.lines import Texts
-from brewery.connectors.files.source import (
-    Encoding,
-    FileReader,
-    FileSource,
-    TableConnection,
-    text_of,
-)
+from brewery.connectors.files.readers import FileReader
+from brewery.connectors.files.source import Encoding, FileSource, TableConnection, text_of
 from brewery.connectors.fixed.pieces import FixedRows
 from brewery.connectors.fixed.table import FixedTable, find_table
 from brewery.declarations.model import Names

@@ -11,7 +11,7 @@ from itertools import tee
 from brewery import native
 from brewery.connectors.base import Brew
 from brewery.connectors.files.lines import Texts
-from brewery.connectors.files.source import FileReader
+from brewery.connectors.files.readers import FileReader
 from brewery.connectors.json.columns import settle_columns, why_text
 from brewery.connectors.json.pieces import FoundKeys, JsonKeys, JsonRows, KeyColumn, Keys, Path
 from brewery.errors import DataError, Place, shorten

@@ -9,7 +9,8 @@ from itertools import pairwise
 
 from pydantic import Field
 
-from brewery.connectors.files.source import Encoding, FileConnection, FileReader, text_of
+from brewery.connectors.files.readers import FileReader
+from brewery.connectors.files.source import Encoding, FileConnection, text_of
 from brewery.connectors.json.documents import LINES_SUFFIXES, ROOT, as_lines, settle_paths
 from brewery.connectors.json.reader import JsonLinesReader
 from brewery.connectors.partitions.source import FolderExtract, FolderSource

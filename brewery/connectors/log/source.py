@@ -14,14 +14,8 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from brewery.connectors.base import Brew
 from brewery.connectors.files.lines import Texts
-from brewery.connectors.files.source import (
-    Encoding,
-    FileConnection,
-    FileReader,
-    FileSource,
-    require_line_feeds,
-    text_of,
-)
+from brewery.connectors.files.readers import FileReader
+from brewery.connectors.files.source import Encoding, FileConnection, FileSource, require_line_feeds, text_of
 from brewery.connectors.log.pieces import FoundValues, LogRows, LogSample
 from brewery.connectors.log.presets import PATTERNS, Preset, forms_of
 from brewery.connectors.log.spaced import spaced_forms

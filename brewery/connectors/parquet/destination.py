@@ -10,27 +10,29 @@ from pydantic import Field
 
 from brewery.connectors.base import Brew, Folders, Load, Writer
 from brewery.connectors.files.outputs import probe_output
-from brewery.connectors.files.source import FileConnection, differences
+from brewery.connectors.files.source import FileConnection
 from brewery.connectors.files.writer import Rewriter, old_file, require_distinct_names
-from brewery.connectors.parquet.encoder import GROUP_BYTES, Compression, ParquetEncoder, Rows, split_group
-from brewery.connectors.parquet.file import ParquetFile, Scan
+from brewery.connectors.parquet.appending import columns_for, old_rows
+from brewery.connectors.parquet.encoder import Compression, ParquetEncoder, Rows, split_group
+from brewery.connectors.parquet.file import ParquetFile
 from brewery.connectors.parquet.file_schema import paths_of
 from brewery.connectors.parquet.footer import MAGIC, Chunk, FileField, encode_group, ending
-from brewery.connectors.parquet.new_schema import field_for, new_footer, writable
-from brewery.connectors.parquet.storing import can_store
+from brewery.connectors.parquet.new_schema import new_footer
 from brewery.connectors.parquet.thrift import get
 from brewery.connectors.parquet.waiting import Waiting, encoded, grouped
 from brewery.connectors.partitions.destination import FolderDestination
 from brewery.errors import JobError, Place
-from brewery.lazy import pl
 from brewery.ops.work import Work
 from brewery.piece import BATCH_BYTES, Extent, File, Piece, ScanResult, cut, read, read_message
-from brewery.schema import Schema, Type, title
+from brewery.schema import Schema, Type
 from brewery.storage.existing import Existing
 from brewery.storage.spool import Spool
 
 if TYPE_CHECKING:
     from brewery.connectors.partitions.writer import PartFormat
+
+_SCHEMA_KEYS = (b"pandas", b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema", b"avro.schema")
+"""Other programs describe the columns under these keys, and would go on reading them as they were."""
 
 
 class ParquetWriteOptions(FileConnection):
@@ -53,11 +55,13 @@ class ParquetDestination(FolderDestination):
 
     def _probe_file(self, schema: Schema | None, folders: Folders) -> None:
         existing = probe_output(self.load, folders, self.connection)
-        _inspect(existing, old_file(existing, self.load), schema)
+        old = _inspect(existing, old_file(existing, self.load), schema)
+        if schema is not None:
+            columns_for(schema, old, evolve=self.load.evolve)
 
     def column_types(self, folders: Folders) -> dict[str, Type]:
         if self.load.partition_by:
-            existing = None if self.load.mode == "replace" else self._dataset(self._folder(folders)).first_file()
+            existing = None if self.load.mode == "replace" else self._dataset(self._folder(folders)).latest_file()
             file = existing and _inspect(existing, existing.file, None)
         else:
             existing = probe_output(self.load, folders, self.connection)
@@ -69,14 +73,11 @@ class ParquetDestination(FolderDestination):
 
         _require_plain_name(bool(self._compression()[1]), label)
         require_distinct_names(schema, label)
-        if old := example and _inspect(example, example.file, schema):
-            fields = list(map(writable, old.fields))
-        else:
-            fields = [field_for(title(name), column) for name, column in schema.items()]
+        old = _inspect(example, example.file, schema) if example else None
+        fields, sources, changes = columns_for(schema, old, evolve=self.load.evolve)
         footer = new_footer(fields)
-        return ParquetFormat(
-            ParquetEncoder(label, self.connection.compression, fields, paths_of(footer), bool(old)), footer
-        )
+        encoder = ParquetEncoder(label, self.connection.compression, fields, paths_of(footer), sources)
+        return ParquetFormat(encoder, footer, changes)
 
 
 class ParquetWriter(Rewriter):
@@ -86,6 +87,7 @@ class ParquetWriter(Rewriter):
 
     def __init__(self, load: Load, folders: Folders, connection: FileConnection) -> None:
         super().__init__(load, folders, connection)
+        self._evolve = load.evolve
         self._spool = Spool()
         self._waiting: list[Waiting] = []
         self._groups: list[bytes] = []
@@ -98,15 +100,16 @@ class ParquetWriter(Rewriter):
 
     def start(self, schema: Schema, compression: Compression) -> None:
         old = self._old_file = _inspect(self._output.existing, self._old, schema)
-        if old:
-            fields = list(map(writable, old.fields))
-            self._keeps_pages = fields == old.fields
-            metadata = get(old.footer.struct, FileField.METADATA, [])
-            self._footer = old.footer.struct if self._keeps_pages else new_footer(fields, metadata)
+        fields, sources, changes = self._columns = columns_for(schema, old, evolve=self._evolve)
+        self._keeps_pages = bool(old and fields == old.fields)
+        if old and self._keeps_pages:
+            self._footer = old.footer.struct
         else:
-            fields = [field_for(title(name), column) for name, column in schema.items()]
-            self._footer = new_footer(fields)
-        self.encoder = ParquetEncoder(self._output.label, compression, fields, paths_of(self._footer), bool(old))
+            metadata = get(old.footer.struct, FileField.METADATA, []) if old else []
+            kept = [pair for pair in metadata if not (changes and get(pair, 1) in _SCHEMA_KEYS)]
+            self._footer = new_footer(fields, kept)
+        self.notes = [change.note(self._output.label) for change in changes]
+        self.encoder = ParquetEncoder(self._output.label, compression, fields, paths_of(self._footer), sources)
 
     def write_part(self, description: bytes, data: memoryview, placed_bytes: int) -> None:
         self._begin_once()
@@ -142,12 +145,10 @@ class ParquetWriter(Rewriter):
         self._rows = sum(group.rows for group in old.footer.groups)
 
     def _encode_again(self, old: ParquetFile) -> None:
-        """The values are passed on as they are stored, so none is changed, not even one that no type holds."""
-        self.notes = [f"{old.label}: the old rows were encoded again, to store them as the new ones are stored"]
-        old.widen([field.name for field in old.fields])
-        for piece in Scan(old, {field.name: field.type for field in old.fields}).pieces(GROUP_BYTES // 2):
-            columns = [column().alias(str(place)) for place, (_, column) in enumerate(piece.columns())]
-            self._add(self.encoder.encode_group(pl.DataFrame(columns)))
+        if not self._columns.changes:
+            self.notes = [f"{old.label}: the old rows were encoded again, to store them as the new ones are stored"]
+        for frame in old_rows(old, self._columns):
+            self._add(self.encoder.encode_group(frame))
 
     def _write(self, data: memoryview) -> None:
         message = read_message(Rows, data)
@@ -182,25 +183,10 @@ def _inspect(existing: Existing, old: File | None, schema: Schema | None) -> Par
     """Raise if the rows cannot be written there, and return the file that they are appended to, if any."""
     _require_plain_name(bool(existing.codec), existing.label)
     require_distinct_names(schema or {}, existing.label)
-    file = ParquetFile(existing.label, Extent(old, 0, old.size)) if old else None
-    if file and schema is not None:
-        _require_fit(schema, file)
-    return file
+    return ParquetFile(existing.label, Extent(old, 0, old.size)) if old else None
 
 
 def _require_plain_name(names_codec: bool, label: str) -> None:
     if names_codec:
         hint = "Name it `.parquet`, and set `connection.compression`."
         raise JobError("Parquet is compressed within, not as a whole", Place(label), hint)
-
-
-def _require_fit(schema: Schema, file: ParquetFile) -> None:
-    """The columns may be in any order. The encoder checks each value that goes into a narrower type."""
-    types = {title(name): column.type for name, column in schema.items()}
-    if difference := differences([field.name for field in file.fields], types):
-        hint = "Make the columns the same, or set load.mode to replace."
-        raise JobError(f"cannot append: compared with the rows, the file {difference}", Place(file.label), hint)
-    for field in file.fields:
-        if not can_store(types[field.name], field):
-            message = f"cannot append: it is {types[field.name]} in the rows, but {field.type} in the file"
-            raise JobError(message, Place(file.label, column=field.name), "Add a cast, or set load.mode to replace.")

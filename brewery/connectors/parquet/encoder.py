@@ -10,10 +10,11 @@ import io
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from brewery.connectors.evolution import WIDENING_HINT
 from brewery.connectors.parquet.fields import Field, Physical
 from brewery.connectors.parquet.footer import AboutField, Chunk, ChunkField, read_footer
 from brewery.connectors.parquet.pages import without_lengths
-from brewery.connectors.parquet.storing import store, with_maps
+from brewery.connectors.parquet.storing import no_values, store, with_maps
 from brewery.connectors.parquet.thrift import BINARY, I32, I64, LIST, Items, Struct, get
 from brewery.errors import DataError, Place, UnfitValue
 from brewery.lazy import pl
@@ -69,18 +70,22 @@ class ParquetEncoder(GatheringEncoder):
     fields: Sequence[Field]
     paths: Sequence[Sequence[bytes]]
     """Those of the leaves, as the file's schema has them."""
-    appends: bool = False
+    sources: Sequence[str | None] | None = None
+    """For an append: the column that fills each field, or None if it stays missing. Otherwise they go by name."""
 
     def encode(self, batch: Batch) -> pl.DataFrame:
-        names, columns = {title(name): name for name in batch.columns}, []
+        names, columns, appends = {title(name): name for name in batch.columns}, [], self.sources is not None
         for place, field in enumerate(self.fields):
-            name = names[field.name]
+            name = self.sources[place] if self.sources else names[field.name]
+            if name is None:
+                columns.append(no_values(field, batch.height).alias(str(place)))
+                continue
             try:
                 columns.append(store(batch[name], batch.columns[name].type, field).alias(str(place)))
             except ValueError as error:
-                lead = "cannot append: the file has this column as" if self.appends else "its source stored it as"
+                lead = "cannot append: the file has this column as" if appends else "its source stored it as"
                 where = Place(self.label, column=field.name)
-                raise UnfitValue(f"{lead} {error}", where, None if self.appends else _WIDEN) from None
+                raise UnfitValue(f"{lead} {error}", where, WIDENING_HINT if appends else _WIDEN) from None
         return pl.DataFrame(columns)
 
     def release(self, held: list[pl.DataFrame], *, is_last: bool) -> Iterator[tuple[bytes, int]]:

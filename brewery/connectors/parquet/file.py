@@ -54,6 +54,9 @@ class ParquetFile:
                 raise ValueError("a row group does not fit the schema")
             self.weight = sum(max(group.plain_bytes, _BYTES_PER_VALUE * leaves * group.rows) for group in groups)
 
+    def rename(self, names: Sequence[str]) -> None:
+        self.fields = [field._replace(name=name) for field, name in zip(self.fields, names, strict=True)]
+
     def widen(self, names: Collection[str]) -> None:
         self.fields = [field.with_leaves(widened) if field.name in names else field for field in self.fields]
 
@@ -69,7 +72,12 @@ class Scan:
         *,
         is_filtered: bool = False,
     ) -> None:
-        self._file, self._types, self._is_filtered = file, types, is_filtered
+        own = {field.name: field.type for field in file.fields}
+        self._file, self._is_filtered = file, is_filtered
+        self._types = {name: type for name, type in types.items() if name in own}
+        # Values of another kind may compare otherwise once they are converted.
+        alike = {name for name, type in self._types.items() if type.kind == own[name].kind}
+        comparisons = [each for each in comparisons if each.column in alike]
         used = [each for each in zip(file.fields, leaf_ranges(file.fields), strict=True) if each[0].name in types]
         used = used or [(file.fields[0], leaf_ranges(file.fields)[0])]
         self._fields = [field for field, _ in used]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from brewery.connectors.base import Brew
+from brewery.connectors.evolution import Change
 from brewery.connectors.parquet.encoder import ParquetEncoder, Rows
 from brewery.connectors.parquet.footer import MAGIC, Chunk, encode_group, ending
 from brewery.connectors.parquet.splitter import ParquetSplitter
@@ -16,7 +17,8 @@ from brewery.connectors.partitions.writer import Blocks, PartFormat, SpooledShar
 class ParquetFormat(PartFormat):
     suffix = ".parquet"
 
-    def __init__(self, encoder: ParquetEncoder, footer: Struct) -> None:
+    def __init__(self, encoder: ParquetEncoder, footer: Struct, changes: Sequence[Change]) -> None:
+        self.changes = changes
         self.splitter = ParquetSplitter(encoder)
         self._encoder, self._footer = encoder, footer
 

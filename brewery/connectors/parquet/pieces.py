@@ -157,7 +157,8 @@ class ParquetRows(Piece):
         if field.kind == "NULL":
             return repeated(None, len(column()), type.dtype)
         try:
-            values, bad = casts.convert(convert(column(), field, is_proved=field.name in self.proved), field.type, type)
+            values = convert(column(), field, is_proved=field.name in self.proved)
+            values, bad = casts.convert(values, field.type, type, exact=True)
             if bad is not None:
                 raise Unreadable(f"a value does not fit in {type}, which other files have", bad.arg_max())
         except Unreadable as error:
@@ -191,7 +192,7 @@ class FirstTexts(ParquetRows):
 
     def batches(self, work: Work) -> Iterator[Batch]:
         ((field, column),) = self.columns()
-        texts = convert(column().head(SAMPLE_ROWS), field).to_list()
+        texts = casts.to_text(convert(column().head(SAMPLE_ROWS), field), field.type).to_list()
         work.scan = ScanResult(findings=pack_message(FoundTexts(texts)))
         return iter(())
 

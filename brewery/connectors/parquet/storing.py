@@ -53,6 +53,10 @@ def store(values: pl.Series, type: Type, field: Field) -> pl.Series:
     return stored
 
 
+def no_values(field: Field, rows: int) -> pl.Series:
+    return store(pl.Series(dtype=field.type.dtype).clear(rows), field.type, field)
+
+
 def with_maps(values: pl.Series, field: Field) -> pl.Series:
     """Polars lays out a map otherwise than a list of structs."""
 

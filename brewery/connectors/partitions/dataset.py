@@ -38,8 +38,7 @@ class Dataset:
         if self.data_files and (pattern := pattern_reading(folder.path)):
             message = f"the job writes this folder, but would also read files of it, since they match {pattern!r}"
             raise JobError(message, Place(folder.label), "Write to another folder, or narrow the pattern.")
-        numbers = (_OWN_NAME.fullmatch(posixpath.basename(name)) for name in self.data_files)
-        self.next_number = max((int(found[1]) + 1 for found in numbers if found), default=0)
+        self.next_number = max(map(_number, self.data_files), default=-1) + 1
 
     def example(self, keys: Sequence[str]) -> Existing | None:
         """Return a file that the new ones must be like. Raise if the partitions or the format are others."""
@@ -49,12 +48,13 @@ class Dataset:
                 message = f"the folder holds {suffix} files that are partitioned by {', '.join(map(repr, own))}"
                 hint = "Write the same format with the same `load.partition_by`, or set load.mode to replace."
                 raise JobError(message, Place(self._folder.label), hint)
-        return self.first_file()
+        return self.latest_file()
 
-    def first_file(self) -> Existing | None:
+    def latest_file(self) -> Existing | None:
+        """A file of the last load, which has all the columns that `load.evolve` has added."""
         if not self.data_files:
             return None
-        folder, name = self._folder, self.data_files[0]
+        folder, name = self._folder, max(self.data_files, key=_number)
         return Existing(folder.store, f"{folder.path}/{name}", append=True, label=posixpath.join(folder.label, name))
 
     def obsolete(self, mode: str, written: Collection[str]) -> set[str]:
@@ -68,6 +68,12 @@ class Dataset:
         *folders, name = path.split("/")
         is_known = content_suffix(name) in self._suffixes or bool(_OWN_NAME.fullmatch(name))
         return is_known and bool(folders) and all(map(is_partition, folders))
+
+
+def _number(path: str) -> int:
+    """Which load wrote a file, or -1 if another program did."""
+    found = _OWN_NAME.fullmatch(posixpath.basename(path))
+    return int(found[1]) if found else -1
 
 
 def _values(folder: str) -> _Values:

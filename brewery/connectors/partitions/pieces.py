@@ -3,42 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
+from brewery.connectors.files.pieces import WrappedRows
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.series import pick, repeated
 from brewery.ops.work import Work
-from brewery.piece import Piece, ScanResult
 from brewery.record import keyword_record
 from brewery.schema import Type
 
 
 @keyword_record
-class PartitionedRows(Piece):
-    """The piece of a file format, whose parts it holds in its place."""
-
-    rows: Piece
+class PartitionedRows(WrappedRows):
     columns: Mapping[str, tuple[Type, Sequence[object]]]
     """Each column's type, and its value in each segment."""
 
     def batches(self, work: Work) -> Iterator[Batch]:
-        for batch in self.rows.with_parts(self.parts).batches(work):
+        for batch in WrappedRows.batches(self, work):
             starts = list(accumulate(work.scan.lines[:-1], initial=work.origin))
             added = {
                 name: LazyColumn(type, partial(_spread, values, type, batch, starts))
                 for name, (type, values) in self.columns.items()
             }
             yield batch.with_columns({**batch.columns, **added})
-
-    def mend(self, previous: ScanResult, scan: ScanResult) -> Piece | None:
-        mended = self.rows.with_parts(self.parts).mend(previous, scan)
-        return mended and replace(self, parts=mended.parts, rows=mended.with_parts(()))
-
-    def describe(self) -> str:
-        return self.rows.describe()
 
 
 def _spread(values: Sequence[object], type: Type, batch: Batch, starts: Sequence[int]) -> pl.Series:

@@ -13,7 +13,8 @@ from pydantic import Field
 from brewery.connectors.addresses import connector_named
 from brewery.connectors.base import Brew, Folders
 from brewery.connectors.files.paths import Base, Choose, find_inputs
-from brewery.connectors.files.source import FileExtract, FileReader, FileSource
+from brewery.connectors.files.readers import FileReader, WrappingReader
+from brewery.connectors.files.source import FileExtract, FileSource
 from brewery.errors import DataError, JobError, Place
 from brewery.piece import Piece
 from brewery.schema import title
@@ -102,14 +103,13 @@ def _visible(found: Sequence[Input], table: str) -> list[Input]:
     return shown
 
 
-class PartitionedReader(FileReader):
-    """Adds columns to the rows of another reader. `texts` has each one's value for each file, by its label."""
+class PartitionedReader(WrappingReader):
+    """`texts` has each added column's value for each file, by its label."""
 
     def __init__(self, files: FileReader, texts: Mapping[str, Mapping[str, str | None]], notes: list[str]) -> None:
-        self._files, self._texts, self._notes = files, texts, notes
+        super().__init__(files, notes)
+        self._texts = texts
         self._values: dict[str, dict[str, object]] = {}
-        self.inputs, self.size_bytes = files.inputs, files.size_bytes
-        self.rereadable, self.keeps_records, self.skips_rows = files.rereadable, files.keeps_records, files.skips_rows
 
     def infer_schema(self, brew: Brew) -> None:
         from brewery.connectors.partitions.values import typed
@@ -142,17 +142,8 @@ class PartitionedReader(FileReader):
                 key: (self.schema[key].type, [values[segment.label] for segment in piece.segments])
                 for key, values in self._values.items()
             }
-            yield PartitionedRows(
-                parts=piece.parts,
-                segments=piece.segments,
-                size_bytes=piece.size_bytes,
-                rows=piece.with_parts(()),
-                columns=columns,
-            )
+            yield PartitionedRows.around(piece, columns=columns)
         self._catch_up()
-
-    def _catch_up(self) -> None:
-        self.notes, self.size_bytes = [*self._notes, *self._files.notes], self._files.size_bytes
 
 
 def _partition_texts(inputs: Sequence[Input]) -> dict[str, dict[str, str | None]]:

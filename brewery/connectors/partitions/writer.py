@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from brewery.connectors.base import Brew, Writer
+from brewery.connectors.evolution import Change
 from brewery.connectors.partitions.dataset import Dataset
 from brewery.connectors.partitions.encoder import PartitionEncoder, Splitter, read_shares, too_many
 from brewery.piece import BATCH_BYTES, Extent, packed, read
@@ -38,6 +39,8 @@ class PartFormat(ABC):
 
     suffix: str
     splitter: Splitter[Any]
+    changes: Sequence[Change] = ()
+    """How the columns of the new files differ from those of the old ones."""
 
     @abstractmethod
     def files(self, partitions: Callable[[], Iterator[list[SpooledShare]]], brew: Brew) -> Iterator[Blocks]:
@@ -49,6 +52,7 @@ class TextFormat(PartFormat):
     suffix: str
     splitter: Splitter[Any]
     header: bytes = b""
+    changes: Sequence[Change] = ()
 
     def files(self, partitions: Callable[[], Iterator[list[SpooledShare]]], brew: Brew) -> Iterator[Blocks]:
         return map(self._file, partitions())
@@ -93,7 +97,10 @@ class PartitionWriter(Writer):
             with trying_to("write", self._folder.label):
                 self._folder.add(f"{folder}/{name}", self._counted(blocks))
         self._spool.close()
-        self.notes = [f"{self._folder.label}: partitions written: {len(self._shares):,}"]
+        label = self._folder.label
+        changes = [change.note(label) for change in self._format.changes if self._shares]
+        advice = [f"{label}: older files stay as they are, so read it with `extract.union_columns`"] * bool(changes)
+        self.notes = [f"{label}: partitions written: {len(self._shares):,}", *changes, *advice]
 
     def prepare(self) -> None:
         with trying_to("write", self._folder.label):

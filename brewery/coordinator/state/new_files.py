@@ -19,6 +19,7 @@ from brewery.coordinator.state.feeds import Feed
 from brewery.errors import DataError, JobError, Place
 from brewery.piece import File
 from brewery.plan.job import Job
+from brewery.schema import Type
 from brewery.storage.failures import NoMatch
 from brewery.storage.fingerprints import Fingerprint, digest_of
 from brewery.storage.inputs import Input
@@ -61,6 +62,7 @@ class NewFiles(Feed):
         if loaded and "files" not in loaded:
             raise JobError("this feed was loaded by a cursor until now", hint="Give `extract.feed` a new name.")
         self._files: dict[str, Sequence[Any]] = dict(loaded.get("files", {}))
+        self._columns: Sequence[Any] = loaded.get("columns", [])
         self._base: str = loaded.get("base", self.place)
         self._folder: str = self.place
         if loaded.get("spelling") == self._spelling and loaded["folder"] != self.place:
@@ -83,7 +85,9 @@ class NewFiles(Feed):
     def open(self) -> Reader:
         self._fates.clear()
         try:
-            return self._source.open(self._folders, self._choose)
+            earlier = {name: Type.from_message(type) for name, type in self._columns}
+            self._reader = self._source.open(self._folders, self._choose, earlier)
+            return self._reader
         except NoMatch:
             # A folder whose files have all been moved away has nothing new. One that is missing is a mistake.
             if os.path.isdir(self.place) if os.path.isabs(self.place) else self._files:
@@ -101,7 +105,10 @@ class NewFiles(Feed):
         for name, (input, digest) in self._new.items():
             self._files[name] = Fingerprint.of(_stored(input), digest.result())
             input.verify()  # The digest must be of the bytes that were loaded.
-        return {"spelling": self._spelling, "folder": self._folder, "base": self._base, "files": self._files}
+        if self._new and self._extract.union_columns:
+            self._columns = [(name, column.type) for name, column in self._reader.schema.items()]
+        folders = {"spelling": self._spelling, "folder": self._folder, "base": self._base}
+        return {**folders, "files": self._files, "columns": self._columns}
 
     def notes(self) -> list[str]:
         counts = ", ".join(f"{self._fates[fate]:,} {words}" for fate, words in _FATES.items() if self._fates[fate])

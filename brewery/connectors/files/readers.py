@@ -1,0 +1,80 @@
+"""What the readers of file sources have in common, and the one that fills the gaps for `extract.union_columns`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from brewery.connectors.base import Brew, Reader
+from brewery.connectors.files.columns import matching
+from brewery.piece import Piece
+from brewery.schema import STR, Column, Sample, Type
+
+if TYPE_CHECKING:
+    from brewery.expr.functions.logic import Comparison
+
+
+class FileReader(Reader):
+    """A reader that owns its inputs, and closes them along with whatever was needed to open them."""
+
+    cleanup: ExitStack | None = None
+    filtered_labels: Collection[str] = ()
+    """The files of which the job's filter keeps no row. It is set before `restrict`, and is a hint in the same way."""
+
+    def verify(self) -> None:
+        for each in self.inputs or ():
+            each.verify()
+
+    def close(self) -> None:
+        if self.cleanup:
+            self.cleanup.close()
+
+
+class WrappingReader(FileReader):
+    """Adds columns to the rows of another reader."""
+
+    def __init__(self, files: FileReader, notes: Sequence[str] = ()) -> None:
+        self._files, self._notes = files, list(notes)
+        self.inputs, self.size_bytes = files.inputs, files.size_bytes
+        self.rereadable, self.keeps_records, self.skips_rows = files.rereadable, files.keeps_records, files.skips_rows
+
+    def _catch_up(self) -> None:
+        self.notes, self.size_bytes = [*self._notes, *self._files.notes], self._files.size_bytes
+
+
+class UnitingReader(WrappingReader):
+    """`earlier` has the columns of the files that an incremental load has read before. Its steps may name them."""
+
+    def __init__(self, files: FileReader, earlier: Mapping[str, Type]) -> None:
+        super().__init__(files)
+        self._earlier = earlier
+
+    def infer_schema(self, brew: Brew) -> None:
+        self._files.infer_schema(brew)
+        own = self._files.schema
+        earlier = zip(matching(self._earlier, own), self._earlier.values(), strict=True)
+        self.schema = {**{name: Column(type, Sample(list) if type == STR else None) for name, type in earlier}, **own}
+        self._types = {name: column.type for name, column in self.schema.items()}
+        self._catch_up()
+
+    def restrict(self, names: Collection[str], comparisons: Sequence[Comparison]) -> None:
+        own = self._files.schema
+        self._types = {name: column.type for name, column in self.schema.items() if name in names}
+        self._files.restrict(
+            [name for name in names if name in own], [each for each in comparisons if each.column in own]
+        )
+        self._catch_up()
+
+    def pieces(self, chunk_bytes: int) -> Iterator[Piece]:
+        yield from map(self._united, self._files.pieces(chunk_bytes))
+        self._catch_up()
+
+    def spread_sample(self, count: int) -> Piece | None:
+        piece = self._files.spread_sample(count)
+        return piece and self._united(piece)
+
+    def _united(self, piece: Piece) -> Piece:
+        from brewery.connectors.files.pieces import UnitedRows
+
+        return UnitedRows.around(piece, types=self._types)

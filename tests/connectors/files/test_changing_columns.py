@@ -1,0 +1,184 @@
+"""`extract.union_columns`, and `load.evolve` on files and folders."""
+
+import gzip
+from datetime import date, datetime
+from decimal import Decimal
+
+import polars as pl
+import pytest
+
+from brewery.errors import DataError, JobError
+
+
+def put(job, name, content):
+    """Write text as it is, and anything else as a table in the format that the name stands for."""
+    path = job.path / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, str):
+        path.write_text(content)
+    elif path.suffix == ".xlsx":
+        text = pl.DataFrame(content).write_csv()
+        job.write(text, destination={"type": "excel", "load": {"table": name, "mode": "replace"}}).run()
+    else:
+        getattr(pl.DataFrame(content), f"write_{path.suffix[1:]}")(path)
+
+
+def united(job, type, steps=(), **extract):
+    return job.write(None, steps, source={"type": type, "extract": {"table": "in/*", "union_columns": True, **extract}})
+
+
+FORMATS = {"csv": "csv", "parquet": "parquet", "json": "ndjson", "excel": "xlsx"}
+
+
+@pytest.mark.parametrize("type", FORMATS)
+def test_files_with_different_columns(job, type):
+    put(job, f"in/1.{FORMATS[type]}", {"id": [1], "beer": ["Owl"]})
+    put(job, f"in/2.{FORMATS[type]}", {"kegs": [7], "id": [2]})
+    put(job, f"in/3.{FORMATS[type]}", {"beer": ["Fox"], "kegs": [9], "id": [3]})
+    assert united(job, type).result() == "id,beer,kegs\n1,Owl,\n2,,7\n3,Fox,9\n"
+    steps = (
+        "[cast: {mapping: {kegs: int}}, filter: {expr: kegs > 1}, select: {columns: [beer, kegs]}, sort: {by: beer}]"
+    )
+    assert united(job, type, steps).result() == "beer,kegs\nFox,9\n,7\n"
+    assert united(job, type, "[select: {columns: [kegs]}]").run().rows_written == 3
+    if type != "json":
+        with pytest.raises(DataError, match="also has 'kegs' and lacks 'beer'") as refusal:
+            united(job, type, union_columns=False).run()
+        assert "`extract.union_columns`" in refusal.value.hint
+
+
+@pytest.mark.parametrize("type", ["csv", "parquet", "excel"])
+def test_letter_case_makes_no_new_column(job, type):
+    put(job, f"in/1.{FORMATS[type]}", {"id": [1], "a": [1]})
+    put(job, f"in/2.{FORMATS[type]}", {"ID": [2], "b": [2]})
+    assert united(job, type).result() == "id,a,b\n1,1,\n2,,2\n"
+
+
+def test_a_late_column_is_read_with_its_own_marks(job):
+    put(job, "in/1.csv", "id;beer\n" + "1;Owl\n" * 100_000)
+    put(job, "in/2.csv", "id;day\n" + "2;30/01/2031\n" * 2000)
+    lines = united(job, "csv", "[cast: {mapping: {day: date}}]").result(chunk_bytes=16384).splitlines()
+    assert lines[1:] == ["1,Owl,"] * 100_000 + ["2,,2031-01-30"] * 2000
+
+
+def test_a_file_without_its_header_makes_no_new_columns(job):
+    put(job, "in/1.csv", "id,kegs\n1,2\n")
+    put(job, "in/2.csv", "3,4\n5,6\n7,8\n")
+    with pytest.raises(DataError, match="header"):
+        united(job, "csv").run()
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "condition", "text"),
+    [
+        (pl.Series([1], dtype=pl.Int8), [2.5], "v >= 1", "1.0\n2.5"),
+        ([1], [Decimal("2.50")], "v >= 1", "1.00\n2.50"),
+        (
+            [date(2031, 1, 2)],
+            [datetime(2031, 1, 2, 3)],
+            "v < '2031-01-02 04:00'",
+            "2031-01-02 00:00:00\n2031-01-02 03:00:00",
+        ),
+        ([10], ["x"], "v == '10'", "10"),
+    ],
+)
+def test_parquet_files_with_different_types(job, one, other, condition, text):
+    put(job, "in/1.parquet", {"v": one})
+    put(job, "in/2.parquet", {"v": other})
+    assert any(
+        "several types" in note for note in united(job, "parquet", [{"filter": {"expr": condition}}]).run().notes
+    )
+    assert job.output.read_text().replace("T", " ") == f"v\n{text}\n"
+
+
+def test_no_whole_number_is_rounded_to_meet_floats(job):
+    put(job, "in/1.parquet", {"v": [2**53 + 1]})
+    put(job, "in/2.parquet", {"v": [0.5]})
+    with pytest.raises(DataError, match="does not fit in float"):
+        united(job, "parquet").run()
+
+
+def append(job, text, name, steps=(), connection=None, **load):
+    type = "parquet" if "parquet" in name else "json" if "json" in name else "csv"
+    load = {"table": name, "mode": "append", "evolve": True, **load}
+    return job.write(text, steps, destination={"type": type, "connection": connection or {}, "load": load}).run()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("id,a\n1,x\n", 'id,a,"b,c"\n1,x,\n2,,y\n'),
+        ("id,a\n", 'id,a,"b,c"\n2,,y\n'),
+        ("id,a", 'id,a,"b,c"\n2,,y\n'),
+        ("id\n1\n", 'id,"b,c"\n1,\n2,y\n'),
+        ('\ufeffa;ID\r\n"x\r\n;";"1"\r\n\r\né ;3 ', '\ufeffa;ID;b,c\r\n"x\r\n;";"1";\r\n\r\né ;3 ;\r\n;2;y\r\n'),
+    ],
+)
+@pytest.mark.parametrize(("name", "encoding"), [("t.csv", "utf-8"), ("t.csv.gz", "utf-16-le")])
+def test_a_csv_file_gains_a_column(job, old, new, name, encoding):
+    pack, unpack = (gzip.compress, gzip.decompress) if name.endswith("gz") else (bytes, bytes)
+    (job.path / name).write_bytes(pack(old.encode(encoding)))
+    report = append(job, '"b,c",id\ny,2\n', name, connection={"encoding": encoding})
+    assert unpack((job.path / name).read_bytes()).decode(encoding) == new
+    assert f"{name}: column 'b,c' was added" in report.notes
+
+
+@pytest.mark.parametrize("old", ["id,a\n1,x\n2,x,z\n3,x\n", "p,q\n1,x\n", "id,a\n1,x,\n2,y,\n"])
+def test_a_csv_file_that_is_unclear_stays_as_it_is(job, old):
+    put(job, "t.csv", old)
+    with pytest.raises((DataError, JobError)):
+        append(job, "id,b\n2,y\n", "t.csv", atomic=False)
+    assert (job.path / "t.csv").read_text() == old
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.jsonl"])
+@pytest.mark.parametrize("partition_by", [[], ["p"]])
+def test_appends_that_add_and_lack_columns(job, name, partition_by):
+    append(job, "id,a,p\n1,x,k\n", name, partition_by=partition_by)
+    if name != "t.jsonl":
+        with pytest.raises(JobError) as refusal:
+            append(job, "b,id,p\ny,2,l\n", name, partition_by=partition_by, evolve=False)
+        assert "`load.evolve`" in refusal.value.hint
+    texts = ["b,id,p\ny,2,l\n", "b,id,p\nz,3,m\n"]
+    notes = [note for text in texts for note in append(job, text, name, partition_by=partition_by).notes]
+    assert sum("'b' was added" in note for note in notes) == (name != "t.jsonl")
+    source = {"type": name[2:].replace("jsonl", "json"), "extract": {"table": name, "union_columns": True}}
+    result = job.write(None, "[select: {columns: [id, a, b, p]}]", source=source).result()
+    assert result == "id,a,b,p\n1,x,,k\n2,,y,l\n3,,z,m\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "type", "new", "values"),
+    [
+        (pl.Series([1], dtype=pl.Int8), "int", "300", [1, 300]),
+        ([1], "float", "2.5", [1.0, 2.5]),
+        ([Decimal("1.5")], "decimal(5,2)", "0.25", [Decimal("1.5"), Decimal("0.25")]),
+        ([date(2031, 1, 2)], "datetime", "2031-01-02 03:00", [datetime(2031, 1, 2, hour) for hour in (0, 3)]),
+        ([None], "int", "1", [None, 1]),
+    ],
+)
+def test_a_parquet_column_is_widened(job, old, type, new, values):
+    put(job, "t.parquet", {"v": old, "kept": [{"a": [1]}]})
+    (note,) = append(job, f"v\n{new}\n", "t.parquet", [{"cast": {"mapping": {"v": type}}}]).notes
+    assert "'v' was widened from" in note
+    assert pl.read_parquet(job.path / "t.parquet").to_dict(as_series=False) == {"v": values, "kept": [{"a": [1]}, None]}
+
+
+def test_no_stored_parquet_value_is_changed(job):
+    put(job, "t.parquet", {"v": [2**53 + 1]})
+    with pytest.raises(DataError, match="would change a stored value"):
+        append(job, "v\n0.5\n", "t.parquet", "[cast: {mapping: {v: float}}]")
+    assert pl.read_parquet(job.path / "t.parquet")["v"].to_list() == [2**53 + 1]
+
+
+@pytest.mark.parametrize("type", ["csv", "parquet", "json"])
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_steps_may_name_a_column_that_tonights_file_lacks(job, type, name):
+    source = {"type": type, "extract": {"table": "in/*", "union_columns": True, "incremental": "files"}}
+    destination = {"type": name[2:], "load": {"table": name, "mode": "append", "evolve": True}}
+    job.write(None, "[cast: {mapping: {id: int, kegs: int}}]", source=source, destination=destination)
+    for night, rows in enumerate([{"id": [1], "kegs": [7]}, {"beer": ["Owl"], "id": [2]}, {"id": [3]}]):
+        put(job, f"in/{night}.{FORMATS[type]}", rows)
+        job.run()
+    assert job.run().rows_written == 0
+    assert getattr(pl, f"read_{name[2:]}")(job.path / name).rows() == [(1, 7, None), (2, None, "Owl"), (3, None, None)]
