@@ -20,7 +20,7 @@ from brewery.workflow.checks import job_folder
 from brewery.workflow.history.recorder import Recorder, secret_params
 from brewery.workflow.history.records import TOP, StepRecord
 from brewery.workflow.inputs import Inputs
-from brewery.workflow.jobs import Cancelled, PartlyDone, explain, run_as_step, state_after
+from brewery.workflow.jobs import Cancelled, PartlyDone, explain, run_as_step, state_after, until_cancelled
 from brewery.workflow.logs import Log
 from brewery.workflow.model import Workflow, WorkflowStep
 
@@ -105,14 +105,14 @@ class Attempts:
             variables=inputs.scope.variables,
             fill=lambda node: self.fill(node, inputs),
             log=log.write,
-            cancelled=self._recorder.cancelled,
             executor=self._executor,
             settings=self._settings,
             options=replace(workflow.options, env=workflow.scope.env, run=stamp, callers=callers),
             recorder=self._recorder,
             identity=f"{workflow.file} {stamp} {record.key} {upstream}" if self._recorder.id else None,
         )
-        return record._replace(result=action.run(context))
+        with until_cancelled(self._recorder.cancelled):
+            return record._replace(result=action.run(context))
 
     def _job(self, step: WorkflowStep, folder: Path, record: StepRecord, inputs: Inputs, log: Log) -> StepRecord:
         job = load_job(folder, replace(self._workflow.options, params=record.params, run=inputs.scope.run))

@@ -67,10 +67,10 @@ class SubProject(Action):
             batch = hashlib.blake2b(ascii((context.identity, self.params)).encode(), digest_size=8).hexdigest()
             project = project._replace(batch=batch, is_resumed=True)
         run = ProjectRun(project, _StepHost(context))
-        turn = alone_in(project.folder, context.cancelled, waits=self.overlap == "wait")
+        turn = alone_in(project.folder, context.recorder.cancelled, waits=self.overlap == "wait")
         try:
             with nullcontext() if is_caller else turn:
-                run_to_success(run, context.cancelled, self.timeout)
+                run_to_success(run, context.recorder.cancelled, self.timeout)
         except ProjectBusy as error:
             if self.overlap == "fail":
                 raise

@@ -49,3 +49,14 @@ def test_a_brewer_holds_more_tasks_only_if_they_ask_for_that():
     assert sent == [[Send(0, "A")], [Send(1, "A")], [Send(2, "A")], [], []]
     assert dispatcher.answered("A", 0, 1) == [Deliver(0)]
     assert dispatcher.answered("A", 1, 1) == [Deliver(1), Send(3, "A"), Send(4, "A")]
+
+
+def test_a_brewer_is_stuck_only_on_an_old_task_that_nobody_wants():
+    dispatcher = Dispatcher()
+    dispatcher.joined("A", 0)
+    dispatcher.submitted(1, 0)
+    assert dispatcher.stuck(20) == []
+    dispatcher.cancelled(1)
+    assert (dispatcher.stuck(1), dispatcher.stuck(20)) == ([], ["A"])
+    dispatcher.answered("A", 1, 21)
+    assert dispatcher.stuck(40) == []

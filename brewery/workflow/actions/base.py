@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
@@ -42,7 +41,6 @@ class Context(NamedTuple):
     fill: Callable[[YamlNode], YamlNode]
     """Fills in placeholders as they were in the action's own parameters."""
     log: Callable[[str], None]
-    cancelled: threading.Event
     executor: Executor
     settings: Settings
     options: LoadOptions
@@ -72,7 +70,8 @@ class Action(Model):
         """Raise the errors in the files that it names. Values in `body` that only a run can know are `REPORTED`."""
 
     @abstractmethod
-    def run(self, context: Context) -> Result: ...
+    def run(self, context: Context) -> Result:
+        """A long wait must go through `brewery.cancellation`, so that a cancel ends it."""
 
 
 def timed_out(seconds: float) -> OutsideError:

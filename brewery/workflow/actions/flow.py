@@ -6,12 +6,12 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AliasChoices, Field, model_validator
 
+from brewery.cancellation import sleep
 from brewery.declarations.model import Code
 from brewery.errors import NOWHERE, JobError
 from brewery.manifest.document import node_of
 from brewery.manifest.parameters import ParameterType, convert
 from brewery.workflow.actions.base import Action, Context, Result
-from brewery.workflow.jobs import Cancelled
 from brewery.workflow.model import Seconds
 
 ParameterName = Annotated[str, Field(pattern=r"^[\w.-]+$")]
@@ -29,8 +29,7 @@ class Delay(Action):
     seconds: Seconds = Field(1, validation_alias=AliasChoices("seconds", "duration"))
 
     def run(self, context: Context) -> Result:
-        if context.cancelled.wait(self.seconds):
-            raise Cancelled
+        sleep(self.seconds)
         return {}
 
 

@@ -15,6 +15,7 @@ from typing import Self
 
 from pydantic import model_validator
 
+from brewery.cancellation import detached, hang_up, interruptible
 from brewery.errors import JobError, OutsideError, shorten
 from brewery.workflow.actions.base import Action, Context, Port, Result, Timeout, untrusted
 from brewery.workflow.jobs import PartlyDone
@@ -75,13 +76,15 @@ class Email(Action):
         is_implicit = tls and self.smtp_port == _IMPLICIT_TLS_PORT
         connect = partial(smtplib.SMTP_SSL, context=tls) if is_implicit else smtplib.SMTP
         # The client's own `with` would raise on a bad answer to QUIT, although the mail was sent.
-        with closing(connect(self.smtp_host, self.smtp_port, timeout=self.timeout)) as smtp:
-            if tls and not is_implicit:
-                smtp.starttls(context=tls)
-            if self.username and self.password:
-                smtp.login(self.username, self.password)
-            refused = smtp.send_message(message)
-            with suppress(OSError):
+        opening = partial(connect, self.smtp_host, self.smtp_port, timeout=self.timeout)
+        with closing(detached(opening, smtplib.SMTP.close)) as smtp:
+            with interruptible(lambda: hang_up(smtp.sock)):
+                if tls and not is_implicit:
+                    detached(partial(smtp.starttls, context=tls))  # The socket is out of reach during the handshake.
+                if self.username and self.password:
+                    smtp.login(self.username, self.password)
+                refused = smtp.send_message(message)
+            with suppress(OSError, KeyboardInterrupt), interruptible(lambda: hang_up(smtp.sock)):  # It has been sent.
                 smtp.quit()
         return refused
 

@@ -9,13 +9,15 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from time import monotonic, sleep
+from pathlib import Path
+from time import monotonic
 from typing import IO, Any
 
+from brewery.cancellation import check
 from brewery.errors import JobError, OutsideError
 from brewery.workflow.actions.base import Action, Context, Result, Timeout, timed_out
 from brewery.workflow.actions.output import Lines
-from brewery.workflow.jobs import Cancelled
+from brewery.workflow.actions.watchdog import Watchdog, end_program
 
 _TICK_S = 0.1
 _GRACE_S = 2
@@ -40,24 +42,14 @@ class ExternalProgram(Action):
         folder = context.working_dir / os.path.expanduser(self.working_dir or ".")
         if not os.path.isdir(folder):
             raise JobError(f"working_dir {str(folder)!r} is not a folder")
-        try:
-            process = subprocess.Popen(
-                command,
-                cwd=folder,
-                env={**context.variables, **_as_variables(context.params), "PWD": str(folder), **values},
-                stdin=stdin or subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                start_new_session=True,
-            )
-        except (OSError, ValueError) as error:
-            raise OutsideError(f"cannot start {command[0]}: {getattr(error, 'strerror', None) or error}") from None
+        variables = {**context.variables, **_as_variables(context.params), "PWD": str(folder), **values}
         output, errors = Lines(context.log), Lines(context.log)
-        with process:
+        with Watchdog() as watchdog, _start(command, folder, variables, stdin) as process:
             try:
-                self._follow(process, output, errors, context)
+                watchdog.guard(process.pid)
+                self._follow(process, output, errors)
             except BaseException:
-                _end_group(process)
+                end_program(process.pid, _GRACE_S)
                 raise
             finally:
                 output.close()
@@ -68,7 +60,7 @@ class ExternalProgram(Action):
             raise OutsideError(f"the program exited with code {code}")
         return output.result()
 
-    def _follow(self, process: subprocess.Popen[bytes], output: Lines, errors: Lines, context: Context) -> None:
+    def _follow(self, process: subprocess.Popen[bytes], output: Lines, errors: Lines) -> None:
         """Read until the program ends, not until its pipes close: a background process may hold them for ever."""
         assert process.stdout and process.stderr
         deadline = monotonic() + self.timeout
@@ -87,10 +79,27 @@ class ExternalProgram(Action):
                         selector.unregister(key.fd)
                 if has_ended:
                     return
-                if process.poll() is None and context.cancelled.is_set():
-                    raise Cancelled
-                if process.poll() is None and monotonic() > deadline:
-                    raise timed_out(self.timeout)
+                if process.poll() is None:
+                    check()
+                    if monotonic() > deadline:
+                        raise timed_out(self.timeout)
+
+
+def _start(
+    command: Sequence[str], folder: Path, variables: Mapping[str, str], stdin: IO[bytes] | None
+) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(
+            command,
+            cwd=folder,
+            env=variables,
+            stdin=stdin or subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+    except (OSError, ValueError) as error:
+        raise OutsideError(f"cannot start {command[0]}: {getattr(error, 'strerror', None) or error}") from None
 
 
 def _as_text(value: Any) -> str:
@@ -107,14 +116,3 @@ def _as_variables(params: Mapping[str, Any]) -> dict[str, str]:
         for name, text in texts.items()
         if "\0" not in text and len(f"{name}={text}".encode(errors="replace")) < _MAX_VARIABLE_BYTES
     }
-
-
-def _end_group(process: subprocess.Popen[bytes]) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGTERM)
-        deadline = monotonic() + _GRACE_S
-        while monotonic() < deadline:
-            process.poll()
-            os.killpg(process.pid, 0)  # Raises once the group is empty.
-            sleep(0.01)
-        os.killpg(process.pid, signal.SIGKILL)

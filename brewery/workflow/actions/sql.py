@@ -19,7 +19,6 @@ from brewery.manifest.validation import validated
 from brewery.plan.job import Job, PlacedStep
 from brewery.steps.check import Check
 from brewery.workflow.actions.base import Action, Context, Result
-from brewery.workflow.jobs import Cancelled
 
 _LOGGED_ROWS = 15
 _MAX_PADDING = 60
@@ -86,15 +85,11 @@ class SqlCheck(_OnDatabase):
     def run(self, context: Context) -> Result:
         from brewery.coordinator.run.job import run_job
 
-        def watch(_progress: object) -> None:
-            if context.cancelled.is_set():
-                raise Cancelled
-
         kind, extract = self.type.lower(), {"table": self.table} if self.table else {"query": self.query}
         source = SOURCES[kind].model_validate({"type": kind, "connection": self._connection(), "extract": extract})
         job = Job(context.step, source, [PlacedStep(self.rules)], None, context.folders)
         try:
-            report = run_job(job, context.executor, context.settings._replace(resume=False), watch)
+            report = run_job(job, context.executor, context.settings._replace(resume=False))
         except DataError as error:
             error.hint = None if "pipeline.rejects" in (error.hint or "") else error.hint
             raise

@@ -8,12 +8,12 @@ import shlex
 from contextlib import suppress
 from typing import Any
 
+from brewery.cancellation import check
 from brewery.declarations.model import Code
 from brewery.errors import OutsideError
 from brewery.workflow.actions.base import Action, Context, Port, Result, Timeout, timed_out
 from brewery.workflow.actions.bash import bind_values
 from brewery.workflow.actions.output import Lines
-from brewery.workflow.jobs import Cancelled
 
 _TICK_S = 0.1
 # OpenSSH may refuse to signal a command that runs as root. This prefix kills the command's process group when a line
@@ -62,8 +62,7 @@ class Ssh(Action):
         session = asyncio.create_task(self._session(context, output, errors))
         deadline = asyncio.get_running_loop().time() + self.timeout
         while (await asyncio.wait([session], timeout=_TICK_S))[1]:
-            if context.cancelled.is_set():
-                raise Cancelled  # `asyncio.run` then cancels the session, and waits for it.
+            check()  # If this raises, `asyncio.run` cancels the session, and waits for it.
             if asyncio.get_running_loop().time() > deadline:
                 raise timed_out(self.timeout)
         return session.result()
