@@ -121,7 +121,10 @@ def time_limit(seconds: float, error: Exception) -> Iterator[None]:
     except KeyboardInterrupt:
         if time.monotonic() <= deadline or is_cancelled():
             raise
-    raise error
+    try:
+        raise error
+    finally:
+        error.__context__ = None  # A `cancellable` block around this one must not take the interrupt for its own.
 
 
 def is_cancelled() -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -17,10 +16,8 @@ from brewery.coordinator.run.report import Settings
 from brewery.errors import JobError, did_you_mean
 from brewery.manifest.options import LoadOptions
 from brewery.manifest.problems import Problems
-from brewery.manifest.validation import REPORTED
 from brewery.workflow.history.records import history_root
-from brewery.workflow.model import FILE_PARAMS
-from brewery.workflow.triggers import FileTrigger, read_triggers
+from brewery.workflow.triggers import read_triggers
 from brewery.workflow.unattended import ProjectBusy, alone_in
 
 if TYPE_CHECKING:
@@ -51,9 +48,7 @@ def validate(project: Path | None, options: LoadOptions) -> None:
     for each in triggers.values():
         with problems.caught():
             if each.enabled:
-                each.load(
-                    folder, options, dict.fromkeys(FILE_PARAMS if isinstance(each, FileTrigger) else (), REPORTED)
-                )
+                each.load(folder, options, each.late_params)
     problems.raise_any()
     click.secho(f"{len(triggers)} trigger(s) valid.", fg="green", bold=True, err=True)
 
@@ -81,12 +76,12 @@ def fire(name: str, project: Path | None, options: LoadOptions, executor: Execut
         raise JobError(f"there is no trigger {name!r}", hint=did_you_mean(name, triggers) if triggers else None)
     if settings.resume:
         raise click.UsageError("to resume a project, use `brewery run --resume`")
-    fired, never = triggers[name], threading.Event()
+    fired = triggers[name]
     loaded = fired.load(folder, options, options.params)
     host = TerminalHost(executor, settings, WorkflowDisplay(timings=False, prefixed=True), fired.label)
     try:
-        with alone_in(folder, never, waits=fired.overlap == "wait"):
-            fired.run(loaded, host, never)
+        with alone_in(folder, waits=fired.overlap == "wait"):
+            fired.run(loaded, host)
     except ProjectBusy as busy:
         if fired.overlap == "fail":
             raise

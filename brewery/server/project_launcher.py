@@ -15,6 +15,7 @@ from brewery.errors import BreweryError
 from brewery.manifest.options import RunStamp
 from brewery.server.refusals import Busy
 from brewery.server.workspace import Workspace
+from brewery.workflow.jobs import until_cancelled
 from brewery.workflow.model import Workflow
 from brewery.workflow.resume import Earlier
 from brewery.workflow.runner import Outcome, WorkflowRun
@@ -60,7 +61,7 @@ class ProjectLauncher:
     ) -> None:
         """Start the project now, or raise `ProjectBusy`. `before` is called once the run is sure to start."""
         with ExitStack() as turn:
-            turn.enter_context(alone_in(self._workspace.root, self._closed, waits=False))
+            turn.enter_context(alone_in(self._workspace.root, waits=False))
             project = self._load(trigger, params, stamp)
             before()
             self._spawn(trigger, project, turn)
@@ -85,9 +86,9 @@ class ProjectLauncher:
 
     def _run(self, trigger: ProjectTrigger, project: Project, turn: ExitStack | None) -> None:
         try:
-            with turn or alone_in(project.folder, self._closed, waits=True):
+            with until_cancelled(self._closed), turn or alone_in(project.folder, waits=True):
                 self._waiting.discard(trigger.name)
-                trigger.run(project, _LoggingHost(trigger, self._executor, self._settings), self._closed)
+                trigger.run(project, _LoggingHost(trigger, self._executor, self._settings))
         except Exception as error:
             self._waiting.discard(trigger.name)
             _log.error("Trigger %r: %s", trigger.name, error, exc_info=not isinstance(error, BreweryError))

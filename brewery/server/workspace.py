@@ -63,7 +63,8 @@ class Workspace:
         self._secrets: set[str] = set()
         if (whole := history_root(self.root)) != self.root:
             raise JobError(f"the workspace is only a part of {whole}", Place(str(root)), "Serve that folder.")
-        read_triggers(self.root, options)  # A trigger that cannot be served must not go unnoticed.
+        triggers = read_triggers(self.root, options)  # One that cannot be served must not go unnoticed.
+        self._trigger_params = {name for each in triggers.values() for name in (*each.params, *each.late_params)}
 
     def files(self) -> dict[str, Path]:
         """The workflow files by name. Those that link to a place outside the workspace are left out."""
@@ -161,8 +162,9 @@ class Workspace:
 
         parameters = Parameters(found.manifests, self.options)
         self._secrets.update(secret_params(parameters.defaults))
-        # A workflow that waits for its required parameters is not broken.
-        params = {**self.options.params, **dict.fromkeys(parameters.required, REPORTED)}
+        # A workflow that waits for required parameters, or for those of a trigger, is not broken.
+        later = {*parameters.required, *(self._trigger_params - parameters.defaults.keys())}
+        params = {**self.options.params, **dict.fromkeys(later, REPORTED)}
         try:
             workflow = load_workflow(file, replace(self.options, params=params))
             self._secrets.update(workflow.secrets)

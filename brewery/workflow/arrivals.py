@@ -56,7 +56,8 @@ class Arrivals:
         Returns whether any are left waiting.
         """
         with trying_to("watch the files", str(self._watch.path)):
-            self._state.parent.mkdir(parents=True, exist_ok=True)
+            for folder in (self._state.parents[1], self._state.parent):
+                folder.mkdir(0o700, exist_ok=True)
             with folder_lock(self._state.parent) as is_mine:  # Another server may watch the same files.
                 return self._look(now, take) if is_mine else True
 

@@ -18,6 +18,7 @@ from brewery.manifest.loader import JobLoader
 from brewery.manifest.options import LoadOptions
 from brewery.manifest.problems import Problems
 from brewery.manifest.scope import Scope
+from brewery.manifest.validation import REPORTED
 from brewery.storage.failures import trying_to
 from brewery.workflow.conditions import Probe, holds, parse_condition
 from brewery.workflow.project import job_folders
@@ -50,7 +51,8 @@ class FallbackCondition:
         problems.raise_any(self.secrets)
         self._text = filled.template or filled.as_text()
         with problems.caught(node.place):
-            parse_condition(self._text, self._probes(Previous()))
+            if filled.value is not REPORTED:  # Otherwise this is only a check, and a parameter comes later.
+                parse_condition(self._text, self._probes(Previous()))
         problems.raise_any(self.secrets)
 
     @property

@@ -9,26 +9,31 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from brewery.declarations.secrets import mask
-from brewery.errors import BreweryError, JobError, did_you_mean
+from brewery.errors import BreweryError, JobError, OutsideError, did_you_mean
 from brewery.manifest.options import LoadOptions
 from brewery.manifest.problems import Problems
+from brewery.manifest.project import shown_name
 from brewery.workflow.history.reader import History
-from brewery.workflow.history.records import RunRecord
+from brewery.workflow.history.records import COMMAND_LINE, RunRecord
+from brewery.workflow.jobs import Cancelled, until_cancelled
 from brewery.workflow.loader import load_workflow
 from brewery.workflow.model import Workflow, WorkflowStep
 from brewery.workflow.project import workflow_files
-from brewery.workflow.resume import Earlier, find_earlier, last_run, same_options
+from brewery.workflow.resume import Earlier, Overtaken, find_earlier, last_run, same_options
 from brewery.workflow.runner import Outcome, WorkflowRun
 from brewery.workflow.thread_file import Entry, Thread, Wave, read_thread
 from brewery.workflow.threads import Threads
 
 if TYPE_CHECKING:
     from brewery.workflow.probes import FallbackCondition
+
+_POLL_S = 0.25
 
 
 class Project(NamedTuple):
@@ -174,7 +179,11 @@ class ProjectRun:
 
     def _has_loaded(self, run: RunRecord) -> bool:
         steps = self._history.steps(run.id or 0, None)
-        return run.rows_written > 0 or any(step.kind == "job" and step.state == "succeeded" for step in steps)
+        # A step that was rolled back has another state. A sub-project may have loaded rows although it failed.
+        return any(
+            step.state == "succeeded" if step.kind == "job" else step.kind == "project" and step.started_at
+            for step in steps
+        )
 
     def _reason_to_replace(self, entry: Entry, previous: Sequence[Outcome] | None) -> str | None:
         if entry.name in self._project.replaced:
@@ -185,7 +194,10 @@ class ProjectRun:
 
         status = "none" if previous is None else "success" if previous else "inactive"
         try:
-            is_met = condition.holds(Previous(status, sum(each.run.rows_written for each in previous or ())))
+            with until_cancelled(self._cancelled):
+                is_met = condition.holds(Previous(status, sum(each.run.rows_written for each in previous or ())))
+        except Cancelled:
+            return None
         except BreweryError as error:
             self._host.note(
                 mask(f"The condition for replacing {entry.name!r} has no answer: {error}", condition.secrets)
@@ -196,11 +208,26 @@ class ProjectRun:
     def _run_workflow(self, workflow: Workflow, last: RunRecord | None, batch: str, timeout_s: float | None) -> Outcome:
         if last and last.id and last.state == "succeeded":
             return Outcome(last, [step._replace(reused=True) for step in self._history.steps(last.id)], None)
-        earlier = find_earlier(workflow.file, workflow.options, last.id) if last else None
+        try:
+            earlier = find_earlier(workflow.file, workflow.options, last.id) if last else None
+        except Overtaken as error:  # Its hint names a flag that only the command for one workflow has.
+            assert last
+            command = f"brewery workflow run {shown_name(workflow.file)} --resume --run {last.id}"
+            raise JobError(error.message, hint=f"To resume it all the same, start with: {command}") from None
         self._running.add(run := self._host.begin(workflow, earlier, batch))
         if self._cancelled.is_set():
             run.cancel()
         try:
+            self._await_turn(run, workflow.file)
             return run.run(timeout_s)
         finally:
             self._running.discard(run)
+
+    def _await_turn(self, run: WorkflowRun, file: Path) -> None:
+        """Wait for an earlier run that the workflow's own trigger has started since the project began."""
+        with suppress(OutsideError):  # The run is in the history already, so it must get to record its end.
+            while run.id and not run.cancelled.is_set():
+                others = self._history.runs(file, state="running", before=run.id)
+                if all(other.trigger in COMMAND_LINE for other in others):
+                    return
+                run.cancelled.wait(_POLL_S)

@@ -67,10 +67,9 @@ class SubProject(Action):
             batch = hashlib.blake2b(ascii((context.identity, self.params)).encode(), digest_size=8).hexdigest()
             project = project._replace(batch=batch, is_resumed=True)
         run = ProjectRun(project, _StepHost(context))
-        turn = alone_in(project.folder, context.recorder.cancelled, waits=self.overlap == "wait")
         try:
-            with nullcontext() if is_caller else turn:
-                run_to_success(run, context.recorder.cancelled, self.timeout)
+            with nullcontext() if is_caller else alone_in(project.folder, waits=self.overlap == "wait"):
+                run_to_success(run, self.timeout)
         except ProjectBusy as error:
             if self.overlap == "fail":
                 raise
@@ -97,6 +96,7 @@ class SubProject(Action):
             variables={"HYDRA_ENV": "", **self.variables},
             callers=caller.callers,
             strict=caller.strict,
+            provisional=caller.provisional,
             run=caller.run and RunStamp(caller.run.time),
         )
         return load_project(folder, options, self.workflows)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 
 from pydantic import Field
 
+from brewery.cancellation import sleep
 from brewery.declarations.model import Model, Names
 from brewery.errors import JobError, OutsideError, did_you_mean
 from brewery.manifest.document import YamlNode, read_document
@@ -19,7 +19,7 @@ from brewery.manifest.project import find_yaml, shown_name
 from brewery.manifest.scope import Scope
 from brewery.manifest.validation import REPORTED, describe, validate
 from brewery.workflow.actions.base import Timeout
-from brewery.workflow.model import CronLine, FileWatch, Name, Retry, Seconds, Trigger, Zone
+from brewery.workflow.model import FILE_PARAMS, CronLine, FileWatch, Name, Retry, Seconds, Trigger, Zone
 from brewery.workflow.stages import Host, Project, ProjectRun, load_project
 from brewery.workflow.unattended import Overlap, refuse_secrets, run_to_success
 
@@ -46,22 +46,27 @@ class ProjectTrigger(Model):
         """What the history gives as the start of its runs."""
         return f"trigger {self.name}"
 
+    @property
+    def late_params(self) -> dict[str, Any]:
+        """Stand-ins for the parameters whose values come only when it fires."""
+        return dict.fromkeys(FILE_PARAMS if isinstance(self, FileWatch) else (), REPORTED)
+
     def load(self, folder: Path, options: LoadOptions, params: Mapping[str, Any]) -> Project:
         options = replace(options, params={**options.params, **self.params, **params}, env=self.env or options.env)
         return load_project(folder, options, self.workflows)
 
-    def run(self, project: Project, host: Host, cancelled: threading.Event) -> None:
+    def run(self, project: Project, host: Host) -> None:
         """Raise unless the project succeeds. A retry resumes it, so that nothing is loaded twice."""
         retry = self.retry or Retry()
         for attempt in range(1, retry.max + 2):
             try:
-                run_to_success(ProjectRun(project._replace(is_resumed=attempt > 1), host), cancelled, self.timeout)
+                run_to_success(ProjectRun(project._replace(is_resumed=attempt > 1), host), self.timeout)
                 return
             except OutsideError:
                 if attempt > retry.max:
                     raise
             host.note(f"Attempt {attempt} failed. Trying again in {retry.wait_s(attempt):g} s.")
-            cancelled.wait(retry.wait_s(attempt))
+            sleep(retry.wait_s(attempt))
 
 
 class CronTrigger(ProjectTrigger):

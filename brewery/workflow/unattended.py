@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import fcntl
 import os
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from time import monotonic
 from typing import Literal
 
+from brewery.cancellation import interruptible, sleep, time_limit
 from brewery.errors import JobError, OutsideError
 from brewery.manifest.document import YamlNode
 from brewery.storage.failures import trying_to
 from brewery.workflow.actions.base import timed_out
 from brewery.workflow.history.reader import History
-from brewery.workflow.jobs import Cancelled, PartlyDone
+from brewery.workflow.jobs import PartlyDone
 from brewery.workflow.stages import ProjectRun
 
 Overlap = Literal["wait", "skip", "fail"]
@@ -38,7 +37,7 @@ def refuse_secrets(values: YamlNode | None) -> None:
 
 
 @contextmanager
-def alone_in(project: Path, cancelled: threading.Event, *, waits: bool) -> Iterator[None]:
+def alone_in(project: Path, *, waits: bool) -> Iterator[None]:
     """Keep other steps and triggers out of a project. If it is running, wait or raise `ProjectBusy`."""
     while True:
         with folder_lock(project) as is_mine:
@@ -48,8 +47,7 @@ def alone_in(project: Path, cancelled: threading.Event, *, waits: bool) -> Itera
                 return
         if not waits:
             raise ProjectBusy(project)
-        if cancelled.wait(_POLL_S):
-            raise Cancelled
+        sleep(_POLL_S)
 
 
 @contextmanager
@@ -68,29 +66,11 @@ def folder_lock(folder: Path) -> Iterator[bool]:
         os.close(descriptor)
 
 
-def run_to_success(run: ProjectRun, cancelled: threading.Event, timeout_s: float | None) -> None:
+def run_to_success(run: ProjectRun, timeout_s: float | None) -> None:
     """Raise unless the whole project succeeds."""
-    deadline = monotonic() + (timeout_s or float("inf"))
-    ended = threading.Event()
-
-    def watch() -> None:
-        while not ended.wait(_POLL_S):
-            if cancelled.is_set() or monotonic() > deadline:
-                run.cancel()
-                return
-
-    if cancelled.is_set():
-        raise Cancelled
-    threading.Thread(target=watch, name="brewery-project", daemon=True).start()
-    try:
+    with time_limit(timeout_s, timed_out(timeout_s)) if timeout_s else nullcontext(), interruptible(run.cancel):
         if run.run():
             return
-    finally:
-        ended.set()
-    if cancelled.is_set():
-        raise Cancelled
-    if timeout_s and monotonic() > deadline:
-        raise timed_out(timeout_s)
     last = next(outcome.run for outcome in run.outcomes if outcome.run.state != "succeeded")
     kind = OutsideError if last.state == "failed" else PartlyDone  # What someone has cancelled is not retried.
     raise kind(f"workflow {last.name!r} {last.state}" + (f": {last.error}" if last.error else ""))

@@ -121,6 +121,18 @@ def test_events(project, start, events, files):
     assert server.after(5, 5).trace() == files
 
 
+def test_a_job_loads_each_file_of_a_run(project, start):
+    step = project.job("") | {"for_each": {"items": "{{ param:trigger.paths }}"}}
+    project.write("job/sources.yaml", "sources: {a: {type: csv, extract: {table: '{{ param:item }}'}}}")
+    project.write("job/destinations.yaml", "destinations: {b: {type: csv, load: {table: ../trace, mode: append}}}")
+    declare(project, "type: file, path: in/*", step)
+    assert Workspace(project.root).describe("main").problem is None
+    server = start()
+    project.write("in/a,[1].csv", "n\n1\n")
+    project.write("in/b.csv", "n\n2\n")
+    assert server.after(5, 5).trace() == ["n", "1", "2"]
+
+
 def test_a_marker_is_deleted_before_the_run(project, start):
     declare(project, "type: marker, path: READY", "[ ! -e READY ] && echo ran >>trace")
     project.write("READY", "")
@@ -147,6 +159,15 @@ def test_times_that_come_while_the_project_runs(project, start, keys, runs):
     (project.root / "hold").unlink()
     project.until(lambda: len(server.trace()) >= runs)
     assert server.trace() == ["ran"] * runs
+
+
+def test_a_run_that_times_out_is_retried(project, start, caplog):
+    declare(project, "type: marker, path: READY, timeout: 100ms, retry: {max: 1}", "sleep 600")
+    project.write("READY", "")
+    caplog.set_level("INFO", "brewery.server")
+    start()
+    project.until(lambda: "timed out after 0.1 s" in caplog.text)
+    assert "Attempt 1 failed" in caplog.text
 
 
 def test_a_webhook_needs_its_token(project):

@@ -90,7 +90,7 @@ def test_cancel_reaches_the_called_project(flow, malt):
 
 
 def test_overlap(flow, malt):
-    with alone_in(malt.path, threading.Event(), waits=False):
+    with alone_in(malt.path, waits=False):
         assert call(flow, "overlap: fail").run() == {"m": "failed"}
         call(flow, "overlap: skip").run()
         assert flow.steps["m"].result["status"] == "skipped"

@@ -10,6 +10,7 @@ import pytest
 from brewery.errors import BreweryError
 from brewery.manifest import LoadOptions
 from brewery.workflow.stages import load_project
+from tests.connectors.stores.sql import Mysql, Postgresql
 
 
 @pytest.mark.parametrize(
@@ -39,6 +40,14 @@ def test_a_resumed_loop_carries_on_in_the_pass_that_failed(project):
     done = project.command("run", "--resume")
     assert "7/7 workflows OK" in done.stderr
     assert project.trace == "abab" + "babc"
+
+
+def test_a_project_is_not_resumed_over_a_later_run_of_its_workflow(project):
+    project.put("stop_a", "")
+    project.run_thread("thread: [{workflows: [a]}]")
+    project.command("workflow", "run", "a")
+    with pytest.raises(BreweryError, match=r"run 2 has overtaken run 1.*\n.*a.yaml --resume --run 1"):
+        project.run_thread("thread: [{workflows: [a]}]", resume=True)
 
 
 def with_fallback(keys, before=""):
@@ -110,6 +119,15 @@ def test_probes(project, when):
     project.put("parameters.yaml", "parameters: {folder: copy}")
     project.put_workflow("c", "{load: {job: ../first}}")
     assert project.run_thread(with_fallback(f'use: b, when: "{when}"', "c,")) == (True, "b")
+
+
+@pytest.mark.parametrize("kind", [Postgresql, Mysql])
+def test_probes_of_a_database_server(project, kind):
+    store = kind(project.path)
+    with store.cleanup:
+        project.put("job/sources.yaml", json.dumps({"sources": {"db": store.source()}}))
+        when = "source_available('db') and 0 <= db.load('db') < 1000"
+        assert project.run_thread(with_fallback(f'use: b, when: "{when}"')) == (True, "b")
 
 
 @pytest.mark.parametrize(("status", "trace"), [(302, "a"), (503, "b")])
