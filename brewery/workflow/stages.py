@@ -10,13 +10,15 @@ import os
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from brewery.declarations.secrets import mask
 from brewery.errors import BreweryError, JobError, OutsideError, did_you_mean
-from brewery.manifest.options import LoadOptions
+from brewery.manifest.options import LoadOptions, RunStamp
 from brewery.manifest.problems import Problems
 from brewery.manifest.project import shown_name
 from brewery.workflow.history.reader import History
@@ -83,6 +85,7 @@ def load_project(
         if (newest := History(folder).last_of_a_batch()) is None or newest.batch is None:
             raise JobError("the history has no run of this project to resume", hint="Run it without --resume.")
         batch, options = newest.batch.partition("/")[0], same_options(newest, options)
+    options = replace(options, run=options.run or RunStamp(datetime.now(UTC)))  # One date, even across midnight.
 
     problems = Problems()
     workflows, conditions = {}, {}

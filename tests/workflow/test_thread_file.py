@@ -42,6 +42,12 @@ def test_a_resumed_loop_carries_on_in_the_pass_that_failed(project):
     assert project.trace == "abab" + "babc"
 
 
+def test_all_workflows_of_a_project_have_one_time(project):
+    project.run_thread("thread: [{workflows: [a, {name: b, delay_before: 1s}]}]")
+    first, second = project.history.runs()
+    assert first.stamp.time == second.stamp.time
+
+
 def test_a_project_is_not_resumed_over_a_later_run_of_its_workflow(project):
     project.put("stop_a", "")
     project.run_thread("thread: [{workflows: [a]}]")
