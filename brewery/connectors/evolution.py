@@ -9,9 +9,11 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import NamedTuple
 
-from brewery.errors import JobError, Place, did_you_mean
+from brewery.errors import DataError, JobError, Place, did_you_mean
 from brewery.schema import DATE, DATETIME, FLOAT, INT, Schema, Type, common_type, find_column, title
 
+EXACT_IN_FLOAT = 2**53
+"""A float holds every whole number up to this."""
 EVOLVE_HINT = "To let the columns change, set `load.evolve` to true."
 WIDENING_HINT = "If it is only too narrow, set `load.evolve` to true."
 
@@ -29,21 +31,25 @@ class Change(NamedTuple):
             return f"{label}: column {self.column!r} was widened from {self.was} to {self.type}"
         return f"{label}: column {self.column!r} was added{f', as {self.type}' if self.type else ''}"
 
+    def would_alter(self, stored: object, label: str | None) -> DataError:
+        message = f"it cannot be widened to {self.type}, which could change the stored value {stored}"
+        return DataError(message, Place(label, column=self.column), "Round the new values in a step.")
 
-def new_columns(schema: Schema, stored: Collection[str], *, evolve: bool, holder: str = "table") -> Schema:
+
+def new_columns(schema: Schema, stored: Collection[str], *, evolve: bool) -> Schema:
     """The columns that the destination lacks. Without `evolve`, there must be none."""
     new = {name: column for name, column in schema.items() if find_column(title(name), stored) is None}
     if new and not evolve:
         name = title(next(iter(new)))
         hint = f"{did_you_mean(name, stored)} To add it, set `load.evolve` to true. Or rename or drop it in a step."
-        raise JobError(f"the {holder} has no column {name!r}", Place(), hint)
+        raise JobError(f"the table has no column {name!r}", hint=hint)
     return new
 
 
 def wider_type(stored: Type, given: Type) -> Type | None:
     """A type that has room for the values of both, if the stored one has not.
 
-    A float has room only for whole numbers up to 2⁵³, which the caller must check.
+    A float has room only for whole numbers up to `EXACT_IN_FLOAT`, which the caller must check.
     """
     if (stored, given) in ((INT, FLOAT), (DATE, DATETIME)):
         return given

@@ -327,30 +327,31 @@ class SqlitePour(Poured, total=False):
     evolve: bool | None
     allow_empty: bool | None
     batch_size: int | None
-    primary_key: Sequence[str] | str | None
     newer_by: str | None
+    primary_key: Sequence[str] | str | None
     timeout: float | None
 
 
 class DuckdbPour(Poured, total=False):
-    mode: Literal["append", "replace", "upsert"] | None
+    mode: Literal["append", "replace", "upsert", "scd2"] | None
     key: Sequence[str] | str | None
     atomic: bool | None
     evolve: bool | None
     allow_empty: bool | None
     batch_size: int | None
+    newer_by: str | None
     primary_key: Sequence[str] | str | None
-    newer_by: None
     timeout: float | None
 
 
 class DeltaPour(Poured, total=False):
-    mode: Literal["append", "replace", "upsert"] | None
+    mode: Literal["append", "replace", "upsert", "scd2"] | None
     key: Sequence[str] | str | None
     atomic: bool | None
     evolve: bool | None
     allow_empty: bool | None
     batch_size: int | None
+    newer_by: str | None
     partition_by: Sequence[str] | str | None
     base_path: StrPath | None
     endpoint: str | None
@@ -367,8 +368,8 @@ class PostgresqlPour(Poured, total=False):
     evolve: bool | None
     allow_empty: bool | None
     batch_size: int | None
-    primary_key: Sequence[str] | str | None
     newer_by: str | None
+    primary_key: Sequence[str] | str | None
     timeout: float | None
     url: str | None
     uri: str | None
@@ -390,8 +391,8 @@ class MysqlPour(Poured, total=False):
     evolve: bool | None
     allow_empty: bool | None
     batch_size: int | None
-    primary_key: Sequence[str] | str | None
     newer_by: str | None
+    primary_key: Sequence[str] | str | None
     timeout: float | None
     url: str | None
     uri: str | None
@@ -412,8 +413,8 @@ class CratedbPour(Poured, total=False):
     evolve: bool | None
     allow_empty: bool | None
     batch_size: int | None
-    primary_key: Sequence[str] | str | None
     newer_by: None
+    primary_key: Sequence[str] | str | None
     timeout: float | None
     url: str | None
     uri: str | None

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from brewery.connectors.base import Destination, Extract, Folders, Load, Reader, Source, Writer
+from brewery.connectors.base import Destination, Extract, Folders, Reader, Source, Writer
 from brewery.connectors.files.source import FileConnection
 from brewery.connectors.incremental import StateStore
+from brewery.connectors.sql.load import VersionedLoad
 from brewery.declarations.model import Names
 from brewery.errors import JobError, Place
 from brewery.schema import Schema, Type
@@ -45,7 +46,7 @@ class DeltaWriteOptions(FileConnection):
     )
 
 
-class DeltaLoad(Load):
+class DeltaLoad(VersionedLoad):
     partition_by: Names = Field([], description="The partition columns of a table that the load creates.")
 
 
@@ -57,11 +58,16 @@ class DeltaDestination(Destination):
 
     def open(self, schema: Schema, folders: Folders) -> Writer:
         log = self._log(folders)
-        from brewery.connectors.delta.writer import FilesWriter, MergeWriter
+        from brewery.connectors.delta.loading import plan_load
+        from brewery.connectors.delta.merging import MergeWriter
+        from brewery.connectors.delta.writer import FilesWriter
 
-        if self.load.mode == "upsert":
-            return MergeWriter(log, self.load, schema)
-        return FilesWriter(log, self.load, schema, self.connection.compression)
+        snapshot = log.snapshot(self.load.mode)
+        with log.reporting():
+            loading = plan_load(log.label, self.load, schema, snapshot and snapshot.layout)
+        if loading.key or loading.changes:
+            return MergeWriter(log, self.load, schema, snapshot, loading)
+        return FilesWriter(log, self.load, schema, snapshot, loading, self.connection.compression)
 
     def probe(self, schema: Schema | None, folders: Folders) -> None:
         from brewery.connectors.delta.loading import plan_load

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import msgpack
 
+from brewery.connectors.evolution import Change
 from brewery.connectors.parquet.encoder import ParquetEncoder, Rows, fullness
 from brewery.connectors.partitions.names import folder_of
 from brewery.connectors.sql.fitting import Fit
@@ -34,7 +35,16 @@ class Loading(NamedTuple):
     label: str
     fits: Sequence[Fit]
     columns: Mapping[str, TableType]
+    """As they are once all `changes` are made."""
     partition_by: tuple[str, ...]
+    period: tuple[str, ...] = ()
+    """For `scd2`: the columns in which a version starts and ends."""
+    changes: tuple[Change, ...] = ()
+    """For `evolve`: the columns to add, and those to widen if a value needs that."""
+
+    @property
+    def key(self) -> list[str]:
+        return [fit.column for fit in self.fits if fit.is_key]
 
     def fitted(self, batch: Batch) -> Batch:
         """All the table's columns. Those that the rows lack are missing."""

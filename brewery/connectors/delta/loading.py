@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING
 
 from brewery.connectors.delta.encoder import Loading
 from brewery.connectors.delta.log import Layout
-from brewery.connectors.delta.types import Json, new_schema
+from brewery.connectors.delta.types import Json, name_of, new_schema, table_type
+from brewery.connectors.evolution import WIDENING_HINT, Change, new_columns
 from brewery.connectors.sql.fitting import Fit
-from brewery.connectors.sql.loading import utc_note
-from brewery.errors import JobError, Place, did_you_mean
-from brewery.schema import BYTES, STR, Schema, find_column, require_column, title
+from brewery.connectors.sql.loading import no_period_column, period_columns, require_order, utc_note
+from brewery.connectors.sql.typed import TableType
+from brewery.connectors.sql.widening import widest
+from brewery.errors import JobError, Place
+from brewery.schema import BYTES, STR, Column, Schema, Type, find_column, require_column, title
 
 if TYPE_CHECKING:
     from brewery.connectors.delta.declarations import DeltaLoad
@@ -29,27 +32,53 @@ def design(schema: Schema) -> Json:
 
 
 def plan_load(label: str, load: DeltaLoad, schema: Schema, existing: Layout | None) -> Loading:
+    period = period_columns(schema) if load.mode == "scd2" else {}
     partition_by = list(
         dict.fromkeys(require_column(name, existing.columns if existing else schema) for name in load.partition_by)
     )
-    layout = existing or Layout.of(design(schema), partition_by)
+    new = design(new_columns(schema, existing.columns, evolve=load.evolve) if existing else {**schema, **period})
+    layout = existing or Layout.of(new, partition_by)
     if partition_by and partition_by != layout.partition_by:
         message = f"the table is partitioned by {', '.join(layout.partition_by) or 'nothing'}"
         raise JobError(message, hint="Leave out load.partition_by, or load a new table.")
-    key = [require_column(name, schema) for name in load.key] if load.mode == "upsert" else []
+    columns = {**layout.columns, **Layout.of(new, ()).columns}
+    changes = [Change(name, name_of(columns[name])) for name in columns if name not in layout.columns]
+    key = [require_column(name, schema) for name in load.key] if period or load.mode == "upsert" else []
+    newer_by = require_column(load.newer_by, schema) if load.newer_by else None
     fits: dict[str, Fit] = {}
     for name, column in schema.items():
-        if (found := find_column(title(name), layout.columns)) is None:
-            hint = f"{did_you_mean(name, layout.columns)} {_RENAME} No mode changes a table's columns."
-            raise JobError(f"the table has no column {title(name)!r}", hint=hint)
-        if found in fits:
+        if (found := require_column(title(name), columns)) in fits:
             raise JobError(f"two columns would be loaded into {found!r}", hint="Give them distinct names.")
-        if not (held := layout.columns[found]).accepts(column.type):
+        if not (held := columns[found]).accepts(column.type):
             message = f"a column of type {held.type} cannot hold values of type {column.type}"
             raise JobError(message, Place(column=found), "Cast it in a step, or change the column.")
-        fits[found] = Fit(name, found, held.target, column.type, name in key)
+        if name in key and found not in layout.columns:
+            raise JobError("a column that the table lacks cannot be part of `key`", Place(column=found))
+        may_widen = existing and found in layout.columns and found not in layout.partition_by
+        wider = _widened(held, column.type, is_key=name in key) if may_widen else None
+        if wider and load.evolve:
+            changes.append(Change(found, name_of(wider), name_of(held)))
+            columns[found] = wider
+        hint = WIDENING_HINT if wider and not load.evolve else ""
+        target = columns[found].target
+        fits[found] = Fit(name, found, target, column.type, name in key, is_newer_by=name == newer_by, hint=hint)
+        if name == newer_by:
+            require_order(fits[found])
+    ends = tuple(_period_column(name, layout) for name in period)
     _check_columns(layout, list(fits.values()))
-    return Loading(label, list(fits.values()), layout.columns, tuple(layout.partition_by))
+    return Loading(label, list(fits.values()), columns, tuple(layout.partition_by), ends, tuple(changes))
+
+
+def _widened(held: TableType, given: Type, *, is_key: bool) -> TableType | None:
+    wider = None if held.type == STR else widest(held.target, given, is_key=is_key)
+    return wider and table_type(new_schema({"": Column(wider)})["fields"][0]).required(held.target.required)
+
+
+def _period_column(name: str, layout: Layout) -> str:
+    found = find_column(name, layout.columns)
+    if found is None or not layout.columns[found].type.is_time:
+        raise no_period_column(name)
+    return found
 
 
 def notes_of(loading: Loading) -> Iterator[str]:

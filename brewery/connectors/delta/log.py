@@ -22,6 +22,7 @@ from brewery.errors import BreweryError, JobError, OutsideError, Place
 from brewery.storage.objects.store import ObjectStore
 
 if TYPE_CHECKING:
+    from arro3.core import RecordBatchReader
     from deltalake import DeltaTable
 
 _S3_OPTIONS = {"endpoint": "AWS_ENDPOINT_URL"}
@@ -49,6 +50,12 @@ class DataFile(NamedTuple):
 class Snapshot(NamedTuple):
     table: DeltaTable
     layout: Layout
+
+    def query(self, sql: str) -> RecordBatchReader:
+        """The SQL knows the table as `stored`."""
+        from deltalake import QueryBuilder
+
+        return QueryBuilder().register("stored", self.table).execute(sql)
 
 
 class Log:
@@ -139,6 +146,11 @@ class Log:
         except Exception as error:
             message = " ".join(re.sub(r"\x1b\[[\d;]*m|↳", "", str(error)).split())
             raise OutsideError(message, Place(self.label)) from None
+
+
+def quoted(name: str) -> str:
+    """A column's name in deltalake's SQL."""
+    return "`" + name.replace("`", "``") + "`"
 
 
 def _in_utc(values: Mapping[str, Any]) -> Mapping[str, Any]:

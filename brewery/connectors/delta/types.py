@@ -53,6 +53,12 @@ def new_schema(columns: Mapping[str, Column]) -> Json:
     return _struct([(name, _spelled(column.type, column.stored_type(WIDTHS))) for name, column in columns.items()])
 
 
+def name_of(held: TableType) -> str:
+    """Delta's name for a plain type, or else ours."""
+    spelled = _spelled(held.type, held.width)
+    return spelled if isinstance(spelled, str) else str(held.type)
+
+
 def _parsed(type: Any, column: str) -> TableType:
     match type:
         case {"type": "struct"}:

@@ -9,26 +9,23 @@ from __future__ import annotations
 import json
 import time
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from deltalake import CommitProperties, DeltaTable, Transaction, write_deltalake
+from deltalake import CommitProperties, Transaction
 from deltalake import Schema as DeltaSchema
 from deltalake.exceptions import CommitFailedError
 from deltalake.transaction import AddAction, create_table_with_add_actions
 
 from brewery.connectors.base import Brew, Writer
-from brewery.connectors.delta.encoder import DataEncoder, MergeEncoder, read_rows
+from brewery.connectors.delta.encoder import DataEncoder, Loading, read_rows
 from brewery.connectors.delta.files import DataFiles
 from brewery.connectors.delta.loading import design, notes_of, plan_load
-from brewery.connectors.delta.log import Log
-from brewery.connectors.parquet.encoder import Compression, Rows
-from brewery.connectors.parquet.scratch import ScratchFile
+from brewery.connectors.delta.log import Log, Snapshot
+from brewery.connectors.parquet.encoder import Compression
 from brewery.connectors.sql.targets import NUMBERS, TIMES
 from brewery.connectors.sql.typed import parquet_encoder
 from brewery.errors import OutsideError, Place
-from brewery.lazy import pl
-from brewery.piece import read_message
-from brewery.schema import STR, Schema
+from brewery.schema import STR, UTC_DATETIME, Column, Schema
 
 if TYPE_CHECKING:
     from brewery.connectors.delta.declarations import DeltaLoad
@@ -46,11 +43,9 @@ class DeltaWriter(Writer):
     state_number: int | None = None
     """For an incremental load, what the commit records; see `state`."""
 
-    def __init__(self, log: Log, load: DeltaLoad, schema: Schema) -> None:
-        self._log, self._load, self._schema = log, load, schema
-        self.snapshot = log.snapshot(load.mode)
-        with log.reporting():
-            self._loading = plan_load(log.label, load, schema, self.snapshot and self.snapshot.layout)
+    def __init__(self, log: Log, load: DeltaLoad, schema: Schema, snapshot: Snapshot | None, loading: Loading) -> None:
+        self._log, self._load, self._schema, self._loading = log, load, schema, loading
+        self.snapshot = snapshot
         self._left: str | None = None
         """Set once the commit may have landed."""
         self.notes = list(notes_of(self._loading))
@@ -100,9 +95,10 @@ class DeltaWriter(Writer):
         return False
 
     def _create(self, actions: list[AddAction]) -> None:
+        period = dict.fromkeys(self._loading.period, Column(UTC_DATETIME))
         create_table_with_add_actions(
             self._log.root,
-            DeltaSchema.from_json(json.dumps(design(self._schema))),
+            DeltaSchema.from_json(json.dumps(design({**self._schema, **period}))),
             actions,
             partition_by=list(self._loading.partition_by),
             storage_options=self._log.options,
@@ -117,8 +113,16 @@ class DeltaWriter(Writer):
 class FilesWriter(DeltaWriter):
     """For `append` and `replace`: brewers encode the data files, and the commit names them."""
 
-    def __init__(self, log: Log, load: DeltaLoad, schema: Schema, compression: Compression) -> None:
-        super().__init__(log, load, schema)
+    def __init__(
+        self,
+        log: Log,
+        load: DeltaLoad,
+        schema: Schema,
+        snapshot: Snapshot | None,
+        loading: Loading,
+        compression: Compression,
+    ) -> None:
+        super().__init__(log, load, schema, snapshot, loading)
         columns, partition_by = self._loading.columns, self._loading.partition_by
         fields = [type.field(name) for name, type in columns.items() if name not in partition_by]
         self.encoder = DataEncoder(self._loading, parquet := parquet_encoder(log.label, compression, fields))
@@ -152,56 +156,3 @@ class FilesWriter(DeltaWriter):
     def _has_landed(self) -> bool:
         snapshot, own = self._log.snapshot(), {file.name for file in self._files.written}
         return snapshot is not None and any(file.name in own for file in self._log.files(snapshot))
-
-
-class MergeWriter(DeltaWriter):
-    """For `upsert`: the rows are set aside, and deltalake merges the last of each key into the table."""
-
-    def __init__(self, log: Log, load: DeltaLoad, schema: Schema) -> None:
-        super().__init__(log, load, schema)
-        self._places = {fit.column: f"c{place}" for place, fit in enumerate(self._loading.fits)}
-        self._key = [fit.column for fit in self._loading.fits if fit.is_key]
-        fields = [self._loading.columns[name].field(place) for name, place in self._places.items()]
-        self.encoder = MergeEncoder(self._loading, parquet_encoder(log.label, "lz4", fields))
-        self._rows = ScratchFile(fields)
-
-    def write(self, data: memoryview, rows: int) -> None:
-        self._rows.add(read_message(Rows, data))
-
-    def close(self) -> None:
-        self._rows.close()
-
-    def _publish(self) -> None:
-        if self.snapshot and self._rows.rows:
-            self._merge(self.snapshot.table, self._last_rows().collect_batches())
-        elif self._rows.rows:
-            rows: Any = (
-                self._last_rows().rename({place: name for name, place in self._places.items()}).collect_batches()
-            )
-            write_deltalake(
-                self._log.root,
-                rows,
-                partition_by=list(self._loading.partition_by),
-                storage_options=self._log.options,
-                commit_properties=self._properties,
-            )
-        elif not self.snapshot:
-            self._create([])
-
-    def _last_rows(self) -> pl.LazyFrame:
-        rows = pl.scan_parquet(self._rows.finish(), row_index_name="row")
-        last = rows.group_by(self._places[name] for name in self._key).agg(pl.col("row").max()).collect()["row"]
-        return (rows if len(last) == self._rows.rows else rows.filter(pl.col("row").is_in(last.implode()))).drop("row")
-
-    def _merge(self, table: DeltaTable, rows: Any) -> None:
-        given = {_quoted(name): f"given.{place}" for name, place in self._places.items()}
-        key = list(map(_quoted, self._key))
-        same = " AND ".join(f"stored.{name} = {given[name]}" for name in key)
-        merge = table.merge(rows, same, "given", "stored", commit_properties=self._properties)
-        if updates := {name: value for name, value in given.items() if name not in key}:
-            merge = merge.when_matched_update(updates)
-        merge.when_not_matched_insert(given).execute()
-
-
-def _quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"

@@ -248,7 +248,7 @@ class _Scan:
 
 def _answer(driver: Any, statement: Statement) -> Answer:
     cursor = driver.execute(statement.text("?"), statement.values or None)
-    if re.match(r"(?:INSERT|DELETE|MERGE)\b", statement.fragments[0]):
+    if re.match(r"\s*(?:INSERT|UPDATE|DELETE|MERGE)\b", statement.fragments[0]):
         return Answer([], [], cursor.fetchone()[0])
     return Answer([column[0] for column in cursor.description or ()], cursor.fetchall(), 0)
 

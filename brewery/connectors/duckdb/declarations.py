@@ -13,7 +13,6 @@ from brewery.connectors.files.extensions import require_fitting_name
 from brewery.connectors.incremental import StateStore
 from brewery.connectors.sql.database import Database
 from brewery.connectors.sql.declarations import Connection, SqlDestination, SqlSource
-from brewery.connectors.sql.load import UnversionedLoad
 from brewery.errors import OutsideError, Place
 from brewery.schema import Schema
 
@@ -52,7 +51,6 @@ class DuckdbDestination(SqlDestination):
     """A table of a DuckDB file. Both are created if need be."""
 
     connection: DuckdbConnection
-    load: UnversionedLoad
 
     @model_validator(mode="after")
     def _name_fits_format(self) -> Self:

@@ -9,11 +9,13 @@ from pathlib import Path
 
 from brewery.connectors.duckdb.database import Duckdb
 from brewery.connectors.duckdb.pieces import RowGroups
+from brewery.connectors.duckdb.versions import DuckdbVersions
 from brewery.connectors.parquet.encoder import Rows
 from brewery.connectors.parquet.scratch import ScratchFile
 from brewery.connectors.sql.encoders import ServerCheck
 from brewery.connectors.sql.load import SqlLoad
 from brewery.connectors.sql.typed import parquet_encoder
+from brewery.connectors.sql.versions import ORDER
 from brewery.connectors.sql.writer import SqlWriter
 from brewery.errors import JobError
 from brewery.piece import read_message
@@ -47,7 +49,7 @@ class DuckdbWriter(SqlWriter[Duckdb]):
         rows = f"read_parquet('{self._rows.finish()}', file_row_number = true)"
         places = [f"c{place}" for place in range(len(plan.fits))]
         if plan.key:
-            database.execute(self._merge(rows, dict(zip(plan.columns, places, strict=True))))
+            self._merge(rows, places)
         else:
             insert = f"INSERT INTO {self._table} ({self._columns}) SELECT {', '.join(places)} FROM {rows}"
             self._check_count(database.execute(insert).rowcount, self._sent)
@@ -81,21 +83,32 @@ class DuckdbWriter(SqlWriter[Duckdb]):
             _locked[self._holder] = self._database.writing()
         self._database = _locked[self._holder]
 
-    def _merge(self, rows: str, places: dict[str, str]) -> str:
-        """The last row of each key is kept. Text is also compared as bytes, which no collation takes for equal."""
+    def _merge(self, rows: str, places: Sequence[str]) -> None:
+        database, plan = self._database, self._plan
+        pairs = zip(plan.columns, places, strict=True)
+        values = ", ".join(f"CAST({place} AS {plan.types[name]}) AS {database.quote(name)}" for name, place in pairs)
+        stage = f"(SELECT {values}, file_row_number AS {ORDER} FROM {rows})"
+        versions = DuckdbVersions(database, plan, self._load.table, self._table)
+        if plan.period:
+            self.notes = [*self.notes, *versions.merge(stage, self._sent)]
+        else:
+            database.execute(self._upsert(stage, versions))
+
+    def _upsert(self, stage: str, versions: DuckdbVersions) -> str:
+        """One row of each key is kept. Text is also compared as bytes, which no collation takes for equal."""
         plan, quote = self._plan, self._database.quote
-        values = {name: f"CAST({place} AS {plan.types[name]})" for name, place in places.items()}
-        last = f"SELECT max(file_row_number) FROM {rows} GROUP BY {', '.join(values[name] for name in plan.key)}"
-        named = ", ".join(f"{values[name]} AS {place}" for name, place in places.items())
-        source = f"SELECT {named} FROM {rows} WHERE file_row_number IN ({last}) ORDER BY file_row_number"
-        same = [f"stored.{quote(name)} = given.{places[name]}" for name in plan.key]
-        texts = [name for name in plan.key if plan.types[name] == "VARCHAR"]
-        same += [f"encode(stored.{quote(name)}) = encode(given.{places[name]})" for name in texts]
-        updates = ", ".join(f"{quote(name)} = given.{places[name]}" for name in plan.others)
+        order = f"({quote(plan.newer_by.column)}, {ORDER})" if plan.newer_by else ORDER
+        last = f"SELECT arg_max({ORDER}, {order}) FROM {stage} GROUP BY {self._database.quote_all(plan.key)}"
+        source = f"SELECT * FROM {stage} WHERE {ORDER} IN ({last}) ORDER BY {ORDER}"
+        same = [f"stored.{name} = given.{name}" for name in map(quote, plan.key)]
+        texts = [quote(name) for name in plan.key if plan.types[name] == "VARCHAR"]
+        same += [f"encode(stored.{name}) = encode(given.{name})" for name in texts]
+        updates = ", ".join(f"{name} = given.{name}" for name in map(quote, plan.others))
+        condition = f"AND {versions.is_not_older('given.{}', 'stored.{}')}" if plan.newer_by else ""
         return (
             f"MERGE INTO {self._table} AS stored USING ({source}) AS given ON {' AND '.join(same)} "
-            f"WHEN MATCHED THEN {f'UPDATE SET {updates}' if updates else 'DO NOTHING'} WHEN NOT MATCHED THEN "
-            f"INSERT ({self._columns}) VALUES ({', '.join(f'given.{place}' for place in places.values())})"
+            f"WHEN MATCHED {condition} THEN {f'UPDATE SET {updates}' if updates else 'DO NOTHING'} WHEN NOT MATCHED "
+            f"THEN INSERT ({self._columns}) VALUES ({', '.join(f'given.{quote(name)}' for name in plan.columns)})"
         )
 
     def _publish(self) -> None:

@@ -13,7 +13,7 @@ from brewery.connectors.parquet.fields import Field
 from brewery.connectors.parquet.file import ParquetFile, Scan
 from brewery.connectors.parquet.new_schema import field_for, writable
 from brewery.connectors.parquet.storing import can_store, no_values, store
-from brewery.errors import DataError, JobError, Place
+from brewery.errors import JobError, Place
 from brewery.lazy import pl
 from brewery.schema import INT, Column, Schema, casts, title
 
@@ -80,8 +80,8 @@ def _spelled(field: Field) -> str:
 def _stored_as(wider: Field, values: pl.Series, field: Field, label: str) -> pl.Series:
     if field.kind == "NULL":
         return no_values(wider, len(values))
-    values, bad = casts.convert(convert(values, field), field.type, wider.type, exact=True)
+    given = convert(values, field)
+    values, bad = casts.convert(given, field.type, wider.type, exact=True)
     if bad is not None and bad.any():
-        message = f"it cannot be widened to {wider.type}, which would change a stored value"
-        raise DataError(message, Place(label, column=field.name), f"Cast the new rows to {field.type}.")
+        raise Change(field.name, _spelled(wider)).would_alter(given.filter(bad)[0], label)
     return store(values, wider.type, wider)

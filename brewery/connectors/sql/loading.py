@@ -11,7 +11,7 @@ from brewery.connectors.sql.fitting import Fit
 from brewery.connectors.sql.load import SqlLoad
 from brewery.connectors.sql.stored import IN_HOURS, STANDARD
 from brewery.connectors.sql.targets import NUMBERS, TIMES, can_hold, holds_of
-from brewery.connectors.sql.widening import widest
+from brewery.connectors.sql.widening import is_plain, widest
 from brewery.errors import JobError, Place
 from brewery.schema import FLOAT, UTC_DATETIME, Column, Schema, find_column, require_column, title
 
@@ -67,7 +67,7 @@ def _plan(database: Database, load: SqlLoad, schema: Schema) -> LoadPlan:
     newer_by = require_column(load.newer_by, schema) if load.newer_by else None
     definition = database.definition(load.table)
     new_key = [] if definition else key or _columns_named(load.primary_key, schema)
-    period = _period_columns(schema) if is_scd2 else {}
+    period = period_columns(schema) if is_scd2 else {}
     new_key = [*new_key, PERIOD[0]] if new_key and period else new_key
     new = new_columns(schema, definition.columns, evolve=load.evolve) if definition else {**schema, **period}
     designed = _design(database, new, new_key)
@@ -113,8 +113,8 @@ def _plan(database: Database, load: SqlLoad, schema: Schema) -> LoadPlan:
 def _widening(database: Database, fit: Fit, definition: Definition) -> str | None:
     """The type to which a column may be widened, as the database spells it."""
     key = max((each for each in definition.unique_keys if fit.column in each), key=len, default=frozenset())
-    type = widest(definition.columns[fit.column], fit.target, fit.type, is_key=bool(key))
-    if not (type and database.widens_columns):
+    type = widest(fit.target, fit.type, is_key=bool(key))
+    if not (type and database.widens_columns and is_plain(definition.columns[fit.column])):
         return None
     (spelled,) = database.column_types({fit.column: Column(type)}, list(key))
     wider = database.target(spelled)
@@ -143,15 +143,19 @@ def _design(database: Database, schema: Schema, key: Sequence[str]) -> Mapping[s
 
 
 def _ordering(database: Database, fit: Fit) -> Fit:
-    """Check the column of `newer_by`. As text, 9 would come after 10, and 31 January after 1 February."""
     holds, given = fit.target.holds, holds_of(fit.type)
-    has_order = holds in NUMBERS + TIMES or (holds == "any" and given in NUMBERS)
+    is_number = holds == "any" and given in NUMBERS
+    require_order(fit, has_order=is_number or (_keeps_times_as_text(database) and given in TIMES))
+    return fit
+
+
+def require_order(fit: Fit, *, has_order: bool = False) -> None:
+    """Check the column of `newer_by`. As text, 9 would come after 10, and 31 January after 1 February."""
     if fit.is_key:
         raise JobError("`newer_by` cannot be a column of `key`", Place(column=fit.column))
-    if not (has_order or (_keeps_times_as_text(database) and given in TIMES)):
+    if not (has_order or fit.target.holds in NUMBERS + TIMES):
         hint = "Cast it in a step. A table that exists must hold it as such, and not as text."
         raise JobError("`newer_by` needs numbers, dates or times", Place(column=fit.column), hint)
-    return fit
 
 
 def _keeps_times_as_text(database: Database) -> bool:
@@ -159,7 +163,7 @@ def _keeps_times_as_text(database: Database) -> bool:
     return database.target(usual_type).holds not in TIMES
 
 
-def _period_columns(schema: Schema) -> dict[str, Column]:
+def period_columns(schema: Schema) -> dict[str, Column]:
     if taken := [name for name in schema if title(name).lower() in PERIOD]:
         raise JobError(f"mode scd2 sets the column {title(taken[0])!r} itself", hint="Rename or drop it in a step.")
     return dict.fromkeys(PERIOD, Column(UTC_DATETIME))
@@ -169,9 +173,13 @@ def _period_column(database: Database, name: str, types: Mapping[str, str]) -> s
     found = find_column(name, types)
     kinds = ("any", "text") if _keeps_times_as_text(database) else TIMES
     if found is None or database.target(types[found]).holds not in kinds:
-        hint = "Add it to the table, or let the load create a new table."
-        raise JobError(f"mode scd2 needs a column {name!r} that holds times", hint=hint)
+        raise no_period_column(name)
     return found
+
+
+def no_period_column(name: str) -> JobError:
+    hint = "Add it to the table, or let the load create a new table."
+    return JobError(f"mode scd2 needs a column {name!r} that holds times", hint=hint)
 
 
 def _check_key_may_repeat(key: Sequence[str], definition: Definition) -> None:

@@ -60,8 +60,8 @@ class TableType(NamedTuple):
 
     def fitted(self, batch: Batch, fit: Fit, table: str) -> LazyColumn:
         """A column of the batch in this type. Raises `UnfitValue` if a value would change."""
-        if fit.is_key:
-            Fit(fit.name, fit.column, Target("text"), is_key=True).apply(batch, table)
+        if fit.is_key or fit.is_newer_by:
+            fit._replace(target=Target("text"), type=STR).apply(batch, table)  # That refuses only a missing value.
         place = Place(table, column=fit.column)
         self._require_present(batch[fit.name], place)
         return LazyColumn(self.type, self._converted(batch[fit.name].alias(""), fit.type, fit, place))

@@ -23,6 +23,16 @@ ORDER = "brewery_input_order"
 _CHANGES = "brewery_changes"
 
 
+def version_notes(label: str, added: int, ended: int, repeats: int) -> list[str]:
+    notes = [f"{label}: {added:,} version(s) were added, and {ended:,} ended"]
+    return notes + [f"{label}: {repeats:,} row(s) gave way to a later one with their key"] * (repeats > 0)
+
+
+def starts_later(label: str, column: str) -> OutsideError:
+    message = f"a current row has a {column} that is later than now"
+    return OutsideError(message, Place(label), "Check this host's clock. These times are in UTC.")
+
+
 class Versions(ABC):
     """`old` and `new` are the names under which a statement knows the stored row and the loaded one."""
 
@@ -62,8 +72,7 @@ class Versions(ABC):
         start, end = (self._moment(now, column) for column in plan.period)
         current = f"SELECT 1 FROM {self._table} WHERE {valid_to} IS NULL"
         if execute(f"{current} AND {self._time(valid_from)} > {self._time(start)} LIMIT 1").rows:
-            message = f"a current row has a {plan.period[0]} that is later than now"
-            raise OutsideError(message, Place(self._label), "Check this host's clock. These times are in UTC.")
+            raise starts_later(self._label, plan.period[0])
 
         columns, key = self._database.quote_all(plan.columns), ", ".join(self._key_terms(""))
         rank = f"row_number() OVER (PARTITION BY {key} ORDER BY {self.newest_first()}) AS brewery_rank"
@@ -91,9 +100,7 @@ class Versions(ABC):
                 f"{int(wanted):,} version(s) were sent, but the database took {added:,}", Place(self._label)
             )
         execute(self._dropping(changes))
-        notes = [f"{self._label}: {added:,} version(s) were added, and {ended:,} ended"]
-        repeats = rows - int(keys)
-        return notes + [f"{self._label}: {repeats:,} row(s) gave way to a later one with their key"] * (repeats > 0)
+        return version_notes(self._label, added, ended, rows - int(keys))
 
     def _key_terms(self, prefix: str) -> list[str]:
         """A collation may take different keys for equal, so text is also compared exactly."""

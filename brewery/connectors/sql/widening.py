@@ -18,13 +18,15 @@ _PLAIN_TYPE = re.compile(
     r"(?i)(u?(tiny|small|medium|big)?int(eger)?|numeric|decimal|varchar|character varying|date|datetime)"
     r"(\([\d, ]+\))?( unsigned)?|timestamp\(\d\) without time zone"
 )
-"""Other types, such as a domain or a padded `char`, have rules that a wider one would lose."""
 
 
-def widest(column_type: str, target: Target, given: Type, *, is_key: bool) -> Type | None:
+def is_plain(column_type: str) -> bool:
+    """Other types, such as a domain or a padded `char`, have rules that a wider one would lose."""
+    return bool(_PLAIN_TYPE.fullmatch(column_type))
+
+
+def widest(target: Target, given: Type, *, is_key: bool) -> Type | None:
     """None if the column cannot be widened, or never needs to be. A key keeps its kind."""
-    if not _PLAIN_TYPE.fullmatch(column_type):
-        return None
     match target.holds:
         case "text" if target.length:
             return STR

@@ -166,7 +166,7 @@ def test_a_parquet_column_is_widened(job, old, type, new, values):
 
 def test_no_stored_parquet_value_is_changed(job):
     put(job, "t.parquet", {"v": [2**53 + 1]})
-    with pytest.raises(DataError, match="would change a stored value"):
+    with pytest.raises(DataError, match="could change the stored value"):
         append(job, "v\n0.5\n", "t.parquet", "[cast: {mapping: {v: float}}]")
     assert pl.read_parquet(job.path / "t.parquet")["v"].to_list() == [2**53 + 1]
 

@@ -6,7 +6,7 @@ import pytest
 
 from brewery.errors import BreweryError, JobError
 
-everywhere = pytest.mark.parametrize("table", ["sqlite", "postgresql", "mysql"], indirect=True)
+everywhere = pytest.mark.parametrize("table", ["sqlite", "postgresql", "mysql", "duckdb"], indirect=True)
 NEWER = {"mode": "upsert", "key": ["id"], "newer_by": "at"}
 SCD2 = {"mode": "scd2", "key": ["id"]}
 
@@ -42,7 +42,8 @@ def test_a_newer_row_is_left_alone(table, type, early, middle, late):
 
 @everywhere
 def test_newer_by_on_a_table_with_more_columns(table):
-    table.create("id int PRIMARY KEY, at int, v varchar(9), kept int NOT NULL")
+    at = '"at"' if table.store.type == "duckdb" else "at"
+    table.create(f"id int PRIMARY KEY, {at} int, v varchar(9), kept int NOT NULL")
     table.sql("INSERT INTO $t VALUES (1, NULL, 'old', 7), (2, 5, 'old', 7)")
     table.load("id,at,v\n1,1,new\n2,4,new\n", **NEWER)
     assert table.rows() == [(1, 1, "new", 7), (2, 5, "old", 7)]
@@ -117,7 +118,7 @@ def test_refusals(table, columns, csv, steps, load, words):
         table.load(csv, steps, **load)
 
 
-@pytest.mark.parametrize("type", ["csv", "cratedb", "duckdb", "mongodb", "elasticsearch"])
+@pytest.mark.parametrize("type", ["csv", "cratedb", "mongodb", "elasticsearch"])
 @pytest.mark.parametrize(("load", "name"), [(NEWER, "newer_by"), (SCD2, "scd2")])
 def test_other_destinations_refuse_them(job, type, load, name):
     with pytest.raises(JobError, match=name):
