@@ -230,6 +230,13 @@ def test_incremental(texts, tmp_path):
     assert "nothing new to load" in said and "copy has loaded 2 row(s) into orders" in said
 
 
+@covers("docs/changing-columns.md")
+def test_changing_columns(texts, tmp_path):
+    (script,) = texts
+    assert "orders: column 'beer' was added, as TEXT" in run(script, tmp_path)
+    assert "id,kegs,beer\n1,7,\n2,,Fox\n" in run("brewery copy shop.db -", tmp_path)
+
+
 @covers("docs/object-stores.md")
 def test_object_stores(texts, job, s3, monkeypatch):
     install, manifest = texts

@@ -125,8 +125,7 @@ class CsvFile:
             return first.columns
         place = Place(self.input.label, max(self.layout.first_line - 1, 1))
         cells = {name: cell for cell, name in enumerate(source.add(self.layout.names, place))}
-        is_other = first and cells.keys() != first.columns.keys()
-        if first and is_other and bool(self.layout.dialect.headers) != bool(first.layout.dialect.headers):
+        if first and self.layout.has_header != first.layout.has_header:
             message = f"only one of this file and {first.input.label} seems to have a header"
             raise DataError(message, place, "If both have one, set `connection.header` to true.")
         return {name: cells[name] for name in source.names if name in cells}

@@ -75,6 +75,7 @@ class Layout(NamedTuple):
     """The lines before the first record, but for those of the header."""
     unused: int = 0
     """How many more columns follow those of `names`, with no name, and no value in the first rows."""
+    has_header: bool = True
 
 
 def detect_layout(head: bytes, final: bool, options: ReadOptions, label: str) -> Layout:
@@ -158,7 +159,7 @@ class _Detector:
         first_line = head.line_at(begin)
         skipped = max(first_line - 1 - header_lines, 0)
         names = distinct_names(names[: len(names) - unused])
-        return Layout(names, dialect, begin, first_line, line_end, tuple(self.notes), skipped, unused)
+        return Layout(names, dialect, begin, first_line, line_end, tuple(self.notes), skipped, unused, self.has_header)
 
     # The header.
 

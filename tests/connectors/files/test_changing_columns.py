@@ -7,6 +7,7 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
+from brewery import Fill, Pot, Pour
 from brewery.errors import DataError, JobError
 
 
@@ -59,6 +60,12 @@ def test_a_late_column_is_read_with_its_own_marks(job):
     put(job, "in/2.csv", "id;day\n" + "2;30/01/2031\n" * 2000)
     lines = united(job, "csv", "[cast: {mapping: {day: date}}]").result(chunk_bytes=16384).splitlines()
     assert lines[1:] == ["1,Owl,"] * 100_000 + ["2,,2031-01-30"] * 2000
+
+
+def test_a_file_of_one_column(job):
+    put(job, "in/1.csv", "id\n1\ntwo\n")
+    put(job, "in/2.csv", "id,note\n3,x\n")
+    assert united(job, "csv").result() == "id,note\n1,\ntwo,\n3,x\n"
 
 
 def test_a_file_without_its_header_makes_no_new_columns(job):
