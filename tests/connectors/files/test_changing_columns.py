@@ -189,3 +189,12 @@ def test_steps_may_name_a_column_that_tonights_file_lacks(job, type, name):
         job.run()
     assert job.run().rows_written == 0
     assert getattr(pl, f"read_{name[2:]}")(job.path / name).rows() == [(1, 7, None), (2, None, "Owl"), (3, None, None)]
+
+
+def test_both_keys_from_python(job):
+    put(job, "in/1.csv", "id,a\n1,x\n")
+    put(job, "in/2.csv", "id,b\n2,y\n")
+    put(job, "t.csv", "id\n0\n")
+    pot = Pot().add_source(Fill.csv(job.path / "in/*.csv", union_columns=True))
+    pot.add_ingredient(Pour.csv(job.path / "t.csv", mode="append", evolve=True)).brew()
+    assert (job.path / "t.csv").read_text() == "id,a,b\n0,,\n1,x,\n2,,y\n"
