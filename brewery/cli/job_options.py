@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import functools
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from brewery.cli.declaring import Command, with_parameters
-from brewery.manifest.options import LoadOptions, Untyped
+from brewery.manifest.options import LoadOptions, Untyped, Visibility
 
 _MANIFESTS = ("sources", "destinations", "pipeline", "transformations")
-_VALUES = ("params", "env", "env_file", "secrets_file")
+_VALUES = ("params", "env", "env_file", "secrets_file", "secrets_visibility")
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 
 
@@ -37,6 +37,9 @@ _VALUE_PARAMETERS = (
     click.option("--env", metavar="NAME", help="Take parameters from environments/NAME.yaml."),
     click.option("--env-file", type=_FILE, help="Read variables from this file, over those of the .env files."),
     click.option("--secrets-file", type=_FILE, help="Read secrets from this file in place of .hydra/secrets."),
+    click.option(
+        "--secrets-visibility", type=click.Choice(get_args(Visibility)), help="How a workflow's output shows secrets."
+    ),
 )
 
 

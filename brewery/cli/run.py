@@ -91,6 +91,6 @@ def _dry_run(path: Path, options: LoadOptions, reporting: Reporting, executor: E
     job = load_job(path, options)
     check_job(job, executor)
     targets = [("would write", f"{each.describe()} ({each.load.mode})") for each in job.destinations]
-    show_checks([("would read", job.source.describe()), *step_checks(job), *targets], job)
+    show_checks([("would read", job.source.describe()), *step_checks(job), *targets], job.secrets)
     click.secho("Dry run: nothing was written.", fg="green", bold=True, err=True)
     reporting.show_json("valid", {"job": job.name})

@@ -9,9 +9,9 @@ from pathlib import Path
 import click
 
 from brewery.cli.job_options import job_options
-from brewery.cli.validate import show_checks, step_checks
+from brewery.cli.validate import load_if_set, show_checks, step_checks
 from brewery.declarations.secrets import masking_errors
-from brewery.manifest import LoadOptions, load_job
+from brewery.manifest import LoadOptions
 from brewery.schema import title
 
 
@@ -25,7 +25,9 @@ def test(path: Path, options: LoadOptions, only: str | None) -> None:
     from brewery.coordinator.cluster.cluster import Cluster
     from brewery.coordinator.run.job import check_job
 
-    job = load_job(path, replace(options, strict=True))
+    if not (job := load_if_set(path, replace(options, strict=True, may_lack_variables=True))):
+        click.secho("All tests pass that need no connection. Nothing was opened.", fg="yellow", bold=True, err=True)
+        return
     checks = []
     if only == "destinations":
         with masking_errors(job.secrets):
@@ -40,5 +42,5 @@ def test(path: Path, options: LoadOptions, only: str | None) -> None:
         checks.append(("columns", columns or "they depend on the data, so later steps are checked in the run"))
     if only in (None, "destinations"):
         checks += [("destination", f"{each.describe()} ({each.type})") for each in job.destinations]
-    show_checks(checks, job)
+    show_checks(checks, job.secrets)
     click.secho("All tests pass: ready to run.", fg="green", bold=True, err=True)

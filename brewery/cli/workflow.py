@@ -18,6 +18,7 @@ from brewery.cli.outcome import Reporting, outcome_options
 from brewery.cli.run_options import run_options
 from brewery.cli.workflow_display import WorkflowDisplay, outcome_json, show_plan
 from brewery.coordinator.run.report import Settings
+from brewery.errors import JobError
 from brewery.manifest.options import LoadOptions, RunStamp
 from brewery.workflow.history.records import MAX_ID
 
@@ -46,7 +47,6 @@ _OVERTAKEN_BY = click.option(
 
 class _WorkflowCommands(Commands):
     not_supported: ClassVar = {
-        "undo": "There is no rollback. After a failure, finish the run with `brewery workflow run --resume`.",
         **dict.fromkeys(("add", "remove"), "Edit the files in workflows/."),
     }
 
@@ -66,7 +66,7 @@ def validate(target: str | None, project: Path | None, options: LoadOptions) -> 
     from brewery.workflow.params import check_params
     from brewery.workflow.project import find_workflow
 
-    loaded = load_workflow(find_workflow(target, project), replace(options, strict=True))
+    loaded = load_workflow(find_workflow(target, project), replace(options, strict=True, may_lack_variables=True))
     check_params([loaded], options.params)
     _show_valid([loaded])
 
@@ -176,6 +176,33 @@ def backfill(
     succeeded = sum(outcome.run.state == "succeeded" for outcome in outcomes)
     click.secho(f"Backfill: {succeeded}/{len(missed)} missed times OK", bold=True, err=True)
     _conclude(outcomes, {"runs": [{"status": each.run.state, **outcome_json(each)} for each in outcomes]}, reporting)
+
+
+@workflow.command()
+@_TARGET
+@PROJECT_OPTION
+@click.option("--skip", is_flag=True, help="Give up the next undo and its backup, and go on with the others.")
+@value_options
+@run_options
+def undo(
+    target: str | None, project: Path | None, skip: bool, options: LoadOptions, executor: Executor, settings: Settings
+) -> None:
+    """Finish the rollback of a run that was killed or cancelled, or in which an undo failed."""
+    from brewery.workflow.loader import load_workflow
+    from brewery.workflow.project import find_workflow
+    from brewery.workflow.rollback.journal import UndoJournal
+    from brewery.workflow.rollback.undo import options_of
+
+    file = find_workflow(target, project)
+    if not (due := [entry for entry in UndoJournal(file).read() if entry.is_due]):
+        click.echo("There is nothing to undo.", err=True)
+        return
+    loaded = load_workflow(file, options_of(due[0], options))
+    host = TerminalHost(executor, settings, WorkflowDisplay(timings=False, prefixed=False), "undo")
+    run = host.begin(loaded, None).undo(skip=skip).run
+    if run.state == "failed":
+        raise JobError(f"the rollback is unfinished: {run.error}")
+    click.secho("The rollback is finished.", fg="green", bold=True, err=True)
 
 
 def run_project(

@@ -101,7 +101,11 @@ class WorkflowDisplay:
         seconds = (run.ended_at or 0) - run.started_at
         summary = f"Workflow '{printable(run.name)}' {verb} {seconds:.1f}s — {', '.join(counts)}"
         _say(click.style(summary, fg=colour, bold=True))
-        if run.state != "succeeded":
+        if outcome.unfinished_rollback:
+            _say(printable(f"  The rollback is unfinished: {outcome.unfinished_rollback}"))
+        elif not outcome.steps and run.error:
+            _say(printable(f"  It {run.error}"))
+        elif run.state != "succeeded":
             if run.error and not states["failed"]:
                 _say(f"  It {run.error}.")
             if run.id:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from brewery.declarations.registry import Registry
 
 if TYPE_CHECKING:
+    from brewery.connectors.backup import Backup
     from brewery.connectors.base import Destination, Source
 
 SOURCES: Registry[type[Source]] = Registry(
@@ -53,3 +54,14 @@ DESTINATIONS: Registry[type[Destination]] = Registry(
         "excel": "brewery.connectors.excel.destination:ExcelDestination",
     },
 )
+
+BACKUPS: Registry[type[Backup]] = Registry(
+    "brewery.backups",
+    {
+        **dict.fromkeys(("csv", "json", "parquet", "excel"), "brewery.connectors.files.backup:FileBackup"),
+        **dict.fromkeys(("postgresql", "postgres"), "brewery.connectors.postgresql.backup:PostgresqlBackup"),
+        **dict.fromkeys(("mysql", "mariadb"), "brewery.connectors.mysql.backup:MysqlBackup"),
+        "sqlite": "brewery.connectors.sqlite.backup:SqliteBackup",
+    },
+)
+"""The types of destination whose loads a rollback can undo."""

@@ -27,7 +27,7 @@ _OPERATORS: dict[type[ast.AST], str] = {
 _WORDS = {"true": True, "false": False}
 _HINTS = (
     (r"(?i)\bi?like\b", "Instead of LIKE, write name.str.contains('pattern') or name.str.startswith('text')."),
-    (r"(?i)\bis\s+(not\s+)?null\b", "Write `x is None` or `x is not None`."),
+    (r"(?i)\bis\s+(not\s+)?null\b", "Write `x is null` or `x is not null`, in lower case."),
     (r"(?i)\bcase\s+when\b", "Write `x if condition else y`."),
     (r"(?i)\sbetween\s", "Write `low <= x <= high`."),
     (r"\b(AND|OR|NOT|IN|And|Or|Not|In)\b", "Write `and`, `or`, `not` and `in` in lower case."),
@@ -115,6 +115,8 @@ class _AstReader(NamedTuple):
                 return call(_OPERATORS[type(op)], left, right)
             case ast.BoolOp(op, operands):
                 return call(_OPERATORS[type(op)], *operands)
+            case ast.Compare(left, [ast.Is() | ast.IsNot() as op], [ast.Name("null" | "NULL")]):
+                return self.read(ast.Compare(left, [op], [ast.Constant(None)]), depth)
             case ast.Compare(left, ops, others):
                 signs = Constant([_OPERATORS[type(op)] for op in ops])
                 return Application("a comparison", (signs, *call("", left, *others).args))

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import builtins
 import json
+import math
 import traceback
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import timedelta, timezone
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib import import_module
 from itertools import repeat, starmap
 from types import MappingProxyType
 from typing import Any, NoReturn
 
 from brewery.errors import DataError
-from brewery.functions.script_code import BUILT_INS, FILE, FUNCTION, MODULES, UNASSIGNED, compile_script
+from brewery.functions.script_code import BUILT_INS, FILE, FUNCTION, MODULES, NAN_AS_NONE, UNASSIGNED, compile_script
 from brewery.functions.values import (
     column_of,
     conform,
@@ -50,6 +51,26 @@ def _unassigned(output: str) -> NoReturn:
     raise _Unassigned(f"the code did not assign the output {output!r}")
 
 
+class _MissingNumber(float):
+    """A NaN that, like None, is false and equals None."""
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __eq__(self, other: object) -> bool:
+        return other is None
+
+    def __hash__(self) -> int:
+        return hash(None)
+
+
+_MISSING_NUMBER = _MissingNumber("nan")
+
+
+def _nan_as_none(value: Any) -> Any:
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
 @record
 class _ScriptOp(Op):
     keeps_rows = True
@@ -67,11 +88,14 @@ class _ScriptOp(Op):
 
     @cached_property
     def _run(self) -> Callable[..., tuple[Any, ...]]:
-        code, reads, pasted, _ = compile_script(self.code, self.inputs, self.outputs)
+        return self._function(for_nan=False)
+
+    def _function(self, *, for_nan: bool) -> Callable[..., tuple[Any, ...]]:
+        code, reads, pasted, _ = compile_script(self.code, self.inputs, self.outputs, for_nan=for_nan)
         # The code cannot name `__import__`, but methods such as `strftime` look for it in their caller's scope.
         given = {name: getattr(builtins, name) for name in (*BUILT_INS, "__import__")}
         given |= {name: import_module(module) for name, module in MODULES.items() if name in reads}
-        given |= {**pasted, "params": MappingProxyType(self.params), UNASSIGNED: _unassigned}
+        given |= {**pasted, "params": MappingProxyType(self.params), UNASSIGNED: _unassigned, NAN_AS_NONE: _nan_as_none}
         scope: dict[str, Any] = {"__builtins__": given}
         exec(code, scope)
         function: Callable[..., tuple[Any, ...]] = scope[FUNCTION]
@@ -88,9 +112,17 @@ class _ScriptOp(Op):
 
 
 class RowScript(_ScriptOp):
+    """A missing value is None. If the code cannot use that, the row is run again with NaN for each missing number."""
+
     def apply(self, batch: Batch, work: Work) -> Batch:
         columns = [to_python(batch, name) for name in self.inputs]
-        calls = map(self._run, *columns) if columns else starmap(self._run, repeat((), batch.height))
+        gaps = {
+            position
+            for position, name in enumerate(self.inputs)
+            if batch.columns[name].type.kind in ("int", "float") and batch[name].has_nulls()
+        }
+        run = partial(self._run_with_gaps, gaps) if gaps else self._run
+        calls = map(run, *columns) if columns else starmap(run, repeat((), batch.height))
         batch, rows = each_row(batch, calls, work, lambda error: (_explain(error), None))
         for index, (name, target) in enumerate(self.outputs.items()):
             values = [row[index] for row in rows]
@@ -99,6 +131,19 @@ class RowScript(_ScriptOp):
             else:
                 batch = self._with_output(batch, name, column_of(values, target))
         return conform(batch, {name: type for name, type in self.outputs.items() if type}, work, MISFIT_HINT)
+
+    def _run_with_gaps(self, gaps: Collection[int], *row: Any) -> tuple[Any, ...]:
+        try:
+            return self._run(*row)
+        except TypeError:
+            if all(row[position] is not None for position in gaps):
+                raise
+        filled = (_MISSING_NUMBER if value is None and at in gaps else value for at, value in enumerate(row))
+        return tuple(map(_nan_as_none, self._run_on_nan(*filled)))
+
+    @cached_property
+    def _run_on_nan(self) -> Callable[..., tuple[Any, ...]]:
+        return self._function(for_nan=True)
 
 
 class ColumnScript(_ScriptOp):

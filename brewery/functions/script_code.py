@@ -29,7 +29,7 @@ BUILT_INS = (
     *("round", "set", "sorted", "str", "sum", "tuple", "zip"),
     *(name for name in dir(builtins) if name.endswith(("Error", "Exception"))),
 )
-FUNCTION, UNASSIGNED = "__run", "__unassigned"
+FUNCTION, UNASSIGNED, NAN_AS_NONE = "__run", "__unassigned", "__nan_as_none"
 _GIVEN = (*MODULES, "params", *BUILT_INS)
 _STAND_IN = "PaStEd{}VaLuE"
 _ANY_STAND_IN = re.compile(_STAND_IN.format(r"(\d+)"))
@@ -45,7 +45,8 @@ class Compiled(NamedTuple):
     statements: list[ast.stmt]
 
 
-def compile_script(text: str, inputs: Collection[str], outputs: Collection[str]) -> Compiled:
+def compile_script(text: str, inputs: Collection[str], outputs: Collection[str], *, for_nan: bool = False) -> Compiled:
+    """With `for_nan`, whatever is compared with None goes through `NAN_AS_NONE` first."""
     pasted: list[Pasted] = []
     source = ""
     for part in parts_of(text):
@@ -64,6 +65,7 @@ def compile_script(text: str, inputs: Collection[str], outputs: Collection[str])
             assigned = {symbol.get_name() for symbol in symbols if symbol.is_assigned()}
             reads = frozenset(symbol.get_name() for symbol in symbols if symbol.is_referenced())
             shadowed = [name for name in _GIVEN if name in assigned and name in reads and name not in inputs]
+            tree = ast.fix_missing_locations(_NanIsNone().visit(tree)) if for_nan else tree
             code = compile(_as_function(tree, inputs, outputs, shadowed), FILE, "exec", dont_inherit=True)
     except SyntaxError as error:
         raise _wrong(error.msg, error.lineno) from None
@@ -108,6 +110,16 @@ def _as_function(tree: ast.Module, inputs: Iterable[str], outputs: Iterable[str]
     assert isinstance(function, ast.FunctionDef)
     function.body[:0] = tree.body
     return module
+
+
+class _NanIsNone(ast.NodeTransformer):
+    def visit_Compare(self, node: ast.Compare) -> ast.Compare:
+        self.generic_visit(node)
+        sides = [node.left, *node.comparators]
+        if any(isinstance(side, ast.Constant) and side.value is None for side in sides):
+            calls: list[ast.expr] = [ast.Call(ast.Name(NAN_AS_NONE, ast.Load()), [side], []) for side in sides]
+            node.left, *node.comparators = calls
+        return node
 
 
 def _refuse(node: ast.AST) -> None:

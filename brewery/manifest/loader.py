@@ -58,6 +58,10 @@ class JobLoader:
         self._sections = read_sections(self._folder, options, self._problems)
         self._declared = {section: self._entries(section) for section in ("sources", "destinations")}
         self._used: dict[tuple[str, str], Any] = {}
+        self.job: Job | None = None
+        """After `check`: the job, if all its values are known."""
+        self.operations: list[str] = []
+        self._steps_are_known = True
 
     @property
     def uses_run_id(self) -> bool:
@@ -71,7 +75,7 @@ class JobLoader:
 
     def check(self) -> Scope:
         """Check the job as `load` does, allowing for values that are not known yet. Return the scope that it used."""
-        self._read()
+        self.job = self._read()
         return self._scope
 
     def ids(self, section: str) -> list[str]:
@@ -90,6 +94,7 @@ class JobLoader:
     def _read(self) -> Job | None:
         step_nodes = self._step_nodes()
         steps = [self._step(node) for node in step_nodes]
+        self.operations = [op for node in step_nodes if isinstance(node.value, dict) for op in node.value]
         pipeline = source = destination = None
         if node := self._sections.get("pipeline"):
             node = self._scope.substitute(node, self._problems)
@@ -97,13 +102,15 @@ class JobLoader:
             source = self._named("sources", SOURCES, node.get("from"))
             destination = self._named("destinations", DESTINATIONS, node.get("to"))
             self._check_unread_steps(node.get("transformations"), step_nodes)
+            if self._options.reversible:
+                self._check_reversible(node, step_nodes)
             if pipeline and destination:
                 self._check_targets(pipeline, (destination, node.place), filter(None, steps))
         self._check_unused("sources", SOURCES)
         self._check_unused("destinations", DESTINATIONS)
 
         self._problems.raise_any(self._scope.secrets)
-        if not (pipeline and source and destination):
+        if not (pipeline and source and destination and all(steps) and self._steps_are_known):
             return None
         return Job(
             name=pipeline.name or self._folder.name,
@@ -149,6 +156,16 @@ class JobLoader:
                 unresolved = self._problems if self._options.strict else Problems()
                 self._connector(registry, self._scope.substitute(node, unresolved), f"{section}.{name}")
 
+    def _check_reversible(self, pipeline: YamlNode, steps: list[YamlNode]) -> None:
+        from brewery.manifest.reversible import irreversible_parts
+
+        def end(section: str, key: str) -> YamlNode:
+            reference = pipeline.get(key) or pipeline
+            node = self._declared[section].get(reference.text or "", YamlNode(None, reference.place))
+            return self._scope.substitute(node, Problems())
+
+        self._problems.extend(irreversible_parts(pipeline, end("sources", "from"), end("destinations", "to"), steps))
+
     def _check_targets(
         self, pipeline: PipelineSection, main: tuple[Destination, Place], steps: Iterable[PlacedStep]
     ) -> None:
@@ -189,7 +206,7 @@ class JobLoader:
             if isinstance(block.value, list):
                 self._problems.add("the list of steps must be under the key `steps`", block.place)
                 continue
-            validate(Transformations, block, label, self._problems)
+            self._steps_are_known &= validate(Transformations, block, label, self._problems) is not None
             if (steps := block.get("steps")) and isinstance(steps.value, list):
                 if found and steps.value:
                     self._problems.add("steps are listed both here and at the top", steps.place, "Keep one list.")

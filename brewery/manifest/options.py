@@ -6,7 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+Visibility = Literal["masked", "plain", "hidden"]
+"""What becomes of a secret in a step's output: it is masked, shown on the terminal, or dropped with its line."""
 
 
 class Untyped(str):
@@ -37,6 +40,7 @@ class LoadOptions:
     env: str | None = None
     env_file: Path | None = None
     secrets_file: Path | None = None
+    secrets_visibility: Visibility | None = None
     sources: Path | None = None
     """This and the next three replace the usual file, and are relative to the job folder."""
     destinations: Path | None = None
@@ -52,6 +56,10 @@ class LoadOptions:
     """Variables that rank above those of any file."""
     callers: tuple[Path, ...] = ()
     """The workflows whose steps of type `project` have led here, outermost first."""
+    may_lack_variables: bool = False
+    """Whether variables and secrets may be unset. This is for checking a job away from where it runs."""
+    reversible: bool = False
+    """Whether to refuse a job that a rollback could not undo."""
     run: RunStamp | None = None
     """By default the time is the present, in UTC."""
 

@@ -10,14 +10,19 @@ from brewery.errors import JobError, Place
 MAX_LEVELS = 6
 
 
+def personal_folder() -> Path:
+    """Where a user's own variables lie."""
+    return Path(os.path.expanduser(os.environ.get("HYDRA_HOME") or "~/.hydra"))
+
+
 def find_project(folder: Path) -> Path | None:
     """The nearest folder, from this one up, that holds `.hydra/`."""
     folder = folder.resolve()
-    home = Path(os.path.expanduser("~")).resolve()
+    homes = Path(os.path.expanduser("~/.hydra")).resolve(), personal_folder().resolve()
     for candidate in (folder, *folder.parents):
         # `~/.hydra` also holds a user's own variables, which do not make everything under `~` one project.
         if os.path.isdir(candidate / ".hydra") and (
-            candidate != home or os.path.exists(candidate / ".hydra" / "project.json")
+            (candidate / ".hydra").resolve() not in homes or os.path.exists(candidate / ".hydra" / "project.json")
         ):
             return candidate
     return None
@@ -45,7 +50,7 @@ def environment_names(folders: list[Path]) -> set[str]:
 
 def known_environments(folders: list[Path], root: Path) -> set[str]:
     """Those that have parameters in these folders, secrets under `root`, or variables in the user's home."""
-    files = (*root.glob(".hydra/secrets.*"), *Path(os.path.expanduser("~")).glob(".hydra/env.*"))
+    files = (*root.glob(".hydra/secrets.*"), *personal_folder().glob("env.*"))
     return environment_names(folders) | {path.name.partition(".")[2] for path in files} - {"yaml"}
 
 

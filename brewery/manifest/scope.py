@@ -10,16 +10,17 @@ from copy import copy
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from brewery.declarations.template import Pasted, Template
-from brewery.errors import JobError, Place, did_you_mean
-from brewery.manifest.document import YamlNode, node_of, read_document, read_text
-from brewery.manifest.options import LoadOptions, RunStamp
+from brewery.errors import BreweryError, JobError, Place, did_you_mean
+from brewery.manifest.document import YamlNode, node_of, read_text
+from brewery.manifest.options import LoadOptions, RunStamp, Visibility
 from brewery.manifest.parameters import read_parameters, untyped
 from brewery.manifest.placeholders import CREDENTIAL_KEY, Placeholder, map_strings, split
 from brewery.manifest.problems import Problems
-from brewery.manifest.project import find_project, known_environments, settings_folders, shown_name
+from brewery.manifest.project import find_project, known_environments, personal_folder, settings_folders, shown_name
+from brewery.manifest.secret_settings import read_secret_settings
 from brewery.manifest.validation import REPORTED
 
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
@@ -38,14 +39,16 @@ class Scope:
         self.asked_params: set[str] = set()
         self.asked_of_run: set[str] = set()
         self.run: RunStamp | None = options.run or RunStamp(datetime.now(UTC))
-        self._is_provisional = options.provisional
+        self.unset: set[str] = set()
+        """The variables and secrets that were allowed to lack a value."""
+        self._is_provisional, self._may_lack_variables = options.provisional, options.may_lack_variables
         self._settings = (self.project or folder) / ".hydra"
 
         above = self.project if options.in_workflow and self.project else folder.parent
-        env_file = _named_file(options.env_file, "file of variables", problems)
+        env_file = _named_file(options.env_file or os.environ.get("HYDRA_ENV_FILE"), "file of variables", problems)
         local = _read_variables(filter(None, [above / ".env", folder / ".env", env_file]), problems)
         local |= options.variables
-        personal = Path(os.path.expanduser("~/.hydra/env"))
+        personal = personal_folder() / "env"
         self.variables = {**os.environ, **_read_variables([personal], problems), **local}
         self.env = options.env or self.variables.get("HYDRA_ENV") or None
         folders = settings_folders(folder, self.project)
@@ -55,6 +58,8 @@ class Scope:
 
         named = options.secrets_file or self.variables.get("HYDRA_SECRETS_FILE")
         self._secrets_file = _named_file(named, "secrets file", problems)
+        self._secret_settings = read_secret_settings(self._settings / "secrets.yaml", problems)
+        self.secrets_visibility = options.secrets_visibility or self._visibility(problems)
         self._params = read_parameters(folders, self.env, options.params, problems, required=not options.provisional)
 
     @property
@@ -87,7 +92,7 @@ class Scope:
         if name in self.variables:
             return untyped(self.variables[name])
         if kind == "ENV":
-            raise JobError(f"variable {name!r} is not set", hint="Set it in the shell, or in the job's .env file.")
+            return self._lacking("variable", name, "Set it in the shell, or in the job's .env file.")
         return node_of(None, Place())
 
     def param(self, name: str, overrides: Mapping[str, YamlNode]) -> YamlNode:
@@ -127,27 +132,42 @@ class Scope:
         if value is None:
             value = self._stored_secrets.get(name, self._stored_secrets.get(variable))
         if value is None:
+            value = self._encrypted_secrets.get(name, self._encrypted_secrets.get(variable))
+        if value is None:
             file = shown_name(self._secrets_file or self._settings / "secrets")
-            raise JobError(f"secret {name!r} is not set", hint=f"Set the variable {variable}, or add it to {file}.")
+            return self._lacking("secret", name, f"Set the variable {variable}, or add it to {file}.")
         self.secrets.add(value)
         return YamlNode(value, Place(), value, secret=True)
+
+    def _lacking(self, kind: str, name: str, hint: str) -> YamlNode:
+        if not self._may_lack_variables:
+            raise JobError(f"{kind} {name!r} is not set", hint=hint)
+        self.unset.add(name)
+        return YamlNode(REPORTED, Place())
 
     @cached_property
     def _stored_secrets(self) -> dict[str, str]:
         problems = Problems()
         files = [self._settings / "secrets", *([self._settings / f"secrets.{self.env}"] if self.env else [])]
-        config = self._settings / "secrets.yaml"
-        if self._secrets_file:
-            files = [self._secrets_file]
-        elif os.path.exists(config) and (root := read_document(config, shown_name(config), problems)):
-            for key, node in root.entries():
-                if key == "provider" and node.as_text().lower() == "sops":
-                    hint = "Decrypt the secrets first, and pass them as variables or with --secrets-file."
-                    problems.add("Brewery does not support Hydra's secrets provider 'sops'", node.place, hint)
-        problems.raise_any()
-        secrets = _read_variables(files, problems)
+        secrets = _read_variables([self._secrets_file] if self._secrets_file else files, problems)
         problems.raise_any()
         return secrets
+
+    @cached_property
+    def _encrypted_secrets(self) -> dict[str, str]:
+        try:
+            return self._secret_settings.decrypted(self._settings.parent, self.env, self.variables)
+        except BreweryError:
+            if self._may_lack_variables:
+                return {}
+            raise
+
+    def _visibility(self, problems: Problems) -> Visibility:
+        given = self.variables.get("HYDRA_SECRETS_VISIBILITY") or self._secret_settings.visibility
+        choices: tuple[Visibility, ...] = get_args(Visibility)
+        if given not in choices:
+            problems.add(f"HYDRA_SECRETS_VISIBILITY cannot be {given!r}", hint=did_you_mean(given, choices))
+        return next((choice for choice in choices if choice == given), "masked")
 
     def _check_env(self, env: str, folders: list[Path], problems: Problems) -> None:
         """A misspelled environment would otherwise run the job with its defaults."""

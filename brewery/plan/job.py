@@ -15,6 +15,7 @@ from brewery.declarations.model import Model
 from brewery.errors import NOWHERE, Place
 
 if TYPE_CHECKING:
+    from brewery.connectors.backup import Backup
     from brewery.steps.base import Step
 
 UNNAMED = "pot"
@@ -58,6 +59,8 @@ class Job:
     source_name: str | None = None
     destination_name: str | None = None
     """What reports and errors call the reading and the writing, if the user has named them."""
+    backup: Backup | None = None
+    """Saves what the job overwrites, for a rollback. Such a job has only one output."""
 
     @property
     def destinations(self) -> list[Destination]:

@@ -41,6 +41,9 @@ class Script(Step):
     In both, so does a value that cannot be cast to its output's type. `any` takes the type that the values share, or
     else text. A `datetime` output has the offset or zone of the first input that has one.
 
+    In `row` mode, arithmetic on a missing number gives a missing result, and a comparison with one is false. Such a row
+    is run a second time, with NaN in place of `None`; `x is None` holds for both.
+
     Vectorized code that only does arithmetic, comparisons, rounding and `np.where` on numbers runs on all brewers, a
     batch at a time. Any other runs on one.
 

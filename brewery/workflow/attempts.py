@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from brewery.coordinator.run.report import Settings, Watcher
 from brewery.errors import BreweryError, JobError
-from brewery.manifest import load_job
+from brewery.manifest import LoadOptions, load_job
 from brewery.manifest.document import YamlNode
 from brewery.manifest.scope import credentials_in
 from brewery.manifest.validation import validated
@@ -26,6 +26,8 @@ from brewery.workflow.model import Workflow, WorkflowStep
 
 if TYPE_CHECKING:
     from brewery.coordinator.cluster.executor import Executor
+
+LoadJob = Callable[[Path, LoadOptions], Job]
 
 
 class Attempts:
@@ -49,7 +51,9 @@ class Attempts:
         self._working_dir = working_dir
         self._owners = {output: step.key for step in reused for output in step.result.get("replaced", ())}
 
-    def perform(self, step: WorkflowStep, record: StepRecord, inputs: Inputs, log: Log) -> StepRecord:
+    def perform(
+        self, step: WorkflowStep, record: StepRecord, inputs: Inputs, log: Log, load: LoadJob = load_job
+    ) -> StepRecord:
         while True:
             record = record._replace(attempts=record.attempts + 1)
             log.attempt = record.attempts
@@ -59,7 +63,8 @@ class Attempts:
                     folder = job_folder(body, self._workflow.file.parent)
                     params = {**self._workflow.options.params, **inputs.params}
                     record = record._replace(job=self._recorder.relative(folder), params=params)
-                    return self._job(step, folder, record, inputs, log)._replace(state="succeeded")
+                    job = load(folder, replace(self._workflow.options, params=params, run=inputs.scope.run))
+                    return self._job(step, job, record, log)._replace(state="succeeded")
                 return self._action(body, record, inputs, log)._replace(state="succeeded")
             except Exception as error:
                 failure = self.failure(record, error, log)
@@ -114,8 +119,7 @@ class Attempts:
         with until_cancelled(self._recorder.cancelled):
             return record._replace(result=action.run(context))
 
-    def _job(self, step: WorkflowStep, folder: Path, record: StepRecord, inputs: Inputs, log: Log) -> StepRecord:
-        job = load_job(folder, replace(self._workflow.options, params=record.params, run=inputs.scope.run))
+    def _job(self, step: WorkflowStep, job: Job, record: StepRecord, log: Log) -> StepRecord:
         self._recorder.hide([*job.secrets, *secret_params(job.params)])
         job = replace(job, secrets=self._recorder.secrets)  # A parameter may carry another step's secret.
         self._recorder.save(record)

@@ -25,6 +25,9 @@ from brewery.workflow.actions import ACTIONS, SETTERS
 from brewery.workflow.inputs import result_names, split_reference
 from brewery.workflow.model import ForEach, WorkflowStep
 
+_NEED_NO_UNDO = ("job", "group", "log", "delay", "sql_check", *SETTERS)
+"""The kinds of step that need no `undo`: they change nothing outside the run, or are undone by themselves."""
+
 
 class _Known(NamedTuple):
     """The steps and parameters that are known to come before a step."""
@@ -37,6 +40,7 @@ class _Known(NamedTuple):
     may_be_skipped: bool = False
     has_failed: bool = False
     """Whether the step is among the workflow's `on_failure` steps."""
+    may_roll_back: bool = False
 
 
 def job_folder(node: YamlNode, workflow_folder: Path) -> Path:
@@ -58,6 +62,9 @@ class Checks:
         self._scope = scope
         self._options = options
         self._problems = problems
+
+    def check_steps(self, steps: Sequence[WorkflowStep], *, rollback: bool) -> None:
+        self.check(steps, _Known(may_roll_back=rollback))
 
     def check_handlers(
         self, steps: Sequence[WorkflowStep], on_success: Sequence[WorkflowStep], on_failure: Sequence[WorkflowStep]
@@ -87,7 +94,9 @@ class Checks:
             }
             may_be_skipped = outer.may_be_skipped or any(each.when for each in (step, *before.values()))
             racing = {**outer.racing_params, **beside}
-            known = _Known({**outer.steps, **before}, params, racing, may_be_skipped, outer.has_failed)
+            known = _Known(
+                {**outer.steps, **before}, params, racing, may_be_skipped, outer.has_failed, outer.may_roll_back
+            )
             if step.enabled:
                 self._check_step(step, known)
             else:  # Its errors do not count, but its parameters may still be given.
@@ -110,6 +119,7 @@ class Checks:
                 hint = "Put it in a group, whose later steps then see the parameter."
                 self._problems.add(f"{step.kind} cannot be mapped with for_each", step.for_each.place, hint)
 
+        self._check_undo(step, known)
         if step.kind == "group":
             self.check(step.steps, known)
             return
@@ -127,6 +137,18 @@ class Checks:
                 self._check_job(job_folder(body, self._folder), known)
             else:
                 self.jobs.append(None)
+
+    def _check_undo(self, step: WorkflowStep, known: _Known) -> None:
+        if known.may_roll_back and "project" in (step.kind, step.undo and step.undo.kind):
+            self._problems.add(f"rollback cannot undo step {step.name!r}, which runs a project", step.place)
+        elif known.may_roll_back and not (step.kind in _NEED_NO_UNDO or step.undo or step.is_final):
+            hint = "Give it `undo: {action, params}`, or `undo: none` if there is nothing to undo."
+            self._problems.add(
+                f"with rollback, the {step.kind} step {step.name!r} needs the key 'undo'", step.place, hint
+            )
+        if step.undo:
+            after = known._replace(steps={**known.steps, step.name: step._replace(for_each=None)}, may_roll_back=False)
+            self._check_step(step.undo, after)
 
     def _check_when(self, node: YamlNode, known: _Known, item: str | None) -> None:
         from brewery.workflow.conditions import parse_condition
@@ -149,7 +171,7 @@ class Checks:
     def _check_job(self, folder: Path, known: _Known) -> None:
         params = {**self._options.params, **dict.fromkeys(known.params, REPORTED)}
         options = replace(self._options, params=params, provisional=known.may_be_skipped, run=_any_run(known))
-        scope = JobLoader(folder, options).check()
+        scope = JobLoader(folder, replace(options, reversible=known.may_roll_back)).check()
         self.jobs.append((folder, scope))
         self.secrets |= scope.secrets
         for name in sorted(scope.asked_params):

@@ -5,14 +5,14 @@ from __future__ import annotations
 from brewery.manifest.json_schema import VERSION, Json, describe_models, file_schema
 from brewery.workflow.actions import ACTIONS
 from brewery.workflow.loader import KEYS_OF_TYPE
-from brewery.workflow.model import HANDLERS, DeclaredStep, DeclaredWorkflow, ForEach
+from brewery.workflow.model import HANDLERS, DeclaredStep, DeclaredWorkflow, ForEach, Undo
 from brewery.workflow.thread_file import Loop, ProjectStage
 
 _EMPTY: Json = {"enum": [None, {}, []]}
 
 
 def workflow_schema() -> Json:
-    refs, definitions = describe_models([DeclaredWorkflow, DeclaredStep, ForEach, *ACTIONS.values()])
+    refs, definitions = describe_models([DeclaredWorkflow, DeclaredStep, ForEach, Undo, *ACTIONS.values()])
     steps = {"type": "array", "items": refs[DeclaredStep]}
     definitions[DeclaredWorkflow.__name__]["properties"] |= {
         "version": VERSION,
@@ -27,6 +27,7 @@ def workflow_schema() -> Json:
         "job": {"type": "string", "description": "The job's folder, from that of this file."},
         "when": {"type": ["string", "boolean"]},
         "for_each": refs[ForEach],
+        "undo": {"anyOf": [{"const": "none"}, refs[Undo], _EMPTY]},
         "steps": steps,
     }
     step["allOf"] = [

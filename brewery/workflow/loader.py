@@ -23,6 +23,7 @@ from brewery.workflow.model import (
     DeclaredStep,
     DeclaredWorkflow,
     Trigger,
+    Undo,
     Workflow,
     WorkflowFile,
     WorkflowStep,
@@ -32,19 +33,19 @@ MAX_CALL_DEPTH = 5
 MAX_STEPS = 1000
 """The limit for one list of steps."""
 
-_RUN_TIME_KEYS = ("job", "params", "when", "for_each", "steps")
+_RUN_TIME_KEYS = ("job", "params", "when", "for_each", "steps", "undo")
 KEYS_OF_TYPE = {
-    "job": (("job",), ("action", "params", "steps")),
+    "job": (("job",), ("action", "params", "steps", "undo")),
     "action": (("action",), ("job", "steps")),
     "project": ((), ("job", "action", "steps", "undo")),
-    "group": (("steps", "for_each"), ("job", "action", "params", "retry")),
+    "group": (("steps", "for_each"), ("job", "action", "params", "retry", "undo")),
 }
 """For each type of step, the keys that it needs and the keys that it does not take."""
 _INSTEAD = {
     ("job", "params"): "A job gets the parameters of -P, of for_each and of earlier set_param steps.",
+    ("job", "undo"): "With `rollback: true`, a job's load is undone by itself.",
     ("group", "retry"): "Put it on the steps of the group.",
 }
-_NO_ROLLBACK = "Each job is all or nothing. After a failure, finish the run with --resume."
 
 
 def load_workflow(file: Path, options: LoadOptions = DEFAULTS) -> Workflow:
@@ -60,14 +61,13 @@ def load_workflow(file: Path, options: LoadOptions = DEFAULTS) -> Workflow:
     scope = Scope(file.parent, options, problems).during(None)
     node = root.value["workflow"]
     declared = validate(DeclaredWorkflow, _with_trigger(node, scope, problems), "workflow", problems)
-    if declared and declared.rollback:
-        refuse("rollback", node.value["rollback"], problems, _NO_ROLLBACK)
+    rollback = bool(declared and declared.rollback)
     steps = _steps(node.get("steps"), scope, problems)
     watches_files = declared and declared.trigger and declared.trigger.type == "file"
     later = dict.fromkeys(FILE_PARAMS if watches_files else (), REPORTED)
     checked = replace(options, params={**later, **options.params}, callers=(*options.callers, file))
     checks = Checks(file.parent, scope, checked, problems)
-    checks.check(steps)
+    checks.check_steps(steps, rollback=rollback)
     on_success, on_failure = (_steps(node.get(key), scope, problems) for key in HANDLERS)
     checks.check_handlers(steps, on_success, on_failure)
 
@@ -77,7 +77,18 @@ def load_workflow(file: Path, options: LoadOptions = DEFAULTS) -> Workflow:
     if declared.trigger and declared.trigger.secret:
         secrets.add(declared.trigger.secret)
     heading = declared.name, declared.description, declared.trigger
-    return Workflow(*heading, steps, file, options, scope, frozenset(secrets), on_success, on_failure, checks.jobs)
+    return Workflow(
+        *heading,
+        steps,
+        file,
+        options,
+        scope,
+        frozenset(secrets),
+        on_success,
+        on_failure,
+        checks.jobs,
+        rollback=rollback,
+    )
 
 
 def _check_callers(file: Path, callers: Sequence[Path]) -> None:
@@ -97,10 +108,6 @@ def read_trigger(file: Path, options: LoadOptions = DEFAULTS) -> Trigger | None:
         if trigger := _with_trigger(node, scope, ignored).get("trigger"):
             return validate(Trigger, trigger, "trigger", ignored)
     return None
-
-
-def refuse(feature: str, node: YamlNode, problems: Problems, hint: str | None = None) -> None:
-    problems.add(f"Brewery does not support Hydra's {feature}", node.place, hint)
 
 
 def _substitute_except(keys: Collection[str], node: YamlNode, scope: Scope, problems: Problems) -> YamlNode:
@@ -156,8 +163,6 @@ def _step(node: YamlNode, scope: Scope, problems: Problems) -> WorkflowStep | No
     if declared is None:
         return None
     given = {key: child for key, child in node.value.items() if child.value not in (None, {}, [])}
-    if (undo := given.get("undo")) and undo.text != "none":
-        refuse("rollback (`undo`)", undo, problems, _NO_ROLLBACK)
 
     errors_before = len(problems.errors)
     needed, barred = KEYS_OF_TYPE[declared.type]
@@ -173,6 +178,9 @@ def _step(node: YamlNode, scope: Scope, problems: Problems) -> WorkflowStep | No
         problems.add(f"unknown action {shorten(declared.action)}", given["action"].place, hint)
     if (inner := given.get("steps")) and not isinstance(inner.value, list):
         problems.add(f"steps must be a list, not {describe(inner)}", inner.place)
+    undo = given.get("undo")
+    is_final = bool(undo and undo.text == "none")
+    undo_step = _undo(undo, declared.name, problems) if undo and not is_final else None
     if len(problems.errors) > errors_before:
         return None
     return WorkflowStep(
@@ -187,7 +195,22 @@ def _step(node: YamlNode, scope: Scope, problems: Problems) -> WorkflowStep | No
         when=given.get("when"),
         for_each=given.get("for_each"),
         steps=_steps(inner, scope, problems),
+        undo=undo_step,
+        is_final=is_final,
     )
+
+
+def _undo(node: YamlNode, name: str, problems: Problems) -> WorkflowStep | None:
+    if not isinstance(node.value, dict):
+        problems.add(f"undo must be `none`, or have `action` and `params`, not {describe(node)}", node.place)
+        return None
+    if (undo := validate(Undo, node, "undo", problems)) is None:
+        return None
+    if undo.action not in ACTIONS:
+        problems.add(f"unknown action {shorten(undo.action)}", node.place, did_you_mean(undo.action, ACTIONS))
+    params = node.get("params")
+    body = params if params and params.value is not None else YamlNode({}, node.place)
+    return WorkflowStep(name, undo.action, node.place, (), "fail", True, None, body, None, None, ())
 
 
 def _with_own_keys_as_params(node: YamlNode) -> YamlNode:

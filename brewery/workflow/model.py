@@ -126,6 +126,11 @@ class ForEach(Model):
         return self
 
 
+class Undo(Model):
+    action: str
+    params: Any = None
+
+
 class DeclaredStep(Model):
     """Keys of type `Any` are read from their nodes, since their placeholders are filled in only at run time."""
 
@@ -178,6 +183,10 @@ class WorkflowStep(NamedTuple):
     """The steps of a group."""
     upstream: Sequence[str] = ()
     """The steps that it depends on, directly or not, each after its own dependencies."""
+    undo: WorkflowStep | None = None
+    """The action that a rollback runs for this one."""
+    is_final: bool = False
+    """Whether it has `undo: none`."""
 
 
 class Workflow(NamedTuple):
@@ -196,6 +205,7 @@ class Workflow(NamedTuple):
     on_failure: Sequence[WorkflowStep] = ()
     jobs: Sequence[tuple[Path, Scope] | None] = ()
     """The folder of each job, and the scope that it was checked in. None stands for one that only the run can name."""
+    rollback: bool = False
 
     @property
     def folders(self) -> Folders:

@@ -25,6 +25,8 @@ def reusable(workflow: Workflow, earlier: Iterable[StepRecord]) -> dict[str, Ste
     search = _Search(earlier)
     if search.in_list(workflow.steps, TOP):
         search.in_list(workflow.on_success, TOP)
+    elif workflow.rollback:  # What had succeeded was undone.
+        return {}
     return {record.key: record for record in search.found}
 
 

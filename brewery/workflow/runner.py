@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -42,11 +43,14 @@ from brewery.workflow.times import new_stamp
 if TYPE_CHECKING:
     from brewery.coordinator.cluster.executor import Executor
     from brewery.workflow.resume import Earlier
+    from brewery.workflow.rollback.undo import Rollback
 
 _DEFAULTS = Settings()
 
 Listener = Callable[[str, StepRecord, Log], None]
 """Told of each step and instance that ends, one at a time: its full name, its masked record, and its log."""
+_Ending = tuple[list[StepRecord], State, str | None]
+"""The records of a run's top-level steps, its state and its error."""
 
 
 class Outcome(NamedTuple):
@@ -56,6 +60,8 @@ class Outcome(NamedTuple):
     history_problem: str | None
     has_published: bool = False
     """Whether rows that its jobs loaded are still there."""
+    unfinished_rollback: str | None = None
+    """Why its rollback stopped, and how to finish it."""
 
 
 class _Level(NamedTuple):
@@ -65,6 +71,7 @@ class _Level(NamedTuple):
     title: str
     halts: Sequence[threading.Event]
     """One event for each enclosing level, and last for this one. Once any is set, no more steps start."""
+    rollback: Rollback | None = None
 
     @property
     def is_halted(self) -> bool:
@@ -95,6 +102,7 @@ class WorkflowRun:
     ) -> None:
         self._workflow = workflow
         self._listener = listener
+        self._unfinished: str | None = None
         self._lock = threading.Lock()
         self._earlier = reusable(workflow, earlier.steps) if earlier else {}
         working_dir = working_dir or workflow.scope.project or Path.cwd()
@@ -135,43 +143,92 @@ class WorkflowRun:
 
     def run(self, timeout_s: float | None = None) -> Outcome:
         """Run the steps. Failures are returned in the outcome; an interrupt is raised once all steps have stopped."""
+        return self._recorded(partial(self._run_all, timeout_s))
+
+    def undo(self, *, skip: bool = False) -> Outcome:
+        """In place of `run`: finish the rollback of an earlier run. If that works, the state is `cancelled`."""
+
+        def finish_rollback() -> _Ending:
+            with self._new_rollback() as rollback:
+                failure = rollback.begin(to_undo=True) or rollback.undo(skip=skip)
+            return [], "failed" if failure else "cancelled", failure or "was rolled back"
+
+        return self._recorded(finish_rollback)
+
+    def _recorded(self, work: Callable[[], _Ending]) -> Outcome:
         recorder = self._recorder
         try:
-            steps, state, failure = self._run_all(timeout_s)
+            steps, state, failure = work()
         except BaseException as error:
             recorder.finish(state_after(error), explain(error))
             raise
         run = recorder.finish(state, failure)
         stored = [recorder.as_stored(step) for step in steps]
-        return Outcome(run, stored, str(recorder.problem) if recorder.problem else None, recorder.has_published)
+        return Outcome(
+            run, stored, str(recorder.problem) if recorder.problem else None, recorder.has_published, self._unfinished
+        )
 
-    def _run_all(self, timeout_s: float | None) -> tuple[list[StepRecord], State, str | None]:
-        """Run the workflow's steps, and then its handlers. Returns their records, and the run's state and error."""
+    def _run_all(self, timeout_s: float | None) -> _Ending:
+        """Run the workflow's steps, then any rollback, and then its handlers."""
         workflow, stamp = self._workflow, self._recorder.stamp()
-        inputs = Inputs(workflow.scope.during(stamp))
+        with self._new_rollback() if workflow.rollback else nullcontext() as rollback:
+            if rollback and (refusal := rollback.begin()):
+                ending: _Ending = [], "failed", refusal
+            else:
+                ending = self._run_steps(Inputs(workflow.scope.during(stamp)), rollback, timeout_s)
+                ending = self._roll_back(rollback, ending) if rollback else ending
+        steps, state, failure = ending
+        if state == "failed":
+            name, error = self._recorder.masked(_cause(steps, failure))
+            inputs = Inputs(workflow.scope.during(stamp._replace(failed_step=name, error=error)))
+            steps += self._run_top(workflow.on_failure, steps, inputs)
+        return steps, state, failure
+
+    def _run_steps(self, inputs: Inputs, rollback: Rollback | None, timeout_s: float | None) -> _Ending:
         timer = threading.Timer(timeout_s or 0, self.cancel)
         if timeout_s:
             timer.start()
         try:
-            steps = self._run_top(workflow.steps, [], inputs)
+            steps = self._run_top(self._workflow.steps, [], inputs, rollback)
             if overall(step.state for step in steps) == "succeeded":
-                steps += self._run_top(workflow.on_success, steps, inputs)
+                if rollback:
+                    rollback.keep()
+                steps += self._run_top(self._workflow.on_success, steps, inputs)
         finally:
             timed_out = timer.finished.is_set()
             timer.cancel()
         state, failure = overall(step.state for step in steps), _first_error(steps)
         if state in ("cancelled", "blocked"):
             state, failure = ("failed", f"timed out after {timeout_s:g} s") if timed_out else ("cancelled", failure)
-        if state == "failed":
-            if timed_out:
-                self.cancelled.clear()  # The time limit is not meant for the steps that report it.
-            name, error = self._recorder.masked(_cause(steps, failure))
-            inputs = Inputs(workflow.scope.during(stamp._replace(failed_step=name, error=error)))
-            steps += self._run_top(workflow.on_failure, steps, inputs)
+        if timed_out:
+            self.cancelled.clear()  # The time limit is not meant for the steps that undo or report the failure.
         return steps, state, failure
 
-    def _run_top(self, steps: Sequence[WorkflowStep], before: Sequence[StepRecord], inputs: Inputs) -> list[StepRecord]:
-        top = _Level(TOP, "", [self.cancelled, threading.Event()])
+    def _new_rollback(self) -> Rollback:
+        from brewery.workflow.rollback.undo import Rollback
+
+        return Rollback(self._workflow, self._recorder, self._attempts, self._ended)
+
+    def _roll_back(self, rollback: Rollback, ending: _Ending) -> _Ending:
+        """Whoever cancels a run wants it to stop at once, so that leaves the rollback for later."""
+        if not rollback.is_due:
+            rollback.sweep()
+            return ending
+        steps, state, failure = ending
+        self._unfinished = f"the run was cancelled. {rollback.advice}" if self.cancelled.is_set() else rollback.undo()
+        if self._unfinished:
+            return steps, state, f"{failure or 'was cancelled'}\n  {self._unfinished}"
+        self._recorder.has_published = False
+        return ending
+
+    def _run_top(
+        self,
+        steps: Sequence[WorkflowStep],
+        before: Sequence[StepRecord],
+        inputs: Inputs,
+        rollback: Rollback | None = None,
+    ) -> list[StepRecord]:
+        top = _Level(TOP, "", [self.cancelled, threading.Event()], rollback)
         return self._run_list(steps, top, inputs.after(before), len(before))
 
     def _run_list(
@@ -207,7 +264,7 @@ class WorkflowRun:
         self, step: WorkflowStep, record: StepRecord, verdict: State | None, level: _Level, inputs: Inputs
     ) -> StepRecord:
         """Run a step or one of its instances. If there is a `verdict`, record that state instead."""
-        log = Log(self._recorder, record.key)
+        log = Log(self._recorder, record.key, self._workflow.scope.secrets_visibility)
         if not record.reused:
             try:
                 if verdict := verdict or (self._verdict(step, inputs) if record.item is None else None):
@@ -220,12 +277,15 @@ class WorkflowRun:
             record = record._replace(ended_at=time() if record.started_at else None)
         if record.state == "failed" and step.on_failure == "fail":
             level.halts[-1].set()
+        self._ended(level.title_of(record), record, log)
+        return record
+
+    def _ended(self, title: str, record: StepRecord, log: Log) -> None:
         log.close()
         stored = self._recorder.save(record)
         if self._listener:
             with self._lock:
-                self._listener(self._recorder.masked(level.title_of(record)), stored, log)
-        return record
+                self._listener(self._recorder.masked(title), stored, log)
 
     def _verdict(self, step: WorkflowStep, inputs: Inputs) -> State | None:
         if not step.enabled:
@@ -242,6 +302,8 @@ class WorkflowRun:
 
     def _perform(self, step: WorkflowStep, record: StepRecord, level: _Level, inputs: Inputs, log: Log) -> StepRecord:
         if not record.is_mapped and step.kind != "group":
+            if level.rollback:
+                return level.rollback.perform(step, record, level.title_of(record), inputs, log)
             return self._attempts.perform(step, record, inputs, log)
         self._recorder.save(record)
         if record.is_mapped:
@@ -250,7 +312,7 @@ class WorkflowRun:
             for name in JOB_COUNTS if step.kind == "job" else ():
                 result[name] = sum(part.result.get(name, 0) for part in parts if name not in part.withheld)
         else:
-            inside = _Level(record.key, f"{level.title_of(record)}.", [*level.halts, threading.Event()])
+            inside = _Level(record.key, f"{level.title_of(record)}.", [*level.halts, threading.Event()], level.rollback)
             parts = self._run_list(step.steps, inside, inputs)
             result = {part.name: part.result for part in parts}
         lost = {name for part in parts for name in part.withheld}

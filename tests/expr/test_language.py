@@ -179,7 +179,7 @@ def test_trouble(text, rows, reason, columns):
         ("a <> 1", "!="),
         ("s LIKE 'a%'", "contains"),
         ("a = 1", "single ="),
-        ("a IS NULL", "is None"),
+        ("a IS NULL", "is null"),
         ("unit price > 1", "back-quotes"),
         ("s == 'a", "never closed"),
         ("s == ‘a’", "straight"),

@@ -27,6 +27,16 @@ def column(text, name="x"):
     [
         ("row", "x = kegs is None", "bool", ["False", "True", "False"]),
         ("row", "x = kegs and kegs * 2.0", "int", ["2", "", "6"]),
+        ("row", "x = kegs * 2.5", "float", ["2.5", "", "7.5"]),
+        ("row", "x = kegs + 1", "int", ["2", "", "4"]),
+        ("row", "x = 'many' if kegs > 2 else 'few'", "str", ["few", "few", "many"]),
+        (
+            "row",
+            "half = kegs / 2\nx = [half is None, kegs is not None, kegs or 0]",
+            "str",
+            ["[false, true, 1]", "[true, false, 0]", "[false, true, 3]"],
+        ),
+        ("row", "try:\n  x = kegs * 2\nexcept TypeError:\n  x = -1", "int", ["2", "-1", "6"]),
         ("row", "x = kegs or float('nan')", "FLOAT", ["1.0", "", "3.0"]),
         ("row", "x = {'A': '007', 'B': True, 'C': np.int8(3)}[lot]", "int", ["7", "1", "3"]),
         ("row", "x = at and at.strftime('%H%z')", "str", ["03+0200", "", "00+0200"]),
@@ -63,7 +73,7 @@ def test_outputs_keep_their_place_and_later_steps_know_their_types(job, mode):
 @pytest.mark.parametrize(
     ("mode", "code", "message"),
     [
-        ("row", "y = 1\nx = kegs + y", "line 3, step 2 .*: line 2 of the code raised TypeError"),
+        ("row", "y = 1\nx = at.year + y", "line 3, step 2 .*: line 2 of the code raised AttributeError"),
         ("row", "if kegs: x = 1", "line 3, .*did not assign the output 'x'"),
         ("row", "x = 2.5 if lot == 'C' else 1", "line 4, column 'x'.*not a whole number"),
         ("row", "x = 2**63", "line 2, column 'x'.*overflow"),

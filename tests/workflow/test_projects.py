@@ -18,11 +18,20 @@ def test_a_new_project_runs_as_made(flow):
     assert "exists already" in flow.command("init", "shop").stderr
 
 
-@pytest.mark.parametrize("template", ["postgres", "mysql", "mongodb"])
+@pytest.mark.parametrize("template", ["api", "postgres", "mysql", "mongodb"])
 def test_templates_are_valid(flow, template):
     flow.command("init", "-q", "-t", template)
     done = flow.command("workflow", "validate", "workflow1")
     assert done.returncode == 0, done.stderr
+
+
+def test_a_jobs_folder_gets_only_the_settings(flow):
+    flow.add_job()
+    flow.put("copy/in.csv", "n\n1\n")
+    for _ in range(2):
+        assert flow.command("init", "copy").returncode == 0
+    assert sorted(path.name for path in (flow.path / "copy").iterdir()) == [".hydra", "in.csv", "pipeline.yaml"]
+    assert flow.command("run", "copy").returncode == 0
 
 
 def test_the_first_failure_stops_a_project_and_resume_carries_on(project):
@@ -87,7 +96,6 @@ def test_a_wrong_thread_runs_nothing(project, entries, keys, message):
     ("arguments", "message"),
     [
         ("run --use-fallback b", "no workflow 'b' with a fallback"),
-        ("workflow undo", "does not support Hydra's `workflow undo`"),
         ("workflow run aa", "Did you mean 'a'"),
         ("workflow run a --resume", "no run of this workflow"),
         ("run workflows/a.yaml", "brewery workflow run"),

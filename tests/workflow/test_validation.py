@@ -35,7 +35,6 @@ MISTAKES = [
     ("{a: {webhook: {url: 'file:///tmp/x'}}}", "must start with http"),
     ("{a: {sql: {type: sqlite, connection: {pth: x}, statement: x}}}", "Did you mean 'path'"),
     ("{a: {sql_check: {type: sqlite, connection: {path: x}, table: t, rules: {mn: {a: 0}}}}}", "Did you mean 'min'"),
-    ("{a: {log: {}, undo: {action: log}}}", "does not support Hydra's rollback"),
     ("{a: {type: project}}", "needs the key 'project'"),
 ]
 
@@ -64,7 +63,6 @@ def test_a_mistake_is_named_and_placed(flow, steps, message):
         ({"trigger": {"cron": "* * * *"}}, "five fields"),
         ({"trigger": {"cron": "0 0 31 2 *"}}, "not a valid cron line"),
         ({"trigger": {"cron": "0 0 * * *", "timezone": "Mars/Olympus"}}, "unknown time zone"),
-        ({"rollback": True}, "does not support Hydra's rollback"),
         ({"descripton": "x"}, "Did you mean 'description'"),
     ],
 )

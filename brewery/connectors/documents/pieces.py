@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from brewery.errors import shorten
 from brewery.ops.batch import Batch
@@ -18,18 +18,25 @@ class Retyped(Piece):
 
     rows: Piece
     types: Mapping[str, Type]
+    order: Sequence[str] = ()
+    """The columns, if they are to be rearranged."""
 
     @classmethod
-    def of(cls, rows: Piece, types: Mapping[str, Type]) -> Retyped:
+    def of(cls, rows: Piece, types: Mapping[str, Type], order: Sequence[str] = ()) -> Retyped:
         return cls(
-            parts=rows.parts, segments=rows.segments, size_bytes=rows.size_bytes, rows=rows.with_parts(()), types=types
+            parts=rows.parts,
+            segments=rows.segments,
+            size_bytes=rows.size_bytes,
+            rows=rows.with_parts(()),
+            types=types,
+            order=order,
         )
 
     def batches(self, work: Work) -> Iterator[Batch]:
         for batch in self.rows.with_parts(self.parts).batches(work):
             for name, type in self.types.items():
                 batch = _retyped(batch, name, type, work)
-            yield batch
+            yield batch.select(self.order) if self.order else batch
 
 
 def _retyped(batch: Batch, name: str, type: Type, work: Work) -> Batch:

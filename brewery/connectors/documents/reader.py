@@ -7,7 +7,7 @@ appears in the last document, and frees the server before the first step runs.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 
 from brewery.connectors.base import Brew, Reader
@@ -39,6 +39,10 @@ class Documents(ABC):
     def settle(self, name: str, found: Column) -> Column:
         """Once all lines are made: the true column, where JSON alone shows it as `found`."""
 
+    def in_order(self, names: Iterable[str]) -> Iterable[str]:
+        """Arrange the columns, which come in the order in which they first appear."""
+        return names
+
     @abstractmethod
     def close(self) -> None: ...
 
@@ -60,19 +64,20 @@ class DocumentReader(Reader):
         self._json = JsonLinesReader([(documents.label, text)], "document")
         self._json.infer_schema(brew)
         found = self._json.schema
-        self.schema = {name: documents.settle(name, column) for name, column in found.items()}
+        self.schema = {name: documents.settle(name, found[name]) for name in documents.in_order(found)}
         self._types = {name: column.type for name, column in self.schema.items() if column.type != found[name].type}
+        self._order = list(self.schema) if list(self.schema) != list(found) else []
         no_longer_text = tuple(f"column {name!r} " for name in self._types)
         self.notes = [*documents.notes, *(note for note in self._json.notes if not note.startswith(no_longer_text))]
 
     def pieces(self, chunk_bytes: int) -> Iterator[Piece]:
         if self.size_bytes:
             for piece in self._json.pieces(chunk_bytes):
-                yield Retyped.of(piece, self._types)
+                yield Retyped.of(piece, self._types, self._order)
 
     def spread_sample(self, count: int) -> Piece | None:
         piece = self._json.spread_sample(count) if self.size_bytes else None
-        return piece and Retyped.of(piece, self._types)
+        return piece and Retyped.of(piece, self._types, self._order)
 
     def close(self) -> None:
         with self._cleanup:

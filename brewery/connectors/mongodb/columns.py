@@ -5,12 +5,28 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 
 from brewery.connectors.mongodb.bson_types import STORE
+from brewery.connectors.mongodb.layout import FieldType
 from brewery.connectors.mongodb.pieces import DecodedDocuments
-from brewery.schema import BYTES, FLOAT, UTC_DATETIME, UUID, Column, StoredType, Type, decimal
+from brewery.schema import (
+    BOOL,
+    BYTES,
+    DATE,
+    DATETIME,
+    FLOAT,
+    INT,
+    STR,
+    UTC_DATETIME,
+    UUID,
+    Column,
+    StoredType,
+    Type,
+    decimal,
+)
 from brewery.schema.types import MAX_DIGITS
 
 _INTEGERS = {"int", "long", "wide"}
 _FLOAT_DIGITS = 15
+_DECLARED: dict[FieldType | None, Type] = {"string": STR, "integer": INT, "float": FLOAT, "boolean": BOOL, "date": DATE}
 
 
 class Columns:
@@ -28,12 +44,21 @@ class Columns:
         for name, (whole, scale) in decoded.digits.items():
             self._digits[name] = max(self._digits[name][0], whole), max(self._digits[name][1], scale)
 
-    def settle(self, name: str, found: Column) -> Column:
+    def settle(self, name: str, found: Column, declared: FieldType | None = None) -> Column:
         stored = self._stored[name]
+        if (type := self._as_declared(name, declared)) and type != (self._type_of(name) or found.type):
+            return Column(type)
         if self._counts[name] < self._documents:
             stored = stored | {StoredType("", "missing", "absent", STORE)}
         type = self._type_of(name) or found.type
         return (found if type == found.type else Column(type))._replace(stored_types=frozenset(stored))
+
+    def _as_declared(self, name: str, declared: FieldType | None) -> Type | None:
+        if declared == "decimal":
+            return decimal(MAX_DIGITS, min(max(self._digits[name][1], 0), MAX_DIGITS))
+        if declared == "datetime":
+            return UTC_DATETIME if any(each.type == "date" for each in self._stored[name]) else DATETIME
+        return _DECLARED.get(declared)
 
     def _type_of(self, name: str) -> Type | None:
         """The column's type, where JSON alone would show another."""

@@ -18,6 +18,7 @@ import bson
 from bson import Binary, Code, Decimal128, Int64, ObjectId, json_util
 
 from brewery.connectors.mongodb.bson_types import INT32, match_shape, path_within
+from brewery.connectors.mongodb.layout import Layout
 from brewery.errors import DataError, Place
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
@@ -46,6 +47,8 @@ class DecodedDocuments(NamedTuple):
     """Each is a column's name, followed by the path, shape and type of a `StoredType`."""
     digits: Mapping[str, Sequence[int]]
     """The most digits that a column's decimals and longs have before the point, and after it."""
+    left_out: Sequence[str] = ()
+    """The fields that lie outside the declared schema."""
 
 
 @keyword_record
@@ -53,15 +56,27 @@ class BsonDocuments(Piece):
     """One answer of the server. It gives no rows, and its findings are `DecodedDocuments`."""
 
     label: str
+    layout: Layout | None = None
 
     def batches(self, work: Work) -> Iterator[Batch]:
         (data,) = self.parts
         assert isinstance(data, bytes)
         try:
-            work.scan = ScanResult(findings=pack_message(_BsonDecoder().decode(data)))
+            work.scan = ScanResult(findings=pack_message(self._decode(data)))
         except bson.errors.BSONError as error:
             raise DataError(f"a document cannot be read: {error}", Place(self.label)) from None
         return iter(())
+
+    def _decode(self, data: bytes) -> DecodedDocuments:
+        if not self.layout:
+            return _BsonDecoder().decode(data)
+        left_out: set[str] = set()
+        rows = list(self.layout.rows(documents_in(data), left_out, self.label))
+        return _BsonDecoder().decode_documents(rows)._replace(left_out=sorted(left_out))
+
+
+def documents_in(data: bytes) -> list[dict[str, Any]]:
+    return bson.decode_all(data, _DECODING)
 
 
 class _BsonDecoder:
@@ -86,7 +101,10 @@ class _BsonDecoder:
             lines = io.BytesIO()
             pl.DataFrame({key: field.values for key, field in fields.items()}).write_ndjson(lines)
             return self._finish(lines.getvalue(), {key: field.documents for key, field in fields.items()})
-        text = "\n".join([*self._objects("", bson.decode_all(data, _DECODING)), ""])
+        return self.decode_documents(documents_in(data))
+
+    def decode_documents(self, documents: Sequence[dict[str, Any]]) -> DecodedDocuments:
+        text = "\n".join([*self._objects("", documents), ""])
         counts: Counter[str] = Counter()
         for (prefix, key, _), values in self._values.items():
             counts[prefix + key] += len(values)

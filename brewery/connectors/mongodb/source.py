@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import AliasChoices, Field, field_validator
+from pydantic import AliasChoices, Field
 
 from brewery.connectors.base import Brew, Folders, Reader, Source
 from brewery.connectors.documents.columns import ID, FieldPath
@@ -17,16 +18,17 @@ from brewery.connectors.documents.loading import is_staging
 from brewery.connectors.documents.reader import EXAMPLES, DocumentReader, Documents
 from brewery.connectors.incremental import STATE_TABLE, IncrementalRows, Since
 from brewery.connectors.mongodb.client import MongoConnection, reporting
+from brewery.connectors.mongodb.layout import Layout, columns_of
+from brewery.connectors.mongodb.schema import DeclaredSchema
 from brewery.declarations.model import KEEPS_TEMPLATE
 from brewery.declarations.template import Template
-from brewery.errors import JobError, Place, did_you_mean
+from brewery.errors import DataError, JobError, Place, did_you_mean
 from brewery.piece import read_message
 from brewery.schema import Column
 
 if TYPE_CHECKING:
     from brewery.connectors.mongodb.client import Db
 
-_AS_BREWERY_READS = {"mode": "auto", "fields": [], "drift_policy": "adapt", "validation_policy": "best_effort"}
 _BATCH_SIZE = 10_000
 _TYPE_MARKS = {"$oid", "$date", "$numberDecimal", "$numberLong", "$numberInt", "$numberDouble", "$uuid", "$binary"}
 
@@ -55,20 +57,12 @@ class MongoSource(Source):
 
     connection: MongoConnection
     extract: MongoExtract
-
-    @field_validator("declared_schema")
-    @classmethod
-    def _only_inferred(cls, schema: dict[str, Any] | None) -> dict[str, Any] | None:
-        for key, value in (schema or {}).items():
-            if key != "sample_size" and value != _AS_BREWERY_READS.get(key):
-                hint = "Remove it, and choose and convert columns with select and cast steps"
-                raise ValueError(f"`{key}` is not supported: every field of every document is read. {hint}")
-        return schema
+    declared_schema: DeclaredSchema | None = Field(None, alias="schema", description="Which fields become columns.")  # type: ignore[assignment]
 
     def open(self, folders: Folders) -> Reader:
         database = self.connection.connect(folders, self.describe())
         try:
-            return DocumentReader(_Found(database, self.extract))
+            return DocumentReader(_Found(database, self.extract, self.declared_schema or DeclaredSchema()))
         except BaseException:
             database.client.close()
             raise
@@ -103,13 +97,15 @@ class MongoSource(Source):
 
 
 class _Found(Documents):
-    def __init__(self, database: Db, extract: MongoExtract) -> None:
+    def __init__(self, database: Db, extract: MongoExtract, schema: DeclaredSchema) -> None:
         from brewery.connectors.mongodb.columns import Columns
 
         self.label = extract.collection
         self._database = database
         self._limit = extract.limit or 0
         self._columns = Columns()
+        self._schema, self._layout = schema, schema.layout()
+        self._left_out: set[str] = set()
         self._filter = _with_types(extract.filter, Place(self.label))
         with reporting(self._database, self.label):
             names = database.list_collection_names(authorizedCollections=True, nameOnly=True)
@@ -118,21 +114,44 @@ class _Found(Documents):
             raise JobError(f"the database {database.name!r} has no such collection", Place(self.label), hint)
 
     def lines(self, brew: Brew) -> Iterator[bytes]:
-        yield from self._find(self._filter, self._limit, brew)
+        if self._layout and self._schema.mode == "infer_strict":
+            self._layout = self._layout._replace(sampled=self._sampled_columns())
+        yield from self._find(self._filter, self._limit, self._layout, brew)
         if names := [name for name in self._columns.with_object_ids() if name != ID]:
             self.notes = [f"{self.label}: the ObjectIds in {', '.join(names)} are read as text"]
+        drifted = ", ".join(map(repr, sorted(self._left_out)))
+        if drifted and self._schema.drift_policy == "fail":
+            hint = "Add them to `schema.fields`, or change `schema.drift_policy`."
+            raise DataError(f"documents have fields outside the schema: {drifted}", Place(self.label), hint)
+        if drifted and self._schema.drift_policy == "warn":
+            self.notes = [*self.notes, f"{self.label}: fields outside the schema are left out: {drifted}"]
 
     def examples(self, brew: Brew) -> Iterator[bytes]:
-        yield b'{"_id":null}\n'
-        yield from self._find({}, EXAMPLES, brew)
+        layout = self._layout
+        if layout:
+            layout = layout._replace(fields=[field._replace(is_required=False) for field in layout.fields])
+            yield from (f"{json.dumps(dict.fromkeys(row))}\n".encode() for row in layout.rows([{}], set(), self.label))
+        if self._schema.mode != "manual":
+            yield b'{"_id":null}\n'
+            yield from self._find({}, EXAMPLES, layout and layout._replace(keeps_all=True), brew)
 
     def settle(self, name: str, found: Column) -> Column:
-        return self._columns.settle(name, found)
+        return self._columns.settle(name, found, self._layout.type_of(name) if self._layout else None)
+
+    def in_order(self, names: Iterable[str]) -> Iterable[str]:
+        return sorted(names, key=self._layout.position) if self._layout else names
 
     def close(self) -> None:
         self._database.client.close()
 
-    def _find(self, filter: dict[str, Any], limit: int, brew: Brew) -> Iterator[bytes]:
+    def _sampled_columns(self) -> frozenset[str]:
+        from brewery.connectors.mongodb.pieces import documents_in
+
+        collection, size = self._database[self.label], self._schema.sample_size
+        with reporting(self._database, self.label), collection.find_raw_batches(self._filter, limit=size) as answers:
+            return frozenset(name for data in answers for each in documents_in(data) for name, *_ in columns_of(each))
+
+    def _find(self, filter: dict[str, Any], limit: int, layout: Layout | None, brew: Brew) -> Iterator[bytes]:
         from brewery.connectors.mongodb.pieces import BsonDocuments, DecodedDocuments
 
         collection = self._database[self.label]
@@ -140,9 +159,10 @@ class _Found(Documents):
             reporting(self._database, self.label),
             collection.find_raw_batches(filter, limit=limit, batch_size=_BATCH_SIZE) as answers,
         ):
-            for scan in brew(BsonDocuments(parts=[answer], label=self.label) for answer in answers):
+            for scan in brew(BsonDocuments(parts=[answer], label=self.label, layout=layout) for answer in answers):
                 decoded = read_message(DecodedDocuments, scan.findings)
                 self._columns.enter(decoded)
+                self._left_out.update(decoded.left_out)
                 yield decoded.lines
 
 

@@ -36,6 +36,11 @@ class MysqlWriter(SpoolingWriter[Mysql]):
         self._stage = f"{database.quote(database.path(load.table)[0])}.{self._lock_name}"
         self._is_staged = False
 
+    @property
+    def stage(self) -> str:
+        """The quoted name that a new table has until the commit."""
+        return self._stage
+
     def close(self) -> None:
         if self._is_staged:
             with suppress(BreweryError):

@@ -19,6 +19,9 @@ from brewery.declarations.model import Code, Model
 from brewery.errors import JobError
 from brewery.schema import STR, Schema, Type
 
+BACKUP_PREFIX = "_brewery_undo_"
+"""Starts the names of the tables that a rollback keeps."""
+
 
 class Connection(Model):
     timeout: float = Field(3600, gt=0, le=2e6, description="The longest wait for a lock or an answer, in seconds.")
@@ -64,7 +67,8 @@ class SqlSource(Source):
 
     def tables(self, folders: Folders) -> Sequence[str]:
         with self.connection.connect(folders, to_read=True) as database:
-            return sorted(name for name in database.tables() if name.rpartition(".")[2] != STATE_TABLE)
+            ours = STATE_TABLE, BACKUP_PREFIX
+            return sorted(name for name in database.tables() if not name.rpartition(".")[2].startswith(ours))
 
     def primary_key(self, folders: Folders) -> Sequence[str]:
         if not self.extract.table:

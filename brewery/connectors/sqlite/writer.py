@@ -43,7 +43,14 @@ class SqliteWriter(SpoolingWriter[Sqlite]):
         _locked.pop(self._holder, None)
         super().close()
 
+    def locked(self) -> Sqlite:
+        """Start the load's transaction ahead of `prepare`, and return its connection."""
+        self._lock()
+        return self._database
+
     def _lock(self) -> None:
+        if _locked.get(self._holder) is self._database:
+            return
         self._database.close()
         if shared := _locked.get(self._holder):
             self._database = shared

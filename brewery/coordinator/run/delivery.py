@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from brewery.connectors.base import Writer
 from brewery.coordinator.run.ledger import Ledger
 from brewery.ops.work import Emitted
@@ -9,11 +11,14 @@ from brewery.plan.nodes import SinkNode
 from brewery.storage.local.mounts import TAKE_SEVERAL_WRITERS
 from brewery.wire.messages import SharedOutput
 
+if TYPE_CHECKING:
+    from brewery.connectors.backup import Backup
+
 
 class Delivery:
     """The `Receiver` that hands a stage's results to one destination's writer."""
 
-    def __init__(self, sink: SinkNode, writer: Writer, ledger: Ledger) -> None:
+    def __init__(self, sink: SinkNode, writer: Writer, ledger: Ledger, backup: Backup | None = None) -> None:
         self.sink = sink
         self.destination = sink.destination
         self.rows = 0
@@ -21,11 +26,14 @@ class Delivery:
         self._file = writer.framing.output if writer.framing else writer.file
         self._shareable = self._file.draft.shareable if self._file else None
         self._ledger = ledger
+        self._backup = backup
 
     def __call__(self, output: Emitted) -> None:
         if self._ledger.will_fail:
             return
         if output.description is None:
+            if self._backup:
+                self._backup.write(output.data, output.rows)
             self.writer.write(output.data, output.rows)
         else:
             assert self.writer.framing

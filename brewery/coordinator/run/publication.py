@@ -30,10 +30,12 @@ class Publication:
         self._published: list[Delivery] = []
 
     def open(self, sink: SinkNode) -> tuple[Writer, Receiver]:
+        if backup := self._job.backup:
+            backup.begin(sink.schema, self._cleanup)
         writer = sink.destination.open(sink.schema, self._job.folders)
         self._cleanup.callback(writer.close)
         self.writers.append(writer)
-        self.deliveries.append(Delivery(sink, writer, self._ledger))
+        self.deliveries.append(Delivery(sink, writer, self._ledger, backup))
         return writer, self.deliveries[-1]
 
     def refuse_emptying(self, source: Reader) -> None:
@@ -60,7 +62,10 @@ class Publication:
         if self._increment:
             self._increment.announce(self.writers[0])
         for writer in self.writers:
-            writer.prepare()
+            if self._job.backup:
+                self._job.backup.prepare(writer)
+            else:
+                writer.prepare()
         if self._increment:
             self._increment.stage(self.writers[0], self.deliveries[0].rows)
         finish()

@@ -75,6 +75,15 @@ class RerunGuard:
         if (self._sources or any(map(_replaces, self._job.destinations))) and file_of(self._root).exists():
             self._with_history(partial(self._store, {each.destination for each in report.outputs if not each.rows}))
 
+    def forget(self) -> None:
+        """Call it once the run has been undone, so that it may be repeated."""
+        for destination in self._guarded:
+            self._with_history(partial(self._forget, destination))
+
+    def _forget(self, destination: Destination, history: HistoryDatabase) -> None:
+        history.execute(_TABLE)
+        history.execute(_FORGET, [self._target(destination)])
+
     def _repeated(self, sources: Sequence[Sequence[Input]], earlier: Sequence[_Fingerprints]) -> Input | None:
         """A file of the main source that an earlier run read too, if all other sources are as they were then."""
         found = next((each for each in sources[0] if each.size_bytes and self._is_among(each, earlier[0])), None)

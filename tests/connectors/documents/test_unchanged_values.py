@@ -99,11 +99,6 @@ def test_a_copy_onto_itself_keeps_uuids_and_longs(mongo):
     assert list(mongo.collection.find({"n": {"$type": "long"}})) == [document]
 
 
-def test_a_schema_block_is_not_ignored(mongo):
-    with pytest.raises(JobError, match="drift_policy"):
-        mongo.job.write(source=mongo.source() | {"schema": {"drift_policy": "fail"}}).run()
-
-
 @pytest.mark.parametrize("late", [[1], datetime(2020, 1, 2)])
 def test_text_replaces_a_mixed_field_only_on_request(mongo, late):
     mongo.seed([*[{"v": "a"}] * 100, {"v": late}])

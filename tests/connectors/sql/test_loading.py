@@ -339,8 +339,19 @@ def test_a_float_goes_into_a_decimal_at_15_digits(table):
     cast = [{"cast": {"mapping": {"v": "float"}}}]
     table.load("v\n" + "".join(f"{each!r}\n" for each in floats), cast)
     assert table.rows() == sorted((Decimal(f"{each:.15g}"),) for each in floats)
-    with pytest.raises(DataError, match="line 2, column 'v'"):
-        table.load("v\n1e-31\n", cast)
+
+
+@only("postgresql", "mysql")
+def test_a_float_is_rounded_to_the_scale_as_the_server_would(table):
+    table.create("v numeric(6,2) PRIMARY KEY")
+    floats = ["-2.675", "0.001", "0.125", "0.3333333", "1.005", "1.5", "9999.994"]
+    cast = [{"cast": {"mapping": {"v": "float"}}}]
+    report = table.load("\n".join(["v", *floats, ""]), cast)
+    assert table.rows() == [table.sql(f"SELECT CAST({each} AS decimal(6,2))")[0] for each in floats]
+    assert "floats were rounded to the scale of column 'v'" in report.notes[-1]
+    for text, load in (("9999.995", {}), ("7.001", {"mode": "upsert", "key": "v"})):
+        with pytest.raises(DataError, match="line 2, column 'v'"):
+            table.load(f"v\n{text}\n", cast, **load)
 
 
 @only("sqlite", "postgresql", "mysql")

@@ -1,0 +1,1 @@
+"""Undoes the finished steps of a workflow that has failed."""
