@@ -5,7 +5,7 @@ import os
 import sys
 from typing import NoReturn
 
-_BREWING = (["run"], ["copy"], ["describe"], ["preview"], ["workflow", "run"])
+_BREWING = (["run"], ["copy"], ["replay"], ["describe"], ["preview"], ["workflow", "run"])
 
 
 def main() -> NoReturn:

@@ -237,6 +237,23 @@ def test_changing_columns(texts, tmp_path):
     assert "id,kegs,beer\n1,7,\n2,,Fox\n" in run("brewery copy shop.db -", tmp_path)
 
 
+@covers("docs/nightly.md")
+def test_nightly(texts, tmp_path):
+    manifest, monday, tuesday, wednesday, thursday = texts
+    folder = copy_example("nightly", tmp_path)
+    assert manifest == (folder / "pipeline.yaml").read_text()
+    assert "nothing new to load" in run(monday, folder)
+    assert "Loaded 1 row(s) into orders. Rejects left: 0." in run(tuesday, folder)
+    assert "column 'shop' was added" in run(wednesday, folder)
+    assert "4 file(s)" in run(thursday, folder)
+    assert run("brewery copy shop.db - --table orders --select id,total,shop 2>/dev/null", folder).split()[1:] == [
+        *("1,240.00,", "2,95.50,", "3,145.00,", "5,382.00,", "4,1080.00,", "6,160.00,Leeds", "7,362.50,York")
+    ]
+    assert [line.split(",")[:2] for line in (folder / "rejects.csv").read_text().splitlines()[1:]] == [
+        ["inbox/thursday.csv", "3"]
+    ]
+
+
 @covers("docs/object-stores.md")
 def test_object_stores(texts, job, s3, monkeypatch):
     install, manifest = texts
@@ -418,6 +435,7 @@ def test_airflow(texts, tmp_path, monkeypatch, capsys):
 FOLDERS = {
     "call": ("brewery run; cat out/labels.csv", "beer,abv\nOwl,7.5\nFox,4.5\n"),
     "rename": ("brewery run; cat out/result.csv", "customer_id,order_total\n0042,18.50\n0107,230\n0815,7.25\n"),
+    "nightly": ("cp -r deliveries inbox; brewery run; brewery state", "nightly has loaded 6 row(s)"),
     "orders": ("python generate.py 1000; brewery workflow run", "2/2 steps OK"),
     "python": (
         "printf 'id,customer_id,country,price,qty\\n1,7,FR,2.5,4\\n' > in; python clean_orders.py in out; cat out",

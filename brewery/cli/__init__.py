@@ -35,6 +35,7 @@ _COMMANDS = {
     "list": "brewery.cli.list:list_",
     "history": "brewery.cli.history:history",
     "state": "brewery.cli.state:state",
+    "replay": "brewery.cli.replay:replay",
     "serve": "brewery.cli.serve:serve",
     "watch": "brewery.cli.serve:watch",
     "trigger": "brewery.cli.trigger:trigger",

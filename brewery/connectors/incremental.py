@@ -111,6 +111,11 @@ class StateStore(ABC):
     def has_rows(self) -> bool | None:
         """None if the destination does not exist."""
 
+    def is_void(self, feeds: Feeds) -> bool:
+        """The state belongs to the rows, and goes when they do."""
+        has_rows = self.has_rows() if feeds else True
+        return has_rows is None or (not has_rows and any(feed["rows"] for feed in feeds.values()))
+
     def announce(self, writer: Writer) -> None:  # noqa: B027
         """Before the writer prepares: note its rows, if preparing will show them to readers."""
 

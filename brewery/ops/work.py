@@ -36,6 +36,8 @@ class BadRow(NamedTuple):
     record: str = ""
     fatal: bool = False
     """The damage hides where the next row starts, so the run cannot go on even if it keeps rejects."""
+    is_computed: bool = False
+    """`record` holds the row's present values, since no text of its source stands behind it."""
 
 
 class Violation(NamedTuple):
@@ -150,7 +152,7 @@ class Work:
         records = rows.as_records().fill_null("").to_list() if self.keeps_rejects else repeat("")
         step = self.step
         self.bad_rows += [
-            BadRow(origin, reason, hint, column, step, record)
+            BadRow(origin, reason, hint, column, step, record, is_computed=not rows.records)
             for origin, (reason, hint), record in zip(
                 self._origins(rows).to_list(), explain(rows), records, strict=False
             )

@@ -80,6 +80,14 @@ class Pot(Recipe):
             return run_guarded(self.to_job(), *engine)
 
     @with_users_frames
+    def replay(self, brewery: Brewery | None = None) -> Report:
+        """Load the mended records of the `rejects` file, each once. `rows_rejected` counts those that stay in it."""
+        with engine_of(brewery) as engine:
+            from brewery.coordinator.replay.job import replay_job
+
+            return replay_job(self.to_job(), *engine)
+
+    @with_users_frames
     def preview(self, rows: int = 5, *, brewery: Brewery | None = None) -> Preview:
         """The first rows after each step. Nothing is written. If a step fails, its error shows the rows before it."""
         if type(rows) is not int or rows < 1:

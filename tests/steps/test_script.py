@@ -3,6 +3,7 @@
 import csv
 from unittest.mock import Mock
 
+import polars as pl
 import pytest
 
 from brewery.errors import DataError, JobError, OutsideError
@@ -103,10 +104,10 @@ def test_columns_that_python_would_take_for_one_name(job):
 
 
 def test_a_rejected_record_does_not_depend_on_the_other_rows_of_its_batch(job):
-    (job.path / "in.jsonl").write_text("".join(f'{{"n":{n}}}\n' for n in range(9)))
+    pl.DataFrame({"n": range(9)}).write_parquet(job.path / "in.parquet", row_group_size=1)
     code = "a = n.astype(str).where(n != 1, 'bad')\nb = n.astype(str).where(n != 8, 'bad')"
     step = {"script": {"code": code, "inputs": ["n"], "outputs": {"a": "int", "b": "float"}}}
-    source = {"type": "json", "extract": {"table": "in.jsonl"}}
+    source = {"type": "parquet", "extract": {"table": "in.parquet"}}
     job.write(None, [step], source=source, rejects={"table": "rejects.csv"})
     for chunk_bytes in (None, 8):
         job.run(chunk_bytes=chunk_bytes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import chain, groupby
 
 from pydantic import Field
@@ -14,9 +14,10 @@ from brewery import native
 from brewery.connectors.csv.boundaries import spread_sample
 from brewery.connectors.csv.file import SAMPLE_BYTES, CsvFile
 from brewery.connectors.csv.options import CsvConnection
-from brewery.connectors.csv.pieces import CsvRecords
+from brewery.connectors.csv.pieces import CsvRecords, RecordForm
 from brewery.connectors.files.columns import SourceColumns
-from brewery.connectors.files.readers import FileReader
+from brewery.connectors.files.readers import FileReader, Form
+from brewery.connectors.files.records import RecordFormat
 from brewery.connectors.partitions.source import FolderSource
 from brewery.piece import BATCH_BYTES, Piece, Segment, packed, total_size
 from brewery.schema import STR, Column, Sample, mix
@@ -27,7 +28,13 @@ class CsvSource(FolderSource):
     """Delimited text. Every cell is text until a step casts it."""
 
     file_format = "CSV"
+    rereads_records = True
     connection: CsvConnection = Field(default_factory=CsvConnection.model_construct)
+
+    def record_format(self, form: Form) -> RecordFormat:
+        from brewery.connectors.csv.records import CsvFormat
+
+        return CsvFormat(form)
 
     def _reader(self, inputs: Sequence[Input], cleanup: ExitStack) -> FileReader:
         return CsvReader(inputs, self.connection, SourceColumns(unites=self.extract.union_columns))
@@ -69,6 +76,15 @@ class CsvReader(FileReader):
             else:
                 yield from chain.from_iterable(file.pieces(chunk_bytes) for file in files)
         self.notes = _notes(self._files)  # The end of a stream is known only now.
+
+    def form_of(self, label: str) -> Form | None:
+        if not (form := self._forms.get(label)):
+            return None
+        return {"dialect": form.dialect._asdict(), "columns": form.columns, "unused": form.unused, "part": form.part}
+
+    @cached_property
+    def _forms(self) -> Mapping[str, RecordForm]:
+        return {file.input.label: file.form for file in self._files}
 
     def spread_sample(self, count: int) -> Piece | None:
         first = self._files[0]

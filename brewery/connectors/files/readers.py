@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from brewery.connectors.base import Brew, Reader
 from brewery.connectors.files.columns import matching
@@ -14,6 +14,9 @@ from brewery.schema import STR, Column, Sample, Type
 if TYPE_CHECKING:
     from brewery.expr.functions.logic import Comparison
 
+Form = dict[str, Any]
+"""How one file writes its records, as plain JSON. `part`, if set, says which of a column's samples is the file's."""
+
 
 class FileReader(Reader):
     """A reader that owns its inputs, and closes them along with whatever was needed to open them."""
@@ -21,6 +24,10 @@ class FileReader(Reader):
     cleanup: ExitStack | None = None
     filtered_labels: Collection[str] = ()
     """The files of which the job's filter keeps no row. It is set before `restrict`, and is a hint in the same way."""
+
+    def form_of(self, label: str) -> Form | None:
+        """What its source's `RecordFormat` needs to read this file's records again; None if it cannot."""
+        return None
 
     def verify(self) -> None:
         for each in self.inputs or ():
@@ -39,6 +46,9 @@ class WrappingReader(FileReader):
         self.inputs, self.size_bytes = files.inputs, files.size_bytes
         self.rereadable, self.keeps_records, self.skips_rows = files.rereadable, files.keeps_records, files.skips_rows
 
+    def form_of(self, label: str) -> Form | None:
+        return self._files.form_of(label)
+
     def _catch_up(self) -> None:
         self.notes, self.size_bytes = [*self._notes, *self._files.notes], self._files.size_bytes
 
@@ -54,7 +64,10 @@ class UnitingReader(WrappingReader):
         self._files.infer_schema(brew)
         own = self._files.schema
         earlier = zip(matching(self._earlier, own), self._earlier.values(), strict=True)
-        self.schema = {**{name: Column(type, Sample(list) if type == STR else None) for name, type in earlier}, **own}
+        self.schema = {
+            **{name: Column(type, Sample(list) if type == STR else None, from_cells=True) for name, type in earlier},
+            **own,
+        }
         self._types = {name: column.type for name, column in self.schema.items()}
         self._catch_up()
 

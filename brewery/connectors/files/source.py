@@ -6,13 +6,14 @@ import codecs
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from brewery.connectors.base import Folders, Reader, Source
 from brewery.connectors.files.paths import Choose, Pages, find_inputs, public_name
-from brewery.connectors.files.readers import FileReader, UnitingReader
+from brewery.connectors.files.readers import FileReader, Form, UnitingReader
+from brewery.connectors.files.records import RecordFormat
 from brewery.connectors.incremental import IncrementalFiles
 from brewery.connectors.margins.rows import MarginOptions
 from brewery.declarations.model import Model
@@ -93,6 +94,8 @@ class FileExtract(IncrementalFiles):
 class FileSource(Source):
     connection: FileConnection = Field(default_factory=FileConnection.model_construct)
     extract: FileExtract
+    rereads_records: ClassVar[bool] = False
+    """Whether its records can be read apart from their files."""
 
     def open(self, folders: Folders, choose: Choose = list, earlier: Mapping[str, Type] | None = None) -> Reader:
         """`earlier` has the columns of the files that were loaded before, which `union_columns` adds."""
@@ -105,6 +108,10 @@ class FileSource(Source):
 
     def describe(self) -> str:
         return public_name(self.extract.table)
+
+    def record_format(self, form: Form) -> RecordFormat:
+        """Only a source that `rereads_records` has one."""
+        raise NotImplementedError
 
     def _open(self, folders: Folders, choose: Choose, cleanup: ExitStack) -> FileReader:
         return self._read(self.extract.table, folders, choose, cleanup)

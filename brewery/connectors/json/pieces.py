@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from brewery import native
-from brewery.connectors.files.lines import LinePiece, too_long, undecodable
+from brewery.connectors.files.lines import LinePiece, holds_lone_cr, split_lines, too_long, undecodable
 from brewery.errors import shorten
 from brewery.lazy import pl
 from brewery.native._codec import MAX_JSON_DEPTH, BadLine, Flaw, JsonLines
@@ -60,6 +60,7 @@ class JsonRows(LinePiece):
     pickled_columns: bytes = b""
     """Each `KeyColumn` by name. With thousands of keys, pickling them anew for each piece would be slow."""
     unit: str = "line"
+    keeps_records: bool = False
 
     def decode(self, data: native.Bytes, origin: int, work: Work) -> tuple[Batch, int]:
         lines = JsonLines(data, keeps_values=True)
@@ -83,7 +84,8 @@ class JsonRows(LinePiece):
         }
         cells = None if all(column.path in places for column in key_columns.values()) else _empty_cells(lines.height)
         origins = LazyColumn(INT, lambda: pl.Series(lines.lines()) + origin)
-        return Batch(columns, lines.height, origins, cells), lines.line_count
+        records = LazyColumn(STR, partial(_records, data, lines)) if self.keeps_records else None
+        return Batch(columns, lines.height, origins, cells, records=records), lines.line_count
 
     def reject_row(self, bad: BadLine, data: native.Bytes, origin: int) -> BadRow:
         hint = _NOT_LINES if self.unit == "line" else None
@@ -117,6 +119,11 @@ class JsonKeys(JsonRows):
 def _unpickled(columns: bytes) -> Mapping[str, KeyColumn]:
     key_columns: Mapping[str, KeyColumn] = pickle.loads(columns)
     return key_columns
+
+
+def _records(data: native.Bytes, lines: JsonLines) -> pl.Series:
+    content = bytes(data)
+    return split_lines(data, content, holds_lone_cr(content))["text"].gather(pl.Series(lines.lines()))
 
 
 def _empty_cells(height: int) -> native.Cells:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import tee
@@ -11,7 +11,7 @@ from itertools import tee
 from brewery import native
 from brewery.connectors.base import Brew
 from brewery.connectors.files.lines import Texts
-from brewery.connectors.files.readers import FileReader
+from brewery.connectors.files.readers import FileReader, Form
 from brewery.connectors.json.columns import settle_columns, why_text
 from brewery.connectors.json.pieces import FoundKeys, JsonKeys, JsonRows, KeyColumn, Keys, Path
 from brewery.errors import DataError, Place, shorten
@@ -32,10 +32,16 @@ class JsonLinesReader(FileReader):
     rereadable = True
 
     def __init__(
-        self, files: Sequence[tuple[str, File | Extent]], unit: str = "line", fallback: Sequence[str] = ()
+        self,
+        files: Sequence[tuple[str, File | Extent]],
+        unit: str = "line",
+        fallback: Sequence[str] = (),
+        *,
+        keeps_records: bool = False,
     ) -> None:
         texts = [(label, file if isinstance(file, Extent) else Extent(file, 0, file.size)) for label, file in files]
-        self._label = files[0][0]
+        self.keeps_records = keeps_records
+        self._label, self._labels = files[0][0], {label for label, _ in files}
         self._places = {(text.file, text.start): place for place, (_, text) in enumerate(texts) if text.size}
         self._texts = Texts(texts, unit)
         self.size_bytes = self._texts.size_bytes
@@ -48,6 +54,13 @@ class JsonLinesReader(FileReader):
         self._row_bytes = BATCH_BYTES
         """The average size of a row, in the part of the input that has the shortest rows."""
         self._columns: dict[str, KeyColumn] = {}
+
+    def expect(self, keys: Mapping[Path, int]) -> None:
+        """Before `infer_schema`: count these keys as found, with these kinds of value."""
+        self._keys.update(keys)
+
+    def form_of(self, label: str) -> Form | None:
+        return {"keys": list(self._keys.items())} if self.keeps_records and label in self._labels else None
 
     def infer_schema(self, brew: Brew) -> None:
         sent, kept = tee(self._texts.pieces(JsonKeys(unit=self._unit), BATCH_BYTES))
@@ -98,7 +111,9 @@ class JsonLinesReader(FileReader):
             if name.startswith(HIDDEN_MARK) or title(name) != name:
                 raise DataError(f"the key {shorten(name)} holds a control character", Place(self._label))
         self._columns = settle_columns(keys)
-        self._blank = JsonRows(pickled_columns=pickle.dumps(self._columns), unit=self._unit)
+        self._blank = JsonRows(
+            pickled_columns=pickle.dumps(self._columns), unit=self._unit, keeps_records=self.keeps_records
+        )
         self.schema = {name: Column(column.type, self._sample(column)) for name, column in self._columns.items()}
         notes = [
             f"column {title(name)!r} holds {what}, so it is read as text"
@@ -115,7 +130,7 @@ class JsonLinesReader(FileReader):
 
     def _first_values(self, column: KeyColumn) -> list[str]:
         """Sample a column from where its key first has a value, so that a key that appears late has a sample too."""
-        if not column.kinds:
+        if not column.kinds or column.path not in self._firsts:
             return []
         lines = JsonLines(native.padded([self._texts.sample(*self._firsts[column.path])]), keeps_values=True)
         places = [place for place, (path, _, _) in enumerate(lines.keys()) if path == column.path]

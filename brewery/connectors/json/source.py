@@ -9,7 +9,8 @@ from itertools import pairwise
 
 from pydantic import Field
 
-from brewery.connectors.files.readers import FileReader
+from brewery.connectors.files.readers import FileReader, Form
+from brewery.connectors.files.records import RecordFormat
 from brewery.connectors.files.source import Encoding, FileConnection, text_of
 from brewery.connectors.json.documents import LINES_SUFFIXES, ROOT, as_lines, settle_paths
 from brewery.connectors.json.reader import JsonLinesReader
@@ -39,8 +40,14 @@ class JsonSource(FolderSource):
     """JSON Lines, or a document that holds objects. Values keep their types."""
 
     file_format = "JSON"
+    rereads_records = True
     connection: JsonConnection = Field(default_factory=JsonConnection.model_construct)
     extract: JsonExtract
+
+    def record_format(self, form: Form) -> RecordFormat:
+        from brewery.connectors.json.records import JsonFormat
+
+        return JsonFormat(form)
 
     def _reader(self, inputs: Sequence[Input], cleanup: ExitStack) -> FileReader:
         lines = self.connection.lines
@@ -52,14 +59,13 @@ class JsonSource(FolderSource):
         spool = cleanup.enter_context(Spool())
         texts = [(each.label, text_of(each, self.connection.encoding, spool)) for each in inputs]
         if lines and self.extract.records in (None, ROOT):
-            return JsonLinesReader(texts)
+            return JsonLinesReader(texts, keeps_records=True)
         paths, notes = [self.extract.records or ROOT] * len(texts), list[str]()
         if not self.extract.records:
             paths, notes = settle_paths([(label, partial(_blocks, text)) for label, text in texts])
         found = zip(texts, paths, strict=True)
-        reader = JsonLinesReader(
-            [(label, spool.add(as_lines(_blocks(text), label, path))) for (label, text), path in found], "record"
-        )
+        records = [(label, spool.add(as_lines(_blocks(text), label, path))) for (label, text), path in found]
+        reader = JsonLinesReader(records, "record", keeps_records=True)
         reader.notes = notes
         return reader
 

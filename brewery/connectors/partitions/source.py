@@ -13,7 +13,7 @@ from pydantic import Field
 from brewery.connectors.addresses import connector_named
 from brewery.connectors.base import Brew, Folders
 from brewery.connectors.files.paths import Base, Choose, find_inputs
-from brewery.connectors.files.readers import FileReader, WrappingReader
+from brewery.connectors.files.readers import FileReader, Form, WrappingReader
 from brewery.connectors.files.source import FileExtract, FileSource
 from brewery.errors import DataError, JobError, Place
 from brewery.piece import Piece
@@ -133,6 +133,10 @@ class PartitionedReader(WrappingReader):
         stored = [name for name in names if name not in self._values]
         self._files.restrict(stored, [each for each in comparisons if each not in own])
         self._catch_up()
+
+    def form_of(self, label: str) -> Form | None:
+        """A record lacks the values of its folders."""
+        return None if self._values else super().form_of(label)
 
     def pieces(self, chunk_bytes: int) -> Iterator[Piece]:
         from brewery.connectors.partitions.pieces import PartitionedRows

@@ -27,7 +27,7 @@ from brewery.plan.rewrites import rewrite
 from brewery.plan.table import PlanContext
 
 if TYPE_CHECKING:
-    from brewery.coordinator.state.increments import IncrementalLoad
+    from brewery.coordinator.run.increment import Increment, OpenRejects
     from brewery.plan.explain import Explanation
 
 READING = "read"
@@ -45,7 +45,8 @@ class JobRun:
         watcher: Watcher | None,
         cleanup: ExitStack,
         attempts: Attempts,
-        increment: IncrementalLoad | None,
+        increment: Increment | None,
+        open_rejects: OpenRejects | None,
     ) -> None:
         self.checkpoints: Checkpoints | None = None
         self._job = job
@@ -54,6 +55,7 @@ class JobRun:
         self._cleanup = cleanup
         self._attempts = attempts
         self._increment = increment
+        self._open_rejects = open_rejects
         self._budget = Budget(settings.memory_bytes, space_at(settings.scratch, job))
         self._ledger = Ledger()
         self._context = PlanContext(
@@ -145,10 +147,8 @@ class JobRun:
         )
 
     def _move_rows(self, root: PlanNode) -> None:
-        if self._job.rejects and not self._ledger.rejects:
-            from brewery.coordinator.run.rejects import RejectsFile
-
-            self._ledger.rejects = RejectsFile(self._job, self._ledger.origins)
+        if self._open_rejects and not self._ledger.rejects:
+            self._ledger.rejects = self._open_rejects(self._ledger.origins)
             self._cleanup.callback(self._ledger.rejects.close)
         try:
             self._lowering.run(root)
@@ -206,4 +206,10 @@ class JobRun:
         self._sources.append(source)
         self.readers.append(reader)
         reader.infer_schema(self._stages.infer_schema)
+        if self._job.rejects and not self._open_rejects:
+            from brewery.coordinator.rejects.listing import Listing
+            from brewery.coordinator.run.rejects import RejectsFile
+
+            listing = Listing(self._job, reader, self._increment.digest_of if self._increment else None)
+            self._open_rejects = partial(RejectsFile, self._job, listing)
         return reader

@@ -22,7 +22,7 @@ from brewery.plan.nodes import DeferredNode, sinks
 from brewery.schema import Schema
 
 if TYPE_CHECKING:
-    from brewery.coordinator.state.increments import IncrementalLoad
+    from brewery.coordinator.run.increment import Increment, OpenRejects
     from brewery.plan.explain import Explanation
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ def run_job(
     started = perf_counter()
     with cancellable():
         if job.source.incremental and job.destination:
-            report = _run_increment(job, executor, settings, watcher)
+            report = _run_incremental(job, executor, settings, watcher)
         else:
             report = _attempt(job, executor, settings, watcher, partial(_run, vet=vet), moves_rows=True)
     report.seconds = perf_counter() - started
@@ -75,13 +75,27 @@ def explain_job(job: Job, executor: Executor, settings: Settings = _DEFAULTS) ->
     return _attempt(job, executor, settings, None, lambda run: run.explain(run.rewrite(run.plan()), has_run=False))
 
 
-def _run_increment(job: Job, executor: Executor, settings: Settings, watcher: Watcher | None) -> Report:
+def run_increment(
+    job: Job,
+    executor: Executor,
+    settings: Settings,
+    watcher: Watcher | None,
+    increment: Increment,
+    open_rejects: OpenRejects | None = None,
+) -> Report:
+    """Run a job on the rows that `increment` gives. By default, bad ones go to the job's rejects file."""
+    return _attempt(
+        job, executor, settings, watcher, _run, moves_rows=True, increment=increment, open_rejects=open_rejects
+    )
+
+
+def _run_incremental(job: Job, executor: Executor, settings: Settings, watcher: Watcher | None) -> Report:
     from brewery.connectors.incremental import NothingNew
     from brewery.coordinator.state.increments import incremental_load
 
     with masking_errors(job.secrets), incremental_load(job) as increment:
         try:
-            report = _attempt(increment.job, executor, settings, watcher, _run, moves_rows=True, increment=increment)
+            report = run_increment(increment.job, executor, settings, watcher, increment)
         except NothingNew:
             increment.keep_up()
             outputs = [
@@ -100,7 +114,8 @@ def _attempt(
     act: Callable[[JobRun], T],
     *,
     moves_rows: bool = False,
-    increment: IncrementalLoad | None = None,
+    increment: Increment | None = None,
+    open_rejects: OpenRejects | None = None,
 ) -> T:
     """Only a job that infers types may need more than one attempt."""
     with masking_errors(job.secrets), ExitStack() as lasting:
@@ -108,7 +123,7 @@ def _attempt(
         while True:
             attempts.begin()
             with ExitStack() as cleanup:
-                run = JobRun(job, executor, settings, watcher, cleanup, attempts, increment)
+                run = JobRun(job, executor, settings, watcher, cleanup, attempts, increment, open_rejects)
                 try:
                     return act(run)
                 except SurveyNeeded as needed:

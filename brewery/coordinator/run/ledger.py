@@ -13,14 +13,14 @@ from brewery.wire.messages import Instruction, Program, Result, Task
 
 if TYPE_CHECKING:
     from brewery.connectors.base import Reader
-    from brewery.coordinator.run.rejects import RejectsFile
+    from brewery.coordinator.run.increment import RejectSink
 
 
 class Ledger:
     def __init__(self) -> None:
         self.origins = Origins()
         self.counts: Counter[str] = Counter()
-        self.rejects: RejectsFile | None = None
+        self.rejects: RejectSink | None = None
         self.good_rows: Counter[Reader | None] = Counter()
         """For each source, its rows that were neither blank nor rejected."""
         self._sources: dict[int, Reader] = {}

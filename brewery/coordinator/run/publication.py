@@ -19,11 +19,11 @@ from brewery.plan.nodes import Receiver, SinkNode
 from brewery.plan.outputs import target_of
 
 if TYPE_CHECKING:
-    from brewery.coordinator.state.increments import IncrementalLoad
+    from brewery.coordinator.run.increment import Increment
 
 
 class Publication:
-    def __init__(self, job: Job, ledger: Ledger, cleanup: ExitStack, increment: IncrementalLoad | None) -> None:
+    def __init__(self, job: Job, ledger: Ledger, cleanup: ExitStack, increment: Increment | None) -> None:
         self.writers: list[Writer] = []
         self.deliveries: list[Delivery] = []
         self._job, self._ledger, self._cleanup, self._increment = job, ledger, cleanup, increment
@@ -71,7 +71,7 @@ class Publication:
         finish()
         # Rejects go first: if the run dies in between, no output is published without its rejects.
         if rejects:
-            rejects.output.commit()
+            rejects.commit()
         # Tables of one SQLite file share a transaction, so no other output may come between them.
         stores = [target_of(each.destination, self._job.folders).store for each in self.deliveries]
         for _, delivery in sorted(zip(stores, self.deliveries, strict=True), key=lambda pair: stores.index(pair[0])):
@@ -79,6 +79,8 @@ class Publication:
             self._published.append(delivery)
         if self._increment:
             self._increment.confirm()
+        if rejects:
+            rejects.confirm()
 
     def left_behind(self) -> Iterator[str]:
         """After a failure, say what readers can see of the run."""

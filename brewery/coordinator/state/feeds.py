@@ -49,5 +49,9 @@ class Feed(ABC):
         """Once it is open: whether it is about to read what another feed has loaded, perhaps from the same source."""
         return has_source
 
+    def digest_of(self, label: str) -> str | None:
+        """That of a new file, once the feed is open."""
+        return None
+
     def close(self) -> None:  # noqa: B027
         """Stop any work in the background."""

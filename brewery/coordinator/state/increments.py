@@ -12,6 +12,7 @@ from typing import Any
 from brewery.connectors.base import Reader, Writer
 from brewery.connectors.incremental import Feeds, NothingNew, StateStore, UnknownState
 from brewery.coordinator.state.feeds import Feed
+from brewery.coordinator.state.replays import replays_feed
 from brewery.declarations.secrets import mask
 from brewery.errors import JobError, Place
 from brewery.plan.job import Job
@@ -19,20 +20,24 @@ from brewery.plan.job import Job
 
 def require_support(job: Job) -> None:
     """Refuse a job that could not load each row exactly once."""
-    destination = job.destination
-    assert destination
+    if obstacle := obstacle_to_state(job):
+        reason, hint = obstacle
+        raise JobError(f"`extract.incremental` cannot be used: {reason}", Place(job.destinations[-1].describe()), hint)
+
+
+def obstacle_to_state(job: Job) -> tuple[str, str] | None:
+    """Why a state cannot commit with the job's rows, and what to do about it."""
+    destination = job.destinations[-1]
     if destination.load.mode.startswith("replace"):
-        reason, hint = f"mode {destination.load.mode} would drop the rows of earlier runs", "Use append or upsert."
-    elif not destination.load.atomic:
-        reason, hint = "`load.atomic` is false, so a failed run could leave rows behind", "Remove that key."
-    elif len(job.destinations) > 1:
-        reason, hint = "the job has several outputs, which cannot commit as one", "Give each a job of its own."
-    elif not destination.keeps_state(job.folders):
-        reason = f"this {destination.type} destination cannot record what it has been given"
+        return f"mode {destination.load.mode} would drop the rows of earlier runs", "Use append or upsert."
+    if not destination.load.atomic:
+        return "`load.atomic` is false, so a failed run could leave rows behind", "Remove that key."
+    if len(job.destinations) > 1:
+        return "the job has several outputs, which cannot commit as one", "Give each a job of its own."
+    if not destination.keeps_state(job.folders):
         hint = "Load a database other than CrateDB, a Delta table, or a single file that can grow."
-    else:
-        return
-    raise JobError(f"`extract.incremental` cannot be used: {reason}", Place(destination.describe()), hint)
+        return f"this {destination.type} destination cannot record what it has been given", hint
+    return None
 
 
 @contextmanager
@@ -62,7 +67,10 @@ class IncrementalLoad:
     def __init__(self, job: Job, store: StateStore, feed: Feed, *, is_checked: bool = True) -> None:
         self._job, self._store, self._feed = job, store, feed
         self._notes: list[str] = []
-        self._feeds = self._valid(store.read())
+        self._feeds = dict(store.read())
+        if store.is_void(self._feeds):
+            self._notes.append("the destination has been dropped or emptied, so everything is loaded again")
+            self._feeds = {}
         self._marks = {"source": feed.source, "place": feed.place, "part": _part(job), "recipe": _recipe(job)}
         self._name = mask(job.feed, job.secrets)
         self._record: dict[str, Any] = self._feeds.pop(self._name, {})
@@ -107,6 +115,9 @@ class IncrementalLoad:
         self._record = {"rows": self._record.get("rows", 0) + rows, "time": now, "loaded": self._feed.loaded()}
         self._store.stage(self._with_record(), writer)
 
+    def digest_of(self, label: str) -> str | None:
+        return self._feed.digest_of(label)
+
     def confirm(self) -> None:
         self._store.confirm(self._with_record())
 
@@ -119,7 +130,7 @@ class IncrementalLoad:
         self._store.write(self._with_record())
 
     def forget(self) -> None:
-        if self._record:
+        if self._feeds.pop(replays_feed(self._job), None) or self._record:
             self._store.write(self._feeds)
 
     def describe(self) -> dict[str, Any]:
@@ -129,17 +140,12 @@ class IncrementalLoad:
     def _with_record(self) -> Feeds:
         return {**self._feeds, self._name: self._record | self._marks}
 
-    def _valid(self, feeds: Feeds) -> Feeds:
-        """The state belongs to the rows, and goes when they do."""
-        has_rows = self._store.has_rows() if feeds else True
-        if has_rows or (has_rows is not None and not any(feed["rows"] for feed in feeds.values())):
-            return dict(feeds)
-        self._notes.append("the destination has been dropped or emptied, so everything is loaded again")
-        return {}
+    def _others(self) -> Feeds:
+        return {name: record for name, record in self._feeds.items() if "loaded" in record}
 
     def _renamed(self) -> dict[str, Any]:
         """A feed with the same source and the same steps is this one, under the job's former name."""
-        for name, record in self._feeds.items():
+        for name, record in self._others().items():
             if record["recipe"] == self._marks["recipe"] and self._has_source(record):
                 self._notes.append(f"this job carries on from {name!r}, which had the same source and steps")
                 return dict(self._feeds.pop(name))
@@ -149,7 +155,7 @@ class IncrementalLoad:
         """A new feed that reads what another has loaded may be that one, renamed and edited. Only the user knows."""
         job = self._job
         is_upsert = job.destinations[-1].load.mode == "upsert"
-        for name, record in self._feeds.items():
+        for name, record in self._others().items():
             is_same_part = record.get("part") in (None, _part(job))
             if not (is_same_part and self._feed.repeats(record["loaded"], has_source=self._has_source(record))):
                 continue

@@ -87,12 +87,17 @@ class NewFiles(Feed):
         try:
             earlier = {name: Type.from_message(type) for name, type in self._columns}
             self._reader = self._source.open(self._folders, self._choose, earlier)
+            self._containers = {each.label: each.container for each in self._reader.inputs or ()}
             return self._reader
         except NoMatch:
             # A folder whose files have all been moved away has nothing new. One that is missing is a mistake.
             if os.path.isdir(self.place) if os.path.isabs(self.place) else self._files:
                 raise NothingNew from None
             raise
+
+    def digest_of(self, label: str) -> str | None:
+        file = self._containers.get(label)
+        return self._new[self._name(file)][1].result() if file else None
 
     def repeats(self, loaded: dict[str, Any], *, has_source: bool) -> bool:
         """Another pattern, or another folder, may lead to the same files."""

@@ -1,0 +1,199 @@
+"""Sorts the rejects by dialect, has each lot loaded, and leaves in the file those that are not."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from functools import cache, partial
+from itertools import groupby
+from time import perf_counter
+from typing import Any
+
+from brewery.cancellation import cancellable
+from brewery.connectors.base import Reader
+from brewery.connectors.files.readers import UnitingReader
+from brewery.connectors.files.records import RecordFormat
+from brewery.connectors.files.source import FileSource
+from brewery.connectors.incremental import NothingNew
+from brewery.coordinator.cluster.executor import Executor
+from brewery.coordinator.rejects.dialects import Dialects, RejectedFile
+from brewery.coordinator.rejects.entries import HEADER, Reject, read_rejects
+from brewery.coordinator.rejects.places import existing_rejects, rejects_output
+from brewery.coordinator.rejects.samples import SampledReader
+from brewery.coordinator.replay.load import MEND_SOURCE, Mended, ReplayLoad
+from brewery.coordinator.run.job import run_increment
+from brewery.coordinator.run.report import Report, Settings, Watcher, Written
+from brewery.coordinator.state.increments import obstacle_to_state
+from brewery.coordinator.state.replays import RecordKey, Replays
+from brewery.declarations.secrets import mask, masking_errors
+from brewery.errors import DataError, JobError, Place
+from brewery.plan.job import Job
+from brewery.schema import Type
+
+_ESCAPED_BYTE = re.compile(r"\\x[89a-f][0-9a-f]")
+"""How the rejects show a byte that is not UTF-8."""
+_UNKNOWN = "are from a second source, another job or an earlier release, or their `file` or `line` was changed"
+_UNCOMMITTED = "are from a run that did not finish, so run the job first"
+_COMPUTED = "hold what a step made of a record, so they cannot be read again"
+_NOT_ONE = "do not hold exactly one record. Give each a row, with a `line` of its own"
+_UNDECODED = "still have a byte that is not text, such as \\xe9"
+
+
+def replay_job(job: Job, executor: Executor, settings: Settings, watcher: Watcher | None = None) -> Report:
+    """`rows_rejected` counts the records that stay in the rejects file."""
+    started = perf_counter()
+    with cancellable(), masking_errors(job.secrets):
+        report = _Replay(_appending(job), executor, settings, watcher).run()
+    report.brewers, report.seconds = executor.brewers, perf_counter() - started
+    return report
+
+
+def _appending(job: Job) -> Job:
+    """The same job, made to keep the destination's rows. Raises if it cannot be replayed."""
+    destination, source = job.destination, job.source
+    if not (job.rejects and destination):
+        raise JobError("this job has no rejects to replay", hint="Name a file for them in `pipeline.rejects`.")
+    if not (isinstance(source, FileSource) and source.rereads_records):
+        message = f"only records of CSV and JSON files can be replayed, and this source is {source.type}"
+        raise JobError(message, Place(source.describe()), MEND_SOURCE)
+    if place := next((place for step, place in job.steps if step.infers_types), None):
+        hint = "Name the types in the `cast` step; `brewery describe` prints them."
+        raise JobError("this job cannot be replayed, since it infers its types from all rows", place, hint)
+    mode = "append" if destination.load.mode.startswith("replace") else destination.load.mode
+    load = destination.load.model_copy(update={"mode": mode, "atomic": True})
+    job = replace(job, destination=destination.model_copy(update={"load": load}))
+    if obstacle := obstacle_to_state(job):
+        raise JobError(f"this job cannot be replayed: {obstacle[0]}", Place(destination.describe()), MEND_SOURCE)
+    return job
+
+
+class _Replay:
+    def __init__(self, job: Job, executor: Executor, settings: Settings, watcher: Watcher | None) -> None:
+        assert isinstance(job.source, FileSource)
+        self._job, self._source, self._engine = job, job.source, (executor, settings, watcher)
+        self._target = mask(job.destinations[-1].describe(), job.secrets)
+        self._report = Report(job.name, outputs=[Written(self._target, 0, job.destination_name)])
+        self._rejects = existing_rejects(job)
+        self._dialects = Dialects(self._rejects)
+        self._staying: Counter[str] = Counter()
+        self._loaded: set[RecordKey] = set()
+        self._loaded_before = 0
+        self._still_bad: dict[Reject, Reject] = {}
+
+    def run(self) -> Report:
+        rejects = read_rejects(self._rejects)
+        self._dialects.load()
+        self._require_one_each(rejects)
+        try:
+            # Neighbours only, so that the rows keep their order, on which an upsert depends.
+            for key, lot in groupby(self._readable(rejects), lambda each: each[0].dialect):
+                self._load(self._dialects.dialect(key), list(lot))
+        except BaseException as error:
+            if rows := self._report.rows_written:
+                error.add_note(f"{rows:,} mended row(s) were loaded before this. They will not be loaded again.")
+            raise
+        report = self._report
+        report.rows_rejected = self._tidy() if self._loaded or self._still_bad else len(rejects)
+        report.notes += [f"{count:,} reject(s) {why}" for why, count in self._staying.items()]
+        if self._loaded_before:
+            report.notes.append(f"{self._loaded_before:,} record(s) were loaded by an earlier replay")
+        if not rejects:
+            report.notes.append(f"there are no rejects in {self._rejects.label}")
+        report.notes = list(dict.fromkeys(report.notes))
+        return report
+
+    def _require_one_each(self, rejects: Sequence[Reject]) -> None:
+        """A record is listed twice if two of its rows were bad."""
+        records: dict[RecordKey, str] = {}
+        for reject in rejects:
+            if (key := self._key(reject)) and records.setdefault(key, reject.record) != reject.record:
+                message = f"line {reject.line} of {reject.file} is listed twice, with different records"
+                raise DataError(message, Place(self._rejects.label), "Keep one of them.")
+
+    def _readable(self, rejects: Sequence[Reject]) -> Iterator[tuple[RejectedFile, Reject]]:
+        computed = cache(lambda name: set(self._dialects.files[name].computed_lines))
+        for reject in {self._key(each) or each: each for each in rejects}.values():
+            if not self._key(reject):
+                self._staying[_UNKNOWN] += 1
+            elif int(reject.line) in computed(reject.file):
+                self._staying[_COMPUTED] += 1
+            elif "UTF-8" in reject.reason and _ESCAPED_BYTE.search(reject.record):
+                self._staying[_UNDECODED] += 1
+            else:
+                yield self._dialects.files[reject.file], reject
+
+    def _key(self, reject: Reject) -> RecordKey | None:
+        file = self._dialects.files.get(reject.file)
+        is_own = file and file.destination == self._target and re.fullmatch("[1-9][0-9]{0,17}", reject.line)
+        return (file.id, int(reject.line)) if file and is_own else None
+
+    def _load(self, dialect: dict[str, Any], lot: Sequence[tuple[RejectedFile, Reject]]) -> None:
+        if dialect["type"] != self._source.type:
+            self._staying[_UNKNOWN] += len(lot)
+            return
+        format = self._source.record_format(dialect["form"])
+        with closing(self._job.destinations[-1].open_state(self._job.folders)) as store:
+            state = Replays(self._job, store)
+            if not (records := list(self._unloaded(lot, format, state))):
+                return
+            with closing(ReplayLoad(self._job, state, records, partial(self._open, format, dialect))) as load:
+                self._report.rows_read += len(records)
+                with suppress(NothingNew):
+                    self._count(run_increment(load.job, *self._engine, load, load.rejects))
+        for each in records:
+            if bad := load.still_bad.get(each):
+                column, reason = (mask(text or "", self._job.secrets) for text in (bad.column, bad.reason))
+                self._still_bad[each.reject] = each.reject._replace(column=column, reason=reason)
+            else:
+                self._loaded.add(each.key)
+
+    def _unloaded(
+        self, lot: Sequence[tuple[RejectedFile, Reject]], format: RecordFormat, state: Replays
+    ) -> Iterator[Mended]:
+        for file, reject in lot:
+            key, text = (file.id, int(reject.line)), reject.record.rstrip("\r\n").encode() + b"\n"
+            if key in state.records:
+                self._loaded.add(key)
+                self._loaded_before += 1
+            elif not (file.is_loaded or file.digest in state.loaded_digests):
+                self._staying[_UNCOMMITTED] += 1
+            elif lines := format.lines_in(text):
+                yield Mended(key, reject, text, lines)
+            else:
+                self._staying[_NOT_ONE] += 1
+
+    def _open(
+        self, format: RecordFormat, dialect: dict[str, Any], records: Sequence[bytes], label: str, cleanup: ExitStack
+    ) -> Reader:
+        reader = format.reader(records, label, cleanup)
+        if self._source.extract.union_columns:
+            reader = UnitingReader(reader, {name: Type.from_message(type) for name, type in dialect["columns"].items()})
+        return SampledReader(reader, dialect["samples"])
+
+    def _count(self, part: Report) -> None:
+        report = self._report
+        report.rows_written += part.rows_written
+        report.rows_filtered += part.rows_filtered
+        report.bytes_written += part.bytes_written
+        report.outputs[0].rows = report.rows_written
+        report.notes += part.notes
+
+    def _tidy(self) -> int:
+        """Return how many rejects stay. The file is read afresh, since a run or an edit may have changed it."""
+        with closing(rejects_output(self._job, append=False)) as output:
+            output.existing.refresh()
+            output.existing.is_extended = True
+            self._dialects = Dialects(output.existing)
+            self._dialects.load()
+            listed = read_rejects(output.existing)
+            staying = [self._still_bad.get(each, each) for each in listed if self._key(each) not in self._loaded]
+            if staying != listed:
+                data = "".join([HEADER, *(each.text() for each in staying)]).encode()
+                output.write(output.compress(data) if output.compress else data)
+                output.commit()
+            if finished := {each.file for each in listed} - {each.file for each in staying}:
+                self._dialects.forget(finished)
+        return len(staying)
