@@ -1,11 +1,18 @@
 """The pages, in headless Chromium."""
 
 import os
+import re
 import shutil
+from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
+from brewery.manifest.options import LoadOptions
+from brewery.workflow.history.database import HistoryDatabase
+from brewery.workflow.history.recorder import Recorder
 
 POSSUMS = Path(__file__).parents[2] / "examples" / "possums"
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -35,7 +42,7 @@ def browser():
 def page(project, browser):
     """The test fails on any error in a script, breach of the policy, or request that leaves the server."""
     faults = []
-    with browser.new_context() as context:
+    with browser.new_context(timezone_id="Europe/Paris") as context:
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda message: "Security Policy" in message.text and faults.append(message.text))
@@ -146,3 +153,128 @@ def test_signing_in_and_out_and_the_empty_pages(page, project):
     press(page, "Sign out")
     page.reload()
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+
+
+def visit(page, project, path):
+    page.goto(f"{project.url}/#/{path}")
+
+
+def test_signing_out_clears_every_tab(page, project):
+    project.workflow("a", project.job("n\nprivate\n"))
+    sign_in(page, project)
+    press(page, "Run a")
+    expect(page.get_by_role("dialog")).to_be_visible()
+    other = page.context.new_page()
+    visit(other, project, "jobs?path=job")
+    press(other, "Preview rows")
+    expect(other.get_by_role("cell", name="private")).to_be_visible()
+    third = page.context.new_page()
+    visit(third, project, "runs")
+    press(third, "Sign out")
+    for tab in (page, other):
+        expect(tab.get_by_role("heading", name="Sign in")).to_be_visible()
+        expect(tab.locator("dialog, table")).to_have_count(0)
+
+
+def test_a_link_with_an_old_token_leaves_the_good_one(page, project):
+    sign_in(page, project)
+    expect(page.get_by_text("No workflows yet")).to_be_visible()
+    other = page.context.new_page()
+    other.goto(f"{project.url}/#token=old")
+    expect(other.get_by_text("No workflows yet")).to_be_visible()
+
+
+def test_the_form_follows_the_environment_and_a_new_run_keeps_the_values(page, project):
+    project.write("parameters.yaml", {"parameters": {"day": {"required": True}, "limit": {"type": "int"}}})
+    project.write("environments/prod.yaml", {"day": "mon"})
+    project.workflow("a", 'echo "$day $limit"')
+    sign_in(page, project)
+    page.get_by_role("button", name="Run a").evaluate("(button) => { button.click(); button.click(); }")
+    page.get_by_label("limit").fill("x")
+    page.get_by_label("Environment").select_option("prod")
+    expect(page.get_by_label("day")).to_have_attribute("placeholder", "mon")
+    press(page, "Start run")
+    expect(page.get_by_role("alert")).to_contain_text("'limit' must be of type int")
+    expect(page.locator("dialog")).to_have_count(1)
+    page.get_by_label("limit").fill("5")
+    press(page, "Start run")
+    press(page, "New run")
+    press(page, "Start run")
+    expect(page.locator(".heading .title")).to_have_text("a #2Succeeded")
+    expect(page.get_by_role("log")).to_contain_text("mon 5")
+
+
+def test_runs_show_their_dates_and_failed_steps_and_can_be_filtered_by_day(page, project):
+    project.workflow("a", project.bash("load", "false"), trigger={"type": "schedule", "cron": "0 12 15 6 *"})
+    sign_in(page, project)
+    for _ in range(2):
+        project.ended(project.start("a"))
+    with closing(HistoryDatabase(project.root)) as database:
+        database.update_run(1, {"started_at": datetime(2021, 3, 4, 23, 30, tzinfo=UTC).timestamp()})
+    expect(page.locator("tbody")).to_contain_text("15 Jun 2030, 14:00")
+    expect(page.locator("tbody")).to_contain_text("at load")
+    visit(page, project, "workflows/a")
+    expect(page.locator(".axis td").first).to_have_text("5 Mar")
+    visit(page, project, "runs")
+    page.get_by_label("To", exact=True).fill("2021-03-04")
+    expect(page.get_by_text("No runs on these days")).to_be_visible()
+    page.get_by_label("To", exact=True).fill("2021-03-05")
+    expect(page.locator("tbody tr")).to_have_text([re.compile("a #1Failed at load5 Mar 2021, 00:30")])
+
+
+def test_the_failed_step_and_item_of_a_large_run_are_in_view(page, project):
+    steps = [{"name": f"s{n}", "type": "action", "action": "log", "depends_on": [f"s{n - 1}"][:n]} for n in range(14)]
+    items = {"items": [f"{'long/' * 30}{n}.csv" for n in range(9)]}
+    last = project.bash("each", "[[ $item != *8.csv ]]", for_each=items, depends_on=["s13"])
+    project.workflow("a", *steps, last)
+    sign_in(page, project)
+    visit(page, project, f"runs/{project.ended(project.start('a'))['id']}")
+    expect(page.locator(".instances a")).to_have_text([re.compile("/8.csv$")])
+    expect(page.locator(".instances a")).to_be_in_viewport()
+    page.get_by_label("Find an item").press_sequentially("3.csv")
+    expect(page.locator(".instances a")).to_have_text([re.compile("/3.csv$")])
+    expect(page.get_by_label("Find an item")).to_have_value("3.csv")
+
+
+def test_a_long_log_says_that_it_pauses_and_a_run_that_it_is_cancelling(page, project):
+    project.workflow("a", "seq 5100; until [ -e go ]; do sleep 0.02; done")
+    sign_in(page, project)
+    run = project.start("a")
+    visit(page, project, f"runs/{run}")
+    expect(page.get_by_text("The log has reached 5,000 lines")).to_be_visible()
+    project.write("go", "")
+    expect(page.locator(".log > div").last).to_contain_text("5100")
+    expect(page.get_by_text("The log has reached")).to_be_hidden()
+
+    # This run lives in the test, which does not heed a cancel.
+    stubborn = Recorder("workflow", "a", project.root / "workflows/a.yaml", LoadOptions())
+    visit(page, project, f"runs/{stubborn.id}")
+    press(page, "Cancel")
+    expect(page.locator(".heading .badge")).to_have_text("Cancelling")
+    stubborn.finish("cancelled")
+    expect(page.locator(".heading .badge")).to_have_text("Cancelled")
+
+
+def test_a_job_asks_for_parameters_and_shows_its_plan_and_the_rows_before_a_failure(page, project):
+    steps = [{"filter": {"expr": "n != '{{ param:other }}'"}}, {"cast": {"mapping": {"n": "int"}}}]
+    sign_in(page, project)
+    visit(page, project, "jobs")
+    expect(page.get_by_text("No jobs yet")).to_be_visible()
+    project.job('n\n"a\u200bb\t "\n', steps)
+    page.get_by_role("link", name="job", exact=True).click()
+    page.locator("[name=other]").fill("z")
+    press(page, "Preview rows")
+    expect(page.get_by_role("alert")).to_contain_text("step 2 (cast)")
+    expect(page.get_by_role("cell")).to_have_text(["aU+200Bb\\t·"] * 2)
+    expect(page.locator(".card", has_text="brewery explain")).to_contain_text("step 1 (filter)")
+
+
+def test_an_incremental_job_shows_what_it_has_loaded(page, project):
+    project.workflow("a", project.job("n\n1\n2\n"))
+    source = {"type": "csv", "extract": {"table": "in*.csv", "incremental": "files"}}
+    project.write("job/sources.yaml", {"sources": {"a": source}})
+    project.write("job/destinations.yaml", {"destinations": {"b": {"type": "csv", "load": {"table": "out.csv"}}}})
+    sign_in(page, project)
+    assert project.ended(project.start("a"))["state"] == "succeeded"
+    visit(page, project, "jobs?path=job")
+    expect(page.locator(".card", has_text="Loaded so far")).to_contain_text(re.compile("Rows2.*Files1.*in.csv"))

@@ -6,12 +6,15 @@ export const token = {
   get: () => localStorage.getItem(KEY),
   set: (value) => localStorage.setItem(KEY, value),
   forget: () => localStorage.removeItem(KEY),
+  /** Calls `listener` when another tab signs in or out. */
+  watch: (listener) => addEventListener("storage", ({ key }) => (key ?? KEY) === KEY && listener()),
 };
 
 export class Refused extends Error {
-  constructor(status, message) {
-    super(message);
+  constructor(status, { detail, ...facts }) {
+    super(detail);
     this.status = status;
+    this.facts = facts;
   }
 }
 
@@ -25,16 +28,26 @@ export function url(path, query = {}) {
 const exact = (_, value, context) =>
   Number.isInteger(value) && !Number.isSafeInteger(value) ? (context?.source ?? value) : value;
 
-async function call(method, path, body) {
-  if (!/^[ -~]+$/.test(token.get() ?? "")) throw new Refused(401, "There is no token.");
-  const headers = { Authorization: `Bearer ${token.get()}`, "Content-Type": "application/json" };
+async function call(method, path, body, bearer = token.get()) {
+  if (!/^[ -~]+$/.test(bearer ?? "")) throw new Refused(401, { detail: "There is no token." });
+  const headers = { Authorization: `Bearer ${bearer}`, "Content-Type": "application/json" };
   const response = await fetch(`api/${path}`, { method, headers, body: JSON.stringify(body) }).catch(() => {
-    throw new Refused(0, "The server does not answer.");
+    throw new Refused(0, { detail: "The server does not answer." });
   });
   const text = await response.text();
   if (response.ok) return JSON.parse(text, exact);
   const isJson = response.headers.get("Content-Type") === "application/json";
-  throw new Refused(response.status, isJson ? JSON.parse(text).detail : text);
+  throw new Refused(response.status, isJson ? JSON.parse(text) : { detail: text });
+}
+
+/** Keeps the token of a link. It replaces a stored one only if the server takes it, since the link may be old. */
+export async function offer(bearer) {
+  const isTaken = () =>
+    call("GET", "runs?limit=1", undefined, bearer).then(
+      () => true,
+      () => false,
+    );
+  if (!token.get() || (await isTaken())) token.set(bearer);
 }
 
 export const get = (path, query) => call("GET", url(path, query));

@@ -34,10 +34,11 @@ export function region(selector = "div.stack") {
     if (json === shown) return;
     shown = json;
     const scrolled = all(".scroll").map((each) => [each.scrollLeft, each.scrollTop]);
-    const focused = all("a, button").indexOf(document.activeElement);
+    const focused = document.activeElement;
+    const position = all("a, button").indexOf(focused);
     element.replaceChildren(...present(draw(data)));
     all(".scroll").forEach((each, index) => scrolled[index] && each.scrollTo(...scrolled[index]));
-    all("a, button")[focused]?.focus({ preventScroll: true });
+    (element.contains(focused) ? focused : all("a, button")[position])?.focus({ preventScroll: true });
   };
   return element;
 }

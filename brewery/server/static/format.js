@@ -1,4 +1,4 @@
-// Numbers and times as people read them.
+// Numbers, times and values as people read them.
 
 import { h } from "./dom.js";
 
@@ -7,7 +7,10 @@ export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 export const clock = (at) => new Date(at * 1000).toLocaleTimeString("en-GB");
-export const date = (at) => new Date(at * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "long" });
+export const day = (at, parts) =>
+  new Date(at * 1000).toLocaleDateString("en-GB", { day: "numeric", month: "short", ...parts });
+export const date = (at) => `${day(at, { year: "numeric" })}, ${clock(at).slice(0, 5)}`;
+export const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 export function bytes(number) {
   const power = Math.min(Math.floor(Math.log10(number || 1) / 3), 4);
@@ -37,20 +40,35 @@ function relative(at) {
   return ahead > 2 ? "within a minute" : "just now";
 }
 
-function ticking(attributes, text) {
-  return Object.assign(h("time", attributes, text()), { text });
-}
+const ticking = (selector, text) => Object.assign(h(`${selector}.ticking`, text()), { text });
 
-export const when = (at) => ticking({ title: date(at) }, () => relative(at));
+/** A date and time, and how far off that is. */
+export const when = (at) =>
+  h(
+    "span.when",
+    h("time", { datetime: new Date(at * 1000).toISOString(), title: new Date(at * 1000).toString() }, date(at)),
+    " ",
+    ticking("small.muted", () => relative(at)),
+  );
 
 /** How long a run or a step took, or has taken so far. */
 export function duration({ state, started_at, ended_at }) {
-  if (state === "running") return ticking({}, () => span(Date.now() / 1000 - started_at));
+  if (state === "running" || state === "cancelling") return ticking("span", () => span(Date.now() / 1000 - started_at));
   return started_at && ended_at ? span(ended_at - started_at) : null;
 }
 
+// Spaces at either end, and any character that would show as a space or not at all. U+FE0F only colours an emoji.
+const HIDDEN = /(^ +| +$|(?![ \uFE0F])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}])/u;
+const MARKS = { " ": "·", "\t": "\\t", "\n": "\\n", "\r": "\\r" };
+const mark = (character) =>
+  MARKS[character] ?? `U+${character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`;
+
+/** A value from the data, with marks for what would not show. */
+export const visible = (text) =>
+  text?.split(HIDDEN).map((part, index) => (index % 2 ? h("mark", [...part].map(mark).join("")) : part));
+
 setInterval(() => {
-  for (const time of document.querySelectorAll("time")) {
-    if (time.textContent !== time.text()) time.textContent = time.text();
+  for (const element of document.querySelectorAll(".ticking")) {
+    if (element.textContent !== element.text()) element.textContent = element.text();
   }
 }, 1000);

@@ -2,10 +2,11 @@
 
 import { get, post } from "./client.js";
 import { h } from "./dom.js";
-import { asText } from "./format.js";
+import { filledIn, isMasked, parameterField, parameterFields } from "./parameters.js";
 import { problem, runLink } from "./parts.js";
 
 function dialog(title, fields, verb, send) {
+  if (document.querySelector("dialog")) return; // A double click asks twice.
   const trouble = h("div");
   const submit = h("button.button.primary", verb);
   async function onsubmit(event) {
@@ -30,67 +31,38 @@ function dialog(title, fields, verb, send) {
   box.showModal();
 }
 
-const field = (label, control, note) => h("label.field", h("span", label), control, note && h("small.muted", note));
-
-function parameterField({ name, type, description, required, secret, default: value }) {
-  const placeholder = value == null ? null : asText(value);
-  const input = h("input", { name, required, placeholder, type: secret ? "password" : "text", autocomplete: "off" });
-  return field([name, " ", h("small.faint", required ? `${type}, required` : type)], input, description);
-}
-
-const filledIn = (fields) =>
-  fields
-    .map((each) => each.querySelector("input"))
-    .filter(({ value }) => value)
-    .map(({ name, value }) => [name, value]);
-
-function pairs(text) {
-  return text
-    .split("\n")
-    .filter((line) => line.trim())
-    .map((line) => {
-      const [, name, value] = line.match(/^\s*([^=\s]+)\s*=(.*)$/) ?? [];
-      if (!name) throw new Error("Write each of the other parameters as NAME=VALUE.");
-      return [name, value];
-    });
-}
-
-export async function askToRun(name) {
+/** The form starts with the parameters and the environment of the run `earlier`, if there is one. */
+export async function askToRun(name, earlier) {
   const path = `workflows/${encodeURIComponent(name)}`;
-  let workflow;
   try {
-    workflow = await get(path);
+    const { title, environments } = await get(path);
+    const form = await parameterFields((env) => get(`${path}/parameters`, { env }), environments, earlier);
+    dialog(`Run ${title}`, form.elements, "Start run", () => post(`${path}/runs`, form.request()));
   } catch (error) {
-    return alert(error.message);
+    alert(error.message);
   }
-  const fields = workflow.parameters.map(parameterField);
-  const others = h("textarea", { rows: 2, placeholder: "NAME=VALUE", "aria-label": "Other parameters" });
-  const env = h(
-    "select",
-    h("option", { value: "" }, "Default"),
-    workflow.environments.map((each) => h("option", each)),
-  );
-  const form = [
-    fields.length > 0 && h("p.muted", "A field that is left empty keeps its default."),
-    fields,
-    workflow.environments.length > 0 && field("Environment", env),
-    h("details", h("summary", "Other parameters"), others),
-  ];
-  dialog(`Run ${workflow.title}`, form, "Start run", () =>
-    post(`${path}/runs`, {
-      params: Object.fromEntries([...filledIn(fields), ...pairs(others.value)]),
-      env: env.value || null,
-    }),
-  );
 }
 
-export function askToResume(run) {
+function overtakenWarning(later) {
+  return [
+    problem(
+      `Run #${later} came after this one`,
+      `Resuming may write older data over what run #${later} wrote. A new run may be what you want.`,
+    ),
+    h("label.inline", h("input", { type: "checkbox", required: true }), `Resume even though run #${later} came later`),
+  ];
+}
+
+export function askToResume({ id, params, overtaken_by }) {
   const description = "It holds a secret, so it was not recorded.";
-  const fields = Object.entries(run.params)
-    .filter(([, value]) => asText(value).includes("***"))
-    .map(([name]) => parameterField({ name, type: "secret", description, required: true, secret: true }));
-  const note = h("p.muted", "Only the steps that did not succeed run again, with the same parameters.");
-  dialog(`Resume run #${run.id}`, [note, fields], "Resume run", () =>
-    post(`runs/${run.id}/resume`, { params: Object.fromEntries(filledIn(fields)) }),
+  const secrets = Object.keys(params).filter((name) => isMasked(params[name]));
+  const form = h(
+    "div.stack",
+    h("p.muted", "The steps that did not succeed run again, and those that depend on them, with the same parameters."),
+    secrets.map((name) => parameterField({ name, type: "secret", description, required: true, secret: true })),
+    overtaken_by && overtakenWarning(overtaken_by),
+  );
+  dialog(`Resume run #${id}`, form, "Resume run", () =>
+    post(`runs/${id}/resume`, { params: filledIn(form), overtaken_by }),
   );
 }

@@ -40,7 +40,16 @@ function edgePath(from, to, isDownward) {
   return `${curve}M${at(tip - 5, b - 4)}L${at(tip - 1, b)}L${at(tip - 5, b + 4)}`;
 }
 
-export function graph(steps, drawNode) {
+/** Scrolls a graph so that its chosen step is in the middle, unless that is in view already. */
+function revealChosen(canvas) {
+  const node = canvas.querySelector(".node[aria-current]")?.getBoundingClientRect();
+  const view = canvas.getBoundingClientRect();
+  const shift = (start, end) =>
+    node[start] < view[start] || node[end] > view[end] ? (node[start] + node[end] - view[start] - view[end]) / 2 : 0;
+  if (node) canvas.scrollBy(shift("left", "right"), shift("top", "bottom"));
+}
+
+export function graph(steps, drawNode, reveals) {
   const { layers, edges } = arrange(steps, drawNode);
   const lines = svg("path", {});
   const element = h(
@@ -52,6 +61,7 @@ export function graph(steps, drawNode) {
     if (!element.isConnected) return observer.disconnect();
     const isDownward = getComputedStyle(element).flexDirection === "column";
     lines.setAttribute("d", edges.map(([from, to]) => edgePath(from, to, isDownward)).join(""));
+    if (reveals) revealChosen(element.parentElement);
   });
   observer.observe(element);
   return h("div.scroll.canvas", element);

@@ -1,8 +1,9 @@
 // Shows the page that the address names, and keeps it fresh.
 // A page is {element, refresh(query)}; `refresh` returns true while what it shows is changing quickly.
 
-import { token } from "./client.js";
+import { offer, token } from "./client.js";
 import { h } from "./dom.js";
+import { ZONE } from "./format.js";
 import { apiPage } from "./pages/api.js";
 import { jobsPage } from "./pages/jobs.js";
 import { runPage } from "./pages/run.js";
@@ -28,11 +29,12 @@ let shown = null;
 let timer;
 let turn = Promise.resolve();
 
-function address() {
+async function address() {
   if (location.hash.startsWith("#token=")) {
     // A fragment is never sent to a server, and this takes it out of the address bar.
-    token.set(new URLSearchParams(location.hash.slice(1)).get("token"));
+    const offered = new URLSearchParams(location.hash.slice(1)).get("token");
     history.replaceState(null, "", "#/workflows");
+    await offer(offered);
   }
   const [path, query] = location.hash.slice(1).split("?");
   return [path.length > 1 ? path : "/workflows", Object.fromEntries(new URLSearchParams(query))];
@@ -46,6 +48,13 @@ function open(path) {
   return { path, ...page(...path.match(pattern).slice(1).map(decodeURIComponent)) };
 }
 
+/** Takes all data off the screen. */
+function clear() {
+  shown = null;
+  main.replaceChildren();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.remove();
+}
+
 function signIn() {
   const input = h("input", { type: "password", required: true, autocomplete: "off", "aria-label": "Token" });
   function onsubmit(event) {
@@ -53,8 +62,9 @@ function signIn() {
     token.set(input.value.trim());
     update();
   }
+  clear();
   document.title = "Sign in · Brewery";
-  main.replaceChildren(
+  main.append(
     h(
       "form.card.stack.sign-in",
       { onsubmit },
@@ -78,18 +88,21 @@ function signIn() {
 }
 
 async function draw() {
-  const [path, query] = address();
+  const [path, query] = await address();
+  const sent = token.get();
   let wait = IDLE_MS;
   clearTimeout(timer);
   try {
-    if (shown?.path !== path) shown = open(path);
-    if (await shown.refresh(query)) wait = LIVE_MS;
-    if (!shown.element.isConnected) {
-      main.replaceChildren(shown.element);
+    const page = shown?.path === path ? shown : (shown = open(path));
+    if (await page.refresh(query)) wait = LIVE_MS;
+    if (token.get() !== sent) return; // Signing in or out has asked for another draw.
+    if (!page.element.isConnected) {
+      main.replaceChildren(page.element);
       scrollTo(0, 0);
     }
     trouble.hidden = true;
   } catch (error) {
+    if (token.get() !== sent) return;
     if (error.status === undefined) reportError(error);
     trouble.hidden = [401, 404, 422].includes(error.status);
     if (trouble.hidden) shown = null;
@@ -107,11 +120,18 @@ function update() {
   turn = turn.then(draw);
 }
 
+function followToken() {
+  if (!token.get()) clear();
+  update();
+}
+
 document.getElementById("sign-out").addEventListener("click", () => {
   token.forget();
-  shown = null;
-  update();
+  followToken();
 });
-document.addEventListener("visibilitychange", () => !document.hidden && token.get() && update());
+document.getElementById("zone").textContent = `Times are in ${ZONE}`;
+token.watch(followToken);
+// A page that comes back from the browser's cache has missed any sign-out.
+document.addEventListener("visibilitychange", () => !document.hidden && (shown || token.get()) && followToken());
 addEventListener("hashchange", update);
 update();

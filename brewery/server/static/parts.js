@@ -5,13 +5,16 @@ import { h, svg } from "./dom.js";
 import { capital, count, duration, when } from "./format.js";
 
 const CROSS = "M5.5 5.5l5 5M10.5 5.5l-5 5";
+const ARC = "M8 3.8a4.2 4.2 0 1 1-4.2 4.2";
 const MARK = "M8 4.5v4M8 11.4v.1";
 const SHAPES = {
+  kept: "M5 6.5h6M5 9.5h6",
   succeeded: "M4.8 8.3l2.2 2.2 4.2-4.7",
   failed: CROSS,
   invalid: MARK,
   interrupted: MARK,
-  running: "M8 3.8a4.2 4.2 0 1 1-4.2 4.2",
+  running: ARC,
+  cancelling: ARC,
   queued: "M8 4.5V8l2.2 1.5",
   cancelled: "M6.2 6.2h3.6v3.6H6.2zM8 7v2",
   skipped: "M6.5 5l3 3-3 3",
@@ -22,8 +25,11 @@ const TRIGGERS = { manual: "Command line", api: "Page or API", schedule: "Schedu
 
 export const workflowLink = (name, query) => url(`#/workflows/${encodeURIComponent(name)}`, query);
 export const runLink = (id, step) => url(`#/runs/${id}`, { step });
-export const startedBy = (run) => TRIGGERS[run.trigger] ?? run.trigger;
-export const isLive = ({ state }) => state === "running" || state === "queued";
+export const startedBy = (run) => TRIGGERS[run.trigger] ?? capital(run.trigger);
+export const isLive = ({ state }) => ["running", "queued", "cancelling"].includes(state);
+export const stepKey = (name) => name.replaceAll("%", "%25").replaceAll("/", "%2F");
+/** A step that a resumed run did not have to run again is shown as kept. */
+export const stateOf = (step) => (step.reused ? "kept" : step.state);
 export const none = () => h("span.faint", "–");
 
 /** States differ in shape as well as in colour. */
@@ -89,6 +95,10 @@ export const table = (columns, rows) =>
     ),
   );
 
+export function failedAt({ failed_steps: [first, ...others] }) {
+  return first != null && h("span.failed-at.wrong", ` at ${first}`, others.length > 0 && ` and ${others.length} more`);
+}
+
 export const runsTable = (runs) =>
   table(
     [
@@ -101,7 +111,7 @@ export const runsTable = (runs) =>
     ],
     runs.map((run) => [
       h("a.cover", { href: runLink(run.id) }, h("strong", run.name), " ", h("span.muted", `#${run.id}`)),
-      badge(run.state),
+      [badge(run.state), failedAt(run)],
       when(run.started_at),
       duration(run),
       run.rows_read ? count(run.rows_written) : null,
@@ -122,5 +132,6 @@ export function pager(runs, size, before, link) {
 }
 
 export function triggerText({ type, cron, timezone }) {
+  if (type === "unreadable") return h("span.wrong", "Cannot be read");
   return type === "schedule" ? [h("code", cron), " ", h("span.muted", timezone)] : capital(type);
 }

@@ -1,7 +1,7 @@
 // A job's rows before and after each of its steps.
 
 import { h, region } from "./dom.js";
-import { plural } from "./format.js";
+import { plural, visible } from "./format.js";
 import { problem, table } from "./parts.js";
 
 function snapshotTable(title, { columns, rows }, other, mark) {
@@ -9,12 +9,15 @@ function snapshotTable(title, { columns, rows }, other, mark) {
   const headings = columns.map(({ name, type }) => {
     const differs = other && (mark === ".added" ? types.get(name) !== type : !types.has(name));
     const kind = (["int", "float"].includes(type) ? ".number" : "") + (differs ? mark : "");
-    return [[name, h("small.faint", type)], kind];
+    return [[visible(name), h("small.faint", type)], kind];
   });
   return h(
     "div.part.data",
     h("h3", title, " ", h("span.muted", `${plural(columns.length, "column")}, first ${plural(rows.length, "row")}`)),
-    table(headings, rows),
+    table(
+      headings,
+      rows.map((row) => row.map(visible)),
+    ),
   );
 }
 
@@ -22,8 +25,9 @@ function snapshotTable(title, { columns, rows }, other, mark) {
 export function rowsView(loading) {
   const view = region("div");
   view.show(null, () => h("p.part.muted", "Reading the first rows…"));
-  const choose = (snapshots, index) =>
+  const choose = (snapshots, index, failure) =>
     view.show(index, () => [
+      failure && h("div.part", problem("A step failed, so only the rows before it are shown", failure)),
       h(
         "div.part",
         h(
@@ -31,7 +35,11 @@ export function rowsView(loading) {
           snapshots.map(({ label }, each) =>
             h(
               "button",
-              { "aria-current": each === index && "true", onclick: () => choose(snapshots, each) },
+              {
+                type: "button",
+                "aria-current": each === index && "true",
+                onclick: () => choose(snapshots, each, failure),
+              },
               each ? label.replace(/^(\d+) \((.*)\)$/, "$1. $2") : "Source",
             ),
           ),
@@ -42,7 +50,10 @@ export function rowsView(loading) {
     ]);
   loading.then(
     (snapshots) => choose(snapshots, Math.min(snapshots.length - 1, 1)),
-    (error) => view.show("failed", () => h("div.part", problem("The rows cannot be shown", error.message))),
+    ({ message, facts: { snapshots } = {} }) =>
+      snapshots
+        ? choose(snapshots, snapshots.length - 1, message)
+        : view.show("failed", () => h("div.part", problem("The rows cannot be shown", message))),
   );
   return view;
 }

@@ -2,8 +2,8 @@
 
 import { get, post, url } from "./client.js";
 import { h, region } from "./dom.js";
-import { asText, bytes, clock, count, duration, when } from "./format.js";
-import { badge, facts, problem, table } from "./parts.js";
+import { asText, bytes, clock, count, date, duration, visible, when } from "./format.js";
+import { badge, facts, problem, stateOf, table } from "./parts.js";
 import { rowsView } from "./rows.js";
 
 const LOG_PAGE = 1000;
@@ -24,7 +24,7 @@ function records(title, rows) {
   const names = Object.keys(rows[0]);
   const cells = rows
     .slice(0, SHOWN_ROWS)
-    .map((row) => names.map((name) => (row[name] == null ? null : asText(row[name]))));
+    .map((row) => names.map((name) => (row[name] == null ? null : visible(asText(row[name])))));
   const note = rows.length > SHOWN_ROWS && h("span.muted", ` first ${SHOWN_ROWS} of ${count(rows.length)}`);
   return h(
     "div.part.data",
@@ -43,8 +43,8 @@ function summary(step) {
   return [
     h(
       "header",
-      h("div.title", h("h2", step.name, step.item != null && h("span.muted", ` ${step.item}`)), badge(step.state)),
-      h("span.muted", step.reused ? `${step.kind}, kept from the resumed run` : step.kind),
+      h("div.title", h("h2", step.name, step.item != null && h("span.muted", ` ${step.item}`)), badge(stateOf(step))),
+      h("span.muted", step.reused ? `${step.kind}, done by an earlier run` : step.kind),
     ),
     facts([
       ["Started", step.started_at && when(step.started_at)],
@@ -90,7 +90,13 @@ function logView(id, key) {
       const lines = await get(`runs/${id}/log`, { key, after: last.id, limit: LOG_PAGE });
       for (const line of lines) {
         if (line.attempt !== last.attempt) element.append(h("div.attempt", `Attempt ${line.attempt}`));
-        element.append(h("div", h("span", clock(line.at)), h("span", line.text.replace(/\x1b\[[\d;]*m/g, ""))));
+        element.append(
+          h(
+            "div",
+            h("span", { title: date(line.at) }, clock(line.at)),
+            h("span", line.text.replace(/\x1b\[[\d;]*m/g, "")),
+          ),
+        );
         last = line;
       }
       follow();
@@ -103,7 +109,8 @@ function logView(id, key) {
 export function stepPanel(id, key) {
   const top = region("div");
   const log = logView(id, key);
-  const logPart = h("div.part", { hidden: true }, h("h3", "Log"), log.element);
+  const pause = h("p.muted.pause", { role: "status" });
+  const logPart = h("div.part", { hidden: true }, h("h3", "Log"), log.element, pause);
   const onclick = () => rows.replaceWith(rowsView(post(url(`runs/${id}/preview`, { key }))));
   const rows = h(
     "div.part.actions",
@@ -116,6 +123,8 @@ export function stepPanel(id, key) {
     top.show(step, summary);
     logPart.hidden =
       !log.element.hasChildNodes() && (step.instances != null || step.kind === "group" || !step.started_at);
+    pause.hidden = step.state !== "running" || log.element.childElementCount < step.live_log_lines;
+    pause.textContent = `The log has reached ${count(step.live_log_lines)} lines. The step is still running, and its last lines follow when it ends.`;
     rows.hidden = step.job == null;
   }
   return { key, element: h("section.card.step", top, logPart, rows), refresh };

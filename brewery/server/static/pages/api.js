@@ -19,7 +19,31 @@ const fields = (list) =>
     list.map(([name, schema]) => [h("code", name), typeOf(schema), prose(schema.description)]),
   );
 
-function operation({ path, method, description, parameters = [], requestBody, responses }) {
+/** A curl command with the required parts of a request. */
+function example({ path, method, parameters = [], requestBody }, schemas) {
+  const query = parameters
+    .filter((each) => each.required && each.in === "query")
+    .map(({ name }) => `${name}={${name}}`);
+  const address = new URL(".", location.href) + [path.slice(1), query.join("&")].filter(Boolean).join("?");
+  const isHook = path.startsWith("/hooks/");
+  const type = isHook
+    ? "RunRequest"
+    : requestBody && typeOf(requestBody.content["application/json"].schema).split(" ")[0];
+  const body = Object.entries(schemas[type]?.properties ?? {})
+    .filter(([, { examples }]) => examples)
+    .map(([name, { examples }]) => [name, examples[0]]);
+  return [
+    "curl",
+    path !== "/api/health" && `-H "Authorization: Bearer $${isHook ? "SECRET" : "BREWERY_TOKEN"}"`,
+    type ? `--json '${JSON.stringify(Object.fromEntries(body))}'` : method === "post" && "-X POST",
+    `"${address.replace(/\{(\w+)\}/g, (_, name) => name.toUpperCase())}"`,
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
+
+function operation(details, schemas) {
+  const { path, method, description, parameters = [], requestBody, responses } = details;
   const content = (message) => typeOf(message.content["application/json"].schema);
   const [status, response] = Object.entries(responses)[0];
   return h(
@@ -38,6 +62,7 @@ function operation({ path, method, description, parameters = [], requestBody, re
       h("code", content(response)),
       ".",
     ),
+    h("pre.example", example(details, schemas)),
   );
 }
 
@@ -45,11 +70,19 @@ function draw({ info, paths, components }) {
   const operations = Object.entries(paths).flatMap(([path, methods]) =>
     Object.entries(methods).map(([method, details]) => ({ path, method, ...details })),
   );
+  const start = operations.find(({ operationId }) => operationId === "start_run");
   const types = Object.entries(components.schemas).filter(([, { properties }]) => properties);
   const text = `${info.description} Send \`Authorization: Bearer TOKEN\`. The OpenAPI description is at \`/api/openapi.json\`.`;
   return [
     heading({ title: "API", text: prose(text) }),
-    [...Map.groupBy(operations, ({ tags }) => tags[0])].map(([tag, list]) => card(tag, null, list.map(operation))),
+    card("To start a run", null, h("pre.example", example(start, components.schemas))),
+    [...Map.groupBy(operations, ({ tags }) => tags[0])].map(([tag, list]) =>
+      card(
+        tag,
+        null,
+        list.map((each) => operation(each, components.schemas)),
+      ),
+    ),
     card(
       "Types",
       null,

@@ -8,31 +8,48 @@ import { empty, heading, isLive, pager, runsTable } from "../parts.js";
 const PAGE = 50;
 const STATES = [undefined, "running", "succeeded", "failed", "cancelled", "interrupted", "invalid"];
 
-function draw({ runs, workflow, state, before }) {
-  const tabs = STATES.map((each) =>
+/** When a day such as 2030-01-31 begins here, or the day that lies `later` days after it. */
+function startOf(day, later = 0) {
+  const start = new Date(`${day}T00:00`);
+  return start.setDate(start.getDate() + later) / 1000;
+}
+
+function tabs(filter) {
+  const tab = (state) =>
     h(
       "a",
-      { href: url("#/runs", { workflow, state: each }), "aria-current": each === state && "true" },
-      capital(each ?? "all"),
-    ),
-  );
-  const nothing = empty(
-    state ? `No ${state} runs` : "No runs yet",
-    "Runs of workflows and jobs show here, wherever they start.",
-  );
+      { href: url("#/runs", { ...filter, state }), "aria-current": state === filter.state && "true" },
+      capital(state ?? "all"),
+    );
+  return heading({
+    title: filter.workflow ? `Runs of ${filter.workflow}` : "Runs",
+    actions: h("div.tabs", STATES.map(tab)),
+  });
+}
+
+function draw({ runs, filter, before }) {
+  const title = ["No", filter.state, "runs", filter.from || filter.to ? "on these days" : !filter.state && "yet"];
+  const nothing = empty(title.filter(Boolean).join(" "), "Runs of workflows and jobs show here, wherever they start.");
   return [
-    heading({ title: workflow ? `Runs of ${workflow}` : "Runs", actions: h("div.tabs", tabs) }),
     h("section.card", runs.length ? runsTable(runs.slice(0, PAGE)) : nothing),
-    pager(runs, PAGE, before, (before) => url("#/runs", { workflow, state, before })),
+    pager(runs, PAGE, before, (before) => url("#/runs", { ...filter, before })),
   ];
 }
 
 export function runsPage() {
-  const element = region();
-  async function refresh({ workflow, state, before }) {
-    const runs = await get("runs", { workflow, state, before, limit: PAGE + 1 });
-    element.show({ runs, workflow, state, before }, draw);
+  const [top, list] = [region(), region()];
+  let filter;
+  const oninput = ({ target }) => location.replace(url("#/runs", { ...filter, [target.name]: target.value }));
+  const inputs = ["from", "to"].map((name) => h("input", { type: "date", name, oninput }));
+  const days = inputs.map((input) => h("label.inline.muted", capital(input.name), input));
+  async function refresh({ workflow, state, from, to, before }) {
+    filter = { workflow, state, from, to };
+    for (const input of inputs) if (input !== document.activeElement) input.value = filter[input.name] ?? "";
+    const [since, until] = [from && startOf(from), to && startOf(to, 1)];
+    const runs = await get("runs", { workflow, state, since, until, before, limit: PAGE + 1 });
+    top.show(filter, tabs);
+    list.show({ runs, filter, before }, draw);
     return runs.some(isLive);
   }
-  return { element, refresh };
+  return { element: h("div.stack", top, h("div.actions", days), list), refresh };
 }

@@ -2,13 +2,14 @@
 
 import { get } from "../client.js";
 import { h, region } from "../dom.js";
-import { date, span, when } from "../format.js";
+import { date, day, span, when } from "../format.js";
 import { askToRun } from "../forms.js";
 import {
   badge,
   card,
   empty,
   facts,
+  failedAt,
   heading,
   icon,
   isLive,
@@ -16,12 +17,20 @@ import {
   problem,
   runLink,
   runsTable,
+  stepKey,
   triggerText,
   workflowLink,
 } from "../parts.js";
 
 const PAGE = 30;
 const LISTED = 8;
+
+/** The day over each stretch of runs that started on it. */
+function axis(runs) {
+  const days = Map.groupBy(runs, (run) => day(run.started_at, { year: "numeric" }));
+  const label = ([title, its]) => h("td", { colspan: its.length, title }, h("span", day(its[0].started_at)));
+  return h("tr.axis", h("th", "Day"), [...days].map(label));
+}
 
 function grid(declared, newestFirst) {
   const runs = newestFirst.toReversed();
@@ -36,12 +45,9 @@ function grid(declared, newestFirst) {
     });
   function cell(run, name) {
     if (!Object.hasOwn(run.steps, name)) return h("span.absent");
-    const key = name.replaceAll("%", "%25").replaceAll("/", "%2F");
-    return h(
-      "a",
-      { href: runLink(run.id, key), title: `#${run.id} ${name}: ${run.steps[name]}` },
-      icon(run.steps[name]),
-    );
+    const state = run.kept_steps.includes(name) ? "kept" : run.steps[name];
+    const title = `#${run.id} ${name}: ${state}\n${date(run.started_at)}`;
+    return h("a", { href: runLink(run.id, stepKey(name)), title }, icon(state));
   }
   return h(
     "div.scroll.from-end",
@@ -54,6 +60,7 @@ function grid(declared, newestFirst) {
           h("th", "Duration", h("small.faint", `up to ${span(longest)}`)),
           runs.map((run) => h("td", bar(run))),
         ),
+        axis(runs),
       ),
       h(
         "tbody",
@@ -94,7 +101,10 @@ function draw({ workflow, runs, before }) {
       "section.card",
       facts([
         ["Trigger", trigger.type === "webhook" ? hook : triggerText(trigger)],
-        ["Last run", last && h("a.inline", { href: runLink(last.id) }, badge(last.state), when(last.started_at))],
+        [
+          "Last run",
+          last && h("a.inline", { href: runLink(last.id) }, badge(last.state), failedAt(last), when(last.started_at)),
+        ],
         ["Next run", next_run_at && when(next_run_at)],
         ["File", h("code", workflow.path)],
       ]),

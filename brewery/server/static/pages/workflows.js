@@ -2,9 +2,9 @@
 
 import { get } from "../client.js";
 import { h, region } from "../dom.js";
-import { when } from "../format.js";
+import { date, when } from "../format.js";
 import { askToRun } from "../forms.js";
-import { empty, heading, icon, isLive, runLink, table, triggerText, workflowLink } from "../parts.js";
+import { empty, failedAt, heading, icon, isLive, runLink, table, triggerText, workflowLink } from "../parts.js";
 
 const COLUMNS = [
   ["Workflow", ".main"],
@@ -15,6 +15,9 @@ const COLUMNS = [
   ["", ".number"],
 ];
 
+const mark = ({ id, state, started_at }) =>
+  h(`a.${state}`, { href: runLink(id), title: `#${id} ${state}\n${date(started_at)}` });
+
 function row({ name, title, description, problem, trigger, runs, next_run_at }) {
   const [last] = runs;
   return [
@@ -23,13 +26,9 @@ function row({ name, title, description, problem, trigger, runs, next_run_at }) 
       problem ? h("small.wrong", problem.split("\n")[0]) : description && h("small.muted", description),
     ],
     triggerText(trigger),
-    last &&
-      h(
-        "div.strip",
-        runs.toReversed().map(({ id, state }) => h(`a.${state}`, { href: runLink(id), title: `#${id} ${state}` })),
-      ),
+    last && h("div.strip", runs.toReversed().map(mark)),
     last
-      ? h("a.inline", { href: runLink(last.id) }, icon(last.state), when(last.started_at))
+      ? h("a.inline", { href: runLink(last.id) }, icon(last.state), h("span", when(last.started_at), failedAt(last)))
       : h("span.faint", "Never run"),
     next_run_at && when(next_run_at),
     h("button.button", { onclick: () => askToRun(name), "aria-label": `Run ${title}` }, "Run"),
