@@ -23,6 +23,7 @@ from brewery.manifest.scope import Scope, credentials_in
 from brewery.manifest.sections import KEYS
 from brewery.manifest.validation import REPORTED
 from brewery.workflow.history.recorder import secret_params
+from brewery.workflow.params import names_read
 
 Stamp = tuple[tuple[int, int] | None, ...]
 
@@ -30,7 +31,6 @@ _ENTRY = re.compile(r"""(?m)([\w-]+)["']?:[ \t]+(?:"([^"\n]*)|'([^'\n]*)|((?:\$\
 _ANY_PLACEHOLDER = re.compile(r"\{\{.*?\}\}|\$\{.*?\}")
 _SECRET = re.compile(r"\$\{SECRET:([\w.-]+)")
 _PASTED_PARAMETER = re.compile(r"\{\{\s*param\s*:\s*([\w.-]+)")
-_READ_BY_SCRIPT = re.compile(r"""(?:\$\{?(?:env:)?|\b(?:params|environ|getenv)(?:\.get)?[\[(]\\?["']+)(\w[\w-]*)""")
 
 
 class Manifests:
@@ -69,8 +69,7 @@ class Manifests:
 
     def mentioned_parameters(self) -> set[str]:
         """The names in placeholders, and those that scripts read, such as `$day` or `params["day"]`."""
-        names = {*self.pasted_parameters(), *_READ_BY_SCRIPT.findall(self._text)}
-        return names | {re.split("[.-]", name)[0] for name in names}
+        return {*self.pasted_parameters(), *names_read(self._text)}
 
     def scope(self, options: LoadOptions) -> Scope:
         in_workflow = options.in_workflow or self.is_workflow

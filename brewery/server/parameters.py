@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from brewery.errors import JobError, shorten, suggestion
@@ -18,14 +18,19 @@ class Parameters:
     """`options` hold the server's own parameters and the chosen environment, but not the values of a request."""
 
     def __init__(self, manifests: Manifests, options: LoadOptions) -> None:
-        self._manifests = manifests
+        self._is_workflow = manifests.is_workflow
+        self._mentioned = manifests.mentioned_parameters()
         self._options = options
         self._declared = declared_parameters(manifests.settings)
         self.defaults = {name: each for name, each in manifests.scope(options).params.items() if each is not REPORTED}
+        self._unused: set[str] = set()
+        """What a job inherits from its project, but has no use for."""
         if not manifests.is_workflow:  # A workflow may set these for its job, so they need not be declared.
             for name in manifests.pasted_parameters():
                 if self._declared.keys().isdisjoint([name, name.split(".")[0]]):
                     self._declared[name] = Parameter(required=name.split(".")[0] not in self.defaults)
+            used = {name.split(".")[0] for name in self._mentioned} | self._mentioned
+            self._unused = {name for name, each in self._declared.items() if not (each.required or name in used)}
         self.required = [
             name for name, each in self._declared.items() if each.required and self.defaults.get(name) is None
         ]
@@ -42,20 +47,19 @@ class Parameters:
                 default=masked(self.defaults.get(name), secrets),
             )
             for name, each in self._declared.items()
+            if name not in self._unused
         ]
 
     def names(self) -> set[str]:
-        """Those that are declared, have a value, or are mentioned, here or in a job of the workflow."""
-        own = {*self._declared, *self.defaults, *self._manifests.mentioned_parameters()}
-        return own.union(*(Parameters(job, self._options).names() for job in self._manifests.jobs))
+        """Those that are declared, have a value, or are mentioned in the manifests."""
+        return {*self._declared, *self.defaults, *self._mentioned}
 
-    def options_with(self, given: Mapping[str, object], allowed: Collection[str] = ()) -> LoadOptions:
-        """Add the values of a request, or refuse them. A name that nothing uses would leave a default in force."""
-        known = self.names().union(allowed)
+    def options_with(self, given: Mapping[str, object]) -> LoadOptions:
+        """Add the values of a request, or refuse them. For a workflow, `check_params` later checks the names."""
+        known = self.names().union(name.split(".")[0] for name in self._mentioned)
         for name, value in given.items():
-            if name not in known:
-                hint = suggestion(name, known) or "If only a script's own file reads it, declare it in parameters.yaml."
-                raise JobError(f"there is no parameter {shorten(name)}", hint=hint)
+            if not self._is_workflow and name not in known:
+                raise JobError(f"the job has no parameter {shorten(name)}", hint=suggestion(name, known))
             if (declared := self._declared.get(name)) and declared.required and _is_blank(value):
                 raise JobError(f"parameter {name!r} is required, and cannot be blank")
             if declared and value is not None:

@@ -133,6 +133,18 @@ class TriggerView(BaseModel):
     cron: str | None = None
     timezone: str | None = None
     has_secret: bool = False
+    path: str | None = Field(default=None, description="The files that it watches for.")
+
+
+class ProjectTriggerView(BaseModel):
+    name: str
+    type: str
+    enabled: bool
+    workflows: list[str] = Field(description="If empty, those of the thread.")
+    cron: str | None = None
+    timezone: str | None = None
+    path: str | None = None
+    next_run_at: float | None
 
 
 class WorkflowView(BaseModel):
@@ -144,6 +156,7 @@ class WorkflowView(BaseModel):
     trigger: TriggerView
     next_run_at: float | None
     steps: list[str]
+    handlers: list[str] = Field(description="The steps of `on_success` and `on_failure`.")
     parameters: list[ParameterView]
     environments: list[str]
     runs: list[RunView] = Field(description="The latest, newest first.")

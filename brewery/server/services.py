@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated
 from urllib.parse import unquote
@@ -13,7 +13,7 @@ from brewery.server.launcher import Launcher
 from brewery.server.previews import Previews
 from brewery.server.schemas import RunView
 from brewery.server.workspace import Workspace
-from brewery.workflow.history.records import RunRecord
+from brewery.workflow.history.records import RunRecord, State
 
 
 @dataclass(frozen=True)
@@ -32,12 +32,17 @@ class Services:
         failed = [run.id for run in runs if run.kind == "workflow" and run.state == "failed"]
         steps = history.grid(failed) if failed else {}
         for run in runs:
-            run.failed_steps = [unquote(key) for key, state in steps.get(run.id, {}).items() if state == "failed"]
+            run.failed_steps = [name for name, state in by_name(steps.get(run.id, {})).items() if state == "failed"]
             if run.id in cancelling:
                 run.state = "cancelling"
             elif run.state == "running" and run.id in self.launcher.queued:
                 run.state = "queued"
         return runs
+
+
+def by_name(states: Mapping[str, State]) -> dict[str, State]:
+    """The states of a workflow's own steps, given those by key. A rollback's records have a slash in their keys."""
+    return {unquote(key): state for key, state in states.items() if "/" not in key}
 
 
 async def _services(request: Request) -> Services:

@@ -40,6 +40,7 @@ class Description:
     description: str | None = None
     trigger: Trigger | None = None
     steps: Sequence[str] = ()
+    handlers: Sequence[str] = ()
     parameters: Sequence[ParameterView] = ()
     environments: Sequence[str] = ()
     problem: str | None = None
@@ -105,9 +106,9 @@ class Workspace:
 
     def secrets(self, options: LoadOptions) -> frozenset[str]:
         """The secrets of every workflow and job, broken or not. One that an edit has removed is still among them."""
-        workflows = [Manifests(file) for file in self.files().values()]
-        folders = {*self.jobs().values(), *(job.folder for each in workflows for job in each.jobs)}
-        for manifests in (*workflows, *map(Manifests, folders)):
+        files = [Manifests(file) for file in (*self.files().values(), _either_yaml(self.root, "triggers")) if file]
+        folders = {*self.jobs().values(), *(job.folder for each in files for job in each.jobs)}
+        for manifests in (*files, *map(Manifests, folders)):
             self._secrets.update(manifests.secrets(replace(self.options, env=options.env)))
         return frozenset(self._secrets).union(secret_params(options.params))
 
@@ -176,6 +177,7 @@ class Workspace:
         secrets = workflow.secrets.union(secret_params(parameters.defaults))
         found.title, found.description = masked([workflow.name, workflow.description], secrets)
         found.steps = masked([step.name for step in workflow.steps], secrets)
+        found.handlers = masked([step.name for step in (*workflow.on_success, *workflow.on_failure)], secrets)
 
 
 def _either_yaml(folder: Path, stem: str) -> Path | None:

@@ -37,3 +37,9 @@ def test_a_job_asks_for_the_parameters_that_it_pastes(project, what):
     assert "Did you mean 'other'" in ask(project, what, params={"othr": "a"}).text
     assert "filter" in ask(project, what, params={"other": "a"}).raise_for_status().text
     assert not (project.root / "job/out.csv").exists()
+
+
+def test_the_preview_of_a_run_has_its_time_and_id(project):
+    project.workflow("a", project.job("n\n1\n", [{"calculate": {"column": "n", "expr": "'{{ run:id }}'"}}]))
+    run = project.serve().ended(project.start("a"))["id"]
+    assert project.http.post(f"/api/runs/{run}/preview?key=job").json()[-1]["rows"] == [[str(run)]]

@@ -278,3 +278,32 @@ def test_an_incremental_job_shows_what_it_has_loaded(page, project):
     assert project.ended(project.start("a"))["state"] == "succeeded"
     visit(page, project, "jobs?path=job")
     expect(page.locator(".card", has_text="Loaded so far")).to_contain_text(re.compile("Rows2.*Files1.*in.csv"))
+
+
+def test_resuming_an_overtaken_run_names_the_later_one_and_shows_what_was_kept(page, project):
+    project.workflow("a", "true", project.bash("second", "test -e go", depends_on=["step1"]))
+    sign_in(page, project)
+    project.ended(project.start("a"))
+    project.write("go", "")
+    project.ended(project.start("a"))
+    visit(page, project, "runs/1")
+    press(page, "Resume")
+    press(page, "Resume run")
+    page.get_by_label("Resume even though run #2 came later").check()
+    assert len(project.get("runs")) == 2
+    press(page, "Resume run")
+    expect(page.locator(".heading .title")).to_have_text("a #3Succeeded")
+    expect(page.locator(".node.kept strong")).to_have_text(["step1"])
+    visit(page, project, "workflows/a")
+    expect(page.locator(".grid .kept")).to_have_count(1)
+
+
+def test_triggers_of_the_project_and_handlers_have_places_of_their_own(page, project):
+    project.workflow("a", "false", on_failure=[project.bash("alert", "true")])
+    project.write("triggers.yaml", {"triggers": [{"name": "yearly", "type": "cron", "cron": "0 12 15 6 *"}]})
+    sign_in(page, project)
+    expect(page.locator("tr", has_text="yearly")).to_contain_text("15 Jun 2030, 14:00")
+    project.write("triggers.yaml", "triggers: [")
+    expect(page.get_by_role("alert")).to_contain_text("not valid YAML")
+    visit(page, project, f"runs/{project.start('a')}")
+    expect(page.locator(".card", has_text="After the run").locator(".node strong")).to_have_text(["alert"])

@@ -18,7 +18,7 @@ def served(project):
 @pytest.mark.parametrize(
     ("params", "detail"),
     [
-        ({"day": "mon", "limt": 5}, "there is no parameter 'limt'\n  Did you mean 'limit'?"),
+        ({"day": "mon", "limt": 5}, "parameter named 'limt'\n  Did you mean 'limit'?"),
         ({"day": " "}, "parameter 'day' is required, and cannot be blank"),
         ({}, "parameter 'day' is required"),
         ({"day": "mon", "limit": "x"}, "parameter 'limit' must be of type int"),
@@ -28,7 +28,7 @@ def served(project):
 def test_a_refused_value_starts_and_records_nothing(served, params, detail):
     answer = served.http.post("/api/workflows/a/runs", json={"params": params})
     assert answer.status_code == 422
-    assert detail in answer.text.replace("\\n", "\n") and "parameters.yaml" not in answer.text
+    assert detail in answer.json()["detail"] and "parameters.yaml, line" not in answer.text
     assert served.get("runs") == []
 
 

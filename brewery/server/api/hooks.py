@@ -99,7 +99,7 @@ def call_webhook(
     unset = [name for name in trigger.params if name not in given]
     _refuse_misplaced({**request.query_params, **payload}, unset, parameters.names() - given.keys())
     with masking_errors(secret_params(given)):
-        options = parameters.options_with(given, allowed=trigger.params)
+        options = parameters.options_with(given)
     try:
         return Accepted(id=services.launcher.start(file, options, "webhook"))
     except JobError:

@@ -118,7 +118,7 @@ def get_log(services: Served, id: Id, key: Key, after: Skip = 0, limit: Limit = 
 
 @router.post("/{id}/preview")
 def preview_step(services: Served, id: Id, key: Key) -> list[SnapshotView]:
-    """The first rows after each step of a job, with this run's parameters and today's input. Nothing is written."""
+    """The first rows after each step of a job, with this run's parameters and time, and today's input."""
     run, step = _run(services, id), _step(services, id, key)
     if step.job is None:
         raise Conflict("only a job that has started has rows to show")
@@ -128,7 +128,8 @@ def preview_step(services: Served, id: Id, key: Key) -> list[SnapshotView]:
             raise Conflict(f"parameter {name!r} was not recorded, as it holds a secret", hint="Use `brewery preview`.")
         if isinstance(value, str) and run.params.get(name) == value:
             params[name] = Untyped(value)
-    options = replace(services.workspace.options, params=params, env=run.env, in_workflow=run.kind == "workflow")
+    in_workflow = run.kind == "workflow"
+    options = replace(services.workspace.options, params=params, env=run.env, run=run.stamp, in_workflow=in_workflow)
     return services.previews.of(services.workspace.root / step.job, options)
 
 

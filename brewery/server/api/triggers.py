@@ -1,4 +1,4 @@
-"""The route for the webhooks in `triggers.yaml`. The guard lets it through, as it checks a token of its own."""
+"""Routes for `triggers.yaml`. The guard lets that of its webhooks through, as it checks a token of its own."""
 
 from contextlib import suppress
 from typing import Annotated, Literal
@@ -8,14 +8,27 @@ from fastapi import APIRouter, Header
 from brewery.errors import JobError
 from brewery.server.guard import is_secret
 from brewery.server.refusals import Busy, Unauthorized
+from brewery.server.schemas import ProjectTriggerView
 from brewery.server.services import Served
-from brewery.workflow.triggers import WebhookTrigger, read_triggers
+from brewery.workflow.times import due_times
+from brewery.workflow.triggers import CronTrigger, WebhookTrigger, read_triggers
 from brewery.workflow.unattended import ProjectBusy
 
-router = APIRouter(prefix="/api/projects", tags=["Webhooks"])
+router = APIRouter(prefix="/api")
 
 
-@router.post("/{project}/triggers/{name}/webhook", status_code=202)
+@router.get("/triggers", tags=["Workflows"])
+def list_triggers(services: Served) -> list[ProjectTriggerView]:
+    """The triggers in triggers.yaml."""
+    views = []
+    for each in read_triggers(services.workspace.root, services.workspace.options).values():
+        schedule = each.schedule if isinstance(each, CronTrigger) and each.enabled else None
+        fields = each.model_dump(include=set(ProjectTriggerView.model_fields))
+        views.append(ProjectTriggerView(**fields, next_run_at=next(due_times(schedule, services.clock()), None)))
+    return views
+
+
+@router.post("/projects/{project}/triggers/{name}/webhook", status_code=202, tags=["Webhooks"])
 def call_trigger(
     services: Served, project: str, name: str, x_hydra_token: Annotated[str, Header()] = ""
 ) -> dict[str, Literal["accepted", "skipped"]]:

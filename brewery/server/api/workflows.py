@@ -1,8 +1,8 @@
 """Routes that describe and start workflows."""
 
 import os
+from contextlib import nullcontext
 from typing import Annotated
-from urllib.parse import unquote
 
 from fastapi import APIRouter, Query, Request
 
@@ -18,10 +18,12 @@ from brewery.server.schemas import (
     TriggerView,
     WorkflowView,
 )
-from brewery.server.services import Served, Services
+from brewery.server.services import Served, Services, by_name
 from brewery.server.workspace import Description
 from brewery.workflow.history.recorder import secret_params
+from brewery.workflow.jobs import recording_refusal
 from brewery.workflow.loader import load_workflow
+from brewery.workflow.params import check_params
 from brewery.workflow.times import due_times
 
 _LATEST_RUNS = 12
@@ -52,7 +54,7 @@ def get_grid(
     return [
         GridColumn(
             **dict(run),
-            steps={unquote(key): state for key, state in states[run.id].items()},
+            steps=by_name(states[run.id]),
             kept_steps=[step.name for step in history.steps(run.id) if step.reused] if run.resumes else [],
         )
         for run in runs
@@ -73,9 +75,11 @@ def start_run(services: Served, request: Request, name: str, body: RunRequest | 
     workspace, body = services.workspace, body or RunRequest()
     workflow = workspace.describe(name)
     options = workspace.options_for(workflow.file, body.given(), body.env)
-    if not workflow.problem:  # Any error now comes from the request, and so is not recorded as an invalid run.
-        with masking_errors(secret_params(options.params)):
-            load_workflow(workflow.file, options)
+    # If the workflow is sound, an error comes from the request, and so is no invalid run.
+    recording = recording_refusal("workflow", workflow.file, "api") if workflow.problem else nullcontext()
+    with recording, masking_errors(secret_params(options.params)):
+        loaded = load_workflow(workflow.file, options)
+    check_params([loaded], body.params)
     return Accepted(id=services.launcher.start(workflow.file, options, "api"))
 
 
@@ -83,7 +87,9 @@ def _shown(services: Services, workflow: Description) -> WorkflowView:
     path = os.path.relpath(workflow.file, services.workspace.root)
     trigger = TriggerView(type="unreadable" if workflow.has_unreadable_trigger else "manual")
     if given := workflow.trigger:
-        trigger = TriggerView(type=given.type, cron=given.cron, timezone=given.timezone, has_secret=bool(given.secret))
+        trigger = TriggerView(
+            type=given.type, cron=given.cron, timezone=given.timezone, has_secret=bool(given.secret), path=given.path
+        )
     runs = services.workspace.history.runs(workflow.file, limit=_LATEST_RUNS)
     return WorkflowView(
         name=workflow.name,
@@ -94,6 +100,7 @@ def _shown(services: Services, workflow: Description) -> WorkflowView:
         trigger=trigger,
         next_run_at=next(due_times(workflow.trigger, services.clock()), None),
         steps=list(workflow.steps),
+        handlers=list(workflow.handlers),
         parameters=list(workflow.parameters),
         environments=list(workflow.environments),
         runs=services.shown(runs, {path: workflow.name}),

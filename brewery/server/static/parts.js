@@ -2,7 +2,7 @@
 
 import { url } from "./client.js";
 import { h, svg } from "./dom.js";
-import { capital, count, duration, when } from "./format.js";
+import { capital, count, date, duration, when } from "./format.js";
 
 const CROSS = "M5.5 5.5l5 5M10.5 5.5l-5 5";
 const ARC = "M8 3.8a4.2 4.2 0 1 1-4.2 4.2";
@@ -30,6 +30,8 @@ export const isLive = ({ state }) => ["running", "queued", "cancelling"].include
 export const stepKey = (name) => name.replaceAll("%", "%25").replaceAll("/", "%2F");
 /** A step that a resumed run did not have to run again is shown as kept. */
 export const stateOf = (step) => (step.reused ? "kept" : step.state);
+/** Whether a run stands for a time other than its start, as one that is backfilled or resumed does. */
+export const isForAnotherTime = (run) => Math.abs(Date.parse(run.run_time) / 1000 - run.started_at) > 60;
 export const none = () => h("span.faint", "–");
 
 /** States differ in shape as well as in colour. */
@@ -112,7 +114,7 @@ export const runsTable = (runs) =>
     runs.map((run) => [
       h("a.cover", { href: runLink(run.id) }, h("strong", run.name), " ", h("span.muted", `#${run.id}`)),
       [badge(run.state), failedAt(run)],
-      when(run.started_at),
+      [when(run.started_at), isForAnotherTime(run) && h("small.muted", `for ${date(Date.parse(run.run_time) / 1000)}`)],
       duration(run),
       run.rows_read ? count(run.rows_written) : null,
       startedBy(run),
@@ -131,7 +133,8 @@ export function pager(runs, size, before, link) {
   );
 }
 
-export function triggerText({ type, cron, timezone }) {
+export function triggerText({ type, cron, timezone, path }) {
   if (type === "unreadable") return h("span.wrong", "Cannot be read");
-  return type === "schedule" ? [h("code", cron), " ", h("span.muted", timezone)] : capital(type);
+  if (type === "schedule" || type === "cron") return [h("code", cron), " ", h("span.muted", timezone)];
+  return [capital(type), path && [" ", h("code", path)]];
 }

@@ -25,6 +25,7 @@ function example({ path, method, parameters = [], requestBody }, schemas) {
     .filter((each) => each.required && each.in === "query")
     .map(({ name }) => `${name}={${name}}`);
   const address = new URL(".", location.href) + [path.slice(1), query.join("&")].filter(Boolean).join("?");
+  const headers = parameters.filter((each) => each.in === "header");
   const isHook = path.startsWith("/hooks/");
   const type = isHook
     ? "RunRequest"
@@ -34,7 +35,8 @@ function example({ path, method, parameters = [], requestBody }, schemas) {
     .map(([name, { examples }]) => [name, examples[0]]);
   return [
     "curl",
-    path !== "/api/health" && `-H "Authorization: Bearer $${isHook ? "SECRET" : "BREWERY_TOKEN"}"`,
+    ...headers.map(({ name }) => `-H "${name}: $SECRET"`),
+    path !== "/api/health" && !headers.length && `-H "Authorization: Bearer $${isHook ? "SECRET" : "BREWERY_TOKEN"}"`,
     type ? `--json '${JSON.stringify(Object.fromEntries(body))}'` : method === "post" && "-X POST",
     `"${address.replace(/\{(\w+)\}/g, (_, name) => name.toUpperCase())}"`,
   ]

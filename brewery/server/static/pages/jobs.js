@@ -24,7 +24,10 @@ function list(jobs) {
   ];
 }
 
-const planView = ({ lines }) => h("pre.scroll.inset", lines.join("\n"));
+const planView = ({ lines }) => [
+  h("pre.scroll.inset", lines.join("\n")),
+  h("p.part.muted", "Rows flow from the bottom to the top. The numbers in brackets are stages."),
+];
 
 function loadedView({ destination, rows, time, files, cursor, last }) {
   if (!time) return h("p.inset.muted", `Nothing has been loaded into ${destination}.`);

@@ -12,6 +12,7 @@ import {
   empty,
   facts,
   heading,
+  isForAnotherTime,
   isLive,
   problem,
   runLink,
@@ -54,6 +55,7 @@ function summary(run) {
       "section.card",
       facts([
         ["Started", when(run.started_at)],
+        isForAnotherTime(run) && ["Run time", h("code", run.run_time)],
         ["Took", duration(run)],
         ["Started by", startedBy(run)],
         failed.length > 0 && ["Failed at", failed],
@@ -90,6 +92,13 @@ async function descend(id, steps, chosen, filter) {
   return { levels, opened };
 }
 
+/** Steps that undo a run, or handle its outcome, come after all others, and so get graphs of their own. */
+function inPhases([{ steps }, ...inner], handlers) {
+  const phaseOf = ({ key, name }) =>
+    key.startsWith("%undo/") ? "Rollback" : handlers.includes(name) ? "After the run" : "Graph";
+  return [...[...Map.groupBy(steps, phaseOf)].map(([title, steps]) => ({ title, steps })), ...inner];
+}
+
 function mostTelling(steps) {
   const first = (state) => steps.find((step) => step.state === state);
   return first("failed") ?? first("running") ?? steps.findLast((step) => step.started_at) ?? steps[0];
@@ -99,9 +108,11 @@ export function runPage(id) {
   const [top, graphs, below] = [region(), region(), h("div")];
   const finder = itemFinder(id);
   let panel;
+  let handlers;
   async function refresh(query) {
     const run = await get(`runs/${id}`); // First, so that the steps of an ended run are final.
     const steps = await get(`runs/${id}/steps`);
+    handlers ??= run.workflow ? (await get(`workflows/${encodeURIComponent(run.workflow)}`)).handlers : [];
     const chosen = query.step ?? mostTelling(steps)?.key ?? "";
     const next = chosen && (panel?.key === chosen ? panel : stepPanel(id, chosen));
     const [{ levels, opened }] = await Promise.all([descend(id, steps, chosen, query), next && next.refresh()]);
@@ -114,7 +125,7 @@ export function runPage(id) {
         h("section.card", empty("Waiting for its turn", "It starts when earlier runs have ended.")),
       run.kind === "workflow" &&
         steps.length > 0 &&
-        levels.map(({ title, steps }) =>
+        inPhases(levels, handlers).map(({ title, steps }) =>
           card(
             title,
             null,

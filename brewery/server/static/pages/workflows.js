@@ -4,7 +4,19 @@ import { get } from "../client.js";
 import { h, region } from "../dom.js";
 import { date, when } from "../format.js";
 import { askToRun } from "../forms.js";
-import { empty, failedAt, heading, icon, isLive, runLink, table, triggerText, workflowLink } from "../parts.js";
+import {
+  card,
+  empty,
+  failedAt,
+  heading,
+  icon,
+  isLive,
+  problem,
+  runLink,
+  table,
+  triggerText,
+  workflowLink,
+} from "../parts.js";
 
 const COLUMNS = [
   ["Workflow", ".main"],
@@ -35,7 +47,19 @@ function row({ name, title, description, problem, trigger, runs, next_run_at }) 
   ];
 }
 
-function draw(workflows) {
+function projectTriggers({ triggers, trouble }) {
+  if (trouble) return problem("The project's triggers have a problem", trouble);
+  const rows = triggers.map((each) => [
+    [h("strong", each.name), !each.enabled && h("span.muted", " disabled")],
+    triggerText(each),
+    each.workflows.join(", ") || "The whole project",
+    each.next_run_at && when(each.next_run_at),
+  ]);
+  const columns = [["Name"], ["Trigger"], ["Runs", ".wrap"], ["Next run"]];
+  return rows.length > 0 && card("Triggers of the project", h("code", "triggers.yaml"), table(columns, rows));
+}
+
+function draw({ workflows, project }) {
   const hint = ["Put one in ", h("code", "workflows/"), ", or make a project with ", h("code", "brewery init"), "."];
   return [
     heading({ title: "Workflows" }),
@@ -43,6 +67,7 @@ function draw(workflows) {
       "section.card.workflows",
       workflows.length ? table(COLUMNS, workflows.map(row)) : empty("No workflows yet", hint),
     ),
+    projectTriggers(project),
   ];
 }
 
@@ -50,7 +75,11 @@ export function workflowsPage() {
   const element = region();
   async function refresh() {
     const workflows = await get("workflows");
-    element.show(workflows, draw);
+    const project = await get("triggers").then(
+      (triggers) => ({ triggers }),
+      (error) => (error.status === 422 ? { trouble: error.message } : Promise.reject(error)),
+    );
+    element.show({ workflows, project }, draw);
     return workflows.some(({ runs }) => runs.some(isLive));
   }
   return { element, refresh };
