@@ -39,6 +39,9 @@ class Change(NamedTuple):
 def new_columns(schema: Schema, stored: Collection[str], *, evolve: bool) -> Schema:
     """The columns that the destination lacks. Without `evolve`, there must be none."""
     new = {name: column for name, column in schema.items() if find_column(title(name), stored) is None}
+    for position, name in enumerate(schema, 1):
+        if name in new and not title(name):
+            raise JobError(f"column {position} needs a name", hint="Rename or drop it in a step.")
     if new and not evolve:
         name = title(next(iter(new)))
         hint = f"{did_you_mean(name, stored)} To add it, set `load.evolve` to true. Or rename or drop it in a step."

@@ -198,3 +198,11 @@ def test_both_keys_from_python(job):
     pot = Pot().add_source(Fill.csv(job.path / "in/*.csv", union_columns=True))
     pot.add_ingredient(Pour.csv(job.path / "t.csv", mode="append", evolve=True)).brew()
     assert (job.path / "t.csv").read_text() == "id,a,b\n0,,\n1,x,\n2,,y\n"
+
+
+def test_a_copy_gives_a_lacking_column_the_destinations_type(job):
+    keys = ["source.extract.incremental=files", "source.extract.union_columns=true"]
+    for night, text in enumerate(["id,kegs\n1,7\n", "id\n2\n"]):
+        put(job, f"in/{night}.csv", text)
+        job.command("copy", "in/*.csv", "t.parquet", *(f"--set={key}" for key in keys), check=True)
+    assert pl.read_parquet(job.path / "t.parquet").rows() == [(1, 7), (2, None)]

@@ -169,3 +169,10 @@ def test_an_incremental_load_adds_a_column(table):
         (table.job.path / f"night{night}.csv").write_text(text)
         table.job.run()
     assert table.rows() == [("1", "x", None), ("2", None, "y")]
+
+
+@on("sqlite")
+def test_a_new_column_needs_a_name(table):
+    table.load("id\na\n")
+    with pytest.raises(JobError, match="column 2 needs a name"):
+        table.load("id,,v\nb,x,y\n", mode="append", evolve=True)
