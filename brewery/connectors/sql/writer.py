@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import ClassVar, Generic, TypeVar
 
 from brewery.connectors.base import Writer
-from brewery.connectors.evolution import Change
+from brewery.connectors.evolution import EXACT_IN_FLOAT, Change
 from brewery.connectors.sql.database import Database, ReachesOtherTables
 from brewery.connectors.sql.encoders import ServerCheck, SqlEncoder
 from brewery.connectors.sql.load import SqlLoad
@@ -17,8 +17,6 @@ from brewery.errors import DataError, JobError, OutsideError, Place, shorten
 from brewery.piece import Extent, read
 from brewery.schema import STR, Schema
 from brewery.storage.spool import Spool
-
-_EXACT_IN_FLOAT = 2**53
 
 D = TypeVar("D", bound=Database)
 
@@ -126,10 +124,9 @@ class SqlWriter(Writer, Generic[D]):
 
     def _check_fits_float(self, change: Change) -> None:
         name = self._database.quote(change.column)
-        beyond = f"SELECT {name} FROM {self._table} WHERE {name} NOT BETWEEN -{_EXACT_IN_FLOAT} AND {_EXACT_IN_FLOAT}"
+        beyond = f"SELECT {name} FROM {self._table} WHERE {name} NOT BETWEEN -{EXACT_IN_FLOAT} AND {EXACT_IN_FLOAT}"
         for (value,) in self._database.execute(f"{beyond} LIMIT 1").rows:
-            message = f"it cannot be widened to {change.type}, which could change the stored {shorten(str(value))}"
-            raise DataError(message, self._place._replace(column=change.column), "Round the values in a step.")
+            raise change.would_alter(value, self._place.file)
 
     def _check_is_empty(self) -> None:
         """A trigger or rule can keep rows from a DELETE, and the load would then be an append."""
