@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import Field, InstanceOf
 
@@ -67,3 +67,20 @@ class Step(Model):
     def expressions(self) -> Mapping[str, str]:
         """The step's expressions, each under a short label, for `validate --strict`."""
         return {}
+
+
+class InternalStep(Step):
+    """A step that the coordinator adds to a job for its own ends."""
+
+    op = "internal"
+    is_numbered = False
+    planner: Callable[[Any], Any]
+    """Takes the `Table`, and returns the next."""
+
+    @property
+    def is_checked_ahead(self) -> bool:
+        return False
+
+    def plan(self, table: Table) -> Table:
+        planned: Table = self.planner(table)
+        return planned

@@ -60,7 +60,8 @@ _BY_SUFFIX = {".gz": GZIP, ".zst": ZSTD}
 
 
 def codec_for(name: str) -> Codec | None:
-    return _BY_SUFFIX.get(os.path.splitext(name)[1].lower())
+    suffix = name[name.rfind(".") :].lower()  # Far cheaper than `splitext`, which only has to confirm it.
+    return _BY_SUFFIX[suffix] if suffix in _BY_SUFFIX and os.path.splitext(name)[1] else None
 
 
 def content_suffix(name: str) -> str:

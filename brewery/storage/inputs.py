@@ -6,6 +6,7 @@ import io
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import cached_property
 from typing import BinaryIO
 from weakref import WeakSet
 
@@ -47,19 +48,26 @@ class Input:
     def __init__(self, stored: File | None, label: str, codec: Codec | None) -> None:
         version = stored.version if stored else None
         self.label = label
-        self.suffix = content_suffix(label)
         self.file = None if codec else stored
         """Set if ranges of the content can be read straight from a file."""
         self.size_bytes = stored.size if stored else None
         self.version = (label, *version.stamp) if version else None
         """Set if a later run can tell by this that the input is unchanged."""
         self.is_pipe = stored is None
-        self.cleanup = ExitStack()
         self.stored = stored
         self._codec = codec
         self._identity = version.identity if version else None
         self._streamed: Content | None = None
         _open_inputs.add(self)
+
+    # These two wait until they are needed, since most of the files that an incremental load lists are never read.
+    @cached_property
+    def suffix(self) -> str:
+        return content_suffix(self.label)
+
+    @cached_property
+    def cleanup(self) -> ExitStack:
+        return ExitStack()
 
     @property
     def container(self) -> File | None:

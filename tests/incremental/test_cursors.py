@@ -2,6 +2,7 @@
 
 import csv
 from datetime import datetime
+from unittest.mock import Mock
 
 import pytest
 
@@ -111,6 +112,24 @@ def test_offsets_and_a_time_in_the_future_hide_no_row(orders):
     assert orders.load() == []
     with pytest.raises(BreweryError, match="the cursor '01/06/2024' is not a time"):
         orders.load((5, "01/06/2024"))
+
+
+@only_sqlite
+def test_a_failed_commit_lists_no_reject_twice_though_rows_come_in_another_order(orders, monkeypatch):
+    orders.sql("CREATE TABLE $t (id int PRIMARY KEY, at int, kegs text)")
+    orders.sql("INSERT INTO $t VALUES (2, 2, 'two')")
+    extract = {"query": f"SELECT * FROM {orders.store.table} ORDER BY id", "incremental": {"cursor": "at"}}
+    keys = {"source": orders.store.source() | {"extract": extract}, "rejects": {"table": "bad.csv"}}
+    job = orders.job.write(
+        None, "- cast: {mapping: {kegs: int}}", destination={"load": {"table": "out.csv", "key": "id"}}, **keys
+    )
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("brewery.connectors.files.writer.FileWriter.commit", Mock(side_effect=KeyboardInterrupt))
+        job.run()
+    assert (job.path / "bad.csv").read_text().count("2,2,two") == 1
+    orders.sql("INSERT INTO $t VALUES (1, 1, '1')")
+    assert job.run().rows_rejected == 1
+    assert (job.path / "bad.csv").read_text().count("2,2,two") == 1
 
 
 @only_sqlite

@@ -1,6 +1,7 @@
 """`brewery replay` loads each mended record once, as its own file would have been read."""
 
 import csv
+import gzip
 import json
 import signal
 import subprocess
@@ -8,7 +9,7 @@ import sys
 
 import pytest
 
-from brewery import Fill, Pot, Pour, Steep
+from brewery import Brewery, Fill, Pot, Pour, Steep
 from brewery.coordinator.rejects.dialects import Dialects
 from brewery.coordinator.rejects.places import existing_rejects
 from brewery.coordinator.replay.job import replay_job
@@ -217,3 +218,35 @@ def test_python_and_the_command(job, monkeypatch):
     assert "another job" in json.loads(job.command("replay", "--json").stdout)["notes"][0]
     assert pot.replay().rows_written == 1
     assert (job.path / "pot.csv").read_text() == "id\n1\n2\n"
+
+
+@pytest.mark.parametrize(
+    ("pour", "fill"),
+    [
+        (Pour.delta("lake", mode="replace"), Fill.delta("lake")),
+        (Pour.duckdb("out.duckdb", "t", mode="replace"), Fill.duckdb("out.duckdb", "t")),
+        (Pour.sqlite("out.db", "t", mode="upsert", key="id"), Fill.sqlite("out.db", "t")),
+    ],
+)
+def test_other_destinations_and_a_function(job, monkeypatch, pour, fill):
+    monkeypatch.chdir(job.write("id,n\n1,5\ntwo,5\n3,0\n").path)
+    pot = Pot(rejects="bad.csv").add_source(Fill.csv("in.csv"))
+    pot.add_ingredient(Steep.cast(mapping={"id": int, "n": int}))
+    pot.add_ingredient(Steep(lambda frame: frame.with_columns(n=frame["n"] * 2)))
+    pot.add_ingredient(Steep.check(min={"n": 1})).add_ingredient(pour)
+    rows = Pour.frame()
+    with Brewery(1) as brewery:
+        pot.brew(brewery)
+        mend(job, two="2", **{"3,0": "3,1"})
+        assert "what a step made of a record" in pot.replay(brewery).notes[-1]
+        Pot().add_source(fill).add_ingredient(rows).brew(brewery)
+    assert sorted(rows.result.rows()) == [(1, 10), (2, 10)]
+
+
+def test_in_a_bucket(job, replay, s3):
+    s3.put("in.csv", "id\n1\ntwo\n")
+    ends = {"source": s3.source("in.csv"), "destination": s3.destination("all.csv", mode="replace")}
+    job.write(None, CAST, rejects={"table": s3.url("bad.csv.gz")}, **ends).run()
+    s3.put("bad.csv.gz", gzip.compress(gzip.decompress(s3.get("bad.csv.gz")).replace(b",two\n", b",2\n")))
+    assert [replay().rows_written for _ in range(2)] == [1, 0]
+    assert (s3.get("all.csv"), gzip.decompress(s3.get("bad.csv.gz")).count(b"\n")) == (b"id\n1\n2\n", 1)

@@ -22,7 +22,7 @@ from brewery.piece import read_message
 from brewery.plan import nodes
 from brewery.plan.job import Job, PlacedStep
 from brewery.plan.table import WRITING, Table
-from brewery.steps.base import Step
+from brewery.steps.base import InternalStep, Step
 
 MEND_SOURCE = "Mend the source instead, and run the job again."
 _LABEL = "the mended records"
@@ -53,7 +53,7 @@ class ReplayLoad:
     @property
     def job(self) -> Job:
         steps = [placed._replace(step=_without_row_count(placed.step)) for placed in self._job.steps]
-        return replace(self._job, steps=[*steps, PlacedStep(_Last(planner=self._plan), Place(step="replay"))])
+        return replace(self._job, steps=[*steps, PlacedStep(InternalStep(planner=self._plan), Place(step="replay"))])
 
     def open(self) -> Reader:
         return self._open([each.text for each in self._records], _LABEL, self._cleanup)
@@ -135,15 +135,6 @@ class _StillBad:
     def confirm(self) -> None: ...
 
     def close(self) -> None: ...
-
-
-class _Last(Step):
-    op = "replay"
-    is_numbered = False
-    planner: Callable[[Table], Table]
-
-    def plan(self, table: Table) -> Table:
-        return self.planner(table)
 
 
 def _without_row_count(step: Step) -> Step:

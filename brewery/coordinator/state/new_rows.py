@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import compress
 from typing import Any
@@ -24,7 +24,7 @@ from brewery.piece import read_message
 from brewery.plan.job import Job, PlacedStep
 from brewery.plan.table import Table
 from brewery.schema import STR, Schema, Type, find_column, require_column, title
-from brewery.steps.base import Step
+from brewery.steps.base import InternalStep
 
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
@@ -40,7 +40,7 @@ class NewRows(Feed):
         self._job, self._declared, self._load = job, job.source.incremental, job.destination.load
         self.place, selection = job.source.origin(job.folders)
         self.source = hashlib.sha256(selection.encode(errors="replace")).hexdigest()[:32]
-        self.steps = [PlacedStep(_Unseen(planner=self._plan), Place(step="incremental"))]
+        self.steps = [PlacedStep(InternalStep(planner=self._plan), Place(step="incremental"))]
         self._sightings: list[Sighting] = []
 
     def start(self, loaded: dict[str, Any]) -> None:
@@ -155,12 +155,3 @@ class NewRows(Feed):
 
 def _reaches(positions: Sequence[int], floor: int) -> bool:
     return any(position >= floor for position in reversed(positions))
-
-
-class _Unseen(Step):
-    op = "incremental"
-    is_numbered = False
-    planner: Callable[[Table], Table]
-
-    def plan(self, table: Table) -> Table:
-        return self.planner(table)

@@ -81,8 +81,7 @@ def _walk(folder: str, parts: Sequence[str], *, loosely: bool) -> Iterator[str]:
         ]
     else:
         found = []
-    for path in found:
-        yield from _walk(path, rest, loosely=loosely) if rest else [path]
+    yield from (each for path in found for each in _walk(path, rest, loosely=loosely)) if rest else found
 
 
 def compile_part(part: str, *, loosely: bool = False) -> re.Pattern[str]:
