@@ -329,6 +329,16 @@ def test_workflows(texts, tmp_path):
     assert (first, sorted(others)) == ("extract", ["sales", "stock"])
 
 
+@covers("docs/rollback.md")
+def test_rollback(texts, tmp_path):
+    (workflow,) = texts
+    put(tmp_path, {"workflow.yaml": workflow, "jobs/load/pipeline.yaml": copy_job("in.csv"), "check.sh": "exit 1"})
+    put(tmp_path, {"jobs/load/in.csv": PRICES})
+    assert "Step 'undo load' OK" in run("chmod +x check.sh; brewery workflow run", tmp_path, code=1)
+    assert not (tmp_path / "ready").exists()
+    assert not (tmp_path / "jobs/load/out.csv").exists()
+
+
 @covers("docs/projects.md")
 def test_projects(texts, tmp_path):
     thread, report, intake, triggers = texts

@@ -80,6 +80,8 @@ def run(text):
         ("day in ['2024-01-01']", [T, F, N]),
         ("a.between(-7, 0)", [F, T, N]),
         ("a is None", [F, F, T]),
+        ("a is null", [F, F, T]),
+        ("raw is not null", [T, T, F]),
         ("raw is not None", [T, T, F]),
         ("raw", [b"a", b"", N]),
         ("s.str.slice(4).isna()", [F, T, T]),

@@ -3,6 +3,8 @@
 import pytest
 import yaml
 
+from brewery.connectors.sql.writer import SqlWriter
+from brewery.errors import OutsideError
 from tests.connectors.stores.sql import Mysql, Postgresql, Sqlite
 
 OLD = [(1, "Ale", "first"), (2, "Bock", None)]
@@ -106,3 +108,25 @@ def test_rows_that_refer_to_the_table_are_never_deleted(shop):
     assert shop.rows() == OLD
     assert "depend on the loaded rows" in shop.run(rows_for(LOADS[1]), LOADS[1], "INSERT INTO kegs VALUES (3)")
     assert (len(shop.rows()), shop.sql("SELECT beer FROM kegs ORDER BY 1")) == (3, [(2,), (3,)])
+
+
+@pytest.mark.parametrize("shop", [Postgresql, Mysql], indirect=True)
+def test_rows_of_the_same_table_are_never_taken_along(shop):
+    shop.create(", parent int, FOREIGN KEY (parent) REFERENCES t (id) ON DELETE CASCADE")
+    then = "INSERT INTO t (id, parent) VALUES (9, 3)"
+    assert "depend on the loaded rows" in shop.run(rows_for(LOADS[2]), LOADS[2], then)
+    assert len(shop.rows()) == 5
+
+
+@pytest.mark.parametrize("load", LOADS[1:])
+def test_a_load_that_never_committed_needs_no_undo(shop, load, monkeypatch):
+    def fail(writer):
+        if writer._load.table == "t":
+            raise OutsideError("the connection broke")
+        commit(writer)
+
+    shop.create()
+    commit = SqlWriter.commit
+    monkeypatch.setattr(SqlWriter, "commit", fail)
+    assert "undo" not in shop.run(rows_for(load), load)
+    assert (shop.states["load"], shop.rows(), shop.tables()) == ("failed", OLD, ["t"])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 
 from brewery.connectors.mongodb.bson_types import STORE
-from brewery.connectors.mongodb.layout import FieldType
+from brewery.connectors.mongodb.layout import FLOAT_DIGITS, FieldType
 from brewery.connectors.mongodb.pieces import DecodedDocuments
 from brewery.schema import (
     BOOL,
@@ -25,7 +25,6 @@ from brewery.schema import (
 from brewery.schema.types import MAX_DIGITS
 
 _INTEGERS = {"int", "long", "wide"}
-_FLOAT_DIGITS = 15
 _DECLARED: dict[FieldType | None, Type] = {"string": STR, "integer": INT, "float": FLOAT, "boolean": BOOL, "date": DATE}
 
 
@@ -70,7 +69,7 @@ class Columns:
             return UUID
         if types and all(type.startswith("binary") for type in types):
             return BYTES
-        if types - _INTEGERS == {"double"} and whole <= _FLOAT_DIGITS:
+        if types - _INTEGERS == {"double"} and whole <= FLOAT_DIGITS:
             return FLOAT
         if types - _INTEGERS == {"decimal"} and max(whole, 10 * bool(types & _INTEGERS)) + scale <= MAX_DIGITS:
             return decimal(MAX_DIGITS, scale)

@@ -15,7 +15,7 @@ FieldType = Literal["string", "integer", "float", "decimal", "boolean", "date", 
 ArrayHandling = Literal["keep", "flatten", "explode", "json"]
 Document = dict[str, Any]
 
-_FLOAT_DIGITS = 15
+FLOAT_DIGITS = 15
 
 
 class LaidField(NamedTuple):
@@ -55,7 +55,7 @@ class LaidField(NamedTuple):
             return _json(value)
         with suppress(ArithmeticError, ValueError):
             if self.type == "decimal" and isinstance(value, int | float | str):
-                return Decimal128(f"{value:.{_FLOAT_DIGITS}g}" if isinstance(value, float) else str(value))
+                return Decimal128(f"{value:.{FLOAT_DIGITS}g}" if isinstance(value, float) else str(value))
             if self.type == "datetime" and isinstance(value, str) and (time := datetime.fromisoformat(value)).tzinfo:
                 return time.astimezone(UTC).replace(tzinfo=None)
         return value.date().isoformat() if self.type == "date" and isinstance(value, datetime) else value

@@ -48,7 +48,7 @@ class MysqlBackup(TableBackup):
     def _stored_columns(self, database: Database, *, to_update: bool) -> Sequence[str]:
         return [name for (name,) in database.run(_STORED_COLUMNS, database.catalog_names(self._table)).rows]
 
-    def _delete(self, database: Database, condition: str) -> int:
+    def _delete(self, database: Database, condition: str) -> None:
         table = database.quote_table(self._table)
         references = defaultdict(list)
         for schema, other, constraint, *pair in database.run(_REFERENCES, database.catalog_names(self._table)).rows:
@@ -59,7 +59,7 @@ class MysqlBackup(TableBackup):
             if database.execute(f"{referring} IN (SELECT {ours} FROM {table} WHERE {condition}) LIMIT 1").rows:
                 raise ReferredTo(self._table, [other])
         # Only in the form for several tables does a DELETE run its subquery as a join.
-        return database.execute(f"DELETE {table} FROM {table} WHERE {condition}").rowcount
+        database.execute(f"DELETE {table} FROM {table} WHERE {condition}")
 
     def _update(self, table: str, old: str, columns: Sequence[str], same: str) -> str:
         return (

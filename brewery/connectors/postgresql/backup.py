@@ -26,12 +26,11 @@ class PostgresqlBackup(TableBackup):
         given = {"table": database.quote_table(self._table), "to_update": to_update}
         return [name for (name,) in database.run(_STORED_COLUMNS, given).rows]
 
-    def _delete(self, database: Database, condition: str) -> int:
+    def _delete(self, database: Database, condition: str) -> None:
         assert isinstance(database, Postgresql)
-        deleted = database.execute(f"DELETE FROM {database.quote_table(self._table)} WHERE {condition}").rowcount
+        database.execute(f"DELETE FROM {database.quote_table(self._table)} WHERE {condition}")
         if others := database.changed_beside(self._table):
             raise ReferredTo(self._table, others)
-        return deleted
 
     def _checksum(self, database: Database, columns: Sequence[str]) -> str:
         database.execute("SET extra_float_digits = 3")  # A server's default may hide a float's last digits.

@@ -27,6 +27,8 @@ from brewery.piece import Extent, read
 from brewery.schema import Schema, find_column, require_column, title
 from brewery.storage.spool import Spool
 
+_ALL = "1 = 1"
+
 
 class TableBackup(Backup):
     _destination: SqlDestination
@@ -150,17 +152,30 @@ class TableBackup(Backup):
         table, old, key = database.quote_table(self._table), self._quoted(database, "old"), saved.key
         columns = self._stored_columns(database, to_update=saved.is_upsert)
         if not saved.is_upsert:
-            deleted, names = self._delete(database, self._is_loaded(database, key)), database.quote_all(columns)
+            deleted, names = self._delete_only(database, self._is_loaded(database, key)), database.quote_all(columns)
             insert = f"INSERT INTO {table} ({names}) {self.insert_options} SELECT {names} FROM {old}"
             return deleted, database.execute(insert).rowcount
         names, loaded = database.quote_all(key), self._quoted(database, "loaded")
         both = f"SELECT {names}, 0 AS brewery_old FROM {loaded} UNION ALL SELECT {names}, 1 FROM {old}"
         added = f"SELECT {names} FROM ({both}) AS brewery_keys GROUP BY {names} HAVING max(brewery_old) = 0"
-        deleted = self._delete(database, f"({names}) IN (SELECT {names} FROM ({added}) AS brewery_added)")
+        deleted = self._delete_only(database, f"({names}) IN (SELECT {names} FROM ({added}) AS brewery_added)")
         if not (others := [database.quote(name) for name in columns if name not in key]):
             return deleted, 0
         same = " AND ".join(f"loaded.{name} = saved.{name}" for name in map(database.quote, key))
         return deleted, database.execute(self._update(f"{table} AS loaded", f"{old} AS saved", others, same)).rowcount
+
+    def _delete_only(self, database: Database, condition: str) -> int:
+        """A foreign key from the table to itself could take other rows of it along."""
+
+        def count(rows: str) -> int:
+            query = f"SELECT count(*) FROM {database.quote_table(self._table)} WHERE {rows}"
+            return int(database.execute(query).rows[0][0])
+
+        before, doomed = count(_ALL), count(condition)
+        self._delete(database, condition)
+        if count(_ALL) < before - doomed:
+            raise ReferredTo(self._table, [self._table])
+        return doomed
 
     def _update(self, table: str, old: str, columns: Sequence[str], same: str) -> str:
         return f"UPDATE {table} SET {', '.join(f'{name} = saved.{name}' for name in columns)} FROM {old} WHERE {same}"
@@ -174,8 +189,8 @@ class TableBackup(Backup):
         """The columns that can be given a value."""
 
     @abstractmethod
-    def _delete(self, database: Database, condition: str) -> int:
-        """Delete rows of the table, and count them. Raise `ReferredTo` rather than harm rows that refer to them."""
+    def _delete(self, database: Database, condition: str) -> None:
+        """Delete rows of the table. Raise `ReferredTo` rather than harm rows of another table."""
 
     # Both.
 
@@ -195,7 +210,7 @@ class TableBackup(Backup):
 
     def _is_loaded(self, database: Database, key: Sequence[str]) -> str:
         names = database.quote_all(key)
-        return f"({names}) IN (SELECT {names} FROM {self._quoted(database, 'loaded')})" if key else "1 = 1"
+        return f"({names}) IN (SELECT {names} FROM {self._quoted(database, 'loaded')})" if key else _ALL
 
     def _connect(self) -> Database:
         return self._destination.connection.connect(self._folders)

@@ -9,6 +9,7 @@ from brewery.connectors.sql.backup import TableBackup
 from brewery.connectors.sql.database import Database
 from brewery.connectors.sql.writer import SqlWriter
 from brewery.connectors.sqlite.database import Sqlite
+from brewery.connectors.sqlite.declarations import SqliteDestination
 from brewery.connectors.sqlite.writer import SqliteWriter
 
 _COLUMNS_IN_A_CALL = 100
@@ -16,6 +17,12 @@ _COLUMNS_IN_A_CALL = 100
 
 
 class SqliteBackup(TableBackup):
+    _destination: SqliteDestination
+
+    def discard(self) -> None:
+        if self._destination.connection.file(self._folders).exists():  # Connecting would create it.
+            super().discard()
+
     def _prepare_and_save(
         self, writer: SqlWriter[Database], database: Database, key: Sequence[str]
     ) -> tuple[str | None, Sequence[str]]:
@@ -37,8 +44,8 @@ class SqliteBackup(TableBackup):
             name for (name,) in database.run("SELECT name FROM pragma_table_info(:table)", {"table": self._table}).rows
         ]
 
-    def _delete(self, database: Database, condition: str) -> int:
-        return database.execute(f"DELETE FROM {database.quote(self._table)} WHERE {condition}").rowcount
+    def _delete(self, database: Database, condition: str) -> None:
+        database.execute(f"DELETE FROM {database.quote(self._table)} WHERE {condition}")
 
     def _checksum(self, database: Database, columns: Sequence[str]) -> str:
         assert isinstance(database, Sqlite)
