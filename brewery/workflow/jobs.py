@@ -59,6 +59,8 @@ def state_after(error: BaseException) -> State:
 
 def explain(error: BaseException) -> str:
     text = str(error) if isinstance(error, BreweryError) else f"{type(error).__name__}: {error}".removesuffix(": ")
+    if isinstance(error, KeyboardInterrupt):
+        text = "the process that ran it was stopped by Ctrl-C or a signal"
     return "\n  ".join([text, *getattr(error, "__notes__", ())])
 
 

@@ -140,3 +140,29 @@ def test_the_server_follows_its_clock_and_an_edited_trigger(project):
     project.now = at("01:00")
     (run,) = project.until(lambda: project.get("runs"))
     assert (run["trigger"], project.ended(run["id"])["state"]) == ("schedule", "succeeded")
+
+
+def test_a_scheduled_run_has_the_time_that_was_due(project, scheduler):
+    trigger = {"type": "schedule", "cron": "0 5 * * *", "timezone": "Pacific/Auckland"}
+    project.workflow("a", "echo {{ run:date }} {{ run:time }} >seen", trigger=trigger)
+    scheduler("15:00").tick(at("16:07"))
+    assert states(project) == ["succeeded"]
+    assert (project.root / "seen").read_text() == "2030-01-02 2030-01-02T05:00:00+13:00\n"
+
+
+def test_a_schedule_catches_up_in_order_after_the_server_was_down(project, scheduler):
+    project.workflow("a", "echo {{ run:time }} >>seen", trigger={**HOURLY, "catch_up": True})
+    scheduler("09:30").tick(at("09:30"))
+    assert states(project) == []
+    project.now = at("12:10")
+    project.serve().until(lambda: len(project.get("runs", state="succeeded")) == 3)
+    assert (project.root / "seen").read_text().split() == [f"2030-01-01T{hour}:00:00+00:00" for hour in (10, 11, 12)]
+
+
+def test_catching_up_waits_for_a_broken_workflow_to_be_mended(project, scheduler):
+    trigger, server = {**HOURLY, "catch_up": True}, scheduler("09:30")
+    project.workflow("a", {"name": "job", "type": "job", "job": "nowhere"}, trigger=trigger)
+    server.tick(at("10:00"))
+    project.workflow("a", "true", trigger=trigger)
+    server.tick(at("11:30"))
+    assert states(project) == ["succeeded"] and History(project.root).run(1).stamp.time.hour == 10

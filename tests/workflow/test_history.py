@@ -3,6 +3,7 @@ import os
 import signal
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -77,6 +78,7 @@ def test_a_killed_run_shows_as_interrupted_and_resumes(flow, number, code, step)
         process.send_signal(number)
         process.communicate()
     assert (process.returncode, flow.history.run(1).state) == (code, "interrupted")
+    assert ("was killed" if code < 0 else "Ctrl-C or a signal") in flow.command("history", 1).stdout
     assert flow.history.grid([1])[1] == {"a": "succeeded", "b": step, "c": "blocked"}
     assert flow.command("workflow", "run", "--resume", env={**os.environ, "WAIT": "0"}).returncode == 0
     assert flow.read("trace") == "a\nc\n"
@@ -115,3 +117,32 @@ def test_old_runs_are_pruned_for_each_job_alone(project, monkeypatch, setting, v
 def test_a_scheduled_time_is_claimed_once(project):
     claims = [History(project).claim(project / name, due) for name, due in (("a", 60), ("a", 60), ("b", 60), ("a", 0))]
     assert claims == [True, False, True, False]
+
+
+def _rows(file):
+    tables = "runs", "steps", "logs", "schedules"
+    with closing(sqlite3.connect(file)) as connection:
+        return {table: connection.execute(f"SELECT * FROM {table}").fetchall() for table in tables}
+
+
+def test_a_history_of_format_1_opens_whole_and_resumes(flow):
+    file = database.file_of(flow.path)
+    file.parent.mkdir()
+    with closing(sqlite3.connect(file)) as connection:
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.executescript(Path(__file__).with_name("history_format_1.sql").read_text())
+    before = _rows(file)
+    last, second, first, job = flow.history.runs()
+    after = _rows(file)
+    assert {**after, "runs": [row[:-2] for row in after["runs"]]} == before and all(before.values())
+    assert (job.rows_written, job.stamp.placeholders()["time"]) == (2, "2027-01-03T01:47:38+00:00")
+    assert first.stamp == second.stamp == last.stamp and last.stamp.id == "2"
+
+    flow.write("""
+        first: {bash: echo first >>trace}
+        load: {bash: echo $item >>trace, for_each: {items: [a, b]}, depends_on: first}
+        publish: {bash: 'echo $day {{ run:id }} {{ run:time }} >>trace', depends_on: load}
+    """)
+    flow.put("workflows/nightly.yaml", flow.read("workflow.yaml"))
+    assert flow.command("workflow", "run", "nightly", "--resume").returncode == 0
+    assert flow.read("trace") == "b\nmonday 2 2027-01-03T01:47:39+00:00\n"

@@ -351,3 +351,17 @@ def test_ssh_passwords(flow, password_server, params, heard, error):
     step = flow.act("ssh", {**password_server.login, **params})
     assert set(password_server.heard) == heard
     assert error in step.error if error else step.result == {"output": "pour"}
+
+
+def test_an_error_of_several_lines_stays_text_in_mail_and_webhooks(flow, web, smtp):
+    mail = {**smtp.params, "to": "ops@example.com", "subject": "{{ run:error }}", "body": "{{ run:error }}"}
+    on_failure = {
+        "mail": {"email": mail},
+        "hook": {"webhook": {"url": f"{web.url}/200", "body": '{"text": "Failed: {{ run:error }}"}'}},
+    }
+    states = flow.write({"load": {"assign_param": {"name": "x", "value": 1}}}, on_failure=on_failure).run()
+    error = flow.steps["load"].error
+    assert "\n" in error and states == {"load": "failed", "mail": "succeeded", "hook": "succeeded"}
+    assert json.loads(web.requests[0].body) == {"text": f"Failed: {error}"}
+    message = email.message_from_bytes(smtp.mails[0].content, policy=email.policy.default)
+    assert (message["Subject"], message.get_content().splitlines()) == (" ".join(error.split()), error.splitlines())
