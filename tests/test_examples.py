@@ -306,7 +306,10 @@ def test_entry_points(texts):
 
 @covers("docs/workflows.md")
 def test_workflows(texts, tmp_path):
-    nightly, group, thread = texts
+    nightly, group, alert, thread = texts
+    put(tmp_path, {"workflow.yaml": alert})
+    assert "fetch failed on 2" in run("! brewery workflow run", tmp_path)
+
     put(tmp_path, {"workflow.yaml": nightly, "jobs/load/pipeline.yaml": copy_job("{{ param:file }}")})
     put(tmp_path, {"inbox/a.csv": PRICES, "inbox/b.csv": PRICES})
     assert "Loaded 4 rows from 2 files." in run("brewery workflow run", tmp_path)
