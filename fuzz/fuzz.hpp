@@ -59,4 +59,7 @@ void parse_and_print(Random& random);
 void split_and_round(Random& random);
 void scan_json(Random& random);
 
+// For each instruction set, prints its name and digests of what the codec makes of the same inputs.
+void print_digests();
+
 }  // namespace brewery::fuzz

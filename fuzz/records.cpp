@@ -113,7 +113,8 @@ Reading read_in_chunks(Random& random, const std::shared_ptr<Buffer>& input, con
   Reading reading;
   const size_t size = input->size();
   for (size_t begin = 0; begin < size;) {
-    const size_t stop = std::min(size, begin + 1 + random.size(14)), limit = std::min(size, stop + random.size(9));
+    const size_t stop = std::min<size_t>(size, begin + 1 + random.size(14));
+    const size_t limit = std::min<size_t>(size, stop + random.size(9));
     const Cells cells(input, dialect, begin, stop, limit, limit == size);
     CHECK(cells.complete == (cells.end >= stop) && cells.end <= limit);
     reading.add(cells);

@@ -167,7 +167,7 @@ class Quoter {
 };
 
 char* put_run(char* out, std::string_view run) {
-  using Bytes32 = char __attribute__((vector_size(32), aligned(1), may_alias));
+  typedef char Bytes32 __attribute__((vector_size(32), aligned(1), may_alias));  // Clang drops `aligned` in a `using`.
   size_t at = 0;
   do {
     *reinterpret_cast<Bytes32*>(out + at) = *reinterpret_cast<const Bytes32*>(run.data() + at);

@@ -3,6 +3,14 @@
 #include <charconv>
 #include <string>
 
+#ifndef __cpp_lib_to_chars
+#include <cerrno>
+#include <clocale>
+#if __has_include(<xlocale.h>)
+#include <xlocale.h>
+#endif
+#endif
+
 namespace brewery {
 namespace {
 
@@ -98,6 +106,20 @@ bool read_whole(std::string_view text, T& value) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   return error == std::errc() && end == text.data() + text.size();
 }
+
+#ifndef __cpp_lib_to_chars
+// Apple's C++ library has no `from_chars` for floats. `strtod` rounds alike, but accepts more.
+bool read_whole(std::string_view text, double& value) {
+  static const locale_t c_locale = newlocale(LC_ALL_MASK, "C", nullptr);
+  if (text.empty() || text[0] == '+' || text.find_first_of("xX \t\n\v\f\r") != text.npos) return false;
+  const std::string terminated(text);
+  char* end;
+  errno = 0;
+  value = strtod_l(terminated.c_str(), &end, c_locale);
+  const bool is_out_of_range = errno == ERANGE && (value == 0 || std::isinf(value));  // Subnormals set ERANGE too.
+  return !is_out_of_range && end == terminated.c_str() + terminated.size();
+}
+#endif
 
 // Reads a count of units of 10^-scale, by moving the point among the digits, since a double would round long ones.
 bool read_scaled(std::string_view text, int precision, int scale, Int128& value) {

@@ -108,7 +108,7 @@ inline Parsed parse_int(std::string_view text, const Notation& notation, int64_t
     return parse_unusual_int(text, notation, value);
   }
   value = negative ? -static_cast<int64_t>(magnitude) : magnitude;
-  return (*digits != '0') | (text.size() == 1) ? Parsed::Canonical : Parsed::Other;
+  return ((*digits != '0') | (text.size() == 1)) ? Parsed::Canonical : Parsed::Other;
 }
 
 inline Parsed parse_float(std::string_view text, const Notation& notation, double& value) {

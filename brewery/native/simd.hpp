@@ -27,7 +27,7 @@ using Bytes16 = signed char __attribute__((vector_size(16)));
 inline Bytes16 repeat(char byte) { return Bytes16{} + static_cast<signed char>(byte); }
 
 inline uint32_t bits_of(Bytes16 matches) {
-#if defined(__x86_64__)
+#if defined(__SSE2__)
   return _mm_movemask_epi8(reinterpret_cast<__m128i>(matches));
 #elif defined(__aarch64__)
   const uint8x16_t weights = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
