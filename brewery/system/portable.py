@@ -8,16 +8,14 @@ import subprocess
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from typing import IO
 
 CAN_FORK_WITH_POLARS = False
 """Importing Polars loads system libraries which, on macOS, may crash in a forked child."""
 
 _RENAME_SWAP = 2
-_REMOVE_AT_END_OF_INPUT = 'exec 3<&0; { read -r _ <&3; rm -rf -- "$0"; } &'
-
-_private_folders: dict[str, str] = {}
-"""This process's own folder within each temporary folder."""
+_REMOVE_AT_END_OF_INPUT = 'exec 3<&0; { read -r _ <&3; rm -f -- "$0"*; } &'
 
 
 def usable_cores() -> int:
@@ -36,22 +34,22 @@ def temporary_file(folder: str | None) -> tuple[IO[bytes], str]:
 
     It is removed even after a kill. With no folder it should be in memory, which here means only the disk's cache.
     """
-    file = tempfile.NamedTemporaryFile(dir=_private_folder(folder or tempfile.gettempdir()))  # noqa: SIM115
+    folder = folder or tempfile.gettempdir()
+    file = tempfile.NamedTemporaryFile(prefix=_watched_prefix(folder), dir=folder)  # noqa: SIM115
     return file, file.name
 
 
-def _private_folder(parent: str) -> str:
-    with suppress(KeyError, OSError):  # The system clears out old temporary files, and a server may run for longer.
-        if os.lstat(known := _private_folders[parent]).st_uid == os.geteuid():
-            return known
-    folder = tempfile.mkdtemp(prefix="brewery-spools-", dir=parent)
-    # A shell waits on a pipe. The other end is never closed, so the shell wakes when this process ends in any way.
-    ended, _ = os.pipe()
-    with open(ended, "rb") as stdin:
-        command, quiet = ["/bin/sh", "-c", _REMOVE_AT_END_OF_INPUT, folder], subprocess.DEVNULL
-        subprocess.run(command, stdin=stdin, stdout=quiet, stderr=quiet, start_new_session=True)
-    _private_folders[parent] = folder
-    return folder
+@cache
+def _watched_prefix(folder: str) -> str:
+    """Make up a start for file names, and have a shell remove such files once this process has ended in any way.
+
+    The shell reads from a pipe whose other end this process never closes.
+    """
+    prefix = f"brewery-spool-{os.urandom(8).hex()}-"
+    command, quiet = ["/bin/sh", "-c", _REMOVE_AT_END_OF_INPUT, os.path.join(folder, prefix)], subprocess.DEVNULL
+    with open(os.pipe()[0], "rb") as lifeline:
+        subprocess.run(command, stdin=lifeline, stdout=quiet, stderr=quiet, start_new_session=True)
+    return prefix
 
 
 def sync_data(fd: int) -> None:

@@ -96,7 +96,7 @@ def test_the_socket_is_private_and_nothing_outlives_the_run(job, ending, tmp_pat
             return True
 
     until(lambda: all(map(is_gone, family)) and not os.path.exists(folder))
-    assert not list(temporary.iterdir())
+    until(lambda: not any(temporary.iterdir()))
 
 
 def test_a_local_run_loads_nothing_for_other_hosts(job):

@@ -23,7 +23,8 @@ def python(code, **options):
 def test_both_sides_offer_the_same():
     def offered(side):
         functions = inspect.getmembers(side, inspect.isfunction)
-        return {name: inspect.signature(function) for name, function in functions if not name.startswith("_")}
+        own = [function for name, function in functions if function.__module__ == side.__name__ and name[0] != "_"]
+        return {function.__name__: inspect.signature(function) for function in own}
 
     assert offered(portable) == offered(linux)
 
@@ -69,13 +70,6 @@ def test_a_temporary_file_is_private_and_does_not_outlive_a_kill(tmp_path):
     """
     with python(code, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         path = Path(process.stdout.readline().strip())
-        assert [stat.S_IMODE(each.stat().st_mode) for each in (path, path.parent)] == [0o600, 0o700]
+        assert (path.parent, stat.S_IMODE(path.stat().st_mode)) == (tmp_path, 0o600)
         process.kill()
     until(lambda: not any(tmp_path.iterdir()))
-
-
-def test_a_private_folder_that_was_cleared_out_is_made_anew(tmp_path):
-    for _ in range(2):
-        file, path = portable.temporary_file(str(tmp_path))
-        file.close()
-        os.rmdir(os.path.dirname(path))
