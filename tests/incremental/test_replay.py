@@ -250,3 +250,9 @@ def test_in_a_bucket(job, replay, s3):
     s3.put("bad.csv.gz", gzip.compress(gzip.decompress(s3.get("bad.csv.gz")).replace(b",two\n", b",2\n")))
     assert [replay().rows_written for _ in range(2)] == [1, 0]
     assert (s3.get("all.csv"), gzip.decompress(s3.get("bad.csv.gz")).count(b"\n")) == (b"id\n1\n2\n", 1)
+
+
+def test_a_job_that_has_not_run_has_nothing_to_replay(job, replay):
+    before = sorted(job.write("id\n1\n", rejects={"table": "out/bad.csv"}).path.rglob("*"))
+    assert replay().notes == ["there are no rejects in out/bad.csv"]
+    assert sorted(job.path.rglob("*")) == before

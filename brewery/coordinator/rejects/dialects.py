@@ -24,7 +24,10 @@ VERSION = 1
 
 class RejectedFile(NamedTuple):
     id: str
-    """Stands for this load of the file. The destination's state lists the replayed lines under it."""
+    """Stands for this load of the file. The destination's state lists the replayed lines under it.
+
+    Each run of a job that is not incremental is another load. It leaves this empty, so that all its runs write the same
+    bytes, and the first replay chooses one."""
     destination: str
     """Jobs may share a rejects file."""
     digest: str | None
@@ -79,6 +82,10 @@ class Dialects:
     def dialect(self, key: str) -> dict[str, Any]:
         dialect: dict[str, Any] = json.loads(zlib.decompress(base64.b64decode(self._dialects[key])))
         return dialect
+
+    def choose_ids(self) -> None:
+        self.files = {name: file._replace(id=file.id or os.urandom(16).hex()) for name, file in self.files.items()}
+        self.save(like=())
 
     def forget(self, names: Collection[str]) -> None:
         self.files = {name: file for name, file in self.files.items() if name not in names}

@@ -47,8 +47,8 @@ class Listing:
             self._names[label] = name = mask(label, self._job.secrets)
             if self._old.file and (form := self._form_of(label)):
                 digest = self._digest_of(label) if self._digest_of else None
-                load = [name, self._job.feed, self._destination, digest or os.urandom(16)]
-                id = hashlib.sha256(mask(ascii(load), self._job.secrets).encode()).hexdigest()[:32]
+                load = mask(ascii([name, self._job.feed, self._destination, digest]), self._job.secrets)
+                id = hashlib.sha256(load.encode()).hexdigest()[:32] if digest else ""
                 names = chain([name], (f"{name} ({number})" for number in count(2)))
                 self._names[label] = name = next(each for each in names if self._is_free(each, id))
                 self._files[name] = RejectedFile(id, self._destination, digest, json.dumps(form), [])

@@ -32,6 +32,7 @@ from brewery.declarations.secrets import mask, masking_errors
 from brewery.errors import DataError, JobError, Place
 from brewery.plan.job import Job
 from brewery.schema import Type
+from brewery.storage.existing import Existing
 
 _ESCAPED_BYTE = re.compile(r"\\x[89a-f][0-9a-f]")
 """How the rejects show a byte that is not UTF-8."""
@@ -77,15 +78,16 @@ class _Replay:
         self._target = mask(job.destinations[-1].describe(), job.secrets)
         self._report = Report(job.name, outputs=[Written(self._target, 0, job.destination_name)])
         self._rejects = existing_rejects(job)
-        self._dialects = Dialects(self._rejects)
         self._staying: Counter[str] = Counter()
         self._loaded: set[RecordKey] = set()
         self._loaded_before = 0
         self._still_bad: dict[Reject, Reject] = {}
 
     def run(self) -> Report:
-        rejects = read_rejects(self._rejects)
-        self._dialects.load()
+        with closing(rejects_output(self._job, append=False)) as output:
+            rejects = self._read(output.existing)
+            if not all(file.id for file in self._dialects.files.values()):
+                self._dialects.choose_ids()
         self._require_one_each(rejects)
         try:
             # Neighbours only, so that the rows keep their order, on which an upsert depends.
@@ -104,6 +106,13 @@ class _Replay:
             report.notes.append(f"there are no rejects in {self._rejects.label}")
         report.notes = list(dict.fromkeys(report.notes))
         return report
+
+    def _read(self, file: Existing) -> list[Reject]:
+        """Call it with the file open for writing, so that no run is between the rejects and their dialects."""
+        file.refresh()
+        self._dialects = Dialects(file)
+        self._dialects.load()
+        return read_rejects(file)
 
     def _require_one_each(self, rejects: Sequence[Reject]) -> None:
         """A record is listed twice if two of its rows were bad."""
@@ -184,11 +193,8 @@ class _Replay:
     def _tidy(self) -> int:
         """Return how many rejects stay. The file is read afresh, since a run or an edit may have changed it."""
         with closing(rejects_output(self._job, append=False)) as output:
-            output.existing.refresh()
             output.existing.is_extended = True
-            self._dialects = Dialects(output.existing)
-            self._dialects.load()
-            listed = read_rejects(output.existing)
+            listed = self._read(output.existing)
             staying = [self._still_bad.get(each, each) for each in listed if self._key(each) not in self._loaded]
             if staying != listed:
                 data = "".join([HEADER, *(each.text() for each in staying)]).encode()
