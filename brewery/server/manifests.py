@@ -27,6 +27,7 @@ from brewery.workflow.params import names_read
 
 Stamp = tuple[tuple[int, int] | None, ...]
 
+_CONNECTOR_KEYS = ("sources", "destinations", "right", "to")
 _ENTRY = re.compile(r"""(?m)([\w-]+)["']?:[ \t]+(?:"([^"\n]*)|'([^'\n]*)|((?:\$\{[^}\n]*\}|[^\s,{}\[\]])+))""")
 _ANY_PLACEHOLDER = re.compile(r"\{\{.*?\}\}|\$\{.*?\}")
 _SECRET = re.compile(r"\$\{SECRET:([\w.-]+)")
@@ -88,11 +89,11 @@ class Manifests:
                 for name in _SECRET.findall(self._text):
                     with suppress(BreweryError):
                         scope.look_up("SECRET", name)
-                for root in self._roots():
-                    found.update(credentials_in(scope.substitute(root, Problems())))
+                for node in self._with_credentials():
+                    found.update(credentials_in(scope.substitute(node, Problems())))
                 given = {name: value for name, value in scope.params.items() if value is not REPORTED}
                 found.update(scope.secrets, scope.all_stored_secrets(), secret_params(given))
-                found |= self.webhook_secrets(scope)
+                found.update(self.webhook_secrets(scope) if self.is_workflow else ())
         return found
 
     def stamp(self) -> Stamp:
@@ -123,9 +124,21 @@ class Manifests:
 
     def _roots(self) -> Iterator[YamlNode]:
         for file, documents in self._documents.items():
-            yield from documents or ()
-            for entry in _ENTRY.finditer(self._texts.get(file, "")) if documents is None else ():
-                yield YamlNode({entry[1]: _text_node(entry[2] or entry[3] or entry[4] or "")}, NOWHERE)
+            yield from self._loose_entries(file) if documents is None else documents
+
+    def _with_credentials(self) -> Iterator[YamlNode]:
+        """The parts that may hold a login. In a job's steps, a key such as `password` is the name of a column."""
+        if self.is_workflow:
+            yield from self._roots()
+            return
+        for file, documents in self._documents.items():
+            if documents is None and file.stem != "transformations":
+                yield from self._loose_entries(file)
+            yield from (node for root in documents or () for key, node in root.entries() if key in _CONNECTOR_KEYS)
+
+    def _loose_entries(self, file: Path) -> Iterator[YamlNode]:
+        for entry in _ENTRY.finditer(self._texts.get(file, "")):
+            yield YamlNode({entry[1]: _text_node(entry[2] or entry[3] or entry[4] or "")}, NOWHERE)
 
 
 def _text_node(text: str) -> YamlNode:

@@ -144,6 +144,7 @@ class ProjectTriggerView(BaseModel):
     cron: str | None = None
     timezone: str | None = None
     path: str | None = None
+    every: float | None = Field(None, description="Seconds from one run, or one look for files, to the next.")
     next_run_at: float | None
 
 

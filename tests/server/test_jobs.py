@@ -43,3 +43,9 @@ def test_the_preview_of_a_run_has_its_time_and_id(project):
     project.workflow("a", project.job("n\n1\n", [{"calculate": {"column": "n", "expr": "'{{ run:id }}'"}}]))
     run = project.serve().ended(project.start("a"))["id"]
     assert project.http.post(f"/api/runs/{run}/preview?key=job").json()[-1]["rows"] == [[str(run)]]
+
+
+def test_a_column_named_password_masks_nothing_but_a_login_does(project):
+    project.job("password,secret\nstreet,hush\n", [{"cast": {"mapping": {"password": "str", "secret": "str"}}}])
+    project.write("other/sources.yaml", {"sources": {"a": {"type": "mysql", "connection": {"password": "hush"}}}})
+    assert ask(project.serve(), "preview").json()[-1]["rows"] == [["street", "***"]]

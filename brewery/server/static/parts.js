@@ -2,7 +2,7 @@
 
 import { url } from "./client.js";
 import { h, svg } from "./dom.js";
-import { capital, count, date, duration, when } from "./format.js";
+import { capital, count, date, duration, span, when } from "./format.js";
 
 const CROSS = "M5.5 5.5l5 5M10.5 5.5l-5 5";
 const ARC = "M8 3.8a4.2 4.2 0 1 1-4.2 4.2";
@@ -133,7 +133,8 @@ export function pager(runs, size, before, link) {
   );
 }
 
-export function triggerText({ type, cron, timezone, path }) {
+export function triggerText({ type, cron, timezone, path, every }) {
+  if (type === "interval") return `Every ${span(every)}`;
   if (type === "unreadable") return h("span.wrong", "Cannot be read");
   if (type === "schedule" || type === "cron") return [h("code", cron), " ", h("span.muted", timezone)];
   return [capital(type), path && [" ", h("code", path)]];

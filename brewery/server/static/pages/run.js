@@ -92,10 +92,11 @@ async function descend(id, steps, chosen, filter) {
   return { levels, opened };
 }
 
+const isUndo = ({ key }) => key.startsWith("%undo/");
+
 /** Steps that undo a run, or handle its outcome, come after all others, and so get graphs of their own. */
 function inPhases([{ steps }, ...inner], handlers) {
-  const phaseOf = ({ key, name }) =>
-    key.startsWith("%undo/") ? "Rollback" : handlers.includes(name) ? "After the run" : "Graph";
+  const phaseOf = (step) => (isUndo(step) ? "Rollback" : handlers.includes(step.name) ? "After the run" : "Graph");
   return [...[...Map.groupBy(steps, phaseOf)].map(([title, steps]) => ({ title, steps })), ...inner];
 }
 
@@ -116,7 +117,9 @@ export function runPage(id) {
     const chosen = query.step ?? mostTelling(steps)?.key ?? "";
     const next = chosen && (panel?.key === chosen ? panel : stepPanel(id, chosen));
     const [{ levels, opened }] = await Promise.all([descend(id, steps, chosen, query), next && next.refresh()]);
-    const error = steps.some(({ key, state }) => key === chosen && state === "failed") ? null : run.error;
+    // A failed step shows its own error. After a rollback, that of the run also tells how far this got.
+    const isTold = steps.some(({ key, state }) => key === chosen && state === "failed") && !steps.some(isUndo);
+    const error = isTold ? null : run.error;
 
     top.show(run, summary);
     graphs.show([levels, [...opened], chosen, run.state, error], () => [
