@@ -169,7 +169,7 @@ class Rollback:
         return done
 
     def sweep(self) -> None:
-        """Delete the backups, once nothing is due. One that cannot be reached stays listed, so the next run tries again."""
+        """Delete the backups, once nothing is due. One that cannot be reached stays listed for the next run."""
         done = []
         for entry in self._journal.entries:
             with suppress(BreweryError):
