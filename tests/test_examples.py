@@ -72,7 +72,7 @@ def test_every_page_with_a_block_has_a_test():
 
 @covers("README.md")
 def test_readme(texts, tmp_path):
-    first_look, make, manifest, script, program = texts
+    make, first_look, manifest, script, program = texts
     put(tmp_path, {"flights.csv": PRICES})
     assert "qty" in run(first_look, tmp_path) and (tmp_path / "flights.parquet").exists()
     parse(make)  # It builds the checkout, and runs these tests.
@@ -82,17 +82,29 @@ def test_readme(texts, tmp_path):
         assert run("cat orders/out/clean.csv; rm -r orders/out", tmp_path) == TOTALS
 
 
-@covers("docs/tutorial.md")
-def test_tutorial(texts, tmp_path):
-    for language, title, text in blocks("docs/tutorial.md"):
+def follow(page, folder):
+    """Save each block that has a title, run each command, and look for the lines that the page shows."""
+    for language, title, text in blocks(page):
         if title:
-            put(tmp_path, {title: text})
+            put(folder, {title: text})
             continue
         assert language == "console" and text.startswith("$ ")
         for command, *shown in map(str.splitlines, text.split("$ ")[1:]):
-            said = run(command, tmp_path, code=1 if ", column " in "".join(shown) else 0)
+            said = run(command, folder, code=1 if ", column " in "".join(shown) else 0)
             for line in shown:
                 assert " ".join(line.split()) in " ".join(said.split()), command
+            if command.startswith("cat result."):
+                assert said.splitlines() == shown
+
+
+@covers("docs/tutorial.md")
+def test_tutorial(texts, tmp_path):
+    follow("docs/tutorial.md", tmp_path)
+
+
+@covers("docs/cookbook.md")
+def test_cookbook(texts, tmp_path):
+    follow("docs/cookbook.md", tmp_path)
 
 
 @covers("docs/steps.md")
