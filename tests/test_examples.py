@@ -200,8 +200,7 @@ def run_between(job, manifest, source, destination, monkeypatch):
 
 @covers("docs/databases.md")
 def test_databases(texts, job, monkeypatch):
-    manifest, script = texts
-    parse(script)  # It installs servers, and runs these tests.
+    (manifest,) = texts
     with (shop := Mysql(job.path)).cleanup, (warehouse := Postgresql(job.path)).cleanup:
         shop.sql("CREATE TABLE $t (id int, day date); INSERT INTO $t VALUES (1, '2031-01-29'), (2, '2031-01-30')")
         run_between(job, manifest, shop, warehouse, monkeypatch)
@@ -288,7 +287,7 @@ def test_web_apis(texts, job, api, monkeypatch):
 
 @covers("docs/partitions.md")
 def test_partitions(texts, job):
-    manifest, command = texts
+    command, manifest = texts
     put(job.path, {"sales.csv": "year,city,kegs\n2030,Leeds,1\n"})
     run(command, job.path)
     job.write(

@@ -18,7 +18,7 @@ STATE_TABLE = "_brewery_state"
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86_400}
 
 Feeds = dict[str, Any]
-"""A destination's state: for each feed, by name, what it has loaded. It is plain JSON; see docs/incremental.md."""
+"""A destination's state: for each feed, by name, what it has loaded. docs/stored-formats.md describes it."""
 
 
 def seconds_in(span: str) -> float:

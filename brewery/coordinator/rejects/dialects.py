@@ -1,7 +1,7 @@
 """The hidden file beside a rejects file: `.bad.csv.brewery-dialects` for `bad.csv`.
 
 For each file that has rejects, it says how that file wrote its records, since the file itself may be gone by the time
-they are mended. It also tells apart the loads of one name. docs/nightly.md has the format.
+they are mended. It also tells apart the loads of one name. docs/stored-formats.md has the format.
 """
 
 from __future__ import annotations
