@@ -25,8 +25,6 @@ _SPECIAL = r"(?i)^\s*(nan|[-+]?inf(inity)?)\s*$"
 class CopyCsv(SqlEncoder):
     """An empty field is NULL, and `""` is an empty string."""
 
-    rounds_floats = True
-
     def _encode(self, batch: Batch) -> bytes:
         for name, column in batch.columns.items():
             if column.type == BYTES:

@@ -38,25 +38,16 @@ class BatchNotes(NamedTuple):
     server_checks: Sequence[ServerCheck] = ()
     outgrown: Sequence[str] = ()
     """The columns that must be widened for these rows."""
-    rounded: Sequence[str] = ()
-    """The decimal columns for which floats were rounded."""
 
 
 @record
 class SqlEncoder(Encoder):
     sends_wide: ClassVar[bool] = False
     """Whether a column takes values in the form of its wider type, even if it is not widened."""
-    rounds_floats: ClassVar[bool] = False
-    """Whether a float is rounded to the scale of a decimal column, as that server would do."""
     table: str
     fits: Sequence[Fit]
 
     def encode(self, batch: Batch) -> Any:
-        rounded = []
-        for fit in self._rounding:
-            if (floats := fit.rounded(batch[fit.name])) is not None:
-                batch = batch.with_values(fit.name, floats, fit.type)
-                rounded.append(fit.column)
         given, batch = batch, self._fitted(batch)
         narrow = self._in_narrow_form(given)
         if narrow and not self.sends_wide:
@@ -67,7 +58,7 @@ class SqlEncoder(Encoder):
             return rows
         in_utc = [fit.column for fit in self._instants if not given[fit.name].str.contains(f"^$|{WITH_OFFSET}").all()]
         outgrown = [fit.column for fit in self.fits if fit.narrow and fit.name not in narrow]
-        notes = msgpack.packb(BatchNotes(in_utc, server_checks, outgrown, rounded))
+        notes = msgpack.packb(BatchNotes(in_utc, server_checks, outgrown))
         return b"".join([len(notes).to_bytes(_LENGTH_BYTES), notes, rows])
 
     def split(self, data: memoryview) -> tuple[BatchNotes, memoryview]:
@@ -75,20 +66,16 @@ class SqlEncoder(Encoder):
         if not self._has_notes:
             return BatchNotes(), data
         end = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES])
-        in_utc, server_checks, *others = msgpack.unpackb(data[_LENGTH_BYTES:end])
-        return BatchNotes(in_utc, [ServerCheck(*each) for each in server_checks], *others), data[end:]
+        in_utc, server_checks, outgrown = msgpack.unpackb(data[_LENGTH_BYTES:end])
+        return BatchNotes(in_utc, [ServerCheck(*each) for each in server_checks], outgrown), data[end:]
 
     @property
     def _instants(self) -> list[Fit]:
         return [fit for fit in self.fits if fit.type == STR and fit.target.holds == "instant"]
 
     @property
-    def _rounding(self) -> list[Fit]:
-        return [fit for fit in self.fits if self.rounds_floats and fit.may_round]
-
-    @property
     def _has_notes(self) -> bool:
-        return bool(self._instants or self._rounding) or any(fit.target.asks_server or fit.narrow for fit in self.fits)
+        return bool(self._instants) or any(fit.target.asks_server or fit.narrow for fit in self.fits)
 
     def _fitted(self, batch: Batch) -> Batch:
         for fit in self.fits:
@@ -130,8 +117,6 @@ class PackedValues(SqlEncoder):
 
 class ValueLists(SqlEncoder):
     """For MySQL's INSERT: runs of `(…),(…)`. Its text protocol binds by escaping, which is done here in bulk."""
-
-    rounds_floats = True
 
     def _encode(self, batch: Batch) -> Any:
         literals = pl.DataFrame([self._literals(batch, fit).alias(str(i)) for i, fit in enumerate(self.fits)])

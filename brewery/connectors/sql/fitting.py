@@ -62,20 +62,6 @@ class Fit(NamedTuple):
     hint: str = ""
     """What else can be done about a value that does not fit."""
 
-    @property
-    def may_round(self) -> bool:
-        """Whether floats go into a decimal column. Rounding could make two keys one, and `evolve` widens instead."""
-        is_decimal = self.target.holds == "decimal" and self.target.scale is not None and not self.target.bounds
-        return self.type == FLOAT and is_decimal and not (self.is_key or self.is_newer_by or self.narrow)
-
-    def rounded(self, floats: pl.Series) -> pl.Series | None:
-        """Round to the column's scale as servers do, with halves away from zero. None if no value needs it."""
-        unit = 10.0 ** (self.target.scale or 0)
-        scaled = (floats * unit).round_sig_figs(_SAFE_DIGITS)
-        whole = scaled.round(mode="half_away_from_zero")
-        changes = ((scaled != whole) & scaled.is_finite() & (scaled.abs() < 10**_SAFE_DIGITS)).fill_null(False)
-        return (whole / unit).zip_with(changes, floats) if changes.any() else None
-
     def apply(self, batch: Batch, table: str) -> Batch:
         """Convert the column to text, bytes, numbers, booleans or dates, and refuse a value that would change."""
         type, target, place = self.type, self.target, Place(table, column=self.column)

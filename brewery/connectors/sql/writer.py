@@ -55,8 +55,7 @@ class SqlWriter(Writer, Generic[D]):
     def write(self, data: memoryview, rows: int) -> None:
         notes, data = self.encoder.split(data)
         in_utc = (utc_note(self._load.table, name) for name in notes.in_utc)
-        rounded = (f"{self._load.table}: floats were rounded to the scale of column {name!r}" for name in notes.rounded)
-        self.notes = list(dict.fromkeys([*self.notes, *in_utc, *rounded]))
+        self.notes = list(dict.fromkeys([*self.notes, *in_utc]))
         self._outgrown.update(notes.outgrown)
         self._take(data, rows, notes.server_checks)
         self._sent += rows

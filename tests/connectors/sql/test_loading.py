@@ -341,17 +341,15 @@ def test_a_float_goes_into_a_decimal_at_15_digits(table):
     assert table.rows() == sorted((Decimal(f"{each:.15g}"),) for each in floats)
 
 
-@only("postgresql", "mysql")
-def test_a_float_is_rounded_to_the_scale_as_the_server_would(table):
-    table.create("v numeric(6,2) PRIMARY KEY")
-    floats = ["-2.675", "0.001", "0.125", "0.3333333", "1.005", "1.5", "9999.994"]
+@only("postgresql", "mysql", "cratedb", "duckdb")
+@pytest.mark.parametrize("unfit", ["-2.675", "0.001", "0.3333333", "9999.994", "10000"])
+def test_a_float_is_not_rounded_to_the_scale_of_its_column(table, unfit):
+    table.create("v numeric(6,2)")
     cast = [{"cast": {"mapping": {"v": "float"}}}]
-    report = table.load("\n".join(["v", *floats, ""]), cast)
-    assert table.rows() == [table.sql(f"SELECT CAST({each} AS decimal(6,2))")[0] for each in floats]
-    assert "floats were rounded to the scale of column 'v'" in report.notes[-1]
-    for text, load in (("9999.995", {}), ("7.001", {"mode": "upsert", "key": "v"})):
-        with pytest.raises(DataError, match="line 2, column 'v'"):
-            table.load(f"v\n{text}\n", cast, **load)
+    table.load(f"v\n{3 * 19.95!r}\n", cast)
+    with pytest.raises(DataError, match=r"line 3, column 'v'.*would not be stored as it is"):
+        table.load(f"v\n1.5\n{unfit}\n", cast)
+    assert [str(value) for (value,) in table.rows()] == ["59.85"]
 
 
 @only("sqlite", "postgresql", "mysql")
