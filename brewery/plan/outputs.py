@@ -14,7 +14,7 @@ from brewery.plan.job import Rejects
 _ADDRESS = ("url", "uri", "host", "port", "database")
 
 
-class Target(NamedTuple):
+class WriteTarget(NamedTuple):
     """What a destination writes to, such that two spellings of it compare equal."""
 
     store: object
@@ -22,22 +22,22 @@ class Target(NamedTuple):
     table: str | None = None
 
 
-def target_of(destination: Destination, folders: Folders) -> Target:
+def target_of(destination: Destination, folders: Folders) -> WriteTarget:
     connection: Any = getattr(destination, "connection", None)
     table = destination.load.table
     if destination.type in ("frame", "callback"):
-        return Target(id(destination))
+        return WriteTarget(id(destination))
     if destination.type == "sqlite":
-        return Target(connection.file(folders), table.lower())
+        return WriteTarget(connection.file(folders), table.lower())
     if destination.type == "duckdb":
-        return Target(connection.file(folders), table.lower().removeprefix("main."))
+        return WriteTarget(connection.file(folders), table.lower().removeprefix("main."))
     if hasattr(connection, "base_path"):
         return _file(table, connection, folders)
     if hasattr(connection, "login"):
         login, schema = connection.login(folders), getattr(connection, "default_schema", None) or "public"
         host = "127.0.0.1" if login.host == "localhost" else login.host
-        return Target((host, login.port, login.database), table if "." in table else f"{schema}.{table}")
-    return Target(
+        return WriteTarget((host, login.port, login.database), table if "." in table else f"{schema}.{table}")
+    return WriteTarget(
         (
             type(destination),
             [getattr(connection, key, None) for key in _ADDRESS if hasattr(connection, key)] or connection,
@@ -62,10 +62,12 @@ def shared_targets(
         taken.append(target)
 
 
-def _file(table: str, connection: Any, folders: Folders) -> Target:
+def _file(table: str, connection: Any, folders: Folders) -> WriteTarget:
     if is_standard_output(table):
-        return Target("-")
+        return WriteTarget("-")
     if url := bucket_url(table, connection):
-        return Target((getattr(connection, "endpoint", None), url.rstrip("/")))
+        return WriteTarget((getattr(connection, "endpoint", None), url.rstrip("/")))
     base_path = connection and connection.base_path
-    return Target(table if "\0" in table + (base_path or "") else os.path.realpath(folders.resolve(table, base_path)))
+    return WriteTarget(
+        table if "\0" in table + (base_path or "") else os.path.realpath(folders.resolve(table, base_path))
+    )

@@ -77,7 +77,7 @@ class Plan(_Shown, Explanation):
         return _preformatted(str(self))
 
 
-class Description(_Shown, description.Description):
+class Description(_Shown, description.SourceDescription):
     """What `brewery describe` shows. `casts` is the `mapping` for a `cast` step."""
 
     def _repr_html_(self) -> str:

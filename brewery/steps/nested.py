@@ -11,7 +11,7 @@ from pydantic import Field
 from brewery.declarations.model import SomeNames
 from brewery.errors import DataError, JobError, Place, shorten
 from brewery.native._codec import Holds
-from brewery.ops.combine.nested import SAMPLED_VALUES, Path, SplitJson, SplitStruct, Survey, SurveyJson, Unnest
+from brewery.ops.combine.nested import SAMPLED_VALUES, JsonShape, Path, SplitJson, SplitStruct, SurveyJson, Unnest
 from brewery.ops.work import Emitted
 from brewery.piece import read_message
 from brewery.plan import exchange
@@ -131,7 +131,7 @@ def _replaced(table: Table, name: str, op: SplitStruct | SplitJson, columns: Map
 
 
 @dataclass
-class _Found:
+class _JsonFindings:
     kinds: int = 0
     texts: list[str] = field(default_factory=list)
     members: list[Path] = field(default_factory=list)
@@ -142,12 +142,12 @@ class _Findings:
 
     def __init__(self, origin: int) -> None:
         self._origin = origin
-        self._paths: dict[Path, _Found] = {}
+        self._paths: dict[Path, _JsonFindings] = {}
 
     def receive(self, emitted: Emitted) -> None:
-        for path, kinds, texts in read_message(Survey, emitted.data).found:
+        for path, kinds, texts in read_message(JsonShape, emitted.data).found:
             if path not in self._paths:
-                self._paths[path] = _Found()
+                self._paths[path] = _JsonFindings()
                 if len(path) > 1:
                     self._paths[path[:-1]].members.append(path)
             found = self._paths[path]
@@ -160,13 +160,13 @@ class _Findings:
         """The paths that need a column, each parent's together."""
         pending = [root]
         while pending:
-            found = self._paths.get(path := pending.pop(), _Found())
+            found = self._paths.get(path := pending.pop(), _JsonFindings())
             if found.kinds or not found.members:
                 yield path
             pending += reversed(found.members)
 
     def column(self, path: Path) -> Column:
-        found = self._paths.get(path, _Found())
+        found = self._paths.get(path, _JsonFindings())
         if (type := type_for(found.kinds)) != STR:
             return Column(type)
         is_json = bool(found.kinds) and not found.kinds & Holds.text

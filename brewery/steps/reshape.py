@@ -9,7 +9,7 @@ from pydantic import Field
 
 from brewery.declarations.model import Names, SomeNames
 from brewery.errors import DataError, JobError, Place, shorten
-from brewery.ops.combine.reshape import MELTED, Flip, Melt, RequireOneValue, Spread
+from brewery.ops.combine.reshape import MELTED, Melt, PivotRows, RequireOneValue, TransposeRows
 from brewery.ops.rows.columns import AddConstant
 from brewery.ops.rows.text import BlankAsMissing
 from brewery.ops.shuffle.blocks import Block
@@ -60,7 +60,7 @@ class Pivot(Step):
         def spread(cells: Table, found: Block) -> Table:
             headings = list(dict.fromkeys(_headings(found, self.column)))
             require_distinct([*self.index, *headings], hint=f"Rename the index: {self.column!r} has that as a value.")
-            op = Spread(self.index, self.column, _VALUE, headings, value._replace(sample=None))
+            op = PivotRows(self.index, self.column, _VALUE, headings, value._replace(sample=None))
             return exchange.map_groups(cells, self.index, op, index | dict.fromkeys(headings, value))
 
         return exchange.collect(
@@ -162,7 +162,7 @@ class Transpose(Step):
             for row, name in enumerate(new_names):
                 schema[name] = values._replace(sample=sample._replace(values=partial(old_row, row)))
         rows = table.at(ValuesNode(block=block, columns=table.schema, step=table.step, original=table.node))
-        return rows.then(Flip(names, list(map(title, names)), first, new_names), schema).then(Renumber())
+        return rows.then(TransposeRows(names, list(map(title, names)), first, new_names), schema).then(Renumber())
 
 
 def _blank_as_missing(table: Table, name: str) -> Table:

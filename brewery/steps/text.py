@@ -11,7 +11,7 @@ from pydantic import Field
 from brewery.declarations.model import SomeNames
 from brewery.expr import check_pattern
 from brewery.lazy import pl
-from brewery.ops.rows.text import Split, Tidy
+from brewery.ops.rows.text import Split, TrimText
 from brewery.plan.table import Table
 from brewery.schema import INT, STR, Column, Sample
 from brewery.steps.base import Example, Step
@@ -91,7 +91,9 @@ def _tidy(table: Table, names: list[str] | None, *, squeeze: bool = False, case:
     names = [name for name in dict.fromkeys(names or table.schema) if table.schema[name].type == STR]
     step = len(names) // _MAX_OPS + 1
     for group in (names[start : start + step] for start in range(0, len(names), step)):
-        table = table.adding(Tidy(group, squeeze, case), {name: _resampled(table.schema[name], list) for name in group})
+        table = table.adding(
+            TrimText(group, squeeze, case), {name: _resampled(table.schema[name], list) for name in group}
+        )
     return table
 
 

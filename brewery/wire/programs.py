@@ -35,7 +35,7 @@ class PortableProgram:
         return self._dump([(each.format, _bytes_of(each)) for each in self._blocks])
 
     def _dump(self, tables: Sequence[tuple[Format, Sequence[Part]]]) -> bytes:
-        return pickle.dumps(_Parcel(self._pickled, tables), pickle.HIGHEST_PROTOCOL)
+        return pickle.dumps(_PickledProgram(self._pickled, tables), pickle.HIGHEST_PROTOCOL)
 
 
 class _TablePickler(pickle.Pickler):
@@ -47,7 +47,7 @@ class _TablePickler(pickle.Pickler):
         return self.blocks.setdefault(value, len(self.blocks)) if type(value) is Block else None
 
 
-class _Parcel(NamedTuple):
+class _PickledProgram(NamedTuple):
     """Its pickle loads as the program."""
 
     pickled: bytes

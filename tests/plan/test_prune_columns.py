@@ -8,7 +8,7 @@ KEEP_K = "- select: {columns: k}"
 @pytest.mark.parametrize(
     ("steps", "before", "after"),
     [
-        ("- trim: {columns: a}", "scan k,a,b > Tidy a", "scan k,a,b > Tidy a"),
+        ("- trim: {columns: a}", "scan k,a,b > TrimText a", "scan k,a,b > TrimText a"),
         (
             "- calculate: {column: c, expr: a.str.upper()}\n" + KEEP_K,
             "scan k,a,b > Compute c > select k",
@@ -40,5 +40,5 @@ def test_a_rejected_row_without_text_of_its_own_keeps_all_its_values(rewritten):
     steps = (
         "- aggregate: {by: k, agg: {a: first, b: first}}\n- trim: {columns: b}\n- cast: {mapping: {a: int}}\n" + KEEP_K
     )
-    assert "Tidy" not in rewritten(prune_columns, steps)[1]
-    assert "Tidy" in rewritten(prune_columns, steps, keeps_rejects=True)[1]
+    assert "TrimText" not in rewritten(prune_columns, steps)[1]
+    assert "TrimText" in rewritten(prune_columns, steps, keeps_rejects=True)[1]

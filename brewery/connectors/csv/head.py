@@ -40,7 +40,7 @@ class Record(NamedTuple):
     bad: native.BadRecord | None = None
 
 
-class Rows(NamedTuple):
+class HeadRows(NamedTuple):
     """Rows for the rules of `margins`, and where each begins and ends."""
 
     rows: list[Row]
@@ -51,7 +51,7 @@ def line_breaks(data: bytes) -> int:
     return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
 
 
-def ragged_rows(data: bytes, at: int, dialect: Dialect, first_line: int, count: int | None = None) -> Rows:
+def ragged_rows(data: bytes, at: int, dialect: Dialect, first_line: int, count: int | None = None) -> HeadRows:
     """Read the rows from `at` on, however many cells each has, which the native scanner cannot do."""
     found: list[tuple[int, int, list[str]]] = []
     spans: list[tuple[int, int]] = []
@@ -83,7 +83,7 @@ def ragged_rows(data: bytes, at: int, dialect: Dialect, first_line: int, count: 
             if len(found) == count:
                 break
             begin, line = at, last_line + 1
-    return Rows(with_gaps(found), spans)
+    return HeadRows(with_gaps(found), spans)
 
 
 class FileHead:
@@ -156,13 +156,13 @@ class FileHead:
         values = ["".join(cells.strings(column)).strip() for column in range(dialect.width)]
         return Record(at, cells.end, values, dialect)
 
-    def rows(self, at: int, dialect: Dialect, count: int) -> Rows:
+    def rows(self, at: int, dialect: Dialect, count: int) -> HeadRows:
         """The first whole rows from `at` on."""
         self._require(at)
         data = self.data[: at + _SAMPLE_BYTES]
         rows, spans = found = ragged_rows(data, at, dialect, self.line_at(at), count)
         is_cut = spans and spans[-1][1] == len(data) and not (self.final and len(data) == len(self.data))
-        return Rows(rows[:-1], spans[:-1]) if is_cut else found
+        return HeadRows(rows[:-1], spans[:-1]) if is_cut else found
 
     def scan(self, dialect: Dialect, begin: int, size: int = _SAMPLE_BYTES) -> native.Cells:
         """Read the whole records that start within `size` bytes of `begin`."""

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-from brewery.connectors.csv.head import FileHead, NeedMore, Rows
+from brewery.connectors.csv.head import FileHead, HeadRows, NeedMore
 from brewery.connectors.margins.rows import Row, Unclear, column_kinds, is_value, kind_of
 from brewery.connectors.margins.top import TOP_ROWS
 from brewery.native import Dialect
@@ -18,7 +18,7 @@ NUMBER = re.compile(r" *[-+]?\d[\d.]*(,\d+)? *")
 _DOUBTFUL_SEPARATORS = ":!#*¦§¬þ"
 
 
-def first_rows(head: FileHead, at: int, separators: str, quoting: Dialect) -> Rows:
+def first_rows(head: FileHead, at: int, separators: str, quoting: Dialect) -> HeadRows:
     """Split the first rows at the separator that splits most of them, and most evenly."""
     outlines, end = list[str](), at
     with suppress(NeedMore):
@@ -33,7 +33,7 @@ def first_rows(head: FileHead, at: int, separators: str, quoting: Dialect) -> Ro
     )
 
 
-def _evenness(found: Rows) -> int:
+def _evenness(found: HeadRows) -> int:
     widths = Counter(len(row.cells) for row in found.rows if len(row.cells) > 1)
     return widths.total() + max(widths.values(), default=0)
 

@@ -13,7 +13,7 @@ from arro3.core import RecordBatch, RecordBatchReader
 from deltalake import Schema as DeltaSchema
 from deltalake import write_deltalake
 
-from brewery.connectors.delta.log import Log, Snapshot, quoted
+from brewery.connectors.delta.log import DeltaLog, DeltaSnapshot, quoted
 from brewery.connectors.delta.types import Json
 from brewery.connectors.evolution import EXACT_IN_FLOAT, Change
 from brewery.connectors.sql.typed import TableType
@@ -28,7 +28,7 @@ def is_outgrown(held: TableType, rows: pl.LazyFrame, name: str) -> bool:
     return bool(rows.select(differs.any()).collect(engine="streaming").item())
 
 
-def widen(log: Log, snapshot: Snapshot, changes: Sequence[Change]) -> None:
+def widen(log: DeltaLog, snapshot: DeltaSnapshot, changes: Sequence[Change]) -> None:
     """This is one commit, which brings `snapshot.table` up to date. It fails if another writer commits meanwhile."""
     log.snapshot("replace")  # That refuses a table whose rows may not be written again.
     for change in changes:
@@ -41,7 +41,7 @@ def widen(log: Log, snapshot: Snapshot, changes: Sequence[Change]) -> None:
     write_deltalake(snapshot.table, rows, mode="overwrite", schema_mode="overwrite", partition_by=keys)
 
 
-def fields_of(snapshot: Snapshot) -> list[dict[str, Any]]:
+def fields_of(snapshot: DeltaSnapshot) -> list[dict[str, Any]]:
     fields: list[dict[str, Any]] = json.loads(snapshot.table.schema().to_json())["fields"]
     return fields
 
@@ -57,7 +57,7 @@ def cast_to(fields: Sequence[Json], rows: RecordBatchReader) -> RecordBatchReade
     return RecordBatchReader.from_batches(schema, map(cast, rows))
 
 
-def _check_fits_float(log: Log, snapshot: Snapshot, change: Change) -> None:
+def _check_fits_float(log: DeltaLog, snapshot: DeltaSnapshot, change: Change) -> None:
     name = quoted(change.column)
     beyond = f"SELECT {name} FROM stored WHERE {name} NOT BETWEEN -{EXACT_IN_FLOAT} AND {EXACT_IN_FLOAT} LIMIT 1"
     for value in snapshot.query(beyond).read_all()[0].to_pylist():

@@ -15,7 +15,7 @@ from brewery.errors import JobError, Place
 from brewery.schema import Schema, Type
 
 if TYPE_CHECKING:
-    from brewery.connectors.delta.log import Log
+    from brewery.connectors.delta.log import DeltaLog
 
 
 class DeltaExtract(Extract):
@@ -98,11 +98,11 @@ class DeltaDestination(Destination):
         snapshot = self._log(folders).snapshot()
         return {name: column.type for name, column in snapshot.layout.columns.items()} if snapshot else {}
 
-    def _log(self, folders: Folders) -> Log:
+    def _log(self, folders: Folders) -> DeltaLog:
         return _log(self.load.table, folders, self.connection)
 
 
-def _log(table: str, folders: Folders, connection: FileConnection) -> Log:
-    from brewery.connectors.delta.log import Log
+def _log(table: str, folders: Folders, connection: FileConnection) -> DeltaLog:
+    from brewery.connectors.delta.log import DeltaLog
 
-    return Log(table, folders, connection)
+    return DeltaLog(table, folders, connection)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from brewery.connectors.base import Brew
 from brewery.connectors.delta.encoder import Partition
-from brewery.connectors.delta.log import Log
+from brewery.connectors.delta.log import DeltaLog
 from brewery.connectors.delta.statistics import statistics_of
 from brewery.connectors.files.outputs import Output
 from brewery.connectors.parquet.encoder import ParquetEncoder, Rows
@@ -32,7 +32,7 @@ class WrittenFile(NamedTuple):
 class DataFiles:
     """One file is open at a time. Rows of partitions, and those that fill no row group, wait until the end."""
 
-    def __init__(self, log: Log, encoder: ParquetEncoder, partition_by: tuple[str, ...]) -> None:
+    def __init__(self, log: DeltaLog, encoder: ParquetEncoder, partition_by: tuple[str, ...]) -> None:
         self.written: list[WrittenFile] = []
         self._log, self._encoder, self._partition_by = log, encoder, partition_by
         self._load_id = uuid.uuid4()

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from brewery.connectors.delta.encoder import Loading
-from brewery.connectors.delta.log import Layout
+from brewery.connectors.delta.log import TableLayout
 from brewery.connectors.delta.types import Json, name_of, new_schema, table_type
 from brewery.connectors.evolution import WIDENING_HINT, Change, new_columns
 from brewery.connectors.sql.fitting import Fit
@@ -31,17 +31,17 @@ def design(schema: Schema) -> Json:
     return new_schema(schema)
 
 
-def plan_load(label: str, load: DeltaLoad, schema: Schema, existing: Layout | None) -> Loading:
+def plan_load(label: str, load: DeltaLoad, schema: Schema, existing: TableLayout | None) -> Loading:
     period = period_columns(schema) if load.mode == "scd2" else {}
     partition_by = list(
         dict.fromkeys(require_column(name, existing.columns if existing else schema) for name in load.partition_by)
     )
     new = design(new_columns(schema, existing.columns, evolve=load.evolve) if existing else {**schema, **period})
-    layout = existing or Layout.of(new, partition_by)
+    layout = existing or TableLayout.of(new, partition_by)
     if partition_by and partition_by != layout.partition_by:
         message = f"the table is partitioned by {', '.join(layout.partition_by) or 'nothing'}"
         raise JobError(message, hint="Leave out load.partition_by, or load a new table.")
-    columns = {**layout.columns, **Layout.of(new, ()).columns}
+    columns = {**layout.columns, **TableLayout.of(new, ()).columns}
     changes = [Change(name, name_of(columns[name])) for name in columns if name not in layout.columns]
     key = [require_column(name, schema) for name in load.key] if period or load.mode == "upsert" else []
     newer_by = require_column(load.newer_by, schema) if load.newer_by else None
@@ -74,7 +74,7 @@ def _widened(held: TableType, given: Type, *, is_key: bool) -> TableType | None:
     return wider and table_type(new_schema({"": Column(wider)})["fields"][0]).required(held.target.required)
 
 
-def _period_column(name: str, layout: Layout) -> str:
+def _period_column(name: str, layout: TableLayout) -> str:
     found = find_column(name, layout.columns)
     if found is None or not layout.columns[found].type.is_time:
         raise no_period_column(name)
@@ -89,7 +89,7 @@ def notes_of(loading: Loading) -> Iterator[str]:
             yield f"{loading.label}: column {fit.column!r} is stored as text, since Delta has no type {fit.type}"
 
 
-def _check_columns(layout: Layout, fits: Sequence[Fit]) -> None:
+def _check_columns(layout: TableLayout, fits: Sequence[Fit]) -> None:
     given, key = {fit.column for fit in fits}, [fit.column for fit in fits if fit.is_key]
     for name, (type, target, *_) in layout.columns.items():
         if target.required and name not in given and not key:  # An upsert may only update rows.

@@ -28,14 +28,14 @@ if TYPE_CHECKING:
 _S3_OPTIONS = {"endpoint": "AWS_ENDPOINT_URL"}
 
 
-class Layout(NamedTuple):
+class TableLayout(NamedTuple):
     """What the rows of a table must fit."""
 
     columns: Mapping[str, TableType]
     partition_by: Sequence[str]
 
     @classmethod
-    def of(cls, schema: Json, partition_by: Sequence[str]) -> Layout:
+    def of(cls, schema: Json, partition_by: Sequence[str]) -> TableLayout:
         return cls({field["name"]: table_type(field) for field in schema["fields"]}, list(partition_by))
 
 
@@ -47,9 +47,9 @@ class DataFile(NamedTuple):
     partition: Mapping[str, Any]
 
 
-class Snapshot(NamedTuple):
+class DeltaSnapshot(NamedTuple):
     table: DeltaTable
-    layout: Layout
+    layout: TableLayout
 
     def query(self, sql: str) -> RecordBatchReader:
         """The SQL knows the table as `stored`."""
@@ -58,7 +58,7 @@ class Snapshot(NamedTuple):
         return QueryBuilder().register("stored", self.table).execute(sql)
 
 
-class Log:
+class DeltaLog:
     def __init__(self, table: str, folders: Folders, connection: FileConnection) -> None:
         if is_url(table) or table == "-":
             raise JobError("a Delta table is a folder, on this host or at s3://, gs:// or az://")
@@ -88,7 +88,7 @@ class Log:
     def path(self, name: str) -> str:
         return f"{self.root}/{name}"
 
-    def snapshot(self, mode: str | None = None) -> Snapshot | None:
+    def snapshot(self, mode: str | None = None) -> DeltaSnapshot | None:
         """The table as it is now, or None if there is none. `mode` is that of the load which it must allow, if any."""
         from deltalake import DeltaTable
         from deltalake.exceptions import TableNotFoundError
@@ -104,9 +104,9 @@ class Log:
                 return None
             schema, metadata = json.loads(table.schema().to_json()), table.metadata()
             require_supported(table.protocol(), metadata.configuration, schema, mode)
-            return Snapshot(table, Layout.of(schema, metadata.partition_columns))
+            return DeltaSnapshot(table, TableLayout.of(schema, metadata.partition_columns))
 
-    def files(self, snapshot: Snapshot) -> list[DataFile]:
+    def files(self, snapshot: DeltaSnapshot) -> list[DataFile]:
         """In the order in which they were written."""
         with self.reporting():
             actions: Any = snapshot.table.get_add_actions()

@@ -19,7 +19,7 @@ from deltalake.table import TableMerger
 
 from brewery.connectors.delta.changes import cast_to, fields_of, is_outgrown, widen
 from brewery.connectors.delta.encoder import Loading, MergeEncoder
-from brewery.connectors.delta.log import Log, Snapshot, quoted
+from brewery.connectors.delta.log import DeltaLog, DeltaSnapshot, quoted
 from brewery.connectors.delta.types import new_schema
 from brewery.connectors.delta.writer import DeltaWriter
 from brewery.connectors.parquet.encoder import Rows
@@ -37,7 +37,9 @@ _ROW, _ENDS = "brewery_row", "brewery_ends"
 
 
 class MergeWriter(DeltaWriter):
-    def __init__(self, log: Log, load: DeltaLoad, schema: Schema, snapshot: Snapshot | None, loading: Loading) -> None:
+    def __init__(
+        self, log: DeltaLog, load: DeltaLoad, schema: Schema, snapshot: DeltaSnapshot | None, loading: Loading
+    ) -> None:
         super().__init__(log, load, schema, snapshot, loading)
         self._places = {fit.column: f"brewery_{place}" for place, fit in enumerate(loading.fits)}
         self._newer_by = next((fit.column for fit in loading.fits if fit.is_newer_by), None)
@@ -66,7 +68,7 @@ class MergeWriter(DeltaWriter):
         lasting = [f"{note}, and stays so." for note in self._widened]
         return " ".join(filter(None, [*lasting, self._left])) or None
 
-    def _widen(self, snapshot: Snapshot) -> None:
+    def _widen(self, snapshot: DeltaSnapshot) -> None:
         changes = [
             change
             for change in self._loading.changes
@@ -127,7 +129,7 @@ class MergeWriter(DeltaWriter):
         value = pl.lit(time and time.replace(tzinfo=None), pl.Datetime("us")).cast(type.dtype)
         return (value.dt.replace_time_zone("UTC") if type.is_instant else value).alias(column)
 
-    def _check_clock(self, snapshot: Snapshot) -> None:
+    def _check_clock(self, snapshot: DeltaSnapshot) -> None:
         if self._loading.period:
             start, end = map(quoted, self._loading.period)
             later = f"SELECT 1 FROM stored WHERE {end} IS NULL AND {start} > {self._now_literal} LIMIT 1"

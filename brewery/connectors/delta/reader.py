@@ -8,9 +8,9 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from brewery.connectors.base import Brew, Reader
-from brewery.connectors.delta.log import DataFile, Log, Snapshot
+from brewery.connectors.delta.log import DataFile, DeltaLog, DeltaSnapshot
 from brewery.connectors.delta.pieces import DeltaRows, TableColumn
-from brewery.connectors.parquet.file import ParquetFile, Scan
+from brewery.connectors.parquet.file import ColumnScan, ParquetFile
 from brewery.connectors.parquet.pieces import SAMPLE_ROWS, SkippedRows
 from brewery.connectors.parquet.source import first_texts
 from brewery.connectors.partitions.source import fails
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class DeltaReader(Reader):
     rereadable = skips_rows = True
 
-    def __init__(self, log: Log, snapshot: Snapshot) -> None:
+    def __init__(self, log: DeltaLog, snapshot: DeltaSnapshot) -> None:
         self._log, self._layout = log, snapshot.layout
         self._files = log.files(snapshot)
         self._open = cache(self._opened)
@@ -63,7 +63,7 @@ class DeltaReader(Reader):
         own = (each for each in self._comparisons if each.column in file.partition)
         return file.rows is not None and any(fails(file.partition[each.column], each) for each in own)
 
-    def _scan(self, file: DataFile) -> tuple[Scan, Mapping[str, TableColumn]]:
+    def _scan(self, file: DataFile) -> tuple[ColumnScan, Mapping[str, TableColumn]]:
         opened = self._open(file.name, file.size)
         stored = {field.name: field.type for field in opened.fields}
         columns = {
@@ -75,7 +75,7 @@ class DeltaReader(Reader):
         }
         types = {name: stored[name] for _, name, _ in columns.values() if name is not None}
         alike = {name for name, column in columns.items() if types.get(name) == column.type}
-        return Scan(opened, types, [each for each in self._comparisons if each.column in alike]), columns
+        return ColumnScan(opened, types, [each for each in self._comparisons if each.column in alike]), columns
 
     def _opened(self, name: str, size: int) -> ParquetFile:
         store, path, label = self._log.store, self._log.path(name), f"{self._log.label}/{name}"

@@ -10,7 +10,7 @@ import time
 from contextlib import ExitStack, closing
 
 from brewery.connectors.base import Writer
-from brewery.connectors.delta.log import Log, Snapshot
+from brewery.connectors.delta.log import DeltaLog, DeltaSnapshot
 from brewery.connectors.delta.writer import APPLICATION, DeltaWriter, commit_properties
 from brewery.connectors.files.outputs import Output
 from brewery.connectors.incremental import STATE_TABLE, Feeds, StateStore, UnknownState
@@ -22,7 +22,7 @@ _EXPIRY = "delta.setTransactionRetentionDuration"
 
 
 class DeltaState(StateStore):
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: DeltaLog) -> None:
         self._log, self.label = log, log.label
         self._cleanup = ExitStack()
         self._number: int | None = None
@@ -71,11 +71,11 @@ class DeltaState(StateStore):
     def close(self) -> None:
         self._cleanup.close()
 
-    def _number_in(self, snapshot: Snapshot | None) -> int | None:
+    def _number_in(self, snapshot: DeltaSnapshot | None) -> int | None:
         with self._log.reporting():
             return snapshot.table.transaction_version(APPLICATION) if snapshot else None
 
-    def _saved(self, feeds: Feeds, snapshot: Snapshot | None) -> int:
+    def _saved(self, feeds: Feeds, snapshot: DeltaSnapshot | None) -> int:
         """Write the file for a commit on this snapshot, and return its number."""
         if self._number_in(snapshot) != self._number:
             raise self._overtaken()

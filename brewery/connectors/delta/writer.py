@@ -20,7 +20,7 @@ from brewery.connectors.base import Brew, Writer
 from brewery.connectors.delta.encoder import DataEncoder, Loading, read_rows
 from brewery.connectors.delta.files import DataFiles
 from brewery.connectors.delta.loading import design, notes_of, plan_load
-from brewery.connectors.delta.log import Log, Snapshot
+from brewery.connectors.delta.log import DeltaLog, DeltaSnapshot
 from brewery.connectors.parquet.encoder import Compression
 from brewery.connectors.sql.targets import NUMBERS, TIMES
 from brewery.connectors.sql.typed import parquet_encoder
@@ -43,7 +43,9 @@ class DeltaWriter(Writer):
     state_number: int | None = None
     """For an incremental load, what the commit records; see `state`."""
 
-    def __init__(self, log: Log, load: DeltaLoad, schema: Schema, snapshot: Snapshot | None, loading: Loading) -> None:
+    def __init__(
+        self, log: DeltaLog, load: DeltaLoad, schema: Schema, snapshot: DeltaSnapshot | None, loading: Loading
+    ) -> None:
         self._log, self._load, self._schema, self._loading = log, load, schema, loading
         self.snapshot = snapshot
         self._left: str | None = None
@@ -115,10 +117,10 @@ class FilesWriter(DeltaWriter):
 
     def __init__(
         self,
-        log: Log,
+        log: DeltaLog,
         load: DeltaLoad,
         schema: Schema,
-        snapshot: Snapshot | None,
+        snapshot: DeltaSnapshot | None,
         loading: Loading,
         compression: Compression,
     ) -> None:

@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 from pydantic import Field, field_validator
 
 from brewery.connectors.base import Folders, Writer
-from brewery.connectors.excel.encoder import MAX_CHARACTERS, TEXT_FORMAT, SheetEncoder, SheetRows, number_format
+from brewery.connectors.excel.encoder import MAX_CHARACTERS, TEXT_FORMAT, EncodedSheetRows, SheetEncoder, number_format
 from brewery.connectors.files.outputs import Output, output_for, probe_output
 from brewery.connectors.files.source import FileConnection
 from brewery.connectors.files.writer import FileDestination, FileLoad, FileWriter
@@ -102,7 +102,7 @@ class ExcelWriter(FileWriter):
         if self._rows >= MAX_ROWS:
             message = f"there are more than the {MAX_ROWS - 1:,} rows that a sheet holds below its header"
             raise DataError(message, Place(self._output.label), "Filter or aggregate them, or write CSV or Parquet.")
-        markup, widths = read_message(SheetRows, data)
+        markup, widths = read_message(EncodedSheetRows, data)
         self._widths = list(map(max, self._widths, widths))
         self._markup = self._markup._replace(size=self._markup.size + self._spool.add([markup]).size)
 

@@ -31,7 +31,7 @@ _ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"} | {
 }
 
 
-class SheetRows(NamedTuple):
+class EncodedSheetRows(NamedTuple):
     markup: bytes
     widths: list[int]
     """The characters of each column's longest value."""
@@ -67,7 +67,7 @@ class SheetEncoder(Encoder):
                 self._require_short(texts, name)
             cells.append(self._cells(values, texts, column.type))
         rows = pl.concat_str(pl.lit("<row>"), *cells, pl.lit("</row>"))
-        return pack_message(SheetRows(pl.select(rows.str.join().cast(pl.Binary)).item(), widths))
+        return pack_message(EncodedSheetRows(pl.select(rows.str.join().cast(pl.Binary)).item(), widths))
 
     def _cells(self, values: pl.Series, texts: pl.Series, type: Type) -> pl.Series:
         """Cells have no addresses, so a missing value is an empty cell that holds its place."""

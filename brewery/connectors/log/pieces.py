@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from brewery import native
 from brewery.connectors.files.lines import LinePiece, holds_lone_cr, split_lines, too_long, undecodable
-from brewery.connectors.log.spaced import Spaced
+from brewery.connectors.log.spaced import CommonLogFormat
 from brewery.errors import shorten
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
@@ -26,7 +26,7 @@ class LogRows(LinePiece):
     patterns: Sequence[str]
     """The last pattern decides; an earlier one is quicker but matches less. Each starts with an empty group, so that a
     match shows even if no other group took part."""
-    shortcuts: Sequence[Spaced]
+    shortcuts: Sequence[CommonLogFormat]
     entry_start: str | None
     null_values: tuple[str, ...]
     hint: str

@@ -22,7 +22,7 @@ _COMMON_WIDTH = 8
 _AGENT = ("referer", "user_agent")
 
 
-class Spaced(NamedTuple):
+class CommonLogFormat(NamedTuple):
     """The common log format, and then some more quoted fields."""
 
     more: Sequence[str] = ()
@@ -52,13 +52,13 @@ class Spaced(NamedTuple):
         return batch
 
 
-_FORMS: dict[str | None, list[Spaced]] = {
-    "apache_common": [Spaced()],
-    "apache": [Spaced(_AGENT)],
-    "nginx": [Spaced(_AGENT, ["forwarded_for"]), Spaced([*_AGENT, "forwarded_for"])],
+_FORMS: dict[str | None, list[CommonLogFormat]] = {
+    "apache_common": [CommonLogFormat()],
+    "apache": [CommonLogFormat(_AGENT)],
+    "nginx": [CommonLogFormat(_AGENT, ["forwarded_for"]), CommonLogFormat([*_AGENT, "forwarded_for"])],
 }
 
 
-def spaced_forms(preset: str | None, null_values: Sequence[str]) -> list[Spaced]:
+def spaced_forms(preset: str | None, null_values: Sequence[str]) -> list[CommonLogFormat]:
     """There are none if a time, or a half of one, could count as missing: the scanner sees only the halves."""
     return [] if set("".join(null_values)) & set("[ ]") else _FORMS.get(preset, [])

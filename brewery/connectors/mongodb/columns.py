@@ -28,7 +28,7 @@ _INTEGERS = {"int", "long", "wide"}
 _DECLARED: dict[FieldType | None, Type] = {"string": STR, "integer": INT, "float": FLOAT, "boolean": BOOL, "date": DATE}
 
 
-class Columns:
+class ColumnTypes:
     def __init__(self) -> None:
         self._documents = 0
         self._counts: Counter[str] = Counter()

@@ -35,7 +35,7 @@ _MAX_SPARSENESS = 8
 """Where most documents lack most fields, the driver is quicker."""
 
 
-class Field(NamedTuple):
+class FlatField(NamedTuple):
     values: pl.Series
     """As JSON holds them."""
     documents: int
@@ -44,7 +44,7 @@ class Field(NamedTuple):
     """For each BSON type, values that show every shape that there is."""
 
 
-def read_flat(data: bytes) -> dict[str, Field] | None:
+def read_flat(data: bytes) -> dict[str, FlatField] | None:
     """The fields of the documents, or None if they are not of the kind that this reads."""
     packed, starts = Packed(data), _starts(data)
     found = _find_fields(data, packed, starts + 4)
@@ -86,7 +86,7 @@ def _find_fields(data: bytes, packed: Packed, at: Offsets) -> dict[str, tuple[Of
     return found
 
 
-def _read_field(packed: Packed, codes: Offsets, at: Offsets) -> Field | None:
+def _read_field(packed: Packed, codes: Offsets, at: Offsets) -> FlatField | None:
     counts = np.bincount(codes, minlength=1)
     examples: dict[str, list[Any]] = {_TYPES[code][0]: [None] for code in _TYPES if counts[code : code + 1].any()}
     types, present = examples.keys() - {"null"}, (codes != 0) & (codes != _NULL)
@@ -121,4 +121,4 @@ def _read_field(packed: Packed, codes: Offsets, at: Offsets) -> Field | None:
         values = pl.Series(packed.numbers(at, "u1") != 0)
     else:
         return None
-    return Field(only_where(present, values), len(codes) - int(counts[0]), examples)
+    return FlatField(only_where(present, values), len(codes) - int(counts[0]), examples)

@@ -61,7 +61,7 @@ class LaidField(NamedTuple):
         return value.date().isoformat() if self.type == "date" and isinstance(value, datetime) else value
 
 
-class Layout(NamedTuple):
+class DocumentLayout(NamedTuple):
     fields: Sequence[LaidField]
     keeps_all: bool
     """Whether every other field gets a column too. If not, only those in `sampled` do."""

@@ -18,7 +18,7 @@ import bson
 from bson import Binary, Code, Decimal128, Int64, ObjectId, json_util
 
 from brewery.connectors.mongodb.bson_types import INT32, match_shape, path_within
-from brewery.connectors.mongodb.layout import Layout
+from brewery.connectors.mongodb.layout import DocumentLayout
 from brewery.errors import DataError, Place
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
@@ -56,7 +56,7 @@ class BsonDocuments(Piece):
     """One answer of the server. It gives no rows, and its findings are `DecodedDocuments`."""
 
     label: str
-    layout: Layout | None = None
+    layout: DocumentLayout | None = None
 
     def batches(self, work: Work) -> Iterator[Batch]:
         (data,) = self.parts

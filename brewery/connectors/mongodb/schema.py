@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from brewery.connectors.mongodb.layout import ArrayHandling, FieldType, LaidField, Layout
+from brewery.connectors.mongodb.layout import ArrayHandling, DocumentLayout, FieldType, LaidField
 from brewery.declarations.model import Model
 
 
@@ -38,7 +38,7 @@ class DeclaredSchema(Model):
             raise ValueError(f"two fields are named {repeated[0]!r}")
         return self
 
-    def layout(self) -> Layout | None:
+    def layout(self) -> DocumentLayout | None:
         """None if documents are read as they are. For `infer_strict`, the caller must add the sampled columns."""
         if self.mode == "auto":
             return None
@@ -46,6 +46,6 @@ class DeclaredSchema(Model):
             LaidField(each.name, each.path or each.name, each.type, each.array_handling, each.required, each.default)
             for each in self.fields
         ]
-        return Layout(
+        return DocumentLayout(
             fields, keeps_all=self.mode == "hybrid" or self.drift_policy == "adapt", keeps_id=self.mode != "manual"
         )

@@ -18,7 +18,7 @@ from brewery.connectors.documents.loading import is_staging
 from brewery.connectors.documents.reader import EXAMPLES, DocumentReader, Documents
 from brewery.connectors.incremental import STATE_TABLE, IncrementalRows, Since
 from brewery.connectors.mongodb.client import MongoConnection, reporting
-from brewery.connectors.mongodb.layout import Layout, columns_of
+from brewery.connectors.mongodb.layout import DocumentLayout, columns_of
 from brewery.connectors.mongodb.schema import DeclaredSchema
 from brewery.declarations.model import KEEPS_TEMPLATE
 from brewery.declarations.template import Template
@@ -62,7 +62,7 @@ class MongoSource(Source):
     def open(self, folders: Folders) -> Reader:
         database = self.connection.connect(folders, self.describe())
         try:
-            return DocumentReader(_Found(database, self.extract, self.declared_schema or DeclaredSchema()))
+            return DocumentReader(_MatchingDocuments(database, self.extract, self.declared_schema or DeclaredSchema()))
         except BaseException:
             database.client.close()
             raise
@@ -96,14 +96,14 @@ class MongoSource(Source):
         return self.extract.collection
 
 
-class _Found(Documents):
+class _MatchingDocuments(Documents):
     def __init__(self, database: Db, extract: MongoExtract, schema: DeclaredSchema) -> None:
-        from brewery.connectors.mongodb.columns import Columns
+        from brewery.connectors.mongodb.columns import ColumnTypes
 
         self.label = extract.collection
         self._database = database
         self._limit = extract.limit or 0
-        self._columns = Columns()
+        self._columns = ColumnTypes()
         self._schema, self._layout = schema, schema.layout()
         self._left_out: set[str] = set()
         self._filter = _with_types(extract.filter, Place(self.label))
@@ -151,7 +151,7 @@ class _Found(Documents):
         with reporting(self._database, self.label), collection.find_raw_batches(self._filter, limit=size) as answers:
             return frozenset(name for data in answers for each in documents_in(data) for name, *_ in columns_of(each))
 
-    def _find(self, filter: dict[str, Any], limit: int, layout: Layout | None, brew: Brew) -> Iterator[bytes]:
+    def _find(self, filter: dict[str, Any], limit: int, layout: DocumentLayout | None, brew: Brew) -> Iterator[bytes]:
         from brewery.connectors.mongodb.pieces import BsonDocuments, DecodedDocuments
 
         collection = self._database[self.label]

@@ -10,7 +10,7 @@ from brewery.connectors.files.columns import differences, matching
 from brewery.connectors.parquet.conversions import convert
 from brewery.connectors.parquet.encoder import GROUP_BYTES
 from brewery.connectors.parquet.fields import Field
-from brewery.connectors.parquet.file import ParquetFile, Scan
+from brewery.connectors.parquet.file import ColumnScan, ParquetFile
 from brewery.connectors.parquet.new_schema import field_for, writable
 from brewery.connectors.parquet.storing import can_store, no_values, store
 from brewery.errors import JobError, Place
@@ -18,7 +18,7 @@ from brewery.lazy import pl
 from brewery.schema import INT, Column, Schema, casts, title
 
 
-class Columns(NamedTuple):
+class AppendedColumns(NamedTuple):
     fields: Sequence[Field]
     """Those of the old file come first, in their order."""
     sources: Sequence[str | None] | None = None
@@ -26,10 +26,10 @@ class Columns(NamedTuple):
     changes: Sequence[Change] = ()
 
 
-def columns_for(schema: Schema, old: ParquetFile | None, *, evolve: bool) -> Columns:
+def columns_for(schema: Schema, old: ParquetFile | None, *, evolve: bool) -> AppendedColumns:
     """The rows' columns may be in any order. The encoder checks each value that goes into a narrower type."""
     if not old:
-        return Columns([field_for(title(name), column) for name, column in schema.items()])
+        return AppendedColumns([field_for(title(name), column) for name, column in schema.items()])
     stored = {field.name: writable(field) for field in old.fields}
     given = dict(zip(matching(list(map(title, schema)), stored), schema, strict=True))
     if not evolve and (difference := differences(stored, given)):
@@ -46,14 +46,14 @@ def columns_for(schema: Schema, old: ParquetFile | None, *, evolve: bool) -> Col
             message = f"cannot append: it is {column.type} in the rows, but {field.type} in the file"
             hint = f"{EVOLVE_HINT if wider else ''} Add a cast, or set load.mode to replace."
             raise JobError(message, Place(old.label, column=name), hint.strip())
-    return Columns(list(stored.values()), list(map(given.get, stored)), changes)
+    return AppendedColumns(list(stored.values()), list(map(given.get, stored)), changes)
 
 
-def old_rows(old: ParquetFile, columns: Columns) -> Iterator[pl.DataFrame]:
+def old_rows(old: ParquetFile, columns: AppendedColumns) -> Iterator[pl.DataFrame]:
     """The values are passed on as they are stored, so none is changed, not even one that no type holds."""
     widened = {change.column for change in columns.changes}
     old.widen([field.name for field in old.fields if field.name not in widened])
-    for piece in Scan(old, {field.name: field.type for field in old.fields}).pieces(GROUP_BYTES // 2):
+    for piece in ColumnScan(old, {field.name: field.type for field in old.fields}).pieces(GROUP_BYTES // 2):
         own = zip(piece.columns(), columns.fields, strict=False)
         values = [
             _stored_as(new, each(), was, old.label) if new.name in widened else each() for (was, each), new in own

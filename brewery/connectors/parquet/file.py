@@ -61,7 +61,7 @@ class ParquetFile:
         self.fields = [field.with_leaves(widened) if field.name in names else field for field in self.fields]
 
 
-class Scan:
+class ColumnScan:
     """Some columns of a file. It skips the row groups in which a comparison is never true, or all if `is_filtered`."""
 
     def __init__(

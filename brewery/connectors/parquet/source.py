@@ -13,7 +13,7 @@ from brewery.connectors.evolution import wider_type
 from brewery.connectors.files.columns import UNION_HINT, SourceColumns
 from brewery.connectors.files.readers import FileReader
 from brewery.connectors.parquet.fields import STORE, Field
-from brewery.connectors.parquet.file import ParquetFile, Scan
+from brewery.connectors.parquet.file import ColumnScan, ParquetFile
 from brewery.connectors.parquet.file_schema import may_need_widening
 from brewery.connectors.parquet.new_schema import NARROW_TYPES, writable
 from brewery.connectors.parquet.pieces import SAMPLE_ROWS, FirstTexts, FoundTexts, ParquetRows, WideColumns, WideValues
@@ -50,7 +50,7 @@ class ParquetReader(FileReader):
         columns = SourceColumns(unites=unites)
         for file in files:
             file.rename(columns.add([field.name for field in file.fields], Place(file.label)))
-        self._scans: Sequence[Scan] = ()
+        self._scans: Sequence[ColumnScan] = ()
         self.size_bytes = sum(file.weight for file in files)  # Plans budget memory by this, so it is the decoded size.
 
     def infer_schema(self, brew: Brew) -> None:
@@ -67,7 +67,7 @@ class ParquetReader(FileReader):
     def restrict(self, names: Collection[str], comparisons: Sequence[Comparison]) -> None:
         types = {name: column.type for name, column in self.schema.items() if name in names}
         self._scans = [
-            Scan(file, types, comparisons, is_filtered=file.label in self.filtered_labels) for file in self._files
+            ColumnScan(file, types, comparisons, is_filtered=file.label in self.filtered_labels) for file in self._files
         ]
         self.size_bytes = sum(scan.weight for scan in self._scans)
 
@@ -103,7 +103,7 @@ class ParquetReader(FileReader):
             if types := {
                 field.name: field.type for field in file.fields if any(map(may_need_widening, field.leaves()))
             }:
-                yield from (WideValues(**vars(piece)) for piece in Scan(file, types).pieces(BATCH_BYTES))
+                yield from (WideValues(**vars(piece)) for piece in ColumnScan(file, types).pieces(BATCH_BYTES))
 
 
 def _united(one: Type, other: Type) -> Type | None:
@@ -116,7 +116,7 @@ def _united(one: Type, other: Type) -> Type | None:
 def first_texts(files: Iterable[ParquetFile], name: str, brew: Brew) -> list[str]:
     """The sample of a text column. A brewer decodes it, since Polars would take the coordinator long to import."""
     files = (file for file in files if any(field.name == name for field in file.fields))
-    pieces = (piece for file in files for piece in Scan(file, {name: STR}).pieces(_SAMPLE_BYTES))
+    pieces = (piece for file in files for piece in ColumnScan(file, {name: STR}).pieces(_SAMPLE_BYTES))
     scans = (scan for piece in pieces for scan in list(brew([FirstTexts(**vars(piece))])))
     values = (value for scan in scans for value in read_message(FoundTexts, scan.findings).values)
     return list(filter(None, islice(values, SAMPLE_ROWS)))

@@ -34,7 +34,7 @@ _RENEW_EARLY = 0.9
 """The share of its life for which a token is used."""
 
 
-class Answer(NamedTuple):
+class Response(NamedTuple):
     url: str
     """Where it came from, after any redirects."""
     headers: Mapping[str, str]
@@ -66,14 +66,14 @@ class ApiClient:
         elif login := self._headers.get("authorization") or ("@" in urlsplit(url).netloc and split_login(url)[1]):
             self._authorize(login)
 
-    def get(self, url: str, label: str, absent: Collection[int] = ()) -> Answer | None:
+    def get(self, url: str, label: str, absent: Collection[int] = ()) -> Response | None:
         """Return the answer, or None if its status is among `absent`."""
 
-        def attempt() -> Answer | None:
+        def attempt() -> Response | None:
             has_new_token = self._renew_token()
             with following(self._http, url, self._prepare) as (found_at, response):
                 if response.status in (200, 203, 204):
-                    return Answer(
+                    return Response(
                         found_at, response.headers, None if response.status == 204 else _body(response, label)
                     )
                 if response.status in absent:

@@ -8,7 +8,7 @@ import re
 from typing import Any, NamedTuple
 
 from brewery.connectors.json.documents import ROOT, Wrapping, as_lines, find_wrapping, outline
-from brewery.connectors.web_api.client import Answer, ApiClient
+from brewery.connectors.web_api.client import ApiClient, Response
 from brewery.connectors.web_api.envelope import Envelope
 from brewery.errors import DataError, OutsideError, Place
 from brewery.storage.download import next_link
@@ -40,7 +40,7 @@ class PageSplitter:
         self._parses_lists = parses_lists
         """An answer that is a list has no envelope, so it is parsed here only for a cursor in its last record."""
 
-    def split(self, answer: Answer, label: str) -> Page:
+    def split(self, answer: Response, label: str) -> Page:
         body = (answer.body or b"").removeprefix(b"\xef\xbb\xbf").strip()
         is_lines = bool(re.search(_LINES_TYPE, answer.headers.get("Content-Type", "")))
         lines, document = b"", None

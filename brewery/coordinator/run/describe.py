@@ -15,13 +15,13 @@ from pydantic import InstanceOf
 
 from brewery.connectors.base import Source
 from brewery.coordinator.cluster.executor import Executor
-from brewery.coordinator.run.description import ColumnSummary, Description, OddRow
+from brewery.coordinator.run.description import ColumnSummary, OddRow, SourceDescription
 from brewery.coordinator.run.job import run_job
 from brewery.coordinator.run.preview import without_outputs
 from brewery.coordinator.run.report import Settings, Watcher
 from brewery.errors import Place
 from brewery.ops.rows import summarise
-from brewery.ops.rows.summarise import AS_STORED, BINS, KEPT_HASHES, ColumnPart, Spread, Subject, Summarise
+from brewery.ops.rows.summarise import AS_STORED, BINS, KEPT_HASHES, ColumnPart, Distribution, Subject, Summarise
 from brewery.ops.work import Emitted
 from brewery.piece import read_message
 from brewery.plan.inferred_types import has_true_samples, uncast_text, untyped_text
@@ -43,13 +43,13 @@ _DAY_EXPONENT = 37
 """The narrowest bin that holds a whole day, in microseconds."""
 
 
-def describe_job(job: Job, executor: Executor, settings: Settings, watcher: Watcher | None = None) -> Description:
+def describe_job(job: Job, executor: Executor, settings: Settings, watcher: Watcher | None = None) -> SourceDescription:
     """Read every row that the job's steps give, once. Nothing is written."""
     step = _Describe(source=job.source, totals={})
     report = run_job(without_outputs(replace(job, steps=[*job.steps, PlacedStep(step)])), executor, settings, watcher)
     columns = list(step.totals.values())
     rows = columns[0].rows if columns else 0
-    return Description(
+    return SourceDescription(
         job.source.describe(),
         rows,
         [column.summary() for column in columns],
@@ -136,7 +136,7 @@ class _Totals:
         self._max_distinct = max_distinct
         self._place_of = place_of
         self._evidence = subject.evidence
-        self._spreads: dict[str, Spread] = {}
+        self._spreads: dict[str, Distribution] = {}
         self._counts: Counter[str] = Counter()
         self._lists_all = True
         self._hashes: set[int] = set()
@@ -149,7 +149,9 @@ class _Totals:
             self._evidence = self._evidence and self._evidence.with_value(text)
         for reading, packed in part.spreads:
             is_text = reading == AS_STORED and self._column.type.kind != "decimal"
-            self._spreads[reading] = _merged(self._spreads.get(reading), Spread(*packed), str if is_text else Decimal)
+            self._spreads[reading] = _merged(
+                self._spreads.get(reading), Distribution(*packed), str if is_text else Decimal
+            )
         self._count(part)
         self._hashes.update(part.hashes)
         if len(self._hashes) > 4 * KEPT_HASHES:
@@ -160,7 +162,7 @@ class _Totals:
     def summary(self) -> ColumnSummary:
         candidate = self._candidate
         type = candidate.type if candidate else self._column.type
-        spread = self._spreads.get(candidate.reading if candidate else AS_STORED, Spread(0))
+        spread = self._spreads.get(candidate.reading if candidate else AS_STORED, Distribution(0))
         counts = _by_value(self._counts, candidate) if candidate else self._counts
         repeated = ((value, count) for value, count in counts.items() if count > 1)
         summary = ColumnSummary(self._name, str(type), self.rows - spread.rows, len(counts), not self._lists_all)
@@ -224,7 +226,7 @@ class _Totals:
             self._lists_all, self._counts = False, Counter({value: counts[value] for value in self._subject.watched})
 
 
-def _merged(one: Spread | None, other: Spread, parse: Callable[[str], Any]) -> Spread:
+def _merged(one: Distribution | None, other: Distribution, parse: Callable[[str], Any]) -> Distribution:
     """`parse` turns a bound that is text into what orders it."""
     if not one or not one.rows or not other.rows:
         return one if one and one.rows else other
@@ -238,10 +240,10 @@ def _merged(one: Spread | None, other: Spread, parse: Callable[[str], Any]) -> S
     while (bins := _widened(one, exponent) + _widened(other, exponent)) and max(bins) - min(bins) >= BINS:
         exponent += 1
     printed = (*low.printed[:1], *high.printed[1:])
-    return Spread(one.rows + other.rows, low.least, high.greatest, printed, exponent, list(bins.items()))
+    return Distribution(one.rows + other.rows, low.least, high.greatest, printed, exponent, list(bins.items()))
 
 
-def _widened(spread: Spread, exponent: int) -> Counter[int]:
+def _widened(spread: Distribution, exponent: int) -> Counter[int]:
     bins: Counter[int] = Counter()
     for number, count in spread.bins:
         bins[number >> (exponent - spread.exponent)] += count

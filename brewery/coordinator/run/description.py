@@ -67,7 +67,7 @@ class ColumnSummary:
 
 
 @dataclass
-class Description:
+class SourceDescription:
     source: str
     rows: int
     columns: list[ColumnSummary]

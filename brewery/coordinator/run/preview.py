@@ -41,7 +41,7 @@ class Snapshot:
     """For the preview of a bare source: what was detected."""
 
 
-class Preview(NamedTuple):
+class PreviewResult(NamedTuple):
     snapshots: list[Snapshot]
     error: BreweryError | None
     """Why the steps after the last snapshot have none."""
@@ -60,17 +60,17 @@ def preview_job(
     return snapshots
 
 
-def preview_until_failure(job: Job, executor: Executor, settings: Settings, rows: int = 5) -> Preview:
+def preview_until_failure(job: Job, executor: Executor, settings: Settings, rows: int = 5) -> PreviewResult:
     """If a step fails, preview the steps before it. A pipe cannot be read again for that."""
     first: BreweryError | None = None
     count, labels = len(job.steps), _labels(job)
     while True:
         try:
-            return Preview(preview_job(replace(job, steps=job.steps[:count]), executor, settings, rows), first)
+            return PreviewResult(preview_job(replace(job, steps=job.steps[:count]), executor, settings, rows), first)
         except BreweryError as error:
             first = first or error
             if error.place.step not in labels[:count] or _is_piped(job):
-                return Preview([], first)
+                return PreviewResult([], first)
             count = labels.index(error.place.step)
 
 

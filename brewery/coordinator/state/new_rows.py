@@ -18,7 +18,7 @@ from brewery.connectors.base import Reader
 from brewery.connectors.incremental import Cursor, Since, seconds_in
 from brewery.coordinator.state.feeds import Feed
 from brewery.errors import JobError, Place
-from brewery.ops.rows.unseen import FIRST, NOWHERE, KeepUnseen, Sighting, pack_marks, unpack_marks
+from brewery.ops.rows.unseen import FIRST, NOWHERE, BatchCursors, KeepUnseen, pack_marks, unpack_marks
 from brewery.ops.work import Emitted
 from brewery.piece import read_message
 from brewery.plan.job import Job, PlacedStep
@@ -41,7 +41,7 @@ class NewRows(Feed):
         self.place, selection = job.source.origin(job.folders)
         self.source = hashlib.sha256(selection.encode(errors="replace")).hexdigest()[:32]
         self.steps = [PlacedStep(InternalStep(planner=self._plan), Place(step="incremental"))]
-        self._sightings: list[Sighting] = []
+        self._batches: list[BatchCursors] = []
 
     def start(self, loaded: dict[str, Any]) -> None:
         if loaded and loaded.get("cursor", "").lower() != self._declared.cursor.lower():
@@ -63,9 +63,9 @@ class NewRows(Feed):
         keys, positions = unpack_marks(self._seen)
         is_placed = list(map(NOWHERE.__ne__, positions))  # Rows with no value have been seen again, if they remain.
         keys, positions = list(compress(keys, is_placed)), list(compress(positions, is_placed))
-        for sighting in self._sightings:
-            keys += sighting.keys
-            positions += sighting.positions
+        for cursors in self._batches:
+            keys += cursors.keys
+            positions += cursors.positions
         is_kept = list(map((FIRST if floor is None else floor).__le__, positions))
         seen = pack_marks(list(compress(keys, is_kept)), list(compress(positions, is_kept)))
         facts = {"cursor": self._cursor, "form": self._form, "key": self._key, "latest": self._latest, "floor": floor}
@@ -83,7 +83,7 @@ class NewRows(Feed):
         return {"cursor": self._declared.cursor, "last": latest.isoformat() if isinstance(latest, datetime) else latest}
 
     def _plan(self, table: Table) -> Table:
-        self._sightings.clear()  # A job that infers types may be planned, and run, again.
+        self._batches.clear()  # A job that infers types may be planned, and run, again.
         cursor = require_column(self._declared.cursor, table.schema)
         key = self._key_in(table.schema)
         self._cursor, self._key = title(cursor), sorted(map(title, key))
@@ -130,13 +130,13 @@ class NewRows(Feed):
         return int(lag) if lag else _SERIAL_LAG * is_serial
 
     def _receive(self, output: Emitted) -> None:
-        sighting = read_message(Sighting, output.data)
-        self.has_news |= sighting.new_rows > 0
-        self._sightings.append(sighting)
-        if sighting.latest is not None and (self._latest is None or sighting.latest > self._latest):
-            self._latest = sighting.latest
+        cursors = read_message(BatchCursors, output.data)
+        self.has_news |= cursors.new_rows > 0
+        self._batches.append(cursors)
+        if cursors.latest is not None and (self._latest is None or cursors.latest > self._latest):
+            self._latest = cursors.latest
             floor = self._latest - self._lag
-            self._sightings = [each for each in self._sightings if _reaches(each.positions, floor)]
+            self._batches = [each for each in self._batches if _reaches(each.positions, floor)]
 
     def _new_floor(self) -> int | None:
         """It never falls, even if the lag grows, since the rows before it are no longer known."""

@@ -34,7 +34,7 @@ _NOT_OBJECTS = 0xFFFF & ~int(OBJECTS | Holds.nothing)
 _TEXTS = Holds.text | Holds.huge_number
 
 
-class Survey(NamedTuple):
+class JsonShape(NamedTuple):
     """What a batch holds. A path comes after its parent, and siblings are in the order of their first appearance."""
 
     found: Sequence[tuple[Path, int, Sequence[str]]]
@@ -62,7 +62,7 @@ class SurveyJson(Op):
                 kinds = each.kinds() & (~0 if self.of_items else _NOT_OBJECTS)
                 first = each.read(STR, _TEXTS).drop_nulls().head(SAMPLED_VALUES) if kinds & _TEXTS else None
                 found.append((path, kinds, [] if first is None else first.str.head(_SAMPLED_CHARACTERS).to_list()))
-        work.emit(pack_message(Survey(found)), 0)
+        work.emit(pack_message(JsonShape(found)), 0)
 
 
 @record

@@ -74,7 +74,7 @@ class RequireOneValue(Op):
 
 
 @record
-class Spread(Op):
+class PivotRows(Op):
     """One row for each index and one column for each heading, from at most one row for each pair of them."""
 
     index: Sequence[str]
@@ -130,7 +130,7 @@ class Spread(Op):
 
 
 @record
-class Flip(Op):
+class TransposeRows(Op):
     """Transpose the columns `names`, which have one type, of a whole table."""
 
     names: Sequence[str]

@@ -33,7 +33,7 @@ SHOWN_ODD_ROWS = 5
 _DAY_US = 86_400_000_000
 
 
-class Spread(NamedTuple):
+class Distribution(NamedTuple):
     """Where some values lie."""
 
     rows: int
@@ -53,7 +53,7 @@ class ColumnPart(NamedTuple):
     name: str
     rows: int = 0
     witnesses: Sequence[str] = ()
-    spreads: Sequence[tuple[str, Spread]] = ()
+    spreads: Sequence[tuple[str, Distribution]] = ()
     """For each reading that is still possible."""
     values: Sequence[str] = ()
     counts: Sequence[int] = ()
@@ -161,7 +161,7 @@ class _Column:
         readings = self._weigh(batch)
         values = batch[self._name].alias("")
         spreads = {AS_STORED: _spread(values, weights, self._type, is_printed=self._type != STR)}
-        by_values: dict[int, Spread] = {}
+        by_values: dict[int, Distribution] = {}
         for candidate, read in readings.items():
             if id(read) not in by_values:
                 by_values[id(read)] = _spread(_in_common_unit(read, candidate.type), weights, candidate.type)
@@ -261,21 +261,21 @@ def _in_common_unit(values: pl.Series, type: Type) -> pl.Series:
     return counts * _DAY_US if type.kind == "date" else counts - (type.offset_min or 0) * 60_000_000
 
 
-def _spread(values: pl.Series, weights: pl.Series | None, type: Type, *, is_printed: bool = False) -> Spread:
+def _spread(values: pl.Series, weights: pl.Series | None, type: Type, *, is_printed: bool = False) -> Distribution:
     if values.has_nulls():
         weights = None if weights is None else weights.filter(values.is_not_null())
         values = values.drop_nulls()
     if not len(values):
-        return Spread(0)
+        return Distribution(0)
     rows = len(values) if weights is None else int(weights.sum())
     keys = values if type.kind == "decimal" else values.to_physical()
     bounds: list[Any] = [keys.min(), keys.max()]
     if type.is_string or type.kind == "bool":
-        return Spread(rows, *bounds)
+        return Distribution(rows, *bounds)
     printed = (
         casts.to_text(values.gather([keys.arg_min() or 0, keys.arg_max() or 0]), type).to_list() if is_printed else ()
     )
-    spread = Spread(rows, *(map(str, bounds) if type.kind == "decimal" else bounds))._replace(printed=printed)
+    spread = Distribution(rows, *(map(str, bounds) if type.kind == "decimal" else bounds))._replace(printed=printed)
 
     floats = keys.cast(pl.Float64)
     if not all(map(math.isfinite, bounds)):

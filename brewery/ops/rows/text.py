@@ -21,7 +21,7 @@ from brewery.schema.overlay import updated
 
 
 @record
-class Tidy(Op):
+class TrimText(Op):
     """Trim text columns. They are stacked first, so that a very wide table takes few calls."""
 
     can_fail = False

@@ -28,7 +28,7 @@ NOWHERE = 2**63 - 1
 """The position of a row that has no cursor value. It never falls behind, so the row is remembered."""
 
 
-class Sighting(NamedTuple):
+class BatchCursors(NamedTuple):
     """What one batch held."""
 
     new_rows: int
@@ -96,7 +96,7 @@ class KeepUnseen(Op):
         is_recent = is_new if latest is None else is_new & (positions >= max(latest - self.lag, FIRST))
         is_told = is_recent | (positions == NOWHERE)
         keys, new = self._keys(batch.filter(is_told)).to_list(), batch.filter(is_new)
-        work.emit(pack_message(Sighting(new.height, latest, keys, positions.filter(is_told).to_list())), 0)
+        work.emit(pack_message(BatchCursors(new.height, latest, keys, positions.filter(is_told).to_list())), 0)
         work.counts["read"] -= batch.height - new.height
         unplaced = f"note: rows with no {title(self.cursor)}, each of which is loaded once"
         work.counts[unplaced] += int((is_new & (positions == NOWHERE)).sum())

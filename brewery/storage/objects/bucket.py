@@ -43,7 +43,7 @@ _MARK = "brewery"
 """The name of the metadata by which a writer knows its own object."""
 
 
-class Entry(NamedTuple):
+class ListedObject(NamedTuple):
     key: str
     size: int
     etag: str
@@ -69,10 +69,10 @@ class Bucket:
     def url(self, key: str) -> str:
         return f"{self.settings.url}/{key}"
 
-    def find(self, key: str, action: str = "read") -> Entry | None:
+    def find(self, key: str, action: str = "read") -> ListedObject | None:
         """Return None if the bucket has no such object."""
 
-        def look(client: Client) -> Entry | None:
+        def look(client: Client) -> ListedObject | None:
             try:
                 return _entry(client.head(key))
             except Exception as error:
@@ -83,10 +83,10 @@ class Bucket:
 
         return result_of(self._start(action, key, look, if_missing=lambda: None))
 
-    def entries(self, folder: str, *, deep: bool) -> list[Entry]:
+    def entries(self, folder: str, *, deep: bool) -> list[ListedObject]:
         """Return the objects in a folder, and with `deep` those in all folders below it."""
 
-        def listing(client: Client) -> list[Entry]:
+        def listing(client: Client) -> list[ListedObject]:
             prefix = folder or None
             found = (
                 client.list(prefix, chunk_size=1000).collect()
@@ -111,7 +111,7 @@ class Bucket:
     def has_folder(self, folder: str) -> bool:
         return result_of(self._start("list", folder, lambda client: any(client.list(folder, chunk_size=1))))
 
-    def fetch(self, entry: Entry, start: int, stop: int) -> Future[memoryview]:
+    def fetch(self, entry: ListedObject, start: int, stop: int) -> Future[memoryview]:
         """Start to get a range of just this version."""
 
         def get(client: Client) -> memoryview:
@@ -300,7 +300,7 @@ def _shared_signed_object(settings: BucketSettings, link: str) -> Bucket:
     return _SignedObject(settings, link)
 
 
-def _entry(meta: ObjectMeta) -> Entry:
-    return Entry(
+def _entry(meta: ObjectMeta) -> ListedObject:
+    return ListedObject(
         meta["path"], meta["size"], (meta["e_tag"] or "").strip('"'), meta["version"], meta["last_modified"].timestamp()
     )

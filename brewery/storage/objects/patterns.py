@@ -9,10 +9,10 @@ from itertools import takewhile
 from brewery.errors import JobError, OutsideError, Place, suggestion
 from brewery.storage.failures import IsFolder, NoMatch
 from brewery.storage.local.patterns import compile_part, is_pattern
-from brewery.storage.objects.bucket import Bucket, Entry
+from brewery.storage.objects.bucket import Bucket, ListedObject
 
 
-def matches(bucket: Bucket, pattern: str) -> list[Entry]:
+def matches(bucket: Bucket, pattern: str) -> list[ListedObject]:
     """Return one object or more, in order of their keys."""
     if not pattern or pattern.endswith("/"):
         raise _is_folder(bucket, pattern)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from brewery.errors import OutsideError, Place
 from brewery.piece import File
-from brewery.storage.objects.bucket import Bucket, Entry
+from brewery.storage.objects.bucket import Bucket, ListedObject
 from brewery.storage.objects.settings import BucketSettings
 from brewery.storage.objects.store import ObjectStore
 from brewery.storage.requests import REQUESTS_AT_ONCE, in_background
@@ -55,7 +55,7 @@ class BucketSpace(Space):
         return _ObjectShelf(number, link, headers) if link else None
 
     def file(self, run: str, shelved: Shelved) -> File:
-        return self._store.file_of(Entry(self._key(run, shelved.number), shelved.file_bytes, shelved.etag))
+        return self._store.file_of(ListedObject(self._key(run, shelved.number), shelved.file_bytes, shelved.etag))
 
     def discard(self, run: str, numbers: Sequence[int]) -> None:
         self._bucket.remove([self._key(run, number) for number in numbers])

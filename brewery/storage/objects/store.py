@@ -10,7 +10,7 @@ from brewery.errors import JobError, Place
 from brewery.piece import Extent, Fetch, File
 from brewery.storage.compression import codec_for
 from brewery.storage.inputs import Input
-from brewery.storage.objects.bucket import Bucket, Entry
+from brewery.storage.objects.bucket import Bucket, ListedObject
 from brewery.storage.objects.reading import SMALL_BYTES, ObjectStream, Windows
 from brewery.storage.store import Draft, Location, Store, Version
 
@@ -77,13 +77,13 @@ class ObjectStore(Store):
             nothing.set_result(memoryview(b""))
             return nothing
         assert file.version
-        return self.bucket.fetch(Entry(_key(file.path), file.size, str(file.version.stamp[0])), start, stop)
+        return self.bucket.fetch(ListedObject(_key(file.path), file.size, str(file.version.stamp[0])), start, stop)
 
     def signed(self, file: File, valid_s: float) -> File | None:
         bucket = self.bucket.signed(_key(file.path), valid_s)
         return file._replace(store=ObjectStore(bucket)) if bucket else None
 
-    def file_of(self, entry: Entry) -> File:
+    def file_of(self, entry: ListedObject) -> File:
         url = self.bucket.url(entry.key)
         return File(self, url, entry.size, Version((self.bucket.settings.endpoint, url), (entry.etag, entry.size)))
 

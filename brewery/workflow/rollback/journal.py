@@ -21,7 +21,7 @@ from brewery.workflow.history.records import history_root
 FORMAT = 1
 
 
-class Entry(NamedTuple):
+class JournalEntry(NamedTuple):
     """One load, or one action that has an `undo`. Secrets are masked."""
 
     id: str
@@ -60,12 +60,12 @@ class UndoJournal:
         name = str(self._owner.with_suffix("")).removeprefix("workflows/")
         self.path = self.folder / f"{name.replace('%', '%25').replace('/', '%2F')}.json"
         self._label = shown_name(self.path)
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, JournalEntry] = {}
         self._changing = threading.Lock()
         self._lock_fd: int | None = None
 
     @property
-    def entries(self) -> Sequence[Entry]:
+    def entries(self) -> Sequence[JournalEntry]:
         """Oldest first."""
         return list(self._entries.values())
 
@@ -88,18 +88,18 @@ class UndoJournal:
             os.close(self._lock_fd)
             self._lock_fd = None
 
-    def put(self, *entries: Entry) -> None:
+    def put(self, *entries: JournalEntry) -> None:
         """Add entries or replace them. Either way, they become the newest."""
         with self._changing:
             ids = {entry.id for entry in entries}
             self._write([*(each for each in self.entries if each.id not in ids), *entries])
 
-    def remove(self, *entries: Entry) -> None:
+    def remove(self, *entries: JournalEntry) -> None:
         with self._changing:
             ids = {entry.id for entry in entries}
             self._write([each for each in self.entries if each.id not in ids])
 
-    def read(self) -> list[Entry]:
+    def read(self) -> list[JournalEntry]:
         """What is on disk now."""
         if not self.path.exists():
             return []
@@ -109,7 +109,9 @@ class UndoJournal:
             if stored["format"] != FORMAT:
                 raise ValueError
             owner = stored["workflow"]
-            entries = [Entry(**{**each, "saved": each["saved"] and Saved(**each["saved"])}) for each in stored["steps"]]
+            entries = [
+                JournalEntry(**{**each, "saved": each["saved"] and Saved(**each["saved"])}) for each in stored["steps"]
+            ]
         except (ValueError, KeyError, TypeError):
             raise JobError("this is not a rollback that this release of Brewery can read", Place(self._label)) from None
         if owner != str(self._owner):
@@ -117,7 +119,7 @@ class UndoJournal:
             raise JobError(message, Place(self._label), "Finish that rollback, or rename this workflow.")
         return entries
 
-    def _write(self, entries: Sequence[Entry]) -> None:
+    def _write(self, entries: Sequence[JournalEntry]) -> None:
         steps = [{**each._asdict(), "saved": each.saved and each.saved._asdict()} for each in entries]
         if steps:
             with closing(Output(self.path, append=False, label=self._label)) as output:

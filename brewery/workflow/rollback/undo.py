@@ -34,7 +34,7 @@ from brewery.workflow.history.records import StepRecord
 from brewery.workflow.inputs import Inputs
 from brewery.workflow.logs import Log
 from brewery.workflow.model import Workflow, WorkflowStep
-from brewery.workflow.rollback.journal import Entry, UndoJournal
+from brewery.workflow.rollback.journal import JournalEntry, UndoJournal
 
 _RESULT_FIELDS = ("key", "name", "kind", "state", "error", "started_at", "ended_at", "result", "withheld")
 
@@ -112,14 +112,16 @@ class Rollback:
         self.sweep()
         return None
 
-    def _new_entry(self, step: WorkflowStep, title: str, inputs: Inputs) -> Entry:
+    def _new_entry(self, step: WorkflowStep, title: str, inputs: Inputs) -> JournalEntry:
         names = next(names for names, each in self._steps.items() if each is step)
         params, stamp = {**self._workflow.options.params, **inputs.params}, inputs.scope.run
         assert stamp
         title, params = self._recorder.masked([title, params])
-        return Entry(os.urandom(8).hex(), names, title, params, inputs.scope.env, stamp.time.isoformat(), stamp.id)
+        return JournalEntry(
+            os.urandom(8).hex(), names, title, params, inputs.scope.env, stamp.time.isoformat(), stamp.id
+        )
 
-    def _load_with_backup(self, new_entry: Callable[[], Entry], folder: Path, options: LoadOptions) -> Job:
+    def _load_with_backup(self, new_entry: Callable[[], JournalEntry], folder: Path, options: LoadOptions) -> Job:
         job = load_job(folder, replace(options, reversible=True))
         assert job.destination
         self._recorder.hide(job.secrets)
@@ -134,14 +136,14 @@ class Rollback:
         self._journal.put(entry)
         return replace(job, backup=self._backup(entry, job))
 
-    def _backup(self, entry: Entry, job: Job) -> Backup:
+    def _backup(self, entry: JournalEntry, job: Job) -> Backup:
         def note(saved: Saved) -> None:
             self._journal.put(entry._replace(saved=saved))
 
         (destination,) = job.destinations
         return BACKUPS[destination.type](destination, job.folders, self._journal.folder, entry.id, note)
 
-    def _undo(self, entry: Entry, position: int, *, skip: bool) -> StepRecord:
+    def _undo(self, entry: JournalEntry, position: int, *, skip: bool) -> StepRecord:
         name = f"undo {entry.title}"  # No step's own key has a bare `%`.
         record = StepRecord(f"%undo/{entry.id}", name, "undo", position=position, state="running", started_at=time())
         log = Log(self._recorder, record.key, self._workflow.scope.secrets_visibility)
@@ -161,7 +163,7 @@ class Rollback:
         self._ended(name, record, log)
         return record
 
-    def _restore(self, entry: Entry, saved: Saved) -> str:
+    def _restore(self, entry: JournalEntry, saved: Saved) -> str:
         job = self._job(entry)
         with masking_errors(job.secrets):
             done = self._backup(entry, job).restore(saved)
@@ -178,7 +180,7 @@ class Rollback:
                 done.append(entry)
         self._journal.remove(*done)
 
-    def _job(self, entry: Entry) -> Job:
+    def _job(self, entry: JournalEntry) -> Job:
         if entry.id not in self._jobs:
             assert entry.job
             job = load_job(self._workflow.file.parent / entry.job, options_of(entry, self._workflow.options))
@@ -189,7 +191,7 @@ class Rollback:
             self._jobs[entry.id] = job
         return self._jobs[entry.id]
 
-    def _action(self, entry: Entry) -> tuple[WorkflowStep, Inputs]:
+    def _action(self, entry: JournalEntry) -> tuple[WorkflowStep, Inputs]:
         step = self._steps.get(tuple(entry.names))
         if not step or not step.undo:
             raise JobError("the workflow no longer has an `undo` for this step")
@@ -200,7 +202,7 @@ class Rollback:
         return step.undo, Inputs(self._workflow.scope.during(options.run), options.params, results)
 
 
-def options_of(entry: Entry, given: LoadOptions) -> LoadOptions:
+def options_of(entry: JournalEntry, given: LoadOptions) -> LoadOptions:
     """The options that a step ran with. The caller must give again any parameter that held a secret."""
     params: Mapping[str, Any] = {
         name: given.params.get(name) if MASK in str(value) else Untyped(value) if isinstance(value, str) else value
