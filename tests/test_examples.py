@@ -57,6 +57,10 @@ def copy_job(source, steps="[]"):
     """
 
 
+def workflow_of(name, steps):
+    return yaml.safe_dump({"workflow": {"name": name, "steps": yaml.safe_load(steps)}})
+
+
 @contextmanager
 def in_background(command, folder, **variables):
     with subprocess.Popen(**shell(f"exec {command}", folder, **variables), stdout=subprocess.PIPE) as process:
@@ -123,16 +127,29 @@ def test_expressions(texts, job):
 
 @covers("docs/manifests.md")
 def test_parameters(texts, tmp_path):
-    (parameters,) = texts
-    steps = """[calculate: {column: b, expr: "'{{ param:region }} {{ param:day }} ' + str({{ param:limit }} + 1)"}]"""
-    put(tmp_path, {"in.csv": "a\n1\n", "parameters.yaml": parameters, "pipeline.yaml": copy_job("in.csv", steps)})
+    manifest, parameters = texts
+    orders = "region\n" + "US\nEU\n" * 12
+    put(tmp_path, {"orders-monday.csv": orders, "parameters.yaml": parameters, "pipeline.yaml": manifest})
     assert "day" in run("brewery validate", tmp_path, code=1)
-    assert run("brewery run -P day=Monday; cat out.csv", tmp_path).endswith("a,b\n1,EU Monday 11\n")
+    run("brewery run -P day=monday", tmp_path)
+    assert (tmp_path / "out/clean.csv").read_text() == "region\n" + "EU\n" * 10
+
+
+@covers("docs/values.md")
+def test_values(texts, job):
+    (steps,) = texts
+    job.write('price,qty,day,paid\n"$1,200.50",NA,01/02/2031,2031-02-01 09:30\n', steps)
+    assert job.result() == "price,qty,day,paid\n1200.50,,2031-02-01,2031-02-01 09:30:00+01:00\n"
 
 
 @covers("docs/running.md")
-def test_rejects(texts, job):
-    (pipeline,) = texts
+def test_running(texts, job):
+    script, pipeline, first_look = texts
+    put(job.path, {"orders/orders.csv": PRICES, "orders/pipeline.yaml": copy_job("orders.csv")})
+    run(script + first_look, job.path)
+    assert (job.path / "orders/out.csv").read_text() == PRICES
+    assert run("brewery copy shop.db - 2>/dev/null", job.path) == "price,qty\n2.5,4\n"
+
     job.write("n\nx\n" + "1\n" * 100, "[cast: {mapping: {n: int}}]")
     put(job.path, {"pipeline.yaml": swap(pipeline, {"orders": "main", "clean": "result"})})
     assert job.result() == "n\n" + "1\n" * 100
@@ -317,7 +334,7 @@ def test_entry_points(texts):
 
 @covers("docs/workflows.md")
 def test_workflows(texts, tmp_path):
-    nightly, group, alert, thread = texts
+    nightly, group, alert = texts
     put(tmp_path, {"workflow.yaml": alert})
     assert "fetch failed on 2" in run("! brewery workflow run", tmp_path)
 
@@ -325,22 +342,10 @@ def test_workflows(texts, tmp_path):
     put(tmp_path, {"inbox/a.csv": PRICES, "inbox/b.csv": PRICES})
     assert "Loaded 4 rows from 2 files." in run("brewery workflow run", tmp_path)
 
-    def workflow(name, steps):
-        return yaml.safe_dump({"workflow": {"name": name, "steps": yaml.safe_load(steps)}})
-
-    put(tmp_path, {"workflow.yaml": workflow("regions", group), "fetch.sh": 'printf "region\\n$1\\n" > $1.csv'})
+    put(tmp_path, {"workflow.yaml": workflow_of("regions", group), "fetch.sh": 'printf "region\\n$1\\n" > $1.csv'})
     put(tmp_path, {"jobs/load/pipeline.yaml": copy_job("../../{{ param:region }}.csv")})
     run("chmod +x fetch.sh; rm jobs/load/out.csv; brewery workflow run", tmp_path)
     assert sorted((tmp_path / "jobs/load/out.csv").read_text().split()) == ["eu", "region", "us"]
-
-    project = tmp_path / "project"
-    for name in ("extract", "sales", "stock"):
-        step = f"[{{name: note, type: action, action: bash, params: {{command: echo {name} >> order}}}}]"
-        put(project, {f"workflows/{name}.yaml": workflow(name, step)})
-    put(project, {"workflows/thread.yaml": swap(thread, {"10s": "10ms", "5s": "5ms"})})
-    run("mkdir .hydra; brewery run", project)
-    first, *others = (project / "order").read_text().split()
-    assert (first, sorted(others)) == ("extract", ["sales", "stock"])
 
 
 @covers("docs/rollback.md")
@@ -355,7 +360,16 @@ def test_rollback(texts, tmp_path):
 
 @covers("docs/projects.md")
 def test_projects(texts, tmp_path):
-    thread, report, intake, triggers = texts
+    order, thread, report, intake, triggers = texts
+    project = tmp_path / "ordered"
+    for name in ("extract", "sales", "stock"):
+        step = f"[{{name: note, type: action, action: bash, params: {{command: echo {name} >> order}}}}]"
+        put(project, {f"workflows/{name}.yaml": workflow_of(name, step)})
+    put(project, {"workflows/thread.yaml": swap(order, {"10s": "10ms", "5s": "5ms"})})
+    run("mkdir .hydra; brewery run", project)
+    first, *others = (project / "order").read_text().split()
+    assert (first, sorted(others)) == ("extract", ["sales", "stock"])
+
     put(tmp_path, {"workflows/thread.yaml": swap(thread, {"10s": "10ms"}), "triggers.yaml": triggers})
     put(tmp_path, {"workflows/report.yaml": report, "workflows/intake.yaml": intake})
     put(tmp_path, {f"workflows/{name}.yaml": f"workflow: {{name: {name}, steps: []}}" for name in ("fresh", "cached")})

@@ -256,7 +256,7 @@ class BuiltInSteps(Ingredient):
 
     @classmethod
     def check(cls, **parameters: Unpack[CheckParameters]) -> Self:
-        """Hold every row to rules."""
+        """Check every row against rules."""
         return cls("check", **parameters)
 
     @classmethod

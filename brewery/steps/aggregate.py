@@ -50,8 +50,10 @@ class Aggregate(Step):
     """Make one row for each group, sorted by key. Rows with a missing key form a group, which comes last.
 
     The functions are `sum`, `count`, `mean` (or `avg`), `min`, `max`, `first`, `last`, `median`, `quantile`, `std` (of
-    a sample), `nunique`, `size`, `list` and `join`. All but `size` skip missing values, and a sum of none is zero.
-    `quantile` interpolates between the two nearest values. `list` and `join` keep the order of the rows.
+    a sample), `nunique`, `size`, `list` and `join`. All but `size` skip missing values, and a sum of no values is zero.
+
+    `col` is by default the column named like the result. `quantile` needs `q`, such as 0.95, and interpolates between
+    the two nearest values. `list` and `join` keep the order of the rows, and `join` takes a `sep` other than a comma.
 
     Sums are exact: a float sum equals Python's `math.fsum`, and an int sum past 64 bits is an error. The mean or a
     quantile of decimals is a decimal with six more places.

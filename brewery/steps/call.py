@@ -16,9 +16,7 @@ from brewery.steps.cast import TypeName
 
 
 class CallOptions(Model):
-    over: Over | None = Field(
-        None, description="`batch`, `arrays` or `row`. By default `row` if it is annotated to take a Tea, else `batch`."
-    )
+    over: Over | None = Field(None, description="What the function gets.")
     returns: ByName[TypeName] | None = Field(
         None, description="The types of columns that it makes, where the first rows may not show them."
     )
@@ -27,7 +25,8 @@ class CallOptions(Model):
 class Call(Step, CallOptions):
     """Call a Python function on each batch of rows, or on each row. [Python](python.md#functions) has the rules.
 
-    The module is looked for beside the job, and then among the installed packages. `validate` does not import it.
+    By default, a function gets a row if it is annotated to take a Tea, and otherwise a batch. Brewery looks for the
+    module beside the job, as in [examples/call](../examples/call), and then among the installed packages.
     """
 
     op = "call"

@@ -36,7 +36,7 @@ TypeName = Annotated[str, AfterValidator(type_name), WithJsonSchema(TYPE_NAMES)]
 
 
 class CastTarget(Model):
-    type: TypeName
+    type: TypeName = Field(description="The type to give the column.")
     format: str | None = Field(
         None, description="How dates are written: as for `strptime`, or `epoch_s`, `epoch_ms`, `epoch_us` or `excel`."
     )
@@ -50,8 +50,8 @@ class CastTarget(Model):
     )
     unit: Literal["us", "ns"] = Field("us", description="The finest part of a second in a datetime or duration.")
     null_values: list[Value] = Field([], description="Texts that count as missing in this column, such as `NA`.")
-    decimal: Literal[".", ","] | None = Field(None, description="This column's decimal mark, in place of the source's.")
-    thousands: str | None = Field(None, pattern=r"^[^\w+-]$", description="Its character between groups of digits.")
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, in place of the source's.")
+    thousands: str | None = Field(None, pattern=r"^[^\w+-]$", description="The character between groups of digits.")
 
     @model_validator(mode="after")
     def _keys_apply(self) -> Self:
@@ -134,9 +134,8 @@ class Cast(Step):
     | `uuid`, `bytes` | hexadecimal digits | |
     | `json` | one JSON text; or any typed value, which becomes JSON | `NaN`, a string without quotes |
 
-    With `auto`, every other text column gets the type that [`describe`](running.md#inferred-types) finds for it.
-
-    Numbers may be [written as money](values.md#money-as-text), and datetimes may have a [zone](values.md#time-zones).
+    [Types and values](values.md) explains how a cast reads decimal commas, dates, money and time zones. `auto` follows
+    the rules for [inferred types](running.md#inferred-types).
     """
 
     op = "cast"
@@ -148,7 +147,7 @@ class Cast(Step):
 
     mapping: ByName[
         Annotated[CastTarget, BeforeValidator(_as_target, json_schema_input_type=TypeName | CastTarget)]
-    ] = Field({}, description="Each column, and its type or `{type, format, zone, null_values, …}`.")
+    ] = Field({}, description="Each column, and its type or a mapping such as `{type, format}`.")
     auto: bool = Field(False, description="Give every other text column the narrowest type that all its rows fit.")
 
     @model_validator(mode="after")

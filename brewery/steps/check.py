@@ -27,10 +27,10 @@ def _as_keys(value: Any) -> Any:
 
 
 class Check(Step):
-    """Hold every row to rules. If any is broken, the run names the rule, the count and the first lines, and
-    publishes nothing; or, with `pipeline.rejects`, those rows are set aside.
+    """Check every row against rules. A row that breaks one is a [bad row](running.md#bad-rows).
 
-    A missing value breaks only `not_null`, and an `expr` that it keeps from being true.
+    A missing value breaks `not_null`, and any `expr` that it keeps from being true. It passes the other rules.
+    Breaking `min_rows` or `max_rows` stops the run, even with rejects.
     """
 
     op = "check"
@@ -54,7 +54,7 @@ class Check(Step):
     pattern: ByName[str] = Field({}, description="A regular expression that the whole of each value must match.")
     expr: Code | None = Field(None, description="A condition that must be true.")
     min_rows: int | None = Field(None, ge=0, description="The fewest rows that may reach the step.")
-    max_rows: int | None = Field(None, ge=0, description="The most. Either stops the run, even with rejects.")
+    max_rows: int | None = Field(None, ge=0, description="The most rows that may reach the step.")
 
     @model_validator(mode="after")
     def _has_rule(self) -> Self:

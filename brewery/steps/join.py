@@ -19,11 +19,10 @@ from brewery.steps.base import Example, Right, Step
 class Join(Step):
     """Add the columns of matching rows from a second source. A missing key matches nothing.
 
-    Several matches give several rows. `inner` and `left` keep the order of the main rows, `right` that of the second
-    source, and `outer` sorts by key. A right column whose name is taken gets the suffix `_r`. Text keys on the right
-    are cast to the type of the left ones.
-
-    `semi` keeps the main rows that have a match, and `anti` those that have none. They add no columns.
+    - Several matches give several rows. A right column whose name is taken gets the suffix `_r`.
+    - `semi` keeps the main rows that have a match, and `anti` those that have none. They add no columns.
+    - `inner` and `left` keep the order of the main rows, `right` that of the second source, and `outer` sorts by key.
+    - Text keys on the right are cast to the type of the left ones.
     """
 
     op = "join"

@@ -64,9 +64,8 @@ class Deduplicate(Step):
 class Limit(Step):
     """Keep the first rows. After a `sort`, these are the least or the greatest.
 
-    If the steps before it take one row at a time, reading stops soon after the last row that is kept, and bad rows
-    beyond that one do not matter. How many rows count as read then follows the chunk size.
-    Steps such as `join`, `sort` and `check` see the whole input first.
+    Brewery stops reading soon after the last row that it keeps, and ignores bad rows beyond that one. The count of rows
+    read then depends on the chunk size. An earlier step such as `join`, `sort` or `check` still reads the whole input.
     """
 
     op = "limit"

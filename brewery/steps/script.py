@@ -36,20 +36,15 @@ OutputType = Annotated[
 class Script(Step):
     """Compute columns with Python code. Each input is a variable, and the code must assign each output.
 
-    In `vectorized` mode an input is a pandas Series of the whole column, which must fit in memory; this needs the
-    `pandas` extra. In `row` mode it is one value, or `None` if missing, and an exception makes that row a bad row.
-    In both, so does a value that cannot be cast to its output's type. `any` takes the type that the values share, or
-    else text. A `datetime` output has the offset or zone of the first input that has one.
-
-    In `row` mode, arithmetic on a missing number gives a missing result, and a comparison with one is false. Such a row
-    is run a second time, with NaN in place of `None`; `x is None` holds for both.
-
-    Vectorized code that only does arithmetic, comparisons, rounding and `np.where` on numbers runs on all brewers, a
-    batch at a time. Any other runs on one.
-
-    The code can use `pd`, `np`, `math`, `re`, `params` (the job's parameters) and the plain built-ins, such as `len`
-    and `round`. Imports, `global`, `open`, `eval` and names that start with `__` are refused, but this is no sandbox.
-    `print` writes to standard error. A placeholder stands for a value, never for code.
+    - In `vectorized` mode, each input is a pandas Series, so you need the `pandas` extra. Code that only does
+      arithmetic, comparisons, rounding and `np.where` on numbers runs on all cores. Other code runs on one, and its
+      input columns must fit in memory.
+    - In `row` mode, each input is one value, or `None` if it is missing. An exception makes a bad row. Arithmetic on a
+      missing number gives a missing result, and a comparison with one is false; for that, the row may run twice.
+    - A value that cannot be cast to its output's type makes a bad row. `any` takes the type that the values share, or
+      else text. A `datetime` output has the offset or zone of the first input that has one.
+    - The code can use `pd`, `np`, `math`, `re`, the job's `params` and plain built-ins such as `len`. Imports,
+      `global`, `open`, `eval` and names that start with `__` are refused, but this is no sandbox.
     """
 
     op = "script"
@@ -63,7 +58,7 @@ class Script(Step):
     code: Code = Field(description="The Python statements.")
     outputs: ByName[OutputType] = Field(description="Each column to add or overwrite, and its cast type or `any`.")
     inputs: Names = Field([], description="The columns that the code reads.")
-    mode: Literal["vectorized", "row"] = Field("vectorized", description="Whether it runs once, or for each row.")
+    mode: Literal["vectorized", "row"] = Field("vectorized", description="Whether the code gets columns or rows.")
 
     @model_validator(mode="after")
     def _compiles(self) -> Self:

@@ -50,9 +50,14 @@ def _as_order(value: Any) -> Any:
 class Window(Step):
     """Add columns computed over each row's partition. The rows keep their order.
 
-    `row_number`, `rank`, `dense_rank`, `lag`, `lead`, `cumsum`, `cumcount`, `cummin` and `cummax` need `order_by`;
-    at a missing value the running ones repeat their last result. `sum`, `mean`, `min`, `max`, `count`, `first` and
-    `last` cover the whole partition, and skip missing values. Without `col`, the two counts count rows.
+    | `func` | Needs `order_by` | Notes |
+    |---|---|---|
+    | `row_number`, `rank`, `dense_rank` | Yes | They need no `col` |
+    | `lag`, `lead` | Yes | They look `offset` rows away (1), and give `default` if there is no such row |
+    | `cumsum`, `cumcount`, `cummin`, `cummax` | Yes | At a missing value, they repeat their last result |
+    | `sum`, `mean`, `min`, `max`, `count`, `first`, `last` | No | They cover the partition, and skip missing values |
+
+    Without `col`, `count` and `cumcount` count rows.
     """
 
     op = "window"
