@@ -21,7 +21,7 @@ from brewery.expr.integers import Operator, bounds, magnitude, wide
 from brewery.expr.program import aligned
 from brewery.expr.tree import Checked
 from brewery.lazy import pl
-from brewery.schema.types import INT, MAX_DIGITS, Type, as_decimal, decimal
+from brewery.schema.types import MAX_DIGITS, Type, as_decimal, decimal
 
 _OVERFLOW = f"decimal overflow: the result does not fit in {MAX_DIGITS} digits"
 _LIMIT: int = 10**MAX_DIGITS
@@ -92,10 +92,6 @@ def _holding(whole: int, scale: int) -> Type:
         message = f"the result would have {scale} digits after the point, and a decimal holds {MAX_DIGITS}"
         raise JobError(message, hint="Round an operand first, as in round(x, 6).")
     return decimal(min(max(whole + scale, 1), MAX_DIGITS), scale)
-
-
-def quotient_type(left: Type, right: Type = INT) -> Type:
-    return formula_for(operator.truediv, left, right).type
 
 
 def divide(left: pl.Series, right: pl.Series, to: Type) -> Checked:

@@ -40,14 +40,6 @@ class Inference(NamedTuple):
         return schema
 
 
-class FirstRows(Op):
-    """Pass on only the first `SAMPLE_ROWS` rows of a task."""
-
-    def apply(self, batch: Batch, work: Work) -> Batch | None:
-        passed = work.count_rows(batch)
-        return batch.slice(0, SAMPLE_ROWS - passed) if passed < SAMPLE_ROWS else None
-
-
 @record
 class InferColumns(Op):
     op: Transform

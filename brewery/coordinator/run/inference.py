@@ -15,7 +15,8 @@ from brewery.coordinator.run.shuffles import Shuffles, partitions
 from brewery.coordinator.run.stages import Stages
 from brewery.errors import DataError
 from brewery.functions.calls import Transform
-from brewery.functions.inference import SAMPLE_ROWS, FirstRows, InferColumns, Inference
+from brewery.functions.inference import SAMPLE_ROWS, InferColumns, Inference
+from brewery.ops.shuffle.flow import Head
 from brewery.piece import read_message
 from brewery.schema import Schema
 
@@ -54,7 +55,7 @@ def _first_rows(rows: Stream, stages: Stages, shuffles: Shuffles, budget: Budget
             pipelines.append(start)
             if not is_whole:
                 break
-        store = shuffles.store(replace(rows, pipelines=tuple(pipelines)).then(FirstRows()), is_sample=True)
+        store = shuffles.store(replace(rows, pipelines=tuple(pipelines)).then(Head(SAMPLE_ROWS)), is_sample=True)
         if is_whole or store.rows >= SAMPLE_ROWS:
             return store
         count *= _GROWTH
