@@ -87,7 +87,7 @@ class Expression:
 
     @property
     def comparisons(self) -> list[Comparison]:
-        """Those conjuncts that compare a column with a literal."""
+        """Return the conjuncts that compare a column with a literal."""
         return [found for term in self.conjuncts if (found := as_comparison(term))]
 
     def evaluate(self, values: Mapping[str, pl.Series], height: int) -> tuple[pl.Series, list[FailedRows]]:

@@ -164,7 +164,7 @@ def literal(value: Any, *, exact: bool = False, is_inner: bool = False) -> Value
 
 
 def decimal_literal(value: Decimal) -> Value:
-    """It has the digits that it is written with, so that 1.10 has scale 2."""
+    """Make a literal that keeps its written digits, so that 1.10 has scale 2."""
     _, digits, exponent = value.as_tuple()
     assert isinstance(exponent, int)
     scale = max(-exponent, 0)

@@ -45,7 +45,7 @@ def to_python(batch: Batch, name: str) -> list[Any]:
 
 
 def type_of_value(value: Any) -> Type | None:
-    """None for a missing value. Lists and dicts are JSON, and whatever else Brewery has no type for is text."""
+    """Return a value's type, or None if it is missing. Lists and dicts are JSON, and unknown types are text."""
     value = _plain(value)
     if value is None:
         return None

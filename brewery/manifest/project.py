@@ -49,7 +49,7 @@ def environment_names(folders: list[Path]) -> set[str]:
 
 
 def known_environments(folders: list[Path], root: Path) -> set[str]:
-    """Those that have parameters in these folders, secrets under `root`, or variables in the user's home."""
+    """Find the environments with parameters in these folders, secrets under `root`, or variables in the home."""
     files = (*root.glob(".hydra/secrets.*"), *personal_folder().glob("env.*"))
     return environment_names(folders) | {path.name.partition(".")[2] for path in files} - {"yaml"}
 

@@ -27,7 +27,7 @@ def uncast_text(schema: Schema, besides: Collection[str] = ()) -> dict[str, Evid
 
 
 def untyped_text(schema: Schema, source: Source) -> dict[str, Evidence]:
-    """Those of `uncast_text` that are text only because their format has no better type, as JSON has none for dates."""
+    """Return the uncast columns that are text only because their format has no better type, as JSON has no dates."""
     return {
         name: evidence if schema[name].from_cells else evidence._replace(kinds=("date", "datetime"))
         for name, evidence in uncast_text(schema).items()

@@ -304,7 +304,7 @@ def walk(root: PlanNode) -> Iterator[PlanNode]:
 
 
 def sinks(root: PlanNode) -> Iterator[SinkNode]:
-    """Those of side plans too."""
+    """Yield every sink of a plan, including those of its side plans."""
     for node in walk(root):
         if isinstance(node, SinkNode):
             yield node
@@ -328,7 +328,7 @@ def consumers(root: PlanNode) -> Counter[PlanNode]:
 
 
 def sole_consumers(root: PlanNode) -> dict[PlanNode, PlanNode]:
-    """For each node that only one other reads, that other."""
+    """Map each node that has only one consumer to that consumer."""
     counts = consumers(root)
     return {each: node for node in walk(root) for each in node.inputs if counts[each] == 1}
 

@@ -12,7 +12,7 @@ from brewery import native
 from brewery.errors import DataError, JobError
 from brewery.lazy import pl
 from brewery.native import Notation
-from brewery.schema import Column, Schema, nested, times
+from brewery.schema import nested, times
 from brewery.schema.types import (
     BOOL,
     BYTES,
@@ -181,7 +181,7 @@ def _valid_json(texts: pl.Series) -> pl.Series:
 
     def is_valid(text: str) -> bool:
         try:
-            json.loads(text, parse_int=str, parse_constant=int)  # That refuses NaN and Infinity.
+            json.loads(text, parse_int=str, parse_constant=int)  # `int` refuses NaN and Infinity.
         except (ValueError, RecursionError):
             return False
         return True
@@ -321,10 +321,6 @@ def type_of(dtype: pl.DataType | pl.datatypes.DataTypeClass) -> Type:
         if type.dtype == dtype:
             return type
     raise JobError(f"no type holds values of Polars' type {dtype}", hint="Convert them to text first.")
-
-
-def schema_of(dtypes: pl.Schema) -> Schema:
-    return {name: Column(type_of(dtype)) for name, dtype in dtypes.items()}
 
 
 def from_polars(values: pl.Series) -> pl.Series:

@@ -36,7 +36,7 @@ def pattern_reading(folder: str) -> str | None:
 
 
 class Input:
-    """Its content is what is left once compression is undone. `stored` is None only for a pipe."""
+    """A file or pipe to read, with any compression undone. `stored` is None only for a pipe."""
 
     modified_s: float = 0
     """When a stored file was last written, in seconds from 1970."""

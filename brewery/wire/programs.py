@@ -48,7 +48,7 @@ class _TablePickler(pickle.Pickler):
 
 
 class _PickledProgram(NamedTuple):
-    """Its pickle loads as the program."""
+    """A stand-in whose pickle loads as the program itself."""
 
     pickled: bytes
     tables: Sequence[tuple[Format, Sequence[Part]]]

@@ -34,7 +34,7 @@ class Log:
                 self._recorder.log(self._step, self.attempt, self._shown(line))
 
     def last(self, count: int) -> list[str]:
-        """For a terminal. Only here can a secret be shown plain."""
+        """Return the last lines, for a terminal. Only here can a secret be shown unmasked."""
         shown = _cut if self._visibility == "plain" else self._shown
         return [shown(line) for _, line in list(self._tail)[-count:]]
 

@@ -128,7 +128,7 @@ class StagingWriter(_BulkWriter):
         self._is_staged = True
         if self._plan.definition:
             self._copy_definition()
-        else:  # Both settings slow a load down.
+        else:  # Replicas and refreshes would slow the load down.
             settings = "number_of_replicas = 0, refresh_interval = 0"
             database.execute(f"CREATE TABLE {self._stage} ({self._plan.layout}) WITH ({settings})")
         self._send(self._stage, batches)

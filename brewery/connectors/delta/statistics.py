@@ -42,7 +42,7 @@ def statistics_of(fields: Sequence[Field], groups: Sequence[tuple[int, Sequence[
 
 
 def _object(members: Mapping[str, str]) -> str:
-    """It is put together as text, since `json` would round a decimal."""
+    """Write a JSON object by hand, since `json` would round a decimal."""
     return "{" + ",".join(f"{json.dumps(name)}:{value}" for name, value in members.items()) + "}"
 
 

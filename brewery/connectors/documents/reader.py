@@ -37,7 +37,7 @@ class Documents(ABC):
 
     @abstractmethod
     def settle(self, name: str, found: Column) -> Column:
-        """Once all lines are made: the true column, where JSON alone shows it as `found`."""
+        """Return the true type of a column that JSON alone shows as `found`. Call this after all lines are made."""
 
     def in_order(self, names: Iterable[str]) -> Iterable[str]:
         """Arrange the columns, which come in the order in which they first appear."""

@@ -54,7 +54,7 @@ _connected: WeakSet[Duckdb] = WeakSet()
 
 
 class Duckdb(Database):
-    """It connects when it is used, also after `close`, so that a load need not hold the file while rows are read."""
+    """Connects on each first use after `close`, so that a load need not lock the file while its rows are read."""
 
     lexicon = Lexicon(opaque=POSTGRESQL_STRINGS)
     max_columns = 50_000
@@ -98,7 +98,7 @@ class Duckdb(Database):
         return database
 
     def path(self, table: str) -> Sequence[str]:
-        """With the catalog, since a schema may have the same name as the file."""
+        """Name the catalog too, since a schema may have the same name as the file."""
         return [self.execute("SELECT current_database()").rows[0][0], *split_table(table, "main")]
 
     def select(self, query: Statement, table: str | None) -> Selection:
@@ -195,7 +195,7 @@ class Duckdb(Database):
             sleep(_NAP_S)
 
     def _execute(self, statement: Statement) -> Answer:
-        """It runs in another thread, since DuckDB does not look for Ctrl-C during a long task."""
+        """Run a statement in another thread, since DuckDB does not look for Ctrl-C during a long task."""
         with ThreadPoolExecutor(1, "brewery-duckdb") as thread:
             running = thread.submit(_answer, self.driver, statement)
             try:

@@ -51,7 +51,7 @@ def send_bulk(
         failed: dict[int, Json] = {}
         for position, item in zip(waiting, items, strict=True):
             (result,) = item.values()
-            if result.get("failure_store") == "used":  # Its status is that of a success.
+            if result.get("failure_store") == "used":  # The server reports such a row as a success.
                 failed[position] = _DIVERTED
             elif result["status"] < 300 or result["status"] in harmless:
                 written.add(position)

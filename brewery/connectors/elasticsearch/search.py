@@ -92,13 +92,13 @@ def all_hits(client: Client, index: str, request: Json, most: int, limit: int | 
         if count != total:
             raise OutsideError(f"{total:,} documents match, but the server gave {count:,}", Place(client.label))
     finally:
-        with suppress(RequestFailed):  # It expires anyway.
+        with suppress(RequestFailed):  # The point in time expires anyway.
             client.attempt("DELETE", closing, json.dumps({id_key: pit["id"]}).encode())
 
 
 def _opensearch_sort(client: Client) -> list[str]:
     """A sort without ties, for paging. `_shard_doc` is unique only within an index, and older versions lack it."""
     about = (client.call("GET", "/", absent=403) or {}).get("version", {})
-    # Without `distribution`, it is posing as Elasticsearch 7.10.
+    # An OpenSearch that gives no `distribution` is posing as Elasticsearch 7.10.
     version = tuple(map(int, about["number"].split(".")[:2])) if "distribution" in about else ()
     return ["_shard_doc", "_index"] if version >= _SHARD_DOC_SINCE else ["_doc", "_id", "_index"]

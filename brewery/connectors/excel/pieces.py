@@ -18,7 +18,7 @@ from brewery.schema import INT, STR, Type, title
 
 @keyword_record
 class SheetRows(Piece):
-    """Its one part is a table of cells, as Arrow IPC."""
+    """Rows of a sheet. The piece's only part is a table of cells, as Arrow IPC."""
 
     types: Mapping[str, Type]
     columns: Mapping[str, int]

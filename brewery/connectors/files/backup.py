@@ -78,7 +78,7 @@ class FileBackup(Backup):
 
 
 def _digest(path: Path, size_bytes: int | None = None) -> str | None:
-    """That of a file, or of its first bytes. None if there is no such file."""
+    """Return the digest of a file, or of its first bytes. Return None if there is no such file."""
     if not path.exists():
         return None
     digest, left = hashlib.sha256(), path.stat().st_size if size_bytes is None else size_bytes

@@ -51,7 +51,7 @@ def bucket_url(table: str, base: Base) -> str | None:
 
 
 def borrowed_base(table: str, *ends: Source | Destination | None) -> Base:
-    """For an object with no connection of its own: that of the first end in its bucket, or else at its provider."""
+    """Find a connection for an object that has none: one in the same bucket, or else at the same provider."""
     if not (url := bucket_url(table, None)):
         return None
     bases: list[Base] = [getattr(end, "connection", None) for end in ends]

@@ -17,8 +17,8 @@ class RecordFormat(ABC):
 
     @abstractmethod
     def lines_in(self, record: bytes) -> int | None:
-        """None unless the text is exactly one record, good or bad."""
+        """Count a record's lines. Return None unless the text is exactly one record, good or bad."""
 
     @abstractmethod
     def reader(self, records: Sequence[bytes], label: str, cleanup: ExitStack) -> FileReader:
-        """Its lines count on from 1, through all the records."""
+        """Read these records as one file, whose lines are numbered from 1."""

@@ -110,7 +110,7 @@ class FileSource(Source):
         return public_name(self.extract.table)
 
     def record_format(self, form: Form) -> RecordFormat:
-        """Only a source that `rereads_records` has one."""
+        """Return how to read single records again. Only a source with `rereads_records` can."""
         raise NotImplementedError
 
     def _open(self, folders: Folders, choose: Choose, cleanup: ExitStack) -> FileReader:

@@ -120,7 +120,7 @@ class FileWriter(Writer):
 
 
 class Rewriter(FileWriter):
-    """For a format with an end, such as a footer. It starts empty in either mode: to append, it copies `_old`."""
+    """Writes a format that has an end, such as a footer. It always starts empty, and appends by copying `_old`."""
 
     def __init__(self, load: Load, folders: Folders, base: Base) -> None:
         super().__init__(output_for(load.model_copy(update={"mode": "replace"}), folders, base))

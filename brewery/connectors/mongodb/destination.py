@@ -251,7 +251,7 @@ class _Collection(DocumentTarget):
                 raise self._miscount(count, rows)
             # Indexes are built faster now than row by row.
             indexes = [
-                {"collation": {"locale": "simple"}, **index}  # With none, it would take the collection's.
+                {"collation": {"locale": "simple"}, **index}  # Else it would take the collection's collation.
                 for index in self._real.list_indexes()
                 if list(index["key"].items()) != [(ID, 1)]
             ]

@@ -33,7 +33,7 @@ class LaidField(NamedTuple):
         return stem == self.name and number.isdecimal()
 
     def cells(self, document: Document, label: str) -> list[Document]:
-        """Its columns, for each row that it makes of a document."""
+        """Return this field's columns, for each row that it makes of a document."""
         value = _value_at(document, self.path.split("."))
         value = self.default if value is None else value
         if value is None and self.is_required:

@@ -39,7 +39,7 @@ class DeclaredSchema(Model):
         return self
 
     def layout(self) -> DocumentLayout | None:
-        """None if documents are read as they are. For `infer_strict`, the caller must add the sampled columns."""
+        """Return None if documents are read as they are. For `infer_strict`, the caller adds the sampled columns."""
         if self.mode == "auto":
             return None
         fields = [

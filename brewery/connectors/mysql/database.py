@@ -130,7 +130,7 @@ class Mysql(Database):
         def types_in(schema: bytes, table: str) -> dict[str, str]:
             names = {"schema": schema.decode(), "name": table}
             found = _column_types(self.run(_COLUMNS, names).rows)
-            if self.is_mariadb and "longtext" in found.values():  # Its json is a longtext with a check.
+            if self.is_mariadb and "longtext" in found.values():  # MariaDB's json is a longtext with a check.
                 checks = self.run(_CHECKS, names).rows
                 found |= {name: "json" for name in found if (f"json_valid({self.quote(name)})",) in checks}
             return found
@@ -186,7 +186,7 @@ class Mysql(Database):
         return types.usual_type(column.type, key_size, is_mariadb=self.is_mariadb)
 
     def _has_type(self, type: str) -> bool:
-        """Only some servers have the types that are tried here."""
+        """Whether this server has a type. Only those that some servers lack are tried."""
         if not type.startswith(("uuid", "inet", "vector", "xml")):
             return True
         try:

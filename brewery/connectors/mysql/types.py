@@ -121,7 +121,7 @@ def _type(field: Any, declared: str, measured: Sequence[Any]) -> tuple[Type | No
 
 
 def _declared_decimal(field: Any) -> Type | None:
-    """Its length counts a point and a sign."""
+    """Return a field's decimal type. MySQL counts the point and the sign in the field's length."""
     return decimal_type(field.length - (field.scale > 0) - (not field.flags & FLAG.UNSIGNED), field.scale)
 
 

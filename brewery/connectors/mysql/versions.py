@@ -19,7 +19,7 @@ class MysqlVersions(Versions):
         return f"{self._database.quote(self._database.path(self._label)[0])}.{name}"
 
     def _dropping(self, temporary: str) -> str:
-        return f"DROP TEMPORARY TABLE {temporary}"  # Without that word, it would commit.
+        return f"DROP TEMPORARY TABLE {temporary}"  # Without TEMPORARY, a DROP commits.
 
     def _ending(self, changes: str, valid_to: str, end: str) -> str:
         rows = f"{self._table} AS old JOIN {changes} AS new ON {self._has_same_key()}"

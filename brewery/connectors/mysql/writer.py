@@ -111,7 +111,7 @@ class MysqlWriter(SpoolingWriter[Mysql]):
             self._check_triggers(changed)
 
     def _alter(self, changes: Sequence[Change]) -> None:
-        """It commits at once, so it is one statement, which changes all columns or none."""
+        """Change all columns or none. MySQL commits each ALTER at once, so there must be only one."""
         self._database.execute(f"ALTER TABLE {self._table} {', '.join(map(self._alteration, changes))}")
 
     def _alteration(self, change: Change) -> str:

@@ -65,14 +65,14 @@ class Field(NamedTuple):
         return read_message(restore, bytes.fromhex(text))
 
     def leaves(self) -> Iterator[Field]:
-        """Its parts that have a chunk of their own in each row group."""
+        """Yield the parts of this field that have a column chunk of their own in each row group."""
         if self.physical is not None:
             yield self
         for child in self.children:
             yield from child.leaves()
 
     def levels(self, repetition: int = 0, definition: int = 0) -> Iterator[Levels]:
-        """Those of each leaf."""
+        """Yield the greatest repetition and definition levels of each leaf."""
         definition += not self.is_required
         if self.physical is not None:
             yield Levels(repetition, definition)

@@ -132,7 +132,7 @@ def widened(leaf: Field) -> Field:
 
 
 def may_need_widening(leaf: Field) -> bool:
-    """Only the values can tell, unless an Arrow schema gives the unit."""
+    """Whether a leaf's type depends on its values: an interval, or an INT96 whose unit no Arrow schema gives."""
     return leaf.kind == "INTERVAL" or (leaf.kind == "INT96" and not leaf.arrow)
 
 
@@ -189,7 +189,7 @@ def _item_of(hint: ArrowField | None) -> ArrowField | None:
 
 
 def _logical_type(element: Struct) -> str:
-    """Its name, and any unit or width. A type that is newer than this code counts as the plain one beneath it."""
+    """Name an element's logical type, with any unit or width. An unknown one counts as its physical type."""
     for number, (_, details) in get(element, ElementField.LOGICAL, {}).items():
         name = LOGICAL[number] if 0 < number < len(LOGICAL) else ""
         if name in ("TIME", "TIMESTAMP"):

@@ -37,7 +37,7 @@ _ARROW_TYPES = {
 
 
 def field_for(name: str, column: Column) -> Field:
-    """As the column was stored, if it comes from Parquet and still has that type."""
+    """Choose a column's field. A column from Parquet that still has its type is stored as it was."""
     stored = (packed := column.stored_type(STORE)) and Field.unpack(packed)
     if stored and stored.type == column.type:
         return writable(stored._replace(name=name).with_leaves(_current))

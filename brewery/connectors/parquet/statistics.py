@@ -24,7 +24,7 @@ _SHARE_OF_ONE_TEXT = 0.2
 
 
 class Range(NamedTuple):
-    """It includes both ends."""
+    """A range of values that includes both ends."""
 
     low: Any
     high: Any
@@ -46,7 +46,7 @@ class Range(NamedTuple):
 
 
 def bounds_of(field: Field, chunk: Chunk) -> Range | None:
-    """None if they are not recorded, or not in an order that is known here."""
+    """Return a chunk's least and greatest value, or None if they are not recorded in a known order."""
     statistics = chunk.detail(AboutField.STATISTICS)
     ends = [get(statistics, _MIN), get(statistics, _MAX)]
     code = _NUMBERS.get(-1 if field.physical is None else field.physical)
@@ -60,7 +60,7 @@ def bounds_of(field: Field, chunk: Chunk) -> Range | None:
         ends = [int.from_bytes(end, signed=True) for end in ends]
     elif field.kind != "STRING":
         return None
-    return Range(*ends) if ends[0] <= ends[1] else None  # That is false of NaN, too.
+    return Range(*ends) if ends[0] <= ends[1] else None  # A NaN bound fails this test too.
 
 
 def range_of(field: Field, comparisons: Iterable[tuple[str, Any]]) -> Range | None:

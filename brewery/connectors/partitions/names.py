@@ -41,7 +41,7 @@ def is_hidden(path: Sequence[str]) -> bool:
 
 
 def refuse_logged_table(path: Sequence[str], label: str) -> None:
-    """Only such a table's log says which of its files hold its rows."""
+    """Refuse a Delta or Iceberg table, since only its log says which files hold its rows."""
     if "_delta_log" in path:
         raise JobError("this folder holds a Delta table", Place(label), "Set `type` to delta.")
     if path[-1].endswith(".metadata.json") and "metadata" in path:

@@ -192,12 +192,12 @@ class TableBackup(Backup):
     def _delete(self, database: Database, condition: str) -> None:
         """Delete rows of the table. Raise `ReferredTo` rather than harm rows of another table."""
 
-    # Both.
+    # Shared by saving and restoring.
 
     def _fingerprint(
         self, database: Database, table: str, columns: Sequence[str], key: Sequence[str], *, lock: bool = False
     ) -> str:
-        """It does not depend on the order of the rows, and takes in the names of the columns."""
+        """Return a digest of the rows and the column names. It does not depend on the order of the rows."""
         query = (
             f"SELECT count(*), {self._checksum(database, columns)} FROM {table} WHERE {self._is_loaded(database, key)}"
         )

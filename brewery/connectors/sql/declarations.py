@@ -146,7 +146,7 @@ class SqlDestination(Destination):
             return database.has_rows(self.load.table)
 
     def column_types(self, folders: Folders) -> dict[str, Type]:
-        """Only those of text: a load fits the values to any other column by itself."""
+        """Return the table's text columns only. The load itself fits values to the other columns."""
         with self._look(folders) as database:
             definition = database.definition(self.load.table)
             types = definition.columns if definition else {}

@@ -83,7 +83,7 @@ class SqlEncoder(Encoder):
         return batch
 
     def _in_narrow_form(self, batch: Batch) -> dict[str, LazyColumn]:
-        """Of the columns that may be widened, those that hold this batch as they are."""
+        """Return the columns that could be widened, but that hold this batch without it."""
         columns = {}
         for fit in self.fits:
             if fit.narrow:

@@ -257,7 +257,7 @@ def _beyond_digits(texts: pl.Series, scale: int, target: Target) -> pl.Series:
 
 
 def _repeats_keys(texts: pl.Series) -> pl.Series:
-    """Only JSON that has a key twice anywhere, or an escape in one, needs to be parsed."""
+    """Find the JSON texts that repeat a key. Only those with a key twice anywhere, or an escaped one, are parsed."""
 
     def check(pairs: list[tuple[str, Any]]) -> None:
         if len(dict(pairs)) < len(pairs):

@@ -16,7 +16,7 @@ def texts(values: pl.Series, type: Type) -> pl.Series:
 
 
 def intervals(durations: pl.Series, type: Type, with_days: bool) -> pl.Series:
-    """Such as `-1 days -12:00:00.000000`, or without days `-36:00:00.000000`."""
+    """Write durations like `-1 days -12:00:00.000000`, or without days like `-36:00:00.000000`."""
     count, per_second = pl.lit(durations.to_physical()), PER_SECOND[type.unit]
     sign, seconds = pl.when(count < 0).then(pl.lit("-")).otherwise(pl.lit("+")), count.abs() // per_second
     parts = (seconds // 60 % 60, 2), (seconds % 60, 2), (count.abs() % per_second, len(str(per_second)) - 1)

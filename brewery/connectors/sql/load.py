@@ -16,7 +16,7 @@ def _refuse_newer_by(value: object) -> None:
 
 
 class VersionedLoad(Load):
-    """That of a table which can choose between versions of a row."""
+    """The `load` block of a table that can choose between versions of a row."""
 
     mode: Literal["append", "replace", "upsert", "scd2"] = "append"  # type: ignore[assignment]
     newer_by: str | None = Field(None, description="A stored row is left alone if this column of it is greater.")
@@ -43,7 +43,7 @@ class SqlLoad(VersionedLoad):
 
 
 class UnversionedLoad(SqlLoad):
-    """That of a database whose writer cannot choose between versions of a row."""
+    """The `load` block of a database that cannot choose between versions of a row."""
 
     mode: Literal["append", "replace", "upsert"] = "append"
     newer_by: Annotated[None, BeforeValidator(_refuse_newer_by)] = Field(None, description="Not supported here.")

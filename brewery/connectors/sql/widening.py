@@ -26,7 +26,7 @@ def is_plain(column_type: str) -> bool:
 
 
 def widest(target: Target, given: Type, *, is_key: bool) -> Type | None:
-    """None if the column cannot be widened, or never needs to be. A key keeps its kind."""
+    """Return the widest type that a column may need, or None if it stays as it is. A key keeps its kind."""
     match target.holds:
         case "text" if target.length:
             return STR

@@ -97,7 +97,7 @@ class SqlWriter(Writer, Generic[D]):
 
     @property
     def _changes(self) -> list[Change]:
-        """Those that the rows so far need."""
+        """Return the changes of columns that the rows so far need."""
         return [each for each in self._plan.changes if each.was is None or each.column in self._outgrown]
 
     def _evolve(self) -> None:

@@ -57,5 +57,5 @@ class SqliteBackup(TableBackup):
 
 
 def _hash(*values: object) -> int:
-    """It has 32 bits, so that SQLite can sum it over billions of rows."""
+    """Hash values to 32 bits, so that SQLite can sum the hashes of billions of rows."""
     return int.from_bytes(blake2b(repr(values).encode(), digest_size=4).digest(), signed=True)

@@ -75,7 +75,7 @@ class PageSplitter:
 
 
 def _parsed(body: bytes) -> Any:
-    """None for JSON Lines, and for flawed JSON, which the codec then explains. A fraction keeps its digits."""
+    """Parse a body, keeping each fraction's digits. Return None for JSON Lines and for invalid JSON."""
     try:
         return json.loads(body, parse_float=str)
     except (ValueError, RecursionError):

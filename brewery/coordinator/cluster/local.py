@@ -84,7 +84,7 @@ class LocalLink:
                 self._send_message(peer, {"forget": stage.id})
 
     def restart(self, peer: Peer) -> None:
-        """It has left only once the fork server says so, since until then it may write to its slots."""
+        """Kill a brewer. It counts as gone only when the fork server says so, since it may still write to its slots."""
         with suppress(KeyError, ProcessLookupError):
             os.kill(self._pids.pop(peer.name), signal.SIGKILL)
 

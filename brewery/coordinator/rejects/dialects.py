@@ -92,7 +92,7 @@ class Dialects:
         self.save(like=())
 
     def save(self, like: Collection[os.stat_result | None]) -> None:
-        """It holds values of rows, so it is no easier to read than the files that it is `like`."""
+        """Write the file. It holds values from rows, so its permissions are no wider than those of `like`."""
         files = {name: file._asdict() for name, file in self.files.items()}
         dialects = {file.dialect: self._dialects[file.dialect] for file in self.files.values()}
         with closing(Output(self._path, append=False, label=self._label, store=self._store)) as output:

@@ -76,7 +76,7 @@ class Listing:
         self._dialects.save(like)
 
     def confirm(self, like: Collection[os.stat_result | None]) -> None:
-        """Once the rows are committed."""
+        """Mark the listed files as loaded. Call this once their rows are committed."""
         if self._files:
             for name in self._files:
                 self._dialects.files[name] = self._dialects.files[name]._replace(is_loaded=True)

@@ -29,7 +29,7 @@ class SampleWatch:
         reader.schema = {**reader.schema, **watched}
 
     def kept(self, part: int | None) -> Samples:
-        """Those of the files in one of the source's parts."""
+        """Return the samples of the files in one part of the source."""
         own = {name: sample.parts[part or 0] if sample.parts else sample for name, sample in self._samples.items()}
         return {name: _fields(sample, is_used=name in self._used) for name, sample in own.items()}
 

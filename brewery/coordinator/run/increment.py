@@ -12,12 +12,12 @@ if TYPE_CHECKING:
 
 
 class Increment(Protocol):
-    """It chooses the rows, and commits a state with them. `StateStore` explains the steps of that commit."""
+    """Chooses the rows to load, and commits a state with them. `StateStore` explains the steps of that commit."""
 
     def open(self) -> Reader: ...
 
     def digest_of(self, label: str) -> str | None:
-        """That of a file which it reads."""
+        """Return the digest of a file that this run reads."""
 
     def require_news(self) -> None:
         """Called if no rows were read. It may raise `NothingNew`."""

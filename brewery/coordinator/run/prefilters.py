@@ -86,7 +86,7 @@ def _place(ops: Sequence[PipelineOp], condition: Expression, keeps_rejects: bool
 
 
 def _table_cast(ops: Sequence[PipelineOp], parse: Parse) -> TableCast | None:
-    """None unless the column is just as a join brought it over."""
+    """Move a cast to the join's table. Return None if an op has changed the column since the join."""
     name = parse.name
     for each in reversed(ops):
         if isinstance(op := each.op, Projection):

@@ -46,11 +46,11 @@ class Feed(ABC):
         return os.path.isabs(place) and not os.path.exists(place)
 
     def repeats(self, loaded: dict[str, Any], *, has_source: bool) -> bool:
-        """Once it is open: whether it is about to read what another feed has loaded, perhaps from the same source."""
+        """Whether this open feed is about to read what another feed has loaded, perhaps from the same source."""
         return has_source
 
     def digest_of(self, label: str) -> str | None:
-        """That of a new file, once the feed is open."""
+        """Return the digest of a new file. The feed must be open."""
         return None
 
     def close(self) -> None:  # noqa: B027

@@ -172,7 +172,7 @@ class Parse(ColumnOp):
         return batch.with_values(self.name, values, self.readings[0].type, cell)
 
     def read_all(self, rows: Batch) -> LazyColumn | None:
-        """None if any row is bad."""
+        """Convert all these rows, or return None if any is bad."""
         values, bad, _ = self._read(rows, None)
         return LazyColumn(self.readings[0].type, values) if bad is None or not bad.any() else None
 

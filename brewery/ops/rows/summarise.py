@@ -34,7 +34,7 @@ _DAY_US = 86_400_000_000
 
 
 class Distribution(NamedTuple):
-    """Where some values lie."""
+    """The range and the histogram of some values."""
 
     rows: int
     least: Any = None

@@ -81,7 +81,7 @@ class KeepLeaders(Op):
         return discard(batch, batch.filter(leads.tail(batch.height)), work)
 
     def _may_lead(self, batch: Batch, last_places: JoinIndex) -> pl.Series:
-        """Only the first key of the order is compared, and a missing value decides nothing."""
+        """Find the rows that may be among the first. Only the first sort key counts, and only where it has a value."""
         key, descending = self.order.keys[0], self.order.descending[0]
         values, bounds = key_values(batch, key), key_values(last_places.rows, key)
         bounds = pick(bounds, last_places.find(batch, self.keys))

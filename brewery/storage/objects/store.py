@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class ObjectStore(Store):
-    """It is `Remote`. Every read names the version that was listed, and fails once the object has another."""
+    """A bucket as a `Remote` store. Each read names the listed version, and fails once the object has another."""
 
     def __init__(self, bucket: Bucket) -> None:
         self.bucket = bucket

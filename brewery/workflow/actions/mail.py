@@ -84,7 +84,7 @@ class Email(Action):
                 if self.username and self.password:
                     smtp.login(self.username, self.password)
                 refused = smtp.send_message(message)
-            with suppress(OSError, KeyboardInterrupt), interruptible(lambda: hang_up(smtp.sock)):  # It has been sent.
+            with suppress(OSError, KeyboardInterrupt), interruptible(lambda: hang_up(smtp.sock)):  # The mail is sent.
                 smtp.quit()
         return refused
 

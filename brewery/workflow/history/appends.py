@@ -149,7 +149,7 @@ class RerunGuard:
         return True
 
     def _size_bytes(self, destination: Destination) -> int:
-        """That of a file, or else 0. A file without rows may still have a header, so only this shows it was emptied."""
+        """Return a file's size, or else 0. A file without rows may have a header, so only size shows it was emptied."""
         from brewery.connectors.files.outputs import probe_output
 
         connection = getattr(destination, "connection", None)

@@ -50,7 +50,10 @@ class JournalEntry(NamedTuple):
 
 
 class UndoJournal:
-    """It lies in `.hydra/undo/`. Outside a project it lies in `.brewery/undo/`, since `.hydra` would make one."""
+    """What a run must undo. It lies in `.hydra/undo/`, or outside a project in `.brewery/undo/`.
+
+    A new `.hydra` folder would turn the workflow's folder into a project.
+    """
 
     def __init__(self, workflow_file: Path) -> None:
         folder = workflow_file.parent.resolve()
