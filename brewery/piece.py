@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self, TypeVar
 
 import msgpack
 
@@ -30,6 +30,7 @@ BATCH_BYTES = 4 << 20
 """A larger piece is worked through in batches of about this size, which the processor's caches can hold."""
 _MAX_GAP_BYTES = 512 << 10
 """Fetching this much that nobody needs costs less than another request."""
+_READ_AHEAD_BYTES = 2 * BATCH_BYTES
 _OPS_PER_BATCH = 100
 _MAX_BATCH_SCALE = 3
 
@@ -95,6 +96,8 @@ def read_message(kind: Callable[..., T], data: bytes | memoryview) -> T:
 class Piece(ABC):
     """Pickled and sent, so it must hold no secret, and its module must not import pydantic."""
 
+    is_streamed: ClassVar[bool] = False
+    """Its parts may be too large for memory, so it fetches them itself. A brewer that cannot reach them gets none."""
     parts: Sequence[Part] = ()
     segments: Sequence[Segment] = ()
     """Empty if the rows are not from a source, and so already know their origins."""
@@ -196,6 +199,14 @@ def read(parts: Sequence[Part]) -> native.Bytes:
     joined = native.Bytes(sum(map(size_of, parts)))
     read_into(memoryview(joined), parts)
     return joined
+
+
+def read_each(parts: Iterable[Part]) -> Iterator[memoryview]:
+    """Yield the bytes of one part after another. Only a few megabytes are read ahead."""
+    for some in packed(parts, size_of, _READ_AHEAD_BYTES):
+        view, at = memoryview(read(Fetch(some).parts())), 0
+        for size in map(size_of, some):
+            yield view[at : (at := at + size)]
 
 
 def read_into(view: memoryview, parts: Sequence[Part]) -> None:

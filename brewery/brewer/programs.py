@@ -72,7 +72,7 @@ class Programs:
             result = self._part(key, program, task, fetch)
             if result and task.shelf and not result.error and key not in self._without_shelves:
                 try:
-                    result.outputs = _shelved(result.outputs, len(program.instructions) - 1, task.shelf)
+                    result.outputs = _shelved(result.outputs, program.shelved_channel, task.shelf)
                 except OSError:  # The coordinator gets the bytes, and reports a full disk if it meets one too.
                     self._without_shelves.add(key)
             return self._held[key].offer(task_id, task, result) if result and program.shared_output else result
@@ -103,7 +103,7 @@ class Programs:
 
     def _fetched(self, task: Task, fetch: Fetch | None) -> Task | None:
         """Another host may have no way to the store. The coordinator then sends the bytes, or meets the same error."""
-        if not task.piece.remote_bytes:
+        if task.piece.is_streamed or not task.piece.remote_bytes:
             return task
         try:
             return task._replace(piece=task.piece.with_parts((fetch or Fetch(task.piece.parts)).parts()))
@@ -113,7 +113,7 @@ class Programs:
             raise
 
 
-def _shelved(outputs: Sequence[Emitted], channel: int, shelf: Shelf) -> Sequence[Emitted]:
+def _shelved(outputs: Sequence[Emitted], channel: int | None, shelf: Shelf) -> Sequence[Emitted]:
     """Store the blocks of one channel, and return the outputs with addresses in place of those bytes."""
     blocks = [memoryview(output.data) for output in outputs if output.channel == channel]
     if not blocks or not (shelved := shelf.put(blocks)):

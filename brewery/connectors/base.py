@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from brewery.connectors.incremental import Cursor, Since, StateStore
     from brewery.expr.functions.logic import Comparison
     from brewery.ops.emit import Encoder
-    from brewery.piece import Piece, ScanResult
+    from brewery.piece import Extent, Part, Piece, ScanResult
     from brewery.schema import Schema, Type
     from brewery.storage.inputs import Input
     from brewery.wire.messages import Split
@@ -149,6 +149,37 @@ class Writer(ABC):
     def left_behind(self) -> str | None:
         """After a failure: what readers can see of this run, if anything."""
         return None
+
+
+class Brewers(NamedTuple):
+    """What a `BlockWriter` can have brewers do. Results come in the order of the pieces."""
+
+    read: Brew
+    store: Callable[[Iterable[Piece]], Iterator[tuple[bytes, Extent]]]
+    """For pieces that each emit an `OutputBlock`. It gives each block's description, and where its bytes lie."""
+    have_scratch: bool
+    """Whether the blocks lie where other hosts can read them."""
+
+
+class BlockWriter(Writer):
+    """For an output of many files. Brewers store their encoded rows, and the writer needs only their addresses.
+
+    Its encoder releases `OutputBlock`s, and it counts all that it writes in `extra_bytes`.
+    """
+
+    can_stream: bool = False
+    """Whether it can write most blocks as they come. Brewers then store them only in shared scratch space."""
+
+    def write(self, data: memoryview, rows: int) -> None:
+        raise TypeError("this writer takes blocks")
+
+    @abstractmethod
+    def add_block(self, description: bytes, block: Part) -> None:
+        """Take the next block. An extent lasts until the writer is closed, but bytes only during the call."""
+
+    @abstractmethod
+    def make_files(self, brewers: Brewers) -> None:
+        """After the last block: stage the files."""
 
 
 class Extract(Model):

@@ -11,7 +11,7 @@ from brewery.errors import UnfitValue
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
 from brewery.ops.series import repeated
-from brewery.ops.work import Work
+from brewery.ops.work import OutputBlock, Work
 from brewery.record import record
 
 _SHARES = 16
@@ -43,7 +43,10 @@ class GatheringEncoder(Encoder):
 
     @abstractmethod
     def release(self, held: list[Any], *, is_last: bool) -> Iterator[tuple[Any, int]]:
-        """Take from `held` what fills blocks, or at the task's end all of it. Yield buffers with their row counts."""
+        """Take from `held` what fills blocks, or at the task's end all of it. Yield buffers with their row counts.
+
+        For a `BlockWriter`, each is an `OutputBlock`.
+        """
 
 
 @record
@@ -79,7 +82,7 @@ class Emit(Op):
     def _release(self, work: Work, *, is_last: bool) -> None:
         if isinstance(self.encoder, GatheringEncoder) and (held := work.state(list[Any])):
             for data, rows in self.encoder.release(held, is_last=is_last):
-                work.emit(data, rows)
+                (work.emit_block if isinstance(data, OutputBlock) else work.emit)(data, rows)
 
     def _renamed(self, batch: Batch) -> Batch:
         if not self.sources:

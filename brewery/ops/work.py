@@ -83,11 +83,18 @@ class Emitted(NamedTuple):
     shelved: Shelved | None = None
     """Where a block lies that the brewer has stored itself. `data` is then empty."""
     description: bytes | None = None
-    """If set, a brewer has taken the encoder's message apart, and `data` goes into the file as it is."""
+    """What a writer must know of `data`, so that it need not read it."""
 
     @property
     def size_bytes(self) -> int:
         return memoryview(self.data).nbytes + self.placed_bytes
+
+
+class OutputBlock(NamedTuple):
+    """Encoded rows for a `BlockWriter`."""
+
+    data: bytes
+    description: bytes
 
 
 class Work:
@@ -131,6 +138,12 @@ class Work:
     def emit(self, data: Any, rows: int, offsets: Sequence[int] = (), fingerprint: int | None = None) -> None:
         """Send bytes to the current op's receiver in the coordinator."""
         self.outputs.append(Emitted(self.channel, data, rows, offsets, fingerprint))
+
+    def emit_block(self, block: OutputBlock, rows: int) -> None:
+        """As `emit`, but the bytes may stay on a shelf."""
+        self.outputs.append(
+            Emitted(self.channel, block.data, rows, (0, len(block.data)), description=block.description)
+        )
 
     def number(self, batch: Batch) -> Batch:
         """Give origins to the next rows of a piece that has one segment and counts in rows."""

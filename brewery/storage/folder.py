@@ -3,9 +3,23 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
+from brewery.piece import Part, size_of
 from brewery.storage.store import Store
+
+
+class NewFile(NamedTuple):
+    """The content of a file, as parts that lie end to end."""
+
+    parts: Sequence[Part]
+    move_to: Callable[[str], bool] = lambda _path: False
+    """If a brewer has written it in the same store, this puts it at a path. After False, the parts must be copied."""
+
+    @property
+    def size(self) -> int:
+        return sum(map(size_of, self.parts))
 
 
 class Folder(ABC):
@@ -14,6 +28,8 @@ class Folder(ABC):
     store: Store
     path: str
     label: str
+    workspace: str
+    """A place in the same store that readers pass over, where brewers may write the new files."""
     name_mark = ""
     """Goes into each new file's name, where no lock keeps two runs from choosing the same one."""
 
@@ -26,8 +42,8 @@ class Folder(ABC):
         """Start on its next version. That may mean waiting for another run."""
 
     @abstractmethod
-    def add(self, name: str, blocks: Iterable[bytes | memoryview]) -> None:
-        """Stage a new file."""
+    def add(self, name: str, file: NewFile) -> None:
+        """Stage a new file. Its parts, and the workspace, must last until it is published."""
 
     @abstractmethod
     def prepare(self, old: Sequence[str], obsolete: Collection[str]) -> None:

@@ -39,7 +39,7 @@ from brewery.storage.scratch.shelves import Shelf, Shelved
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-VERSION = 4
+VERSION = 5
 
 
 class Instruction(NamedTuple):
@@ -90,6 +90,8 @@ class Program(NamedTuple):
     """If the pieces were read before: how many instructions ran then. What those report again is dropped."""
     part_bytes: int | None = None
     """A task that multiplies rows pauses once it has emitted this much, and sends its result in parts."""
+    shelved_channel: int | None = None
+    """That of the op whose blocks go on the tasks' shelves."""
 
 
 class Task(NamedTuple):
@@ -104,7 +106,7 @@ class Task(NamedTuple):
     part: int = 0
     """Which part of the result is wanted."""
     shelf: Shelf | None = None
-    """Where the brewer may store the blocks that the program's last op makes."""
+    """Where the brewer may store the blocks of `Program.shelved_channel`."""
 
 
 class Grant(NamedTuple):
@@ -140,7 +142,7 @@ class Result:
 
 def fetches(task: Task | Grant) -> bool:
     """Whether a task starts by fetching remote parts. One that has paused has them already."""
-    return isinstance(task, Task) and not task.part and task.piece.remote_bytes > 0
+    return isinstance(task, Task) and not task.part and not task.piece.is_streamed and task.piece.remote_bytes > 0
 
 
 class BrewerBug(Exception):
@@ -255,7 +257,7 @@ def is_well_formed(result: Result, program: Program) -> bool:
         and all(text is None or isinstance(text, str) for text in texts)
         and isinstance(scan.findings, bytes)
         and all(isinstance(each.etag, str) for each in shelved)
-        and all(output.channel == len(program.instructions) - 1 for output in result.outputs if output.shelved)
+        and all(output.channel == program.shelved_channel for output in result.outputs if output.shelved)
         and all(isinstance(seconds, float) for seconds in result.seconds)
         and max(len(result.seconds), len(result.rows)) <= len(program.instructions) + 1
         and all(output.channel < len(program.instructions) for output in result.outputs)
@@ -266,7 +268,8 @@ def is_well_formed(result: Result, program: Program) -> bool:
             if output.placed_bytes
         )
         and all(
-            isinstance(output.description, bytes) and shared_output and shared_output.channel == output.channel
+            isinstance(output.description, bytes)
+            and (output.offsets or (shared_output and shared_output.channel == output.channel))
             for output in result.outputs
             if output.description is not None
         )

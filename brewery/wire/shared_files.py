@@ -90,6 +90,8 @@ def pack_task(task: Task | Grant, prover: Prover | None) -> tuple[bytes, Proof |
     if isinstance(task.shelf, LocalShelf):
         task = task._replace(shelf=None)
     piece = task.piece
+    if piece.is_streamed and (not prover or any(map(_is_private, piece.parts)) or prover.proof(piece) is None):
+        piece = piece.with_parts(())
     if prover and any(map(_is_private, piece.parts)):
         piece = piece.with_parts(_with_private_bytes(piece.parts))
     if prover is None or (proof := prover.proof(piece)) is None:

@@ -2,7 +2,7 @@
 
 import heapq
 import os
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from concurrent.futures import Future
 from contextlib import contextmanager
 from copy import copy
@@ -11,15 +11,29 @@ from functools import cache, partial
 from itertools import count
 from random import Random
 
+import pytest
+
 from brewery.brewer import direct_writes
 from brewery.brewer.brew import brew
+from brewery.brewer.programs import Programs
+from brewery.connectors.partitions import assembly
 from brewery.coordinator.cluster.dispatcher import MAX_DEATHS, Deliver, Dispatcher, Send
 from brewery.coordinator.run import stages
 from brewery.coordinator.run.job import run_job
 from brewery.coordinator.run.report import Settings
 from brewery.manifest import load_job
-from brewery.wire.messages import Grant
-from tests.cluster.hosts import ROW_WISE, rows
+from brewery.wire.messages import (
+    Grant,
+    dump,
+    dump_for_this_host,
+    is_well_formed,
+    pack_header,
+    pack_result,
+    unpack_header,
+    unpack_result,
+)
+from brewery.wire.shared_files import pack_task
+from tests.cluster.hosts import ROW_WISE, SHUFFLING, rows
 
 SCHEDULES = int(os.environ.get("BREWERY_SCHEDULES", 300))
 MISHAPS = ("kill", "stall", "silence", "duplicate", "reorder", "greet again", "wrong guess", "ignored answer")
@@ -55,13 +69,16 @@ class Simulation:
         self._tasks[number] = future, task
         brewer, store = holder or (None, None)
         if holder and self._held_results[brewer] is store and self._dispatcher.handed(number, brewer, self._now):
-            # A real brewer takes messages in order, so later tasks cannot make it drop this result first.
-            self._work(number, brewer, partial(copy(store).place, Grant(held_id, offset)))
+            self._work(number, brewer, self._place(number, brewer, Grant(held_id, offset)))
         else:
             self._obey(self._dispatcher.submitted(number, self._now))
         polls = count(self._rng.randint(0, 1) if holder else 1)  # So that several grants are out at once.
         future.done = lambda: next(polls) and self._run_until(lambda: number not in self._tasks)
         return future
+
+    def _place(self, number, brewer, grant):
+        # A real brewer takes messages in order, so later tasks cannot make it drop this result first.
+        return partial(copy(self._held_results[brewer]).place, grant)
 
     def _brew(self, number, brewer):
         _, task = self._tasks[number]
@@ -155,6 +172,62 @@ class Simulation:
         self._after(5, self._tick)
 
 
+class WholeBrewers(Simulation):
+    """Each brewer has real `Programs`, and gets pickles. So it stores its own blocks, even after it is given up.
+
+    One in three is a host that sees no input, and so must be sent the bytes.
+    """
+
+    def __init__(self, rng, seen):
+        super().__init__(rng, None, seen)
+        self._inboxes = defaultdict(deque)
+
+    @contextmanager
+    def stage(self, program):
+        self._program, self._key, self._pickled = program, next(self._ids), dump_for_this_host(program)
+        yield self._submit
+        for number in self._tasks:
+            self._dispatcher.cancelled(number)
+
+    def _submit(self, *arguments):
+        future = super()._submit(*arguments)
+        future.add_done_callback = lambda callback: future.done() and callback(future)
+        return future
+
+    def _place(self, number, brewer, grant):
+        self._seen["grant"] += 1
+        return self._send(number, brewer, grant)
+
+    def _brew(self, number, brewer):
+        return self._send(number, brewer, self._tasks[number][1])
+
+    def _send(self, number, brewer, task):
+        programs = self._held_results[brewer] = self._held_results[brewer] or Programs(is_remote=False)
+        programs.add(key := self._key, self._pickled)
+        program, inbox, answers = self._program, self._inboxes[programs], []
+        pickled = dump(task) if brewer % 3 else pack_task(task, None)[0]
+
+        def do():
+            made = programs.brew(key, pickled, None, number)
+            data = [memoryview(output.data) for output in made.outputs]
+            result = unpack_result(unpack_header(pack_header(pack_result(made))), data)
+            assert is_well_formed(result, program)
+            if result.held_bytes:
+                result.claim = partial(self._submit, task._replace(hold_from=None), (brewer, programs), number)
+            for block in (output for output in result.outputs if output.channel == program.shelved_channel):
+                is_wanted = number in self._tasks and number in self._held.get(brewer, ())
+                self._seen["sent block" if not block.shelved else "shelved block" if is_wanted else "lost block"] += 1
+            answers.append(result)
+
+        def answer():
+            while not answers:  # A brewer takes its messages in order.
+                inbox.popleft()()
+            return answers[0]
+
+        inbox.append(do)
+        return answer
+
+
 def test_every_schedule_gives_the_same_output(job, monkeypatch):
     job.write(rows(60, bad_every=17), ROW_WISE, rejects={"table": "rejects.csv"})
 
@@ -172,3 +245,31 @@ def test_every_schedule_gives_the_same_output(job, monkeypatch):
         settings = Settings(chunk_bytes=rng.choice([13, 29, 47, 101]))
         assert outcome(run_job(loaded, Simulation(rng, results, seen), settings)) == expected, f"seed {seed}"
     assert all(seen[mishap] > SCHEDULES // 10 for mishap in MISHAPS), seen
+
+
+def lake(type):
+    return {"type": type, "load": {"table": "out/lake", "mode": "replace", "partition_by": ["note"]}}
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+@pytest.mark.parametrize(
+    ("steps", "destination", "events"),
+    [(SHUFFLING, None, ["grant"]), (ROW_WISE, lake("csv"), []), (ROW_WISE, lake("parquet"), [])],
+    ids=["shuffles", "csv partitions", "parquet partitions"],
+)
+def test_every_schedule_with_shelves(job, tmp_path, monkeypatch, steps, destination, events, is_shared):
+    def files():
+        return {path: path.read_bytes() for path in (job.path / "out").rglob("*") if path.is_file()}
+
+    job.write(rows(200), steps, destination=destination).run(chunk_bytes=400)
+    expected, loaded, seen = files(), load_job(job.path), Counter()
+    monkeypatch.setattr(stages, "MIN_SHARED_BYTES", 0)
+    monkeypatch.setattr(direct_writes, "BLOCK_BYTES", 8)
+    monkeypatch.setattr(assembly, "MIN_BYTES", 0)
+    monkeypatch.setattr(assembly, "MAX_FILES", 2)
+    settings = Settings(chunk_bytes=400, scratch=str(tmp_path / "scratch") if is_shared else None)
+    for seed in range(SCHEDULES // 20):
+        run_job(loaded, WholeBrewers(Random(seed), seen), settings)
+        assert files() == expected, f"seed {seed}"
+        assert not list(tmp_path.glob("scratch/*")) and len(os.listdir(job.path / "out")) == 1
+    assert all(seen[each] for each in ["kill", "silence", "shelved block", "lost block", "sent block", *events]), seen

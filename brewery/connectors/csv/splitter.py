@@ -22,8 +22,8 @@ class CsvSplitter(TextSplitter):
         batch, names = self.encoder.with_blanks(batch)
         fields = [batch.field(name, style) for name in names]
         data, offsets = native.encode_groups(
-            batch.cells, batch.rows, batch.height, fields, style.native(), partitions.numbers, count
+            batch.cells, batch.rows, batch.height, fields, style.native(), partitions.numbers(), count
         )
         view = memoryview(data)
         parts = [bytes(self.encoder.stored(bytes(view[start:stop]))) for start, stop in pairwise(offsets)]
-        return parts, partitions.sizes(), len(view)
+        return parts, partitions.sizes, len(view)

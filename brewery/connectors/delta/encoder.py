@@ -1,14 +1,14 @@
-"""Encodes rows for a table, in brewers. Each message holds rows of one partition."""
+"""Encodes rows for a table, in brewers."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import msgpack
-
 from brewery.connectors.evolution import Change
-from brewery.connectors.parquet.encoder import ParquetEncoder, Rows, fullness
+from brewery.connectors.parquet.encoder import ParquetEncoder
+from brewery.connectors.parquet.splitter import ParquetSplitter
+from brewery.connectors.partitions.encoder import Heading, SplitBatch, release_shares
 from brewery.connectors.partitions.names import folder_of
 from brewery.connectors.sql.fitting import Fit
 from brewery.connectors.sql.typed import TableType
@@ -18,15 +18,13 @@ from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.emit import Encoder, GatheringEncoder
 from brewery.ops.partitions import Partitions
 from brewery.ops.series import repeated
-from brewery.piece import pack_message, read_message
+from brewery.ops.work import OutputBlock
+from brewery.piece import pack_message
 from brewery.record import record
 from brewery.schema import DATETIME, STR, casts
 
 Partition = tuple[str | None, ...]
 """The values of the partition columns, as the log spells them."""
-_LENGTH_BYTES = 4
-_HELD_GROUPS = 8
-"""How many row groups' worth of rows a task holds, for all partitions together."""
 
 
 class Loading(NamedTuple):
@@ -68,34 +66,23 @@ class DataEncoder(GatheringEncoder):
     loading: Loading
     parquet: ParquetEncoder
 
-    def encode(self, batch: Batch) -> Sequence[tuple[Partition, pl.DataFrame]]:
+    def encode(self, batch: Batch) -> pl.DataFrame | SplitBatch:
         batch, keys = self.loading.fitted(batch), self.loading.partition_by
-        frame = self.parquet.encode(batch)
         if not keys:
-            return [((), frame)]
+            return self.parquet.encode(batch)
         partitions = Partitions.of(batch, keys)
+        frames, counts, size = ParquetSplitter(self.parquet).split(batch, partitions)
         values = list(zip(*(_spelled(partitions.examples, key) for key in keys), strict=True))
         for each in values:
             folder_of(keys, each)  # That refuses a value which is too long, while its row is still known.
-        return list(zip(values, partitions.split(frame), strict=True))
+        return SplitBatch(list(zip(values, counts, frames, strict=True)), size)
 
-    def release(self, held: list[Any], *, is_last: bool) -> Iterator[tuple[bytes, int]]:
-        frames: dict[Partition, list[pl.DataFrame]] = {}
-        for partition, frame in (pair for pairs in held for pair in pairs):
-            frames.setdefault(partition, []).append(frame)
-        every = [frame for own in frames.values() for frame in own]
-        is_last = is_last or fullness(sum(map(len, every)), sum(each.estimated_size() for each in every)) > _HELD_GROUPS
-        for partition, own in frames.items():
-            head = msgpack.packb(partition)
-            for data, rows in self.parquet.release(own, is_last=is_last):
-                yield b"".join([len(head).to_bytes(_LENGTH_BYTES), head, data]), rows
-        held[:] = [] if is_last else [[(partition, frame) for partition, own in frames.items() for frame in own]]
-
-
-def read_rows(data: memoryview) -> tuple[Partition, Rows]:
-    """In the coordinator: a message of `DataEncoder`."""
-    end = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES])
-    return tuple(msgpack.unpackb(data[_LENGTH_BYTES:end])), read_message(Rows, data[end:])
+    def release(self, held: list[Any], *, is_last: bool) -> Iterator[tuple[OutputBlock, int]]:
+        if self.loading.partition_by:
+            yield from release_shares(held, ParquetSplitter(self.parquet), is_last=is_last)
+            return
+        for rows, data, chunks in self.parquet.take_groups(held, is_last=is_last):
+            yield OutputBlock(data, pack_message((Heading((), rows, len(data), chunks),))), rows
 
 
 @record

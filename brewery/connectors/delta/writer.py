@@ -16,8 +16,8 @@ from deltalake import Schema as DeltaSchema
 from deltalake.exceptions import CommitFailedError
 from deltalake.transaction import AddAction, create_table_with_add_actions
 
-from brewery.connectors.base import Brew, Writer
-from brewery.connectors.delta.encoder import DataEncoder, Loading, read_rows
+from brewery.connectors.base import BlockWriter, Brewers, Writer
+from brewery.connectors.delta.encoder import DataEncoder, Loading
 from brewery.connectors.delta.files import DataFiles
 from brewery.connectors.delta.loading import design, notes_of, plan_load
 from brewery.connectors.delta.log import DeltaLog, DeltaSnapshot
@@ -25,6 +25,7 @@ from brewery.connectors.parquet.encoder import Compression
 from brewery.connectors.sql.targets import NUMBERS, TIMES
 from brewery.connectors.sql.typed import parquet_encoder
 from brewery.errors import OutsideError, Place
+from brewery.piece import Part
 from brewery.schema import STR, UTC_DATETIME, Column, Schema
 
 if TYPE_CHECKING:
@@ -112,7 +113,7 @@ class DeltaWriter(Writer):
         return OutsideError(message, Place(self._log.label), "Run the job again.")
 
 
-class FilesWriter(DeltaWriter):
+class FilesWriter(DeltaWriter, BlockWriter):
     """For `append` and `replace`: brewers encode the data files, and the commit names them."""
 
     def __init__(
@@ -129,13 +130,13 @@ class FilesWriter(DeltaWriter):
         fields = [type.field(name) for name, type in columns.items() if name not in partition_by]
         self.encoder = DataEncoder(self._loading, parquet := parquet_encoder(log.label, compression, fields))
         self._files = DataFiles(log, parquet, partition_by)
+        self.can_stream = not partition_by
 
-    def write(self, data: memoryview, rows: int) -> None:
-        self.extra_bytes -= len(data)
-        self._files.add(*read_rows(data))
+    def add_block(self, description: bytes, block: Part) -> None:
+        self._files.add(description, block)
 
-    def finish(self, brew: Brew) -> None:
-        self._files.finish(brew)
+    def make_files(self, brewers: Brewers) -> None:
+        self._files.finish(brewers)
         self.extra_bytes += sum(file.size for file in self._files.written)
 
     def close(self) -> None:

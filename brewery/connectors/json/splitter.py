@@ -16,7 +16,7 @@ class JsonSplitter(TextSplitter):
     as_json: frozenset[str]
 
     def split(self, batch: Batch, partitions: Partitions) -> tuple[list[bytes], list[int], int]:
-        data = json_lines(batch.take(partitions.order()), self.as_json)
-        lines, sizes = data.split(b"\n"), partitions.sizes()
+        data = json_lines(batch.take(partitions.order), self.as_json)
+        lines, sizes = data.split(b"\n"), partitions.sizes
         bounds = accumulate(sizes, initial=0)
         return [b"\n".join([*lines[start:stop], b""]) for start, stop in pairwise(bounds)], sizes, len(data)

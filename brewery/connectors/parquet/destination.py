@@ -19,8 +19,9 @@ from brewery.connectors.parquet.file_schema import paths_of
 from brewery.connectors.parquet.footer import MAGIC, Chunk, FileField, encode_group, ending
 from brewery.connectors.parquet.new_schema import new_footer
 from brewery.connectors.parquet.thrift import get
-from brewery.connectors.parquet.waiting import Waiting, encoded, grouped
+from brewery.connectors.parquet.waiting import encoded
 from brewery.connectors.partitions.destination import FolderDestination
+from brewery.connectors.partitions.shares import Share
 from brewery.errors import JobError, Place
 from brewery.ops.work import Work
 from brewery.piece import BATCH_BYTES, Extent, File, Piece, ScanResult, cut, read, read_message
@@ -89,7 +90,7 @@ class ParquetWriter(Rewriter):
         super().__init__(load, folders, connection)
         self._evolve = load.evolve
         self._spool = Spool()
-        self._waiting: list[Waiting] = []
+        self._waiting: list[Share] = []
         self._groups: list[bytes] = []
         self._size = self._rows = 0
         self.framing, self.split = self, split_group
@@ -121,7 +122,7 @@ class ParquetWriter(Rewriter):
     def finish(self, brew: Brew) -> None:
         self._begin_once()
         waiting, self._waiting = self._waiting, []
-        for group in encoded(lambda: grouped(waiting), self.encoder, brew):
+        for group in encoded(waiting, self.encoder, brew):
             self._add(group)
         self._spool.close()
 
@@ -156,7 +157,7 @@ class ParquetWriter(Rewriter):
         if message.chunks and not self._waiting:
             self._add(message)
         else:
-            self._waiting.append(Waiting(message._replace(data=b""), self._spool.add([message.data])))
+            self._waiting.append(Share(self._spool.add([message.data]), message.rows, message.chunks))
 
     def _end(self) -> None:
         self.finish(_without_brewers)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from brewery.connectors.evolution import WIDENING_HINT
@@ -20,8 +21,8 @@ from brewery.errors import DataError, Place, UnfitValue
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
 from brewery.ops.emit import GatheringEncoder
-from brewery.ops.work import Work
-from brewery.piece import Piece, ScanResult, pack_message, read, read_message, size_of
+from brewery.ops.work import OutputBlock, Work
+from brewery.piece import Part, Piece, ScanResult, pack_message, read, read_message, size_of
 from brewery.record import keyword_record, record
 from brewery.schema import title
 
@@ -89,6 +90,9 @@ class ParquetEncoder(GatheringEncoder):
         return pl.DataFrame(columns)
 
     def release(self, held: list[pl.DataFrame], *, is_last: bool) -> Iterator[tuple[bytes, int]]:
+        return ((pack_message(group), group.rows) for group in self.take_groups(held, is_last=is_last))
+
+    def take_groups(self, held: list[pl.DataFrame], *, is_last: bool) -> Iterator[Rows]:
         """Half a group's rows are always kept back, so that the task's last group is not a small one."""
         full = fullness(sum(map(len, held)), sum(frame.estimated_size() for frame in held))
         if full < 1.5 and not is_last:
@@ -96,13 +100,13 @@ class ParquetEncoder(GatheringEncoder):
         rest = pl.concat(held)
         size = max(round(len(rest) / full), 1)
         while 2 * len(rest) >= 3 * size:
-            yield pack_message(self.encode_group(rest[:size])), size
+            yield self.encode_group(rest[:size])
             rest = rest[size:]
         held[:] = [rest]
         if is_last and 2 * len(rest) >= size:
-            yield pack_message(self.encode_group(rest)), len(rest)
+            yield self.encode_group(rest)
         elif is_last:
-            yield pack_message(Rows(len(rest), unencoded(rest))), len(rest)
+            yield Rows(len(rest), unencoded(rest))
 
     def encode_group(self, frame: pl.DataFrame) -> Rows:
         """The frame has the values as `store` gives them. Columns with fixed bytes are left uncompressed."""
@@ -154,15 +158,33 @@ class FewRows(Piece):
     encoder: ParquetEncoder
 
     def batches(self, work: Work) -> Iterator[Batch]:
-        data, batches, start = memoryview(read(self.parts)), [], 0
-        # The streams are joined into one, since each call to Polars costs as much as reading thousands of rows.
-        schema_bytes = _PREFIX_BYTES + int.from_bytes(data[4:_PREFIX_BYTES], "little")
-        for size in map(size_of, self.parts):
-            batches.append(data[start + schema_bytes : start + size - _PREFIX_BYTES])
-            start += size
-        frame = pl.read_ipc_stream(b"".join([data[:schema_bytes], *batches, data[-_PREFIX_BYTES:]]))
-        work.scan = ScanResult(findings=pack_message(self.encoder.encode_group(frame)))
+        work.scan = ScanResult(findings=pack_message(self.encoder.encode_group(_joined(self.parts))))
         return iter(())
+
+
+@keyword_record
+class FewRowsOfFiles(Piece):
+    """As `FewRows`, for several row groups. They are emitted as a block, with the size and the chunks of each."""
+
+    encoder: ParquetEncoder
+    part_counts: Sequence[int]
+
+    def batches(self, work: Work) -> Iterator[Batch]:
+        parts = iter(self.parts)
+        groups = [self.encoder.encode_group(_joined(list(islice(parts, count)))) for count in self.part_counts]
+        description = pack_message(tuple((len(group.data), group.rows, group.chunks) for group in groups))
+        work.emit_block(OutputBlock(b"".join(group.data for group in groups), description), 0)
+        return iter(())
+
+
+def _joined(parts: Sequence[Part]) -> pl.DataFrame:
+    """The streams are joined into one, since each call to Polars costs as much as reading thousands of rows."""
+    data, batches, start = memoryview(read(parts)), [], 0
+    schema_bytes = _PREFIX_BYTES + int.from_bytes(data[4:_PREFIX_BYTES], "little")
+    for size in map(size_of, parts):
+        batches.append(data[start + schema_bytes : start + size - _PREFIX_BYTES])
+        start += size
+    return pl.read_ipc_stream(b"".join([data[:schema_bytes], *batches, data[-_PREFIX_BYTES:]]))
 
 
 def _fixed_size(leaf: Field) -> int:

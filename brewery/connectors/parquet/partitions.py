@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from brewery.connectors.base import Brew
+from brewery.connectors.base import Brewers
 from brewery.connectors.evolution import Change
-from brewery.connectors.parquet.encoder import ParquetEncoder, Rows
+from brewery.connectors.parquet.encoder import ParquetEncoder
 from brewery.connectors.parquet.footer import MAGIC, Chunk, encode_group, ending
 from brewery.connectors.parquet.splitter import ParquetSplitter
 from brewery.connectors.parquet.thrift import Struct
-from brewery.connectors.parquet.waiting import Waiting, encoded, grouped
-from brewery.connectors.partitions.writer import Blocks, PartFormat, SpooledShare
+from brewery.connectors.parquet.waiting import stored_groups
+from brewery.connectors.partitions.shares import Share, Shares
+from brewery.connectors.partitions.writer import PartFormat
+from brewery.storage.folder import NewFile
 
 
 class ParquetFormat(PartFormat):
@@ -22,22 +24,13 @@ class ParquetFormat(PartFormat):
         self.splitter = ParquetSplitter(encoder)
         self._encoder, self._footer = encoder, footer
 
-    def files(self, partitions: Callable[[], Iterator[list[SpooledShare]]], brew: Brew) -> Iterator[Blocks]:
-        """One stage encodes the row groups of all files, so that brewers run ahead of the file that is written."""
-        groups = encoded(lambda: (group for shares in partitions() for group in _groups(shares)), self._encoder, brew)
-        for shares in partitions():
-            yield self._file(next(groups) for _ in _groups(shares))
-        next(groups, None)
+    def files(self, shares: Shares[str], brewers: Brewers) -> Iterator[NewFile]:
+        return map(self._file, stored_groups(shares, self._encoder, brewers).values())
 
-    def _file(self, groups: Iterable[Rows]) -> Blocks:
-        yield MAGIC
-        described, size, rows = [], len(MAGIC), 0
-        for group in groups:
-            described.append(encode_group(group.rows, [Chunk(*chunk).moved(size) for chunk in group.chunks]))
-            size, rows = size + len(group.data), rows + group.rows
-            yield group.data
-        yield ending(self._footer, described, rows)
-
-
-def _groups(shares: list[SpooledShare]) -> Iterator[Sequence[Waiting]]:
-    return grouped([Waiting(Rows(rows, b"", chunks), data) for data, rows, chunks in shares])
+    def _file(self, groups: Sequence[Share]) -> NewFile:
+        described, size = [], len(MAGIC)
+        for data, rows, chunks in groups:
+            described.append(encode_group(rows, [Chunk(*chunk).moved(size) for chunk in chunks]))
+            size += data.size
+        footer = ending(self._footer, described, sum(group.rows for group in groups))
+        return NewFile([MAGIC, *(group.data for group in groups), footer])

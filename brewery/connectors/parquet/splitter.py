@@ -23,8 +23,7 @@ class ParquetSplitter(Splitter["pl.DataFrame"]):
 
     def split(self, batch: Batch, partitions: Partitions) -> tuple[list[pl.DataFrame], list[int], int]:
         frame = self.encoder.encode(batch)
-        parts = partitions.split(frame)
-        return parts, list(map(len, parts)), int(frame.estimated_size())
+        return partitions.split(frame), partitions.sizes, int(frame.estimated_size())
 
     def join(self, held: list[pl.DataFrame], rows: int) -> Iterator[tuple[bytes, int, Sequence[Any]]]:
         frame = held[0]

@@ -1,15 +1,14 @@
 """Encodes rows for a partitioned output. This runs in brewers, so it must stay free of pydantic.
 
 Each batch is split by partition, and a task holds the results. At its end, it joins those of each partition into a
-share, and sends all shares in one message: their bytes, then a list of them, then the size of that list.
+share, and releases the shares in a few blocks. A block's description has a heading for each.
 """
 
 from __future__ import annotations
 
-import io
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from brewery.connectors.partitions.names import folder_of
@@ -17,20 +16,22 @@ from brewery.errors import DataError, Place
 from brewery.ops.batch import Batch
 from brewery.ops.emit import GatheringEncoder
 from brewery.ops.partitions import Partitions
-from brewery.piece import pack_message, read_message
+from brewery.ops.work import OutputBlock
+from brewery.piece import pack_message, packed, read_message
 from brewery.record import keyword_record, record
 from brewery.schema import title
 from brewery.storage.compression import Compressor
 
 T = TypeVar("T")
 _MAX_HELD_BYTES = 48 << 20
-_SIZE_BYTES = 4
+_BLOCK_BYTES = 2 << 20
+"""The memory of a block this small is used again, where a large one would be got anew from the kernel."""
 
 
-class Share(NamedTuple):
-    """Some rows of one partition."""
+class Heading(NamedTuple):
+    """Describes a share: some rows of one partition."""
 
-    folder: str
+    partition: Any
     rows: int
     size: int
     chunks: Sequence[Any] = ()
@@ -58,22 +59,21 @@ class TextSplitter(Splitter[bytes]):
         yield self.compress(data) if self.compress else data, rows, ()
 
 
-class _Held(NamedTuple):
-    parts: list[tuple[str, int, Any]]
-    """For each partition: its folder, its row count, and its rows."""
+class SplitBatch(NamedTuple):
+    parts: list[tuple[Any, int, Any]]
+    """For each partition: its name, its row count, and its rows."""
     size_bytes: int
 
 
 @record
 class PartitionEncoder(GatheringEncoder):
-    task_scale = 3
-    """Larger tasks would fill more row groups by themselves, but their results would not fit in shared memory."""
+    task_scale = 8
     splitter: Splitter[Any]
     keys: Sequence[str]
     max_partitions: int
     label: str
 
-    def encode(self, batch: Batch) -> _Held:
+    def encode(self, batch: Batch) -> SplitBatch:
         partitions = Partitions.of(batch, self.keys)
         if partitions.examples.height > self.max_partitions:
             raise too_many(self.max_partitions, self.label)
@@ -82,28 +82,40 @@ class PartitionEncoder(GatheringEncoder):
         parts, counts, size = self.splitter.split(
             batch.select(each for each in batch.columns if each not in self.keys), partitions
         )
-        return _Held(list(zip(folders, counts, parts, strict=True)), size)
+        return SplitBatch(list(zip(folders, counts, parts, strict=True)), size)
 
-    def release(self, held: list[_Held], *, is_last: bool) -> Iterator[tuple[memoryview, int]]:
-        if not is_last and sum(each.size_bytes for each in held) < _MAX_HELD_BYTES:
-            return
-        parts, counts = defaultdict[str, list[Any]](list), defaultdict[str, int](int)
-        while held:
-            for folder, rows, part in held.pop(0).parts:
-                parts[folder].append(part)
-                counts[folder] += rows
-        out, shares = io.BytesIO(), list[Share]()
-        for folder, count in counts.items():
-            for data, rows, chunks in self.splitter.join(parts.pop(folder), count):
-                shares.append(Share(folder, rows, out.write(data), chunks))
-        out.write(out.write(pack_message(tuple(shares))).to_bytes(_SIZE_BYTES, "little"))
-        yield out.getbuffer(), sum(counts.values())
+    def release(self, held: list[SplitBatch], *, is_last: bool) -> Iterator[tuple[OutputBlock, int]]:
+        return release_shares(held, self.splitter, is_last=is_last)
 
 
-def read_shares(message: memoryview) -> tuple[memoryview, list[Share]]:
-    """Return the bytes of all shares, and the shares in that order."""
-    end = len(message) - _SIZE_BYTES - int.from_bytes(message[-_SIZE_BYTES:], "little")
-    return message[:end], read_message(lambda *shares: [Share(*each) for each in shares], message[end:-_SIZE_BYTES])
+def release_shares(
+    held: list[SplitBatch], splitter: Splitter[Any], *, is_last: bool
+) -> Iterator[tuple[OutputBlock, int]]:
+    """Shares lie in the order of their partitions, so that one request can fetch those of neighbouring files."""
+    if not is_last and sum(each.size_bytes for each in held) < _MAX_HELD_BYTES:
+        return
+    parts, counts = defaultdict[Any, list[Any]](list), defaultdict[Any, int](int)
+    while held:
+        for partition, rows, part in held.pop(0).parts:
+            parts[partition].append(part)
+            counts[partition] += rows
+    shares = (
+        (Heading(partition, rows, len(data), chunks), data)
+        for partition in in_order(counts)
+        for data, rows, chunks in splitter.join(parts.pop(partition), counts[partition])
+    )
+    for some in packed(shares, lambda share: share[0].size, _BLOCK_BYTES):
+        headings, data = zip(*some, strict=True)
+        yield OutputBlock(b"".join(data), pack_message(headings)), sum(heading.rows for heading in headings)
+
+
+def read_headings(description: bytes) -> list[Heading]:
+    return read_message(lambda *headings: [Heading(*each) for each in headings], description)
+
+
+def in_order(partitions: Iterable[T]) -> list[T]:
+    """Sort the names of partitions: folders, or tuples of values of which some may be missing."""
+    return sorted(partitions, key=str)
 
 
 def too_many(limit: int, label: str) -> DataError:

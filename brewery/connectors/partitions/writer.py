@@ -1,37 +1,26 @@
 """The writer of a partitioned output.
 
-Shares come in input order, and wait in one spool. At the end, the files are written one after another, so however many
-partitions there are, one file is open and memory holds only where each share lies.
+Shares come in input order, and wait where brewers have stored them. At the end, each file is a list of such extents,
+which a brewer joins. So however many partitions there are, memory holds only where each share lies.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from array import array
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from typing import Any
 
-from brewery.connectors.base import Brew, Writer
+from brewery.connectors.base import BlockWriter, Brewers
 from brewery.connectors.evolution import Change
+from brewery.connectors.partitions.assembly import assembled, shelves_for_files
 from brewery.connectors.partitions.dataset import Dataset
-from brewery.connectors.partitions.encoder import PartitionEncoder, Splitter, read_shares, too_many
-from brewery.piece import BATCH_BYTES, Extent, packed, read
+from brewery.connectors.partitions.encoder import PartitionEncoder, Splitter, in_order, too_many
+from brewery.connectors.partitions.shares import Shares
+from brewery.piece import Part
 from brewery.record import record
 from brewery.storage.failures import trying_to
-from brewery.storage.folder import Folder
-from brewery.storage.spool import Spool
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-Blocks = Iterable[bytes | memoryview]
-
-
-class SpooledShare(NamedTuple):
-    data: Extent
-    rows: int
-    chunks: Sequence[Any]
+from brewery.storage.folder import Folder, NewFile
 
 
 class PartFormat(ABC):
@@ -43,8 +32,8 @@ class PartFormat(ABC):
     """How the columns of the new files differ from those of the old ones."""
 
     @abstractmethod
-    def files(self, partitions: Callable[[], Iterator[list[SpooledShare]]], brew: Brew) -> Iterator[Blocks]:
-        """Yield the content of each partition's file. It is consumed before the next is asked for."""
+    def files(self, shares: Shares[str], brewers: Brewers) -> Iterator[NewFile]:
+        """Return the file of each partition, `in_order`. Any work of brewers is done by then."""
 
 
 @record
@@ -54,79 +43,57 @@ class TextFormat(PartFormat):
     header: bytes = b""
     changes: Sequence[Change] = ()
 
-    def files(self, partitions: Callable[[], Iterator[list[SpooledShare]]], brew: Brew) -> Iterator[Blocks]:
-        return map(self._file, partitions())
-
-    def _file(self, shares: list[SpooledShare]) -> Blocks:
-        yield self.header
-        for parts in packed((share.data for share in shares), lambda part: part.size, BATCH_BYTES):
-            yield memoryview(read(parts))
+    def files(self, shares: Shares[str], brewers: Brewers) -> Iterator[NewFile]:
+        for folder in in_order(shares.partitions):
+            yield NewFile([self.header, *(share.data for share in shares.of(folder))])
 
 
-class PartitionWriter(Writer):
+class PartitionWriter(BlockWriter):
     encoder: PartitionEncoder
 
     def __init__(self, folder: Folder, old: Dataset, mode: str, format: PartFormat, encoder: PartitionEncoder) -> None:
         self.encoder = encoder
         self._folder, self._old, self._mode, self._format = folder, old, mode, format
-        self._spool = Spool()
-        self._shares = defaultdict[str, "array[int]"](lambda: array("q"))
-        """For each partition, the start, size and row count of each share."""
-        self._chunks: dict[int, Sequence[Any]] = {}
-        """Those of the shares that have any, by their starts."""
+        self.new_files: dict[str, int] = {}
+        """The size of each file that it has staged, by its path within the folder."""
+        self._shares = Shares[str]()
+        self._cleanup = ExitStack()
 
-    def write(self, data: memoryview, rows: int) -> None:
-        content, shares = read_shares(data)
-        start = self._spool.add([content]).start
-        for share in shares:
-            self._shares[share.folder].extend((start, share.size, share.rows))
-            if share.chunks:
-                self._chunks[start] = share.chunks
-            start += share.size
-        self.extra_bytes -= len(data)
-        if len(self._shares) > self.encoder.max_partitions:
+    def add_block(self, description: bytes, block: Part) -> None:
+        self._shares.add(description, block)
+        if len(self._shares.partitions) > self.encoder.max_partitions:
             raise too_many(self.encoder.max_partitions, self._folder.label)
 
     def replaces_rows(self) -> bool:
         return self._mode == "replace" and bool(self._old.data_files)
 
-    def finish(self, brew: Brew) -> None:
+    def make_files(self, brewers: Brewers) -> None:
+        folder, label, partitions = self._folder, self._folder.label, in_order(self._shares.partitions)
         number = 0 if self._mode == "replace" else self._old.next_number
-        name = f"part-{number:05}{self._folder.name_mark}{self._format.suffix}"
-        for folder, blocks in zip(sorted(self._shares), self._format.files(self._partitions, brew), strict=True):
-            with trying_to("write", self._folder.label):
-                self._folder.add(f"{folder}/{name}", self._counted(blocks))
-        self._spool.close()
-        label = self._folder.label
-        changes = [change.note(label) for change in self._format.changes if self._shares]
+        name = f"part-{number:05}{folder.name_mark}{self._format.suffix}"
+        files = self._format.files(self._shares, brewers)
+        scratch = shelves_for_files(folder.store, folder.workspace, brewers, self._shares.size_bytes, self._cleanup)
+        for partition, file in zip(partitions, assembled(files, scratch, brewers), strict=True):
+            with trying_to("write", label):
+                folder.add(f"{partition}/{name}", file)
+            self.new_files[f"{partition}/{name}"] = file.size
+        self.extra_bytes = sum(self.new_files.values())
+        changes = [change.note(label) for change in self._format.changes if partitions]
         advice = [f"{label}: older files stay as they are, so read it with `extract.union_columns`"] * bool(changes)
-        self.notes = [f"{label}: partitions written: {len(self._shares):,}", *changes, *advice]
+        self.notes = [f"{label}: partitions written: {len(partitions):,}", *changes, *advice]
 
     def prepare(self) -> None:
         with trying_to("write", self._folder.label):
-            self._folder.prepare(self._old.names, self._old.obsolete(self._mode, self._shares))
+            self._folder.prepare(self._old.names, self._old.obsolete(self._mode, self._shares.partitions))
 
     def commit(self) -> None:
         with trying_to("publish", self._folder.label):
             self._folder.publish()
 
     def close(self) -> None:
-        self._spool.close()
-        self._folder.close()
+        with closing(self._shares), closing(self._folder):
+            self._cleanup.close()
 
     def left_behind(self) -> str | None:
         self.close()
         return self._folder.left_behind()
-
-    def _partitions(self) -> Iterator[list[SpooledShare]]:
-        file = self._spool.add([]).file
-        for _, numbers in sorted(self._shares.items()):
-            yield [
-                SpooledShare(Extent(file, start, size), rows, self._chunks.get(start, ()))
-                for start, size, rows in zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True)
-            ]
-
-    def _counted(self, blocks: Blocks) -> Blocks:
-        for block in blocks:
-            self.extra_bytes += len(block)
-            yield block

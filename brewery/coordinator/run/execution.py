@@ -68,7 +68,7 @@ class JobRun:
             self._ledger.origins.place,
         )
         self._stages = Stages(executor, settings, self._ledger, watcher, self._checkpoints_for)
-        self.outputs = Publication(job, self._ledger, cleanup, increment)
+        self.outputs = Publication(job, self._ledger, self._budget, cleanup, increment)
         open_writer = self.outputs.open if job.destination else None
         self._lowering = Lowering(
             self._context, self._stages, self._budget, open_writer, self.rewrite, prefilters=settings.rewrites
@@ -101,7 +101,7 @@ class JobRun:
             self._increment.require_news()
         self._ledger.raise_violations()
         self.outputs.refuse_emptying(self.readers[0])
-        self.outputs.publish(self._stages.infer_schema)
+        self.outputs.publish(self._stages)
 
     def report(self, root: PlanNode) -> Report:
         counts, rejects, secrets = self._ledger.counts, self._ledger.rejects, self._job.secrets

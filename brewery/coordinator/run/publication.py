@@ -7,10 +7,12 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from brewery.cancellation import finish
-from brewery.connectors.base import Brew, Reader, Writer
+from brewery.connectors.base import Reader, Writer
+from brewery.coordinator.run.budget import Budget
 from brewery.coordinator.run.delivery import Delivery
 from brewery.coordinator.run.ledger import Ledger
 from brewery.coordinator.run.report import Written
+from brewery.coordinator.run.stages import Stages
 from brewery.declarations.secrets import mask
 from brewery.errors import DataError, Place
 from brewery.ops.sides import FILTERED_ASIDE
@@ -23,10 +25,13 @@ if TYPE_CHECKING:
 
 
 class Publication:
-    def __init__(self, job: Job, ledger: Ledger, cleanup: ExitStack, increment: Increment | None) -> None:
+    def __init__(
+        self, job: Job, ledger: Ledger, budget: Budget, cleanup: ExitStack, increment: Increment | None
+    ) -> None:
         self.writers: list[Writer] = []
         self.deliveries: list[Delivery] = []
         self._job, self._ledger, self._cleanup, self._increment = job, ledger, cleanup, increment
+        self._budget = budget
         self._published: list[Delivery] = []
 
     def open(self, sink: SinkNode) -> tuple[Writer, Receiver]:
@@ -35,7 +40,7 @@ class Publication:
         writer = sink.destination.open(sink.schema, self._job.folders)
         self._cleanup.callback(writer.close)
         self.writers.append(writer)
-        self.deliveries.append(Delivery(sink, writer, self._ledger, backup))
+        self.deliveries.append(Delivery(sink, writer, self._ledger, self._budget, backup))
         return writer, self.deliveries[-1]
 
     def refuse_emptying(self, source: Reader) -> None:
@@ -53,9 +58,9 @@ class Publication:
                     hint = f"{self._ledger.rejects.first()}\n  {hint}"
                 raise DataError(message, Place(self._job.source.describe()), hint)
 
-    def publish(self, brew: Brew) -> None:
-        for writer in self.writers:
-            writer.finish(brew)
+    def publish(self, stages: Stages) -> None:
+        for delivery in self.deliveries:
+            delivery.finish(stages)
         rejects = self._ledger.rejects
         if rejects:
             rejects.prepare(self._ledger.counts["read"], self.writers)

@@ -27,7 +27,7 @@ _MAX_LANES = 8
 """Only one brewer at a time can append to a file, so memory is shared out among several."""
 _BYTES_PER_LANE = 256 << 20
 _DISK = _MAX_LANES
-"""The number of the lane on disk."""
+"""The number of the first lane on disk."""
 
 
 class StoredBlock(NamedTuple):
@@ -40,8 +40,9 @@ class StoredBlock(NamedTuple):
 class Shelves:
     """Holds the bytes of blocks until it is closed."""
 
-    def __init__(self, budget: Budget) -> None:
-        self._budget = budget
+    def __init__(self, budget: Budget, *, for_output: bool = False) -> None:
+        """The blocks of an output always wait on disk, so they do not count as spilled."""
+        self._budget, self._for_output = budget, for_output
         self._scratch = budget.scratch
         self._spools = ExitStack()
         self._memory, self._disk = self._spool(in_memory=True), self._spool(in_memory=False)
@@ -64,6 +65,8 @@ class Shelves:
             return shelf
         number, lanes = next(self._turns) % self._lane_count, []
         with suppress(OutsideError):  # If the coordinator needs such a spool itself, it reports that then.
+            if self._for_output:
+                return LocalShelf([self._lane(_DISK + number)])
             room = self._used[number] + self._budget.free_bytes // self._lane_count
             lanes.append(self._lane(number)._replace(max_bytes=room))
             lanes.append(self._lane(_DISK))
@@ -73,14 +76,14 @@ class Shelves:
         size = output.offsets[-1]
         if shelved := output.shelved:
             file, start = self._file(shelved), shelved.start
-            lane, is_in_memory = shelved.number, not self._scratch and shelved.number != _DISK
+            lane, is_in_memory = shelved.number, not self._scratch and shelved.number < _DISK
         else:
-            lane, is_in_memory = None, size <= self._budget.free_bytes
+            lane, is_in_memory = None, not self._for_output and size <= self._budget.free_bytes
             file, start, _ = (self._memory if is_in_memory else self._disk).add([output.data])
         if is_in_memory:
             self._used[lane] += size
             self._budget.free_bytes -= size
-        elif not file.store.remote:
+        elif not (file.store.remote or self._for_output):
             self._budget.spilled_bytes += size
         return StoredBlock(file, start, array("Q", output.offsets))
 
@@ -102,7 +105,7 @@ class Shelves:
 
     def _lane(self, number: int) -> Lane:
         if number not in self._lanes:
-            lane = self._lanes[number] = Lane.open(number, self._spool(in_memory=number != _DISK))
+            lane = self._lanes[number] = Lane.open(number, self._spool(in_memory=number < _DISK))
             self._files[number] = File(LOCAL, lane.path, 0)
         return self._lanes[number]
 

@@ -85,7 +85,7 @@ class Stages:
     ) -> None:
         """Run one stage. The rows of a sample are not counted, and nor are their errors unless `stops_at_error`.
 
-        With `shelves`, brewers store the blocks that the last op makes.
+        With `shelves`, brewers store the blocks that the last op makes, and otherwise those of an output.
         """
         if checkpoints := self._checkpoints_for(rows):
             self._settings = self._settings._replace(chunk_bytes=checkpoints.chunk_bytes)
@@ -132,7 +132,9 @@ class Stages:
         # A result in parts may be finished by another brewer, which must then make the very same rows.
         part_bytes = None if any(each.op.runs_user_code for each in ops) else self._settings.memory_bytes // 32
         instructions = [Instruction(each.op, each.meter.step) for each in ops]
-        program = Program(instructions, self._ledger.rejects is not None, shared_output, replayed, part_bytes)
+        shelved_channel, shelves = (len(ops) - 1, shelves) if shelves else _output_shelves(ops)
+        keeps_rejects = self._ledger.rejects is not None
+        program = Program(instructions, keeps_rejects, shared_output, replayed, part_bytes, shelved_channel)
         if not is_sample:
             judges = zip(instructions, ops, strict=True)
             self._ledger.expect(new for new, each in judges if each.op.needs_all_rows and not each.has_run)
@@ -155,7 +157,7 @@ class Stages:
                 receiver = ops[output.channel].receiver
                 assert receiver
                 receiver(output)
-                if shelves and shelves.are_shared and output.channel == len(ops) - 1 and not output.shelved:
+                if shelves and shelves.are_shared and output.channel == shelved_channel and not output.shelved:
                     self._ledger.counts[_RELAYED] += 1
             if checkpoints:
                 checkpoints.record(result)
@@ -176,7 +178,8 @@ class Stages:
 
     def copy_blocks(self, pieces: Iterable[Piece], op: Op, shelves: Shelves) -> Iterator[Emitted]:
         """Run pieces that each emit one block, on the channel of `op`. That is no stage, since no row is looked at."""
-        for _, result in self._results(Program([Instruction(op, None)]), map(Task, pieces), shelves=shelves):
+        program = Program([Instruction(op, None)], shelved_channel=0)
+        for _, result in self._results(program, map(Task, pieces), shelves=shelves):
             if result.error:
                 raise result.error
             yield from result.outputs
@@ -257,3 +260,11 @@ class Stages:
             counts = self._ledger.counts
             sizes = self._done_bytes, self._total_bytes
             self._watcher(Progress(self._label, *sizes, counts["read"], counts["written"], self._executor.waiting_for))
+
+
+def _output_shelves(ops: Sequence[PipelineOp]) -> tuple[int | None, Shelves | None]:
+    """A task has one shelf. It serves the last output that wants any, which is the main one if that does."""
+    for channel, each in reversed(list(enumerate(ops))):
+        if isinstance(each.receiver, Delivery) and each.receiver.lends_shelves:
+            return channel, each.receiver.shelves
+    return None, None

@@ -9,14 +9,15 @@ from __future__ import annotations
 import errno
 import os
 import shutil
-import stat
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 from brewery.errors import JobError, OutsideError, Place
-from brewery.storage.folder import Folder
+from brewery.piece import read_each
+from brewery.storage.folder import Folder, NewFile
+from brewery.storage.local.permissions import take_permissions
 from brewery.storage.local.staging import Staging, sync_path
 from brewery.storage.local.store import LOCAL, require_writable_folder
 from brewery.system import system
@@ -38,6 +39,7 @@ class LocalFolder(Folder):
         require_writable_folder(Path(self.path))
         self._lock = Staging(Path(self.path), label)
         self._next, self._previous = (self._lock.path.with_suffix(f".brewery-{end}") for end in ("next", "old"))
+        self.workspace = str(self._lock.path.with_suffix(".brewery-new"))
         self._syncer = ThreadPoolExecutor(_SYNCS_AT_ONCE, "brewery-sync")
         self._syncs: list[Future[None]] = []
         self._old: Sequence[str] = ()
@@ -53,11 +55,14 @@ class LocalFolder(Folder):
         self._clear_up()
         self._next.mkdir()
         self._staged = self._next.stat()
-        _take_permissions(self._next, self.path)
+        take_permissions(self._next, self.path)
 
-    def add(self, name: str, blocks: Iterable[bytes | memoryview]) -> None:
-        with open(self._place(name), "xb") as file:
-            file.writelines(blocks)
+    def add(self, name: str, file: NewFile) -> None:
+        place = self._place(name)
+        place.touch(exist_ok=False)
+        if not file.move_to(str(place)):
+            with open(place, "wb") as out:
+                out.writelines(read_each(file.parts))
         self._added.append(name)
         self._syncs.append(self._syncer.submit(sync_path, self._next / name))
 
@@ -65,7 +70,7 @@ class LocalFolder(Folder):
         self._old = old
         if model := next((name for name in old if "=" in name), None):
             for name in self._added:
-                _take_permissions(self._next / name, os.path.join(self.path, model))
+                take_permissions(self._next / name, os.path.join(self.path, model))
         for name in (name for name in old if name not in obsolete):
             kept, place = os.path.join(self.path, name), self._place(name)
             try:
@@ -105,7 +110,7 @@ class LocalFolder(Folder):
         for folder in reversed(Path(name).parents):
             with suppress(FileExistsError):
                 (self._next / folder).mkdir()
-                _take_permissions(self._next / folder, os.path.join(self.path, folder))
+                take_permissions(self._next / folder, os.path.join(self.path, folder))
         return self._next / name
 
     def _require_unchanged(self) -> None:
@@ -117,7 +122,7 @@ class LocalFolder(Folder):
     def _clear_up(self) -> None:
         if self._previous.exists() and not os.path.exists(self.path):  # A run stopped between its two renames.
             os.rename(self._previous, self.path)
-        for folder in (self._next, self._previous):
+        for folder in (self._next, self._previous, self.workspace):
             with suppress(FileNotFoundError):
                 shutil.rmtree(folder)
 
@@ -132,16 +137,3 @@ def _files_in(folder: str, prefix: str) -> Iterator[str]:
             yield from _files_in(entry.path, f"{prefix}{entry.name}/")
         else:
             yield prefix + entry.name
-
-
-def _take_permissions(new: Path, old: str) -> None:
-    """If the old group cannot be kept, the new one gets no more than everybody does."""
-    with suppress(FileNotFoundError, PermissionError):
-        status = os.stat(old)
-        for owner in (status.st_uid, -1):
-            with suppress(OSError):
-                os.chown(new, owner, status.st_gid)
-                break
-        system.copy_attributes(old, str(new))
-        mode = stat.S_IMODE(status.st_mode)
-        new.chmod(mode if new.stat().st_gid == status.st_gid else mode & (~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3))

@@ -152,6 +152,13 @@ class Bucket:
             if not self._bears(key, mark):
                 raise self._not_written(RequestFailure(error), key) from None
 
+    def copy(self, source: str, key: str, size: int) -> None:
+        """Have the store copy one of its objects, and wait for that in this thread."""
+        try:
+            self._persist(lambda client: client.copy(source, key), upload_units=1 + size // _UPLOAD_UNIT_BYTES)
+        except RequestFailure as failure:
+            raise self._explained(failure, "write", key) from None
+
     def signed(self, key: str, valid_s: float) -> Bucket | None:
         """Return a bucket that holds no key and can read just this object, or None if this login cannot sign."""
         if self.settings.is_anonymous:

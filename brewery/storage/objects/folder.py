@@ -1,24 +1,23 @@
 """An output folder in a bucket, which cannot change several objects at once.
 
-The new files wait in a spool until the run has succeeded. They are then uploaded under new names, and only after the
-last are the obsolete ones removed. So a reader may see old and new rows together, but never lacks both.
+The new files wait until the run has succeeded. They are then uploaded, or copied from the workspace, under new names.
+Only after the last are the obsolete ones removed. So a reader may see old and new rows together, but never lacks both.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 
 from brewery.cancellation import detached, for_thread, result_of
 from brewery.errors import BreweryError, OutsideError, Place
-from brewery.piece import BATCH_BYTES, Extent, cut, read
-from brewery.storage.folder import Folder
+from brewery.piece import read, read_each
+from brewery.storage.folder import Folder, NewFile
 from brewery.storage.objects.store import ObjectStore
 from brewery.storage.objects.upload import PART_BYTES
-from brewery.storage.spool import Spool
 
 _UPLOADS_AT_ONCE = 8
 
@@ -29,9 +28,9 @@ class ObjectFolder(Folder):
         self._bucket = store.bucket
         self._prefix = f"{self.path}/".split("/", 3)[3]
         self.name_mark = f"-{os.urandom(8).hex()}"
-        self._spool = Spool()
+        self.workspace = f"{self.path}/_brewery"
         self._uploader = ThreadPoolExecutor(_UPLOADS_AT_ONCE, "brewery-upload")
-        self._staged: dict[str, Extent] = {}
+        self._staged: dict[str, NewFile] = {}
         self._sent: list[str] = []
         """The keys of the new objects that may be in the bucket."""
         self._obsolete: list[str] = []
@@ -45,8 +44,8 @@ class ObjectFolder(Folder):
     def begin(self) -> None:
         """A bucket has no locks."""
 
-    def add(self, name: str, blocks: Iterable[bytes | memoryview]) -> None:
-        self._staged[self._prefix + name] = self._spool.add(blocks)
+    def add(self, name: str, file: NewFile) -> None:
+        self._staged[self._prefix + name] = file
 
     def prepare(self, old: Sequence[str], obsolete: Collection[str]) -> None:
         self._obsolete = [self._prefix + name for name in old if name in obsolete]
@@ -65,7 +64,7 @@ class ObjectFolder(Folder):
         if self._is_closed:
             return
         self._is_closed = True
-        with closing(self._spool), suppress(BreweryError):
+        with suppress(BreweryError):
             detached(partial(self._uploader.shutdown, cancel_futures=True))
             if not self._is_whole:
                 self._bucket.remove(self._sent)
@@ -85,15 +84,17 @@ class ObjectFolder(Folder):
     def _start_upload(self, key: str) -> Future[None]:
         return self._uploader.submit(for_thread(partial(self._put, key, self._staged[key])))
 
-    def _put(self, key: str, content: Extent) -> None:
+    def _put(self, key: str, content: NewFile) -> None:
         self._sent.append(key)
+        if content.move_to(self._bucket.url(key)):
+            return
         if content.size <= PART_BYTES:
-            self._bucket.put(key, memoryview(read([content])), self.name_mark, "overwrite")
+            self._bucket.put(key, memoryview(read(content.parts)), self.name_mark, "overwrite")
         else:
             self._bucket.put_in_parts(key, self._blocks(content), self.name_mark, PART_BYTES)
 
-    def _blocks(self, content: Extent) -> Iterator[bytes]:
-        for start in range(0, content.size, BATCH_BYTES):
+    def _blocks(self, content: NewFile) -> Iterator[bytes]:
+        for block in read_each(content.parts):
             if self._is_closed:
                 raise OutsideError("the upload was aborted", Place(self.label))
-            yield bytes(read([cut(content, start, start + BATCH_BYTES)]))
+            yield bytes(block)

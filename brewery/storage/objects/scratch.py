@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,6 +17,7 @@ from brewery.piece import File
 from brewery.storage.objects.bucket import Bucket, ListedObject
 from brewery.storage.objects.settings import BucketSettings
 from brewery.storage.objects.store import ObjectStore
+from brewery.storage.objects.upload import MAX_REQUEST_BYTES, PART_BYTES
 from brewery.storage.requests import REQUESTS_AT_ONCE, in_background
 from brewery.storage.scratch.shared import Space
 from brewery.storage.scratch.shelves import Shelved
@@ -57,6 +59,12 @@ class BucketSpace(Space):
     def file(self, run: str, shelved: Shelved) -> File:
         return self._store.file_of(ListedObject(self._key(run, shelved.number), shelved.file_bytes, shelved.etag))
 
+    def move(self, run: str, number: int, size: int, path: str) -> bool:
+        with suppress(OutsideError):
+            self._bucket.copy(self._key(run, number), path.removeprefix(self._bucket.url("")), size)
+            return True
+        return False
+
     def discard(self, run: str, numbers: Sequence[int]) -> None:
         self._bucket.remove([self._key(run, number) for number in numbers])
 
@@ -74,12 +82,23 @@ class _ObjectShelf(NamedTuple):
 
     def put(self, blocks: Sequence[memoryview]) -> Shelved | None:
         body = b"".join(blocks)
-        answer = _request("PUT", self.link, self.headers, body)
+        return self._shelved(_request("PUT", self.link, self.headers, body), len(body))
+
+    def stream(self, blocks: Iterable[memoryview], size: int) -> Shelved | None:
+        """Blocks that are not kept cannot be sent again, so a large object gets only one try."""
+        if size <= PART_BYTES:
+            return self.put(list(blocks))
+        if size > MAX_REQUEST_BYTES:
+            return None
+        headers = {**self.headers, "Content-Length": str(size)}
+        return self._shelved(_request("PUT", self.link, headers, blocks, retries=False), size)
+
+    def _shelved(self, answer: BaseHTTPResponse, size: int) -> Shelved | None:
         if answer.status in _TAKEN:
             return None
         if answer.status >= 300 or "ETag" not in answer.headers:
             raise OSError(f"the store answered {answer.status}")
-        return Shelved(self.number, 0, len(body), answer.headers["ETag"].strip('"'))
+        return Shelved(self.number, 0, size, answer.headers["ETag"].strip('"'))
 
 
 class _ScratchStore(ObjectStore):
@@ -113,11 +132,11 @@ class _LinkedObject(ObjectStore):
         return in_background(get)
 
 
-def _request(method: str, link: str, headers: Mapping[str, str], body: bytes | None = None) -> BaseHTTPResponse:
+def _request(method: str, link: str, headers: Mapping[str, str], body: Any = None, **options: Any) -> BaseHTTPResponse:
     from urllib3.exceptions import HTTPError
 
     try:
-        return _connections(os.getpid()).request(method, link, body=body, headers=headers, redirect=False)
+        return _connections(os.getpid()).request(method, link, body=body, headers=headers, redirect=False, **options)
     except HTTPError:  # Its message would hold the link.
         raise OSError("no answer from the store") from None
 

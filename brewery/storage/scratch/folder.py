@@ -11,11 +11,13 @@ import shutil
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from brewery import native
 from brewery.piece import File
 from brewery.storage.failures import trying_to
+from brewery.storage.local.permissions import take_permissions
 from brewery.storage.local.store import LocalStore
 from brewery.storage.requests import in_background
 from brewery.storage.scratch.shared import Space
@@ -44,6 +46,18 @@ class FolderSpace(Space):
     def file(self, run: str, shelved: Shelved) -> File:
         return File(SHARED, self._path_of(run, shelved.number), shelved.file_bytes)
 
+    def move(self, run: str, number: int, size: int, path: str) -> bool:
+        """It takes the place and the permissions of an empty file, so nothing shows which brewer wrote it."""
+        shelved = Path(self._path_of(run, number))
+        with suppress(OSError):
+            Path(path).touch()
+            take_permissions(shelved, path)
+            found, wanted = shelved.stat(), os.stat(path)
+            if (found.st_size, found.st_uid, found.st_mode) == (size, wanted.st_uid, wanted.st_mode):
+                shelved.replace(path)
+                return True
+        return False
+
     def discard(self, run: str, numbers: Sequence[int]) -> None:
         for number in numbers:
             with suppress(OSError):
@@ -67,6 +81,9 @@ class _FileShelf(NamedTuple):
     path: str
 
     def put(self, blocks: Sequence[memoryview]) -> Shelved | None:
+        return self.stream(blocks, sum(block.nbytes for block in blocks))
+
+    def stream(self, blocks: Iterable[memoryview], size: int) -> Shelved | None:
         try:
             fd = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         except FileExistsError:

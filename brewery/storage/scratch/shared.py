@@ -18,7 +18,7 @@ from queue import SimpleQueue
 from brewery.errors import OutsideError
 from brewery.piece import File
 from brewery.storage.scratch.janitor import janitor
-from brewery.storage.scratch.shelves import Shelf, Shelved
+from brewery.storage.scratch.shelves import FileShelf, Shelved
 
 _ABANDONED_S = 7 * 24 * 3600
 _NAME = re.compile(r"brewery-scratch-(\d+)-[0-9a-f]{32}")
@@ -38,10 +38,14 @@ class Space(ABC):
     def create(self, run: str) -> None: ...
 
     @abstractmethod
-    def shelf(self, run: str, number: int) -> Shelf | None: ...
+    def shelf(self, run: str, number: int) -> FileShelf | None: ...
 
     @abstractmethod
     def file(self, run: str, shelved: Shelved) -> File: ...
+
+    @abstractmethod
+    def move(self, run: str, number: int, size: int, path: str) -> bool:
+        """Put a shelf's file of this size at a path in the same store. Return False if that cannot be done."""
 
     @abstractmethod
     def discard(self, run: str, numbers: Sequence[int]) -> None: ...
@@ -81,12 +85,15 @@ class Scratch:
         finally:
             self._dismiss_janitor(is_clean)
 
-    def lend(self) -> tuple[int, Shelf | None]:
+    def lend(self) -> tuple[int, FileShelf | None]:
         number = next(self._numbers)
         return number, self._space.shelf(self._run, number)
 
     def file(self, shelved: Shelved) -> File:
         return self._space.file(self._run, shelved)
+
+    def move(self, number: int, size: int, path: str) -> bool:
+        return self._space.move(self._run, number, size, path)
 
     def discard(self, numbers: Iterable[int]) -> None:
         """Have these files removed in the background. The garbage collector may call this, in any thread."""

@@ -7,7 +7,7 @@ never overwritten: a second brewer either gets a range of its own, or finds the 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
@@ -32,6 +32,13 @@ class Shelf(Protocol):
 
     def put(self, blocks: Sequence[memoryview]) -> Shelved | None:
         """Store the blocks end to end. Return None if the shelf is taken, and raise OSError if it is out of reach."""
+
+
+class FileShelf(Shelf, Protocol):
+    """A shelf that is a file of its own."""
+
+    def stream(self, blocks: Iterable[memoryview], size: int) -> Shelved | None:
+        """As `put`, for `size` bytes that need not all be in memory at once."""
 
 
 class Lane(NamedTuple):
