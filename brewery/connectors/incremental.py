@@ -55,7 +55,7 @@ class IncrementalFiles(Extract):
 
 class Cursor(Model):
     cursor: str = Field(min_length=1, description="A column of times or whole numbers that grow as rows arrive.")
-    lag: Span | None = Field(None, description="How far back to look for late rows; by default 10m for times.")
+    lag: Span | None = Field(None, description="How far back to look for late rows; 10m for times with a zone.")
 
 
 class IncrementalRows(Extract):

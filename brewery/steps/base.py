@@ -60,6 +60,11 @@ class Step(Model):
         """Whether it guesses types from a sample, so that the job may have to start again."""
         return False
 
+    @property
+    def adds_rows(self) -> bool:
+        """Whether it passes on rows of a second source that no main row has matched."""
+        return False
+
     def destinations(self) -> Sequence[Destination]:
         """The outputs that the step writes."""
         return ()

@@ -42,6 +42,10 @@ class Join(Step):
     )
     max_rows: int = Field(10_000_000, ge=1, description="The most rows that a `cross` join may make.")
 
+    @property
+    def adds_rows(self) -> bool:
+        return self.how in ("right", "outer")
+
     @model_validator(mode="after")
     def _keys_fit(self) -> Self:
         if self.how == "cross":

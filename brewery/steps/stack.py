@@ -31,6 +31,10 @@ class Union(Step):
     right: Right
     distinct: bool = Field(False, description="Keep only the first of equal rows.")
 
+    @property
+    def adds_rows(self) -> bool:
+        return True
+
     def plan(self, table: Table) -> Table:
         both = joins.stack(*_aligned(table, self.right))
         return distinct(both, list(both.schema)) if self.distinct else both
@@ -54,6 +58,10 @@ class Merge(Step):
     right: Right
     key: SomeNames = Field(description="The columns that identify a row.")
     delete_unmatched: bool = Field(False, description="Drop the main rows whose key `right` lacks.")
+
+    @property
+    def adds_rows(self) -> bool:
+        return True
 
     def plan(self, table: Table) -> Table:
         keys = list(dict.fromkeys(self.key))

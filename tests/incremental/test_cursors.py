@@ -146,3 +146,11 @@ def test_the_state_of_a_bulk_load_is_small(orders):
 def test_marks_come_back_as_they_were(marks):
     keys, positions = [key for key, _ in marks], [position for _, position in marks]
     assert unpack_marks(pack_marks(keys[::-1], positions[::-1])) == (keys, positions)
+
+
+@pytest.mark.parametrize("at_type", ["local", "varchar(40)"])
+def test_no_row_is_lost_when_the_clocks_go_back(orders, at_type):
+    local = "timestamp" if orders.store.type == "postgresql" else "datetime"
+    orders.sql(f"CREATE TABLE $t (id int PRIMARY KEY, at {local if at_type == 'local' else at_type})")
+    assert orders.load((1, "2024-10-27 02:05:00"), (2, "2024-10-27 02:59:00")) == ["1", "2"]
+    assert orders.load((3, "2024-10-27 02:00:00")) == ["3"]

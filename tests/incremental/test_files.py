@@ -282,3 +282,28 @@ def test_python_and_copy(job):
         done = job.command("copy", "in.csv", "copy.csv", "--set", "source.extract.incremental=files")
         assert done.returncode == 0, done.stderr
     assert (job.path / "copy.csv").read_text() == "id\n1\n"
+
+
+@pytest.mark.parametrize(
+    ("step", "mode", "is_refused"),
+    [
+        ("union: {right: other}", "append", True),
+        ("union: {right: other}", "upsert", False),
+        ("merge: {right: other, key: id}", "upsert", True),
+        ("join: {right: other, key: id, how: right}", "append", True),
+        ("join: {right: other, key: id, how: outer}", "upsert", True),
+        ("join: {right: other, key: id, how: left}", "append", False),
+    ],
+)
+def test_a_second_source_is_not_loaded_by_every_run(job, step, mode, is_refused):
+    (job.path / "other.csv").write_text("id\n9\n")
+    step = step.replace("other", "{type: csv, extract: {table: other.csv}}")
+    source = {"extract": {"table": "in.csv", "incremental": "files"}}
+    load = {"table": "t", "mode": mode, "key": "id"}
+    destination = {"type": "sqlite", "connection": {"path": "out.db"}, "load": load}
+    job.write("id\n1\n", f"- {step}", source=source, destination=destination)
+    if is_refused:
+        with pytest.raises(BreweryError, match="every run would load the rows"):
+            job.run()
+    else:
+        assert job.run().rows_written == 1 + step.startswith("union")

@@ -23,6 +23,13 @@ def require_support(job: Job) -> None:
     if obstacle := obstacle_to_state(job):
         reason, hint = obstacle
         raise JobError(f"`extract.incremental` cannot be used: {reason}", Place(job.destinations[-1].describe()), hint)
+    is_upsert = job.destinations[-1].load.mode == "upsert"
+    for step, place in job.steps:
+        # An upsert may take a union's rows again, since they do not depend on the main ones.
+        if step.adds_rows and not (is_upsert and step.op == "union"):
+            reason = f"every run would load the rows that `{step.op}` adds from its second source"
+            hint = "Load that source in a job of its own. To look up values in it, use a left or inner join."
+            raise JobError(f"`extract.incremental` cannot be used: {reason}", place, hint)
 
 
 def obstacle_to_state(job: Job) -> tuple[str, str] | None:

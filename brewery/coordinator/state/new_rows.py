@@ -30,6 +30,8 @@ _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 _SERIAL_LAG = 1000
 """A sequence gives out its numbers before their rows commit."""
+_TIME_LAGS = {"instant": "10m", "datetime": "70m", "text": "70m", "date": "1d"}
+"""Times without a zone may be local, and then repeat an hour when the clocks go back."""
 
 
 class NewRows(Feed):
@@ -124,7 +126,7 @@ class NewRows(Feed):
     def _lag_of(self, *, is_serial: bool) -> int:
         lag = self._declared.lag
         if self._form != "int":
-            return int(seconds_in(str(lag or ("1d" if self._form == "date" else "10m"))) * 10**6)
+            return int(seconds_in(str(lag or _TIME_LAGS[self._form])) * 10**6)
         if lag and not str(lag).isdigit():
             raise JobError(f"the cursor holds whole numbers, so `lag` must be one, and not {lag}")
         return int(lag) if lag else _SERIAL_LAG * is_serial
