@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, unquote
 
 from pydantic import AliasChoices, Field, model_validator
 
 from brewery.cancellation import STOP_S, detached, interruptible
 from brewery.connectors.base import Folders
+from brewery.connectors.hosts import is_local
 from brewery.declarations.model import Model
 from brewery.errors import BreweryError, JobError, OutsideError, Place
 
@@ -38,7 +40,7 @@ class MongoConnection(Model):
     password: str | None = Field(None, repr=False)
     auth_source: str | None = Field(None, description="The database that holds the user; by default `admin`.")
     database: str | None = Field(None, description="Required, unless `uri` names it.")
-    tls: bool | None = Field(None, description="Whether to encrypt. The certificate is verified.")
+    tls: bool | None = Field(None, description="Whether to encrypt and verify. By default, for any other machine.")
     ca_file: str | None = Field(None, description="The certificates to trust, in place of the system's.")
     timeout: float = Field(600, gt=0, description="The longest wait for an answer, in seconds.")
 
@@ -77,7 +79,7 @@ class MongoConnection(Model):
             "username": self.username,
             "password": self.password,
             "authSource": self.auth_source,
-            "tls": self.tls,
+            "tls": self._uses_tls(in_uri),
             "tlsCAFile": self.ca_file and str(folders.resolve(self.ca_file)),
         }
         try:
@@ -99,6 +101,14 @@ class MongoConnection(Model):
             client.close()
             raise
         return database
+
+    def _uses_tls(self, in_uri: Collection[str]) -> bool | None:
+        """None leaves it to `uri`, or to the driver, which encrypts if it is given a certificate."""
+        if self.tls is not None or "tls" in in_uri or "ssl" in in_uri:
+            return self.tls
+        addresses = re.split("[/?]", self.uri.partition("://")[2])[0].rpartition("@")[2] if self.uri else self.host
+        hosts = (unquote(re.sub(r":\d+$", "", each)).strip("[]") for each in addresses.split(","))
+        return None if all(map(is_local, hosts)) else True
 
 
 @contextmanager
@@ -151,7 +161,8 @@ def explain(error: Exception, label: str) -> BreweryError:
     place = Place(label)
     if isinstance(error, errors.ConnectionFailure):
         cause = str(error).partition(" (configured timeouts")[0].partition(", Timeout: ")[0]
-        return OutsideError(f"cannot reach MongoDB: {cause}", place)
+        hint = "If the network is safe without encryption, set connection.tls to false." if "SSL" in cause else None
+        return OutsideError(f"cannot reach MongoDB: {cause}", place, hint)
     if isinstance(error, errors.OperationFailure):
         if error.code == _WRONG_LOGIN:
             return OutsideError("MongoDB refused the user name or password", place)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 import re
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
@@ -10,6 +9,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 from pydantic import AliasChoices, Field, model_validator
 
 from brewery.connectors.base import Folders
+from brewery.connectors.hosts import is_local
 from brewery.connectors.sql.declarations import Connection
 from brewery.declarations.model import Code
 from brewery.declarations.template import parts_of
@@ -131,7 +131,7 @@ class ServerConnection(Connection):
             user=settle("user", url.username),
             password=settle("password", url.password),
             database=settle("database", url.path.lstrip("/")),
-            tls=bool(self.ca_file or not _is_local(address or host)) if tls is None else tls,
+            tls=bool(self.ca_file or not is_local(address or host)) if tls is None else tls,
             ca_file=None,
             options=options,
             timeout_s=self.timeout,
@@ -149,10 +149,3 @@ def _escape_credentials(url: str) -> str:
         else:
             text += quote(part.text, safe="") if "://" in text and "@" in "".join(own[index:]) else part.text
     return text
-
-
-def _is_local(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost" or host.startswith("/")

@@ -4,6 +4,7 @@ import uuid
 from contextlib import closing
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from unittest.mock import Mock
 
 import polars as pl
 import pytest
@@ -12,6 +13,8 @@ from pymongo import ReadPreference
 from pymongo.collection import Collection
 from pymongo.errors import AutoReconnect, ServerSelectionTimeoutError
 
+from brewery.connectors.base import Folders
+from brewery.connectors.mongodb.client import MongoConnection
 from brewery.errors import DataError, JobError, OutsideError
 from brewery.manifest import load_job
 
@@ -222,3 +225,23 @@ def test_logging_in(mongo):
         mongo.database.command("dropUser", mongo.table)
     assert done.returncode == 1
     assert done.stderr.endswith("MongoDB refused the user name or password\n")
+
+
+@pytest.mark.parametrize(
+    ("connection", "tls"),
+    [
+        ({}, None),
+        ({"host": "db.example.com"}, True),
+        ({"host": "db.example.com", "tls": False}, False),
+        ({"uri": "mongodb://me:x@db.example.com:27017/shop?appName=a@localhost"}, True),
+        ({"uri": "mongodb://localhost:1,db.example.com:2/"}, True),
+        ({"uri": "mongodb://db.example.com/?TLS=false"}, None),
+        ({"uri": "mongodb://me:x@127.0.0.1:1,[::1]:2,[::1],%2Frun%2Fmongo.sock/"}, None),
+    ],
+)
+def test_other_machines_are_reached_by_tls(monkeypatch, tmp_path, connection, tls):
+    """The driver is a fake, so nothing is contacted."""
+    monkeypatch.setattr("pymongo.MongoClient", client := Mock(side_effect=ValueError))
+    with pytest.raises(JobError):
+        MongoConnection(database="shop", **connection).connect(Folders(tmp_path), "orders")
+    assert client.call_args.kwargs.get("tls") is tls
