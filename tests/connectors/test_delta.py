@@ -341,3 +341,10 @@ def test_the_jobs_connection_comes_before_the_variables(bucket, s3, brew, monkey
     for _ in range(2):
         brew(pl.DataFrame({"id": [1]}), to(bucket, "append"))
     assert (s3.requests, len(s3.names())) == ([], 4)
+
+
+def test_a_narrow_float_names_a_partition_by_its_shortest_text(store, brew, read):
+    rows = pl.DataFrame({"id": [1, 2], "price": pl.Series([19.99, 0.1], dtype=pl.Float32)})
+    brew(rows, to(store, "append", partition_by="price"))
+    steps = [{"filter": {"expr": "price == 19.99"}}, {"cast": {"mapping": {"price": "str"}}}]
+    assert read(store.source(), steps).rows() == [(1, "19.99")]

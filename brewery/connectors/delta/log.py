@@ -19,6 +19,8 @@ from brewery.connectors.files.paths import is_url, resolve
 from brewery.connectors.files.source import FileConnection
 from brewery.connectors.sql.typed import TableType
 from brewery.errors import BreweryError, JobError, OutsideError, Place
+from brewery.lazy import pl
+from brewery.schema import casts
 from brewery.storage.objects.store import ObjectStore
 
 if TYPE_CHECKING:
@@ -118,7 +120,10 @@ class DeltaLog:
             if outside := [path for path in paths if re.match(r"\w+:/|/", path)]:
                 raise JobError(f"the table is a shallow clone, with files outside its folder such as {outside[0]}")
         listed = sorted(zip(times, paths, sizes, rows, partitions, strict=True), key=lambda each: each[:2])
-        return [DataFile(unquote(path), size, count, _in_utc(values or {})) for _, path, size, count, values in listed]
+        return [
+            DataFile(unquote(path), size, count, _as_held(values or {}, snapshot.layout))
+            for _, path, size, count, values in listed
+        ]
 
     def has_rows(self) -> bool | None:
         """None if there is no table."""
@@ -153,6 +158,13 @@ def quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
-def _in_utc(values: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Instants come in UTC, and Brewery holds them without the zone."""
-    return {name: each.replace(tzinfo=None) if isinstance(each, datetime) else each for name, each in values.items()}
+def _as_held(partition: Mapping[str, Any], layout: Layout) -> Mapping[str, Any]:
+    """The values as they would be read from a file: an instant without its zone, and a float by `from_polars`."""
+
+    def held(name: str, value: Any) -> Any:
+        if isinstance(value, float):
+            dtype = pl.Float32 if layout.columns[name].target.single else pl.Float64
+            return casts.from_polars(pl.Series([value], dtype=dtype))[0]
+        return value.replace(tzinfo=None) if isinstance(value, datetime) else value
+
+    return {name: held(name, value) for name, value in partition.items()}

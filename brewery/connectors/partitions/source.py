@@ -52,7 +52,8 @@ class FolderSource(FileSource):
             reader = self._read(_all_in(table), folders, of_folder, cleanup)
         if notes or any("=" in name for each in listed for name in each.subpath[:-1]):
             texts = _partition_texts([*listed, *(reader.inputs or ())]) if self.extract.partitions else {}
-            return PartitionedReader(reader, texts, notes)
+            may_differ = self.extract.union_columns or self.file_format == "JSON"
+            return PartitionedReader(reader, texts, notes, files_may_differ=may_differ)
         return reader
 
     def _of_this_format(self, found: Sequence[Input], notes: list[str]) -> Sequence[Input]:
@@ -106,9 +107,18 @@ def _visible(found: Sequence[Input], table: str) -> list[Input]:
 class PartitionedReader(WrappingReader):
     """`texts` has each added column's value for each file, by its label."""
 
-    def __init__(self, files: FileReader, texts: Mapping[str, Mapping[str, str | None]], notes: list[str]) -> None:
+    def __init__(
+        self,
+        files: FileReader,
+        texts: Mapping[str, Mapping[str, str | None]],
+        notes: list[str],
+        *,
+        files_may_differ: bool,
+    ) -> None:
         super().__init__(files, notes)
-        self._texts = texts
+        self._texts, self._files_may_differ = texts, files_may_differ
+        self._filled: list[str] = []
+        """The keys that some files have as a column. The folders give the values that the others lack."""
         self._values: dict[str, dict[str, object]] = {}
 
     def infer_schema(self, brew: Brew) -> None:
@@ -117,6 +127,10 @@ class PartitionedReader(WrappingReader):
         self._files.infer_schema(brew)
         schema, stored = dict(self._files.schema), set(map(title, self._files.schema))
         for key, texts in self._texts.items():
+            if key in schema and self._files_may_differ:
+                self._filled.append(key)
+                self._notes.append(f"column {key!r} is read from the files that have it, and else from their folders")
+                continue
             if key in stored:
                 self._notes.append(f"column {key!r} is read from the files, which have it, and not from their folders")
                 continue
@@ -131,12 +145,16 @@ class PartitionedReader(WrappingReader):
             label for each in own for label, value in self._values[each.column].items() if fails(value, each)
         }
         stored = [name for name in names if name not in self._values]
-        self._files.restrict(stored, [each for each in comparisons if each not in own])
+        self._files.restrict(stored, [each for each in comparisons if each.column not in self._from_folders])
         self._catch_up()
 
     def form_of(self, label: str) -> Form | None:
         """A record lacks the values of its folders."""
-        return None if self._values else super().form_of(label)
+        return None if self._from_folders else super().form_of(label)
+
+    @property
+    def _from_folders(self) -> list[str]:
+        return [*self._values, *self._filled]
 
     def pieces(self, chunk_bytes: int) -> Iterator[Piece]:
         from brewery.connectors.partitions.pieces import PartitionedRows
@@ -146,7 +164,11 @@ class PartitionedReader(WrappingReader):
                 key: (self.schema[key].type, [values[segment.label] for segment in piece.segments])
                 for key, values in self._values.items()
             }
-            yield PartitionedRows.around(piece, columns=columns)
+            fillers = {
+                key: (self.schema[key].type, [self._texts[key][segment.label] for segment in piece.segments])
+                for key in self._filled
+            }
+            yield PartitionedRows.around(piece, columns=columns, fillers=fillers)
         self._catch_up()
 
 

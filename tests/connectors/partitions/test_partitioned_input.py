@@ -65,6 +65,8 @@ def test_which_folders_count(job, table, extract, first):
         ("9223372036854775808", "str"),
         ("1.5|2.25", "float"),
         ("1.50|2.25", "decimal(38,2)"),
+        ("0.15|19.99", "decimal(38,2)"),
+        ("1.5|2.0", "float"),
         ("1.10|1.9", "str"),
         ("1|1.5", "str"),
         ("true|false", "bool"),
@@ -147,3 +149,14 @@ def test_steps_that_read_the_rows_again(job, suffix):
     steps = "- deduplicate: {columns: [year, code]}\n- sort: {by: year, ascending: false}"
     result = reading(job, files(suffix), type=suffix, steps=steps).result()
     assert result.split()[1:] == ["4,2031,", "5,2031,x", "1,2030,007", "3,2030,a/b"]
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+@pytest.mark.parametrize("condition", ["true", "int(year) == 2031"])
+def test_a_folder_gives_the_column_that_its_file_lacks(job, suffix, condition):
+    WRITERS[suffix](pl.DataFrame({"n": [1], "year": [2030]}), out := io.BytesIO())
+    found = [(f"year=2030/a.{suffix}", out.getvalue()), *files(suffix, {"year=2031/a": [2]})]
+    condition = "year == 2031" if "year" in condition and suffix != "csv" else condition
+    steps = [{"filter": {"expr": condition}}]
+    rows = reading(job, found, type=suffix, steps=steps, union_columns=suffix != "jsonl").result().split()
+    assert rows[1:] == ["1,2030", "2,2031"]["year" in condition :]
