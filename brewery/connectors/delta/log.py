@@ -158,7 +158,7 @@ def quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
-def _as_held(partition: Mapping[str, Any], layout: Layout) -> Mapping[str, Any]:
+def _as_held(partition: Mapping[str, Any], layout: TableLayout) -> Mapping[str, Any]:
     """The values as they would be read from a file: an instant without its zone, and a float by `from_polars`."""
 
     def held(name: str, value: Any) -> Any:
