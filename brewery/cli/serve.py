@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from brewery.cli.job_options import value_options
 from brewery.cli.run_options import size_options
 from brewery.coordinator.run.report import Settings
-from brewery.errors import JobError, OutsideError
+from brewery.errors import BreweryError, JobError, OutsideError
 from brewery.manifest.options import LoadOptions
+
+if TYPE_CHECKING:
+    from brewery.server.workspace import Workspace
 
 _ANY_ADDRESS = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 _WORKERS = click.option(
@@ -70,6 +74,7 @@ def serve(
 
     options = replace(options, env_file=_absolute(options.env_file), secrets_file=_absolute(options.secrets_file))
     workspace = Workspace(folder or history_root(Path.cwd()), options)
+    _check_params([workspace], options)
     os.chdir(workspace.root)  # Messages then name files from there.
     _log_to_terminal()
     with ExitStack() as stack:
@@ -116,6 +121,7 @@ def watch(
     for workspace in workspaces:
         if not workspace.files():
             raise JobError(f"{workspace.root} has no workflow to watch", hint="Give the folder of a project.")
+    _check_params(workspaces, options)
     _log_to_terminal()
     with ExitStack() as stack:
         executor = stack.enter_context(closing(Cluster(workers)))
@@ -131,6 +137,22 @@ def watch(
 def _require_history() -> None:
     if os.environ.get("BREWERY_HISTORY") == "off":
         raise JobError("the server needs the history of runs", hint="Unset BREWERY_HISTORY.")
+
+
+def _check_params(workspaces: Sequence[Workspace], options: LoadOptions) -> None:
+    """Refuse a misspelt -P, which would leave every run to a default."""
+    from brewery.server.manifests import Manifests
+    from brewery.workflow.params import check_params
+
+    if not options.params:
+        return
+    try:
+        workflows = [workflow for each in workspaces for workflow in each.loaded_workflows()]
+    except BreweryError:
+        return  # A broken workflow may use any name, and must not keep the others from being served.
+    files = [path for each in workspaces for path in (*each.jobs().values(), *each.root.glob("triggers.y*ml"))]
+    files += [path for each in workspaces for path in each.root.glob("workflows/thread.y*ml")]
+    check_params(workflows, options.params, (name for path in files for name in Manifests(path).mentioned_parameters()))
 
 
 def _absolute(path: Path | None) -> Path | None:

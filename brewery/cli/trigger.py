@@ -23,7 +23,7 @@ from brewery.workflow.unattended import ProjectBusy, alone_in
 if TYPE_CHECKING:
     from brewery.coordinator.cluster.executor import Executor
 
-_SHOWN_KEYS = ("cron", "timezone", "every", "path")
+_SHOWN_KEYS = {"cron": "cron: {}", "timezone": "timezone: {}", "every": "every: {:.10g}s", "path": "path: {}"}
 
 
 class _TriggerCommands(Commands):
@@ -59,7 +59,7 @@ def validate(project: Path | None, options: LoadOptions) -> None:
 def list_(project: Path | None, options: LoadOptions) -> None:
     """List the triggers."""
     for each in read_triggers(history_root(project or Path.cwd()), options).values():
-        facts = [f"{key}: {getattr(each, key)}" for key in _SHOWN_KEYS if hasattr(each, key)]
+        facts = [form.format(getattr(each, key)) for key, form in _SHOWN_KEYS.items() if hasattr(each, key)]
         click.echo(printable("  ".join([f"{each.type:8}", each.name, *facts, *["disabled"] * (not each.enabled)])))
 
 

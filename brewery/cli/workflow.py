@@ -215,16 +215,13 @@ def run_project(
     reporting: Reporting,
 ) -> None:
     from brewery.workflow import stages
-    from brewery.workflow.params import check_params
 
     if options.sources or options.destinations or options.pipeline or options.transformations:
         raise click.UsageError("-s, -d, -p and -t replace the files of one job, and this is a project")
     project = stages.load_project(folder, options, only, replaced=replaced, resume=settings.resume)
-    workflows = list(project.workflows.values())
-    in_conditions = {name for condition in project.conditions.values() for name in condition.params}
-    check_params(workflows, [name for name in options.params if name not in in_conditions])
+    project.check_params(options.params)
     if reporting.dry_run:
-        _show_dry_run(workflows, reporting)
+        _show_dry_run(list(project.workflows.values()), reporting)
         return
     is_parallel = any(len(wave.entries) > 1 for wave in project.thread.waves)
     host = TerminalHost(executor, settings, WorkflowDisplay(timings=reporting.timings, prefixed=is_parallel))

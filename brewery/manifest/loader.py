@@ -15,6 +15,7 @@ from brewery.declarations.model import Model
 from brewery.errors import JobError, JobErrors, Place, did_you_mean, shorten
 from brewery.manifest.document import YamlNode
 from brewery.manifest.options import LoadOptions
+from brewery.manifest.parameter_names import names_declared, names_read, refuse_unknown
 from brewery.manifest.problems import Problems
 from brewery.manifest.scope import Scope, credentials_in
 from brewery.manifest.sections import read_sections
@@ -110,6 +111,8 @@ class JobLoader:
         self._check_unused("destinations", DESTINATIONS)
 
         self._problems.raise_any(self._scope.secrets)
+        if self._options.params and not (self._options.in_workflow or self._options.provisional):
+            self._check_params()
         if not (pipeline and source and destination and all(steps) and self._steps_are_known):
             return None
         return Job(
@@ -123,6 +126,15 @@ class JobLoader:
             secrets=frozenset(self._scope.secrets),
             run_time=self._options.run.time if self._options.run else None,
         )
+
+    def _check_params(self) -> None:
+        """A workflow gives all its parameters to each job, so only a job that runs alone can tell a misspelt one."""
+        declared = set(names_declared(self._folder, self._scope))
+        texts = (node.text or "" for _, node in YamlNode(self._sections, Place()).entries())
+        read = {name for text in texts for name in names_read(text)}
+        with self._problems.caught():
+            refuse_unknown(self._options.params, self._scope.asked_params | (read & declared), declared | read)
+        self._problems.raise_any(self._scope.secrets)
 
     # Sources and destinations.
 

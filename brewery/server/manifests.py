@@ -17,13 +17,14 @@ from pathlib import Path
 from brewery.errors import NOWHERE, BreweryError
 from brewery.manifest.document import YamlNode, read_documents, read_text
 from brewery.manifest.options import LoadOptions
+from brewery.manifest.parameter_names import names_read
 from brewery.manifest.problems import Problems
 from brewery.manifest.project import environment_names, find_project, settings_folders
 from brewery.manifest.scope import Scope, credentials_in
 from brewery.manifest.sections import KEYS
 from brewery.manifest.validation import REPORTED
+from brewery.workflow.actions import SETTERS
 from brewery.workflow.history.recorder import secret_params
-from brewery.workflow.params import names_read
 
 Stamp = tuple[tuple[int, int] | None, ...]
 
@@ -67,6 +68,14 @@ class Manifests:
 
     def pasted_parameters(self) -> list[str]:
         return list(dict.fromkeys(_PASTED_PARAMETER.findall(self._text)))
+
+    def set_parameters(self) -> set[str]:
+        """The names that a workflow's steps set. One that has no `name` among its `params` sets its own."""
+        lists = (node.value for root in self._roots() for key, node in root.entries() if key == "steps")
+        steps = (step for each in lists if isinstance(each, list) for step in each)
+        setters = (step for step in steps if (action := step.get("action")) and action.text in SETTERS)
+        names = ((step.get("params") or step).get("name") or step.get("name") for step in setters)
+        return {name.as_text() for name in names if name}
 
     def mentioned_parameters(self) -> set[str]:
         """The names in placeholders, and those that scripts read, such as `$day` or `params["day"]`."""

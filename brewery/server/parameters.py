@@ -22,7 +22,7 @@ class Parameters:
         self._mentioned = manifests.mentioned_parameters()
         self._options = options
         self._declared = declared_parameters(manifests.settings)
-        self.defaults = {name: each for name, each in manifests.scope(options).params.items() if each is not REPORTED}
+        self.defaults = _defaults(manifests, options)
         self._unused: set[str] = set()
         """What a job inherits from its project, but has no use for."""
         if not manifests.is_workflow:  # A workflow may set these for its job, so they need not be declared.
@@ -31,9 +31,21 @@ class Parameters:
                     self._declared[name] = Parameter(required=name.split(".")[0] not in self.defaults)
             used = {name.split(".")[0] for name in self._mentioned} | self._mentioned
             self._unused = {name for name, each in self._declared.items() if not (each.required or name in used)}
+        for job in manifests.jobs:
+            self._add_required_of(job, manifests)
         self.required = [
             name for name, each in self._declared.items() if each.required and self.defaults.get(name) is None
         ]
+
+    def _add_required_of(self, job: Manifests, workflow: Manifests) -> None:
+        """Ask for what a job's own folder requires, unless a step sets it. Insist only if the job is sure to run."""
+        set_by_steps = {"item", *workflow.values_of("as"), *workflow.set_parameters()}
+        defaults = _defaults(job, replace(self._options, in_workflow=True))
+        is_chosen_later = any("{" in path for path in workflow.values_of("job"))
+        is_sure_to_run = not (is_chosen_later or workflow.may_have("when") or workflow.may_have("enabled"))
+        for name, each in declared_parameters(job.settings).items():
+            if each.required and defaults.get(name) is None and name not in set_by_steps:
+                self._declared.setdefault(name, each.model_copy(update={"required": is_sure_to_run}))
 
     def views(self, secrets: frozenset[str]) -> list[ParameterView]:
         secrets = secrets.union(secret_params(self.defaults))
@@ -67,7 +79,16 @@ class Parameters:
         for name in self.required:
             if name not in given and name.split(".")[0] not in given:
                 raise JobError(f"parameter {name!r} is required")
-        return replace(self._options, params={**self._options.params, **given})
+        # The server's own values are for all that it serves, and a job would refuse those that it has no use for.
+        own = {name: each for name, each in self._options.params.items() if self._is_workflow or self._uses(name)}
+        return replace(self._options, params={**own, **given})
+
+    def _uses(self, name: str) -> bool:
+        return name in self._declared or name.split(".")[0] in self._mentioned
+
+
+def _defaults(manifests: Manifests, options: LoadOptions) -> dict[str, object]:
+    return {name: each for name, each in manifests.scope(options).params.items() if each is not REPORTED}
 
 
 def _is_blank(value: object) -> bool:

@@ -146,6 +146,7 @@ class ProjectTriggerView(BaseModel):
     path: str | None = None
     every: float | None = Field(None, description="Seconds from one run, or one look for files, to the next.")
     next_run_at: float | None
+    problem: str | None = Field(description="Why it could not start its run.")
 
 
 class WorkflowView(BaseModel):

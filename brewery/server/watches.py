@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
-from itertools import count, takewhile
+from itertools import takewhile
 from pathlib import Path
 
 from brewery.errors import BreweryError
@@ -18,7 +18,6 @@ from brewery.server.launcher import Launcher
 from brewery.server.workspace import Description, Workspace
 from brewery.workflow.arrivals import Arrivals, file_params
 from brewery.workflow.model import MAX_FILES_OF_RUN, FileWatch, Trigger
-from brewery.workflow.times import due_times
 from brewery.workflow.triggers import (
     CronTrigger,
     FileTrigger,
@@ -90,9 +89,9 @@ class Watches:
     def _look_for(self, trigger: ProjectTrigger, now: float) -> _Look | None:
         root = self._workspace.root
         if isinstance(trigger, CronTrigger):
-            return _Clock(partial(due_times, trigger.schedule), partial(self._fire, trigger), self._last_poll).look
+            return _Clock(trigger.due_times, partial(self._fire, trigger), self._last_poll).look
         if isinstance(trigger, IntervalTrigger):
-            return _Clock(partial(_multiples, trigger.every), partial(self._fire, trigger), now).look
+            return _Clock(trigger.due_times, partial(self._fire, trigger), now).look
         if isinstance(trigger, FileTrigger):
             consumed = isinstance(trigger, MarkerTrigger) and trigger.consume
             arrivals = Arrivals(trigger, root, root, trigger.label, consumed=consumed)
@@ -146,8 +145,3 @@ class _Clock:
         for due in deque(takewhile(lambda time: time <= now, self._times_after(since)), maxlen=1):
             self._fire(due)
         return next(iter(self._times_after(now)), float("inf"))
-
-
-def _multiples(period_s: float, after: float) -> Iterable[float]:
-    """Periods are counted from 1970, so that restarts and other servers agree on them."""
-    return (number * period_s for number in count(int(after // period_s) + 1))

@@ -23,9 +23,9 @@ from brewery.workflow.history.recorder import masked, secret_params
 from brewery.workflow.history.records import history_root
 from brewery.workflow.jobs import explain
 from brewery.workflow.loader import load_workflow, read_trigger
-from brewery.workflow.model import Trigger
+from brewery.workflow.model import Trigger, Workflow
 from brewery.workflow.project import job_folders, workflow_files
-from brewery.workflow.triggers import read_triggers
+from brewery.workflow.triggers import ProjectTrigger, read_triggers
 
 
 @dataclass
@@ -61,6 +61,7 @@ class Workspace:
         self.history = History(self.root)
         self._described: dict[Path, Description] = {}
         self._valid_jobs: dict[Path, tuple[Stamp, JobView]] = {}
+        self._valid_triggers: dict[str, tuple[ProjectTrigger, list[Stamp]]] = {}
         self._secrets: set[str] = set()
         if (whole := history_root(self.root)) != self.root:
             raise JobError(f"the workspace is only a part of {whole}", Place(str(root)), "Serve that folder.")
@@ -153,6 +154,23 @@ class Workspace:
         except Exception as error:
             view.problem = mask(explain(error), manifests.secrets(self.options))
         return view
+
+    def trigger_problem(self, trigger: ProjectTrigger) -> str | None:
+        """Why a trigger of `triggers.yaml` could not start its run. A valid, unchanged one is not checked again."""
+        files = (*self.files().values(), _either_yaml(self.root / "workflows", "thread"))
+        checked = trigger, [Manifests(file).stamp() for file in files if file]
+        if trigger.enabled and self._valid_triggers.get(trigger.name) != checked:
+            try:
+                trigger.load(self.root, self.options, trigger.late_params)
+            except BreweryError as error:
+                return mask(explain(error), self.secrets(self.options))
+            self._valid_triggers[trigger.name] = checked
+        return None
+
+    def loaded_workflows(self) -> list[Workflow]:
+        """Every workflow, loaded as far as it can be without the values of a run."""
+        options = replace(self.options, provisional=True, may_lack_variables=True)
+        return [load_workflow(file, options) for file in self.files().values()]
 
     def _read(self, found: Description) -> None:
         file = found.file

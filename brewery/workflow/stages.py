@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -26,6 +26,7 @@ from brewery.workflow.history.records import COMMAND_LINE, RunRecord
 from brewery.workflow.jobs import Cancelled, until_cancelled
 from brewery.workflow.loader import load_workflow
 from brewery.workflow.model import Workflow, WorkflowStep
+from brewery.workflow.params import check_params
 from brewery.workflow.project import workflow_files
 from brewery.workflow.resume import Earlier, Overtaken, find_earlier, last_run, same_options
 from brewery.workflow.runner import Outcome, WorkflowRun
@@ -48,6 +49,11 @@ class Project(NamedTuple):
     """The entries whose fallback the caller has asked for."""
     batch: str
     is_resumed: bool
+
+    def check_params(self, given: Collection[str], also_used: Iterable[str] = ()) -> None:
+        """Raise for a parameter that is misspelt."""
+        in_conditions = (name for condition in self.conditions.values() for name in condition.params)
+        check_params(list(self.workflows.values()), given, [*in_conditions, *also_used])
 
 
 class Host(Protocol):

@@ -99,7 +99,9 @@ class SubProject(Action):
             provisional=caller.provisional,
             run=caller.run and RunStamp(caller.run.time),
         )
-        return load_project(folder, options, self.workflows)
+        project = load_project(folder, options, self.workflows)
+        project.check_params(params, self.outputs)
+        return project
 
     def _outputs(self, project: Project, outcomes: Sequence[Outcome]) -> dict[str, Any]:
         params = {name: value for each in project.workflows.values() for name, value in each.scope.params.items()}

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from brewery.manifest.validation import REPORTED, describe, validate
 from brewery.workflow.actions.base import Timeout
 from brewery.workflow.model import FILE_PARAMS, CronLine, FileWatch, Name, Retry, Seconds, Trigger, Zone
 from brewery.workflow.stages import Host, Project, ProjectRun, load_project
+from brewery.workflow.times import due_times
 from brewery.workflow.unattended import Overlap, refuse_secrets, run_to_success
 
 _NOT_SUPPORTED = {
@@ -51,9 +53,18 @@ class ProjectTrigger(Model):
         """Stand-ins for the parameters whose values come only when it fires."""
         return dict.fromkeys(FILE_PARAMS if isinstance(self, FileWatch) else (), REPORTED)
 
+    def due_times(self, after: float) -> Iterator[float]:
+        """The times at which it fires, if it goes by the clock."""
+        return iter(())
+
     def load(self, folder: Path, options: LoadOptions, params: Mapping[str, Any]) -> Project:
+        """`params` are those of this one firing. Those of `options` serve all triggers, so these may not use them."""
         options = replace(options, params={**options.params, **self.params, **params}, env=self.env or options.env)
-        return load_project(folder, options, self.workflows)
+        project = load_project(folder, options, self.workflows)
+        if given := [name for name in (*self.params, *params) if name not in FILE_PARAMS]:
+            others = [name for name in options.params if name not in given]
+            project.check_params([*given, *others], others)
+        return project
 
     def run(self, project: Project, host: Host) -> None:
         """Raise unless the project succeeds. A retry resumes it, so that nothing is loaded twice."""
@@ -73,13 +84,16 @@ class CronTrigger(ProjectTrigger):
     cron: CronLine
     timezone: Zone = "UTC"
 
-    @property
-    def schedule(self) -> Trigger:
-        return Trigger(type="schedule", cron=self.cron, timezone=self.timezone)
+    def due_times(self, after: float) -> Iterator[float]:
+        return due_times(Trigger(type="schedule", cron=self.cron, timezone=self.timezone), after)
 
 
 class IntervalTrigger(ProjectTrigger):
     every: Timeout
+
+    def due_times(self, after: float) -> Iterator[float]:
+        """Periods are counted from 1970, so that restarts and other servers agree on them."""
+        return (number * self.every for number in count(int(after // self.every) + 1))
 
 
 class FileTrigger(ProjectTrigger, FileWatch):

@@ -50,3 +50,19 @@ def test_parameters_outside_a_json_body_are_refused(served):
     assert as_form.status_code == 422 and "Content-Type: application/json" in as_form.text
     assert served.http.post("/api/workflows/a/runs?limit=5", json={"env": "prod"}).status_code == 422
     assert served.get("runs") == []
+
+
+def test_the_form_asks_for_what_a_job_requires_and_no_step_sets(project):
+    required = {"required": True, "type": "int"}
+    project.write("job/parameters.yaml", {"parameters": {"lot": required, "keg": required, "vat": required}})
+    setter = {"name": "set", "type": "action", "action": "set_param", "params": {"name": "keg", "value": 1}}
+    project.workflow(
+        "a", setter, project.job("n\n1\n") | {"depends_on": "set", "for_each": {"items": [1], "as": "vat"}}
+    )
+    workflow = project.serve().get("workflows/a")
+    assert workflow["problem"] is None
+    assert [(each["name"], each["required"]) for each in workflow["parameters"]] == [("lot", True)]
+    for params in ({}, {"lot": "x"}):
+        assert project.http.post("/api/workflows/a/runs", json={"params": params}).status_code == 422
+    assert project.get("runs") == []
+    assert project.ended(project.start("a", params={"lot": "7"}))["state"] == "succeeded"

@@ -229,3 +229,13 @@ def test_watch(project):
         finally:
             process.send_signal(signal.SIGTERM)
     assert [run.state for run in History(project.root).runs()] == ["cancelled"]
+
+
+def test_a_misspelt_parameter_shows_as_a_problem_and_starts_nothing(project, start):
+    project.write("parameters.yaml", "parameters: {day: monday}")
+    declare(project, "type: interval, every: 1h, params: {dya: tuesday}")
+    assert start().after(3600).trace() == []
+    assert "Did you mean 'day'" in project.serve().get("triggers")[0]["problem"]
+    declare(project, "type: interval, every: 1h, params: {day: tuesday}")
+    (shown,) = project.get("triggers")
+    assert (shown["problem"], shown["next_run_at"]) == (None, project.now // 3600 * 3600 + 3600)

@@ -2,7 +2,9 @@
 
 import pytest
 
-from brewery.errors import JobError
+from brewery import Pot
+from brewery.errors import BreweryError, JobError
+from brewery.manifest import LoadOptions, load_job
 from brewery.workflow.params import check_params
 
 DEFAULTED = "parameters: {day: {default: monday}}"
@@ -40,3 +42,45 @@ def test_a_parameter_is_known_wherever_it_is_used(flow, step):
 
 def test_a_program_may_get_any_parameter_while_no_default_is_in_use(flow):
     check_params([flow.write({"a": {"bash": "./load.sh"}}).load()], ["day"])
+
+
+def test_a_default_that_only_a_script_has_counts_too(flow):
+    with pytest.raises(JobError, match="Did you mean 'day'"):
+        check_params([flow.write({"a": {"bash": "echo ${day:-monday}"}}).load()], ["dya"])
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        {"output": "{{ param:day }}.csv"},
+        {"steps": [{"script": {"mode": "row", "inputs": ["a"], "outputs": {"b": "str"}, "code": "b = params['day']"}}]},
+    ],
+)
+def test_a_job_that_runs_alone(flow, job):
+    flow.put("parameters.yaml", "parameters: {day: monday, of_another_job: 1}")
+    flow.add_job(**job)
+    for params in ({"day": 1, "undeclared": 1}, {"of_another_job": 2}):
+        assert load_job(flow.path / "copy", LoadOptions(params)).params.items() >= params.items()
+    for name in ("dya", "when"):
+        with pytest.raises(BreweryError, match=f"(?s)parameter named '{name}'.*'day'"):
+            Pot.from_job(flow.path / "copy", params={name: 1})
+
+
+@pytest.mark.parametrize("command", [("run", "copy"), ("validate", "copy"), ("serve", "--port", 0), ("watch",)])
+def test_other_commands_refuse_it_too(flow, command):
+    flow.put("parameters.yaml", DEFAULTED)
+    flow.add_job(output="{{ param:day }}.csv")
+    flow.write({"a": {"job": "copy"}})
+    with flow.start(*command, "-P", "dya=tuesday") as process:
+        try:
+            assert "Did you mean 'day'" in process.communicate(timeout=120)[1] and process.returncode == 1
+        finally:
+            process.kill()
+
+
+def test_the_params_of_a_called_project(project, project_at):
+    project_at(project.path / "malt").put("parameters.yaml", DEFAULTED)
+    project.write({"call": {"type": "project", "params": {"dya": "tuesday"}}})
+    project.put("workflow.yaml", project.read("workflow.yaml").replace("type:", "project: malt\n    type:"))
+    with pytest.raises(BreweryError, match=r"(?s)workflow.yaml, line.*Did you mean 'day'"):
+        project.load()

@@ -1,7 +1,9 @@
 """The webhook route, which is the only one that accepts a webhook's secret."""
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import parse_qs
@@ -66,16 +68,26 @@ async def _payload(request: Request) -> dict[str, Any]:
 
 def _refuse_misplaced(fields: dict[str, Any], listed: list[str], known: set[str]) -> None:
     """Senders have payloads of their own, which are ignored. But a parameter among them was meant for the run."""
+
+    def resembles(name: str, value: Any, names: Iterable[str]) -> bool:
+        return not isinstance(value, dict) and suggestion(name, names) is not None
+
     wrapped = [
-        name
+        item
         for key, value in fields.items()
         if isinstance(value, dict) and suggestion(key, ["params"])
-        for name in value
+        for item in value.items()
     ]
-    meant = [name for name in (*fields, *wrapped) if name in listed or fields.keys() <= known]
+    # Among a sender's own fields, one that only resembles a parameter, as `data` does `date`, is likely its own too.
+    if all(name in known or resembles(name, value, listed) for name, value in fields.items()):
+        meant = list(fields)
+    else:
+        meant = [name for name in fields if any(sorted(name.lower()) == sorted(each.lower()) for each in listed)]
+    meant += [name for name, value in wrapped if name in listed or resembles(name, value, listed)]
     if meant:
-        hint = f'Send it in the body, as {{"params": {{{json.dumps(meant[0])}: …}}}}.'
-        raise JobError(f"parameter {meant[0]!r} is not inside `params`", hint=hint)
+        right = next(iter(get_close_matches(meant[0].lower(), listed)), meant[0])
+        hint = f'Send it in the body, as {{"params": {{{json.dumps(right)}: …}}}}.'
+        raise JobError(f"parameter {shorten(meant[0])} is not inside `params`", hint=hint)
 
 
 @router.post("/{name}", status_code=202)

@@ -10,8 +10,7 @@ from brewery.server.guard import is_secret
 from brewery.server.refusals import Busy, Unauthorized
 from brewery.server.schemas import ProjectTriggerView
 from brewery.server.services import Served
-from brewery.workflow.times import due_times
-from brewery.workflow.triggers import CronTrigger, WebhookTrigger, read_triggers
+from brewery.workflow.triggers import WebhookTrigger, read_triggers
 from brewery.workflow.unattended import ProjectBusy
 
 router = APIRouter(prefix="/api")
@@ -22,9 +21,9 @@ def list_triggers(services: Served) -> list[ProjectTriggerView]:
     """The triggers in triggers.yaml."""
     views = []
     for each in read_triggers(services.workspace.root, services.workspace.options).values():
-        schedule = each.schedule if isinstance(each, CronTrigger) and each.enabled else None
+        due = next(each.due_times(services.clock()), None) if each.enabled else None
         fields = each.model_dump(include=set(ProjectTriggerView.model_fields))
-        views.append(ProjectTriggerView(**fields, next_run_at=next(due_times(schedule, services.clock()), None)))
+        views.append(ProjectTriggerView(**fields, next_run_at=due, problem=services.workspace.trigger_problem(each)))
     return views
 
 

@@ -79,7 +79,8 @@ def start_run(services: Served, request: Request, name: str, body: RunRequest | 
     recording = recording_refusal("workflow", workflow.file, "api") if workflow.problem else nullcontext()
     with recording, masking_errors(secret_params(options.params)):
         loaded = load_workflow(workflow.file, options)
-    check_params([loaded], body.params)
+    if body.params:
+        check_params([loaded], options.params, workspace.options.params)
     return Accepted(id=services.launcher.start(workflow.file, options, "api"))
 
 

@@ -134,7 +134,7 @@ export function pager(runs, size, before, link) {
 }
 
 export function triggerText({ type, cron, timezone, path, every }) {
-  if (type === "interval") return `Every ${span(every)}`;
+  if (type === "interval") return `Every ${span(every).replace(/ 0 (min|s)$|\.0(?= s)/, "")}`;
   if (type === "unreadable") return h("span.wrong", "Cannot be read");
   if (type === "schedule" || type === "cron") return [h("code", cron), " ", h("span.muted", timezone)];
   return [capital(type), path && [" ", h("code", path)]];

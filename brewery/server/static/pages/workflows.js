@@ -50,12 +50,16 @@ function row({ name, title, description, problem, trigger, runs, next_run_at }) 
 function projectTriggers({ triggers, trouble }) {
   if (trouble) return problem("The project's triggers have a problem", trouble);
   const rows = triggers.map((each) => [
-    [h("strong", each.name), !each.enabled && h("span.muted", " disabled")],
+    [
+      h("strong", each.name),
+      !each.enabled && h("span.muted", " disabled"),
+      each.problem && h("small.wrong", each.problem.split("\n")[0]),
+    ],
     triggerText(each),
     each.workflows.join(", ") || "The whole project",
     each.next_run_at && when(each.next_run_at),
   ]);
-  const columns = [["Name"], ["Trigger"], ["Runs", ".wrap"], ["Next run"]];
+  const columns = [["Name", ".main"], ["Trigger"], ["Runs", ".wrap"], ["Next run"]];
   return rows.length > 0 && card("Triggers of the project", h("code", "triggers.yaml"), table(columns, rows));
 }
 
