@@ -353,6 +353,11 @@ def test_ssh_passwords(flow, password_server, params, heard, error):
     assert error in step.error if error else step.result == {"output": "pour"}
 
 
+def test_only_a_posix_shell_gets_the_watchdog(flow, password_server):
+    step = flow.act("ssh", {**password_server.login, "password": "p4ss", "posix_shell": True})
+    assert step.result["output"].startswith("exec ") and step.result["output"].endswith("; pour")
+
+
 def test_an_error_of_several_lines_stays_text_in_mail_and_webhooks(flow, web, smtp):
     mail = {**smtp.params, "to": "ops@example.com", "subject": "{{ run:error }}", "body": "{{ run:error }}"}
     on_failure = {

@@ -8,6 +8,8 @@ import shlex
 from contextlib import suppress
 from typing import Any
 
+from pydantic import Field
+
 from brewery.cancellation import check
 from brewery.declarations.model import Code
 from brewery.errors import OutsideError
@@ -16,9 +18,13 @@ from brewery.workflow.actions.bash import bind_values
 from brewery.workflow.actions.output import Lines
 
 _TICK_S = 0.1
-# OpenSSH may refuse to signal a command that runs as root. This prefix kills the command's process group when a line
-# arrives on standard input.
-_WATCHDOG = "exec 3<&0 </dev/null; ( { read -r _ <&3 && kill -s KILL -- -$$; } >/dev/null 2>&1 & ); exec 3<&-; "
+# A server lets a command run on when its connection is gone, and OpenSSH may refuse to signal one that runs as root.
+# This prefix kills the command's process group when a line arrives on standard input, or when that ends too soon.
+_WATCHDOG = (
+    "exec 3<&0 </dev/null; "
+    "( { { read -r _ <&3 || kill -0 $$; } && kill -s KILL -- -$$; } >/dev/null 2>&1 & ); "
+    "exec 3<&-; "
+)
 
 
 class Ssh(Action):
@@ -32,6 +38,11 @@ class Ssh(Action):
     key_path: str | None = None
     known_hosts: str = "~/.ssh/known_hosts"
     timeout: Timeout = 30
+    posix_shell: bool | None = Field(
+        None,
+        description="Whether the user's shell is POSIX, so that the command can end with its connection. "
+        "By default: for root, and for OpenSSH except on Windows.",
+    )
 
     def run(self, context: Context) -> Result:
         try:
@@ -77,21 +88,26 @@ class Ssh(Action):
         command, values = bind_values(self.command)
         command = "".join(f"{name}={shlex.quote(text)}; " for name, text in values.items()) + command
         async with asyncssh.connect(self.host, self.port, **self._options(context)) as connection:
-            is_root = self.username == "root"
-            process = await connection.create_process(_WATCHDOG * is_root + command, encoding=None)
-            if not is_root:
+            is_watched = self._has_posix_shell(connection.get_extra_info("server_version"))
+            process = await connection.create_process(_WATCHDOG * is_watched + command, encoding=None)
+            if not is_watched:
                 process.stdin.write_eof()
             try:
                 await asyncio.gather(copy(process.stdout, output), copy(process.stderr, errors))
                 await process.wait_closed()
             except asyncio.CancelledError:
                 with suppress(OSError, TimeoutError):
-                    if is_root:
+                    if is_watched:
                         process.stdin.write(b"\n")
                     process.kill()  # OpenSSH passes it on to the command's whole process group.
                     await asyncio.wait_for(process.wait_closed(), 1)
                 raise
             return process.returncode
+
+    def _has_posix_shell(self, server: str) -> bool:
+        if self.posix_shell is not None:
+            return self.posix_shell
+        return self.username == "root" or ("OpenSSH" in server and "Windows" not in server)
 
     def _options(self, context: Context) -> dict[str, Any]:
         known_hosts = context.folders.resolve(self.known_hosts)
