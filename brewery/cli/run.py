@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from brewery.cli.confirmations import confirmation_options
 from brewery.cli.job_options import job_options
 from brewery.cli.outcome import Reporting, note_unrecorded, outcome_options
 from brewery.cli.progress import show_summary, watching
@@ -20,6 +21,7 @@ from brewery.manifest.sections import KEYS
 
 if TYPE_CHECKING:
     from brewery.coordinator.cluster.executor import Executor
+    from brewery.workflow.resume import Confirmed
 
 
 @click.command()
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 @click.option(
     "--use-fallback", "replaced", multiple=True, metavar="NAME", help="Run this workflow's fallback in its place."
 )
+@confirmation_options
 @outcome_options
 @run_options
 def run(
@@ -35,15 +38,18 @@ def run(
     options: LoadOptions,
     only: tuple[str, ...],
     replaced: tuple[str, ...],
+    confirmed: Confirmed | None,
     reporting: Reporting,
     executor: Executor,
     settings: Settings,
 ) -> None:
     """Run the job, or the project, in the folder PATH."""
+    if confirmed and not (settings.resume and is_project(path)):
+        raise click.UsageError("--overtaken-by and --appended need a project, and --resume")
     if is_project(path):
         from brewery.cli.workflow import run_project
 
-        run_project(path.resolve(), only, replaced, options, executor, settings, reporting)
+        run_project(path.resolve(), only, replaced, confirmed, options, executor, settings, reporting)
         return
     if only or replaced:
         raise click.UsageError(

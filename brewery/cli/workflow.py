@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import click
 
+from brewery.cli.confirmations import RUN_NUMBER, confirmation_options
 from brewery.cli.declaring import Commands
 from brewery.cli.job_options import value_options
 from brewery.cli.outcome import Reporting, outcome_options
@@ -20,12 +21,11 @@ from brewery.cli.workflow_display import WorkflowDisplay, outcome_json, show_pla
 from brewery.coordinator.run.report import Settings
 from brewery.errors import JobError
 from brewery.manifest.options import LoadOptions, RunStamp
-from brewery.workflow.history.records import MAX_ID
+from brewery.workflow.resume import NOTHING_CONFIRMED, Confirmed, Earlier, find_earlier
 
 if TYPE_CHECKING:
     from brewery.coordinator.cluster.executor import Executor
     from brewery.workflow.model import Workflow
-    from brewery.workflow.resume import Earlier
     from brewery.workflow.runner import Outcome, WorkflowRun
 
 _TARGET = click.argument("target", required=False, metavar="[FILE or NAME]")
@@ -33,16 +33,7 @@ PROJECT_OPTION = click.option(
     "--project", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Look for the workflow here."
 )
 
-_RUN_NUMBER = click.IntRange(1, MAX_ID)
 _DAY = click.DateTime(["%Y-%m-%d"])
-_OVERTAKEN_BY = click.option(
-    "--overtaken-by",
-    "confirmed",
-    type=_RUN_NUMBER,
-    multiple=True,
-    metavar="RUN",
-    help="Resume although this later run exists.",
-)
 
 
 class _WorkflowCommands(Commands):
@@ -84,8 +75,8 @@ def list_(project: Path | None) -> None:
 @workflow.command()
 @_TARGET
 @PROJECT_OPTION
-@click.option("--run", "run_id", type=_RUN_NUMBER, metavar="RUN", help="With --resume, take this run and not the last.")
-@_OVERTAKEN_BY
+@click.option("--run", "run_id", type=RUN_NUMBER, metavar="RUN", help="With --resume, take this run and not the last.")
+@confirmation_options
 @value_options
 @outcome_options
 @run_options
@@ -93,7 +84,7 @@ def run(
     target: str | None,
     project: Path | None,
     run_id: int | None,
-    confirmed: Sequence[int],
+    confirmed: Confirmed | None,
     options: LoadOptions,
     executor: Executor,
     settings: Settings,
@@ -107,11 +98,9 @@ def run(
 
     file, earlier = find_workflow(target, project), None
     if settings.resume:
-        from brewery.workflow.resume import find_earlier
-
-        earlier = find_earlier(file, options, run_id, confirmed)
+        earlier = find_earlier(file, options, run_id, confirmed or NOTHING_CONFIRMED)
     elif run_id or confirmed:
-        raise click.UsageError("--run and --overtaken-by need --resume")
+        raise click.UsageError("--run, --overtaken-by and --appended need --resume")
     with nullcontext() if reporting.dry_run else recording_refusal("workflow", file):
         loaded = load_workflow(file, earlier.options if earlier else options)
     check_params([loaded], options.params)
@@ -130,7 +119,7 @@ def run(
 @click.option("--from", "first", type=_DAY, required=True, metavar="DAY", help="The first day, such as 2030-01-31.")
 @click.option("--to", "last", type=_DAY, required=True, metavar="DAY", help="The last day.")
 @click.option("--again", is_flag=True, help="Also run the times that have succeeded.")
-@_OVERTAKEN_BY
+@confirmation_options
 @value_options
 @outcome_options
 @run_options
@@ -140,18 +129,17 @@ def backfill(
     first: datetime,
     last: datetime,
     again: bool,
-    confirmed: Sequence[int],
+    confirmed: Confirmed | None,
     options: LoadOptions,
     executor: Executor,
     settings: Settings,
     reporting: Reporting,
 ) -> None:
     """Run a workflow for each time that its schedule missed on these days, in order, until one fails."""
-    from brewery.workflow.backfill import missed_times
+    from brewery.workflow.backfill import missed_times, refuse_overwriting
     from brewery.workflow.loader import load_workflow
     from brewery.workflow.params import check_params
     from brewery.workflow.project import find_workflow
-    from brewery.workflow.resume import find_earlier
 
     if last < first:
         raise click.UsageError("--to is before --from")
@@ -163,6 +151,8 @@ def backfill(
         click.echo("".join(f"  would run  {due}\n" for due in times) + "Dry run: nothing was run.", err=True)
         reporting.show_json("valid", {"times": times})
         return
+    confirmed = confirmed or NOTHING_CONFIRMED
+    refuse_overwriting(loaded, list(missed), confirmed.overtaken_by)
     display = WorkflowDisplay(timings=reporting.timings, prefixed=False)
     outcomes: list[Outcome] = []
     for due, unfinished in missed.items():
@@ -209,6 +199,7 @@ def run_project(
     folder: Path,
     only: Sequence[str],
     replaced: Sequence[str],
+    confirmed: Confirmed | None,
     options: LoadOptions,
     executor: Executor,
     settings: Settings,
@@ -225,7 +216,7 @@ def run_project(
         return
     is_parallel = any(len(wave.entries) > 1 for wave in project.thread.waves)
     host = TerminalHost(executor, settings, WorkflowDisplay(timings=reporting.timings, prefixed=is_parallel))
-    run = stages.ProjectRun(project, host)
+    run = stages.ProjectRun(project._replace(confirmed=confirmed or NOTHING_CONFIRMED), host)
     run.run()
     click.secho(f"Project: {run.succeeded}/{run.total} workflows OK", bold=True, err=True)
     details = [{"status": outcome.run.state, **outcome_json(outcome)} for outcome in host.outcomes]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +19,7 @@ from brewery.server.refusals import Busy
 from brewery.server.workspace import Workspace
 from brewery.workflow.jobs import recording_refusal
 from brewery.workflow.loader import load_workflow
-from brewery.workflow.resume import Earlier, find_earlier
+from brewery.workflow.resume import Confirmed, Earlier, find_earlier
 from brewery.workflow.runner import WorkflowRun
 
 MAX_RUNNING = 4
@@ -45,7 +45,7 @@ class Launcher:
     def start(self, file: Path, options: LoadOptions, trigger: str) -> int:
         return self._accept(file, options, trigger, None)
 
-    def resume(self, file: Path, run: int, params: Mapping[str, object], confirmed: Collection[int] = ()) -> int:
+    def resume(self, file: Path, run: int, params: Mapping[str, object], confirmed: Confirmed) -> int:
         earlier = find_earlier(file, replace(self._workspace.options, params=params, env=None), run, confirmed)
         return self._accept(file, earlier.options, "api", earlier)
 
@@ -108,8 +108,9 @@ class Launcher:
         """Wait until this workflow's earlier runs, in any process, have ended and fewer than `MAX_RUNNING` run."""
         while not run.cancelled.is_set():
             with suppress(OutsideError):  # A locked history may be free by the next look.
-                is_first = not self._workspace.history.runs(file, state="running", before=number, limit=1)
-                if is_first and self._slots.acquire(timeout=_POLL_S):
+                history = self._workspace.history
+                is_first = not history.runs(file, state="running", before=number, limit=1)
+                if is_first and not history.has_unrecorded_run(file) and self._slots.acquire(timeout=_POLL_S):
                     return True
             run.cancelled.wait(_POLL_S)
         return False

@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 from brewery.manifest.options import Untyped
 from brewery.workflow.history.records import State
 from brewery.workflow.logs import HEAD_LINES
+from brewery.workflow.resume import Appended
 
 
 def _encodable(value: Any) -> Any:
@@ -34,6 +35,7 @@ class WithParams(BaseModel):
 
 class ResumeRequest(WithParams):
     overtaken_by: int | None = Field(None, description="Confirms resuming although this later run exists.")
+    appended: Appended | None = Field(None, description="Whether a step that has appended rows runs again or is kept.")
 
 
 class RunRequest(WithParams):
@@ -82,6 +84,7 @@ class RunDetail(RunView):
     resumed_by: int | None
     can_resume: bool
     overtaken_by: int | None = Field(description="A later run, which a request to resume this one must name.")
+    appended: list[Appended] = Field(description="If a step would append again, a request to resume must pick one.")
 
 
 class GridColumn(RunView):

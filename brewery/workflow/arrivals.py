@@ -1,14 +1,15 @@
 """Finds the files that have arrived in a watched place, and have stopped growing.
 
 A file is offered at every look until the caller has started a run for it, so a busy run misses none. The files that
-have had their run are listed in `.brewery/arrivals/`, so a restart misses and repeats none either. Those that are there
-at the very first look count as having had it.
+have had their run are listed in `.brewery/arrivals/`, so a restart misses and repeats none either. Without `existing`,
+those that are there at the very first look count as having had it.
 """
 
 from __future__ import annotations
 
 import hashlib
 import json
+import logging
 import os
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -28,6 +29,8 @@ FORMAT_VERSION = 1
 _Version = list[int]
 """A file's size and time of modification."""
 
+_log = logging.getLogger(__name__)
+
 
 def file_params(paths: Sequence[str]) -> dict[str, Any]:
     """The values of `FILE_PARAMS`."""
@@ -45,7 +48,9 @@ class Arrivals:
         self._watch = watch
         self._pattern = locate(watch.path, Folders(start), None)
         self._consumed = consumed
-        name = hashlib.blake2b(ascii((owner, watch.path)).encode(), digest_size=10).hexdigest()
+        # A new pattern starts a new list only where that passes over the files. Otherwise they would run again.
+        identity = owner if watch.existing else (owner, watch.path)
+        name = hashlib.blake2b(ascii(identity).encode(), digest_size=10).hexdigest()
         self._state = file_of(root).parent / "arrivals" / f"{name}.json"
         self._root = root
         self._unchanged_since: dict[str, tuple[_Version, float]] = {}
@@ -64,11 +69,17 @@ class Arrivals:
     def _look(self, now: float, take: Callable[[list[str]], Collection[str]]) -> bool:
         present = self._present()
         stored = {} if self._consumed else self._read()
+        passed_over = present if stored is None and not self._watch.existing else {}
+        if passed_over:
+            message = (
+                "%d file(s) were in %s before it was watched, and start no run. To load them, set `existing: true`."
+            )
+            _log.warning(message, len(passed_over), self._watch.path)
         # If a whole folder is gone, it may only be unmounted, and its files are not new when it is back.
         done = {
             path: version
-            for path, version in (present if stored is None else stored).items()
-            if path in present or not os.path.isdir(os.path.dirname(path))
+            for path, version in (stored or passed_over).items()
+            if path in present or os.path.exists(path) or not os.path.isdir(os.path.dirname(path))
         }
         settled = [path for path in self._settled(present, now) if done.get(path) != present[path]]
         wanted = [path for path in settled if ("modified" if path in done else "added") in self._watch.events]
@@ -106,7 +117,7 @@ class Arrivals:
             return None
         except (ValueError, KeyError, TypeError):
             pass
-        hint = "Upgrade Brewery. Or delete the list, which passes over the files that are there now."
+        hint = "Upgrade Brewery. Or delete the list, and the trigger starts as if it were new."
         raise OutsideError("cannot read this list of files that have arrived", Place(str(self._state)), hint)
 
     def _write(self, done: dict[str, _Version]) -> None:

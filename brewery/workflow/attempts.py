@@ -18,9 +18,17 @@ from brewery.plan.job import Job
 from brewery.workflow.actions import ACTIONS, SETTERS
 from brewery.workflow.checks import job_folder
 from brewery.workflow.history.recorder import Recorder, secret_params
-from brewery.workflow.history.records import TOP, StepRecord
+from brewery.workflow.history.records import APPENDED, TOP, StepRecord
 from brewery.workflow.inputs import Inputs
-from brewery.workflow.jobs import Cancelled, PartlyDone, explain, run_as_step, state_after, until_cancelled
+from brewery.workflow.jobs import (
+    Cancelled,
+    PartlyDone,
+    explain,
+    has_left_rows,
+    run_as_step,
+    state_after,
+    until_cancelled,
+)
 from brewery.workflow.logs import Log
 from brewery.workflow.model import Workflow, WorkflowStep
 
@@ -28,6 +36,7 @@ if TYPE_CHECKING:
     from brewery.coordinator.cluster.executor import Executor
 
 LoadJob = Callable[[Path, LoadOptions], Job]
+_STREAMS = ("-", os.devnull)
 
 
 class Attempts:
@@ -42,6 +51,7 @@ class Attempts:
         watcher: Watcher | None,
         working_dir: Path,
         reused: Iterable[StepRecord],
+        earlier: Iterable[StepRecord],
     ) -> None:
         self._workflow = workflow
         self._recorder = recorder
@@ -50,6 +60,9 @@ class Attempts:
         self._watcher = watcher
         self._working_dir = working_dir
         self._owners = {output: step.key for step in reused for output in step.result.get("replaced", ())}
+        self._unfinished = {step.key for step in earlier if step.started_at and step.state != "succeeded"}
+        """Only these steps of the run that is resumed can have left a checkpoint."""
+        self._partly_appended: set[str] = set()
 
     def perform(
         self, step: WorkflowStep, record: StepRecord, inputs: Inputs, log: Log, load: LoadJob = load_job
@@ -67,6 +80,8 @@ class Attempts:
                     return self._job(step, job, record, log)._replace(state="succeeded")
                 return self._action(body, record, inputs, log)._replace(state="succeeded")
             except Exception as error:
+                if record.key in self._partly_appended:
+                    record = record._replace(result={APPENDED: True})
                 failure = self.failure(record, error, log)
                 if isinstance(error, PartlyDone):
                     return failure
@@ -122,17 +137,25 @@ class Attempts:
     def _job(self, step: WorkflowStep, job: Job, record: StepRecord, log: Log) -> StepRecord:
         self._recorder.hide([*job.secrets, *secret_params(job.params)])
         job = replace(job, secrets=self._recorder.secrets)  # A parameter may carry another step's secret.
+        appending = [
+            each for each in job.destinations if each.load.mode == "append" and each.load.table not in _STREAMS
+        ]
+        if not all(each.load.atomic for each in appending):
+            record = record._replace(result={APPENDED: True})  # A kill would leave some rows, and no word of them.
         self._recorder.save(record)
         replaced = self._claim_outputs(step, job, record.key) if record.parent != TOP else []
+        settings = self._settings._replace(resume=self._settings.resume and record.key in self._unfinished)
         try:
-            _, done = run_as_step(job, record, self._recorder, log.write, self._executor, self._settings, self._watcher)
+            report, done = run_as_step(job, record, self._recorder, log.write, self._executor, settings, self._watcher)
         except Exception as error:
-            # An error has notes if the failed job left rows visible. A retry would append those again.
-            self._recorder.has_published |= hasattr(error, "__notes__")
-            appends = any(each.load.mode == "append" for each in job.destinations)
-            if step.retry and appends and hasattr(error, "__notes__") and state_after(error) == "failed":
-                raise PartlyDone(explain(error), hint="It is not retried, as rows would be repeated.") from None
+            self._recorder.has_published |= has_left_rows(error)
+            if appending and has_left_rows(error):
+                self._partly_appended.add(record.key)
+                if step.retry and state_after(error) == "failed":
+                    raise PartlyDone(explain(error), hint="It is not retried, as rows would be repeated.") from None
             raise
+        if appending and any(each.rows for each in report.outputs) and not job.source.incremental:
+            done = done._replace(result={**done.result, APPENDED: True})
         if record.parent != TOP and any(each.load.mode == "upsert" for each in job.destinations):
             done = done._replace(result={**done.result, "upserted": True})  # For `reusable`.
         return done._replace(result={**done.result, "replaced": replaced}) if replaced else done
@@ -153,7 +176,7 @@ class Attempts:
 def _replaced_outputs(job: Job) -> Iterator[tuple[str, str]]:
     """The name and the identity of all that a job overwrites."""
     for destination in job.destinations:
-        if destination.load.mode == "replace" and destination.load.table not in ("-", os.devnull):
+        if destination.load.mode == "replace" and destination.load.table not in _STREAMS:
             yield destination.describe(), f"{job.folders.job} {destination.model_dump()}"
-    if job.rejects and job.rejects.table not in ("-", os.devnull):
+    if job.rejects and job.rejects.table not in _STREAMS:
         yield job.rejects.table, str(job.folders.resolve(job.rejects.table))

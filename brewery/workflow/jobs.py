@@ -12,7 +12,7 @@ from time import monotonic, time
 from typing import TYPE_CHECKING, Literal
 
 from brewery.cancellation import cancellable
-from brewery.coordinator.run.report import Progress, Report, Settings, Watcher
+from brewery.coordinator.run.report import RESUME_NOTE, Progress, Report, Settings, Watcher
 from brewery.errors import BreweryError, PipeClosed
 from brewery.manifest.options import LoadOptions
 from brewery.manifest.project import is_job
@@ -55,6 +55,11 @@ def state_after(error: BaseException) -> State:
     if isinstance(error, Cancelled | PipeClosed):
         return "cancelled"
     return "failed" if isinstance(error, Exception) else "interrupted"
+
+
+def has_left_rows(error: BaseException) -> bool:
+    """Whether readers can see rows of a job that failed. Its error then has a note that says so."""
+    return any(note != RESUME_NOTE for note in getattr(error, "__notes__", ()))
 
 
 def explain(error: BaseException) -> str:

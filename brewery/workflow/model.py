@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -75,6 +75,7 @@ class FileWatch(Model):
     events: list[Literal["added", "modified"]] = Field(["added", "modified"], min_length=1)
     every: Annotated[Seconds, Field(gt=0)] = Field(5, description="How often to look.")
     debounce: Seconds = Field(2, description="How long a file must stay unchanged before it counts.")
+    existing: bool = Field(True, description="Whether the files that are there at the very first look count too.")
 
 
 class Trigger(FileWatch):
@@ -210,3 +211,11 @@ class Workflow(NamedTuple):
     @property
     def folders(self) -> Folders:
         return Folders(self.file.parent, self.scope.project)
+
+
+def all_steps(workflow: Workflow) -> Iterator[WorkflowStep]:
+    """Those of its groups and handlers too."""
+    steps = [*workflow.steps, *workflow.on_success, *workflow.on_failure]
+    while steps:
+        yield (step := steps.pop())
+        steps += step.steps

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from brewery.manifest.parameter_names import names_declared, names_read, refuse_unknown
-from brewery.workflow.model import Workflow, WorkflowStep
+from brewery.workflow.model import Workflow, all_steps
 
 
 def check_params(workflows: Sequence[Workflow], given: Collection[str], also_used: Iterable[str] = ()) -> None:
@@ -27,7 +27,7 @@ def _known(workflow: Workflow) -> Iterator[str]:
 def _code(workflow: Workflow) -> Iterator[str]:
     """The text in which a script may read a parameter: that of actions, of the files that they name, and of jobs."""
     files = [file for folder, _ in filter(None, workflow.jobs) for file in folder.glob("*.y*ml")]
-    for step in _all_steps(workflow):
+    for step in all_steps(workflow):
         for key, node in step.body.entries():
             yield node.text or ""
             if key in ("file", "file_path") and node.text:
@@ -36,10 +36,3 @@ def _code(workflow: Workflow) -> Iterator[str]:
         with suppress(OSError, ValueError):
             if file.is_file():
                 yield file.read_text(errors="replace")
-
-
-def _all_steps(workflow: Workflow) -> Iterator[WorkflowStep]:
-    steps = [*workflow.steps, *workflow.on_success, *workflow.on_failure]
-    while steps:
-        yield (step := steps.pop())
-        steps += step.steps

@@ -2,16 +2,31 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from brewery.declarations.secrets import MASK
 from brewery.errors import JobError
 from brewery.manifest.options import LoadOptions, Untyped
+from brewery.manifest.project import shown_name
 from brewery.workflow.history.reader import History
 from brewery.workflow.history.records import RunRecord, StepRecord, history_root
+
+Appended = Literal["again", "keep"]
+"""What becomes of a step that has appended rows, and is due to run again: it appends again, or it is kept as it is."""
+
+
+class Confirmed(NamedTuple):
+    """What the user has agreed to, of that which could spoil data."""
+
+    overtaken_by: Collection[int] = ()
+    appended: Appended | None = None
+
+
+NOTHING_CONFIRMED = Confirmed()
 
 
 class Earlier(NamedTuple):
@@ -20,16 +35,33 @@ class Earlier(NamedTuple):
     """Its steps and instances, at all levels."""
     options: LoadOptions
     """What to load the workflow with: the caller's, with the parameters, environment and time of that run."""
+    appended: Appended | None = None
 
 
 class Overtaken(JobError):
     """Resuming this run would write older data over that of a later run, and the caller has not confirmed it."""
 
-    def __init__(self, run: int, by: int) -> None:
+    def __init__(self, file: Path, run: int, by: int) -> None:
         message = f"run {by} has overtaken run {run}, so resuming may write older data over newer"
-        hint = f"To resume it all the same: brewery workflow run NAME --resume --run {run} --overtaken-by {by}"
-        super().__init__(message, hint=hint)
+        super().__init__(message, hint=f"To resume it all the same: {_command(file, run)} --overtaken-by {by}")
         self.by = by
+
+
+class AppendsAgain(JobError):
+    """Resuming would append a step's rows a second time, and the caller has not said what to do."""
+
+    def __init__(self, file: Path, run: int, steps: Sequence[StepRecord]) -> None:
+        self.can_keep = all(step.state == "succeeded" for step in steps)
+        name, *others = dict.fromkeys(step.name for step in steps)
+        more = f" and {len(others)} more" if others else ""
+        message = f"step {name!r}{more} appended rows in run {run}, and resuming would append them again"
+        hint = f"Nothing was run. Remove those rows, and then: {_command(file, run)} --appended again"
+        keep = "\n  To leave them as they are and run the rest, pass `--appended keep`."
+        super().__init__(message, hint=hint + keep * self.can_keep)
+
+
+def _command(file: Path, run: int) -> str:
+    return f"brewery workflow run {shlex.quote(shown_name(file))} --resume --run {run}"
 
 
 def last_run(history: History, file: Path, batch: str | None = None) -> RunRecord | None:
@@ -56,11 +88,11 @@ def overtaken_by(history: History, run: RunRecord) -> int | None:
 
 
 def find_earlier(
-    file: Path, options: LoadOptions, run_id: int | None = None, confirmed: Collection[int] = ()
+    file: Path, options: LoadOptions, run_id: int | None = None, confirmed: Confirmed = NOTHING_CONFIRMED
 ) -> Earlier:
     """Find the run to resume, by default the workflow's last. Raise if these options cannot resume it.
 
-    If a later run has overtaken it, the number of that run must be among the `confirmed`.
+    If a later run has overtaken it, the number of that run must be `confirmed`.
     """
     history = History(history_root(file.parent))
     run = last_run(history, file) if run_id is None else history.run(run_id)
@@ -73,9 +105,9 @@ def find_earlier(
     if later := history.runs(resumes=run.id):
         raise JobError(f"run {run.id} has been resumed already, by run {later[0].id}")
     newer = None if run.state == "succeeded" else overtaken_by(history, run)
-    if newer and newer not in confirmed:
-        raise Overtaken(run.id, newer)
-    return Earlier(run, history.steps(run.id, None), same_options(run, options))
+    if newer and newer not in confirmed.overtaken_by:
+        raise Overtaken(file, run.id, newer)
+    return Earlier(run, history.steps(run.id, None), same_options(run, options), confirmed.appended)
 
 
 def same_options(run: RunRecord, options: LoadOptions) -> LoadOptions:

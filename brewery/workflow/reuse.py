@@ -5,6 +5,8 @@ A success is reused only if nothing before it runs again. Suppose that `load` fa
 
 The items of a mapped step do not depend on each other, except that a later upsert must win over an earlier one. So if
 Monday's file failed and Tuesday's was upserted, both run again, in that order.
+
+A step that has appended rows cannot simply run again, since the rows would be there twice. The user must choose.
 """
 
 from __future__ import annotations
@@ -12,22 +14,32 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from brewery.workflow.history.records import TOP, StepRecord
+from brewery.workflow.history.records import APPENDED, TOP, StepRecord
 from brewery.workflow.model import Workflow, WorkflowStep
+from brewery.workflow.resume import AppendsAgain, Earlier
 
 
 def step_key(parent: str, name: str) -> str:
     return f"{parent}/{name.replace('%', '%25').replace('/', '%2F')}".removeprefix("/")
 
 
-def reusable(workflow: Workflow, earlier: Iterable[StepRecord]) -> dict[str, StepRecord]:
-    """The steps and instances to take over, by key. `on_failure` steps never are."""
-    search = _Search(earlier)
+def reusable(workflow: Workflow, earlier: Earlier) -> dict[str, StepRecord]:
+    """The steps and instances to take over, by key. `on_failure` steps never are. Raises `AppendsAgain`."""
+    search = _Search(earlier.steps)
     if search.in_list(workflow.steps, TOP):
         search.in_list(workflow.on_success, TOP)
     elif workflow.rollback:  # What had succeeded was undone.
         return {}
-    return {record.key: record for record in search.found}
+    found = {record.key: record for record in search.found}
+    enabled = {step_key(TOP, step.name) for step in (*workflow.steps, *workflow.on_success) if step.enabled}
+    appended = [each for each in earlier.steps if each.result.get(APPENDED) and each.key.split("/")[0] in enabled]
+    repeated = [each for each in appended if each.key not in found]
+    if repeated and earlier.appended != "again":
+        refusal = AppendsAgain(workflow.file, earlier.run.id or 0, repeated)
+        if not (earlier.appended == "keep" and refusal.can_keep):
+            raise refusal
+        found |= {each.key: each for each in repeated}
+    return found
 
 
 class _Search:

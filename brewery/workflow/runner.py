@@ -104,7 +104,7 @@ class WorkflowRun:
         self._listener = listener
         self._unfinished: str | None = None
         self._lock = threading.Lock()
-        self._earlier = reusable(workflow, earlier.steps) if earlier else {}
+        self._earlier = reusable(workflow, earlier) if earlier else {}
         working_dir = working_dir or workflow.scope.project or Path.cwd()
         self._recorder = Recorder(
             "workflow",
@@ -124,7 +124,14 @@ class WorkflowRun:
         if self.id is None and (earlier or isinstance(self._recorder.problem, AlreadyRunning)):
             raise self._recorder.problem or OutsideError("a run cannot be resumed while the history is off")
         self._attempts = Attempts(
-            workflow, self._recorder, executor, settings, watcher, working_dir, self._earlier.values()
+            workflow,
+            self._recorder,
+            executor,
+            settings,
+            watcher,
+            working_dir,
+            self._earlier.values(),
+            earlier.steps if earlier else (),
         )
 
     @property

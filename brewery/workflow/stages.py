@@ -20,7 +20,6 @@ from brewery.declarations.secrets import mask
 from brewery.errors import BreweryError, JobError, OutsideError, did_you_mean
 from brewery.manifest.options import LoadOptions, RunStamp
 from brewery.manifest.problems import Problems
-from brewery.manifest.project import shown_name
 from brewery.workflow.history.reader import History
 from brewery.workflow.history.records import COMMAND_LINE, RunRecord
 from brewery.workflow.jobs import Cancelled, until_cancelled
@@ -28,7 +27,7 @@ from brewery.workflow.loader import load_workflow
 from brewery.workflow.model import Workflow, WorkflowStep
 from brewery.workflow.params import check_params
 from brewery.workflow.project import workflow_files
-from brewery.workflow.resume import Earlier, Overtaken, find_earlier, last_run, same_options
+from brewery.workflow.resume import NOTHING_CONFIRMED, Confirmed, Earlier, find_earlier, last_run, same_options
 from brewery.workflow.runner import Outcome, WorkflowRun
 from brewery.workflow.thread_file import Entry, Thread, Wave, read_thread
 from brewery.workflow.threads import Threads
@@ -49,6 +48,7 @@ class Project(NamedTuple):
     """The entries whose fallback the caller has asked for."""
     batch: str
     is_resumed: bool
+    confirmed: Confirmed = NOTHING_CONFIRMED
 
     def check_params(self, given: Collection[str], also_used: Iterable[str] = ()) -> None:
         """Raise for a parameter that is misspelt."""
@@ -159,7 +159,9 @@ class ProjectRun:
         names = [entry.name, *entry.replacements]
         earlier = {name: run for name in names if (run := self._earlier_run(name, batch))}
         # A workflow that has loaded rows must be finished, or another would load them again.
-        begun = [name for name, run in earlier.items() if run.state == "succeeded" or self._has_loaded(run)]
+        begun = [
+            name for name, run in earlier.items() if run.state == "succeeded" or self._history.has_loaded(run.id or 0)
+        ]
         if not begun and self._halted.wait(entry.delay_before):
             return
         if begun:
@@ -186,14 +188,6 @@ class ProjectRun:
     def _earlier_run(self, name: str, batch: str) -> RunRecord | None:
         return last_run(self._history, self._project.workflows[name].file, batch) if self._project.is_resumed else None
 
-    def _has_loaded(self, run: RunRecord) -> bool:
-        steps = self._history.steps(run.id or 0, None)
-        # A step that was rolled back has another state. A sub-project may have loaded rows although it failed.
-        return any(
-            step.state == "succeeded" if step.kind == "job" else step.kind == "project" and step.started_at
-            for step in steps
-        )
-
     def _reason_to_replace(self, entry: Entry, previous: Sequence[Outcome] | None) -> str | None:
         if entry.name in self._project.replaced:
             return "--use-fallback asks for it"
@@ -217,12 +211,7 @@ class ProjectRun:
     def _run_workflow(self, workflow: Workflow, last: RunRecord | None, batch: str, timeout_s: float | None) -> Outcome:
         if last and last.id and last.state == "succeeded":
             return Outcome(last, [step._replace(reused=True) for step in self._history.steps(last.id)], None)
-        try:
-            earlier = find_earlier(workflow.file, workflow.options, last.id) if last else None
-        except Overtaken as error:  # Its hint names a flag that only the command for one workflow has.
-            assert last
-            command = f"brewery workflow run {shown_name(workflow.file)} --resume --run {last.id}"
-            raise JobError(error.message, hint=f"To resume it all the same, start with: {command}") from None
+        earlier = find_earlier(workflow.file, workflow.options, last.id, self._project.confirmed) if last else None
         self._running.add(run := self._host.begin(workflow, earlier, batch))
         if self._cancelled.is_set():
             run.cancel()

@@ -22,8 +22,9 @@ from brewery.manifest.validation import REPORTED, validated
 from brewery.workflow.actions import SETTERS
 from brewery.workflow.actions.base import Action, Context, Result, Timeout
 from brewery.workflow.checks import is_known
+from brewery.workflow.history.reader import History
 from brewery.workflow.history.recorder import secret_params
-from brewery.workflow.history.records import StepRecord
+from brewery.workflow.history.records import APPENDED, StepRecord
 from brewery.workflow.logs import Log
 from brewery.workflow.model import Name, Workflow
 from brewery.workflow.resume import Earlier
@@ -75,11 +76,14 @@ class SubProject(Action):
                 raise
             context.log(f"Skipped: {error}.")
             return {"status": "skipped", "rows": 0, "duration": 0, "param": {}}
+        history = History(project.folder)
+        steps = (step for outcome in run.outcomes for step in history.steps(outcome.run.id or 0, None))
         return {
             "status": "success",
             "rows": sum(outcome.run.rows_written for outcome in run.outcomes),
             "duration": round(monotonic() - started_at, 3),
             "param": self._outputs(project, run.outcomes),
+            APPENDED: any(step.result.get(APPENDED) for step in steps),
         }
 
     def _load(self, folders: Folders, caller: LoadOptions, params: Mapping[str, Any]) -> Project:

@@ -98,6 +98,7 @@ class IntervalTrigger(ProjectTrigger):
 
 class FileTrigger(ProjectTrigger, FileWatch):
     path: Name
+    existing: bool = Field(False, description="Whether the files that are there at the very first look count too.")
 
 
 class MarkerTrigger(FileTrigger):

@@ -80,3 +80,36 @@ def test_a_script_and_its_children_end_with_the_run(flow, action, number):
         run.send_signal(number)
         run.communicate(timeout=90)
     flow.wait_until(lambda: all(map(is_gone, processes)))
+
+
+def test_a_command_over_ssh_ends_with_a_run_that_is_killed(flow, sshd):  # noqa: F811
+    flow.write({"only": {"ssh": {**sshd, "command": "sleep 600 & echo $$ $!; wait", "timeout": 600}}})
+    with flow.start("workflow", "run", flow.file) as run:
+        try:
+            flow.wait_until(lambda: flow.history.logs(1))
+            processes = [psutil.Process(int(pid)) for pid in flow.history.logs(1)[0].text.split()]
+        finally:
+            run.kill()
+    flow.wait_until(lambda: all(map(is_gone, processes)))
+
+
+def test_what_a_command_over_ssh_leaves_in_the_background_lives_on(flow, sshd):  # noqa: F811
+    waiter = f"cd {flow.path}; until [ -e go ]; do sleep 0.02; done; touch lived"
+    assert flow.act("ssh", {**sshd, "command": f"({waiter}) >/dev/null 2>&1 &"}).state == "succeeded"
+    flow.put("go", "")
+    flow.wait_until((flow.path / "lived").exists)
+
+
+def test_scripts_and_brewers_end_with_a_server_that_is_killed(flow):
+    flow.write(
+        {"only": {"bash": {"command": "touch began; sleep 600", "timeout": 600}}},
+        trigger={"type": "file", "path": "workflow.yaml", "debounce": 0},
+    )
+    with flow.start("serve", "--port", 0, "--workers", 1) as server:
+        try:
+            flow.wait_until((flow.path / "began").exists)
+            processes = psutil.Process(server.pid).children(recursive=True)
+        finally:
+            server.kill()
+    flow.wait_until(lambda: all(map(is_gone, processes)))
+    assert [run.state for run in flow.history.runs()] == ["interrupted"]

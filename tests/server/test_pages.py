@@ -307,3 +307,19 @@ def test_triggers_of_the_project_and_handlers_have_places_of_their_own(page, pro
     expect(page.get_by_role("alert")).to_contain_text("not valid YAML")
     visit(page, project, f"runs/{project.start('a')}")
     expect(page.locator(".card", has_text="After the run").locator(".node strong")).to_have_text(["alert"])
+
+
+def test_resuming_asks_before_it_appends_again(page, project):
+    step = project.job("n\n1\n") | {"depends_on": "gate"}
+    project.write("job/destinations.yaml", "destinations: {b: {type: csv, load: {table: out.csv, mode: append}}}")
+    project.workflow("a", project.bash("gate", "test -e go", on_failure="continue"), step)
+    sign_in(page, project)
+    project.ended(project.start("a"))
+    project.write("go", "")
+    assert project.http.post("/api/runs/1/resume").status_code == 409
+    visit(page, project, "runs/1")
+    press(page, "Resume")
+    page.get_by_label("Keep that step as it is").check()
+    press(page, "Resume run")
+    expect(page.locator(".heading .title")).to_have_text("a #2Succeeded")
+    assert (project.root / "job/out.csv").read_text() == "n\n1\n"

@@ -71,7 +71,6 @@ def inbox(request, project):
 
 
 def test_a_file_starts_one_run_once_it_has_stopped_growing(project, inbox, start):
-    project.write("in/old.csv", "")
     server = start()
     for size in (1, 2, 3):
         project.write("in/$(touch x) 007.csv", "n" * size)
@@ -100,6 +99,30 @@ def test_no_file_is_missed_while_the_workflow_is_broken(project, inbox, start):
     assert server.after(5, 5).trace() == []
     project.write("workflows/main.yaml", text)
     assert server.after(60).trace() == ["in/a.csv"]
+
+
+@pytest.mark.parametrize("existing", [None, True, False])
+@pytest.mark.parametrize("is_own", [True, False])
+def test_files_that_are_there_before_the_first_look(project, start, caplog, is_own, existing):
+    command, keys = "echo {{ param:trigger.file }} >>trace", {} if existing is None else {"existing": existing}
+    if is_own:
+        project.workflow("main", command, trigger={"type": "file", "path": "../in/*", **keys})
+    else:
+        declare(project, f"type: file, path: in/*, {str(keys)[1:-1]}", command)
+    project.write("in/old", "")
+    is_loaded = is_own if existing is None else existing
+    assert start().after(5, 5).trace() == start().after(5, 5).trace() == ["in/old"] * is_loaded
+    assert caplog.text.count("start no run") == (not is_loaded)
+
+
+def test_an_edited_pattern_repeats_no_file(project, start):
+    project.write("in/a.csv", "")
+    project.write("in/b.txt", "")
+    for pattern in ("*.csv", "*.txt", "*"):
+        trigger = {"type": "file", "path": f"../in/{pattern}"}
+        project.workflow("main", "echo {{ param:trigger.file }} >>trace", trigger=trigger)
+        trace = start().after(5).trace()
+    assert trace == ["in/a.csv", "in/b.txt"]
 
 
 def test_by_default_each_file_has_a_run_of_its_own(project, start):

@@ -89,3 +89,79 @@ def test_resuming_an_overtaken_run_needs_the_later_run_named(flow):
         assert refused.returncode == 1 and "run 2 has overtaken run 1" in refused.stderr
     assert flow.command(*resume, "--overtaken-by", 2).returncode == 0
     assert traced(flow) == ["tuesday", "monday"]
+
+
+@pytest.fixture
+def appended(project):
+    """A run has failed, and a step that depends on the failed one has appended a row."""
+
+    def run(step):
+        project.add_job(mode="append")
+        project.put("copy/in.csv", "n\n1\n")
+        project.put_workflow("inner", {"load": {"job": "../copy"}})
+        project.put("workflows/thread.yaml", "thread: [{workflows: [a]}]")
+        steps = {"gate": {"bash": "[ -e mended ]", "on_failure": "continue"}, "load": {**step, "depends_on": "gate"}}
+        project.put_workflow("a", steps | {"tell": {"bash": "echo t >>trace", "depends_on": "load"}})
+        text = project.read("workflows/a.yaml")
+        project.put(
+            "workflows/a.yaml", text.replace("type: project", "type: project\n    project: .\n    workflows: inner")
+        )
+        assert project.command("run").returncode == 1
+        project.put("mended", "")
+        return project
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("step", "choice", "rows"),
+    [
+        ({"job": "../copy"}, "again", "n\n1\n1\n"),
+        ({"job": "../copy"}, "keep", "n\n1\n"),
+        ({"job": "../copy", "for_each": {"items": [1]}}, "keep", "n\n1\n"),
+        ({"type": "project"}, "keep", "n\n1\n"),
+    ],
+)
+def test_rows_are_appended_again_only_on_request(appended, step, choice, rows):
+    project = appended(step)
+    refused = project.command("run", "--resume")
+    assert refused.returncode == 1 and "step 'load' appended rows in run 1" in refused.stderr
+    assert project.trace == "t"
+    assert project.command("run", "--resume", "--appended", choice).returncode == 0
+    assert (project.read("copy/out.csv"), project.trace) == (rows, "tt")
+
+
+def test_a_job_that_failed_after_appending_some_rows_cannot_be_kept(flow):
+    load = {"table": "kegs", "mode": "append", "atomic": False}
+    job = {"sources": {"a": {"type": "csv", "extract": {"table": "in.csv"}}}, "pipeline": {"from": "a", "to": "b"}}
+    job["destinations"] = {"b": {"type": "sqlite", "connection": {"path": "../cellar.db"}, "load": load}}
+    flow.put("job/pipeline.yaml", yaml.safe_dump(job))
+    flow.put("job/in.csv", "n\n" + "1\n" * 100_000 + "x\n")
+    with closing(sqlite3.connect(flow.path / "cellar.db")) as connection:
+        connection.execute("CREATE TABLE kegs (n TEXT CHECK (n != 'x'))")
+        flow.write({"load": {"job": "job"}})
+        assert flow.command("workflow", "run", "--chunk-size", "16KB").returncode == 1
+        (left,) = connection.execute("SELECT count(*) FROM kegs").fetchone()
+        refused = flow.command("workflow", "run", "--resume", "--appended", "keep")
+        assert refused.returncode == 1 and "--appended again" in refused.stderr
+        assert 0 < left == connection.execute("SELECT count(*) FROM kegs").fetchone()[0]
+
+
+def test_a_step_that_appended_nothing_just_runs_again(flow):
+    flow.add_job(mode="append")
+    flow.put("copy/in.csv", "n\n")
+    flow.write("{gate: {bash: '[ -e mended ]', on_failure: continue}, load: {job: copy, depends_on: gate}}").run()
+    flow.put("mended", "")
+    flow.put("copy/in.csv", "n\n1\n")
+    resumed = flow.command("workflow", "run", "--resume")
+    assert flow.read("copy/out.csv") == "n\n1\n" and "could not resume" not in resumed.stderr
+
+
+def test_an_overtaken_project_needs_the_later_run_named(project):
+    project.put("stop_b", "")
+    assert project.command("run").returncode == 1
+    (project.path / "stop_b").unlink()
+    assert project.command("workflow", "run", "b").returncode == 0
+    assert "--overtaken-by 3" in project.command("run", "--resume").stderr
+    assert project.command("run", "--resume", "--overtaken-by", 3).returncode == 0
+    assert project.trace == "ab" + "b" + "bc"

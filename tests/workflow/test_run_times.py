@@ -84,3 +84,22 @@ def test_backfill_takes_a_repeated_hour_twice_and_no_future_time(flow, first, la
 def test_backfill_refuses_what_has_no_times(flow, trigger, last, message):
     refused = backfill(flow.write({"a": {"log": {}}}, trigger=trigger), "2024-01-02", last)
     assert refused.returncode and message in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("output", "mode", "overwrites"),
+    [
+        ("{{ param:item }}.csv", "replace", True),
+        ("{{ param:item }} {{ run:date }}.csv", "replace", False),
+        ("out.csv", "append", False),
+    ],
+)
+def test_a_backfill_overwrites_what_a_later_time_loaded_only_on_request(flow, output, mode, overwrites):
+    flow.put("copy/in.csv", "n\n1\n")
+    flow.add_job(output=output, mode=mode)
+    flow.write({"load": {"job": "copy", "for_each": {"items": ["eu"]}}}, trigger=NIGHTLY).run()
+    days = "2024-01-01", "2024-01-02"
+    first = backfill(flow, *days)
+    assert (first.returncode, "--overtaken-by 1" in first.stderr) == (overwrites, overwrites)
+    assert len(flow.history.runs()) == (1 if overwrites else 3)
+    assert backfill(flow, *days, "--overtaken-by", 1).returncode == 0 and len(flow.history.runs()) == 3

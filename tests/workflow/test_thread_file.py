@@ -92,6 +92,28 @@ def test_a_workflow_that_has_loaded_rows_is_finished_and_never_replaced(project)
     assert project.read("copy/out.csv") == "n\n1\n"
 
 
+def test_a_workflow_that_was_rolled_back_is_replaced_also_on_resuming(project):
+    project.add_job(mode="append")
+    project.put("copy/in.csv", "n\n1\n")
+    steps = "{load: {job: ../copy}, then: {bash: 'false', undo: none, depends_on: load}}"
+    project.put_workflow("a", steps, rollback=True)
+    project.put("stop_b", "")
+    thread = with_fallback("use: b, on_failure: true")
+    assert project.run_thread(thread) == (False, "b")
+    (project.path / "stop_b").unlink()
+    assert project.run_thread(thread, resume=True) == (True, "bb")
+    assert not (project.path / "copy/out.csv").exists()
+
+
+def test_a_workflow_whose_job_timed_out_is_replaced(project):
+    script = {"mode": "row", "inputs": ["n"], "outputs": {"b": "str"}, "code": "while n:\n    pass\nb = n"}
+    project.add_job(steps=[{"script": script}])
+    project.put("copy/in.csv", "n\n1\n")
+    project.put_workflow("a", "{load: {job: ../copy}}")
+    thread = "thread: [{workflows: [{name: a, timeout: 1s, fallback: {use: b, on_failure: true}}]}]"
+    assert project.run_thread(thread) == (True, "b")
+
+
 def test_the_command_takes_a_fallback_that_succeeds_for_success(project):
     project.put("stop_a", "")
     project.put("workflows/thread.yaml", with_fallback("use: b, on_failure: true"))

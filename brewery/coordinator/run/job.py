@@ -13,7 +13,7 @@ from brewery.connectors.base import Reader
 from brewery.coordinator.cluster.executor import Executor, NoBrewers
 from brewery.coordinator.run.attempts import Attempts
 from brewery.coordinator.run.execution import JobRun
-from brewery.coordinator.run.report import Report, Settings, Watcher, Written
+from brewery.coordinator.run.report import RESUME_NOTE, Report, Settings, Watcher, Written
 from brewery.declarations.secrets import mask, masked, masking_errors
 from brewery.errors import BreweryError
 from brewery.plan.guesses import SurveyNeeded
@@ -143,7 +143,7 @@ def _run(run: JobRun, vet: Vet | None = None) -> Report:
         if run.checkpoints:
             run.checkpoints.wait()
             if isinstance(error, KeyboardInterrupt | NoBrewers) and run.checkpoints.keep():
-                error.add_note("To carry on from here, run the job again with --resume.")
+                error.add_note(RESUME_NOTE)
         for note in run.outputs.left_behind():
             error.add_note(masked(note))
         raise

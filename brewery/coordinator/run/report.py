@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from brewery.plan.explain import Explanation
 
+RESUME_NOTE = "To carry on from here, run the job again with --resume."
+"""Any other note on the error of a run says which of its rows readers can see."""
+
 
 class Settings(NamedTuple):
     """None of these changes the result."""

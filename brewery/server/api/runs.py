@@ -1,12 +1,13 @@
 """Routes that read the history, and that cancel or resume a run."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query
 
 from brewery.declarations.secrets import MASK
-from brewery.errors import shorten
+from brewery.errors import BreweryError, shorten
 from brewery.manifest.options import Untyped
 from brewery.server.refusals import Conflict, NotFound
 from brewery.server.schemas import (
@@ -20,8 +21,10 @@ from brewery.server.schemas import (
     StepView,
 )
 from brewery.server.services import Served, Services
-from brewery.workflow.history.records import MAX_ID, TOP, RunRecord, State, StepRecord
-from brewery.workflow.resume import Overtaken, overtaken_by
+from brewery.workflow.history.records import APPENDED, MAX_ID, TOP, RunRecord, State, StepRecord
+from brewery.workflow.loader import load_workflow
+from brewery.workflow.resume import Appended, AppendsAgain, Confirmed, Earlier, Overtaken, overtaken_by
+from brewery.workflow.reuse import reusable
 
 _RESUMABLE = ("failed", "cancelled", "interrupted")
 
@@ -57,7 +60,8 @@ def get_run(services: Served, id: Id) -> RunDetail:
     later = next((each.id for each in services.workspace.history.runs(resumes=id)), None)
     can_resume = run.workflow is not None and run.state in _RESUMABLE and later is None
     newer = overtaken_by(services.workspace.history, record) if can_resume else None
-    return RunDetail(**dict(run), resumed_by=later, can_resume=can_resume, overtaken_by=newer)
+    appended = _choices_for_appended(services, run.workflow, record) if can_resume and run.workflow else []
+    return RunDetail(**dict(run), resumed_by=later, can_resume=can_resume, overtaken_by=newer, appended=appended)
 
 
 @router.post("/{id}/cancel", status_code=202)
@@ -77,11 +81,15 @@ def resume_run(services: Served, id: Id, body: ResumeRequest | None = None) -> A
         raise Conflict(f"run {id} has been resumed already, by run {run.resumed_by}")
     if not (run.can_resume and run.workflow):
         raise Conflict("only a failed, cancelled or interrupted run of one of these workflows can be resumed")
-    file, confirmed = services.workspace.file(run.workflow), [body.overtaken_by] if body.overtaken_by else []
+    file = services.workspace.file(run.workflow)
+    confirmed = Confirmed([body.overtaken_by] if body.overtaken_by else [], body.appended)
     try:
         return Accepted(id=services.launcher.resume(file, id, body.given(), confirmed))
     except Overtaken as error:
         raise Conflict(error.message, hint=f'To resume it all the same, send {{"overtaken_by": {error.by}}}.') from None
+    except AppendsAgain as error:
+        keep = ' To leave them as they are, send {"appended": "keep"}.' * error.can_keep
+        raise Conflict(error.message, hint=f'Remove those rows, and send {{"appended": "again"}}.{keep}') from None
 
 
 @router.get("/{id}/steps")
@@ -131,6 +139,18 @@ def preview_step(services: Served, id: Id, key: Key) -> list[SnapshotView]:
     in_workflow = run.kind == "workflow"
     options = replace(services.workspace.options, params=params, env=run.env, run=run.stamp, in_workflow=in_workflow)
     return services.previews.of(services.workspace.root / step.job, options)
+
+
+def _choices_for_appended(services: Services, workflow: str, run: RunRecord) -> list[Appended]:
+    steps = services.workspace.history.steps(run.id or 0, None)
+    if any(step.result.get(APPENDED) for step in steps):
+        options = replace(services.workspace.options, params=run.params, env=run.env, provisional=True)
+        with suppress(BreweryError):  # A request to resume is told what is wrong with the workflow.
+            try:
+                reusable(load_workflow(services.workspace.file(workflow), options), Earlier(run, steps, options))
+            except AppendsAgain as error:
+                return ["again", "keep"] if error.can_keep else ["again"]
+    return []
 
 
 def _run(services: Services, id: int) -> RunRecord:

@@ -53,7 +53,18 @@ function overtakenWarning(later) {
   ];
 }
 
-export function askToResume({ id, params, overtaken_by }) {
+const APPENDED = { again: "Append again", keep: "Keep that step as it is, and run the rest" };
+
+function appendedWarning(choices) {
+  const choice = (value) =>
+    h("label.inline", h("input", { type: "radio", name: "appended", value, required: true }), APPENDED[value]);
+  return [
+    problem("A step has appended rows already", "If it runs again, they will be there twice, unless you remove them."),
+    choices.map(choice),
+  ];
+}
+
+export function askToResume({ id, params, overtaken_by, appended }) {
   const description = "It holds a secret, so it was not recorded.";
   const secrets = Object.keys(params).filter((name) => isMasked(params[name]));
   const form = h(
@@ -62,7 +73,9 @@ export function askToResume({ id, params, overtaken_by }) {
     secrets.map((name) => parameterField({ name, type: "secret", description, required: true, secret: true })),
     overtaken_by && overtakenWarning(overtaken_by),
   );
-  dialog(`Resume run #${id}`, form, "Resume run", () =>
-    post(`runs/${id}/resume`, { params: filledIn(form), overtaken_by }),
+  const choices = appended.length > 0 && h("div.stack", appendedWarning(appended));
+  const chosen = () => (choices ? choices.querySelector(":checked").value : null);
+  dialog(`Resume run #${id}`, [form, choices], "Resume run", () =>
+    post(`runs/${id}/resume`, { params: filledIn(form), overtaken_by, appended: chosen() }),
   );
 }

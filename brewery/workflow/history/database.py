@@ -97,7 +97,7 @@ class HistoryDatabase:
 
     def mark_dead_runs(self) -> None:
         for (run,) in self.execute("SELECT id FROM runs WHERE state = 'running'").fetchall():
-            if not self._is_alive(run):
+            if not is_locked(self._locks / str(run)):
                 with self.transaction():
                     # It may have ended by itself since the query.
                     change = "UPDATE runs SET state = 'interrupted', error = ? WHERE id = ? AND state = 'running'"
@@ -121,14 +121,6 @@ class HistoryDatabase:
             {"path": storable(path), "oldest": time() - KEPT_DAYS * 86_400},
         )
 
-    def _is_alive(self, run: int) -> bool:
-        try:
-            with suppress(FileNotFoundError), (self._locks / str(run)).open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        return False
-
     def _version(self) -> int:
         return int(self.execute("PRAGMA user_version").fetchone()[0])
 
@@ -146,6 +138,15 @@ class HistoryDatabase:
                 )
         finally:
             os.close(descriptor)
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    return False
 
 
 def _make_private(file: Path) -> None:

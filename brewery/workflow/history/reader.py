@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from brewery.workflow.history.database import HistoryDatabase, file_of, reporting, storable
-from brewery.workflow.history.records import TOP, LogLine, RunRecord, State, StepRecord
+from brewery.workflow.history.records import APPENDED, TOP, LogLine, RunRecord, State, StepRecord
+from brewery.workflow.history.unrecorded import has_unrecorded_run
 
 _RUNS = f"SELECT {', '.join(RunRecord._fields)} FROM runs"
 _ALL = -1
@@ -47,6 +48,11 @@ class History:
         query = f"{_RUNS} WHERE {' AND '.join(tests) or 1} ORDER BY id DESC LIMIT ?"
         return [RunRecord(**row) for row in self._select(query, *tests.values(), limit)]
 
+    def has_unrecorded_run(self, workflow: Path) -> bool:
+        """Whether a command is running it with the history off."""
+        with reporting(self.root):
+            return has_unrecorded_run(self.root, os.path.relpath(workflow.parent.resolve() / workflow.name, self.root))
+
     def run(self, run: int) -> RunRecord | None:
         return next((RunRecord(**row) for row in self._select(f"{_RUNS} WHERE id = ?", run)), None)
 
@@ -73,6 +79,18 @@ class History:
 
     def step(self, run: int, key: str) -> StepRecord | None:
         return next(iter(self._steps("run = ? AND key = ?", run, key)), None)
+
+    def has_loaded(self, run: int) -> bool:
+        """Whether rows that a run has loaded may still be there. A called project may have loaded some, and failed."""
+        steps = self.steps(run, None)
+        undone = sum((step.kind, step.state) == ("undo", "succeeded") for step in steps)
+        loads = sum(
+            step.state == "succeeded" or bool(step.result.get(APPENDED))
+            if step.kind == "job"
+            else step.kind == "project" and bool(step.started_at)
+            for step in steps
+        )
+        return loads > undone
 
     def grid(self, runs: list[int]) -> dict[int, dict[str, State]]:
         """For each of these runs, the state of each top step by its key."""

@@ -20,7 +20,7 @@ from time import time
 from typing import TYPE_CHECKING, Any, Literal
 
 from brewery.declarations.secrets import MASK, mask
-from brewery.errors import NOWHERE, BreweryError
+from brewery.errors import NOWHERE, BreweryError, OutsideError
 from brewery.manifest.document import node_of
 from brewery.manifest.options import LoadOptions, RunStamp
 from brewery.manifest.placeholders import SECRET_NAME
@@ -39,6 +39,10 @@ _Change = tuple[Literal["steps", "logs", "runs"], Mapping[str, Any]]
 
 class AlreadyRunning(BreweryError):
     """The one `problem` of a recorder that keeps its run from starting."""
+
+    def __init__(self, run: str, starter: str = "another command") -> None:
+        message = f"{run} of this workflow, which {starter} started, has not ended"
+        super().__init__(message, hint="Nothing was run. Wait for that run to end, or cancel it.")
 
 
 class Recorder:
@@ -80,7 +84,10 @@ class Recorder:
         self._time = options.run.time if options.run else datetime.now(UTC)
         self._run = self._run._replace(run_time=self._time.isoformat(), origin=origin)
         self._reused = reused
+        self._turn = ExitStack()
         if os.environ.get("BREWERY_HISTORY") == "off":
+            if kind == "workflow":
+                self._take_unrecorded_turn()
             self._stop()
         else:
             threading.Thread(target=self._serve, name="brewery-history", daemon=True).start()
@@ -138,11 +145,30 @@ class Recorder:
         ending["params"] = self.masked(self._run.params)  # A parameter may have turned out to be a password.
         self._send("runs", ending)
         self._ended.wait()
+        with suppress(OSError):
+            self._turn.close()
         return self._run._replace(id=self._id, **ending)
 
     def _send(self, table: Literal["steps", "logs", "runs"], row: Mapping[str, Any]) -> None:
         if not self._ended.is_set():
             self._changes.put((table, row))
+
+    def _take_unrecorded_turn(self) -> None:
+        from brewery.workflow.history.database import HistoryDatabase, file_of, reporting
+        from brewery.workflow.history.unrecorded import unrecorded_turn
+
+        try:
+            with suppress(OutsideError), reporting(self.root):  # As ever, a folder that is read-only stops no run.
+                if not self._turn.enter_context(unrecorded_turn(self.root, self._run)):
+                    raise AlreadyRunning("a run")
+                if file_of(self.root).exists():
+                    with closing(HistoryDatabase(self.root)) as database:
+                        database.mark_dead_runs()
+                        with database.transaction():
+                            self._refuse_overlap(database)
+        except AlreadyRunning as error:
+            self.problem = error
+            self._turn.close()
 
     def _stop(self) -> None:
         self._begun.set()
@@ -164,10 +190,14 @@ class Recorder:
                 self._stop()
 
     def _begin(self, database: HistoryDatabase, lock: ExitStack) -> int:
+        from brewery.workflow.history.unrecorded import has_unrecorded_twin
+
         database.mark_dead_runs()
         with database.transaction():
             if self._run.kind == "workflow" and self._run.trigger in COMMAND_LINE:
                 self._refuse_overlap(database)
+                if has_unrecorded_twin(self.root, self._run):
+                    raise AlreadyRunning("a run")
             run = database.insert("runs", self._run._asdict())
             lock.enter_context(database.alive(run))
             for step in self._reused:  # Now, so that this run can be resumed even if it ends before it gets to them.
@@ -188,9 +218,7 @@ class Recorder:
         for other in database.select(query, storable(self._run.path)):
             is_served = other["trigger"] not in COMMAND_LINE
             if is_served or (other["params"], other["env"]) == (self._run.params, self._run.env):
-                starter = "the server" if is_served else "another command"
-                message = f"run {other['id']} of this workflow, which {starter} started, has not ended"
-                raise AlreadyRunning(message, hint="Nothing was run. Wait for that run to end, or cancel it.")
+                raise AlreadyRunning(f"run {other['id']}", "the server" if is_served else "another command")
 
     def _follow(self, database: HistoryDatabase, run: int) -> None:
         from sqlite3 import OperationalError

@@ -27,6 +27,8 @@ MAX_ID = 2**63 - 1
 """The largest number that SQLite takes."""
 TOP = ""
 """The parent of the steps that a workflow lists itself."""
+APPENDED = "appended"
+"""The result that is true for a step whose rows may be in a destination, where another run would add them again."""
 COMMAND_LINE = ("manual", "backfill")
 """The triggers of runs that no server started."""
 
