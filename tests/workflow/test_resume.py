@@ -131,20 +131,19 @@ def test_rows_are_appended_again_only_on_request(appended, step, choice, rows):
     assert (project.read("copy/out.csv"), project.trace) == (rows, "tt")
 
 
-def test_a_job_that_failed_after_appending_some_rows_cannot_be_kept(flow):
-    load = {"table": "kegs", "mode": "append", "atomic": False}
-    job = {"sources": {"a": {"type": "csv", "extract": {"table": "in.csv"}}}, "pipeline": {"from": "a", "to": "b"}}
-    job["destinations"] = {"b": {"type": "sqlite", "connection": {"path": "../cellar.db"}, "load": load}}
-    flow.put("job/pipeline.yaml", yaml.safe_dump(job))
-    flow.put("job/in.csv", "n\n" + "1\n" * 100_000 + "x\n")
-    with closing(sqlite3.connect(flow.path / "cellar.db")) as connection:
-        connection.execute("CREATE TABLE kegs (n TEXT CHECK (n != 'x'))")
-        flow.write({"load": {"job": "job"}})
-        assert flow.command("workflow", "run", "--chunk-size", "16KB").returncode == 1
-        (left,) = connection.execute("SELECT count(*) FROM kegs").fetchone()
-        refused = flow.command("workflow", "run", "--resume", "--appended", "keep")
-        assert refused.returncode == 1 and "--appended again" in refused.stderr
-        assert 0 < left == connection.execute("SELECT count(*) FROM kegs").fetchone()[0]
+def test_a_job_that_was_killed_while_it_appended_in_place_cannot_be_kept(flow):
+    script = {"mode": "row", "inputs": ["n"], "outputs": {"b": "str"}, "code": "while n:\n    pass\nb = n"}
+    flow.add_job(mode="append", steps=[{"script": script}])
+    flow.put("copy/pipeline.yaml", flow.read("copy/pipeline.yaml").replace("mode: a", "atomic: false\n      mode: a"))
+    flow.put("copy/in.csv", "n\n1\n")
+    with flow.write({"load": {"job": "copy"}}).start("workflow", "run", "--workers", 1) as run:
+        try:
+            flow.wait_until(lambda: any(step.state == "running" for step in flow.history.steps(1)))
+        finally:
+            run.kill()
+    flow.put("copy/in.csv", "n\n")
+    refused = flow.command("workflow", "run", "--resume", "--appended", "keep")
+    assert refused.returncode == 1 and "--appended again" in refused.stderr
 
 
 def test_a_step_that_appended_nothing_just_runs_again(flow):
