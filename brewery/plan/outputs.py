@@ -29,14 +29,10 @@ def target_of(destination: Destination, folders: Folders) -> WriteTarget:
         return WriteTarget(id(destination))
     if destination.type == "sqlite":
         return WriteTarget(connection.file(folders), table.lower())
-    if destination.type == "duckdb":
-        return WriteTarget(connection.file(folders), table.lower().removeprefix("main."))
     if hasattr(connection, "base_path"):
         return _file(table, connection, folders)
-    if hasattr(connection, "login"):
-        login, schema = connection.login(folders), getattr(connection, "default_schema", None) or "public"
-        host = "127.0.0.1" if login.host == "localhost" else login.host
-        return WriteTarget((host, login.port, login.database), table if "." in table else f"{schema}.{table}")
+    if destination.type == "duckdb" or hasattr(connection, "login"):
+        return _table_in_schema(destination.type, table, connection, folders)
     return WriteTarget(
         (
             type(destination),
@@ -60,6 +56,18 @@ def shared_targets(
             hint = "Give each output, and the rejects, a file or table of its own."
             yield JobError(f"the job writes to {destination.describe()} twice", place, hint)
         taken.append(target)
+
+
+def _table_in_schema(type: str, table: str, connection: Any, folders: Folders) -> WriteTarget:
+    from brewery.connectors.sql.database import join_table, split_table
+
+    if type == "duckdb":
+        return WriteTarget(connection.file(folders), join_table(*split_table(table.lower(), "main")))
+    login = connection.login(folders)
+    host = "127.0.0.1" if login.host == "localhost" else login.host
+    # To MySQL and CrateDB, the database is the schema.
+    schema = getattr(connection, "default_schema", login.database or "doc") or "public"
+    return WriteTarget((host, login.port, login.database), join_table(*split_table(table, schema)))
 
 
 def _file(table: str, connection: Any, folders: Folders) -> WriteTarget:

@@ -25,6 +25,10 @@ def pour(table="side.csv", type="csv", **parameters):
     return {"pour": {"to": {"type": type, "load": {"table": table, "mode": "replace"}}, **parameters}}
 
 
+def pours(type, connection, *tables):
+    return [{"pour": {"to": {"type": type, "connection": connection, "load": {"table": each}}}} for each in tables]
+
+
 def sqlite(table, **load):
     return {"type": "sqlite", "connection": {"path": "b.db"}, "load": {"table": table, "mode": "replace", **load}}
 
@@ -116,6 +120,9 @@ def test_an_empty_source_does_not_empty_a_side_table(job):
         ([pour("-"), pour("/dev/stdout")], "twice"),
         ([pour("bad.csv")], "writes to bad.csv twice"),
         ([{"pour": {"to": sqlite("a")}}, {"pour": {"to": sqlite("A", mode="append")}}], "twice"),
+        (pours("mysql", {"database": "shop"}, "t", "shop.t"), "twice"),
+        (pours("postgresql", {}, "t", 'public."t"'), "twice"),
+        (pours("duckdb", {"path": "b.duckdb"}, '"T"', "main.t"), "twice"),
         ([{"pour": {"to": "reslut"}}], "no destination has the id 'reslut'\n  Did you mean 'result'"),
         ([{"pour": {"where": "kegs > 0"}}], "pour needs the key 'to'"),
     ],
