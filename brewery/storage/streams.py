@@ -6,12 +6,15 @@ import io
 import os
 from typing import TYPE_CHECKING
 
+from brewery.cancellation import check
 from brewery.errors import DataError, Place
 from brewery.storage.compression import Codec
 from brewery.storage.failures import trying_to
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
+
+_POLL_MS = 100
 
 
 class Stored(io.RawIOBase):
@@ -111,7 +114,7 @@ def write_all(fd: int, data: ReadableBuffer) -> int:
         while done < view.nbytes:
             try:
                 done += os.write(fd, view[done:])
-            except BlockingIOError:  # Another program has made a shared pipe non-blocking.
+            except BlockingIOError:  # A named pipe, or one that another program has made non-blocking.
                 _wait_for(fd, writing=True)
         return done
 
@@ -121,4 +124,5 @@ def _wait_for(fd: int, *, writing: bool) -> None:
 
     poll = select.poll()
     poll.register(fd, select.POLLOUT if writing else select.POLLIN)
-    poll.poll()
+    while not poll.poll(_POLL_MS):
+        check()

@@ -1,6 +1,8 @@
-"""A cancel or a time limit ends a wait for a web server, a bucket, a mail server, SSH or another run."""
+"""A cancel or a time limit ends a wait for a web server, a bucket, a mail server, SSH, a pipe or another run."""
 
+import os
 import socketserver
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -84,3 +86,15 @@ def test_previews_of_a_silent_database_end_and_hold_up_no_other(project, relay, 
         finally:
             silent[1].close()
     assert sum("other previews are running" in each.result().text for each in waiting) == 1
+
+
+@pytest.mark.parametrize("has_other_end", [False, True])
+@pytest.mark.parametrize("end", ["source", "destination"])
+def test_a_named_pipe_whose_other_end_is_absent_or_idle(flow, cancel, job_step, cleanup, end, has_other_end):
+    os.mkfifo(pipe := flow.path / "pipe.csv")
+    if has_other_end:
+        cleanup.callback(os.close, os.open(pipe, os.O_RDWR))
+    step = job_step(**{end: {"type": "csv", "extract" if end == "source" else "load": {"table": str(pipe)}}})
+    flow.put("job/in.csv", "a\n" + "1\n" * 200_000)
+    waiter = "_wait_for" if has_other_end else "_open_pipe"
+    cancel(step, lambda: any(frame.f_code.co_name == waiter for frame in sys._current_frames().values()))

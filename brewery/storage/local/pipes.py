@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Hashable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
+from brewery.cancellation import interruptible
 from brewery.errors import JobError, Place
 from brewery.storage.compression import codec_for
 from brewery.storage.failures import shared_by_two, trying_to
@@ -43,6 +44,21 @@ def version_of(status: os.stat_result) -> Version:
     return Version((status.st_dev, status.st_ino), stamp)
 
 
+def _open_pipe(source: str | int, flags: int) -> int:
+    """Open a path or copy a descriptor. A cancel ends the wait for a named pipe's other end, and any later wait."""
+    if isinstance(source, int):
+        return os.dup(source)
+    if not stat.S_ISFIFO(os.stat(source).st_mode):
+        return os.open(source, flags | os.O_NOCTTY)
+    other_end = (os.O_WRONLY if flags == os.O_RDONLY else os.O_RDONLY) | os.O_NONBLOCK
+    with ExitStack() as on_failure:
+        with interruptible(lambda: os.close(os.open(source, other_end))):
+            on_failure.callback(os.close, fd := os.open(source, flags))
+        os.set_blocking(fd, False)
+        on_failure.pop_all()
+    return fd
+
+
 class Pipe(Input):
     """An input that can be read only once. What `head` takes is kept for the stream."""
 
@@ -64,7 +80,12 @@ class Pipe(Input):
         if self._streamed:
             raise RuntimeError(f"{self.label} has been streamed already")
         if not self._content:
-            content = Content(Stored(self._source, self.label), self._codec, self.label)
+            with trying_to("read", self.label):
+                fd = _open_pipe(self._source, os.O_RDONLY)
+            try:
+                content = Content(Stored(fd, self.label), self._codec, self.label)
+            finally:
+                os.close(fd)
             self._content = self.cleanup.enter_context(content)
         return self._content
 
@@ -82,7 +103,7 @@ class PipeDraft(Draft):
         if is_exclusive and _drafts.setdefault(self._key, self) is not self:
             raise shared_by_two(existing.label)
         try:
-            self._fd = os.open(existing.path, os.O_WRONLY | os.O_NOCTTY) if descriptor is None else os.dup(descriptor)
+            self._fd = _open_pipe(existing.path if descriptor is None else descriptor, os.O_WRONLY)
         except BaseException:
             self.close()
             raise
