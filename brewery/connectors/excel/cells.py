@@ -24,6 +24,8 @@ _DATES = ("date", "datetime")
 _USUAL_DAYS = (61, 2_900_000)
 """These come after the leap day that Excel wrongly gives to 1900, and before the year 9999."""
 _KIND = pl.Enum(KINDS)
+_PLAIN_KINDS = pl.Series(["float", "int", None, "str"], dtype=_KIND)
+"""For a number that has a fraction or is whole; and for any other cell, without a string or with one."""
 
 _PLAIN_STRING = r'<si><t(?: xml:space="preserve")?>([^<]*)</t></si>'
 
@@ -61,27 +63,8 @@ class CellReader(NamedTuple):
 
     def values(self, block: pl.DataFrame) -> pl.DataFrame:
         """The cells of a block that are not empty. `_value` reads those that Polars does not, once each."""
-        type, text, number = pl.col("type"), pl.col("text"), pl.col("number")
-        is_result = ~pl.col("is_formula") | ((text != "") & (text != "0"))
-        is_number = (type == "n") & ~pl.col("style").is_in(list(self.times)) & (number.abs() < _EXACT_IN_FLOAT)
-        index = pl.when(type == "s", text.cast(pl.UInt32, strict=False) < len(self.strings)).then(text)
-        own_text = pl.when((type == "str") | (type == "inlineStr"), ~text.str.contains("_x", literal=True)).then(text)
-        string = pl.coalesce(pl.lit(self.strings).gather(index.cast(pl.UInt32)), own_text)
-        cells = (
-            block.lazy()
-            .filter(text.is_not_null() | pl.col("is_formula"))
-            .with_columns(number=text.cast(pl.Float64, strict=False))
-            .with_columns(number=pl.when(is_result, is_number).then(number), string=pl.when(is_result).then(string))
-            .with_columns(
-                kind=pl.when(number == number.floor())
-                .then(pl.lit("int", _KIND))
-                .when(number.is_not_null())
-                .then(pl.lit("float", _KIND))
-                .when(pl.col("string") != "")
-                .then(pl.lit("str", _KIND))
-            )
-            .collect(engine="in-memory")
-        )
+        cells = block.filter(pl.col("text").is_not_null() | pl.col("is_formula"))
+        cells = cells.hstack(self._plain_values(*cells.select(RawCell._fields)))
         if cells["kind"].has_nulls():
             others = cells.filter(pl.col("kind").is_null()).select(RawCell._fields).unique(maintain_order=True)
             dates, rest = self._dates(others)
@@ -90,8 +73,21 @@ class CellReader(NamedTuple):
             others = pl.concat([dates, rest])
             cells = cells.join(others, RawCell._fields, "left", nulls_equal=True, maintain_order="left")
             cells = cells.with_columns(kind=pl.coalesce("kind", "other_kind"), string=pl.coalesce("other", "string"))
-            cells = cells.filter(number.is_not_null() | (pl.col("string") != ""))
+            cells = cells.filter(pl.col("number").is_not_null() | (pl.col("string") != ""))
         return cells.select("element", "row", "column", "kind", "number", text="string")
+
+    def _plain_values(self, types: pl.Series, styles: pl.Series, formulas: pl.Series, texts: pl.Series) -> pl.DataFrame:
+        """The `number` or `string`, and the `kind`, of the cells that hold an ordinary one. Others have no kind."""
+        if formulas.any():
+            texts = _only(texts, ~formulas | ((texts != "") & (texts != "0")))
+        numbers = texts.cast(pl.Float64, strict=False)
+        numbers = _only(numbers, (types == "n") & ~styles.is_in(list(self.times)) & (numbers.abs() < _EXACT_IN_FLOAT))
+        indexes = _only(texts, types == "s").cast(pl.UInt32, strict=False)
+        strings = self.strings.gather(_only(indexes, indexes < len(self.strings)))
+        if (is_own := (types == "str") | (types == "inlineStr")).any():
+            strings = strings.fill_null(_only(texts, is_own & (texts != "") & ~texts.str.contains("_x", literal=True)))
+        kinds = (numbers == numbers.floor()).cast(pl.UInt32).fill_null(strings.is_not_null().cast(pl.UInt32) + 2)
+        return pl.DataFrame({"number": numbers, "string": strings, "kind": _PLAIN_KINDS.gather(kinds)})
 
     def _dates(self, cells: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The cells that hold ordinary dates, with what `_value` would give for them, and the other cells."""
@@ -133,6 +129,10 @@ class CellReader(NamedTuple):
             case "e":
                 return "error", text
         return "str", _unescaped(text)
+
+
+def _only(values: pl.Series, where: pl.Series) -> pl.Series:
+    return pl.select(pl.when(where).then(values)).to_series()
 
 
 def _number(text: str) -> int | float:

@@ -8,15 +8,17 @@ from __future__ import annotations
 
 import io
 import re
+from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 from xml.etree.ElementTree import Element, ParseError, fromstring, iterparse
 
 import polars as pl
 
-from brewery.connectors.excel.package import MAIN_NS
+from brewery import native
+from brewery.connectors.excel.package import MAIN_NS, in_main_namespace
 from brewery.connectors.excel.values import column_number
 
 _ROW, _CELL, _VALUE, _FORMULA, _INLINE, _RUN, _TEXT = (
@@ -26,6 +28,12 @@ _BLOCK_BYTES = 2 << 20
 _BLOCK_CELLS = 50_000
 _MAX_THREADS = 4
 _ATTRIBUTES = r'(?: (?:[a-w]\w*|x14ac:\w+)="[^"<&]*")* ?'
+_SPACE = r"[ \t\r\n]*"
+_DECLARATION = rb"""(?i)(\xef\xbb\xbf)?(<\?xml version=.1\.0.( encoding=.utf-8.)?( standalone=.\w+.)? ?\?>)?\s*<\w"""
+_ROW_START = b'<row r="'
+_NEXT_ROW = "<row"
+_ROW_HEAD = f"{_ATTRIBUTES}(>{_SPACE}<c|(/>|>{_SPACE}</row>){_SPACE}<row)"
+"""What follows the number of a row, up to its first cell or else the next row."""
 _INLINE_STARTS = ("<is><t>", '<is><t xml:space="preserve">')
 _NOT_LITERAL = r"[&\x00-\x08\x0b-\x1f\x{fffe}\x{ffff}]|]]>"
 """Finds text that an XML parser changes or refuses."""
@@ -81,60 +89,76 @@ def parsed_blocks(xml: bytes) -> Iterator[pl.DataFrame]:
             return
 
 
-def cut_blocks(xml: bytes) -> Iterator[pl.DataFrame]:
+def cut_blocks(sheet: IO[bytes]) -> Iterator[pl.DataFrame]:
     """The cells that `parsed_blocks` would give, and some empty ones. It may raise `Unusual` at any point."""
-    start, end = xml.find(b'<row r="'), xml.rfind(b"</sheetData>")
-    declaration = rb"""(?i)(\xef\xbb\xbf)?(<\?xml version=.1\.0.( encoding=.utf-8.)?( standalone=.\w+.)? ?\?>)?\s*<\w"""
-    if not 0 < start < end or not re.match(declaration, xml) or xml.find(b"<!", 0, start) >= 0:
-        raise Unusual
-    starts = [start]
-    while (found := xml.find(b'<row r="', starts[-1] + _BLOCK_BYTES, end)) > 0:
-        starts.append(found)
+    threads, waiting, at = min(pl.thread_pool_size(), _MAX_THREADS), deque[Future[pl.DataFrame]](), 0
     try:
-        if [row.text for row in fromstring(xml[:start] + b"<row>.</row>" + xml[end:]).iter(_ROW)] != ["."]:
-            raise Unusual
-        with ThreadPoolExecutor(min(pl.thread_pool_size(), _MAX_THREADS)) as pool:
-            yield from pool.map(lambda at, stop: _cut(xml[at:stop].decode(), at), starts, [*starts[1:], end])
+        with ThreadPoolExecutor(threads) as pool:
+            for rows in _rows(sheet):
+                waiting.append(pool.submit(_cut, rows, at))
+                at += len(rows)
+                if len(waiting) > threads:
+                    yield waiting.popleft().result()
+            yield from (each.result() for each in waiting)
     except (ParseError, ValueError, pl.exceptions.InvalidOperationError):
         raise Unusual from None
 
 
-def _cut(xml: str, first_element: int) -> pl.DataFrame:
-    for start in _INLINE_STARTS * ('"inlineStr"' in xml):
-        xml = xml.replace(start, start + "<v>")
-    block = pl.Series([xml])
-    if "<f" in xml:
-        block = block.str.replace_all(f"<f{_ATTRIBUTES}(?:/>|>[^<]*</f>)", "<f/>")
-    rows = block.str.split('<row r="')[0].slice(1).str.strip_chars_end(" \t\r\n")
-    is_closed = rows.str.ends_with("</row>") & rows.str.contains(f'^[0-9]+"{_ATTRIBUTES}>\\s*(?:<c r="|</row>$)')
-    if not (is_closed.all() or rows.filter(~is_closed).str.contains(f'^[0-9]+"{_ATTRIBUTES}/>$').all()):
+def _rows(sheet: IO[bytes]) -> Iterator[str]:
+    """Blocks of whole rows. The parser checks what lies around them."""
+    parts = _cut_before_rows(sheet)
+    before, last = next(parts), next(parts, b"")
+    if not re.match(_DECLARATION, before) or b"<!" in before:
         raise Unusual
-    parts = rows.str.strip_suffix("</row>").str.split('<c r="')
-    numbers = _halves(rows, '"')[0].cast(pl.Int64)
-    cells = pl.DataFrame({"row": numbers, "xml": parts}).with_row_index("element", first_element).explode("xml")
-    cells = cells.filter(pl.col("element").diff() == 0)  # The first part of a row is its own tag.
+    for part in parts:
+        yield last.decode()
+        last = part
+    rows, end, after = last.rpartition(b"</sheetData>")
+    around = fromstring(in_main_namespace(bytes(before + b"<row>.</row>" + end + after)))
+    if [row.text for row in around.iter(_ROW)] != ["."]:
+        raise Unusual
+    yield rows.decode()
 
-    names, rest = _halves(cells["xml"], '"')
+
+def _cut_before_rows(sheet: IO[bytes]) -> Iterator[bytearray]:
+    """The first part ends before the first row."""
+    held = bytearray()
+    while data := sheet.read(_BLOCK_BYTES):
+        searched = max(len(held) - len(_ROW_START), 1)
+        held += data
+        if (at := held.find(_ROW_START, searched)) > 0:
+            yield held[:at]
+            del held[:at]
+    yield held
+
+
+def _cut(xml: str, first_element: int) -> pl.DataFrame:
+    """Cut before the name of each row and cell. `B2" s="1"><v>7</v></c><c` has a name, a head, a text and a tail."""
+    block = pl.Series([xml + _NEXT_ROW])
+    for start in _INLINE_STARTS * ('"inlineStr"' in xml):
+        block = block.str.replace_all(start, start + "<v>", literal=True)
+    if block.str.contains("<f")[0]:
+        block = block.str.replace_all(f"<f{_ATTRIBUTES}(?:/>|>[^<]*</f>)", "<f/>")
+    names, rest = _halves(block.str.split(' r="')[0].slice(1), '"')
     heads, rest = _halves(rest, "<v>")
     texts, tails = _halves(rest, "<")
-    letters = names.str.strip_chars_end("0123456789")
-    columns = {each: column_number(each) for each in letters.unique()}
-    if block.str.contains(_NOT_LITERAL)[0]:
-        changed = texts.filter(texts.str.contains(_NOT_LITERAL)).unique()
-        parsed = fromstring("<all>" + "".join(f"<v>{text}</v>" for text in changed) + "</all>")
-        texts = texts.replace(changed, pl.Series([each.text for each in parsed], dtype=pl.String))
+    if heads.has_nulls() or tails.null_count() > texts.null_count():
+        raise Unusual
 
-    ends = pl.DataFrame({"head": heads, "tail": tails})
-    distinct = ends.unique()
-    forms = distinct.hstack(pl.DataFrame([_form(*each) for each in distinct.rows()], _WRITTEN, orient="row"))
-    written = ends.join(forms, ends.columns, "left", nulls_equal=True, maintain_order="left").select(
-        column=pl.lit(letters).replace_strict(columns, return_dtype=pl.Int32),
-        type="type",
-        style="style",
-        is_formula="is_formula",
-        text=pl.when(pl.col("text") == _HOLE).then(pl.lit(texts)).otherwise("text"),
+    codes, letters = _encoded(names.str.strip_chars_end("0123456789"))
+    columns = pl.Series([column_number(each) if each else 0 for each in letters], dtype=pl.Int32).gather(codes)
+    is_row = columns == 0
+    elements = is_row.cum_sum() - 1
+    codes, forms = _forms(heads, tails, is_row)
+    return pl.DataFrame(
+        {
+            "element": elements + first_element,
+            "row": names.filter(is_row).cast(pl.Int64).gather(elements),
+            "column": columns,
+            **{each.name: each.gather(codes) for each in forms.drop("text")},
+            "text": _parsed(texts).fill_null(forms["text"].gather(codes)),
+        }
     )
-    return cells.drop("xml").hstack(written).cast(_PLACE)
 
 
 def _halves(texts: pl.Series, mark: str) -> list[pl.Series]:
@@ -142,15 +166,59 @@ def _halves(texts: pl.Series, mark: str) -> list[pl.Series]:
     return texts.str.splitn(mark, 2).struct.unnest().get_columns()
 
 
-def _form(head: str | None, tail: str | None) -> RawCell:
-    """Parse a cell whose place and value were cut out."""
-    if head is None or _HOLE in head or re.search("<[!?]", f"{head}<{tail}"):
+def _encoded(values: pl.Series) -> tuple[pl.Series, list[Any]]:
+    """A code for each value, and the distinct values that the codes stand for."""
+    dictionary = native.Dictionary()
+    codes = pl.Series(dictionary.encode(values.rechunk(), len(values)))
+    distinct = dictionary.ints() if values.dtype == pl.Int64 else dictionary.decode(pl.Series(range(len(dictionary))))
+    return codes, pl.Series(distinct).to_list()
+
+
+def _parsed(texts: pl.Series) -> pl.Series:
+    """The texts as the XML parser gives them."""
+    if not texts.str.join("<").str.contains(_NOT_LITERAL)[0]:
+        return texts
+    changed = texts.filter(texts.str.contains(_NOT_LITERAL)).unique()
+    parsed = fromstring("<all>" + "".join(f"<v>{text}</v>" for text in changed) + "</all>")
+    return texts.replace(changed, pl.Series([each.text for each in parsed], dtype=pl.String))
+
+
+def _forms(heads: pl.Series, tails: pl.Series, is_row: pl.Series) -> tuple[pl.Series, pl.DataFrame]:
+    """A code for the form of each row and cell, and what each distinct form holds. A row counts as an empty cell."""
+    (head_codes, all_heads), (tail_codes, all_tails) = _encoded(heads), _encoded(tails)
+    all_tails.append(None)
+    count = len(all_tails)
+    codes, keys = _encoded((head_codes * count + tail_codes.fill_null(count - 1)) * 2 + is_row)
+    forms = [_Form(all_heads[key // 2 // count], all_tails[key // 2 % count], bool(key % 2)) for key in keys]
+    codes = codes.cast(pl.UInt32)
+    if not pl.Series([form.ends_row for form in forms]).gather(codes).shift(fill_value=True).equals(is_row):
         raise Unusual
-    value = "" if tail is None else f"{'' if head.endswith(_INLINE_STARTS) else '<v>'}{_HOLE}<{tail}"
-    written = _written(fromstring(f'<c xmlns="{MAIN_NS}" r=""{head}{value}'))
-    if value and written.text != _HOLE:
-        raise Unusual
-    return written
+    return codes, pl.DataFrame([form.parse() for form in forms], _WRITTEN, orient="row")
+
+
+class _Form(NamedTuple):
+    """A cell or the start of a row, without its name and its value. It ends with the start of the next one's tag."""
+
+    head: str
+    tail: str | None
+    is_row: bool
+
+    @property
+    def ends_row(self) -> bool:
+        return (self.tail or self.head).endswith(_NEXT_ROW)
+
+    def parse(self) -> RawCell:
+        head, tail, is_row = self
+        if is_row and tail is None and re.fullmatch(_ROW_HEAD, head):
+            return RawCell("n", 0, False, None)
+        if is_row or _HOLE in head or re.search("<[!?]", f"{head}<{tail}"):
+            raise Unusual
+        value = "" if tail is None else f"{'' if head.endswith(_INLINE_STARTS) else '<v>'}{_HOLE}<{tail}"
+        xml, is_ended = re.subn(rf"(</row>{_SPACE}<row|<c)\Z", "", head + value)
+        written = _written(fromstring(f'<c xmlns="{MAIN_NS}" r=""{xml}'))
+        if not is_ended or (value and written.text != _HOLE):
+            raise Unusual
+        return written
 
 
 def _written(cell: Element) -> RawCell:

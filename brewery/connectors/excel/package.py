@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import zipfile
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import IO, NamedTuple
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, fromstring
 
@@ -26,12 +26,14 @@ class Package:
         self._archive = archive
         self._members = {_normal(member.filename): member for member in archive.infolist()}
 
-    def read(self, part: str) -> bytes:
-        """A part's XML. The strict format differs from the usual one, for cells, only in its namespace."""
+    def open(self, part: str) -> IO[bytes]:
         if part not in self._members:
             raise ValueError(f"it lacks the part {part}")
-        xml = self._archive.read(self._members[part])
-        return xml.replace(_STRICT_NS, MAIN_NS.encode(), 1) if _STRICT_NS in xml[:_ROOT_TAG_BYTES] else xml
+        return self._archive.open(self._members[part])
+
+    def read(self, part: str) -> bytes:
+        with self.open(part) as file:
+            return in_main_namespace(file.read())
 
     def tree(self, part: str) -> Element:
         return fromstring(self.read(part))
@@ -46,6 +48,11 @@ class Package:
 
     def linked(self, part: str, kind: str) -> list[str]:
         return [link.part for link in self.links(part) if link.kind == kind and link.part in self._members]
+
+
+def in_main_namespace(xml: bytes) -> bytes:
+    """The strict format differs from the usual one, for cells, only in its namespace."""
+    return xml.replace(_STRICT_NS, MAIN_NS.encode(), 1) if _STRICT_NS in xml[:_ROOT_TAG_BYTES] else xml
 
 
 def _normal(name: str) -> str:

@@ -82,14 +82,14 @@ def _read(package: Package, label: str, wanted: str | None) -> Sheet:
     part = parts[_choose(list(parts), visible, label, wanted)]
     tables = map(package.tree, package.linked(part, "table"))
     totals = (re.sub(r".*\D", "", table.get("ref", "0")) for table in tables if table.get("totalsRowCount") == "1")
-    return Sheet(_cells(package.read(part), reader, label), set(map(int, totals)))
+    return Sheet(_cells(package, part, reader, label), set(map(int, totals)))
 
 
 def _settings(book: Element, tag: str) -> Mapping[str, str]:
     return next((element.attrib for element in book.iterfind(f"{{*}}{tag}")), {})
 
 
-def _cells(xml: bytes, reader: CellReader, label: str) -> pl.DataFrame:
+def _cells(package: Package, part: str, reader: CellReader, label: str) -> pl.DataFrame:
     def read(blocks: Iterator[pl.DataFrame]) -> pl.DataFrame:
         found = []
         for block in blocks:
@@ -99,9 +99,10 @@ def _cells(xml: bytes, reader: CellReader, label: str) -> pl.DataFrame:
         return pl.concat(found)
 
     try:
-        return _in_order(read(cut_blocks(xml)))
+        with package.open(part) as sheet:
+            return _in_order(read(cut_blocks(sheet)))
     except Unusual:
-        return _in_order(read(parsed_blocks(xml)))
+        return _in_order(read(parsed_blocks(package.read(part))))
 
 
 def _in_order(cells: pl.DataFrame) -> pl.DataFrame:
