@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from enum import IntFlag, auto
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -16,18 +15,13 @@ from brewery.cancellation import check, is_cancelled
 from brewery.connectors.sql.database import Answer, Database, Definition, ReachesOtherTables, Selection, answer_of
 from brewery.connectors.sql.statements import Lexicon, Statement
 from brewery.connectors.sql.targets import Target, holds_of
-from brewery.connectors.sqlite.pieces import Form
 from brewery.connectors.sqlite.scan import Rows, Scan, SharedFile
+from brewery.connectors.sqlite.survey import STEPS_PER_PAUSE, Survey, form_of, mentions, type_of
 from brewery.errors import OutsideError, Place
-from brewery.schema import BOOL, BYTES, DATE, DATETIME, FLOAT, INT, STR, UTC_DATETIME, Column, Type
+from brewery.schema import Column
 
 _NAP_S = 0.25
 """SQLite waits for a lock no longer than this at a time, since Ctrl-C cannot reach it meanwhile."""
-_STEPS_PER_PAUSE = 1_000_000
-"""SQLite calls Python after this many steps of a statement, which lets Ctrl-C end it."""
-_FIRST_ROWS = 16
-_MAX_TERMS = 250
-"""SQLite limits the depth of an expression."""
 _COPY = "_brewery_rows"
 _COLUMN_TYPES = {
     "int": "INTEGER",
@@ -47,20 +41,6 @@ _REPLACES = r"(?i)\b(OR|CONFLICT)\s+REPLACE\b|\bREPLACE\s+INTO\b"
 """Makes an INSERT delete the rows that are in its way."""
 
 
-class _Seen(IntFlag):
-    """The kinds of value in a column."""
-
-    FLAG = auto()
-    INT = auto()
-    LONG_INT = auto()
-    REAL = auto()
-    DATE = auto()
-    DATETIME = auto()
-    INSTANT = auto()
-    TEXT = auto()
-    BLOB = auto()
-
-
 class Sqlite(Database):
     lexicon = Lexicon(name=r'"(?:[^"]|"")*+"|`(?:[^`]|``)*+`|\[[^\]]*\]', comment=r"--[^\n]*|/\*.*?(?:\*/|\Z)")
     begin = "BEGIN IMMEDIATE"
@@ -78,7 +58,7 @@ class Sqlite(Database):
             self.driver = sqlite3.connect(
                 file or ":memory:", timeout=_NAP_S, isolation_level=None, check_same_thread=False
             )
-            self.driver.set_progress_handler(lambda: None, _STEPS_PER_PAUSE)
+            self.driver.set_progress_handler(lambda: None, STEPS_PER_PAUSE)
             self._inode = file.stat().st_ino if file else 0
             # The default depends on the build. With foreign keys on, mode replace would cascade to other tables.
             self.driver.execute("PRAGMA foreign_keys = OFF")
@@ -113,32 +93,10 @@ class Sqlite(Database):
         with closing(self._cursor(query)) as cursor:
             names = [column[0] for column in cursor.description]
         table, columns = self._stored(query, names)
-        seen = self._survey(table, dict(zip(columns, declared, strict=True)))
-        rows = Rows(table, dict(zip(columns, map(_form, seen), strict=True)))
-        scan = Scan(self.driver, rows, None if table == _COPY else self._shared_file())
-        return Selection(names, [Column(type) for type in map(_type, seen, declared)], scan.fetch)
-
-    def _survey(self, table: str, declared: Mapping[str, str]) -> list[_Seen]:
-        """The kinds of value in each column. Proving that all are like the first few is quicker than naming each."""
-
-        def ask(terms: Iterable[str], condition: str = "1") -> Sequence[Any]:
-            return self.execute(f"SELECT {', '.join(terms)} FROM {table} WHERE {condition}").rows[0]
-
-        first = self._cursor(Statement([f"SELECT * FROM {table} LIMIT {_FIRST_ROWS}"])).fetchall()
-        usual = {
-            column: found
-            for index, (column, type) in enumerate(declared.items())
-            if (found := _usual(column, type, table != _COPY, [row[index] for row in first]))
-        }
-        seen: dict[str, _Seen] = {}
-        for start in range(0, len(usual), _MAX_TERMS):
-            tests = {column: usual[column][1] for column in list(usual)[start : start + _MAX_TERMS]}
-            differ = ask((f"max({test})" for test in tests.values()), " OR ".join(tests.values()))
-            seen |= {column: usual[column][0] for column, differs in zip(tests, differ, strict=True) if not differs}
-        if others := [column for column in declared if column not in seen]:
-            kinds = ask(f"ifnull(sum(DISTINCT {_kind(column, declared[column])}), 0)" for column in others)
-            seen |= dict(zip(others, map(_Seen, kinds), strict=True))
-        return [seen[column] for column in declared]
+        file = None if table == _COPY else self._shared_file()
+        seen = Survey(self.driver, table, file).kinds(dict(zip(columns, declared, strict=True)), table != _COPY)
+        scan = Scan(self.driver, Rows(table, dict(zip(columns, map(form_of, seen), strict=True))), file)
+        return Selection(names, [Column(type) for type in map(type_of, seen, declared)], scan.fetch)
 
     def _shared_file(self) -> SharedFile | None:
         """None if some rows may be in the write-ahead log. Otherwise no writer changes the file during a read."""
@@ -222,11 +180,11 @@ class Sqlite(Database):
         name = column_type.upper()
         if "INT" in name:
             return Target("int")
-        if _has(name, "CHAR", "CLOB", "TEXT"):
+        if mentions(name, "CHAR", "CLOB", "TEXT"):
             return Target("text")
         if "BLOB" in name or not name:
             return Target("any", text_is_hex=bool(name))
-        if _has(name, "REAL", "FLOA", "DOUB", "NUM", "DEC"):
+        if mentions(name, "REAL", "FLOA", "DOUB", "NUM", "DEC"):
             return Target("float")
         return Target("bool") if "BOOL" in name else Target("any", changes=_RESPELLED_NUMBER)
 
@@ -262,72 +220,3 @@ def _is_busy(error: Exception) -> bool:
 
 def _bindable(value: Any) -> Any:
     return value if value is None or isinstance(value, int | float | bytes) else str(value)
-
-
-def _has(name: str, *words: str) -> bool:
-    return any(word in name for word in words)
-
-
-def _usual(column: str, declared: str, has_affinity: bool, first: Sequence[Any]) -> tuple[_Seen, str] | None:
-    """The kind of a column's first values, and SQL that is true for a value of any other kind.
-
-    Numbers sort before text, and text before blobs. Where the column converts numbers itself, that is test enough.
-    """
-    value = next((each for each in first if each is not None), None)
-    ordered = f"{column} COLLATE BINARY"
-    if isinstance(value, float):
-        only_reals = has_affinity and declared in ("REAL", "FLOAT", "DOUBLE", "DOUBLE PRECISION")
-        return _Seen.REAL, f"{ordered} >= ''" if only_reals else f"typeof({column}) NOT IN ('real', 'null')"
-    if isinstance(value, int) and "BOOL" not in declared:
-        no_whole_reals = has_affinity and "INT" in declared
-        test = f"{ordered} <> {column} | 0" if no_whole_reals else f"typeof({column}) NOT IN ('integer', 'null')"
-        return _Seen.INT, test
-    if isinstance(value, str) and not _has(declared, "DATE", "TIMESTAMP"):
-        return _Seen.TEXT, f"{ordered} < '' OR {ordered} >= x''"
-    if isinstance(value, str) and len(value) in (10, 19):
-        kind, function = (_Seen.DATE, "date") if len(value) == 10 else (_Seen.DATETIME, "datetime")
-        return kind, f"{ordered} IS NOT {function}({column}, '+0 days')"
-    return None
-
-
-def _kind(column: str, declared: str) -> str:
-    """SQL for the `_Seen` of one value. Text is a date or time only in a column that is declared as one."""
-    text = str(_Seen.TEXT.value)
-    if _has(declared, "DATE", "TIMESTAMP"):
-        shapes: Sequence[tuple[_Seen, str]] = (
-            (_Seen.DATE, f"length({column}) = 10"),
-            (_Seen.INSTANT, f"({column} GLOB '*:??*[-+]??:??' OR {column} GLOB '*:??*Z') AND length({column}) <= 32"),
-            (_Seen.DATETIME, f"{column} GLOB '*:*[0-9]' AND length({column}) <= 26"),
-        )
-        is_time = f"date(substr({column}, 1, 10), '+0 days') = substr({column}, 1, 10) AND julianday({column})"
-        cases = " ".join(f"WHEN {shape} THEN {kind.value}" for kind, shape in shapes)
-        text = f"CASE WHEN {is_time} THEN CASE {cases} ELSE {text} END ELSE {text} END"
-    return f"""CASE typeof({column}) WHEN 'text' THEN {text} WHEN 'real' THEN {_Seen.REAL.value}
-        WHEN 'integer' THEN CASE WHEN {column} BETWEEN 0 AND 1 THEN {_Seen.FLAG.value}
-            WHEN {column} BETWEEN {-(2**53)} AND {2**53} THEN {_Seen.INT.value} ELSE {_Seen.LONG_INT.value} END
-        WHEN 'blob' THEN {_Seen.BLOB.value} END"""
-
-
-def _form(seen: _Seen) -> Form:
-    if seen and seen in _Seen.FLAG | _Seen.INT | _Seen.LONG_INT:
-        return "integers"
-    if seen in _Seen.FLAG | _Seen.INT | _Seen.LONG_INT | _Seen.REAL:
-        return "numbers"
-    return "texts" if seen in _Seen.TEXT | _Seen.DATE | _Seen.DATETIME | _Seen.INSTANT else "mixed"
-
-
-def _type(seen: _Seen, declared: str) -> Type:
-    """The first type that holds every value that was seen. Without values, the declared type decides."""
-    if _Seen.BLOB in seen or (not seen and "BLOB" in declared):
-        return BYTES
-    for type, holds, is_candidate in (
-        (BOOL, _Seen.FLAG, "BOOL" in declared),
-        (INT, _Seen.FLAG | _Seen.INT | _Seen.LONG_INT, seen or "INT" in declared),
-        (FLOAT, _Seen.FLAG | _Seen.INT | _Seen.REAL, seen or _has(declared, "REAL", "FLOA", "DOUB", "NUM", "DEC")),
-        (DATE, _Seen.DATE, declared == "DATE"),
-        (DATETIME, _Seen.DATE | _Seen.DATETIME, _has(declared, "DATE", "TIMESTAMP")),
-        (UTC_DATETIME, _Seen.INSTANT, seen),
-    ):
-        if is_candidate and seen in holds:
-            return type
-    return STR

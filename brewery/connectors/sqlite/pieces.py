@@ -13,7 +13,8 @@ from brewery.connectors.sql.pieces import PythonValues
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.record import keyword_record
-from brewery.schema import STR, Type
+from brewery.schema import INT, STR, Type
+from brewery.schema.json_values import Json
 
 Form = Literal["integers", "texts", "numbers", "mixed"]
 """How a column travels. JSON would round floats and cannot hold blobs, so those come in a list beside the array.
@@ -46,10 +47,10 @@ class SqliteRows(PythonValues):
     def _joined(self, runs: Sequence[Run], form: Form, type: Type) -> LazyColumn:
         if form in ("numbers", "mixed"):
             return self._column(_values(runs, form), type)
-        arrays = pl.Series([array for array, _ in runs])
+        items, _ = Json(pl.Series([array for array, _ in runs])).items()
         if form == "texts":
-            return LazyColumn(STR, arrays.str.json_decode(pl.List(pl.String)).explode())
-        return LazyColumn(type, arrays.str.json_decode(pl.List(pl.Int64)).explode().cast(type.dtype))
+            return LazyColumn(STR, items.read(STR))
+        return LazyColumn(type, items.read(INT).cast(type.dtype))
 
 
 def _values(runs: Sequence[Run], form: Form) -> list[Any]:

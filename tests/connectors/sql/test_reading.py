@@ -9,6 +9,7 @@ from brewery.connectors import SOURCES
 from brewery.connectors.base import Folders
 from brewery.connectors.sqlite.scan import RowRange
 from brewery.errors import BreweryError, DataError, JobError, OutsideError
+from brewery.system import system
 
 transactional = pytest.mark.parametrize("table", ["sqlite", "postgresql", "mysql"], indirect=True)
 MANY = "id,name\n" + "".join(f"{id},name {id}\n" for id in range(20_000))
@@ -220,6 +221,25 @@ def test_table_or_query(job, extract):
 def test_a_late_value_settles_the_type_of_an_sqlite_column(table, values, expected):
     table.sql(f"CREATE TABLE $t (v); INSERT INTO $t VALUES {(values.split()[0] + ' ') * 50}{values}")
     assert table.read().split()[51:] == expected.split()
+
+
+@pytest.mark.parametrize("table", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("rowid", [-(2**63), -1, 0, 2**62, 2**63 - 1])
+@pytest.mark.parametrize(
+    ("declared", "usual", "odd", "expected"),
+    [
+        ("integer", "1", "0.5", {"1.0", "0.5"}),
+        ("integer", "1", "-9223372036854775808.0", {"1.0", "-9.223372036854776e+18"}),
+        ("text", "'a'", "x'00'", {"61", "00"}),
+        ("boolean", "1", "2", {"1", "2"}),
+    ],
+)
+def test_every_range_of_rowids_has_a_say_in_a_type(table, monkeypatch, rowid, declared, usual, odd, expected):
+    monkeypatch.setattr(system, "usable_cores", lambda: 4)
+    rows = dict.fromkeys([-(2**63), *range(-50, 50), 2**63 - 1], usual) | {rowid: odd}
+    values = ", ".join(f"({id}, {value})" for id, value in rows.items())
+    table.sql(f"CREATE TABLE $t (v {declared}); INSERT INTO $t (_rowid_, v) VALUES {values}")
+    assert set(table.read().split()[1:]) == expected
 
 
 @pytest.mark.parametrize("table", ["sqlite"], indirect=True)
