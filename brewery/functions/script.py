@@ -30,7 +30,7 @@ from brewery.ops.base import Op
 from brewery.ops.batch import Batch
 from brewery.ops.work import Work
 from brewery.record import record
-from brewery.schema import FLOAT, HIDDEN_MARK, STR, Type, casts
+from brewery.schema import FLOAT, HIDDEN_MARK, INT, STR, Type, casts
 
 MISFIT_HINT = "Change the code, or the column's type in `outputs`."
 
@@ -150,25 +150,31 @@ class ColumnScript(_ScriptOp):
     """Runs on the whole table. It cannot reject a row, so it gives text, which `Conform` casts in a later stage."""
 
     def apply(self, batch: Batch, work: Work) -> Batch | None:
+        import numpy as np
+
         if not batch.height:
             return None
-        columns = [_to_pandas(batch, name) for name in self.inputs]
-        try:
-            results = self._run(*columns)
-        except MemoryError:
-            raise
-        except Exception as error:
-            raise DataError(_explain(error)) from None
-        for (name, target), result in zip(self.outputs.items(), results, strict=True):
-            series = _one_for_each_row(name, result, batch.height)
+        for (name, target), series in zip(self.outputs.items(), self._results(batch), strict=True):
             if target is None:
                 batch = self._with_any(batch, name, series.tolist())
             elif target.kind in ("int", "float") and series.dtype in ("int64", "float64"):
-                numbers = casts.from_polars(pl.Series(series.to_numpy()))
+                numbers = casts.from_polars(pl.Series(np.asarray(series)))
                 batch = batch.with_values(name, numbers, casts.type_of(numbers.dtype))
             else:
                 batch = self._with_output(batch, name, texts_of(series.tolist(), target))
         return batch
+
+    def _results(self, batch: Batch) -> list[Any]:
+        results = self._call([_to_pandas(batch, name) for name in self.inputs])
+        return list(map(_one_for_each_row, self.outputs, results, repeat(batch.height)))
+
+    def _call(self, columns: Sequence[Any]) -> tuple[Any, ...]:
+        try:
+            return self._run(*columns)
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise DataError(_explain(error)) from None
 
 
 class ElementwiseScript(ColumnScript):
@@ -177,6 +183,19 @@ class ElementwiseScript(ColumnScript):
     def apply(self, batch: Batch, work: Work) -> Batch | None:
         answered = super().apply(batch, work)
         return answered and conform(answered, {name: type for name, type in self.outputs.items() if type}, work)
+
+    def _results(self, batch: Batch) -> list[Any]:
+        """Such code cannot tell an array from a Series, and importing pandas takes as long as millions of rows do."""
+        import numpy as np
+
+        from brewery.functions.arrays import SeriesLike
+
+        types = {name: batch.columns[name].type for name in self.inputs}
+        if not all(type == FLOAT or (type == INT and not batch[name].has_nulls()) for name, type in types.items()):
+            return super()._results(batch)
+        with np.errstate(all="ignore"):
+            results = self._call([batch[name].to_numpy().view(SeriesLike) for name in self.inputs])
+        return [np.broadcast_to(each, batch.height) for each in results]
 
 
 @record

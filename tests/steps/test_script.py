@@ -170,6 +170,10 @@ def test_a_missing_pandas_is_named_before_the_run(job, monkeypatch):
         ("x = (n > m) | ~(f <= 1)", "bool", True),
         ("x = np.where(f > 0, 'up', '')", "str", True),
         ("x = np.where(f > 0, 1, 2) * n", "int", True),
+        ("x = round(f * 1.05, 1) + round(n / 2) + (f - 3).abs() + np.round(f, -1)", "float", True),
+        ("x = 7", "int", True),
+        ("x = 'a'", "str", True),
+        ("x = f", "float", True),
         ("x = n // m", "float", False),
         ("x = n / m > 0", "bool", False),
         ("x = n > f", "bool", False),
@@ -179,8 +183,9 @@ def test_a_missing_pandas_is_named_before_the_run(job, monkeypatch):
         ("x = f + f[0]", "float", False),
     ],
 )
-def test_code_runs_in_batches_only_if_that_changes_no_answer(job, monkeypatch, code, kind, runs_in_batches):
-    ints, floats = ["0", "", "-3", "9007199254740993"], ["0.0", "", "2.5", "-1e300", "inf"]
+@pytest.mark.parametrize("gap", ["", "1"], ids=["as Series", "as arrays"])
+def test_code_runs_in_batches_only_if_that_changes_no_answer(job, monkeypatch, gap, code, kind, runs_in_batches):
+    ints, floats = ["0", gap, "-3", "9007199254740993"], ["0.0", "", "2.5", "-1e300", "inf"]
     data = "n,m,f\n" + "".join(f"{n},{m},{f}\n" for n in ints for m in ints for f in floats)
     cast = {"cast": {"mapping": {"n": "int", "m": "int", "f": "float"}}}
     job.write(data, [cast, script(code, "vectorized", "n, m, f", x=kind)])
