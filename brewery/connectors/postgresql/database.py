@@ -89,11 +89,12 @@ _MAY_KEEP_ROWS = f"""{_OWN}
     WHERE relhasrules OR relrowsecurity OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = id AND NOT tgisinternal)
 """
 _LOOSE_COLUMNS = """
-    SELECT attname FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
-    JOIN pg_collation ON pg_collation.oid = attcollation
-    WHERE attrelid = to_regclass(:table)
-        AND (typsend::text ~ 'citext' OR to_jsonb(pg_collation) ->> 'collisdeterministic' = 'false')
+    SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(:table) AND attcollation <> 0 AND (
+        (SELECT typsend::text ~ 'citext' FROM pg_type WHERE oid = atttypid) OR
+        (SELECT to_jsonb(pg_collation) ->> 'collisdeterministic' = 'false' FROM pg_collation WHERE oid = attcollation)
+    )
 """
+"""With joins, the server may test every type with every collation, which takes seconds."""
 
 
 class Postgresql(Database):
