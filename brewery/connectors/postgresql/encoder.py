@@ -1,9 +1,10 @@
-"""Checks the values inside arrays, ranges and records, and encodes batches as CSV for COPY. This runs in brewers."""
+"""Checks the values inside arrays, ranges and records, and encodes batches for COPY. This runs in brewers."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
 
 from brewery import native
 from brewery.connectors.sql import literals
@@ -13,6 +14,7 @@ from brewery.connectors.sql.targets import Target
 from brewery.errors import Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
+from brewery.record import record
 from brewery.schema import BYTES, DURATION, STR
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
@@ -20,10 +22,26 @@ _ITEM = rf'(?s){_QUOTED}|(?:[^{{}},"\\\s]|\\.)(?:[^{{}},"\\]|\\.)*'
 _RANGE = rf'(?s)[\[(](?:{_QUOTED}|\\.|[^\])"\\])*[\])]'
 _FIELD = rf'(?s)(?:{_QUOTED}|\\.|[^,"\\])*,'
 _SPECIAL = r"(?i)^\s*(nan|[-+]?inf(inity)?)\s*$"
+_BINARY_LAYOUTS = {
+    "smallint": ">i2",
+    "integer": ">i4",
+    "bigint": ">i8",
+    "real": ">f4",
+    "double precision": ">f8",
+    "boolean": "?",
+    "date": ">i4",
+    "timestamp without time zone": ">i8",
+    "timestamp with time zone": ">i8",
+    **dict.fromkeys(("text", "character varying", "character")),
+}
 
 
 class CopyCsv(SqlEncoder):
     """An empty field is NULL, and `""` is an empty string."""
+
+    format: ClassVar[str] = "csv"
+    header: ClassVar[bytes] = b""
+    trailer: ClassVar[bytes] = b""
 
     def _encode(self, batch: Batch) -> bytes:
         for name, column in batch.columns.items():
@@ -70,6 +88,30 @@ class CopyCsv(SqlEncoder):
             for text in texts.filter(~texts.str.contains(WITH_OFFSET)):
                 message = f"{shorten(text)} has no offset, so the server would choose its zone"
                 raise UnfitValue(message, Place(self.table, column=column), "Add one, such as +00:00.")
+
+
+@record
+class CopyBinary(CopyCsv):
+    """Spares the server, which loads on one core, a third of its work. One COPY cannot mix the two formats."""
+
+    format = "binary"
+    header = b"PGCOPY\n\xff\r\n\0" + bytes(8)
+    trailer = b"\xff\xff"
+    layouts: Sequence[str | None]
+
+    def _encode(self, batch: Batch) -> bytes:
+        from brewery.connectors.postgresql.binary import binary_rows
+
+        self._refuse_nul(batch)
+        return binary_rows([batch[name] for name in batch.columns], self.layouts)
+
+
+def copy_encoder(table: str, fits: Sequence[Fit], types: Sequence[str]) -> CopyCsv:
+    """The quickest encoder for columns of these types, which are spelled as `format_type` does."""
+    names = [re.sub(r"\(\d+\)", "", type) for type in types]
+    if all(name in _BINARY_LAYOUTS for name in names) and not any(fit.narrow or fit.type == BYTES for fit in fits):
+        return CopyBinary(table, fits, [_BINARY_LAYOUTS[name] for name in names])
+    return CopyCsv(table, fits)
 
 
 def _needs_a_look(fit: Fit) -> bool:

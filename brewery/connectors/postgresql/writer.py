@@ -13,7 +13,7 @@ import msgpack
 import psycopg
 
 from brewery.connectors.postgresql.database import Postgresql
-from brewery.connectors.postgresql.encoder import CopyCsv
+from brewery.connectors.postgresql.encoder import CopyBinary, CopyCsv, copy_encoder
 from brewery.connectors.postgresql.targets import changes_query, is_respelled
 from brewery.connectors.postgresql.versions import PostgresqlVersions
 from brewery.connectors.sql.encoders import ServerCheck
@@ -21,7 +21,7 @@ from brewery.connectors.sql.load import SqlLoad
 from brewery.connectors.sql.loading import on_conflict
 from brewery.connectors.sql.versions import ORDER
 from brewery.connectors.sql.writer import SqlWriter
-from brewery.errors import DataError, shorten
+from brewery.errors import DataError, OutsideError, shorten
 from brewery.piece import Extent, read
 from brewery.schema import Schema
 from brewery.storage.spool import Spool
@@ -30,7 +30,7 @@ _STAGE = "pg_temp.brewery_stage"
 
 
 class PostgresqlWriter(SqlWriter[Postgresql]):
-    encoder_class = CopyCsv
+    encoder: CopyCsv
 
     def __init__(self, database: Postgresql, load: SqlLoad, schema: Schema) -> None:
         super().__init__(database, load, schema)
@@ -67,9 +67,11 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
             database.execute(f"CREATE TEMP TABLE {_STAGE} ON COMMIT DROP AS {columns}")
             database.execute(f"ALTER TABLE {_STAGE} ADD {ORDER} bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)")
         self._cursor = database.driver.cursor()
-        copy = f"COPY {_STAGE if self._plan.key else self._table} ({self._columns}) FROM STDIN (FORMAT csv)"
+        target = _STAGE if self._plan.key else self._table
+        copy = f"COPY {target} ({self._columns}) FROM STDIN (FORMAT {self.encoder.format})"
         with database.reporting(load.table):
             self._copy = self._copying.enter_context(self._cursor.copy(copy))
+            self._copy.write(self.encoder.header)
 
     def prepare(self) -> None:
         with self._database.reporting(self._load.table):
@@ -77,8 +79,11 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
                 self._start()
                 for extent in self._waiting:
                     self._copy.write(memoryview(read([extent])))
+            self._copy.write(self.encoder.trailer)
             self._copying.close()
             self._check_count(self._cursor.rowcount, self._sent)
+            if self._plan.definition and isinstance(self.encoder, CopyBinary):
+                self._check_types()
             for extent in self._server_checks:
                 self._settle(ServerCheck(*msgpack.unpackb(read([extent]))))
             if self._plan.key:
@@ -92,6 +97,17 @@ class PostgresqlWriter(SqlWriter[Postgresql]):
         with suppress(psycopg.Error):
             self._copying.close()
         self._spool.close()
+
+    def _new_encoder(self) -> CopyCsv:
+        plan = self._plan
+        self._types = {name: plan.types[name] for name in plan.columns}
+        return copy_encoder(self._load.table, plan.fits, list(self._types.values()))
+
+    def _check_types(self) -> None:
+        """Binary values do not name their types, so a column that changed before the COPY would have misread them."""
+        definition = self._database.definition(self._load.table)
+        if not (definition and self._types.items() <= definition.columns.items()):
+            raise OutsideError("the table was created or changed during the run", self._place, "Run the job again.")
 
     def _take(self, data: memoryview, rows: int, server_checks: Sequence[ServerCheck]) -> None:
         if self._waiting is not None:
