@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import Field, InstanceOf
 
 from brewery.connectors.base import Source
+from brewery.ops.rows.infer import KeepCodes
 from brewery.plan.inferred_types import sample_of, settle, untyped_text, with_types
 from brewery.plan.table import Table
 from brewery.schema import STR, Type, is_reserved
@@ -47,7 +48,12 @@ class InferTypes(Step):
                 sample = sample_of(table, name)
                 if (candidate := evidence.verdict(name, sample).candidate) and not is_reserved(name):
                     self.casts[name] = cast_target(candidate, evidence, sample)
-        return with_types(table, columns)
+        table = with_types(table, columns)
+        for name in columns:
+            stored = self.stored.get(name.lower())
+            if stored and stored.is_number and table.schema[name].type == STR:
+                table = table.then(KeepCodes(name))
+        return table
 
     def _narrowed(self, name: str, evidence: Evidence) -> Evidence:
         """In a column of text, a type would only respell the values. In one of datetimes, a date is its midnight."""

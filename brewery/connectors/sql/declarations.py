@@ -17,7 +17,7 @@ from brewery.connectors.sql.load import SqlLoad
 from brewery.connectors.sql.statements import Statement, parse
 from brewery.declarations.model import Code, Model
 from brewery.errors import JobError
-from brewery.schema import STR, Schema, Type
+from brewery.schema import FLOAT, INT, STR, Schema, Type
 
 BACKUP_PREFIX = "_brewery_undo_"
 """Starts the names of the tables that a rollback keeps."""
@@ -146,11 +146,12 @@ class SqlDestination(Destination):
             return database.has_rows(self.load.table)
 
     def column_types(self, folders: Folders) -> dict[str, Type]:
-        """Return the table's text columns only. The load itself fits values to the other columns."""
+        """Tell only which columns hold text or numbers. The load itself fits values to their exact types."""
+        kinds = {"text": STR, "int": INT, "float": FLOAT, "decimal": FLOAT}
         with self._look(folders) as database:
             definition = database.definition(self.load.table)
             types = definition.columns if definition else {}
-            return {name: STR for name, type in types.items() if database.target(type).holds == "text"}
+            return {name: kind for name, type in types.items() if (kind := kinds.get(database.target(type).holds))}
 
     def _look(self, folders: Folders) -> Database:
         """Connect, without changing anything."""

@@ -21,6 +21,7 @@ from brewery.schema import FLOAT, casts, title
 from brewery.schema.evidence import FLOAT_DIGITS, MISSING_MARKERS, Candidate, Evidence, is_blank
 
 _FEW_TEXTS = 2048
+_CODE = r"\A\s*[0+][0-9]+\s*\z"
 _MANY_DIGITS = f"[1-9](?:[^0-9eE]?[0-9]){{{FLOAT_DIGITS}}}"
 
 
@@ -150,6 +151,23 @@ class Prove(ColumnOp):
         """The run answers this with a survey. Only if that misses the value does the user see it."""
         message = f"{shorten(text)} does not fit the type that was inferred"
         return DataError(message, Place(column=title(self.name)), "The source may have changed. Run the job again.")
+
+
+@record
+class KeepCodes(ColumnOp):
+    """Reject text such as `01067` or `+4420`, which the destination's column of numbers would change."""
+
+    can_fail = True
+    needs_all_rows = True
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        is_code = batch[self.name].str.contains(_CODE).fill_null(False)
+        return work.reject(batch, is_code, title(self.name), self._explain) if is_code.any() else batch
+
+    def _explain(self, rows: Batch) -> list[tuple[str, str | None]]:
+        hint = "Change that column to text. If these are numbers, add --text, and each is read for its column."
+        reason = "would lose its leading zero or sign, since the destination's column holds numbers"
+        return [(f"{shorten(text)} {reason}", hint) for text in rows[self.name]]
 
 
 class Witnesses(NamedTuple):
