@@ -32,12 +32,16 @@ if TYPE_CHECKING:
     from brewery.connectors.delta.declarations import DeltaLoad
 
 APPLICATION = "brewery"
+STATE_MARK = "brewery.state"
 
 
 def commit_properties(state_number: int | None, *, creates: bool = False) -> CommitProperties:
     """A commit that creates the table must not be tried again as a later version."""
-    marks = None if state_number is None else [Transaction(APPLICATION, state_number)]
-    return CommitProperties(max_commit_retries=0 if creates else None, app_transactions=marks)
+    retries = 0 if creates else None
+    if state_number is None:
+        return CommitProperties(max_commit_retries=retries)
+    marks = [Transaction(APPLICATION, state_number)]
+    return CommitProperties({STATE_MARK: str(state_number)}, max_commit_retries=retries, app_transactions=marks)
 
 
 class DeltaWriter(Writer):
