@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -157,6 +158,8 @@ class StateStore(ABC):
 
 
 class UnknownState(OutsideError):
-    def __init__(self, reason: str, label: str) -> None:
+    def __init__(self, reason: str, label: str, candidates: Sequence[Feeds] = ()) -> None:
+        """`candidates` are the states of which one holds, if that much is known."""
+        self.candidates = candidates
         hint = "Restore it from a backup. Or remove the rows, run `brewery state --reset`, and load everything again."
         super().__init__(f"cannot tell what has been loaded: {reason}", Place(label), hint)

@@ -24,6 +24,11 @@ class Fingerprint(NamedTuple):
     def of(cls, file: File, digest: str = "") -> Self:
         return cls(file.size, _stamp_of(file), digest)
 
+    @property
+    def identity(self) -> str:
+        """The part of a local file's stamp that a rename keeps: its inode, size and modification time."""
+        return self.stamp.rpartition(" ")[0]
+
     def has_stamp_of(self, file: File) -> bool:
         return bool(self.stamp) and self.stamp == _stamp_of(file)
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import shutil
 
 import polars as pl
 import pytest
@@ -62,6 +63,17 @@ class FileTarget:
         self.path.unlink()
 
 
+class FolderTarget:
+    def __init__(self, path):
+        self.path, self.declared = path, {"type": "parquet", "load": {"table": "out/lake", "partition_by": "id"}}
+
+    def ids(self):
+        return sorted(pl.read_parquet(self.path)["id"])
+
+    def drop(self):
+        shutil.rmtree(self.path)
+
+
 class Nightly:
     def __init__(self, job, target):
         self.job, self.target = job, target
@@ -82,8 +94,11 @@ class Nightly:
         return [row["record"] for row in csv.DictReader(io.StringIO((self.job.path / "bad.csv").read_text()))]
 
 
-@pytest.fixture(params=[*DATABASES, *DOCUMENT_STORES, "csv", "parquet"])
+@pytest.fixture(params=[*DATABASES, *DOCUMENT_STORES, "csv", "parquet", "partitions"])
 def target(request, tmp_path, job):
+    if request.param == "partitions":
+        yield FolderTarget(job.path / "out" / "lake")
+        return
     if not (kind := (DATABASES | DOCUMENT_STORES).get(request.param)):
         yield FileTarget(job.path / "out" / f"all.{request.param}")
         return

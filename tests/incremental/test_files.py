@@ -15,6 +15,7 @@ from brewery.connectors.sql import state
 from brewery.coordinator.state.increments import describe_state, reset_state
 from brewery.errors import BreweryError
 from brewery.manifest import load_job
+from tests.incremental.conftest import DATABASES, DOCUMENT_STORES
 
 only_csv = pytest.mark.parametrize("target", ["csv"], indirect=True)
 
@@ -25,6 +26,7 @@ from brewery.connectors.documents.state import DocumentState
 from brewery.connectors.files.outputs import Output
 from brewery.connectors.sql.database import Database
 from brewery.coordinator.state.increments import IncrementalLoad
+from brewery.storage.local.folder import LocalFolder
 
 steps = iter(range(int(sys.argv[1])))
 
@@ -37,6 +39,7 @@ def watch(owner, name, counts=lambda *_: True):
     setattr(owner, name, watched)
 
 watch(Output, "commit")
+watch(LocalFolder, "publish")
 watch(Database, "execute", lambda sql: str(sql).startswith(("COMMIT", "RENAME")))
 watch(DocumentState, "announce")
 watch(DocumentState, "stage")
@@ -88,7 +91,7 @@ def test_a_kill_at_any_step_of_the_commit_leaves_each_row_once(nightly, is_first
     assert step >= 3
 
 
-@pytest.mark.parametrize("target", ["sqlite", "postgresql", "mysql", "mongodb", "opensearch", "csv"], indirect=True)
+@pytest.mark.parametrize("target", [*DATABASES, *DOCUMENT_STORES, "csv", "partitions"], indirect=True)
 def test_runs_at_once_take_turns(nightly):
     nightly.arrive("a.csv", *range(100))
     runs = [nightly.job.start("run", "--json", "--workers", 1, stdout=subprocess.PIPE) for _ in range(3)]
@@ -191,13 +194,36 @@ def test_a_job_that_is_renamed_and_edited_must_say_whether_it_carries_on(nightly
     assert nightly.target.ids() == [1, 2]
 
 
-def test_copies_with_other_filters_have_a_state_each(job):
+def test_copies_with_other_filters_need_names(job):
     job.write("id\n1\n2\n")
     copy = partial(job.command, "copy", "in.csv", "copy.csv", "--set", "source.extract.incremental=files")
-    runs = [copy("--where", "id == 1", "--save", "first"), copy("--where", "id == 2"), copy("--where", "id == 2")]
-    assert [done.returncode for done in (*runs, job.command("run", "first"))] == [0] * 4
-    assert "has loaded these rows already" in copy().stderr
+    assert copy("--where", "id == 1", "--save", "first").returncode == 0
+    for where in ([], ["--where", "id >= 1"]):
+        assert "has loaded these rows already" in copy(*where).stderr
+    second = ("--where", "id == 2", "--set", "source.extract.feed=second")
+    assert [done.returncode for done in (copy(*second), copy(*second), job.command("run", "first"))] == [0] * 3
     assert (job.path / "copy.csv").read_text() == "id\n1\n2\n"
+
+
+@only_csv
+def test_a_renamed_file_is_not_new_but_another_delivery_of_the_same_rows_is(nightly):
+    nightly.declare(table="in")
+    first = nightly.arrive("a.csv", 1)
+    nightly.job.run()
+    (nightly.folder / "done").mkdir()
+    first.rename(nightly.folder / "done" / "monday.csv")
+    assert nightly.job.run().notes == ["nothing new to load", "files: 1 already loaded under another name"]
+    nightly.arrive("b.csv", 1)
+    assert nightly.job.run().notes == ["files: 1 new, 1 already loaded"]
+    assert nightly.target.ids() == [1, 1]
+
+
+@only_csv
+def test_a_limit_cannot_leave_rows_out_for_good(nightly):
+    nightly.declare(["limit: {rows: 1}"])
+    nightly.arrive("a.csv", 1, 2)
+    with pytest.raises(BreweryError, match="no later run would read the rows that `limit` leaves out"):
+        nightly.job.run()
 
 
 def test_pots_with_other_filters_need_names(job):

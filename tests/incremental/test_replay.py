@@ -63,12 +63,12 @@ def test_each_mended_record_is_loaded_once(nightly, replay):
     nightly.arrive("b.csv", 5, "six")
     job.run()
     mend(job, four="4", six="6")
-    assert replay().notes == ["1 record(s) were loaded by an earlier replay"]
+    assert replay().notes[-1] == "1 record(s) were loaded by an earlier replay"
     assert (replay().rows_written, job.run().rows_written) == (0, 0)
     assert (nightly.target.ids(), nightly.rejected()) == ([1, 2, 4, 5, 6], ["3rd,x"])
 
 
-@pytest.mark.parametrize("target", ["postgresql", "mongodb", "csv"], indirect=True)
+@pytest.mark.parametrize("target", ["postgresql", "mysql", "mongodb", "opensearch", "csv", "partitions"], indirect=True)
 def test_a_kill_at_any_step_loads_each_record_once(nightly, replay):
     for step in range(12):
         nightly.arrive(f"{step}.csv", 2 * step, "bad")
@@ -139,6 +139,20 @@ def test_a_column_that_the_file_lacked_is_missing(job, replay):
     mend(job, two="2")
     replay()
     assert job.output.read_text().split() == ["id,n,note", "1,7,", "3,9,x", "2,8,"]
+
+
+def test_a_killed_replay_does_not_hinder_one_after_the_next_replace(job, replay):
+    for step in range(8):
+        job.write(f"id\n{10**step}\ntwo\n", CAST, **REJECTS).run()
+        mend(job, two="2")
+        code = killed(job, "replay", step)
+        job.write(f"id\n{10 ** (step + 9)}\ntwo\n", CAST, **REJECTS).run()
+        mend(job, two="2")
+        assert [replay().rows_written for _ in range(2)] == [1, 0]
+        assert job.output.read_text().split() == ["id", str(10 ** (step + 9)), "2"]
+        if code != -signal.SIGKILL:
+            break
+    assert (code, step >= 3) == (0, True)
 
 
 def test_a_job_that_replaces_is_added_to_after_each_run(job, replay):

@@ -1,4 +1,4 @@
-"""A file's state, in a hidden file beside it: `.out.csv.brewery-state` for `out.csv`.
+"""The state of an output that is one file.
 
 Two files cannot be published in one step. So the state first gains a journal: what the output is like now, and what
 the state will be once the output has its new size. Then the output is published, and then the plain state. Whoever
@@ -10,16 +10,13 @@ A bucket has no locks. There, both objects are replaced only if they are still a
 from __future__ import annotations
 
 import hashlib
-import os
-from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Any, cast
 
 from brewery.connectors.base import Writer
-from brewery.connectors.files.outputs import Output
-from brewery.connectors.incremental import Feeds, StateStore, UnknownState
+from brewery.connectors.files.hidden_state import HiddenFileState
+from brewery.connectors.incremental import Feeds, UnknownState
 from brewery.piece import Extent, read
 from brewery.storage.existing import Existing
-from brewery.storage.local.turns import turn_at
 
 if TYPE_CHECKING:
     from brewery.connectors.files.writer import FileWriter
@@ -27,32 +24,19 @@ if TYPE_CHECKING:
 _TAIL_BYTES = 64 << 10
 
 
-class FileState(StateStore):
+class FileState(HiddenFileState):
     def __init__(self, output: Existing) -> None:
         assert output.file
-        self.label = output.label
+        super().__init__(output.file.store, output.file.path, output.label)
         self._output = output
-        self._store, self._target = output.file.store, output.file.path
-        folder, name = os.path.split(self._target)
-        self._path = os.path.join(folder, f".{name}.brewery-state")
-        self._label = f"the state of {output.label}"
-        self._cleanup = ExitStack()
         self._feeds: Feeds = {}
         self._outcomes: dict[str, Feeds] = {}
         """By the output's new size: the states of runs that have not published. In a bucket, they still may."""
 
-    def take_turn(self) -> None:
-        if not self._store.remote:
-            self._cleanup.enter_context(turn_at(self._target, self.label))
-
     def read(self) -> Feeds:
         # The output comes first. If another run publishes in between, `stage` then finds that it has changed.
         self._output.refresh()
-        self._own = Existing(self._store, self._path, append=False, label=self._label)
-        if not self._own.version:
-            return {}
-        with self._own.open() as content:
-            document = self._decode(content.read())
+        document = self._get()
         self._feeds = dict(document["feeds"])
         if (journal := document.get("journal")) and self.has_rows():
             size, _ = now = self._likeness()
@@ -61,7 +45,8 @@ class FileState(StateStore):
             elif str(size) in journal["after"]:
                 self._feeds = journal["after"][str(size)]
             else:
-                raise UnknownState("a run was killed as it committed, and the file has been changed since", self.label)
+                reason = "a run was killed as it committed, and the file has been changed since"
+                raise UnknownState(reason, self.label, [self._feeds, *journal["after"].values()])
         return self._feeds
 
     def has_rows(self) -> bool | None:
@@ -81,23 +66,9 @@ class FileState(StateStore):
     def write(self, feeds: Feeds) -> None:
         self._put(feeds, None)
 
-    def close(self) -> None:
-        self._cleanup.close()
-
     def _likeness(self) -> list[Any]:
         """The output's size, and a digest of its end. Unlike its version, these survive a copy of the folder."""
         file = self._output.file
         assert file
         size = min(file.size, _TAIL_BYTES)
         return [file.size, hashlib.sha256(read([Extent(file, file.size - size, size)]) if size else b"").hexdigest()]
-
-    def _put(self, feeds: Feeds, like: os.stat_result | None, **more: Any) -> None:
-        """The state may hold keys of rows, so it is no easier to read than the output."""
-        with closing(Output(self._path, append=False, label=self._label, store=self._store)) as output:
-            if output.existing.version != self._own.version:
-                raise self._overtaken()
-            output.existing.is_extended = True
-            output.draft.restrict_to(like)
-            output.write(self._encode(feeds, **more).encode())
-            output.commit()
-        self._own.refresh()

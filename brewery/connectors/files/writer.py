@@ -39,7 +39,7 @@ class FileDestination(Destination):
         return file is not None and file.size > 0
 
     def keeps_state(self, folders: Folders) -> bool:
-        return not getattr(self.load, "partition_by", None) and self._existing(folders).file is not None
+        return self._existing(folders).file is not None
 
     def open_state(self, folders: Folders) -> StateStore:
         from brewery.connectors.files.state import FileState

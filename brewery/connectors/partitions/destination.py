@@ -13,6 +13,7 @@ from brewery.connectors.base import Folders, Writer
 from brewery.connectors.files.paths import is_standard_output, is_url, resolve
 from brewery.connectors.files.source import FileConnection
 from brewery.connectors.files.writer import FileDestination, FileLoad
+from brewery.connectors.incremental import StateStore
 from brewery.declarations.model import Names
 from brewery.errors import JobError, Place
 from brewery.schema import Schema, require_column, title
@@ -78,6 +79,20 @@ class FolderDestination(FileDestination):
         if self.load.partition_by:
             return bool(self._dataset(self._folder(folders)).data_files)
         return super().has_rows(folders)
+
+    def keeps_state(self, folders: Folders) -> bool:
+        """The state lies beside the folder, for which a whole bucket has no room."""
+        if self.load.partition_by:
+            folder = self._folder(folders)
+            return not folder.store.remote or "/" in folder.path.partition("://")[2]
+        return super().keeps_state(folders)
+
+    def open_state(self, folders: Folders) -> StateStore:
+        if not self.load.partition_by:
+            return super().open_state(folders)
+        from brewery.connectors.partitions.state import FolderState
+
+        return FolderState(self._folder(folders))
 
     @abstractmethod
     def _open_file(self, schema: Schema, folders: Folders) -> Writer: ...

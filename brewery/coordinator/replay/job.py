@@ -145,7 +145,7 @@ class _Replay:
             return
         format = self._source.record_format(dialect["form"])
         with closing(self._job.destinations[-1].open_state(self._job.folders)) as store:
-            state = Replays(self._job, store)
+            state = Replays(self._job, store, {file.id for file in self._dialects.files.values()})
             if not (records := list(self._unloaded(lot, format, state))):
                 return
             with closing(ReplayLoad(self._job, state, records, partial(self._open, format, dialect))) as load:

@@ -25,6 +25,10 @@ def require_support(job: Job) -> None:
         raise JobError(f"`extract.incremental` cannot be used: {reason}", Place(job.destinations[-1].describe()), hint)
     is_upsert = job.destinations[-1].load.mode == "upsert"
     for step, place in job.steps:
+        if step.op == "limit":
+            reason = "no later run would read the rows that `limit` leaves out"
+            hint = "Remove that step. To try the job on a few rows, use `brewery preview`."
+            raise JobError(f"`extract.incremental` cannot be used: {reason}", place, hint)
         # An upsert may take a union's rows again, since they do not depend on the main ones.
         if step.adds_rows and not (is_upsert and step.op == "union"):
             reason = f"every run would load the rows that `{step.op}` adds from its second source"
@@ -42,7 +46,7 @@ def obstacle_to_state(job: Job) -> tuple[str, str] | None:
     if len(job.destinations) > 1:
         return "the job has several outputs, which cannot commit as one", "Give each a job of its own."
     if not destination.keeps_state(job.folders):
-        hint = "Load a database other than CrateDB, a Delta table, or a single file that can grow."
+        hint = "Load a database other than CrateDB, a Delta table, a partitioned folder, or a file that can grow."
         return f"this {destination.type} destination cannot record what it has been given", hint
     return None
 
@@ -166,10 +170,7 @@ class IncrementalLoad:
             is_same_part = record.get("part") in (None, _part(job))
             if not (is_same_part and self._feed.repeats(record["loaded"], has_source=self._has_source(record))):
                 continue
-            asks_for_other_rows = (
-                job.is_copy and job.selection and name.startswith(f"{job.source.feed(job.name)} where ")
-            )
-            if not (is_upsert or asks_for_other_rows):
+            if not is_upsert:
                 message = f"{name!r} has loaded these rows already, and this job would load them again"
                 hint = f"To carry on from there, set `extract.feed` to {name!r}. If it is another load, to a new name."
                 raise JobError(message, Place(self._store.label), hint)

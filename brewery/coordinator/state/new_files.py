@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -29,6 +30,7 @@ _COMPARED_FILES = 5
 _FATES = {
     "new": "new",
     "loaded": "already loaded",
+    "renamed": "already loaded under another name",
     "reload": "changed and loaded again",
     "ignore": "changed since they were loaded, and ignored",
     "empty": "empty, and so left for a later run",
@@ -141,8 +143,10 @@ class NewFiles(Feed):
                 fate = "young"
             elif entry:
                 fate = self._judge(name, input)
+            elif not file.size:
+                fate = "empty"
             else:
-                fate = "new" if file.size else "empty"
+                fate = "renamed" if self._follow_rename(name, input) else "new"
             self._fates[fate] += 1
             if fate in ("new", "reload"):
                 self._new[name] = input, self._hasher.submit(digest_of, file, input.label, lambda: self._is_open)
@@ -161,6 +165,19 @@ class NewFiles(Feed):
             hint = "Set `extract.on_change` to `reload` to load all its rows again, or to `ignore` to pass over it."
             raise DataError("the file has changed since it was loaded", Place(input.label), hint)
         return self._extract.on_change
+
+    def _follow_rename(self, name: str, input: Input) -> bool:
+        """The same content alone is no proof, since two deliveries may well be alike."""
+        file = _stored(input)
+        known = None if file.store.remote else self._by_identity.get(Fingerprint.of(file).identity)
+        if not (known and known.matches(file, input.label)):
+            return False
+        self._files[name], self.has_learnt = Fingerprint.of(file, known.digest), True
+        return True
+
+    @cached_property
+    def _by_identity(self) -> dict[str, Fingerprint]:
+        return {each.identity: each for each in map(Fingerprint._make, self._files.values())}
 
     def _moved_base(self, loaded: dict[str, Any]) -> str:
         return os.path.normpath(os.path.join(self.place, os.path.relpath(loaded["base"], loaded["folder"])))
