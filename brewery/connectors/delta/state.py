@@ -97,7 +97,7 @@ class DeltaState(StateStore):
         with file.open() as content:
             return self._decode(content.read())
 
-    def _number_of_rows(self, snapshot: Snapshot) -> int | None:
+    def _number_of_rows(self, snapshot: DeltaSnapshot) -> int | None:
         """The number of the last load that no `RESTORE` has taken back."""
         latest = version = snapshot.table.version()
         for commit in snapshot.table.history():
