@@ -28,17 +28,18 @@ HALF = Fraction(1, 2)
 
 
 class RankedValues(Protocol):
-    """The values of some groups, each with how often it occurs. Every member gives one row for each value."""
+    """The values of some groups, each with how often it occurs."""
 
     @property
-    def counts(self) -> pl.Series: ...
+    def counts(self) -> pl.Series:
+        """How often each value occurs."""
 
     @property
     def deviations(self) -> pl.Series:
         """Each value minus the lower middle value of its group, as a float."""
 
     def at(self, fraction: Any, *, higher: bool) -> pl.Series:
-        """The group's value just below or above this fraction of its ranks. It is null if another task has it."""
+        """Each group's value just below or above this fraction of its ranks. It is null if another task has it."""
 
 
 class StateKind(NamedTuple):
@@ -47,7 +48,8 @@ class StateKind(NamedTuple):
     merge: Reduction
     reduce: Reduction | None = None
     derive: Callable[[RankedValues, Option], pl.Series] | None = None
-    """Used in place of `reduce`. Gives what each value adds to the state; a sum weights that by the value's count."""
+    """Used in place of `reduce`. If it needs ranks, it gives each group's state. Otherwise it gives what each value
+    adds to the state, and a sum of floats weights that by the value's count."""
     needs: Literal["distinct values", "ranks", "deviations"] | None = None
     """What `derive` needs."""
     has_option: bool = False

@@ -139,12 +139,12 @@ class GroupKeys:
         """For packed keys: each row's number, and the key that each number stands for. Some numbers may be unused."""
         assert self.size is not None
         packed = self.frame.to_series()
-        if self.is_dense:
-            return packed, positions(self.size)
-        dictionary = native.Dictionary()
-        if (codes := dictionary.encode(packed.rechunk(), len(packed) + 1)) is None:
-            raise MemoryError
-        return pl.Series(codes), pl.Series(dictionary.ints())
+        return (packed, positions(self.size)) if self.is_dense else _first_seen(packed)
+
+    def consecutive(self) -> tuple[pl.Series, int]:
+        """Each row's group, numbered from 0 in the order of their first rows; and how many groups there are."""
+        numbers, keys = _first_seen(self.as_ints() if self.size is None else self.frame.to_series())
+        return numbers, len(keys)
 
     def columns(self, frame: pl.DataFrame) -> dict[str, LazyColumn]:
         """The keys that some rows of `self.frame` stand for."""
@@ -163,3 +163,11 @@ class GroupKeys:
             values = values if digit.missing is None else values.set(values == digit.missing, None)
             keys.append(from_physical(values + digit.low if digit.low else values, self._keys[index].dtype))
         return keys[::-1]
+
+
+def _first_seen(ints: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """For each row, the place of its int among the distinct ones; and those, in the order in which they first come."""
+    dictionary = native.Dictionary()
+    if (codes := dictionary.encode(ints.rechunk(), len(ints) + 1)) is None:
+        raise MemoryError
+    return pl.Series(codes), pl.Series(dictionary.ints())

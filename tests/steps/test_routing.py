@@ -35,6 +35,25 @@ def test_tied_splitters_share_their_rows_in_input_order(seed, descending, type):
         assert set(groups) == set(range(below, below + splitters.count(value) + 1))
 
 
+@pytest.mark.parametrize(
+    ("splitters", "routes"),
+    [
+        ([(1, 1, 1), (2, 0, 0)], [0, 0, 0, 0, 1, 2]),
+        ([(1, 1, 1), (None, 0, 0)], [0, 0, 0, 0, 1, 1]),
+        ([(1, 1, 1), (1, 2, 0)], [0, 0, 0, 1, 2, 2]),
+        ([(1, 1, 0), (1, 1, 1)], [0, 1, 2, 2, 2, 2]),
+    ],
+)
+def test_rows_are_routed_by_the_keys_that_tell_the_splitters_apart(splitters, routes):
+    def batch(rows):
+        return Batch.of(pl.DataFrame(rows, dict.fromkeys("abc", pl.Int64), orient="row").to_dict())
+
+    form = Format.of(dict.fromkeys("abc", Column(INT)))
+    router = ByRange(Order.ascending("abc"), Block(form, [bytes(form.encode(batch(splitters))[0])]), False)
+    rows = [(1, 1, 0), (1, 1, 1), (1, 1, 2), (1, 2, 5), (2, 9, 9), (None, 0, 0)]
+    assert router.route(batch(rows), 3, Work()).to_list() == routes
+
+
 def test_rows_that_only_share_a_digest_are_no_repeats():
     rows = Batch.of({"a": pl.Series([1, 2, 3, 1]), "b": pl.Series([1, 1, 1, 1]), DIGEST: pl.Series([7, 7, 8, 7])})
     assert DropRepeats(["a", "b"]).apply(rows, Work())["a"].to_list() == [1, 2, 3]

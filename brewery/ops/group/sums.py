@@ -44,6 +44,8 @@ def multiples(floats: pl.Series, counts: pl.Series, name: str) -> tuple[pl.Serie
     """Each float times its count, exactly, as a pair. NaN, the distance between two infinities, counts as infinite."""
     floats = floats.fill_nan(math.inf)
     _require_summable(floats, name)
+    if counts.max() == 1:
+        return floats, repeated(None, len(floats), pl.Float64)
     product, lost = exact_product(floats, counts.cast(pl.Float64))
     return product, lost.fill_nan(0.0)
 

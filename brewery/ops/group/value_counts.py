@@ -33,7 +33,7 @@ from brewery.ops.batch import Batch
 from brewery.ops.group import sums
 from brewery.ops.group.aggregate import MergeDerived, Reduce, Reducible, State, padded, reduce_groups, state_columns
 from brewery.ops.keys import GroupKeys, key_frame, key_type, key_values
-from brewery.ops.series import as_rows, inverse, pick, positions, repeated, true_rows
+from brewery.ops.series import as_rows, inverse, pick, positions, repeated
 from brewery.ops.shuffle.blocks import Block
 from brewery.ops.shuffle.sort import Order
 from brewery.ops.work import Work
@@ -42,6 +42,7 @@ from brewery.schema import HIDDEN_MARK, INT, STR, Column, Schema, Type
 
 COUNT = f"{HIDDEN_MARK}count"
 _TASK = f"{HIDDEN_MARK}task"
+_GROUP = f"{HIDDEN_MARK}group"
 _PROBE_ROWS = 4096
 _SIZE = State("size", None, INT)
 
@@ -111,7 +112,7 @@ class CountEdges(_WithValueCounts):
         parts = []
         for column in self.derived:
             groups = _Groups(self._values(batch, column), self.keys, value_name(column))
-            edges = Order.ascending(self.keys).sort(groups.firsts.with_values(COUNT, groups.counts, INT))
+            edges = Order.ascending(self.keys).sort(groups.members.with_values(COUNT, groups.counts, INT))
             edges = edges.filter(positions(edges.height).is_in([0, edges.height - 1]))
             parts.append(edges.with_values(_TASK, repeated(work.index, edges.height, pl.Int64), INT))
         return _stacked(parts, _types(batch, [*self.keys, *map(value_name, self.derived), COUNT]) | {_TASK: INT})
@@ -129,7 +130,7 @@ class FindMiddles(_WithValueCounts):
             name = value_name(column)
             groups = _Groups(self._values(batch, column), self.keys, name, self.edges.batch, work.index)
             lower = groups.around(HALF)[0]
-            found = groups.firsts.with_values(name, lower, batch.columns[name].type)
+            found = groups.members.with_values(name, lower, batch.columns[name].type)
             parts.append(found.filter(lower.is_not_null() & (groups.totals > groups.counts)))
         return _stacked(parts, _types(batch, [*self.keys, *map(value_name, self.derived)]))
 
@@ -149,13 +150,12 @@ class DeriveStates(_WithValueCounts):
                 rows = _merged(rows, [*self.keys, name])
             groups = _Groups(rows, self.keys, name, self.edges.batch if self.edges else None, work.index)
             ranked = _Ranked(rows[name], rows[COUNT], groups, self.middles.batch if self.middles else None)
-            for state in states:
-                assert state.kind.derive
-                values = state.kind.derive(ranked, state.option)
-                derived = sums.multiples(values, ranked.counts, column) if state.is_exact_sum else [values]
-                for (state_name, type), part in zip(state.columns.items(), derived, strict=True):
-                    rows = rows.with_values(state_name, part.cast(type.dtype), type)
-            parts.append(MergeDerived(self.keys, states).apply(rows, work))
+            if of_groups := [state for state in states if state.kind.needs == "ranks"]:
+                parts.append(_with_derived(groups.members, of_groups, ranked))
+            if of_values := [state for state in states if state not in of_groups]:
+                rows = _with_derived(rows.with_values(_GROUP, groups.ids, INT), of_values, ranked)
+                merged = MergeDerived([_GROUP], of_values).apply(rows, work)
+                parts.append(merged.beside(groups.members, self.keys, merged[_GROUP]))
         return _stacked(parts, _types(batch, self.keys) | _types_of(self.columns))
 
     @property
@@ -174,21 +174,15 @@ class _Groups:
         self._edges = edges
         self._task = task
         self._around: dict[Fraction, list[pl.Series]] = {}
-
-    @cached_property
-    def ids(self) -> pl.Series:
-        """Each row's group. They are numbered in the order of their first rows."""
-        first_rows = self._first_row_of_each
-        return pick(inverse(true_rows(first_rows == positions(len(first_rows))), len(first_rows)), first_rows)
-
-    @cached_property
-    def firsts(self) -> Batch:
-        return self._rows.filter(self._first_row_of_each == positions(self._rows.height))
+        self.ids, count = GroupKeys(rows, keys).consecutive()
+        """Each row's group."""
+        self.members = rows.take(inverse(self.ids, count))
+        """One of each group's rows."""
 
     @cached_property
     def counts(self) -> pl.Series:
         """How many values each group has in this task."""
-        return pl.Series(native.sum_groups(self._rows[COUNT].rechunk(), self.ids.rechunk(), self.firsts.height))
+        return pl.Series(native.sum_groups(self._rows[COUNT].rechunk(), as_rows(self.ids), self.members.height))
 
     @cached_property
     def totals(self) -> pl.Series:
@@ -214,23 +208,17 @@ class _Groups:
     @cached_property
     def _sorted(self) -> tuple[pl.Series, pl.Series]:
         """The order of the rows by group and value, and the count of values up to each."""
-        order = Order.ascending(["0", "1"]).arg_sort([self.ids.cast(pl.Int64), self._rows[self._name]])
+        order = Order.ascending(["0", "1"]).arg_sort([self.ids, self._rows[self._name]])
         return order, pick(self._rows[COUNT], order).cum_sum()
 
     def looked_up(self, others: Batch, result: pl.Expr, values: pl.Series) -> pl.Series:
         """For each group, aggregate with `result` the `values` of its rows in `others` that count this column."""
-        own, theirs = (key_frame(each, self._keys) for each in (self.firsts, others))
+        own, theirs = (key_frame(each, self._keys) for each in (self.members, others))
         found = pl.DataFrame([*theirs, values.alias("x")]).filter(others[self._name].is_not_null())
         if not self._keys:
-            return found.select(result).to_series().new_from_index(0, self.firsts.height)
+            return found.select(result).to_series().new_from_index(0, self.members.height)
         found = found.group_by(own.columns).agg(result)
         return own.join(found, own.columns, "left", nulls_equal=True, maintain_order="left")["x"]
-
-    @cached_property
-    def _first_row_of_each(self) -> pl.Series:
-        ints = GroupKeys(self._rows, self._keys).as_ints()
-        rows = as_rows(positions(len(ints)))
-        return pick(repeated(0, 2 * len(ints) + 1, pl.UInt32).scatter(as_rows(ints).reverse(), rows.reverse()), ints)
 
     def _elsewhere(self, chooses: Callable[[pl.Series, int], pl.Series]) -> pl.Series:
         """How many values each group has in the tasks for which `chooses(their number, this task's number)` holds."""
@@ -255,7 +243,7 @@ class _Ranked:
     found_middles: Batch | None
 
     def at(self, fraction: Fraction, *, higher: bool) -> pl.Series:
-        return pick(self.groups.around(fraction)[higher], self.groups.ids)
+        return self.groups.around(fraction)[higher]
 
     @cached_property
     def deviations(self) -> pl.Series:
@@ -271,6 +259,16 @@ class _Ranked:
             pl.Float64
         )
         return distances / 10.0**self.values.dtype.scale
+
+
+def _with_derived(rows: Batch, states: Sequence[State], ranked: _Ranked) -> Batch:
+    for state in states:
+        assert state.kind.derive and state.column is not None
+        values = state.kind.derive(ranked, state.option)
+        parts = sums.multiples(values, ranked.counts, state.column) if state.is_exact_sum else [values]
+        for (name, type), part in zip(state.columns.items(), parts, strict=True):
+            rows = rows.with_values(name, part.cast(type.dtype), type)
+    return rows
 
 
 def _types(batch: Batch, names: Sequence[str]) -> dict[str, Type]:

@@ -77,13 +77,10 @@ class ByRange(Router):
 
     @cached_property
     def _bounds(self) -> pl.DataFrame:
-        return key_frame(self.splitters.batch, self.order.keys)
-
-    @cached_property
-    def _first_key_decides(self) -> bool:
-        first = self._bounds.to_series()
-        is_unique = not first.has_nulls() and first.n_unique() == len(first)
-        return first.dtype != pl.Boolean and (is_unique or self._bounds.width == 1)
+        """The splitters, in just as many of the leading keys as tell them apart. Routing looks at no others."""
+        bounds = key_frame(self.splitters.batch, self.order.keys)
+        prefixes = (bounds.select(bounds.columns[:width]) for width in range(1, bounds.width))
+        return next((prefix for prefix in prefixes if prefix.n_unique() == bounds.height), bounds)
 
     @cached_property
     def _has_few_texts(self) -> bool:
@@ -103,7 +100,7 @@ class ByRange(Router):
         if self.spread_ties and self._turns.n_unique() > 1:
             is_early = self._turns <= work.fraction
             early, bounds = bounds.filter(is_early), bounds.filter(~is_early)
-        if not self._first_key_decides:
+        if bounds.width > 1 or bounds.dtypes[0] == pl.Boolean:
             return self._route_by_sorting(batch, early, bounds)
         if self._has_few_texts and (found := coded(batch, self.order.keys[0], batch.height // 4 + 1)):
             codes, dictionary = found
@@ -121,8 +118,8 @@ class ByRange(Router):
 
     def _route_by_sorting(self, batch: Batch, early: pl.DataFrame, bounds: pl.DataFrame) -> pl.Series:
         """Count the splitters before each row, by sorting them together with the rows."""
-        both = pl.concat([early, key_frame(batch, self.order.keys), bounds], rechunk=True)
-        ranked = self.order._replace(keys=both.columns).positions(Batch.of(both.to_dict()))
+        both = pl.concat([early, key_frame(batch, self.order.keys[: bounds.width]), bounds], rechunk=True)
+        ranked = Order(both.columns, self.order.descending[: bounds.width]).positions(Batch.of(both.to_dict()))
         is_bound = (ranked < early.height) | (ranked >= early.height + batch.height)
         groups = is_bound.cum_sum()
         return groups.clone().scatter(ranked, groups).slice(early.height, batch.height)
