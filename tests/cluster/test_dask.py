@@ -75,11 +75,11 @@ def test_another_version_is_refused(executor, monkeypatch):
 def test_a_result_may_take_longer_to_arrive_than_a_poll(executor, monkeypatch):
     gather, tries = distributed.Client._gather, []
 
-    async def over_a_slow_link(*arguments):
+    async def over_a_slow_link(*arguments, **options):
         tries.append(arguments)
-        assert len(tries) < 20
+        assert len(tries) == 1, "a download was given up"
         await asyncio.sleep(0.1)
-        return await gather(*arguments)
+        return await gather(*arguments, **options)
 
     monkeypatch.setattr("brewery.coordinator.cluster.on_dask._POLL_S", 0.02)
     monkeypatch.setattr(distributed.Client, "_gather", over_a_slow_link)

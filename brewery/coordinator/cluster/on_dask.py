@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import warnings
+from asyncio import run_coroutine_threadsafe
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
@@ -129,17 +130,13 @@ class DaskExecutor:
             raise self._lost(error) from None
 
     def _wait(self, stage: _DaskStage, task: Task, future: Any) -> Any:
-        had_workers_at, wait_s = monotonic(), _POLL_S
+        """Dask's own timeout is no use: it cancels the download, which those of other tasks may have joined."""
+        had_workers_at, arrival = monotonic(), None
         while not stage.is_over:
             try:
-                return future.result(wait_s)
-            except TimeoutError:
-                # The timeout also covers downloading the result, and each try starts the download again.
-                wait_s = 2 * wait_s if future.done() else _POLL_S
-                if not (wanted := self.waiting_for):
-                    had_workers_at = monotonic()
-                elif monotonic() - had_workers_at > self._patience_s:
-                    raise NoBrewers(wanted, self._patience_s) from None
+                arrival = arrival or self._download(future)
+                if wait([arrival], _POLL_S).done:
+                    return arrival.result()
             except distributed.KilledWorker as killed:
                 raise keeps_killing(task, f"was the Dask worker at {killed.last_worker.address}") from None
             except (CancelledError, OSError) as error:
@@ -148,7 +145,14 @@ class DaskExecutor:
                 hint = "Install the same Brewery on every Dask worker."
                 cause = f"{type(error).__name__}: {error.__cause__ or error}"
                 raise OutsideError(f"Dask could not start a task: {cause}", hint=hint) from None
+            if not (wanted := self.waiting_for):
+                had_workers_at = monotonic()
+            elif monotonic() - had_workers_at > self._patience_s:
+                raise NoBrewers(wanted, self._patience_s)
         raise CancelledError
+
+    def _download(self, future: Any) -> Future[Any]:
+        return run_coroutine_threadsafe(self._client.gather(future, asynchronous=True), self._client.loop.asyncio_loop)
 
     def _lost(self, error: BaseException) -> OutsideError:
         return OutsideError(f"lost the Dask scheduler at {self._address}: {error}")
