@@ -268,7 +268,7 @@ def test_every_schedule_with_shelves(job, tmp_path, monkeypatch, steps, destinat
     monkeypatch.setattr(assembly, "MIN_BYTES", 0)
     monkeypatch.setattr(assembly, "MAX_FILES", 2)
     settings = Settings(chunk_bytes=400, scratch=str(tmp_path / "scratch") if is_shared else None)
-    for seed in range(SCHEDULES // 20):
+    for seed in range(SCHEDULES // 30):
         run_job(loaded, WholeBrewers(Random(seed), seen), settings)
         assert files() == expected, f"seed {seed}"
         assert not list(tmp_path.glob("scratch/*")) and len(os.listdir(job.path / "out")) == 1

@@ -82,8 +82,9 @@ class DataFiles:
                 self._add_group(partition, *group, writes=False)
         self._end_file()
         log, files = self._log, self._listed.values()
+        workspace = log.path("_brewery") if log.store.remote else log.root  # On a disk, that would stay behind empty.
         with ExitStack() as cleanup:
-            scratch = shelves_for_files(log.store, log.root, brewers, sum(file.size for file in files), cleanup)
+            scratch = shelves_for_files(log.store, workspace, brewers, sum(file.size for file in files), cleanup)
             for name, file in zip(self._listed, assembled(files, scratch, brewers), strict=True):
                 if not (scratch and self._moved(file, log.path(name))):
                     self._copy(file, name)

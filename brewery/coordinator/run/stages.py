@@ -223,7 +223,7 @@ class Stages:
         any_order: bool = False,
         shelves: Shelves | None = None,
     ) -> Iterator[tuple[Task, Result]]:
-        depth = DEPTH
+        depth, credit_bytes = DEPTH, _BYTES_PER_CREDIT
 
         def noted(task: Task) -> Task:
             nonlocal depth
@@ -231,7 +231,7 @@ class Stages:
             return task
 
         def credits() -> int:
-            affordable = self._settings.memory_bytes // 2 // _BYTES_PER_CREDIT
+            affordable = self._settings.memory_bytes // 2 // credit_bytes
             return max(min(depth * self._executor.brewers + 1, affordable), 2)
 
         tasks = map(noted, tasks)
@@ -242,9 +242,14 @@ class Stages:
                 return submit_bare(task._replace(shelf=shelves.lend()) if shelves else task)
 
             if any_order:
-                yield from as_done(tasks, submit, credits, self._show)
+                results = as_done(tasks, submit, credits, self._show)
             else:
-                yield from (grants.in_order if grants else in_order)(tasks, submit, credits, self._show, after)
+                results = (grants.in_order if grants else in_order)(tasks, submit, credits, self._show, after)
+            for task, result in results:
+                # Results that are sent here wait in memory, so fewer large ones may run ahead.
+                credit_bytes = max(credit_bytes, sum(memoryview(output.data).nbytes for output in result.outputs))
+                yield task, result
+                del result
 
     def _accept(self, pipeline: Pipeline, program: Program, task: Task, result: Result) -> None:
         self._ledger.enter(task, result, pipeline.input.reader)
