@@ -9,6 +9,9 @@ from typing import NamedTuple
 from brewery.piece import Part, size_of
 from brewery.storage.store import Store
 
+FindObsolete = Callable[[Sequence[str]], Collection[str]]
+"""Given the names of some files, returns those that the new files take the place of."""
+
 
 class NewFile(NamedTuple):
     """The content of a file, as parts that lie end to end."""
@@ -46,8 +49,8 @@ class Folder(ABC):
         """Stage a new file. Its parts, and the workspace, must last until it is published."""
 
     @abstractmethod
-    def prepare(self, old: Sequence[str], obsolete: Collection[str]) -> None:
-        """Do all that can fail before publishing. Of the `old` files, publishing will remove the `obsolete`."""
+    def prepare(self, old: Sequence[str], find_obsolete: FindObsolete) -> None:
+        """Do all that can fail before publishing. Of the `old` files, publishing will remove the obsolete."""
 
     @abstractmethod
     def publish(self) -> None: ...

@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 
 from brewery.connectors.addresses import connector_named
 from brewery.connectors.partitions.names import is_hidden, is_partition, refuse_logged_table, values_in
+from brewery.connectors.partitions.values import meaning
 from brewery.errors import JobError, Place
 from brewery.storage.compression import content_suffix
 from brewery.storage.existing import Existing
@@ -57,10 +58,25 @@ class Dataset:
         folder, name = self._folder, max(self.data_files, key=_number)
         return Existing(folder.store, f"{folder.path}/{name}", append=True, label=posixpath.join(folder.label, name))
 
-    def obsolete(self, mode: str, written: Collection[str]) -> set[str]:
-        """Return the files to remove, given the folders that get rows. Other programs may spell those otherwise."""
+    def require_one_spelling(self, written: Collection[str], typed_keys: Collection[str]) -> None:
+        """Refuse a new folder such as `month=7` beside `month=07`, since only the user knows if they are the same."""
+
+        def meant(values: _Values) -> tuple[object, ...]:
+            return tuple(meaning(text) if key in typed_keys else text for key, text in values)
+
+        old = {_values(folder): folder for folder in map(posixpath.dirname, self.data_files)}
+        by_meaning = {meant(values): folder for values, folder in old.items()}
+        for folder in sorted(written):
+            if (values := _values(folder)) not in old and (twin := by_meaning.get(meant(values))):
+                message = f"the rows would go into {folder!r}, but {twin!r} spells the same value in another way"
+                hint = "Nothing was changed. Give the column its earlier form, or cast it to str if they differ."
+                raise JobError(message, Place(self._folder.label), hint)
+
+    def obsolete(self, mode: str, written: Collection[str], names: Sequence[str]) -> set[str]:
+        """Return the names to remove, given the folders that get rows. Other programs may spell those otherwise."""
         replaced = set(map(_values, written)) if mode == "replace_partitions" else ()
-        files = {name for name in self.data_files if mode == "replace" or _values(posixpath.dirname(name)) in replaced}
+        visible = (name for name in names if not is_hidden(name.split("/")))
+        files = {name for name in visible if mode == "replace" or _values(posixpath.dirname(name)) in replaced}
         checksums = {posixpath.join(folder, f".{name}.crc") for folder, name in map(posixpath.split, files)}
         return {*files, *checksums, *_SUMMARIES}
 

@@ -62,7 +62,7 @@ class FolderDestination(FileDestination):
             format = self._fitting_format(schema, old, folder.label)
             encoder = PartitionEncoder(format.splitter, keys, self.load.max_partitions, folder.label)
             cleanup.pop_all()
-            return PartitionWriter(folder, old, self.load.mode, format, encoder)
+            return PartitionWriter(folder, old, self.load.mode, format, encoder, schema)
 
     def probe(self, schema: Schema | None, folders: Folders) -> None:
         if not self.load.partition_by:

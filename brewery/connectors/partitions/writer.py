@@ -9,6 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any
 
 from brewery.connectors.base import BlockWriter, Brewers
@@ -19,6 +20,7 @@ from brewery.connectors.partitions.encoder import PartitionEncoder, Splitter, in
 from brewery.connectors.partitions.shares import Shares
 from brewery.piece import Part
 from brewery.record import record
+from brewery.schema import STR, Schema, title
 from brewery.storage.failures import trying_to
 from brewery.storage.folder import Folder, NewFile
 
@@ -51,8 +53,11 @@ class TextFormat(PartFormat):
 class PartitionWriter(BlockWriter):
     encoder: PartitionEncoder
 
-    def __init__(self, folder: Folder, old: Dataset, mode: str, format: PartFormat, encoder: PartitionEncoder) -> None:
+    def __init__(
+        self, folder: Folder, old: Dataset, mode: str, format: PartFormat, encoder: PartitionEncoder, schema: Schema
+    ) -> None:
         self.encoder = encoder
+        self._typed_keys = [title(key) for key in encoder.keys if schema[key].type != STR]
         self._folder, self._old, self._mode, self._format = folder, old, mode, format
         self.new_files: dict[str, int] = {}
         """The size of each file that it has staged, by its path within the folder."""
@@ -69,6 +74,8 @@ class PartitionWriter(BlockWriter):
 
     def make_files(self, brewers: Brewers) -> None:
         folder, label, partitions = self._folder, self._folder.label, in_order(self._shares.partitions)
+        if self._mode != "replace":
+            self._old.require_one_spelling(partitions, self._typed_keys)
         number = 0 if self._mode == "replace" else self._old.next_number
         name = f"part-{number:05}{folder.name_mark}{self._format.suffix}"
         files = self._format.files(self._shares, brewers)
@@ -84,7 +91,7 @@ class PartitionWriter(BlockWriter):
 
     def prepare(self) -> None:
         with trying_to("write", self._folder.label):
-            self._folder.prepare(self._old.names, self._old.obsolete(self._mode, self._shares.partitions))
+            self._folder.prepare(self._old.names, partial(self._old.obsolete, self._mode, self._shares.partitions))
 
     def commit(self) -> None:
         with trying_to("publish", self._folder.label):

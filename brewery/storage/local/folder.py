@@ -9,14 +9,14 @@ from __future__ import annotations
 import errno
 import os
 import shutil
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 from brewery.errors import JobError, OutsideError, Place
 from brewery.piece import read_each
-from brewery.storage.folder import Folder, NewFile
+from brewery.storage.folder import FindObsolete, Folder, NewFile
 from brewery.storage.local.permissions import take_permissions
 from brewery.storage.local.staging import Staging, sync_path
 from brewery.storage.local.store import LOCAL, require_writable_folder
@@ -66,8 +66,8 @@ class LocalFolder(Folder):
         self._added.append(name)
         self._syncs.append(self._syncer.submit(sync_path, self._next / name))
 
-    def prepare(self, old: Sequence[str], obsolete: Collection[str]) -> None:
-        self._old = old
+    def prepare(self, old: Sequence[str], find_obsolete: FindObsolete) -> None:
+        self._old, obsolete = old, find_obsolete(old)
         if model := next((name for name in old if "=" in name), None):
             for name in self._added:
                 take_permissions(self._next / name, os.path.join(self.path, model))

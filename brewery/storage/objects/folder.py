@@ -7,7 +7,7 @@ Only after the last are the obsolete ones removed. So a reader may see old and n
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -15,7 +15,7 @@ from functools import partial
 from brewery.cancellation import detached, for_thread, result_of
 from brewery.errors import BreweryError, OutsideError, Place
 from brewery.piece import read, read_each
-from brewery.storage.folder import Folder, NewFile
+from brewery.storage.folder import FindObsolete, Folder, NewFile
 from brewery.storage.objects.store import ObjectStore
 from brewery.storage.objects.upload import PART_BYTES
 
@@ -47,7 +47,8 @@ class ObjectFolder(Folder):
     def add(self, name: str, file: NewFile) -> None:
         self._staged[self._prefix + name] = file
 
-    def prepare(self, old: Sequence[str], obsolete: Collection[str]) -> None:
+    def prepare(self, old: Sequence[str], find_obsolete: FindObsolete) -> None:
+        self._old, self._find_obsolete, obsolete = set(old), find_obsolete, find_obsolete(old)
         self._obsolete = [self._prefix + name for name in old if name in obsolete]
 
     def publish(self) -> None:
@@ -56,6 +57,7 @@ class ObjectFolder(Folder):
             result_of(upload)
         for key in (key for key in self._staged if key not in small):  # Each sends several parts at once.
             result_of(self._start_upload(key))
+        self._require_no_rival()
         self._is_whole = True
         self._bucket.remove(self._obsolete)
         self._obsolete = []
@@ -80,6 +82,13 @@ class ObjectFolder(Folder):
             if self._sent
             else None
         )
+
+    def _require_no_rival(self) -> None:
+        """Each run looks only after its uploads. So of two that replace the same rows, at least one sees the other."""
+        others = [name for name in self.files() if name not in self._old and self._prefix + name not in self._staged]
+        if not set(others).isdisjoint(self._find_obsolete(others)):
+            message = "another program changed the folder during the run, so nothing was written"
+            raise OutsideError(message, Place(self.label), "Run the job again.")
 
     def _start_upload(self, key: str) -> Future[None]:
         return self._uploader.submit(for_thread(partial(self._put, key, self._staged[key])))

@@ -1,6 +1,7 @@
 """`load.partition_by`. The tests with `s3` use a real MinIO."""
 
 import os
+from contextlib import nullcontext
 
 import duckdb
 import polars as pl
@@ -206,3 +207,48 @@ def test_a_large_file_is_uploaded_in_parts(job, s3, monkeypatch):
 def test_a_file_of_one_column_keeps_its_missing_values(job, type):
     job.write("k,v\na,\nb,x\nb,\nc,p\n", destination=to(type)).run()
     assert read_back(job, type) == "a xb b pc"
+
+
+@pytest.mark.parametrize("mode", ["append", "replace_partitions"])
+@pytest.mark.parametrize(
+    ("old", "new", "type"),
+    [
+        ("07", "7", "int"),
+        ("3.0", "3", "int"),
+        ("2.5", "2.50", "decimal(4,2)"),
+        ("True", "true", "bool"),
+        ("2031-01-02 00:00:00.000000", "2031-01-02 00:00:00", "datetime"),
+        ("2031-01-02 00:00:00Z", "2031-01-02 01:00:00+01:00", "datetime"),
+    ],
+)
+def test_a_value_does_not_get_a_second_folder(job, mode, old, new, type):
+    job.write(f"k,v\n{old},1\n", destination=to()).run()
+    before = tree(job.path / "lake")
+    with pytest.raises(BreweryError, match="spells the same value in another way"):
+        job.write(f"k,v\n{new},2\n", [{"cast": {"mapping": {"k": type}}}], destination=to(mode=mode)).run()
+    assert tree(job.path / "lake") == before
+    job.write(f"k,v\n{new},2\n", destination=to(mode=mode)).run()  # As text, they differ.
+    assert len(tree(job.path / "lake")) == 2
+
+
+@pytest.mark.parametrize(
+    ("mode", "rival", "rows"),
+    [
+        ("replace", "x", "1a 2b 9x"),
+        ("replace_partitions", "c", "1a 2b 9c"),
+        ("replace_partitions", "x", "1a 3b 4c 9x"),
+        ("append", "c", "1a 2b 3b 9c 4c"),
+    ],
+)
+def test_two_runs_in_a_bucket_do_not_both_replace_the_same_rows(job, s3, mode, rival, rows):
+    destination = to("csv", mode, s3.url("lake")) | {"connection": s3.connection}
+    job.write(OLD, destination=destination).run()
+
+    def write_meanwhile(request):
+        if request.method == "PUT" and "c/part" in request.target:
+            s3.put(f"lake/k={rival}/other.csv", "v\n9\n")
+
+    s3.rule = write_meanwhile
+    with nullcontext() if "4c" in rows else pytest.raises(BreweryError, match="changed the folder during the run"):
+        job.write(NEW, destination=destination).run()
+    assert read_back(job, source=s3.source("lake", "csv")) == rows
