@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from brewery.connectors.sql.fitting import Fit
 from brewery.connectors.sql.targets import TIMES, holds_of
 from brewery.connectors.sql.versions import Versions
+from brewery.connectors.sqlite.spellings import time_parts
 from brewery.errors import DataError, Place, shorten
 
 
@@ -34,10 +35,4 @@ class SqliteVersions(Versions):
         return f"julianday({value})"
 
     def _order(self, value: str, fit: Fit) -> Sequence[str]:
-        """SQLite's functions round to milliseconds, so a time is taken as whole seconds and then their fraction."""
-        if holds_of(fit.type) not in TIMES:
-            return [value]
-        rest = f"substr({value}, 20)"
-        offset = f"CASE WHEN {rest} LIKE '.%' THEN ltrim({rest}, '.0123456789') ELSE {rest} END"
-        fraction = f"CASE WHEN {rest} LIKE '.%' THEN CAST({rest} AS REAL) ELSE 0 END"
-        return [self._time(f"substr({value}, 1, 19) || {offset}"), fraction]
+        return time_parts(value) if holds_of(fit.type) in TIMES else [value]

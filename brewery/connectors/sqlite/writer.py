@@ -18,6 +18,7 @@ from brewery.connectors.sql.versions import ORDER
 from brewery.connectors.sql.writer import SpoolingWriter
 from brewery.connectors.sqlite.database import Sqlite
 from brewery.connectors.sqlite.retyping import retype
+from brewery.connectors.sqlite.spellings import require_one_spelling
 from brewery.connectors.sqlite.versions import SqliteVersions
 from brewery.errors import DataError
 from brewery.schema import Schema
@@ -84,6 +85,7 @@ class SqliteWriter(SpoolingWriter[Sqlite]):
             database.execute(f"DROP TABLE {_STAGE}")
         elif plan.others and not plan.newer_by:  # A row that is left alone is not counted.
             self._check_count(loaded, self._sent)
+        require_one_spelling(database, plan, self._load.table)
 
     def _alter(self, changes: Sequence[Change]) -> None:
         super()._alter([change for change in changes if change.was is None])
