@@ -30,6 +30,8 @@ struct Reading {
       faults.emplace_back(bad.damage, bad.begin, bad.end, bad.at, line_breaks + bad.line, line_breaks + bad.fault_line);
     }
     CHECK(cells.line_breaks == count_line_breaks(cells.data() + cells.begin, cells.data() + cells.end));
+    CHECK(cells.first_merged_row().value_or(0) <= cells.height());
+    for (size_t row : cells.rows_with_words(0, {"", "a"})) CHECK(cells.record(row).find('1') == std::string_view::npos);
     line_breaks += cells.line_breaks;
     skipped += cells.skipped;
   }

@@ -1,6 +1,7 @@
 #include "cells.hpp"
 
 #include <stdexcept>
+#include <unordered_set>
 
 #include "index.hpp"
 
@@ -223,12 +224,16 @@ std::optional<size_t> Cells::first_merged_row() const {
   return std::nullopt;
 }
 
-// Text often holds commas and semicolons, so with those the lines must also agree on which cells are numbers.
+// Text often holds commas and semicolons. With those, no space may follow one as it does in prose, and where there are
+// few the lines must also agree on which cells are numbers.
 bool Cells::is_merged(size_t row) const {
-  std::string_view rest = record(row);
-  const size_t first_end = rest.find('\n');
-  if (first_end == rest.npos) return false;
-  const std::string_view first = rest.substr(0, first_end);
+  if (record(row).find('\n') == std::string_view::npos) return false;
+  std::string text(record(row));
+  for (uint32_t column = 0; column < dialect.width; ++column) {  // Quotes that close on their own line are not stray.
+    const std::string_view cell = grid().cell(row, column);
+    const auto from = text.begin() + (cell.data() - record(row).data());
+    if (cell.find('\n') == cell.npos) std::replace(from, from + cell.size(), dialect.delimiter, '_');
+  }
   const auto fits = [&](std::string_view line) {
     return static_cast<size_t>(std::count(line.begin(), line.end(), dialect.delimiter)) + 1 == dialect.width;
   };
@@ -237,23 +242,45 @@ bool Cells::is_merged(size_t row) const {
     text.remove_prefix(std::min(part.size() + 1, text.size()));
     return part;
   };
+  std::string_view rest = text;
+  const std::string_view first = take(rest, '\n');
   if (!fits(first)) return false;
 
   const bool is_punctuation = dialect.delimiter != '\t' && dialect.delimiter != '|';
-  bool has_numbers = false;
-  for (rest.remove_prefix(first_end + 1); !rest.empty();) {
+  const bool has_few = std::count(rest.begin(), rest.end(), dialect.delimiter) < 4;
+  while (!rest.empty()) {
     std::string_view line = take(rest, '\n'), model = first;
     if (!fits(line)) return false;
     while (is_punctuation && !line.empty()) {
       const std::string_view cell = take(line, dialect.delimiter), above = take(model, dialect.delimiter);
       if (cell.empty() || above.empty()) continue;
-      if (cell[0] == ' ') return false;
-      if (above[0] == dialect.quote) continue;
-      if (starts_with_digit(cell) != starts_with_digit(above)) return false;
-      has_numbers |= starts_with_digit(cell) && cell.find(' ') == cell.npos;
+      if (cell[0] == ' ' && !dialect.skip_spaces) return false;
+      if (has_few && above[0] != dialect.quote && starts_with_digit(cell) != starts_with_digit(above)) return false;
     }
   }
-  return has_numbers || !is_punctuation;
+  return true;
+}
+
+std::vector<size_t> Cells::rows_with_words(uint32_t column, const std::vector<std::string>& words) const {
+  const auto is_digit = [](char byte) { return byte >= '0' && byte <= '9'; };
+  const auto is_letter = [](char byte) { return (byte & 0x80) || ((byte | 0x20) >= 'a' && (byte | 0x20) <= 'z'); };
+  const std::unordered_set<std::string_view> wanted(words.begin(), words.end());
+  const Grid cells = grid();
+  std::vector<size_t> found;
+  std::string word;
+  for (size_t row = 0, count = height(); row < count; ++row) {
+    const std::string_view cell = cells.cell(row, column);
+    if (cell.empty() || is_digit(cell.back())) continue;
+    const std::string_view text = record(row);
+    if (std::any_of(cell.begin(), cell.end(), is_digit) || std::any_of(text.begin(), text.end(), is_digit)) continue;
+    for (size_t at = 0; at < text.size(); ++at) {
+      for (word.clear(); at < text.size() && is_letter(text[at]); ++at) word += text[at] | (text[at] & 0x80 ? 0 : 0x20);
+      if (!wanted.count(word)) continue;
+      found.push_back(row);
+      break;
+    }
+  }
+  return found;
 }
 
 // A line of empty unquoted cells, or of spaces alone, is not a record.

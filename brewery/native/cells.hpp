@@ -85,6 +85,9 @@ class Cells {
   // text. Two stray quotes have then most likely joined them.
   std::optional<size_t> first_merged_row() const;
 
+  // The rows that have text in this column, no digit anywhere, and one of the words, whose ASCII is in lower case.
+  std::vector<size_t> rows_with_words(uint32_t column, const std::vector<std::string>& words) const;
+
   // Writes, for each row, the line breaks between the start of the scan and the row.
   void find_lines(int64_t* out) const;
 

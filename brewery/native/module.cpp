@@ -127,6 +127,11 @@ void bind_reading(nb::module_& module) {
       .def_ro("comments", &Cells::comments)
       .def_ro("repeated_headers", &Cells::repeated_headers)
       .def("first_merged_row", &Cells::first_merged_row)
+      .def("rows_with_words",
+           [](const Cells& cells, uint32_t column, const std::vector<std::string>& words) {
+             if (column >= cells.dialect.width) throw nb::index_error("no such column");
+             return cells.rows_with_words(column, words);
+           })
       .def_ro("bad_records", &Cells::bad_records)
       .def("record", [](const Cells& cells, size_t row) { return cells.record(checked_row(cells, row)); })
       .def("records", read_records)

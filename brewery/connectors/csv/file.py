@@ -15,7 +15,10 @@ from brewery.connectors.csv.pieces import SLACK_BYTES, CsvRange, CsvRecords, Rec
 from brewery.connectors.csv.sections import with_gaps_ahead
 from brewery.connectors.csv.tail import Body, Tail, between, find_tail, tail_bytes
 from brewery.connectors.files.columns import SourceColumns
-from brewery.connectors.margins.bottom import VALUE_ROWS, value_columns
+from brewery.connectors.margins.bottom import mentions_total
+from brewery.connectors.margins.rows import Unclear
+from brewery.connectors.margins.sections import VALUE_ROWS, naming_words, value_columns
+from brewery.connectors.margins.top import TOP_ROWS
 from brewery.errors import DataError, Place
 from brewery.piece import BATCH_BYTES, Extent, Part, Piece, Segment, cut, read, size_of
 from brewery.storage.inputs import Input
@@ -56,6 +59,10 @@ class CsvFile:
         self.body = file and Extent(file, begin, file.size - begin - self.tail.size)
         """The records, if brewers can read them where they lie."""
         # A glob's first file speaks for all, so that small files still share a batch.
+        if not first and options.skip_footer is None:
+            self._refuse_subtotals(
+                head[begin:] if rest is None else head[begin : begin + size_of(rest) - self.tail.size]
+            )
         form = first.form if first else _first_form(head[begin:], self.layout, options)
         value_columns = tuple(name for name in form.value_columns if name in self.columns)
         self.form: RecordForm = form._replace(
@@ -119,6 +126,16 @@ class CsvFile:
 
         body = Body(lambda count: stretch(max(size - count, 0), size), blocks, line_breaks)
         return find_tail(body, self.layout, self._options, self.input.label)
+
+    def _refuse_subtotals(self, first_rows: bytes) -> None:
+        dialect = self.layout.dialect
+        if mentions_total(first_rows.decode(errors="replace")) or f"\n{dialect.delimiter}".encode() in first_rows:
+            from brewery.connectors.margins.totals import refuse_subtotals
+
+            try:
+                refuse_subtotals(ragged_rows(first_rows, 0, dialect, self.layout.first_line, TOP_ROWS).rows)
+            except Unclear as unclear:
+                raise unclear.error(self.input.label) from None
 
     def _match(self, first: CsvFile | None, source: SourceColumns) -> dict[str, int]:
         if first and self.layout.names == first.layout.names:
@@ -211,6 +228,7 @@ def _first_form(rows: bytes, layout: Layout, options: ReadOptions) -> RecordForm
         doubts_quotes=not options.trusts_quotes and not _has_habitual_quotes(rows, dialect),
         starts_with_digit=rows[:2].lstrip(b'"')[:1].isdigit(),
         value_columns=tuple(layout.names[column] for column in columns if column < len(layout.names)),
+        naming_words=naming_words(layout.names if layout.has_header else ()),
     )
 
 

@@ -10,7 +10,7 @@ from brewery import native
 from brewery.connectors.csv.boundaries import guess_start
 from brewery.connectors.csv.damage import MERGED_ROWS, UNNAMED_VALUE, explain
 from brewery.connectors.csv.sections import second_header
-from brewery.connectors.margins.bottom import SECOND_TABLE
+from brewery.connectors.margins.sections import SECOND_TABLE
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.work import BadRow, Work
@@ -36,7 +36,8 @@ class RecordForm(NamedTuple):
     starts_with_digit: bool = False
     """Whether the first record does. A short row that starts with a word is then most likely a note."""
     value_columns: Sequence[str] = ()
-    """The columns in which names, after a blank line, show the start of a second table."""
+    """The columns in which names show the start of a second table."""
+    naming_words: Sequence[str] = ()
     part: int | None = None
     """Which of the source's samples tells how these records write numbers, if it has several."""
 
@@ -73,9 +74,9 @@ class _CsvPiece(Piece):
                 work.bad_rows.append(BadRow(origin + bad.fault_line, reason, hint, fatal=fatal))
         if self.form.doubts_quotes and (row := cells.first_merged_row()) is not None:
             work.bad_rows.append(BadRow(origin + pl.Series(cells.lines())[row], *MERGED_ROWS, fatal=True))
-        if len(self.form.value_columns) > 1 and cells.skipped > cells.comments + cells.repeated_headers:
+        if self.form.value_columns:
             places = [self.form.columns[name] for name in self.form.value_columns]
-            if (lines := second_header(data, begin, cells, self.dialect, places)) is not None:
+            if (lines := second_header(data, begin, cells, self.dialect, places, self.form.naming_words)) is not None:
                 work.bad_rows.append(BadRow(origin + lines, *SECOND_TABLE, fatal=True))
         columns = {name: LazyColumn(STR, cell=cell) for name, cell in self.form.columns.items()}
         origins = LazyColumn(INT, lambda: pl.Series(cells.lines()) + origin)

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from brewery.connectors.excel.values import BAD_KINDS, converted, explain, letters
 from brewery.connectors.excel.workbook import MAX_CELLS, Sheet, too_many_cells
 from brewery.connectors.margins import top
-from brewery.connectors.margins.bottom import BOTTOM_ROWS, SECOND_TABLE, VALUE_ROWS, is_second_header, value_columns
+from brewery.connectors.margins.bottom import BOTTOM_ROWS
 from brewery.connectors.margins.rows import MarginOptions, Row, Unclear, span, with_gaps
-from brewery.connectors.margins.totals import find_end
+from brewery.connectors.margins.sections import SECOND_TABLE, VALUE_ROWS, is_second_header, naming_words, value_columns
+from brewery.connectors.margins.totals import find_end, refuse_subtotals
 from brewery.errors import DataError, Place
 from brewery.lazy import pl
 from brewery.schema import STR, distinct_names
@@ -39,7 +40,12 @@ def find_table(sheet: Sheet, label: str, options: MarginOptions, nulls: Collecti
     try:
         table = _below_header(cells, label, options)
         table = _above_footer(table, options, sheet.totals_rows)
-        _refuse_second_table(table, options)
+        if options.skip_footer is None and table.cells.height:
+            first_rows = _rows(
+                before_row(table.cells, table.cells["row"][0] + top.TOP_ROWS), sorted(table.columns.values())
+            )
+            refuse_subtotals(first_rows)
+            _refuse_second_table(table, value_columns(first_rows[:VALUE_ROWS], options))
     except Unclear as unclear:
         raise unclear.error(label, "row") from None
 
@@ -118,15 +124,16 @@ def _above_footer(table: SheetTable, options: MarginOptions, totals_rows: Collec
     return table._replace(cells=before_row(cells, end), notes=[*table.notes, note])
 
 
-def _refuse_second_table(table: SheetTable, options: MarginOptions) -> None:
-    cells, columns = table.cells, sorted(table.columns.values())
-    numbers = cells["row"]
-    if (after_gaps := numbers.filter(numbers.diff() > 1)).is_empty():
+def _refuse_second_table(table: SheetTable, telling: Sequence[int]) -> None:
+    if not telling:
         return
-    telling = value_columns(_rows(before_row(cells, numbers[0] + VALUE_ROWS), columns), options)
-    suspects = cells.filter(pl.col("row").is_in(after_gaps.implode()))
+    cells, columns, words = table.cells, sorted(table.columns.values()), naming_words(table.columns)
+    numbers = cells["row"]
+    after_gaps = set(numbers.filter(numbers.diff() > 1))
+    worded = cells.filter(pl.col("column").is_in([columns[each] for each in telling]), kind="str")
+    suspects = cells.filter(pl.col("row").is_in(worded.filter(~pl.col("text").str.contains(r"\d"))["row"].implode()))
     for row in _rows(suspects.filter((pl.col("kind") == "str").all().over("row")), columns):
-        if is_second_header(row.cells, telling):
+        if is_second_header(row.cells, telling, words, after_gap=row.line in after_gaps):
             raise Unclear(SECOND_TABLE[0], row.line, SECOND_TABLE[1])
 
 

@@ -12,7 +12,7 @@ from brewery.connectors.fixed.pieces import FixedRows
 from brewery.connectors.margins import top
 from brewery.connectors.margins.bottom import BOTTOM_ROWS
 from brewery.connectors.margins.rows import MarginOptions, Row, Unclear, span, with_gaps
-from brewery.connectors.margins.totals import find_end
+from brewery.connectors.margins.totals import find_end, refuse_subtotals
 from brewery.errors import DataError, Place
 from brewery.piece import BATCH_BYTES, Extent, cut, read
 
@@ -30,7 +30,13 @@ class FixedTable(NamedTuple):
 
 def find_table(text: Extent, label: str, options: MarginOptions, form: FixedRows) -> FixedTable:
     require_line_feeds(text, label)
-    return _above_footer(_below_header(text, label, options, form), options, form)
+    table = _above_footer(_below_header(text, label, options, form), options, form)
+    if options.skip_footer is None:
+        try:
+            refuse_subtotals(_rows(_edge_lines(table.body, top.TOP_ROWS, at_end=False), table.first_line, form))
+        except Unclear as unclear:
+            raise unclear.error(label) from None
+    return table
 
 
 def _below_header(text: Extent, label: str, options: MarginOptions, form: FixedRows) -> FixedTable:

@@ -11,13 +11,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from brewery.connectors.margins.record_types import TRAILER_TYPES
 from brewery.connectors.margins.rows import CellKind, MarginOptions, Row, Unclear, column_kinds, is_value, kind_of
 
 BOTTOM_ROWS = 80
 """How many rows the rules look at."""
-
-VALUE_ROWS = 12
-"""How many first rows show which columns hold values."""
 TOTALS_ROWS = 6
 """A totals row is sought among this many last rows, since such rows as a tax or a mean may follow it."""
 
@@ -40,6 +38,8 @@ _TOTAL = (
     r"(?i)(?<![^\W\d])(?:(?:sub)?tot(?:als?|ale|aal|aux|alt|ales)|sum(?:m[ea]|a)?|somme|(?:ins)?gesamt\w*|razem"
     r"|итого|всего|合計|合计|总计|yhteensä)(?![^\W\d])"
 )
+_SUMMARY_WORDS = ("all", "overall", "alle", "tous", "ensemble", "todos", "combined", "average", "avg", "mean", "result")
+"""A last row that starts with one of these may sum up the others. They are too common to count anywhere else."""
 _CLOSING_WORDS = ("balance", "saldo", "solde", "kontostand", "trailer")
 _CLOSING = r"(?i)(?:(?:closing|ending|final|new) balance|(?:end|schluss|eind)?saldo|solde|kontostand|trailer)\b"
 _SURE_NOTE = (
@@ -56,11 +56,6 @@ _NOTE = (
 )
 """Text that starts so may also be a value, such as the title of a book."""
 
-SECOND_TABLE = (
-    "a second table seems to start here, since this row has names where those above have values",
-    "Set `connection.skip_footer` to the number of lines from here on to leave them out, or to 0 if they are data.",
-)
-
 
 class Bottom(NamedTuple):
     footer: int
@@ -72,6 +67,8 @@ class Bottom(NamedTuple):
 def is_plain(last: Sequence[str], width: int, above: str) -> bool:
     """Whether a table surely ends with this row, under this text and with no gap. This spares most files the rules."""
     if len(last) < width or last[0][:1] in ("", "#") or 2 * last.count("") >= width or (width == 1 and " " in last[0]):
+        return False
+    if last[0].upper() in TRAILER_TYPES or is_summary_label(last[0]):
         return False
     text = "".join(last).lower()
     return not any(word in text for word in _TOTAL_WORDS + _CLOSING_WORDS) and not mentions_total(above)
@@ -86,6 +83,17 @@ def is_total_label(cell: str) -> bool:
     return len(cell) < 60 and bool(re.search(_TOTAL, cell))
 
 
+def is_summary_label(cell: str) -> bool:
+    """Whether it is such as `All`, `All regions` or `Average:`."""
+    first, *others = cell.lower().strip("():").split() or [""]
+    return first in _SUMMARY_WORDS and len(others) < 2
+
+
+def has_only_figures(row: Row) -> bool:
+    """Whether it has numbers, and no label."""
+    return not row.cells[0] and {kind_of(cell) for cell in row.cells} == {"number", "missing"}
+
+
 def has_bare_label(row: Row) -> bool:
     """Whether the label is such as `Grand total:`, and not such as `Total Wine`."""
     return any(is_total_label(cell) and not re.sub(rf"{_TOTAL}|grand|\W", "", cell) for cell in row.cells)
@@ -93,6 +101,8 @@ def has_bare_label(row: Row) -> bool:
 
 def is_hollow(row: Row, rows: Sequence[Row]) -> bool:
     """Whether the row lacks a cell that nearly all the others have."""
+    if all(row.cells):
+        return False
     others = [each for each in rows if each is not row and each.filled > 1 and not has_total_label(each)]
     empty = (column for column, cell in enumerate(row.cells) if not cell)
     return any(5 * sum(bool(each.cell(column)) for each in others) > 4 * len(others) for column in empty)
@@ -105,6 +115,10 @@ def is_category(rows: Sequence[Row], at: int) -> bool:
         return False
     if at > 2 and all(map(has_total_label, rows[at - 3 : at])):
         return True  # The rows are sorted by category.
+    column = next((column for column, cell in enumerate(row.cells) if is_total_label(cell)), 0)
+    kinds = [each.cell(column) for each in rows if each.cell(column) != row.cells[column]]
+    if len(rows) - len(kinds) > 1 and len(set(kinds)) == len(kinds):
+        return False  # Categories would come again in each group.
     neighbours = [each for each in (*rows[at - 1 : at], *rows[at + 1 : at + 2]) if not has_total_label(each)]
     keys = [(column, cell) for column, cell in enumerate(row.cells) if cell.strip("0.,-")]
     return len(keys) > 2 and any(each.cell(column) == cell for each in neighbours for column, cell in keys)
@@ -140,23 +154,9 @@ def refuse_closing_row(rows: Sequence[Row], last_line: int) -> None:
         raise Unclear("this may be a footer and not data", row.line, settle_hint(row, last_line))
 
 
-def value_columns(first_rows: Sequence[Row], options: MarginOptions) -> list[int]:
-    """The columns by which the header of a second table can be told: those whose values all start with a digit."""
-    if options.skip_footer is not None or options.skip_rows == 0:
-        return []
-    columns = zip(*(row.cells for row in first_rows), strict=False)
-    starts = ([cell.lstrip("-")[:1] for cell in cells if cell] for cells in columns)
-    return [column for column, own in enumerate(starts) if own and all(map(str.isdecimal, own))]
-
-
-def is_second_header(cells: Sequence[str], columns: Sequence[int]) -> bool:
-    """Whether a row that follows a gap has no digit, and different names in two or more of `value_columns`."""
-    names = {cells[column] for column in columns if kind_of(cells[column]) == "text"}
-    return len(names) > 1 and not re.search(r"\d", "".join(cells))
-
-
 def settle_hint(row: Row, last_line: int) -> str:
-    return f"Set `connection.skip_footer` to {last_line - row.line + 1} to leave it out, or to 0 if it is data."
+    what = "it out" if row.line == last_line else "out all from here on"
+    return f"Set `connection.skip_footer` to {last_line - row.line + 1} to leave {what}, or to 0 if it is data."
 
 
 def _is_data(row: Row, kinds: Sequence[CellKind], options: MarginOptions) -> bool:
@@ -213,8 +213,13 @@ def _may_be_totals(rows: Sequence[Row], at: int) -> bool:
     if not any(kind_of(cell) == "number" for cell in row.cells):
         return False
     if not has_total_label(row):
-        is_unlabelled = is_last and not row.cells[0] and all(each.cells[0] for each in above) and at > 1
-        return is_unlabelled and all(kind_of(cell) in ("number", "missing") for cell in row.cells)
+        if not is_last or at < 2:
+            return False
+        if is_summary_label(row.cells[0]):
+            is_new = all(each.cells[0] != row.cells[0] for each in above)
+            return is_new and not any(map(has_total_label, above[-TOTALS_ROWS:]))
+        has_keys = above[-1].cells[0] and all(each.cells[0] or has_only_figures(each) for each in above)
+        return bool(has_keys) and has_only_figures(row)
     is_odd = not is_category(rows, at) and (has_bare_label(row) or is_hollow(row, rows))
     labels = [(column, cell) for column, cell in enumerate(row.cells) if is_total_label(cell)]
     recurs = any(sum(each.cell(column) == label for each in above) > 2 for column, label in labels)

@@ -140,6 +140,10 @@ def outdoes_as_header(row: Row, first: Row) -> bool:
     return fits(first, row) and _count_usual_names(row) > (not row.after_gap) and not _count_usual_names(first)
 
 
+def has_usual_names(row: Row) -> bool:
+    return _count_usual_names(row) > 0
+
+
 def _count_usual_names(row: Row) -> int:
     return len({cell.lower() for cell in row.cells if re.fullmatch(_USUAL_NAMES, cell)})
 

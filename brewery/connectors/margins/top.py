@@ -20,12 +20,14 @@ from brewery.connectors.margins.names import (
     carries_on_header,
     fits,
     has_only_names,
+    has_usual_names,
     is_above_values,
     is_data,
     is_rule,
     outdoes_as_header,
     underlines,
 )
+from brewery.connectors.margins.record_types import HEADER_TYPES, are_details, is_header_record
 from brewery.connectors.margins.rows import CellKind, MarginOptions, Row, Unclear, column_kinds, is_value, kind_of, span
 
 TOP_ROWS = 150
@@ -54,6 +56,8 @@ def is_plain(first: Sequence[str], second: Sequence[str], later: Sequence[str]) 
     """
     if not all(name[:1].isalpha() and not re.search(r"[@:]|\d[-/, ]", name) for name in first):
         return False
+    if first[0].upper() in HEADER_TYPES:
+        return False
     has_number = any(cell.lstrip("-").replace(".", "", 1).isdecimal() for cell in second)
     return has_number and second[0][:1].isalpha() == later[0][:1].isalpha()
 
@@ -62,6 +66,8 @@ def find_start(rows: Sequence[Row], options: MarginOptions) -> int:
     """Return the position of the table's first row."""
     if options.skip_rows is not None:
         return 0
+    if rows and not options.header_rows and is_header_record(rows[0], rows[1:_EVIDENCE_ROWS]):
+        return _after_header_record(rows, options)
     start, doubt = 0, None
     for at in range(1, len(rows)):
         if (options.header_rows or 1) > 1 and not rows[at].after_gap:
@@ -90,7 +96,9 @@ def find_header(rows: Sequence[Row], start: int, options: MarginOptions) -> Top:
     if options.header_rows != 1 and below and underlines(below[0], rows[start + count - 1]):
         return Top(start, count, is_underlined=True)
     if options.header_rows is None:
-        if options.header is None and is_data(first, _table_below(rows, start)):
+        is_detail = bool(below) and first.cell(0).isupper() and are_details([first, *below[:_EVIDENCE_ROWS]])
+        is_detail = is_detail and first.cell(0) == below[0].cell(0)
+        if options.header is None and (is_detail or is_data(first, _table_below(rows, start))):
             return Top(start, 0)
         if below and carries_on_header(first, below[0], _table_below(rows, start + 1)):
             hint = (
@@ -141,6 +149,17 @@ def joined_names(header: Sequence[Row], width: int) -> list[str]:
 
 
 # What stands above the table.
+
+
+def _after_header_record(rows: Sequence[Row], options: MarginOptions) -> int:
+    first, second, *_ = rows
+    may_name = fits(first, second) and first.filled >= second.filled and has_only_names(first)
+    if options.header is False or not (may_name or options.header):
+        return 1
+    if options.header or has_usual_names(first) or not first.cell(0).isupper():
+        return 0
+    hint = "Set `connection.header` to false to leave it out, or to true if it names the columns."
+    raise Unclear("this {unit} may be a header record that describes the file, and not its columns", first.line, hint)
 
 
 def _starts_table(rows: Sequence[Row], start: int, at: int, options: MarginOptions) -> bool:

@@ -1,4 +1,4 @@
-"""Proves whether a table's last row holds its totals, by adding up every other row.
+"""Proves whether a row holds totals, subtotals or a count, by adding up the rows above it.
 
 A label proves nothing, since a firm may be named Total. The marks of the numbers are not known yet, so each column is
 added up with a decimal point and with a decimal comma, and either may bear the figure out.
@@ -9,19 +9,23 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Literal
 
 from brewery.connectors.margins.bottom import (
     find_bottom,
     has_bare_label,
+    has_only_figures,
     has_total_label,
     is_category,
     is_hollow,
+    is_summary_label,
     is_total_label,
     mentions_total,
     refuse_closing_row,
     settle_hint,
 )
+from brewery.connectors.margins.record_types import is_surely_typed, may_be_trailer
 from brewery.connectors.margins.rows import MarginOptions, Row, Unclear, kind_of
 
 _FLOAT_ERROR = 1e-12
@@ -39,6 +43,8 @@ def find_end(
     rows: Sequence[Row], width: int, options: MarginOptions, last_line: int, others: Others | None
 ) -> tuple[int, str | None]:
     """Return how many of a table's last rows are data, and what the rest is, if there is any."""
+    if rows and may_be_trailer(rows[-1], rows[:-1]) and _is_trailer(rows, others, last_line):
+        return len(rows) - 1, "trailer record"
     footer, at = find_bottom(rows, width, options, last_line)
     if at is not None:
         row = rows[at]
@@ -49,32 +55,90 @@ def find_end(
                 raise _unproved(row, "more rows follow it", last_line)
             return at, "totals row and footer" if footer < len(rows) else "totals row"
     refuse_closing_row(rows[:footer], last_line)
+    refuse_subtotals(rows[:footer])
     return footer, "footer" if footer < len(rows) else None
+
+
+def refuse_subtotals(rows: Sequence[Row]) -> None:
+    """Look among a table's first or last rows for one that adds up those since the last such row."""
+    is_labelled = mentions_total("\n".join(cell for row in rows for cell in row.cells))
+    marked = [at for at, row in enumerate(rows) if has_only_figures(row) or (is_labelled and has_total_label(row))]
+    unlabelled = []
+    for before, at in pairwise([-1, *marked]):
+        row, group = rows[at], [each for each in rows[before + 1 : at] if each.filled > 1]
+        sums = _Sums(figures := _figures(row))
+        sums.add({column: [each.cell(column) for each in group] for column in figures})
+        if len(group) < 2 or "sum" not in (verdicts := sums.verdicts(figures)):
+            continue
+        is_exact = "other" not in verdicts and not any(kind_of(cell) == "date" for cell in row.cells)
+        if not has_total_label(row):
+            unlabelled += [row] * is_exact
+            continue
+        is_last = not any(map(_figures, rows[at + 1 :]))  # That one is for `find_end` to judge.
+        if (is_exact or has_bare_label(row) or is_hollow(row, rows)) and not (is_last or is_category(rows, at)):
+            raise _subtotal(row)
+    if len(unlabelled) > 1 and 2 * len(unlabelled) >= len(marked):  # One may be chance, and so may a few of many.
+        raise _subtotal(unlabelled[0])
+
+
+def _subtotal(row: Row) -> Unclear:
+    hint = (
+        "To read all rows, set `connection.skip_footer` to 0, or to the number of lines below the table. "
+        "A `filter` step can then drop the subtotals."
+    )
+    return Unclear("this seems to be a subtotal, since it adds up the rows above it", row.line, hint)
+
+
+def _figures(row: Row) -> dict[int, str]:
+    return {column: cell for column, cell in enumerate(row.cells) if kind_of(cell) == "number"}
+
+
+def _is_trailer(rows: Sequence[Row], others: Others | None, last_line: int) -> bool:
+    """A trailer record counts the details, and perhaps the header and itself as well."""
+    *above, row = rows
+    height = sum(len(batch[0]) for batch in others(len(above), [0])) if others else None
+    counts = [int(cell) for cell in row.cells[1:] if cell.isdecimal() and len(cell) < 20]
+    if height is None or not any(height - row.cells[0].isdecimal() <= count <= height + 2 for count in counts):
+        if not is_surely_typed(row, above):
+            return False
+        cause = "its count cannot be checked" if height is None else f"it does not count the {height:,} rows above it"
+    elif is_surely_typed(row, above) or (not row.cells[0].isdecimal() and row.filled < above[-1].filled):
+        return True
+    elif row.filled >= above[-1].filled:
+        return False
+    else:
+        cause = "a header record may stand among the rows too"
+    raise Unclear(f"this may be a trailer record, but {cause}", row.line, settle_hint(row, last_line))
 
 
 def _is_totals_row(rows: Sequence[Row], at: int, others: Others, last_line: int) -> bool:
     row = rows[at]
-    figures = {column: cell for column, cell in enumerate(row.cells) if kind_of(cell) == "number"}
+    figures = _figures(row)
     labels = [column for column, cell in enumerate(row.cells) if is_total_label(cell)][:1]
+    is_summary, is_bare = not labels and is_summary_label(row.cells[0]), has_only_figures(row)
     whole, groups = _Sums(figures), _Groups(figures)
-    watched = [] if is_category(rows, at) else labels
+    watched = [0] if is_bare else [] if is_category(rows, at) else labels
     for batch in others(at, [*figures, *watched]):
         whole.add(batch)
         if watched:
-            groups.add(batch, watched[0])
+            groups.add(batch, watched[0], is_bare)
     verdicts = whole.verdicts(figures)
-    if "sum" in verdicts and set(verdicts) <= {"sum", "summary"} and (labels or whole.height > 2):
+    if "sum" in verdicts and set(verdicts) <= {"sum", "summary"} and (labels or is_summary or whole.height > 2):
         is_dated = any(kind_of(cell) == "date" for cell in row.cells)
         may_be_chance = is_dated and whole.height < 3 if has_bare_label(row) else is_dated or whole.height < 2
-        if labels and may_be_chance and not is_hollow(row, rows):
+        if (labels or is_summary) and may_be_chance and not is_hollow(row, rows):
             raise _unproved(row, "it is also just like the rows above", last_line)
         return True
     is_doubled = "doubled" in verdicts and any(map(has_total_label, rows[:at]))
-    if is_doubled or groups.has_subtotals or ("sum" not in verdicts and groups.is_summed_by(figures)):
+    signs = groups.has_subtotals, "sum" not in verdicts and groups.is_summed_by(figures)
+    if is_doubled or (all(signs) if is_bare else any(signs)):
         hint = f"{settle_hint(row, last_line)} A `filter` step can then drop the subtotals."
         raise Unclear("this seems to be a total, with subtotals among the rows above", row.line, hint)
     if "sum" in verdicts or (labels and ("rounded" in verdicts or row.after_gap)):
         raise _unproved(row, "its figures do not quite prove it", last_line)
+    is_new = any(cell != each.cell(column) for each in rows[:at] for column, cell in figures.items())
+    if is_summary and is_new and set(verdicts) in ({"summary"}, {"rounded"}):
+        raise _unproved(row, "a mean, a count or a rounded sum does not prove it", last_line)
     return False
 
 
@@ -108,11 +172,13 @@ class _Groups:
         self._group = _Sums(self._columns)
         self.has_subtotals = False
 
-    def add(self, batch: Mapping[int, Sequence[str]], label_column: int) -> None:
+    def add(self, batch: Mapping[int, Sequence[str]], label_column: int, is_bare: bool) -> None:
+        """If totals are bare, their label is an empty cell."""
         start, texts = 0, batch.get(label_column, ())
-        labels = set(filter(is_total_label, set(texts))) if mentions_total("\n".join(texts)) else ()
+        labels = set(filter(is_total_label, set(texts))) if mentions_total("\n".join(texts)) else set()
+        labels = {""} if is_bare else labels
         for at in (at for at, text in enumerate(texts) if text in labels) if labels else ():
-            if self.has_subtotals:
+            if self.has_subtotals and not is_bare:
                 return
             self._group.add(batch, slice(start, at))
             self.has_subtotals = self.is_summed_by({each: batch[each][at] for each in self._columns if each in batch})

@@ -17,6 +17,9 @@ PAYMENTS = "Date,Text,Amount\n2031-03-14,rent,-400.5\n2031-03-15,pay,900.25\n"
 HEADER, ROWS = PAYMENTS.split("\n", 1)
 STOCK = "item,kg\nrye,4\noats,6\nmalt,5\n"
 NUMBERED = "column_1,column_2,column_3\n"
+FOUR_NUMBERED = "column_1,column_2,column_3,column_4\n"
+DETAILS = "D,1001,Ann,10.5\nD,1002,Bob,20.0\nD,1003,Cy,5.0\n"
+SALES = "town,item,n\nEly,rye,10\nEly,oats,20\n"
 
 FOUND = {
     "no header": (ROWS, NUMBERED + ROWS),
@@ -44,6 +47,13 @@ FOUND = {
     "a stamp under totals": (STOCK + "TOTAL,15\n,\nTuesday at ten,\n", STOCK),
     "a last comment": ("t,v\n1,2\n3,4\n# end, ok\n", "t,v\n1,2\n3,4\n"),
     "totals in words": (STOCK + "Total of all grain,15\n", STOCK),
+    "all": ("town,a,b,All\nEly,1,2,3\nBath,4,5,9\nAll,5,7,12\n", "town,a,b,All\nEly,1,2,3\nBath,4,5,9\n"),
+    "all of a kind": (STOCK + "All grains,15\n", STOCK),
+    "record types": (f"H,20310314,ACME,1\n{DETAILS}T,3,,35.5\n", FOUR_NUMBERED + DETAILS),
+    "short record types": (f"H,20310314\n{DETAILS}T,00005\n", FOUR_NUMBERED + DETAILS),
+    "a header record with names": (f"H,id,name,n\n{DETAILS}T,3\n", f"H,id,name,n\n{DETAILS}"),
+    "a trailer record": (f"type,id,name,n\n{DETAILS}TRL,3,0,35.5\n", f"type,id,name,n\n{DETAILS}"),
+    "a trailer under dates": (PAYMENTS + "T,2,\n", PAYMENTS),
     "everything": (f"Bank of Ely\n\n{PAYMENTS}Total,,499.75\n\nEnd of report\n", PAYMENTS),
 }
 KEPT = {
@@ -79,6 +89,14 @@ KEPT = {
     "a list of fields": "field,label\nname,Full name\ncity,Town\n",
     "a hash": "#,name\n1,rye\n2,oats\n",
     "tags": "<DATE>,<OPEN>\n20310314,1.5\n",
+    "all as a value": "audience,n\nKids,1\nTeens,2\nAll,9\n",
+    "all in a year": "audience,year\nKids,2031\nTeens,2031\nAll,2031\n",
+    "grades": "grade,n\nD,4\nD,7\nF,2\n",
+    "elements": "symbol,mass\nH,1.008\nD,2.014\nT,3.016\n",
+    "a ninth row": "id,n,m\n6,1,1\n7,2,2\n8,5,5\n9,3,\n",
+    "a key left out": "name,n\nrye,1\noats,2\n,3\nmalt,4\nhops,1\n,7\nbran,2\n",
+    "words among values": "name,math,art\nAnn,1,2\nBob,3,4\nDay,absent,sick\nDi,5,6\n",
+    "fields with no size": "field,type,size\nid,int,4\nname,text,variable\ndate,date,unset\n",
     "addresses": 'id,address,n\n1,"Mill Lane, 4\nEly, UK",7\n',
 }
 UNCLEAR = {
@@ -107,6 +125,16 @@ UNCLEAR = {
     "a label that recurs": (STOCK + "Total,15\n" + "x,1\ny,2\nTotal,3\n" * 30 + "Total,105\n", 96, "skip_footer` to 1"),
     "some totals": ("a,n,p\nx,1,20\ny,3,60\nTotal,4,7\n", 4, "skip_footer` to 1"),
     "rounded totals": ("a,n\nx,1000\ny,3000\nTotal,4001\n", 4, "skip_footer` to 1"),
+    "no final total": (SALES + "Ely Total,,30\n" + "Bath,rye,1\n" * 200, 4, "skip_footer` to 0"),
+    "whole subtotals": (SALES + "Ely,Total,30\nBath,malt,1\nBath,hops,2\nBath,Total,3\n", 7, "skip_footer` to 1"),
+    "bare subtotals": (SALES + ",,30\nBath,rye,1\nBath,oats,2\n,,3\nYork,rye,8\n", 4, "skip_footer` to 0"),
+    "bare subtotals far apart": ("a,b,n\n" + ("N,x,1\n" * 200 + ",,200\n") * 2, 403, "skip_footer` to 1"),
+    "a mean": (STOCK + "Average,5\n", 5, "skip_footer` to 1"),
+    "a second table with no gap": (SALES + "Name,Dept,Salary\nAnn,x,100\n", 4, "skip_footer"),
+    "the header in another order": (PAYMENTS + "Amount,Date,Text\n1.5,2031-03-16,x\n", 4, "skip_footer"),
+    "a header record or names": (f"HDR,PAYROLL,ACME,JAN\n{DETAILS}", 1, "header"),
+    "a trailer that miscounts": (f"H,20310314\n{DETAILS}T,9\n", 5, "skip_footer` to 1"),
+    "numbered record types": ("1,2031-03-14,0.5\n" + "5,2031-03-15,1.5\n" * 3 + "9,3,\n", 5, "skip_footer` to 1"),
     "subtotals": ("a,n\nx,1\ny,2\nSubtotal,3\nz,4\nSubtotal,4\nTotal,7\n", 7, "skip_footer` to 1"),
 }
 
@@ -132,7 +160,7 @@ def test_one_reading_fits(saved, text, expected):
     report = job.run(chunk_bytes=40)
     assert job.output.read_text() == expected
     assert report.notes
-    assert report.rows_skipped == text.count("\n") - expected.count("\n") + expected.startswith(NUMBERED)
+    assert report.rows_skipped == text.count("\n") - expected.count("\n") + expected.startswith("column_1")
     assert report.rows_read == report.rows_written + report.rows_skipped
 
 
@@ -162,6 +190,8 @@ def test_two_readings_fit(saved, text, line, key):
             "town,Sales 2029,Sales 2030,Costs 2029,Costs 2030\nEly,1,2,5,3\n",
         ),
         (STOCK + "Total,15\n", {"skip_footer": 0}, STOCK + "Total,15\n"),
+        (UNCLEAR["no final total"][0], {"skip_footer": 0}, UNCLEAR["no final total"][0]),
+        (UNCLEAR["a header record or names"][0], {"header": False}, FOUR_NUMBERED + DETAILS),
         (STOCK + "x,1\n\ny,2\n", {"skip_footer": 3}, STOCK),
         (UNCLEAR["details as wide"][0], {"skip_rows": 3}, PAYMENTS),
     ],
@@ -206,6 +236,11 @@ def test_text_files(convert, text, keys, expected):
         ('a\tb\nx\ty\n1\t"Open\n2\tPlain\n3\t12"\n', "line 3: a quote here joins"),
         ('id,b,n\n1,"Open,5\n2,12",6\n', "line 2: a quote here joins"),
         ("a\tb\n" + '1\t"Up"\n2\tx\n' * 4 + '1\t"Open\n3\t12"\n', "line 10: a quote here joins"),
+        ('name,note\nAnn,"big\nBob,small\nCy,tall"\nDi,ok\n', "line 2: a quote here joins"),
+        ('name,town,note\nAnn,Ely,"\nBob,Bath,"\n', "line 2: a quote here joins"),
+        ('name,town,note\n"Lee, Ann",Ely,"big\nBob,Bath,tall"\n', "line 2: a quote here joins"),
+        ('name, town\nAnn, "Ely\nBob, Bath"\n', "line 2: a quote here joins"),
+        ('a,street,b\nx,4 Mill Lane,"big\ny,High St,ok\nz,The Green,tall"\n', "line 2: a quote here joins"),
         ("Scan,by the lab,Friday\nwave,light\n4000,98.7\n3999,98.8\n", "skip_rows` to 1"),
         (PAYMENTS + "Balance,3\n", "skip_footer"),
         (STOCK + "Weighed at the mill\n", "skip_footer"),
@@ -312,6 +347,14 @@ def test_a_second_table_is_found_however_far_down(saved, gap):
             job.run(chunk_bytes=size)
     assert saved(first + gap + second, skip_footer=91).text() == first
     assert saved(first + gap + first).text() == first + ROWS * 81
+
+
+def test_a_second_table_needs_no_gap(saved):
+    first = PAYMENTS + ROWS * 80
+    job = saved(first + "Due,Payee,Fee\n" + ROWS * 45)
+    for size in (None, len(first), len(first) - len(HEADER), 23):
+        with pytest.raises(Exception, match=" 164: a second table"):
+            job.run(chunk_bytes=size)
 
 
 def test_a_gap_in_a_quoted_cell_starts_no_table(convert):

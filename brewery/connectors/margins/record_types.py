@@ -1,0 +1,49 @@
+"""Recognises files in which each line starts with the type of its record: a header, details, and a trailer.
+
+    H,20310314,ACME
+    D,1001,Ann,10.50
+    D,1002,Bob,20.00
+    T,2
+
+Only the details are rows. The header record describes the file, and need not name the columns.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from brewery.connectors.margins.rows import Row, column_kinds, is_value
+
+HEADER_TYPES = frozenset(("H", "HD", "HDR", "HEAD", "HEADER", "FH", "FHDR"))
+_DETAIL_TYPES = frozenset(("D", "DT", "DTL", "DET", "DETAIL", "DATA", "REC", "ROW"))
+_TRAILER_WORDS = frozenset(("TRL", "TLR", "TRLR", "TRAILER", "FTR", "FOOTER", "EOF"))
+TRAILER_TYPES = _TRAILER_WORDS | {"T", "TR", "F", "FT", "Z", "9", "99", "999"}
+
+
+def are_details(rows: Sequence[Row]) -> bool:
+    """Whether the rows start with a detail record, and all have a type."""
+    types = [row.cell(0).upper() for row in rows]
+    known = _DETAIL_TYPES | HEADER_TYPES | TRAILER_TYPES
+    return bool(types) and types[0] in _DETAIL_TYPES and known.issuperset(types)
+
+
+def is_header_record(row: Row, below: Sequence[Row]) -> bool:
+    return row.cell(0).upper() in HEADER_TYPES and are_details(below)
+
+
+def may_be_trailer(row: Row, above: Sequence[Row]) -> bool:
+    """Whether a last row has the type of a trailer, where the first column is otherwise a type, or not text at all."""
+    code, types = row.cell(0).upper(), [each.cell(0).upper() for each in above]
+    if code not in TRAILER_TYPES or not above or code in types[-1:]:
+        return False
+    if code.isdecimal():  # The types are then such as 1, 5 and 9, and the first may be that of a header record.
+        return len(types) > 2 and len(set(types[1:])) == 1 and types[-1].isdecimal() and len(types[-1]) <= len(code)
+    return code in _TRAILER_WORDS or set(types[1:] or types) <= _DETAIL_TYPES or is_value(column_kinds(above, 1)[0])
+
+
+def is_surely_typed(row: Row, above: Sequence[Row]) -> bool:
+    """Whether its type marks a trailer even without a count. `F` after `D` may be a grade, and `TRL` a currency."""
+    code = row.cell(0).upper()
+    return code == "TRAILER" or (
+        code not in ("F", "Z") and not code.isdecimal() and len(above) > 1 and are_details(above[-2:])
+    )
