@@ -8,7 +8,7 @@ just as well be one record, so a path is assumed only where the keys show that t
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -120,6 +120,8 @@ def outline(blocks: Blocks, label: str) -> list[Member] | None:
 def find_wrapping(members: Sequence[Member], label: str) -> Wrapping | None:
     """Where the records lie within an object, or None if it is one itself. It is an error if either may be meant."""
     lists = [member.path for member in members if member.holds_records]
+    if ("schema", "fields") in lists and ("data",) in lists:  # A Table Schema describes the columns.
+        lists.remove(("schema", "fields"))
     empty = [member.path for member in members if member.is_empty_array and _names_records(member.path)]
     if len(candidates := lists or empty) == 1:
         (path,) = candidates
@@ -130,20 +132,10 @@ def find_wrapping(members: Sequence[Member], label: str) -> Wrapping | None:
     if not lists:
         return None
     message = f"the document may be one record, or hold the records under {_listed(lists)}"
-    hint = f"Set `extract.records` to {'.'.join(lists[0])!r} for those, or to {ROOT!r} for one row."
+    hint = (
+        f"Set `extract.records` to {'.'.join(max(lists, key=_names_records))!r} for those, or to {ROOT!r} for one row."
+    )
     raise DataError(message, Place(label), hint)
-
-
-def settle_paths(documents: Sequence[tuple[str, Callable[[], Blocks]]]) -> tuple[list[str], list[str]]:
-    """For each labelled document, the path of its records; and notes. If one object is a wrapper, all must be."""
-    are_objects, wrapping, first_label = [], None, ""
-    for label, blocks in documents:
-        members = outline(blocks(), label)
-        are_objects.append(members is not None)
-        if members and not wrapping:
-            wrapping, first_label = find_wrapping(members, label), label
-    paths = [wrapping.path if wrapping and is_object else ROOT for is_object in are_objects]
-    return paths, [f"{first_label}: {wrapping.note}"] if wrapping else []
 
 
 def _fed(document: JsonDocument, blocks: Blocks, label: str, path: str) -> Iterator[native.Bytes]:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from functools import partial
 from itertools import pairwise
+from typing import NamedTuple, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from brewery.connectors.files.readers import FileReader, Form
 from brewery.connectors.files.records import RecordFormat
 from brewery.connectors.files.source import Encoding, FileConnection, text_of
-from brewery.connectors.json.documents import LINES_SUFFIXES, ROOT, as_lines, settle_paths
+from brewery.connectors.json.documents import LINES_SUFFIXES, ROOT, as_lines, find_wrapping, outline
+from brewery.connectors.json.orients import Orient, find_orient, table_lines
 from brewery.connectors.json.reader import JsonLinesReader
 from brewery.connectors.partitions.source import FolderExtract, FolderSource
 from brewery.errors import JobError, Place
@@ -34,6 +35,13 @@ class JsonExtract(FolderExtract):
     records: str | None = Field(
         None, min_length=1, description="The keys that lead to the records, such as `data.items`; `.` for none."
     )
+    orient: Orient | None = Field(None, description="How a table is laid out within one object, as pandas names it.")
+
+    @model_validator(mode="after")
+    def _has_one_layout(self) -> Self:
+        if self.records and self.orient:
+            raise ValueError("give `records` or `orient`, not both")
+        return self
 
 
 class JsonSource(FolderSource):
@@ -58,16 +66,40 @@ class JsonSource(FolderSource):
                 raise JobError(message, Place(odd.label), "Set `connection.lines`, or read them as two sources.")
         spool = cleanup.enter_context(Spool())
         texts = [(each.label, text_of(each, self.connection.encoding, spool)) for each in inputs]
-        if lines and self.extract.records in (None, ROOT):
+        if lines and self.extract.records in (None, ROOT) and not self.extract.orient:
             return JsonLinesReader(texts, keeps_records=True)
-        paths, notes = [self.extract.records or ROOT] * len(texts), list[str]()
-        if not self.extract.records:
-            paths, notes = settle_paths([(label, partial(_blocks, text)) for label, text in texts])
-        found = zip(texts, paths, strict=True)
-        records = [(label, spool.add(as_lines(_blocks(text), label, path))) for (label, text), path in found]
+        layouts, notes = [_Layout(self.extract.records or ROOT, self.extract.orient)] * len(texts), list[str]()
+        if not (self.extract.records or self.extract.orient):
+            layouts, notes = _settle_layouts(texts)
+        records = []
+        for (label, text), (path, orient) in zip(texts, layouts, strict=True):
+            found = (
+                table_lines(_blocks(text), label, orient) if orient else as_lines(_blocks(text), label, path)
+            )
+            records.append((label, spool.add(found)))
         reader = JsonLinesReader(records, "record", keeps_records=True)
         reader.notes = notes
         return reader
+
+
+class _Layout(NamedTuple):
+    path: str
+    orient: Orient | None
+
+
+def _settle_layouts(texts: Sequence[tuple[str, Extent]]) -> tuple[list[_Layout], list[str]]:
+    """Where the records of each document are; and a note. If one object is a wrapper or a table, all must be."""
+    are_objects, layout, notes = [], _Layout(ROOT, None), list[str]()
+    for label, text in texts:
+        members = outline(_blocks(text), label)
+        are_objects.append(members is not None)
+        if not members or notes:
+            continue
+        if orient := find_orient(members, _blocks(text), label):
+            layout, notes = _Layout(ROOT, orient), [f"{label}: read as a table in the orient {orient!r}"]
+        elif wrapping := find_wrapping(members, label):
+            layout, notes = _Layout(wrapping.path, None), [f"{label}: {wrapping.note}"]
+    return [layout if is_object else _Layout(ROOT, None) for is_object in are_objects], notes
 
 
 def _blocks(text: Extent) -> Iterator[memoryview]:

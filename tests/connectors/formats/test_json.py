@@ -4,6 +4,7 @@ import pickle
 import random
 
 import duckdb
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -149,6 +150,56 @@ def test_wrapped_records(convert, data, records, expected, note):
 )
 def test_records_that_are_in_doubt(convert, data, records, message):
     assert message in convert("a.json", data, extract={"records": records}).error()
+
+
+@pytest.mark.parametrize("index", [None, [7, 3, 1001]])
+@pytest.mark.parametrize("orient", [None, "index", "split"])
+def test_what_pandas_writes(convert, orient, index):
+    frame = pd.DataFrame({"n": [1, 2, 3], "beer": ["Kölsch", None, 'a "b"']}, index)
+    rows = ["n,beer", "1,Kölsch", "2,", '3,"a ""b"""']
+    expected = [f"{key},{row}" for key, row in zip(["index", *index], rows, strict=True)] if index else rows
+    assert convert("a.json", frame.to_json(orient=orient)).text().splitlines() == expected
+
+
+PLACES = '{"home":{"x":1,"y":2},"work":{"x":3,"y":4}}'
+
+
+@pytest.mark.parametrize(
+    ("data", "keys", "expected"),
+    [
+        ('{"a":[1,2],"b":[0.1234567890123456789012,[true]]}', {}, "a,b\n1,0.1234567890123456789012\n2,[true]\n"),
+        ('{"a":[1,2],"b":[3]}', {}, 'a,b\n"[1,2]",[3]\n'),
+        ('{"a":{"x":1},"b":{"y":2}}', {}, "a.x,b.y\n1,2\n"),
+        ('{"2030":{"0":1},"2031":{"0":2}}', {}, "2030,2031\n1,2\n"),
+        ('{"5":{"index":"x"}}', {}, "index_,index\n5,x\n"),
+        ('{"columns":[0,1],"data":[[1,2]]}', {}, "0,1\n1,2\n"),
+        ('{"schema":{"fields":[{"name":"a"}]},"data":[{"a":1}]}', {}, "a\n1\n"),
+        (PLACES, {"orient": "index"}, "index,x,y\nhome,1,2\nwork,3,4\n"),
+        (PLACES, {"orient": "columns"}, "index,home,work\nx,1,3\ny,2,4\n"),
+        (PLACES, {"records": "."}, "home.x,home.y,work.x,work.y\n1,2,3,4\n"),
+        (json.dumps({name: {str(at): at for at in range(12_000)} for name in "ab"}), {}, None),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_a_table_within_one_object(convert, data, keys, expected):
+    expected = expected or "a,b\n" + "".join(f"{at},{at}\n" for at in range(12_000))
+    assert convert("a.json", data, extract=keys).text() == expected
+
+
+@pytest.mark.parametrize(
+    ("data", "orient", "message"),
+    [
+        (PLACES, None, "`extract.orient` to index if 'home' is a row"),
+        (PLACES, "split", "not a table in the orient 'split'"),
+        (ROWS, "columns", "not one object"),
+        ('{"columns":["a"],"data":[[1,2]]}', None, "not a table"),
+        ('{"a":{"0":1,"0":2}}', None, "a key twice"),
+        ('{"a":{"0":"\\ud800"}}', None, "a.json"),
+        (b'{"a":{"0":"\xff"}}', None, "a.json"),
+    ],
+)
+def test_tables_that_are_in_doubt(convert, data, orient, message):
+    assert message in convert("a.json", data, extract={"orient": orient}).error()
 
 
 def test_all_pages_of_a_glob_are_unwrapped_alike(convert, job):
