@@ -23,11 +23,11 @@ from typing import Any, NamedTuple
 from brewery import native
 from brewery.errors import shorten
 from brewery.native import Notation
-from brewery.schema import BOOL, DATE, FLOAT, INT, STR, Sample, Type, decimal, layouts
+from brewery.schema import BOOL, DATE, FLOAT, INT, STR, Sample, Type, decimal, layouts, money
 from brewery.schema.notations import in_marks_of
 from brewery.schema.types import MAX_DIGITS
 
-MISSING_MARKERS = ("NA", "N/A", "NULL", "\\N", "-")
+MISSING_MARKERS = ("NA", "N/A", "NULL", "\\N", "-", "n/a", "#N/A", "null")
 """These stand for a missing value, but only in a column whose other values have a type."""
 KINDS = ("bool", "int", "decimal", "float", "date", "datetime")
 FLOAT_DIGITS = 15
@@ -37,6 +37,9 @@ _MARKS = ((".", ""), (",", ""), (".", ","), (",", "."))
 _PRECISIONS = (18, MAX_DIGITS)
 _YEAR = re.compile("[0-9]{4}")
 _NUMERIC = re.compile(r"[-+]?[0-9][0-9.,]*")
+_SHORT_YEAR = r"[0-3]?[0-9]([-/.])(?:[0-3]?[0-9]|[A-Z][a-z]{2})\1[0-9]{2}"
+_AMOUNT = r"[0-9]+(?:[.,][0-9]+)*"
+_SPACED = r"[0-9]{1,3}(?:[ '’\xa0\u202f][0-9]{3})+[.,][0-9]+"
 
 
 class Candidate(NamedTuple):
@@ -142,8 +145,10 @@ class Evidence(NamedTuple):
         """Choose among the candidates that are left. The sample tells how the source writes numbers."""
         if not self.standing:
             witness = self.witnesses[-1] if self.witnesses else ""
-            is_notable = len(self.witnesses) > 1 or (_NUMERIC.fullmatch(witness) and "int" in self.kinds)
-            return Verdict(None, f"column {name!r} stays text because of {shorten(witness)}" if is_notable else None)
+            advice = _advice(witness) if "int" in self.kinds else ""
+            is_notable = advice or len(self.witnesses) > 1 or (_NUMERIC.fullmatch(witness) and "int" in self.kinds)
+            note = f"column {name!r} stays text because of {shorten(witness)}{advice}"
+            return Verdict(None, note if is_notable else None)
         best = self.standing[0]
         if best.type.is_number and not best.is_plain_int:
             return self._number_verdict(name, sample, self.standing)
@@ -169,7 +174,8 @@ class Evidence(NamedTuple):
         return Verdict(best, f"column {name!r} read with {' and '.join(found)}" if found else None)
 
     def _unclear(self, name: str, what: str) -> Verdict:
-        return Verdict(None, f"column {name!r} stays text, since {what} is unclear in {shorten(self.witnesses[-1])}")
+        witness = next(text for text in (*reversed(self.witnesses), "") if not text.lstrip("-").isdecimal())
+        return Verdict(None, f"column {name!r} stays text, since {what} is unclear in {shorten(witness)}")
 
 
 class Verdict(NamedTuple):
@@ -216,6 +222,17 @@ def misfits(candidate: Candidate, texts: Collection[str]) -> Iterator[str]:
 def is_blank(text: str) -> bool:
     cast = native.parse_strings([text], Notation("int").native())
     return cast.bad is None and cast.values.null_count > 0
+
+
+def _advice(text: str) -> str:
+    """How to read a value that is too unusual to be inferred."""
+    text = text.strip()
+    if re.fullmatch(_SHORT_YEAR, text):
+        return "; if it is a date, cast it with a `format`, since its year is short"
+    bare = money.bare_number(text)
+    is_signed = bare != text.removeprefix("-") and not bare.isdecimal()
+    is_amount = re.fullmatch(_SPACED, bare) or (re.fullmatch(_AMOUNT, bare) and (is_signed or money.currency_of(text)))
+    return "; if it is an amount, cast it to `decimal`" if is_amount else ""
 
 
 def _usual_mark(sample: Sample) -> str | None:

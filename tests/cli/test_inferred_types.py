@@ -28,6 +28,8 @@ COLUMNS = [
     ("12", "-3", "int", "12", "-3"),
     ("12", "NA", "int", "12", ""),
     ("N/A", "7", "int", "", "7"),
+    ("#N/A", "7", "int", "", "7"),
+    ("2031-01-30", "n/a", "date", "2031-01-30", ""),
     ("", "7", "int", "", "7"),
     ("NA", "NULL", "str", "NA", "NULL"),
     ("NA", "DE", "str", "NA", "DE"),
@@ -103,6 +105,23 @@ def test_a_late_row_widens_its_column(job, cluster, chunk_bytes):
     assert same_rows(job.write(DATA, AUTO).result(chunk_bytes=chunk_bytes), EXPECTED)
     description = describe_job(source_job(str(job.path / "in.csv")), cluster, Settings(chunk_bytes))
     assert [column.type for column in description.columns] == TYPES
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        (["$1,200.50"], "cast it to `decimal`"),
+        (["1.200,00-"], "cast it to `decimal`"),
+        (["1 200,50"], "cast it to `decimal`"),
+        (["02.01.31"], "cast it with a `format`"),
+        (["1.200", "12"], "unclear in '1.200'"),
+        (["(030) 1234"], None),
+        (["Owl"], None),
+    ],
+)
+def test_the_summary_says_why_a_column_stays_text(job, values, words):
+    notes = job.write("a;b\n" + "".join(f"{value};5\n" for value in values), AUTO).run().notes
+    assert [words in note for note in notes if "column 'a'" in note] == [True] * bool(words)
 
 
 def test_the_order_of_the_rows_does_not_matter(job, cluster):
