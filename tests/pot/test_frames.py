@@ -52,6 +52,27 @@ def test_an_unnamed_index_is_kept_unless_it_numbers_the_rows(brew, index, text):
     assert brew(Fill.frame(pd.DataFrame({"a": [1]}, index=index))) == text
 
 
+SALES = pd.DataFrame({"beer": ["Owl", "Owl"], "n": [1, 3]})
+
+
+@pytest.mark.parametrize(
+    ("frame", "text"),
+    [
+        (SALES.groupby("beer").agg({"n": ["sum", "max"]}), "beer,n sum,n max\nOwl,4,3\n"),
+        (SALES.groupby("beer")["n"].sum(), "beer,n\nOwl,4\n"),
+        (SALES.set_index("n", drop=False), "beer,n\nOwl,1\nOwl,3\n"),
+    ],
+)
+def test_what_pandas_makes_of_a_frame(brew, frame, text):
+    assert brew(Fill.frame(frame)) == text
+
+
+@pytest.mark.parametrize("frame", [SALES.assign(n=[1, "x"]), SALES[["n", "n"]], SALES.rename_axis("n")])
+def test_a_pandas_column_that_is_refused_is_named(brew, frame):
+    with pytest.raises(DataError, match="column 'n'"):
+        brew(Fill.frame(frame))
+
+
 @pytest.mark.parametrize("make", [dict, partial(pd.DataFrame, dtype=object)])
 @pytest.mark.parametrize(
     "values",

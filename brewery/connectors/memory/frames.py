@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import date, datetime, time
 from importlib import import_module
@@ -24,12 +25,20 @@ def to_polars(table: Any, label: str) -> pl.DataFrame:
 
 
 def _from_pandas(table: Any, label: str) -> pl.DataFrame:
-    # Polars would leave the index behind, which is right only if it merely numbers the rows.
-    if any(table.index.names) or (len(table) and table.index.inferred_type != "integer"):
-        table = table.reset_index()
-    columns = [
-        (str(name), column) for name, column in (table.items() if table.ndim > 1 else [(table.name or "", table)])
-    ]
+    table = table.to_frame(table.name or "") if table.ndim == 1 else table
+    # Polars would leave the index behind, which is right only if it merely numbers the rows, or repeats a column.
+    key = table.index.name
+    is_column = (
+        key is not None and key in list(table.columns) and table[key].to_numpy().tolist() == table.index.tolist()
+    )
+    if not is_column and (any(table.index.names) or (len(table) and table.index.inferred_type != "integer")):
+        table = table.reset_index(allow_duplicates=True)
+    # A name of several levels, as `agg` gives, is joined like a header of several rows.
+    names = [" ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name) for name in table.columns]
+    for name in (name for name, count in Counter(names).items() if count > 1):
+        raise DataError("two columns have this name", Place(label, column=name), "Rename one, or the index.")
+    table = table.set_axis(names, axis="columns")
+    columns = list(table.items())
     for name, column in columns:
         if column.dtype.name.startswith("period"):
             raise DataError(
@@ -39,11 +48,18 @@ def _from_pandas(table: Any, label: str) -> pl.DataFrame:
         import_module("pyarrow")
     except ImportError:  # Polars needs it for all but NumPy's own types, and pandas does not install it.
         return pl.DataFrame([_without_arrow(name, column, label) for name, column in columns])
-    frame = pl.DataFrame(table)
-    for (_, column), held in zip(columns, frame.get_columns(), strict=True):
-        if column.dtype == object and held.dtype != pl.String:
-            _require_unchanged(column.to_numpy(object, na_value=None).tolist(), held, label)
-    return frame
+    return pl.DataFrame([_with_arrow(name, column, label) for name, column in columns])
+
+
+def _with_arrow(name: str, column: Any, label: str) -> pl.Series:
+    try:
+        held = pl.DataFrame(column.to_frame()).to_series()
+    except (OverflowError, TypeError, ValueError) as error:
+        hint = "Convert its values to one type first, as with `astype(str)`."
+        raise DataError(f"it cannot be read: {error}", Place(label, column=name), hint) from None
+    if column.dtype == object and held.dtype != pl.String:
+        _require_unchanged(column.to_numpy(object, na_value=None).tolist(), held, label)
+    return held
 
 
 def _without_arrow(name: str, column: Any, label: str) -> pl.Series:
