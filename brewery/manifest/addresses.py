@@ -31,6 +31,7 @@ Side = Literal["source", "destination"]
 
 _MAY_HIDE_MORE = re.compile(r"\{\{|\$\{|://")
 _HAS_PASSWORD = re.compile(r"://[^/@:]*:.*@|[?&]password=")
+_BLOCKS = {"source": "extract", "destination": "load"}
 _WORDS = {"true": True, "false": False, "null": None}
 
 
@@ -67,7 +68,7 @@ class Endpoint(NamedTuple):
 
     @property
     def block(self) -> str:
-        return "extract" if self.side == "source" else "load"
+        return _BLOCKS[self.side]
 
     @property
     def is_database(self) -> bool:
@@ -132,13 +133,13 @@ def _type_in_folder(address: str, keys: Mapping[str, Any]) -> str | None:
 
 def source_job(address: str, table: str | None = None, overrides: Mapping[str, Any] | None = None) -> Job:
     """A job that only reads what lies at an address."""
-    require_sections(overrides or {}, "source", "pipeline.rejects")
-    endpoint = Endpoint.at("source", address, overrides or {})
+    overrides = in_sections(overrides or {}, "source")
+    endpoint = Endpoint.at("source", address, overrides)
     if table and not (endpoint.is_database or endpoint.connector.part_key):
         raise JobError("the source is a file of one table, so there is no table to choose")
     secrets: set[str] = set()
     source = with_chosen_table(endpoint, table).source(secrets)
-    return Job(source.describe(), source, (), None, here(), rejects_of(overrides or {}), secrets=frozenset(secrets))
+    return Job(source.describe(), source, (), None, here(), rejects_of(overrides), secrets=frozenset(secrets))
 
 
 def with_chosen_table(source: Endpoint, table: str | None) -> Endpoint:
@@ -158,11 +159,18 @@ def rejects_of(overrides: Mapping[str, Any]) -> Rejects | None:
     return declare(Rejects, keys["pipeline"]["rejects"], "pipeline.rejects", set()) if keys else None
 
 
-def require_sections(overrides: Mapping[str, Any], *sections: str) -> None:
-    for key in overrides:
-        if not key.startswith(tuple(f"{section}." for section in sections)):
+def in_sections(overrides: Mapping[str, Any], *sides: Side) -> dict[str, Any]:
+    """Give each key its side. A hint names a key without one, as in `extract.sheet`, which will do if it is clear."""
+    sections, found = (*sides, "pipeline.rejects"), {}
+    for key, value in overrides.items():
+        fitting = [f"{side}.{key}" for side in sides if key.partition(".")[0] in ("connection", _BLOCKS[side])]
+        if len(fitting) > 1:
+            raise JobError(f"{key!r} could be set on either side", hint=f"Write {' or '.join(fitting)}.")
+        if not (fitting or key.startswith(tuple(f"{section}." for section in sections))):
             hint = f"Start it with one of {', '.join(sections)}, as in source.connection.delimiter."
             raise JobError(f"{key!r} is not a key that can be set here", hint=hint)
+        found[fitting[0] if fitting else key] = value
+    return found
 
 
 def here() -> Folders:

@@ -14,7 +14,7 @@ from brewery.connectors.files.source import FileSource
 from brewery.declarations.secrets import masking_errors
 from brewery.declarations.template import without_placeholders
 from brewery.errors import JobError, Place, did_you_mean
-from brewery.manifest.addresses import Endpoint, here, rejects_of, require_sections, with_chosen_table
+from brewery.manifest.addresses import Endpoint, here, in_sections, rejects_of, with_chosen_table
 from brewery.plan.job import Job, PlacedStep
 from brewery.steps import STEPS
 from brewery.steps.inferred import InferTypes
@@ -51,8 +51,7 @@ class CopyRequest:
 
     def copies(self) -> list[Copy]:
         """Declare the jobs. If any destination has rows and no mode says what becomes of them, none is returned."""
-        require_sections(self.overrides, "source", "destination", "pipeline.rejects")
-        overrides = self.overrides
+        overrides = in_sections(self.overrides, "source", "destination")
         is_delta = os.path.isdir(os.path.join(self.destination, "_delta_log"))
         if self.partition_by and not (is_delta or os.path.splitext(self.destination)[1]):
             overrides = {"destination.type": "parquet", **overrides}

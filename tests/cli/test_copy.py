@@ -73,6 +73,24 @@ def test_a_value_that_is_set(key, text, value):
     assert setting_value(key, text) == value
 
 
+def test_a_parquet_file_with_no_rows_needs_no_mode(copy, tmp_path):
+    copy("in.csv", "out.parquet", where="price > 1000000")
+    copy("in.csv", "out.parquet")
+    assert pl.read_parquet("out.parquet").height == DATA.count("\n") - 1
+    (tmp_path / "other.parquet").write_text("not Parquet")
+    for name in ("out.parquet", "other.parquet"):
+        with pytest.raises(JobError, match="has rows already"):
+            copy("in.csv", name)
+
+
+def test_a_key_can_be_set_as_a_hint_names_it(copy, tmp_path):
+    copy("in.csv", "out.xlsx", select=["land"], overrides={"load.sheet": "Lands"})
+    copy("out.xlsx", "out.csv", overrides={"extract.sheet": "Lands"})
+    assert (tmp_path / "out.csv").read_text().startswith("land\nNA\n")
+    with pytest.raises(JobError, match=r"Write source\.connection\.encoding or destination"):
+        copy("in.csv", "other.csv", overrides={"connection.encoding": "cp1252"})
+
+
 def test_a_file_that_has_rows_needs_a_mode(copy, tmp_path):
     copy("in.csv", "out.csv", where="price > 1", select=["land"])
     with pytest.raises(JobError, match="has rows already"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from pydantic import Field
@@ -22,7 +22,7 @@ from brewery.connectors.parquet.thrift import get
 from brewery.connectors.parquet.waiting import encoded
 from brewery.connectors.partitions.destination import FolderDestination
 from brewery.connectors.partitions.shares import Share
-from brewery.errors import JobError, Place
+from brewery.errors import DataError, JobError, Place
 from brewery.ops.work import Work
 from brewery.piece import BATCH_BYTES, Extent, File, Piece, ScanResult, cut, read, read_message
 from brewery.schema import Schema, Type
@@ -59,6 +59,14 @@ class ParquetDestination(FolderDestination):
         old = _inspect(existing, old_file(existing, self.load), schema)
         if schema is not None:
             columns_for(schema, old, evolve=self.load.evolve)
+
+    def has_rows(self, folders: Folders) -> bool:
+        if (is_filled := super().has_rows(folders)) and not self.load.partition_by:
+            existing = self._existing(folders)
+            with suppress(DataError):  # A file that is not Parquet may hold anything.
+                file = _inspect(existing, existing.file, None)
+                return bool(file and any(group.rows for group in file.footer.groups))
+        return is_filled
 
     def column_types(self, folders: Folders) -> dict[str, Type]:
         if self.load.partition_by:
