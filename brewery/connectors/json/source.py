@@ -73,9 +73,7 @@ class JsonSource(FolderSource):
             layouts, notes = _settle_layouts(texts)
         records = []
         for (label, text), (path, orient) in zip(texts, layouts, strict=True):
-            found = (
-                table_lines(_blocks(text), label, orient) if orient else as_lines(_blocks(text), label, path)
-            )
+            found = table_lines(_blocks(text), label, orient) if orient else as_lines(_blocks(text), label, path)
             records.append((label, spool.add(found)))
         reader = JsonLinesReader(records, "record", keeps_records=True)
         reader.notes = notes
