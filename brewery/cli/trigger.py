@@ -13,7 +13,7 @@ from brewery.cli.run_options import run_options
 from brewery.cli.workflow import PROJECT_OPTION, TerminalHost
 from brewery.cli.workflow_display import WorkflowDisplay, printable
 from brewery.coordinator.run.report import Settings
-from brewery.errors import JobError, did_you_mean
+from brewery.errors import JobError, Place, did_you_mean
 from brewery.manifest.options import LoadOptions
 from brewery.manifest.problems import Problems
 from brewery.workflow.history.records import history_root
@@ -46,7 +46,7 @@ def validate(project: Path | None, options: LoadOptions) -> None:
     folder, problems = history_root(project or Path.cwd()), Problems()
     triggers = read_triggers(folder, options)
     for each in triggers.values():
-        with problems.caught():
+        with problems.caught(Place(f"trigger {each.name!r}")):
             if each.enabled:
                 each.load(folder, options, each.late_params)
     problems.raise_any()

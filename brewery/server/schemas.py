@@ -80,11 +80,16 @@ class RunView(BaseModel):
     bytes_written: int
 
 
+class AppendedView(BaseModel):
+    steps: list[str] = Field(description="Those that have appended rows, and are due to run again.")
+    choices: list[Appended]
+
+
 class RunDetail(RunView):
     resumed_by: int | None
     can_resume: bool
     overtaken_by: int | None = Field(description="A later run, which a request to resume this one must name.")
-    appended: list[Appended] = Field(description="If a step would append again, a request to resume must pick one.")
+    appended: AppendedView | None = Field(description="If set, a request to resume this run must make a choice.")
 
 
 class GridColumn(RunView):

@@ -52,7 +52,8 @@ class AppendsAgain(JobError):
 
     def __init__(self, file: Path, run: int, steps: Sequence[StepRecord]) -> None:
         self.can_keep = all(step.state == "succeeded" for step in steps)
-        name, *others = dict.fromkeys(step.name for step in steps)
+        self.steps = list(dict.fromkeys(step.name for step in steps))
+        name, *others = self.steps
         more = f" and {len(others)} more" if others else ""
         message = f"step {name!r}{more} appended rows in run {run}, and resuming would append them again"
         hint = f"Nothing was run. Remove those rows, and then: {_command(file, run)} --appended again"

@@ -319,7 +319,8 @@ def test_resuming_asks_before_it_appends_again(page, project):
     assert project.http.post("/api/runs/1/resume").status_code == 409
     visit(page, project, "runs/1")
     press(page, "Resume")
-    page.get_by_label("Keep that step as it is").check()
+    expect(page.locator("dialog")).to_contain_text("Rows were appended by job")
+    page.get_by_label("Keep those rows").check()
     press(page, "Resume run")
     expect(page.locator(".heading .title")).to_have_text("a #2Succeeded")
     assert (project.root / "job/out.csv").read_text() == "n\n1\n"

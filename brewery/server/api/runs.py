@@ -12,6 +12,7 @@ from brewery.manifest.options import Untyped
 from brewery.server.refusals import Conflict, NotFound
 from brewery.server.schemas import (
     Accepted,
+    AppendedView,
     LogLineView,
     ResumeRequest,
     RunDetail,
@@ -23,7 +24,7 @@ from brewery.server.schemas import (
 from brewery.server.services import Served, Services
 from brewery.workflow.history.records import APPENDED, MAX_ID, TOP, RunRecord, State, StepRecord
 from brewery.workflow.loader import load_workflow
-from brewery.workflow.resume import Appended, AppendsAgain, Confirmed, Earlier, Overtaken, overtaken_by
+from brewery.workflow.resume import AppendsAgain, Confirmed, Earlier, Overtaken, overtaken_by
 from brewery.workflow.reuse import reusable
 
 _RESUMABLE = ("failed", "cancelled", "interrupted")
@@ -60,7 +61,7 @@ def get_run(services: Served, id: Id) -> RunDetail:
     later = next((each.id for each in services.workspace.history.runs(resumes=id)), None)
     can_resume = run.workflow is not None and run.state in _RESUMABLE and later is None
     newer = overtaken_by(services.workspace.history, record) if can_resume else None
-    appended = _choices_for_appended(services, run.workflow, record) if can_resume and run.workflow else []
+    appended = _appended(services, run.workflow, record) if can_resume and run.workflow else None
     return RunDetail(**dict(run), resumed_by=later, can_resume=can_resume, overtaken_by=newer, appended=appended)
 
 
@@ -141,7 +142,7 @@ def preview_step(services: Served, id: Id, key: Key) -> list[SnapshotView]:
     return services.previews.of(services.workspace.root / step.job, options)
 
 
-def _choices_for_appended(services: Services, workflow: str, run: RunRecord) -> list[Appended]:
+def _appended(services: Services, workflow: str, run: RunRecord) -> AppendedView | None:
     steps = services.workspace.history.steps(run.id or 0, None)
     if any(step.result.get(APPENDED) for step in steps):
         options = replace(services.workspace.options, params=run.params, env=run.env, provisional=True)
@@ -149,8 +150,8 @@ def _choices_for_appended(services: Services, workflow: str, run: RunRecord) -> 
             try:
                 reusable(load_workflow(services.workspace.file(workflow), options), Earlier(run, steps, options))
             except AppendsAgain as error:
-                return ["again", "keep"] if error.can_keep else ["again"]
-    return []
+                return AppendedView(steps=error.steps, choices=["again", "keep"] if error.can_keep else ["again"])
+    return None
 
 
 def _run(services: Services, id: int) -> RunRecord:

@@ -53,13 +53,16 @@ function overtakenWarning(later) {
   ];
 }
 
-const APPENDED = { again: "Append again", keep: "Keep that step as it is, and run the rest" };
+const APPENDED = { again: "Append again", keep: "Keep those rows, and run the rest" };
 
-function appendedWarning(choices) {
+function appendedWarning({ steps, choices }) {
   const choice = (value) =>
     h("label.inline", h("input", { type: "radio", name: "appended", value, required: true }), APPENDED[value]);
   return [
-    problem("A step has appended rows already", "If it runs again, they will be there twice, unless you remove them."),
+    problem(
+      `Rows were appended by ${steps.join(", ")}`,
+      "If that runs again, they will be there twice, unless you remove them first.",
+    ),
     choices.map(choice),
   ];
 }
@@ -73,7 +76,7 @@ export function askToResume({ id, params, overtaken_by, appended }) {
     secrets.map((name) => parameterField({ name, type: "secret", description, required: true, secret: true })),
     overtaken_by && overtakenWarning(overtaken_by),
   );
-  const choices = appended.length > 0 && h("div.stack", appendedWarning(appended));
+  const choices = appended && h("div.stack", appendedWarning(appended));
   const chosen = () => (choices ? choices.querySelector(":checked").value : null);
   dialog(`Resume run #${id}`, [form, choices], "Resume run", () =>
     post(`runs/${id}/resume`, { params: filledIn(form), overtaken_by, appended: chosen() }),
