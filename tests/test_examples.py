@@ -375,7 +375,10 @@ def test_projects(texts, tmp_path):
     put(tmp_path, {f"workflows/{name}.yaml": f"workflow: {{name: {name}, steps: []}}" for name in ("fresh", "cached")})
     put(
         tmp_path,
-        {"malt/workflow.yaml": "workflow: {name: m, steps: []}", "malt/parameters.yaml": "parameters: {lot: A}"},
+        {
+            "malt/workflow.yaml": "workflow: {name: m, steps: []}",
+            "malt/parameters.yaml": "parameters: {lot: A, week: w1}",
+        },
     )
     printed = run("mkdir .hydra malt/.hydra; brewery run; brewery trigger validate", tmp_path)
     assert printed.count("'cached' runs in place of 'fresh'") == printed.count("A has 0 rows") == 2
