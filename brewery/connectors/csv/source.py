@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -22,6 +23,9 @@ from brewery.connectors.partitions.source import FolderSource
 from brewery.piece import BATCH_BYTES, Piece, Segment, packed, total_size
 from brewery.schema import STR, Column, Sample, mix
 from brewery.storage.inputs import Input
+
+_PARTITION_FILE = re.compile(r"=[^/]*/part-[0-9]{5}[^/]*$")
+"""Brewery and Spark name a partition's files so. They write no title or totals, though a few rows may look like it."""
 
 
 class CsvSource(FolderSource):
@@ -45,6 +49,8 @@ class CsvReader(FileReader):
 
     def __init__(self, inputs: Sequence[Input], connection: CsvConnection, columns: SourceColumns) -> None:
         options = connection.read_options()
+        if all(_PARTITION_FILE.search(each.label) for each in inputs):
+            options = options._replace(skip_rows=options.skip_rows or 0, skip_footer=options.skip_footer or 0)
         first = CsvFile(inputs[0], options, None, columns)
         self._files = [first, *(CsvFile(each, options, first, columns) for each in inputs[1:])]
         parts = [self._files] if connection.decimal_mark else _by_number_marks(self._files)

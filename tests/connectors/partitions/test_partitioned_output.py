@@ -252,3 +252,17 @@ def test_two_runs_in_a_bucket_do_not_both_replace_the_same_rows(job, s3, mode, r
     with nullcontext() if "4c" in rows else pytest.raises(BreweryError, match="changed the folder during the run"):
         job.write(NEW, destination=destination).run()
     assert read_back(job, source=s3.source("lake", "csv")) == rows
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "beer,v,k\nOwl,1,a\nFox,2,a\nTotal,3,a\n",
+        "beer,v,k\nOwl,1,a\nFox,2,a\n,3,a\n,4,b\n",
+        "beer,v,k\nOwl,1,a\nFox,2,a\nSource: tap,,a\n",
+        "v,k\nx;y,a\np;q,b\nr;s,b\n",
+    ],
+)
+def test_no_row_of_a_partition_is_taken_for_a_title_or_a_footer(job, rows):
+    job.write(rows, source={"connection": {"skip_footer": 0}}, destination=to("csv")).run()
+    assert job.write(source={"type": "csv", "extract": {"table": "lake"}}).result() == rows
