@@ -101,7 +101,8 @@ def bench(
             json_file.write_text(json.dumps({**report, "results": [m._asdict() for m in measurements]}, indent=2))
     if svg_file:
         with trying_to("write", str(svg_file)):
-            svg_file.write_text(plot(job.name + ", emulated" * emulate, measurements), encoding="utf-8")
+            title = f"{job.name}: {'emulated ' * emulate}speed-up"
+            svg_file.write_text(plot(title, {job.name: measurements}), encoding="utf-8")
     if not identical:
         raise DataError("the outputs differ", hint="Does the input change, or a step use the clock or random numbers?")
     click.echo("All outputs are identical.")
