@@ -9,11 +9,12 @@ from typing import Any, Literal
 
 import msgpack
 
+from brewery import native
 from brewery.connectors.sql.pieces import PythonValues
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.record import keyword_record
-from brewery.schema import INT, STR, Type
+from brewery.schema import FLOAT, INT, STR, Type, casts
 from brewery.schema.json_values import Json
 
 Form = Literal["integers", "texts", "numbers", "mixed"]
@@ -45,12 +46,23 @@ class SqliteRows(PythonValues):
         return list(zip(*unpacker, strict=True))
 
     def _joined(self, runs: Sequence[Run], form: Form, type: Type) -> LazyColumn:
-        if form in ("numbers", "mixed"):
-            return self._column(_values(runs, form), type)
-        items, _ = Json(pl.Series([array for array, _ in runs])).items()
+        if form == "integers":
+            values, bad = _integers(runs)
+            if bad is None:
+                return LazyColumn(type, values.cast(type.dtype))
         if form == "texts":
+            items, _ = Json(pl.Series([array for array, _ in runs])).items()
             return LazyColumn(STR, items.read(STR))
-        return LazyColumn(type, items.read(INT).cast(type.dtype))
+        if form == "numbers" and type == FLOAT:
+            return LazyColumn(type, pl.Series(_values(runs, form), dtype=pl.Float64, strict=False))
+        return self._column(_values(runs, form), type)
+
+
+def _integers(runs: Sequence[Run]) -> casts.Converted:
+    """With one on each line they are CSV, which the codec reads several times faster than JSON."""
+    data = native.padded([array[1:-1].replace(",", "\n").encode() + b"\n" for array, _ in runs])
+    cells = native.Cells(data, native.Dialect(1, null_values=("null",)).native(), 0, len(data), len(data), True)
+    return casts.unpack(cells.read(0, None, casts.notation_of(INT).native()))
 
 
 def _values(runs: Sequence[Run], form: Form) -> list[Any]:

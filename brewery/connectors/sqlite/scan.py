@@ -109,7 +109,10 @@ class Scan:
         return packed
 
     def _next(self, start: int, count: int) -> Rows:
-        stop = self._rowid_after(start, count)
+        if self._rows.last - self._rows.first < _MAX_RANGE_ROWS:  # Among so few rowids, a seek will do for a count.
+            stop = self._rowid_after(start + count, 0) if start + count <= self._rows.last else None
+        else:
+            stop = self._rowid_after(start, count)
         return self._rows._replace(first=start, last=self._rows.last if stop is None else stop - 1)
 
     def _after(self, rows: Rows) -> int | None:

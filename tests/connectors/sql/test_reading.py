@@ -250,6 +250,9 @@ def test_every_range_of_rowids_has_a_say_in_a_type(table, monkeypatch, rowid, de
         ("(v integer PRIMARY KEY)", "(-9223372036854775808), (9223372036854775807)", [-(2**63), 2**63 - 1]),
         ("(v real)", "(0.1 + 0.2), (9e999), (2)", [0.1 + 0.2, "inf", 2.0]),
         ("(v real)", "(1), (2)", [1.0, 2.0]),
+        ("(v integer)", "(NULL), (0), (NULL), (-7), (NULL)", ['""', 0, '""', -7, '""']),
+        ("(v boolean)", "(NULL), (1)", ['""', True]),
+        ("(v numeric)", "(9007199254740992), (NULL), (0.1)", [2.0**53, '""', 0.1]),
         ("(v text)", "('a' || char(0, 1) || '\\é😀'), ('null')", ["a\0\1\\é😀", "null"]),
         ("(v)", "(0.1 + 0.2), ('a' || char(0) || 'b'), (NULL), (7)", [0.1 + 0.2, "a\0b", '""', 7]),
         ("(v PRIMARY KEY) WITHOUT ROWID", "(2), (1)", [1, 2]),
@@ -260,6 +263,15 @@ def test_every_range_of_rowids_has_a_say_in_a_type(table, monkeypatch, rowid, de
 def test_sqlite_values_pass_through_json_unchanged(table, query, layout, values, expected):
     table.sql(f"CREATE TABLE $t {layout}; INSERT INTO $t VALUES {values}")
     assert table.read(query).splitlines()[1:] == list(map(str, expected))
+
+
+@pytest.mark.parametrize("table", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("condition", ["id % 3", "id % 5000 > 4990", "id BETWEEN 15000 AND 19998"])
+def test_sqlite_rowids_with_gaps(table, condition):
+    table.load(MANY, AS_INT)
+    table.sql(f"DELETE FROM $t WHERE {condition}")
+    table.sql("UPDATE $t SET name = printf('%.200c', 'x')")
+    assert table.read(chunk_bytes=50_000).split()[1:] == [f"{id},{name}" for id, name in table.rows()]
 
 
 @pytest.mark.parametrize("table", ["sqlite"], indirect=True)
