@@ -20,7 +20,7 @@ _DAYS_TO_2000 = 10_957
 _DAY_US = 86_400_000_000
 
 
-def binary_rows(columns: Sequence[pl.Series], layouts: Sequence[str | None]) -> bytes:
+def binary_rows(columns: Sequence[pl.Series], layouts: Sequence[str | None]) -> memoryview:
     """Each layout is NumPy's, such as `>i4`, or None for text."""
     sizes = list(map(_sizes, columns, layouts))
     widths = [np.maximum(each, 0) + _SIZE_BYTES for each in sizes]
@@ -42,7 +42,7 @@ def binary_rows(columns: Sequence[pl.Series], layouts: Sequence[str | None]) -> 
         is_text = np.repeat(np.arange(len(runs)) % 2 == 1, runs)
         joined = pl.select(pl.concat_str(texts, ignore_nulls=True).str.join("").cast(pl.Binary)).item()
         rows[is_text] = np.frombuffer(joined, np.uint8)
-    return rows.tobytes()
+    return rows.data
 
 
 def _sizes(values: pl.Series, layout: str | None) -> Offsets:
@@ -54,9 +54,9 @@ def _sizes(values: pl.Series, layout: str | None) -> Offsets:
 
 
 def _numbers(values: pl.Series) -> NDArray[Any]:
-    numbers = values.drop_nulls().to_physical().to_numpy()
+    numbers: NDArray[Any] = values.drop_nulls().to_physical().to_numpy()
     if values.dtype.is_temporal():
-        return numbers - _DAYS_TO_2000 * (1 if values.dtype == pl.Date else _DAY_US)
+        numbers = numbers - _DAYS_TO_2000 * (1 if values.dtype == pl.Date else _DAY_US)
     return numbers
 
 

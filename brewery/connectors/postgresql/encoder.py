@@ -43,7 +43,7 @@ class CopyCsv(SqlEncoder):
     header: ClassVar[bytes] = b""
     trailer: ClassVar[bytes] = b""
 
-    def _encode(self, batch: Batch) -> bytes:
+    def _encode(self, batch: Batch) -> bytes | memoryview:
         for name, column in batch.columns.items():
             if column.type == BYTES:
                 batch = batch.with_values(name, literals.texts(batch[name], BYTES), STR)
@@ -99,7 +99,7 @@ class CopyBinary(CopyCsv):
     trailer = b"\xff\xff"
     layouts: Sequence[str | None]
 
-    def _encode(self, batch: Batch) -> bytes:
+    def _encode(self, batch: Batch) -> bytes | memoryview:
         from brewery.connectors.postgresql.binary import binary_rows
 
         self._refuse_nul(batch)
