@@ -175,7 +175,7 @@ def load(type: str, main: Input, target: float | None = None, **peers: Contender
 
 
 def read(type: str, rows: int, **peers: Contender | Cannot) -> Case:
-    return _case(type, "read", Stored(orders, rows, type=type), **peers)
+    return replace(_case(type, "read", Stored(orders, rows, type=type), **peers), target=1 if peers else None)
 
 
 POLARS_LOAD = ORDERS_JOB.contenders["polars"]
@@ -185,7 +185,7 @@ CASES = [
     load(
         "postgresql",
         ORDERS_10M,
-        0.834,  # At most 1.2 times as long as the fastest peer.
+        0.91,  # At most 1.1 times as long as the fastest peer.
         psql=PsqlCopy() if shutil.which("psql") else Cannot("psql is not installed"),
         polars=needing("adbc_driver_postgresql", POLARS_LOAD),
         dlt=needing("dlt", DLT),

@@ -96,7 +96,7 @@ def _cases(type: str) -> list[Case]:
             Case(f"{type}-{mode}", from_csv, [CAST], contenders(LOAD), None, StoreOutput(type=type, mode=mode))
             for mode in ("replace", "append")
         ),
-        Case(f"{type}-read", from_store, in_order, contenders(READ), None),
+        Case(f"{type}-read", from_store, in_order, contenders(READ), 1 if type == "mongodb" else None),
     ]
 
 

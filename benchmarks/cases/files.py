@@ -252,6 +252,7 @@ CASES = [
         ORDERS_JOB,
         "from-excel",
         ExcelInput(orders, 200_000),
+        1,
         polars=needing("fastexcel", ORDERS_JOB.contenders["polars"]),
         duckdb=Cannot("needs an extension that its wheel lacks"),
     ),

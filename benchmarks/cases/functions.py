@@ -44,7 +44,7 @@ def _script(mode: str, value: str) -> Step:
 
 
 CASES = [
-    versus("script", ORDERS_10M, [CAST, _script("vectorized", BY_COLUMN)], POLARS_BY_COLUMN, DUCKDB_BY_COLUMN, None),
+    versus("script", ORDERS_10M, [CAST, _script("vectorized", BY_COLUMN)], POLARS_BY_COLUMN, DUCKDB_BY_COLUMN, 1),
     # The peers loop over each batch's lists, which spares them a call for each row.
     versus(
         "script-rows",
