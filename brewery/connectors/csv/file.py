@@ -129,7 +129,8 @@ class CsvFile:
 
     def _refuse_subtotals(self, first_rows: bytes) -> None:
         dialect = self.layout.dialect
-        if mentions_total(first_rows.decode(errors="replace")) or f"\n{dialect.delimiter}".encode() in first_rows:
+        text, empty_cells = first_rows.decode(errors="replace"), ("", 2 * (dialect.quote or ""))
+        if mentions_total(text) or any(f"\n{cell}{dialect.delimiter}" in text for cell in empty_cells):
             from brewery.connectors.margins.totals import refuse_subtotals
 
             try:

@@ -35,7 +35,7 @@ _TOTAL_WORDS = (
     "yhteensä",
 )
 _TOTAL = (
-    r"(?i)(?<![^\W\d])(?:(?:sub)?tot(?:als?|ale|aal|aux|alt|ales)|sum(?:m[ea]|a)?|somme|(?:ins)?gesamt\w*|razem"
+    r"(?i)(?<![^\W\d])(?:(?:sub)?tot(?:als?|ale|aal|aux|alt|ales)|sum(?:ma|a)?|\w*summe|somme|(?:ins)?gesamt\w*|razem"
     r"|итого|всего|合計|合计|总计|yhteensä)(?![^\W\d])"
 )
 _SUMMARY_WORDS = ("all", "overall", "alle", "tous", "ensemble", "todos", "combined", "average", "avg", "mean", "result")

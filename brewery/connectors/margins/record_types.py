@@ -11,6 +11,7 @@ Only the details are rows. The header record describes the file, and need not na
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from brewery.connectors.margins.rows import Row, column_kinds, is_value
 
@@ -38,12 +39,14 @@ def may_be_trailer(row: Row, above: Sequence[Row]) -> bool:
         return False
     if code.isdecimal():  # The types are then such as 1, 5 and 9, and the first may be that of a header record.
         return len(types) > 2 and len(set(types[1:])) == 1 and types[-1].isdecimal() and len(types[-1]) <= len(code)
-    return code in _TRAILER_WORDS or set(types[1:] or types) <= _DETAIL_TYPES or is_value(column_kinds(above, 1)[0])
+    return code in _TRAILER_WORDS or types[-1] in _DETAIL_TYPES or is_value(column_kinds(above, 1)[0])
 
 
 def is_surely_typed(row: Row, above: Sequence[Row]) -> bool:
     """Whether its type marks a trailer even without a count. `F` after `D` may be a grade, and `TRL` a currency."""
-    code = row.cell(0).upper()
+    code, types = row.cell(0).upper(), [each.cell(0).upper() for each in above]
+    if any(own == code and after in HEADER_TYPES for own, after in pairwise(types)):
+        return True  # Several such files have been joined.
     return code == "TRAILER" or (
         code not in ("F", "Z") and not code.isdecimal() and len(above) > 1 and are_details(above[-2:])
     )

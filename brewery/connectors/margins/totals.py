@@ -101,6 +101,9 @@ def _is_trailer(rows: Sequence[Row], others: Others | None, last_line: int) -> b
     if height is None or not any(height - row.cells[0].isdecimal() <= count <= height + 2 for count in counts):
         if not is_surely_typed(row, above):
             return False
+        if any(each.cell(0) == row.cells[0] for each in above):
+            hint = "Set `connection.skip_footer` to 0. A `filter` step can then keep the details."
+            raise Unclear("this seems to be a trailer record, with others among the rows above", row.line, hint)
         cause = "its count cannot be checked" if height is None else f"it does not count the {height:,} rows above it"
     elif is_surely_typed(row, above) or (not row.cells[0].isdecimal() and row.filled < above[-1].filled):
         return True
