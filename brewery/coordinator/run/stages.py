@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from itertools import count, takewhile
+from math import log2
 
 from brewery.cancellation import check
 from brewery.coordinator.cluster.dispatcher import DEPTH
@@ -70,9 +71,12 @@ class Stages:
         largest = int(BATCH_BYTES * scale)
         if total_bytes is None:
             return max(min(largest, BATCH_BYTES), 1)
-        # Ops that want large tasks pay a lot for each.
-        tasks, smallest = (_MIN_TASKS, _MIN_CHUNK_BYTES) if scale <= 1 else (_MIN_TASKS // 2, 2 * BATCH_BYTES)
-        return max(min(max(total_bytes // tasks, smallest, op_count * _MIN_BYTES_PER_OP), largest), 1)
+        if scale <= 1:
+            return max(min(max(total_bytes // _MIN_TASKS, _MIN_CHUNK_BYTES, op_count * _MIN_BYTES_PER_OP), largest), 1)
+        # Ops that want large tasks pay a lot for each, so there are few, and one left over would keep all other
+        # brewers waiting. A power of two of equal tasks shares out evenly among the usual numbers of cores.
+        tasks = max(1 << round(log2(max(total_bytes / largest, 1))), _MIN_TASKS // 2)
+        return max(-(-total_bytes // tasks), 2 * BATCH_BYTES, min(op_count * _MIN_BYTES_PER_OP, largest))
 
     def run(
         self,
