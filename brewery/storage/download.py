@@ -22,7 +22,7 @@ from urllib3 import BaseHTTPResponse
 from brewery.cancellation import sleep
 from brewery.errors import DataError, JobError, OutsideError, Place
 from brewery.piece import File
-from brewery.storage.compression import GZIP, codec_for
+from brewery.storage.compression import GZIP, codec_for, content_suffix
 from brewery.storage.http import HttpClient, HttpFailure
 from brewery.storage.inputs import Input
 from brewery.storage.local.store import LocalStore
@@ -66,8 +66,8 @@ class HttpStore(LocalStore):
                 spool = cleanup.enter_context(Spool())
                 page = retrying(partial(_fetch, client, url, spool), label, "download", PAUSES_S, MAX_PAUSE_S)
                 _require_data(page, label)
-                found[url] = Input(page.body, name, codec_for(name) or (GZIP if page.is_gzip else None))
-                found[url].label = label
+                found[url] = Input(page.body, label, codec_for(name) or (GZIP if page.is_gzip else None))
+                found[url].suffix = content_suffix(name)
                 found[url].cleanup.enter_context(spool)
                 if page.next_url is None or self._pages == "one":
                     cleanup.pop_all()
