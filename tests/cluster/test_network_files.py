@@ -6,8 +6,10 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from brewery.connectors.partitions import assembly
 from brewery.coordinator.run import stages
 from brewery.storage.local.drafts import StagedDraft
+from brewery.storage.scratch.folder import FolderSpace
 from tests.cluster.hosts import ROW_WISE, SHUFFLING, brewers, rows, running, until
 
 SERVER = "/usr/lib/openssh/sftp-server"
@@ -58,3 +60,29 @@ def test_hosts_share_an_output_and_scratch_space(job, listener, key, tmp_path, m
     assert sum(placed) > len(expected) / 2
     assert not any("scratch" in note for note in report.notes)
     assert {path.name for path in export.rglob("*")} <= {"is-mounted", "result.csv", "scratch"}
+
+
+def test_hosts_write_the_files_of_partitions(job, listener, key, tmp_path, monkeypatch):
+    def files(folder):
+        return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    def to(folder):
+        return {"type": "parquet", "load": {"table": str(folder), "mode": "replace", "partition_by": ["note"]}}
+
+    job.write(rows(20_000), destination=to(tmp_path / "expected")).run(chunk_bytes=40_000)
+    export, shared, moved, move = tmp_path / "export", tmp_path / "shared", [], FolderSpace.move
+    export.mkdir(), shared.mkdir(), (export / "is-mounted").touch()
+    monkeypatch.setattr(assembly, "MIN_BYTES", 0)
+    monkeypatch.setattr(assembly, "MAX_FILES", 1)
+    monkeypatch.setattr(FolderSpace, "move", lambda *arguments: moved.append(move(*arguments)) or moved[-1])
+    job.write(destination=to(shared / "lake"))
+    with ExitStack() as hosts:
+        for _ in range(2):
+            sshfs = hosts.enter_context(mounted(export, shared, ["unshare", "--mount"]))
+            hosts.enter_context(brewers(listener.address, key, 1, prefix=["nsenter", "--mount", "--target", sshfs.pid]))
+        hosts.enter_context(mounted(export, shared))
+        until(lambda: listener.brewers == 2)
+        job.run(listener, chunk_bytes=40_000, scratch=str(shared / "scratch"))
+    assert files(export / "lake") == files(tmp_path / "expected")
+    assert moved == [True] * 4
+    assert sorted(os.listdir(export)) == ["is-mounted", "lake", "scratch"]

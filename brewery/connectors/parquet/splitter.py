@@ -32,7 +32,7 @@ class ParquetSplitter(Splitter["pl.DataFrame"]):
         if (full := fullness(rows, frame.estimated_size())) < _FULL_ENOUGH:
             yield unencoded(frame), rows, ()
             return
-        count = min(max(int(full), 1), rows)
+        count = min(max(round(full), 1), rows)
         for start, stop in pairwise(rows * index // count for index in range(count + 1)):
             group = self.encoder.encode_group(frame[start:stop])
             yield group.data, group.rows, group.chunks
