@@ -136,7 +136,8 @@ def test_a_row_group_with_nested_columns_is_read_in_slices(tmp_path, monkeypatch
 def pieces_of(path, comparisons=()):
     size = path.stat().st_size
     file = parquet_file.ParquetFile("in", Extent(File(LOCAL, str(path), size, None), 0, size))
-    return list(parquet_file.Scan(file, {field.name: field.type for field in file.fields}, comparisons).pieces(1))
+    types = {field.name: field.type for field in file.fields}
+    return list(parquet_file.ColumnScan(file, types, comparisons).pieces(1))
 
 
 def test_a_slice_holds_only_its_own_pages(tmp_path, monkeypatch):
