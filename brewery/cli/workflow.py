@@ -21,7 +21,7 @@ from brewery.cli.workflow_display import WorkflowDisplay, outcome_json, show_pla
 from brewery.coordinator.run.report import Settings
 from brewery.errors import JobError
 from brewery.manifest.options import LoadOptions, RunStamp
-from brewery.workflow.resume import NOTHING_CONFIRMED, Confirmed, Earlier, find_earlier
+from brewery.workflow.resume import NOTHING_CONFIRMED, Confirmed, EarlierRun, find_earlier
 
 if TYPE_CHECKING:
     from brewery.coordinator.cluster.executor import Executor
@@ -235,7 +235,7 @@ class TerminalHost:
         self._display = display
         self._trigger = trigger
 
-    def begin(self, workflow: Workflow, earlier: Earlier | None, batch: str | None = None) -> WorkflowRun:
+    def begin(self, workflow: Workflow, earlier: EarlierRun | None, batch: str | None = None) -> WorkflowRun:
         from brewery.workflow.runner import WorkflowRun
 
         self._display.begin(workflow)

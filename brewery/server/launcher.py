@@ -19,7 +19,7 @@ from brewery.server.refusals import Busy
 from brewery.server.workspace import Workspace
 from brewery.workflow.jobs import recording_refusal
 from brewery.workflow.loader import load_workflow
-from brewery.workflow.resume import Confirmed, Earlier, find_earlier
+from brewery.workflow.resume import Confirmed, EarlierRun, find_earlier
 from brewery.workflow.runner import WorkflowRun
 
 MAX_RUNNING = 4
@@ -60,7 +60,7 @@ class Launcher:
         for _, thread in accepted.values():
             thread.join()
 
-    def _accept(self, file: Path, options: LoadOptions, trigger: str, earlier: Earlier | None) -> int:
+    def _accept(self, file: Path, options: LoadOptions, trigger: str, earlier: EarlierRun | None) -> int:
         with self._lock:
             self._check_room(file, trigger)
             with recording_refusal("workflow", file, trigger):

@@ -17,7 +17,7 @@ from brewery.server.refusals import Busy
 from brewery.server.workspace import Workspace
 from brewery.workflow.jobs import until_cancelled
 from brewery.workflow.model import Workflow
-from brewery.workflow.resume import Earlier
+from brewery.workflow.resume import EarlierRun
 from brewery.workflow.runner import Outcome, WorkflowRun
 from brewery.workflow.stages import Project
 from brewery.workflow.triggers import ProjectTrigger
@@ -100,7 +100,7 @@ class _LoggingHost:
         self._executor = executor
         self._settings = settings
 
-    def begin(self, workflow: Workflow, earlier: Earlier | None, batch: str) -> WorkflowRun:
+    def begin(self, workflow: Workflow, earlier: EarlierRun | None, batch: str) -> WorkflowRun:
         settings = self._settings._replace(resume=earlier is not None)
         return WorkflowRun(
             workflow, self._executor, settings, trigger=self._trigger.label, batch=batch, earlier=earlier

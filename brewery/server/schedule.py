@@ -18,7 +18,7 @@ from brewery.manifest.options import RunStamp
 from brewery.server.launcher import Launcher
 from brewery.server.manifests import Manifests
 from brewery.server.watches import Watches
-from brewery.server.workspace import Description, Workspace
+from brewery.server.workspace import WorkflowSummary, Workspace
 from brewery.workflow.backfill import newest_by_time
 from brewery.workflow.times import due_times
 
@@ -50,7 +50,7 @@ class Scheduler:
         self._launcher = launcher
         self._last_tick = now - GRACE_S
         self.watches = Watches(workspace, launcher, self._last_tick)
-        self._behind: list[Description] = []
+        self._behind: list[WorkflowSummary] = []
         """The workflows that are catching up. Each next run starts when the last has ended, not at the next tick."""
 
     def keep_time(self, clock: Callable[[], float], stopped: threading.Event) -> None:
@@ -74,7 +74,7 @@ class Scheduler:
         self._start_due(workflows, since, now)
         self.watches.update(workflows, now)
 
-    def _start_due(self, workflows: Sequence[Description], since: float, now: float) -> None:
+    def _start_due(self, workflows: Sequence[WorkflowSummary], since: float, now: float) -> None:
         self._behind = []
         for workflow in workflows:
             try:
@@ -86,7 +86,7 @@ class Scheduler:
                 is_bug = not isinstance(error, BreweryError)
                 _log.error("The schedule of %r could not start it: %s", workflow.name, error, exc_info=is_bug)
 
-    def _fire(self, workflow: Description, due: float) -> None:
+    def _fire(self, workflow: WorkflowSummary, due: float) -> None:
         history = self._workspace.history
         if not history.claim(workflow.file, due):  # Another server started this run, or this one did before a restart.
             return
@@ -95,7 +95,7 @@ class Scheduler:
         else:
             self._start(workflow, due)
 
-    def _catch_up(self, workflow: Description, since: float, now: float) -> None:
+    def _catch_up(self, workflow: WorkflowSummary, since: float, now: float) -> None:
         """Start the oldest time that is not yet claimed. Times are claimed one by one, so a stop loses none."""
         history, file, options = self._workspace.history, workflow.file, self._workspace.options
         if (last := history.last_claim(file)) is None:  # A new schedule has missed nothing before now.
@@ -112,10 +112,10 @@ class Scheduler:
                     break
         self._behind.append(workflow)
 
-    def _start(self, workflow: Description, due: float) -> None:
+    def _start(self, workflow: WorkflowSummary, due: float) -> None:
         options = replace(self._workspace.options, run=RunStamp(datetime.fromtimestamp(due, UTC)))
         self._launcher.start(workflow.file, options, "schedule")
 
 
-def _due_between(workflow: Description, since: float, now: float) -> Iterator[float]:
+def _due_between(workflow: WorkflowSummary, since: float, now: float) -> Iterator[float]:
     return takewhile(lambda due: due <= now, due_times(workflow.trigger, since))

@@ -15,7 +15,7 @@ from pathlib import Path
 from brewery.errors import BreweryError
 from brewery.manifest.options import RunStamp
 from brewery.server.launcher import Launcher
-from brewery.server.workspace import Description, Workspace
+from brewery.server.workspace import WorkflowSummary, Workspace
 from brewery.workflow.arrivals import Arrivals, file_params
 from brewery.workflow.model import MAX_FILES_OF_RUN, FileWatch, Trigger
 from brewery.workflow.triggers import (
@@ -54,7 +54,7 @@ class Watches:
         self._triggers: dict[str, ProjectTrigger] = {}
         self._watches: dict[str, _Watch] = {}
 
-    def update(self, workflows: Iterable[Description], now: float) -> None:
+    def update(self, workflows: Iterable[WorkflowSummary], now: float) -> None:
         """Follow edits to the files. A watch whose declaration is unchanged keeps what it has seen."""
         try:
             self._triggers = read_triggers(self._workspace.root, self._workspace.options)

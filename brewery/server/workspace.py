@@ -29,7 +29,7 @@ from brewery.workflow.triggers import ProjectTrigger, read_triggers
 
 
 @dataclass
-class Description:
+class WorkflowSummary:
     """What a workflow's file said when it was read. All but `trigger` is masked."""
 
     name: str
@@ -59,7 +59,7 @@ class Workspace:
         self.root = root.resolve()
         self.options = options
         self.history = History(self.root)
-        self._described: dict[Path, Description] = {}
+        self._described: dict[Path, WorkflowSummary] = {}
         self._valid_jobs: dict[Path, tuple[Stamp, JobView]] = {}
         self._valid_triggers: dict[str, tuple[ProjectTrigger, list[Stamp]]] = {}
         self._secrets: set[str] = set()
@@ -118,7 +118,7 @@ class Workspace:
             return read_trigger(file, self.options)
         return None
 
-    def describe_all(self, *, afresh: bool = False) -> list[Description]:
+    def describe_all(self, *, afresh: bool = False) -> list[WorkflowSummary]:
         """Describe every workflow. Checking is slow, so a valid, unchanged one is not read again unless `afresh`."""
         found = []
         for name, file in self.files().items():
@@ -126,9 +126,9 @@ class Workspace:
             found.append(known if known and known.is_current else self.describe(name))
         return found
 
-    def describe(self, name: str) -> Description:
+    def describe(self, name: str) -> WorkflowSummary:
         file = self.file(name)
-        found = Description(name, file, name, Manifests(file))
+        found = WorkflowSummary(name, file, name, Manifests(file))
         try:
             self._read(found)
         except Exception as error:  # Even a bug that one file provokes must leave the other workflows running.
@@ -172,7 +172,7 @@ class Workspace:
         options = replace(self.options, provisional=True, may_lack_variables=True)
         return [load_workflow(file, options) for file in self.files().values()]
 
-    def _read(self, found: Description) -> None:
+    def _read(self, found: WorkflowSummary) -> None:
         file = found.file
         found.stamp = found.manifests.stamp()
         find_yaml(file.parent, file.stem)  # Raises if both extensions exist.

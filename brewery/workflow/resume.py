@@ -29,7 +29,7 @@ class Confirmed(NamedTuple):
 NOTHING_CONFIRMED = Confirmed()
 
 
-class Earlier(NamedTuple):
+class EarlierRun(NamedTuple):
     run: RunRecord
     steps: Sequence[StepRecord]
     """Its steps and instances, at all levels."""
@@ -90,7 +90,7 @@ def overtaken_by(history: History, run: RunRecord) -> int | None:
 
 def find_earlier(
     file: Path, options: LoadOptions, run_id: int | None = None, confirmed: Confirmed = NOTHING_CONFIRMED
-) -> Earlier:
+) -> EarlierRun:
     """Find the run to resume, by default the workflow's last. Raise if these options cannot resume it.
 
     If a later run has overtaken it, the number of that run must be `confirmed`.
@@ -108,7 +108,7 @@ def find_earlier(
     newer = None if run.state == "succeeded" else overtaken_by(history, run)
     if newer and newer not in confirmed.overtaken_by:
         raise Overtaken(file, run.id, newer)
-    return Earlier(run, history.steps(run.id, None), same_options(run, options), confirmed.appended)
+    return EarlierRun(run, history.steps(run.id, None), same_options(run, options), confirmed.appended)
 
 
 def same_options(run: RunRecord, options: LoadOptions) -> LoadOptions:

@@ -16,14 +16,14 @@ from collections.abc import Iterable, Sequence
 
 from brewery.workflow.history.records import APPENDED, TOP, StepRecord
 from brewery.workflow.model import Workflow, WorkflowStep
-from brewery.workflow.resume import AppendsAgain, Earlier
+from brewery.workflow.resume import AppendsAgain, EarlierRun
 
 
 def step_key(parent: str, name: str) -> str:
     return f"{parent}/{name.replace('%', '%25').replace('/', '%2F')}".removeprefix("/")
 
 
-def reusable(workflow: Workflow, earlier: Earlier) -> dict[str, StepRecord]:
+def reusable(workflow: Workflow, earlier: EarlierRun) -> dict[str, StepRecord]:
     """The steps and instances to take over, by key. `on_failure` steps never are. Raises `AppendsAgain`."""
     search = _Search(earlier.steps)
     if search.in_list(workflow.steps, TOP):

@@ -42,7 +42,7 @@ from brewery.workflow.times import new_stamp
 
 if TYPE_CHECKING:
     from brewery.coordinator.cluster.executor import Executor
-    from brewery.workflow.resume import Earlier
+    from brewery.workflow.resume import EarlierRun
     from brewery.workflow.rollback.undo import Rollback
 
 _DEFAULTS = Settings()
@@ -95,7 +95,7 @@ class WorkflowRun:
         *,
         trigger: str = "manual",
         batch: str | None = None,
-        earlier: Earlier | None = None,
+        earlier: EarlierRun | None = None,
         working_dir: Path | None = None,
         listener: Listener | None = None,
         watcher: Watcher | None = None,

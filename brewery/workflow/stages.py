@@ -27,9 +27,9 @@ from brewery.workflow.loader import load_workflow
 from brewery.workflow.model import Workflow, WorkflowStep
 from brewery.workflow.params import check_params
 from brewery.workflow.project import workflow_files
-from brewery.workflow.resume import NOTHING_CONFIRMED, Confirmed, Earlier, find_earlier, last_run, same_options
+from brewery.workflow.resume import NOTHING_CONFIRMED, Confirmed, EarlierRun, find_earlier, last_run, same_options
 from brewery.workflow.runner import Outcome, WorkflowRun
-from brewery.workflow.thread_file import Entry, Thread, Wave, read_thread
+from brewery.workflow.thread_file import Thread, ThreadEntry, Wave, read_thread
 from brewery.workflow.threads import Threads
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Project(NamedTuple):
 class Host(Protocol):
     """Whoever runs a project. Its methods are called from other threads."""
 
-    def begin(self, workflow: Workflow, earlier: Earlier | None, batch: str) -> WorkflowRun: ...
+    def begin(self, workflow: Workflow, earlier: EarlierRun | None, batch: str) -> WorkflowRun: ...
 
     def ended(self, outcome: Outcome) -> None: ...
 
@@ -154,7 +154,7 @@ class ProjectRun:
             self._halted.wait(wave.delay_after)
         return self.succeeded == self.total
 
-    def _run_entry(self, entry: Entry, wave: Wave, previous: Sequence[Outcome] | None) -> None:
+    def _run_entry(self, entry: ThreadEntry, wave: Wave, previous: Sequence[Outcome] | None) -> None:
         batch = self._project.batch + (f"/{wave.pass_number}" if wave.pass_number > 1 else "")
         names = [entry.name, *entry.replacements]
         earlier = {name: run for name in names if (run := self._earlier_run(name, batch))}
@@ -188,7 +188,7 @@ class ProjectRun:
     def _earlier_run(self, name: str, batch: str) -> RunRecord | None:
         return last_run(self._history, self._project.workflows[name].file, batch) if self._project.is_resumed else None
 
-    def _reason_to_replace(self, entry: Entry, previous: Sequence[Outcome] | None) -> str | None:
+    def _reason_to_replace(self, entry: ThreadEntry, previous: Sequence[Outcome] | None) -> str | None:
         if entry.name in self._project.replaced:
             return "--use-fallback asks for it"
         if not (entry.fallback and (condition := self._project.conditions.get(entry.name))):

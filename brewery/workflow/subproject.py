@@ -27,7 +27,7 @@ from brewery.workflow.history.recorder import secret_params
 from brewery.workflow.history.records import APPENDED, StepRecord
 from brewery.workflow.logs import Log
 from brewery.workflow.model import Name, Workflow
-from brewery.workflow.resume import Earlier
+from brewery.workflow.resume import EarlierRun
 from brewery.workflow.runner import Outcome, WorkflowRun
 from brewery.workflow.stages import Project, ProjectRun, load_project
 from brewery.workflow.unattended import Overlap, ProjectBusy, alone_in, refuse_secrets, run_to_success
@@ -129,7 +129,7 @@ class _StepHost:
     def __init__(self, context: Context) -> None:
         self._context = context
 
-    def begin(self, workflow: Workflow, earlier: Earlier | None, batch: str) -> WorkflowRun:
+    def begin(self, workflow: Workflow, earlier: EarlierRun | None, batch: str) -> WorkflowRun:
         def show(title: str, step: StepRecord, log: Log) -> None:
             lines = [f"  {line}" for line in log.last(_SHOWN_LINES)]
             context.log("\n".join([f"{workflow.name}.{title}: {step.state}", *lines]))

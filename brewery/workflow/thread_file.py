@@ -25,7 +25,7 @@ class Fallback(Model):
     on_probe_error: Literal["keep", "replace"] = "keep"
 
 
-class Entry(Model):
+class ThreadEntry(Model):
     name: Name
     active: bool = True
     delay_before: Seconds = 0
@@ -44,7 +44,7 @@ def _as_entry(value: Any) -> Any:
 class ProjectStage(Model):
     mode: Literal["sequential", "parallel"] = "sequential"
     delay_after: Seconds = 0
-    workflows: list[Annotated[Entry, BeforeValidator(_as_entry, json_schema_input_type=Entry | str)]]
+    workflows: list[Annotated[ThreadEntry, BeforeValidator(_as_entry, json_schema_input_type=ThreadEntry | str)]]
 
 
 class Loop(Model):
@@ -63,7 +63,7 @@ class _ThreadFile(Model):
 class Wave(NamedTuple):
     """Entries that start together: a parallel stage, or one entry of a sequential stage."""
 
-    entries: Sequence[Entry]
+    entries: Sequence[ThreadEntry]
     pass_number: int = 1
     delay_before: float = 0
     delay_after: float = 0
@@ -77,10 +77,10 @@ class Thread(NamedTuple):
 
     @classmethod
     def of(cls, names: Collection[str]) -> Self:
-        return cls([Wave([Entry(name=name)]) for name in dict.fromkeys(names)], {})
+        return cls([Wave([ThreadEntry(name=name)]) for name in dict.fromkeys(names)], {})
 
     @property
-    def active(self) -> dict[str, Entry]:
+    def active(self) -> dict[str, ThreadEntry]:
         return {entry.name: entry for wave in self.waves for entry in wave.entries if entry.active}
 
 
@@ -116,7 +116,7 @@ def read_thread(project: Path) -> Thread:
     return Thread(_unrolled(waves, loops), conditions)
 
 
-def _check_names(entries: Sequence[tuple[Entry, YamlNode]], files: Collection[str], problems: Problems) -> None:
+def _check_names(entries: Sequence[tuple[ThreadEntry, YamlNode]], files: Collection[str], problems: Problems) -> None:
     names = [entry.name for entry, _ in entries]
     for position, (entry, node) in enumerate(entries):
         if entry.name in names[:position]:

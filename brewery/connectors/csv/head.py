@@ -11,7 +11,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from brewery import native
-from brewery.connectors.margins.rows import Row, with_gaps
+from brewery.connectors.margins.rows import TextRow, with_gaps
 from brewery.errors import DataError, Place
 from brewery.native import Damage, Dialect
 from brewery.schema import MAX_COLUMNS
@@ -43,7 +43,7 @@ class Record(NamedTuple):
 class HeadRows(NamedTuple):
     """Rows for the rules of `margins`, and where each begins and ends."""
 
-    rows: list[Row]
+    rows: list[TextRow]
     spans: list[tuple[int, int]]
 
 

@@ -22,7 +22,7 @@ from brewery.connectors.csv.head import MAX_HEADER_BYTES, FileHead, NeedMore, Re
 from brewery.connectors.csv.separators import NUMBER, UNIT_SEPARATOR, first_rows, refuse_other_separator
 from brewery.connectors.csv.signatures import markup_of, require_text
 from brewery.connectors.margins import top
-from brewery.connectors.margins.rows import MarginOptions, Row, Unclear, column_kinds, is_value
+from brewery.connectors.margins.rows import MarginOptions, TextRow, Unclear, column_kinds, is_value
 from brewery.errors import DataError, Place
 from brewery.native import Damage, Dialect
 from brewery.schema import distinct_names
@@ -108,7 +108,7 @@ def has_layout(head: bytes, final: bool, layout: Layout, its_head: bytes) -> boo
 
 class _Header(NamedTuple):
     record: Record
-    upper: Sequence[Row]
+    upper: Sequence[TextRow]
     """The rows of names above the last."""
     body: int
     """Where the data starts."""
@@ -149,7 +149,7 @@ class _Detector:
         line = head.data[header.begin : header.end]
         header_lines = 0
         if self.has_header:
-            names = top.joined_names([*upper, Row(0, header.cells)], dialect.width)
+            names = top.joined_names([*upper, TextRow(0, header.cells)], dialect.width)
             header_lines = len(upper) + len(line.splitlines())
             dialect = dialect._replace(headers=self._repeatable(header, upper, dialect, begin))
         if unused := self._unused_columns(names, dialect, begin):
@@ -224,13 +224,13 @@ class _Detector:
                     return reading
         return header
 
-    def _repeatable(self, header: Record, upper: Sequence[Row], dialect: Dialect, begin: int) -> tuple[str, ...]:
+    def _repeatable(self, header: Record, upper: Sequence[TextRow], dialect: Dialect, begin: int) -> tuple[str, ...]:
         """The header's lines, unless a row of data could be just like them."""
         if not any(character.isalpha() for name in header.cells for character in name):
             return ()
         if dialect.width == 1:
             values = self.head.scan(dialect, begin, _GLANCE_BYTES).strings(0)
-            if not is_value(column_kinds([Row(0, [value]) for value in values if value != header.cells[0]], 1)[0]):
+            if not is_value(column_kinds([TextRow(0, [value]) for value in values if value != header.cells[0]], 1)[0]):
                 return ()
         text = self.head.data[header.begin : begin]
         lines = text.splitlines() if upper or begin > header.end else [text.rstrip(b"\r\n")]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from brewery.connectors.csv.head import FileHead, HeadRows, NeedMore
-from brewery.connectors.margins.rows import Row, Unclear, column_kinds, is_value, kind_of
+from brewery.connectors.margins.rows import TextRow, Unclear, column_kinds, is_value, kind_of
 from brewery.connectors.margins.top import TOP_ROWS
 from brewery.native import Dialect
 
@@ -38,7 +38,7 @@ def _evenness(found: HeadRows) -> int:
     return widths.total() + max(widths.values(), default=0)
 
 
-def refuse_other_separator(rows: Sequence[Row]) -> None:
+def refuse_other_separator(rows: Sequence[TextRow]) -> None:
     """Lines that all split alike at another mark, or at spaces, are most likely not one column."""
     lines = [row.first for row in rows if row.first.strip("-= ")]
     if len(lines) < 2 or any(is_value(kind_of(line)) for line in lines[:2]):
@@ -47,7 +47,7 @@ def refuse_other_separator(rows: Sequence[Row]) -> None:
         names, *split = (line.split(mark) for line in lines)
         if len(names) < 2 or 5 * sum(len(cells) == len(names) for cells in split) < 4 * len(split):
             continue
-        typed = sum(map(is_value, column_kinds([Row(0, cells) for cells in split], len(names))))
+        typed = sum(map(is_value, column_kinds([TextRow(0, cells) for cells in split], len(names))))
         if mark or "  " in lines[0] or typed > 1 or (typed and len(names) > 2):
             message = f"the cells seem to be separated by {repr(mark) if mark else 'spaces'}"
             hint = "Set `connection.delimiter` to that character, or to a comma if this is one column."

@@ -83,7 +83,7 @@ class DeltaLog:
         if settings.scheme == "s3":
             options = {"region": "us-east-1", "conditional_put": "etag", **options}
             options = {_S3_OPTIONS.get(name, f"AWS_{name.upper()}"): value for name, value in options.items()}
-            if settings.endpoint and "AWS_ENDPOINT_URL_S3" in os.environ:  # That would override the job's.
+            if settings.endpoint and "AWS_ENDPOINT_URL_S3" in os.environ:  # It would override the job's endpoint.
                 options["AWS_ENDPOINT_URL_S3"] = settings.endpoint
         return options | ({"allow_http": "true"} if (settings.endpoint or "").startswith("http://") else {})
 

@@ -22,7 +22,7 @@ from brewery.connectors.delta.encoder import Loading, MergeEncoder
 from brewery.connectors.delta.log import DeltaLog, DeltaSnapshot, quoted
 from brewery.connectors.delta.types import new_schema
 from brewery.connectors.delta.writer import DeltaWriter
-from brewery.connectors.parquet.encoder import Rows
+from brewery.connectors.parquet.encoder import EncodedRows
 from brewery.connectors.parquet.scratch import ScratchFile
 from brewery.connectors.sql.typed import parquet_encoder
 from brewery.connectors.sql.versions import starts_later, version_notes
@@ -51,7 +51,7 @@ class MergeWriter(DeltaWriter):
         self._rows = ScratchFile(fields)
 
     def write(self, data: memoryview, rows: int) -> None:
-        self._rows.add(read_message(Rows, data))
+        self._rows.add(read_message(EncodedRows, data))
 
     def prepare(self) -> None:
         super().prepare()

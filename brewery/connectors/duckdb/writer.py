@@ -10,7 +10,7 @@ from pathlib import Path
 from brewery.connectors.duckdb.database import Duckdb
 from brewery.connectors.duckdb.pieces import RowGroups
 from brewery.connectors.duckdb.versions import DuckdbVersions
-from brewery.connectors.parquet.encoder import Rows
+from brewery.connectors.parquet.encoder import EncodedRows
 from brewery.connectors.parquet.scratch import ScratchFile
 from brewery.connectors.sql.encoders import ServerCheck
 from brewery.connectors.sql.load import SqlLoad
@@ -72,7 +72,7 @@ class DuckdbWriter(SqlWriter[Duckdb]):
         return RowGroups(self._load.table, self._plan.fits, types, parquet)
 
     def _take(self, data: memoryview, rows: int, server_checks: Sequence[ServerCheck]) -> None:
-        self._rows.add(read_message(Rows, data))
+        self._rows.add(read_message(EncodedRows, data))
 
     def _had_rows(self) -> bool:
         with self._database:

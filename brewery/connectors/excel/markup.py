@@ -53,7 +53,7 @@ _PLACE = pl.Schema({"element": pl.UInt32, "row": pl.Int64, "column": pl.Int32})
 """`element` tells apart the row elements, of which a damaged sheet may have two with one number."""
 
 
-class Unusual(Exception):
+class NeedsXmlParser(Exception):
     """The sheet needs `parsed_blocks`."""
 
 
@@ -90,7 +90,7 @@ def parsed_blocks(xml: bytes) -> Iterator[pl.DataFrame]:
 
 
 def cut_blocks(sheet: IO[bytes]) -> Iterator[pl.DataFrame]:
-    """The cells that `parsed_blocks` would give, and some empty ones. It may raise `Unusual` at any point."""
+    """The cells that `parsed_blocks` would give, and some empty ones. It may raise `NeedsXmlParser` at any point."""
     threads, waiting, at = min(pl.thread_pool_size(), _MAX_THREADS), deque[Future[pl.DataFrame]](), 0
     try:
         with ThreadPoolExecutor(threads) as pool:
@@ -101,7 +101,7 @@ def cut_blocks(sheet: IO[bytes]) -> Iterator[pl.DataFrame]:
                     yield waiting.popleft().result()
             yield from (each.result() for each in waiting)
     except (ParseError, ValueError, pl.exceptions.InvalidOperationError):
-        raise Unusual from None
+        raise NeedsXmlParser from None
 
 
 def _rows(sheet: IO[bytes]) -> Iterator[str]:
@@ -109,14 +109,14 @@ def _rows(sheet: IO[bytes]) -> Iterator[str]:
     parts = _cut_before_rows(sheet)
     before, last = next(parts), next(parts, b"")
     if not re.match(_DECLARATION, before) or b"<!" in before:
-        raise Unusual
+        raise NeedsXmlParser
     for part in parts:
         yield last.decode()
         last = part
     rows, end, after = last.rpartition(b"</sheetData>")
     around = fromstring(in_main_namespace(bytes(before + b"<row>.</row>" + end + after)))
     if [row.text for row in around.iter(_ROW)] != ["."]:
-        raise Unusual
+        raise NeedsXmlParser
     yield rows.decode()
 
 
@@ -143,7 +143,7 @@ def _cut(xml: str, first_element: int) -> pl.DataFrame:
     heads, rest = _halves(rest, "<v>")
     texts, tails = _halves(rest, "<")
     if heads.has_nulls() or tails.null_count() > texts.null_count():
-        raise Unusual
+        raise NeedsXmlParser
 
     codes, letters = _encoded(names.str.strip_chars_end("0123456789"))
     columns = pl.Series([column_number(each) if each else 0 for each in letters], dtype=pl.Int32).gather(codes)
@@ -192,7 +192,7 @@ def _forms(heads: pl.Series, tails: pl.Series, is_row: pl.Series) -> tuple[pl.Se
     forms = [_Form(all_heads[key // 2 // count], all_tails[key // 2 % count], bool(key % 2)) for key in keys]
     codes = codes.cast(pl.UInt32)
     if not pl.Series([form.ends_row for form in forms]).gather(codes).shift(fill_value=True).equals(is_row):
-        raise Unusual
+        raise NeedsXmlParser
     return codes, pl.DataFrame([form.parse() for form in forms], _WRITTEN, orient="row")
 
 
@@ -212,12 +212,12 @@ class _Form(NamedTuple):
         if is_row and tail is None and re.fullmatch(_ROW_HEAD, head):
             return RawCell("n", 0, False, None)
         if is_row or _HOLE in head or re.search("<[!?]", f"{head}<{tail}"):
-            raise Unusual
+            raise NeedsXmlParser
         value = "" if tail is None else f"{'' if head.endswith(_INLINE_STARTS) else '<v>'}{_HOLE}<{tail}"
         xml, is_ended = re.subn(rf"(</row>{_SPACE}<row|<c)\Z", "", head + value)
         written = _written(fromstring(f'<c xmlns="{MAIN_NS}" r=""{xml}'))
         if not is_ended or (value and written.text != _HOLE):
-            raise Unusual
+            raise NeedsXmlParser
         return written
 
 

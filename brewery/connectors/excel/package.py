@@ -14,7 +14,7 @@ _STRICT_NS = b"http://purl.oclc.org/ooxml/spreadsheetml/main"
 _ROOT_TAG_BYTES = 4096
 
 
-class Link(NamedTuple):
+class Relationship(NamedTuple):
     id: str
     kind: str
     """Such as `worksheet` or `styles`."""
@@ -38,13 +38,13 @@ class Package:
     def tree(self, part: str) -> Element:
         return fromstring(self.read(part))
 
-    def links(self, part: str) -> Iterator[Link]:
+    def links(self, part: str) -> Iterator[Relationship]:
         """The parts that this one refers to. The package itself is the part with no name."""
         folder, name = posixpath.split(part)
         if (index := posixpath.join(folder, "_rels", f"{name}.rels")) in self._members:
             for link in self.tree(index):
                 target = posixpath.join(folder, unquote(link.get("Target", "")).replace("\\", "/"))
-                yield Link(link.get("Id", ""), link.get("Type", "").rpartition("/")[2], _normal(target))
+                yield Relationship(link.get("Id", ""), link.get("Type", "").rpartition("/")[2], _normal(target))
 
     def linked(self, part: str, kind: str) -> list[str]:
         return [link.part for link in self.links(part) if link.kind == kind and link.part in self._members]

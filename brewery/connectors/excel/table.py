@@ -10,7 +10,7 @@ from brewery.connectors.excel.values import BAD_KINDS, converted, explain, lette
 from brewery.connectors.excel.workbook import MAX_CELLS, Sheet, too_many_cells
 from brewery.connectors.margins import top
 from brewery.connectors.margins.bottom import BOTTOM_ROWS
-from brewery.connectors.margins.rows import MarginOptions, Row, Unclear, span, with_gaps
+from brewery.connectors.margins.rows import MarginOptions, TextRow, Unclear, span, with_gaps
 from brewery.connectors.margins.sections import SECOND_TABLE, VALUE_ROWS, is_second_header, naming_words, value_columns
 from brewery.connectors.margins.totals import find_end, refuse_subtotals
 from brewery.errors import DataError, Place
@@ -98,7 +98,9 @@ def _below_header(cells: pl.DataFrame, label: str, options: MarginOptions) -> Sh
     return SheetTable(label, range(body, last + 1), body - 1 - len(header), by_name, cells, notes)
 
 
-def _without_repeats(cells: pl.DataFrame, header: Sequence[Row], columns: list[int], notes: list[str]) -> pl.DataFrame:
+def _without_repeats(
+    cells: pl.DataFrame, header: Sequence[TextRow], columns: list[int], notes: list[str]
+) -> pl.DataFrame:
     """Drop the rows that repeat the header, as reports do on each page."""
     telling = [row for row in header if row.filled > 1]
     suspects = cells.filter(pl.col("text").is_in([row.first for row in telling]))["row"].implode()
@@ -159,7 +161,7 @@ def _find_end(
     return (rows[kept].line, what) if what else (last + 1, "")
 
 
-def _rows(cells: pl.DataFrame, columns: Sequence[int]) -> list[Row]:
+def _rows(cells: pl.DataFrame, columns: Sequence[int]) -> list[TextRow]:
     places = {column: at for at, column in enumerate(columns)}
     found = defaultdict[int, list[str]](lambda: [""] * len(columns))
     for (row, column), text in zip(cells.select("row", "column").rows(), converted(cells, STR), strict=True):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from brewery.connectors.excel.cells import CellReader, shared_strings
-from brewery.connectors.excel.markup import Unusual, cut_blocks, parsed_blocks
+from brewery.connectors.excel.markup import NeedsXmlParser, cut_blocks, parsed_blocks
 from brewery.connectors.excel.package import Package
 from brewery.connectors.excel.times import EPOCH_1900, EPOCH_1904, time_styles
 from brewery.connectors.excel.values import letters
@@ -101,7 +101,7 @@ def _cells(package: Package, part: str, reader: CellReader, label: str) -> pl.Da
     try:
         with package.open(part) as sheet:
             return _in_order(read(cut_blocks(sheet)))
-    except Unusual:
+    except NeedsXmlParser:
         return _in_order(read(parsed_blocks(package.read(part))))
 
 

@@ -11,7 +11,7 @@ from brewery.connectors.files.source import require_line_feeds
 from brewery.connectors.fixed.pieces import FixedRows
 from brewery.connectors.margins import top
 from brewery.connectors.margins.bottom import BOTTOM_ROWS
-from brewery.connectors.margins.rows import MarginOptions, Row, Unclear, span, with_gaps
+from brewery.connectors.margins.rows import MarginOptions, TextRow, Unclear, span, with_gaps
 from brewery.connectors.margins.totals import find_end, refuse_subtotals
 from brewery.errors import DataError, Place
 from brewery.piece import BATCH_BYTES, Extent, cut, read
@@ -115,7 +115,7 @@ def _is_row(text: str, form: FixedRows) -> bool:
     return bool(text.strip()) and not (form.comment and text.startswith(form.comment))
 
 
-def _rows(lines: Sequence[bytes], first_line: int, form: FixedRows) -> list[Row]:
+def _rows(lines: Sequence[bytes], first_line: int, form: FixedRows) -> list[TextRow]:
     """A line that stops short of the last column is one cell."""
     found = []
     last_start = max(each.start for each in form.spans.values())

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from brewery.connectors.margins.record_types import TRAILER_TYPES
-from brewery.connectors.margins.rows import CellKind, MarginOptions, Row, Unclear, column_kinds, is_value, kind_of
+from brewery.connectors.margins.rows import CellKind, MarginOptions, TextRow, Unclear, column_kinds, is_value, kind_of
 
 BOTTOM_ROWS = 80
 """How many rows the rules look at."""
@@ -89,17 +89,17 @@ def is_summary_label(cell: str) -> bool:
     return first in _SUMMARY_WORDS and len(others) < 2
 
 
-def has_only_figures(row: Row) -> bool:
+def has_only_figures(row: TextRow) -> bool:
     """Whether it has numbers, and no label."""
     return not row.cells[0] and {kind_of(cell) for cell in row.cells} == {"number", "missing"}
 
 
-def has_bare_label(row: Row) -> bool:
+def has_bare_label(row: TextRow) -> bool:
     """Whether the label is such as `Grand total:`, and not such as `Total Wine`."""
     return any(is_total_label(cell) and not re.sub(rf"{_TOTAL}|grand|\W", "", cell) for cell in row.cells)
 
 
-def is_hollow(row: Row, rows: Sequence[Row]) -> bool:
+def is_hollow(row: TextRow, rows: Sequence[TextRow]) -> bool:
     """Whether the row lacks a cell that nearly all the others have."""
     if all(row.cells):
         return False
@@ -108,7 +108,7 @@ def is_hollow(row: Row, rows: Sequence[Row]) -> bool:
     return any(5 * sum(bool(each.cell(column)) for each in others) > 4 * len(others) for column in empty)
 
 
-def is_category(rows: Sequence[Row], at: int) -> bool:
+def is_category(rows: Sequence[TextRow], at: int) -> bool:
     """Whether a total is a row like any other, as statistics have for each year: whole, and with a neighbour's key."""
     row = rows[at]
     if is_hollow(row, rows) or any(cell.lower().startswith("subtotal") for cell in row.cells):
@@ -124,7 +124,7 @@ def is_category(rows: Sequence[Row], at: int) -> bool:
     return len(keys) > 2 and any(each.cell(column) == cell for each in neighbours for column, cell in keys)
 
 
-def has_total_label(row: Row) -> bool:
+def has_total_label(row: TextRow) -> bool:
     return any(map(is_total_label, row.cells))
 
 
@@ -132,7 +132,7 @@ def is_prose(text: str) -> bool:
     return len(text.split()) > 2 or bool(re.match(_NOTE, text))
 
 
-def find_bottom(rows: Sequence[Row], width: int, options: MarginOptions, last_line: int) -> Bottom:
+def find_bottom(rows: Sequence[TextRow], width: int, options: MarginOptions, last_line: int) -> Bottom:
     """Judge the last rows of a table that has `width` columns, in a file that ends with `last_line`."""
     full = [row for row in rows if len(row.cells) >= width and row.extent <= width and 2 * row.filled > width]
     kinds = column_kinds(full[:-1] or full, width)
@@ -146,7 +146,7 @@ def find_bottom(rows: Sequence[Row], width: int, options: MarginOptions, last_li
     return Bottom(footer, next((at for at in suspects if width > 1 and _may_be_totals(rows[:footer], at)), None))
 
 
-def refuse_closing_row(rows: Sequence[Row], last_line: int) -> None:
+def refuse_closing_row(rows: Sequence[TextRow], last_line: int) -> None:
     """A closing balance or a trailer record has a figure, but not the date or the number that each row starts with."""
     if len(rows) < 2 or not re.match(_CLOSING, (row := rows[-1]).first):
         return
@@ -154,12 +154,12 @@ def refuse_closing_row(rows: Sequence[Row], last_line: int) -> None:
         raise Unclear("this may be a footer and not data", row.line, settle_hint(row, last_line))
 
 
-def settle_hint(row: Row, last_line: int) -> str:
+def settle_hint(row: TextRow, last_line: int) -> str:
     what = "it out" if row.line == last_line else "out all from here on"
     return f"Set `connection.skip_footer` to {last_line - row.line + 1} to leave {what}, or to 0 if it is data."
 
 
-def _is_data(row: Row, kinds: Sequence[CellKind], options: MarginOptions) -> bool:
+def _is_data(row: TextRow, kinds: Sequence[CellKind], options: MarginOptions) -> bool:
     width = len(kinds)
     if width == 1:
         return not re.match(_NOTE, row.first) or (kinds[0] == "text" and not row.after_gap)
@@ -175,7 +175,7 @@ def _is_data(row: Row, kinds: Sequence[CellKind], options: MarginOptions) -> boo
 
 
 def _starts_footer(
-    rows: Sequence[Row], at: int, kinds: Sequence[CellKind], options: MarginOptions, last_line: int
+    rows: Sequence[TextRow], at: int, kinds: Sequence[CellKind], options: MarginOptions, last_line: int
 ) -> bool:
     row, width = rows[at], len(kinds)
     if kind_of(row.first) != "text" and not re.match(_NOTE, row.first):
@@ -208,7 +208,7 @@ def _starts_footer(
     return False
 
 
-def _may_be_totals(rows: Sequence[Row], at: int) -> bool:
+def _may_be_totals(rows: Sequence[TextRow], at: int) -> bool:
     row, above, is_last = rows[at], rows[:at], at == len(rows) - 1
     if not any(kind_of(cell) == "number" for cell in row.cells):
         return False

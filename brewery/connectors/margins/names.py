@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from brewery.connectors.margins.rows import CellKind, Row, Unclear, column_kinds, is_value, kind_of
+from brewery.connectors.margins.rows import CellKind, TextRow, Unclear, column_kinds, is_value, kind_of
 
 _UNIT = r"[(\[].*[)\]]|%|°.?|[kmµ]?(?:g|Hz|Pa|Wh?)|[kcmµn]m|ms|sec|ppm|EUR|USD|GBP|\w+/[hs]"
 _YEARS = range(1800, 2101)
@@ -16,17 +16,17 @@ _USUAL_NAMES = (
 )
 
 
-def fits(one: Row, other: Row) -> bool:
+def fits(one: TextRow, other: TextRow) -> bool:
     """Whether two rows have as many cells, but for a trailing separator."""
     shorter, longer = sorted((one.cells, other.cells), key=len)
     return len(shorter) == len(longer) or (len(shorter) + 1 == len(longer) and not longer[-1])
 
 
-def has_only_names(row: Row) -> bool:
+def has_only_names(row: TextRow) -> bool:
     return not any(is_value(kind_of(cell)) for cell in row.cells) or _is_series(row, [])
 
 
-def is_above_values(row: Row, below: Sequence[Row], kinds: Sequence[CellKind]) -> bool:
+def is_above_values(row: TextRow, below: Sequence[TextRow], kinds: Sequence[CellKind]) -> bool:
     """Whether the row has a name above each column of values, and there is such a column."""
     own = [kind_of(cell) for cell, kind in zip(row.cells, kinds, strict=True) if is_value(kind) and cell]
     values = [cell for cell in row.cells if is_value(kind_of(cell))]
@@ -43,7 +43,7 @@ def _are_same_word(one: str, other: str) -> bool:
     return one == other and kind_of(one) == "text"
 
 
-def _is_series(row: Row, below: Sequence[Row]) -> bool:
+def _is_series(row: TextRow, below: Sequence[TextRow]) -> bool:
     """Whether the values in a row label its columns: years, dates above numbers, or numbers in even steps."""
     columns = [column for column, cell in enumerate(row.cells) if is_value(kind_of(cell))]
     values = [row.cells[column] for column in columns]
@@ -69,7 +69,7 @@ def _has_even_steps(cells: Sequence[str]) -> bool:
     return len(steps) == 1 and 0 not in steps and (len(numbers) > 2 or list(cells) == ["0", "1"])
 
 
-def is_data(row: Row, below: Sequence[Row]) -> bool:
+def is_data(row: TextRow, below: Sequence[TextRow]) -> bool:
     """Whether a table's first row is data."""
     own = list(map(kind_of, row.cells))
     kinds = column_kinds(below, len(own)) if below else own
@@ -95,12 +95,12 @@ def is_data(row: Row, below: Sequence[Row]) -> bool:
     raise _may_be_data(row, "it holds values")
 
 
-def _may_be_data(row: Row, cause: str) -> Unclear:
+def _may_be_data(row: TextRow, cause: str) -> Unclear:
     hint = "Set `connection.header` to false if it is data, or to true if it names the columns."
     return Unclear(f"this {{unit}} may be data and not a header, since {cause}", row.line, hint)
 
 
-def _has_text_like(row: Row, below: Sequence[Row]) -> bool:
+def _has_text_like(row: TextRow, below: Sequence[TextRow]) -> bool:
     """Whether a word comes again in its column, or a code has the form of all those below, as `SKU-001` may.
 
     A word in lower case must come twice more, since names are so often written that way.
@@ -122,7 +122,7 @@ def _form(code: str) -> str:
     return re.sub("[A-Z]", "A", re.sub(r"\d", "9", code))
 
 
-def _has_numbers_like(row: Row, below: Sequence[Row]) -> bool:
+def _has_numbers_like(row: TextRow, below: Sequence[TextRow]) -> bool:
     """Whether what seems a series of labels may as well be the first of several rows of whole numbers."""
     columns = [column for column, cell in enumerate(row.cells) if is_value(kind_of(cell))]
     table = [[each.cell(column) for column in columns] for each in (row, *below)]
@@ -135,24 +135,24 @@ def _has_numbers_like(row: Row, below: Sequence[Row]) -> bool:
     return len(own) == 1 and is_near and all(row.cells) and not _count_usual_names(row)
 
 
-def outdoes_as_header(row: Row, first: Row) -> bool:
+def outdoes_as_header(row: TextRow, first: TextRow) -> bool:
     """Where all is text, the one sign of a header is that it has words such as `name`, and the row above has none."""
     return fits(first, row) and _count_usual_names(row) > (not row.after_gap) and not _count_usual_names(first)
 
 
-def has_usual_names(row: Row) -> bool:
+def has_usual_names(row: TextRow) -> bool:
     return _count_usual_names(row) > 0
 
 
-def _count_usual_names(row: Row) -> int:
+def _count_usual_names(row: TextRow) -> int:
     return len({cell.lower() for cell in row.cells if re.fullmatch(_USUAL_NAMES, cell)})
 
 
-def is_rule(row: Row) -> bool:
+def is_rule(row: TextRow) -> bool:
     return not "".join(row.cells).strip("-=_+:|─ ")
 
 
-def underlines(row: Row, header: Row) -> bool:
+def underlines(row: TextRow, header: TextRow) -> bool:
     if row.after_gap or not is_rule(row):
         return False
     lengths = [len(cell) for cell in row.cells if cell]
@@ -160,7 +160,7 @@ def underlines(row: Row, header: Row) -> bool:
     return is_long and (row.filled >= header.filled or len(row.cells) == 1)
 
 
-def carries_on_header(first: Row, second: Row, below: Sequence[Row]) -> bool:
+def carries_on_header(first: TextRow, second: TextRow, below: Sequence[TextRow]) -> bool:
     """Whether the second row has names or units where all later rows have values."""
     if not below or not fits(first, second) or list(first.cells) == list(second.cells):
         return False

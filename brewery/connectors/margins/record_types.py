@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import pairwise
 
-from brewery.connectors.margins.rows import Row, column_kinds, is_value
+from brewery.connectors.margins.rows import TextRow, column_kinds, is_value
 
 HEADER_TYPES = frozenset(("H", "HD", "HDR", "HEAD", "HEADER", "FH", "FHDR"))
 _DETAIL_TYPES = frozenset(("D", "DT", "DTL", "DET", "DETAIL", "DATA", "REC", "ROW"))
@@ -21,18 +21,18 @@ _TRAILER_WORDS = frozenset(("TRL", "TLR", "TRLR", "TRAILER", "FTR", "FOOTER", "E
 TRAILER_TYPES = _TRAILER_WORDS | {"T", "TR", "F", "FT", "Z", "9", "99", "999"}
 
 
-def are_details(rows: Sequence[Row]) -> bool:
+def are_details(rows: Sequence[TextRow]) -> bool:
     """Whether the rows start with a detail record, and all have a type."""
     types = [row.cell(0).upper() for row in rows]
     known = _DETAIL_TYPES | HEADER_TYPES | TRAILER_TYPES
     return bool(types) and types[0] in _DETAIL_TYPES and known.issuperset(types)
 
 
-def is_header_record(row: Row, below: Sequence[Row]) -> bool:
+def is_header_record(row: TextRow, below: Sequence[TextRow]) -> bool:
     return row.cell(0).upper() in HEADER_TYPES and are_details(below)
 
 
-def may_be_trailer(row: Row, above: Sequence[Row]) -> bool:
+def may_be_trailer(row: TextRow, above: Sequence[TextRow]) -> bool:
     """Whether a last row has the type of a trailer, where the first column is otherwise a type, or not text at all."""
     code, types = row.cell(0).upper(), [each.cell(0).upper() for each in above]
     if code not in TRAILER_TYPES or not above or code in types[-1:]:
@@ -42,7 +42,7 @@ def may_be_trailer(row: Row, above: Sequence[Row]) -> bool:
     return code in _TRAILER_WORDS or types[-1] in _DETAIL_TYPES or is_value(column_kinds(above, 1)[0])
 
 
-def is_surely_typed(row: Row, above: Sequence[Row]) -> bool:
+def is_surely_typed(row: TextRow, above: Sequence[TextRow]) -> bool:
     """Whether its type marks a trailer even without a count. `F` after `D` may be a grade, and `TRL` a currency."""
     code, types = row.cell(0).upper(), [each.cell(0).upper() for each in above]
     if any(own == code and after in HEADER_TYPES for own, after in pairwise(types)):

@@ -55,7 +55,7 @@ class MarginOptions(NamedTuple):
     pad_short_rows: bool = False
 
 
-class Row(NamedTuple):
+class TextRow(NamedTuple):
     """A row that is not empty."""
 
     line: int
@@ -94,11 +94,11 @@ class Unclear(Exception):
         return DataError(self.message.replace("{unit}", unit), place, self.hint)
 
 
-def with_gaps(lines: Sequence[tuple[int, int, Sequence[str]]]) -> list[Row]:
+def with_gaps(lines: Sequence[tuple[int, int, Sequence[str]]]) -> list[TextRow]:
     """Make rows of each one's first line, last line and cells. In a double-spaced file, a gap is a wider one."""
     gaps = [first - last - 1 for (_, last, _), (first, _, _) in pairwise(lines)]
     usual = min(gaps) if len(gaps) > 1 else 0
-    return [Row(first, cells, gap > usual) for (first, _, cells), gap in zip(lines, [0, *gaps], strict=False)]
+    return [TextRow(first, cells, gap > usual) for (first, _, cells), gap in zip(lines, [0, *gaps], strict=False)]
 
 
 def kind_of(cell: str) -> CellKind:
@@ -116,7 +116,7 @@ def is_value(kind: CellKind) -> bool:
     return kind not in ("missing", "text")
 
 
-def column_kinds(rows: Sequence[Row], width: int) -> list[CellKind]:
+def column_kinds(rows: Sequence[TextRow], width: int) -> list[CellKind]:
     """The kind that at least four in five of each column's values have, or else text."""
     kinds: list[CellKind] = []
     for column in range(width):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from brewery.connectors.margins.rows import MarginOptions, Row, kind_of
+from brewery.connectors.margins.rows import MarginOptions, TextRow, kind_of
 
 VALUE_ROWS = 12
 """How many first rows show which columns hold values."""
@@ -25,7 +25,7 @@ _USUAL_WORDS = (
 )
 
 
-def value_columns(first_rows: Sequence[Row], options: MarginOptions) -> list[int]:
+def value_columns(first_rows: Sequence[TextRow], options: MarginOptions) -> list[int]:
     """The columns whose values all have a digit, up to a row that may itself be a header."""
     if options.skip_footer is not None or options.skip_rows == 0:
         return []

@@ -28,7 +28,16 @@ from brewery.connectors.margins.names import (
     underlines,
 )
 from brewery.connectors.margins.record_types import HEADER_TYPES, are_details, is_header_record
-from brewery.connectors.margins.rows import CellKind, MarginOptions, Row, Unclear, column_kinds, is_value, kind_of, span
+from brewery.connectors.margins.rows import (
+    CellKind,
+    MarginOptions,
+    TextRow,
+    Unclear,
+    column_kinds,
+    is_value,
+    kind_of,
+    span,
+)
 
 TOP_ROWS = 150
 """How many rows the rules look at."""
@@ -62,7 +71,7 @@ def is_plain(first: Sequence[str], second: Sequence[str], later: Sequence[str]) 
     return has_number and second[0][:1].isalpha() == later[0][:1].isalpha()
 
 
-def find_start(rows: Sequence[Row], options: MarginOptions) -> int:
+def find_start(rows: Sequence[TextRow], options: MarginOptions) -> int:
     """Return the position of the table's first row."""
     if options.skip_rows is not None:
         return 0
@@ -85,7 +94,7 @@ def find_start(rows: Sequence[Row], options: MarginOptions) -> int:
     return start
 
 
-def find_header(rows: Sequence[Row], start: int, options: MarginOptions) -> Top:
+def find_header(rows: Sequence[TextRow], start: int, options: MarginOptions) -> Top:
     """Settle how many rows, from the one at `start`, are not data."""
     first, count = rows[start], options.header_rows or 1
     if options.header is False:
@@ -109,7 +118,7 @@ def find_header(rows: Sequence[Row], start: int, options: MarginOptions) -> Top:
     return Top(start, count)
 
 
-def find_declared_header(rows: Sequence[Row], names: Sequence[str], options: MarginOptions) -> Top:
+def find_declared_header(rows: Sequence[TextRow], names: Sequence[str], options: MarginOptions) -> Top:
     """As above, where the job names the columns. A table then has no header, unless something shows one."""
     if not rows or options.header is False:
         return Top(0, 0)
@@ -137,7 +146,7 @@ def _letters(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold()))
 
 
-def joined_names(header: Sequence[Row], width: int) -> list[str]:
+def joined_names(header: Sequence[TextRow], width: int) -> list[str]:
     """Join the rows of a header with spaces. If the last repeats names, a name above spans the empty cells after it."""
     *upper, last = ([row.cell(column) for column in range(width)] for row in header)
     named = list(filter(None, last))
@@ -151,7 +160,7 @@ def joined_names(header: Sequence[Row], width: int) -> list[str]:
 # What stands above the table.
 
 
-def _after_header_record(rows: Sequence[Row], options: MarginOptions) -> int:
+def _after_header_record(rows: Sequence[TextRow], options: MarginOptions) -> int:
     first, second, *_ = rows
     may_name = fits(first, second) and first.filled >= second.filled and has_only_names(first)
     if options.header is False or not (may_name or options.header):
@@ -162,7 +171,7 @@ def _after_header_record(rows: Sequence[Row], options: MarginOptions) -> int:
     raise Unclear("this {unit} may be a header record that describes the file, and not its columns", first.line, hint)
 
 
-def _starts_table(rows: Sequence[Row], start: int, at: int, options: MarginOptions) -> bool:
+def _starts_table(rows: Sequence[TextRow], start: int, at: int, options: MarginOptions) -> bool:
     """Whether the table starts at `at`, and not at `start`."""
     row, first, previous = rows[at], rows[start], rows[at - 1]
     is_commented = previous.first.startswith("#") and first.first.startswith("#") and not row.first.startswith("#")
@@ -208,7 +217,7 @@ def _starts_table(rows: Sequence[Row], start: int, at: int, options: MarginOptio
     return False
 
 
-def _refuse_labelled_lines(rows: Sequence[Row], options: MarginOptions) -> None:
+def _refuse_labelled_lines(rows: Sequence[TextRow], options: MarginOptions) -> None:
     """Instruments write names and settings that are as wide as the table, and with no gap. Only values then follow."""
     first_kinds = (kind_of(row.cell(0)) for row in rows[:_MAX_PREAMBLE_ROWS])
     at = next((at for at, kind in enumerate(first_kinds) if kind != "text"), 0)
@@ -220,19 +229,19 @@ def _refuse_labelled_lines(rows: Sequence[Row], options: MarginOptions) -> None:
         raise _may_be_title(rows[0], start, f"the values start only on {{unit}} {rows[at].line}", options)
 
 
-def _refuse_title_above_text(rows: Sequence[Row], options: MarginOptions) -> None:
+def _refuse_title_above_text(rows: Sequence[TextRow], options: MarginOptions) -> None:
     if len(rows) < 3 or options.header is not None or not outdoes_as_header(rows[1], rows[0]):
         return
     if not any(is_value(kind_of(cell)) for row in rows[1:_EVIDENCE_ROWS] for cell in row.cells):
         raise _may_be_title(rows[0], rows[1], f"{{unit}} {rows[1].line} has the usual names of columns", options)
 
 
-def _names_values_alone(row: Row, above: Sequence[Row], names_values: bool) -> bool:
+def _names_values_alone(row: TextRow, above: Sequence[TextRow], names_values: bool) -> bool:
     """Whether the row is a header under pairs of a name and a value, which a spreadsheet has padded."""
     return names_values and row.filled > 2 and all(each.extent <= 2 and each.cell(0) for each in above)
 
 
-def _is_preamble(above: Sequence[Row], header: Row, is_title: bool) -> bool:
+def _is_preamble(above: Sequence[TextRow], header: TextRow, is_title: bool) -> bool:
     """Whether narrower rows are surely neither a table of their own, nor the upper part of the header."""
     if all(row.first.startswith("#") for row in above):
         return True
@@ -248,12 +257,12 @@ def _is_preamble(above: Sequence[Row], header: Row, is_title: bool) -> bool:
     return True
 
 
-def _spans(upper: Row, header: Row) -> bool:
+def _spans(upper: TextRow, header: TextRow) -> bool:
     """Whether a lone cell may name a group of columns, which a title in the first cell does not."""
     return upper.extent > 1 and len(upper.cells) == len(header.cells)
 
 
-def _continues(above: Sequence[Row], row: Row, kinds: Sequence[CellKind]) -> bool:
+def _continues(above: Sequence[TextRow], row: TextRow, kinds: Sequence[CellKind]) -> bool:
     """Whether the rows above are the start of the very table that goes on below `row`."""
     first, *others = above
     if not fits(first, row):
@@ -265,16 +274,16 @@ def _continues(above: Sequence[Row], row: Row, kinds: Sequence[CellKind]) -> boo
     return bool(others) and is_alike and has_only_names(first)
 
 
-def _may_be_title(first: Row, row: Row, cause: str, options: MarginOptions) -> Unclear:
+def _may_be_title(first: TextRow, row: TextRow, cause: str, options: MarginOptions) -> Unclear:
     hint = f"Set `connection.skip_rows` to {row.line - 1} if the table starts there, or to {first.line - 1} if here."
     if options.header is not False and not options.header_rows and not row.after_gap and fits(first, row):
         hint += " If the header has several rows, also set `connection.header_rows`."
     return Unclear(f"this {{unit}} may be a title and not the header, since {cause}", first.line, hint)
 
 
-def _table_below(rows: Sequence[Row], at: int) -> list[Row]:
+def _table_below(rows: Sequence[TextRow], at: int) -> list[TextRow]:
     """The next rows that fit under this one, up to a gap. Lone cells among wider rows are headings or notes."""
-    header, found = rows[at], list[Row]()
+    header, found = rows[at], list[TextRow]()
     for row in rows[at + 1 : at + 1 + _EVIDENCE_ROWS]:
         if row.after_gap and found:
             break
@@ -285,11 +294,11 @@ def _table_below(rows: Sequence[Row], at: int) -> list[Row]:
     return found
 
 
-def _any_fits(row: Row, others: Sequence[Row]) -> bool:
+def _any_fits(row: TextRow, others: Sequence[TextRow]) -> bool:
     return any(fits(row, other) for other in others[:_EVIDENCE_ROWS])
 
 
-def notes_on(rows: Sequence[Row], top: Top, options: MarginOptions, unit: str) -> list[str]:
+def notes_on(rows: Sequence[TextRow], top: Top, options: MarginOptions, unit: str) -> list[str]:
     """What the rules have found, for the run's summary."""
     notes = []
     if top.start:

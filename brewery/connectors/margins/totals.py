@@ -26,7 +26,7 @@ from brewery.connectors.margins.bottom import (
     settle_hint,
 )
 from brewery.connectors.margins.record_types import is_surely_typed, may_be_trailer
-from brewery.connectors.margins.rows import MarginOptions, Row, Unclear, kind_of
+from brewery.connectors.margins.rows import MarginOptions, TextRow, Unclear, kind_of
 
 _FLOAT_ERROR = 1e-12
 _ROUNDING_SHARE = 0.002
@@ -40,7 +40,7 @@ Verdict = Literal["sum", "summary", "rounded", "doubled", "other"]
 
 
 def find_end(
-    rows: Sequence[Row], width: int, options: MarginOptions, last_line: int, others: Others | None
+    rows: Sequence[TextRow], width: int, options: MarginOptions, last_line: int, others: Others | None
 ) -> tuple[int, str | None]:
     """Return how many of a table's last rows are data, and what the rest is, if there is any."""
     if rows and may_be_trailer(rows[-1], rows[:-1]) and _is_trailer(rows, others, last_line):
@@ -59,7 +59,7 @@ def find_end(
     return footer, "footer" if footer < len(rows) else None
 
 
-def refuse_subtotals(rows: Sequence[Row]) -> None:
+def refuse_subtotals(rows: Sequence[TextRow]) -> None:
     """Look among a table's first or last rows for one that adds up those since the last such row."""
     is_labelled = mentions_total("\n".join(cell for row in rows for cell in row.cells))
     marked = [at for at, row in enumerate(rows) if has_only_figures(row) or (is_labelled and has_total_label(row))]
@@ -81,7 +81,7 @@ def refuse_subtotals(rows: Sequence[Row]) -> None:
         raise _subtotal(unlabelled[0])
 
 
-def _subtotal(row: Row) -> Unclear:
+def _subtotal(row: TextRow) -> Unclear:
     hint = (
         "To read all rows, set `connection.skip_footer` to 0, or to the number of lines below the table. "
         "A `filter` step can then drop the subtotals."
@@ -89,11 +89,11 @@ def _subtotal(row: Row) -> Unclear:
     return Unclear("this seems to be a subtotal, since it adds up the rows above it", row.line, hint)
 
 
-def _figures(row: Row) -> dict[int, str]:
+def _figures(row: TextRow) -> dict[int, str]:
     return {column: cell for column, cell in enumerate(row.cells) if kind_of(cell) == "number"}
 
 
-def _is_trailer(rows: Sequence[Row], others: Others | None, last_line: int) -> bool:
+def _is_trailer(rows: Sequence[TextRow], others: Others | None, last_line: int) -> bool:
     """A trailer record counts the details, and perhaps the header and itself as well."""
     *above, row = rows
     height = sum(len(batch[0]) for batch in others(len(above), [0])) if others else None
@@ -114,12 +114,12 @@ def _is_trailer(rows: Sequence[Row], others: Others | None, last_line: int) -> b
     raise Unclear(f"this may be a trailer record, but {cause}", row.line, settle_hint(row, last_line))
 
 
-def _is_totals_row(rows: Sequence[Row], at: int, others: Others, last_line: int) -> bool:
+def _is_totals_row(rows: Sequence[TextRow], at: int, others: Others, last_line: int) -> bool:
     row = rows[at]
     figures = _figures(row)
     labels = [column for column, cell in enumerate(row.cells) if is_total_label(cell)][:1]
     is_summary, is_bare = not labels and is_summary_label(row.cells[0]), has_only_figures(row)
-    whole, groups = _Sums(figures), _Groups(figures)
+    whole, groups = _Sums(figures), _Subtotals(figures)
     watched = [0] if is_bare else [] if is_category(rows, at) else labels
     for batch in others(at, [*figures, *watched]):
         whole.add(batch)
@@ -145,7 +145,7 @@ def _is_totals_row(rows: Sequence[Row], at: int, others: Others, last_line: int)
     return False
 
 
-def _unproved(row: Row, cause: str, last_line: int) -> Unclear:
+def _unproved(row: TextRow, cause: str, last_line: int) -> Unclear:
     return Unclear(f"this may be a totals row, but {cause}", row.line, settle_hint(row, last_line))
 
 
@@ -167,7 +167,7 @@ class _Sums:
         return [self._sums[column].verdict(figure, self.height) for column, figure in telling.items()]
 
 
-class _Groups:
+class _Subtotals:
     """Adds up the rows from each label of a total to the next, to see if those are subtotals."""
 
     def __init__(self, columns: Iterable[int]) -> None:

@@ -13,7 +13,7 @@ from brewery.connectors.files.outputs import probe_output
 from brewery.connectors.files.source import FileConnection
 from brewery.connectors.files.writer import Rewriter, old_file, require_distinct_names
 from brewery.connectors.parquet.appending import columns_for, old_rows
-from brewery.connectors.parquet.encoder import Compression, ParquetEncoder, Rows, split_group
+from brewery.connectors.parquet.encoder import Compression, EncodedRows, ParquetEncoder, split_group
 from brewery.connectors.parquet.file import ParquetFile
 from brewery.connectors.parquet.file_schema import paths_of
 from brewery.connectors.parquet.footer import MAGIC, Chunk, FileField, encode_group, ending
@@ -123,7 +123,7 @@ class ParquetWriter(Rewriter):
     def write_part(self, description: bytes, data: memoryview, placed_bytes: int) -> None:
         self._begin_once()
         if description:
-            self._add(read_message(Rows, description))
+            self._add(read_message(EncodedRows, description))
         self._put(data)
         self._size += placed_bytes
 
@@ -160,7 +160,7 @@ class ParquetWriter(Rewriter):
             self._add(self.encoder.encode_group(frame))
 
     def _write(self, data: memoryview) -> None:
-        message = read_message(Rows, data)
+        message = read_message(EncodedRows, data)
         self.extra_bytes -= len(data)
         if message.chunks and not self._waiting:
             self._add(message)
@@ -171,7 +171,7 @@ class ParquetWriter(Rewriter):
         self.finish(_without_brewers)
         self._put(ending(self._footer, self._groups, self._rows))
 
-    def _add(self, group: Rows) -> None:
+    def _add(self, group: EncodedRows) -> None:
         self._groups.append(encode_group(group.rows, [Chunk(*chunk).moved(self._size) for chunk in group.chunks]))
         self._rows += group.rows
         self._put(group.data)

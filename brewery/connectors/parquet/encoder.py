@@ -37,7 +37,7 @@ _UNORDERED = ("INT96", "INTERVAL", "GEOMETRY", "GEOGRAPHY")
 _WIDEN = "To store it in a wider type, cast the column."
 
 
-class Rows(NamedTuple):
+class EncodedRows(NamedTuple):
     """The message for the writer."""
 
     rows: int
@@ -49,7 +49,7 @@ class Rows(NamedTuple):
 
 def split_group(message: memoryview) -> tuple[bytes, memoryview] | None:
     """Return a row group's message without its pages, and the pages. Rows that are not yet encoded have none."""
-    group = read_message(Rows, message)
+    group = read_message(EncodedRows, message)
     return (pack_message(group._replace(data=b"")), memoryview(group.data)) if group.chunks else None
 
 
@@ -92,7 +92,7 @@ class ParquetEncoder(GatheringEncoder):
     def release(self, held: list[pl.DataFrame], *, is_last: bool) -> Iterator[tuple[bytes, int]]:
         return ((pack_message(group), group.rows) for group in self.take_groups(held, is_last=is_last))
 
-    def take_groups(self, held: list[pl.DataFrame], *, is_last: bool) -> Iterator[Rows]:
+    def take_groups(self, held: list[pl.DataFrame], *, is_last: bool) -> Iterator[EncodedRows]:
         """Half a group's rows are always kept back, so that the task's last group is not a small one."""
         full = fullness(sum(map(len, held)), sum(frame.estimated_size() for frame in held))
         if full < 1.5 and not is_last:
@@ -106,9 +106,9 @@ class ParquetEncoder(GatheringEncoder):
         if is_last and 2 * len(rest) >= size:
             yield self.encode_group(rest)
         elif is_last:
-            yield Rows(len(rest), unencoded(rest))
+            yield EncodedRows(len(rest), unencoded(rest))
 
-    def encode_group(self, frame: pl.DataFrame) -> Rows:
+    def encode_group(self, frame: pl.DataFrame) -> EncodedRows:
         """The frame has the values as `store` gives them. Columns with fixed bytes are left uncompressed."""
         columns = [with_maps(values, field) for values, field in zip(frame, self.fields, strict=True)]
         are_fixed = [any(map(_fixed_size, field.leaves())) for field in self.fields]
@@ -131,7 +131,7 @@ class ParquetEncoder(GatheringEncoder):
                 chunks.append(chunk.moved(size - chunk.start))
                 pages.append(data)
                 size += len(data)
-        return Rows(len(frame), b"".join(pages), chunks)
+        return EncodedRows(len(frame), b"".join(pages), chunks)
 
     def _written(self, columns: list[pl.Series], is_plain: bool) -> Iterator[tuple[Struct, bytes | memoryview]]:
         """The description and the pages of each leaf."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from brewery.connectors.parquet.encoder import Rows
+from brewery.connectors.parquet.encoder import EncodedRows
 from brewery.connectors.parquet.fields import Field
 from brewery.connectors.parquet.footer import MAGIC, Chunk, encode_group, ending
 from brewery.connectors.parquet.new_schema import new_footer
@@ -19,7 +19,7 @@ class ScratchFile:
         self._spool = Spool()
         self._spool.add([MAGIC])
 
-    def add(self, group: Rows) -> None:
+    def add(self, group: EncodedRows) -> None:
         start = self._spool.add([group.data]).start
         self._groups.append(encode_group(group.rows, [Chunk(*chunk).moved(start) for chunk in group.chunks]))
         self.rows += group.rows

@@ -7,7 +7,7 @@ from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
 from brewery.connectors.base import Brew, Brewers
-from brewery.connectors.parquet.encoder import FewRows, FewRowsOfFiles, ParquetEncoder, Rows, fullness
+from brewery.connectors.parquet.encoder import EncodedRows, FewRows, FewRowsOfFiles, ParquetEncoder, fullness
 from brewery.connectors.partitions.assembly import MAX_FILES, TASK_BYTES
 from brewery.connectors.partitions.encoder import in_order
 from brewery.connectors.partitions.shares import K, Share, Shares
@@ -28,17 +28,17 @@ def grouped(waiting: Sequence[Share]) -> Iterator[Sequence[Share]]:
             yield [each for _, each in group]
 
 
-def encoded(waiting: Sequence[Share], encoder: ParquetEncoder, brew: Brew) -> Iterator[Rows]:
+def encoded(waiting: Sequence[Share], encoder: ParquetEncoder, brew: Brew) -> Iterator[EncodedRows]:
     """Yield each row group of one file, with its bytes."""
     groups = list(grouped(waiting))
     few = ([each.data for each in group] for group in groups if not group[0].chunks)
     results = None
     for (data, rows, chunks), *_ in groups:
         if chunks:
-            yield Rows(rows, bytes(read([data])), chunks)
+            yield EncodedRows(rows, bytes(read([data])), chunks)
         else:
             results = results or brew(FewRows(parts=parts, encoder=encoder) for parts in few)
-            yield read_message(Rows, next(results).findings)
+            yield read_message(EncodedRows, next(results).findings)
     if results:
         next(results, None)  # That ends the brewers' stage.
 

@@ -15,8 +15,8 @@ from brewery.cancellation import check, is_cancelled
 from brewery.connectors.sql.database import Answer, Database, Definition, ReachesOtherTables, Selection, answer_of
 from brewery.connectors.sql.statements import Lexicon, Statement
 from brewery.connectors.sql.targets import Target, holds_of
-from brewery.connectors.sqlite.scan import Rows, Scan, SharedFile
-from brewery.connectors.sqlite.survey import STEPS_PER_PAUSE, Survey, form_of, mentions, type_of
+from brewery.connectors.sqlite.scan import RowidRange, SharedFile, TableScan
+from brewery.connectors.sqlite.survey import STEPS_PER_PAUSE, TableSurvey, form_of, mentions, type_of
 from brewery.errors import OutsideError, Place
 from brewery.schema import Column
 
@@ -94,8 +94,8 @@ class Sqlite(Database):
             names = [column[0] for column in cursor.description]
         table, columns = self._stored(query, names)
         file = None if table == _COPY else self._shared_file()
-        seen = Survey(self.driver, table, file).kinds(dict(zip(columns, declared, strict=True)), table != _COPY)
-        scan = Scan(self.driver, Rows(table, dict(zip(columns, map(form_of, seen), strict=True))), file)
+        seen = TableSurvey(self.driver, table, file).kinds(dict(zip(columns, declared, strict=True)), table != _COPY)
+        scan = TableScan(self.driver, RowidRange(table, dict(zip(columns, map(form_of, seen), strict=True))), file)
         return Selection(names, [Column(type) for type in map(type_of, seen, declared)], scan.fetch)
 
     def _shared_file(self) -> SharedFile | None:

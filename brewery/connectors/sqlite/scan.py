@@ -35,7 +35,7 @@ _AGGREGATES: Mapping[Form, str] = {
 }
 
 
-class Rows(NamedTuple):
+class RowidRange(NamedTuple):
     """The rows of a table from one rowid to another. The names are quoted already."""
 
     table: str
@@ -59,10 +59,10 @@ class SharedFile(NamedTuple):
         return driver
 
 
-class Scan:
+class TableScan:
     """A transaction must keep the table as it is."""
 
-    def __init__(self, driver: sqlite3.Connection, rows: Rows, file: SharedFile | None = None) -> None:
+    def __init__(self, driver: sqlite3.Connection, rows: RowidRange, file: SharedFile | None = None) -> None:
         self._driver = driver
         self._rows = rows
         self._file = file
@@ -108,14 +108,14 @@ class Scan:
         packed: bytes = msgpack.packb(list(zip(arrays, self._kept, strict=True)))
         return packed
 
-    def _next(self, start: int, count: int) -> Rows:
+    def _next(self, start: int, count: int) -> RowidRange:
         if self._rows.last - self._rows.first < _MAX_RANGE_ROWS:  # Among so few rowids, a seek will do for a count.
             stop = self._rowid_after(start + count, 0) if start + count <= self._rows.last else None
         else:
             stop = self._rowid_after(start, count)
         return self._rows._replace(first=start, last=self._rows.last if stop is None else stop - 1)
 
-    def _after(self, rows: Rows) -> int | None:
+    def _after(self, rows: RowidRange) -> int | None:
         return None if rows.last == self._rows.last else rows.last + 1
 
     def _rowid_after(self, start: int, rows: int) -> int | None:
@@ -126,7 +126,7 @@ class Scan:
 class RowRange(SqliteRows):
     """Rows that are yet to be read. A brewer on another host gets them read."""
 
-    rows: Rows
+    rows: RowidRange
     file: SharedFile | None
 
     def batches(self, work: Work) -> Iterator[Batch]:
@@ -146,6 +146,8 @@ class RowRange(SqliteRows):
             return
         try:
             with closing(self.file.connect()) as driver:
-                yield from (piece.data for piece in iter(partial(Scan(driver, self.rows).fetch, BATCH_BYTES), None))
+                yield from (
+                    piece.data for piece in iter(partial(TableScan(driver, self.rows).fetch, BATCH_BYTES), None)
+                )
         except (sqlite3.Error, OSError) as error:
             raise OutsideError(" ".join(str(error).split()), Place(self.describe())) from None

@@ -41,7 +41,7 @@ class Seen(IntFlag):
     BLOB = auto()
 
 
-class Survey:
+class TableSurvey:
     """A transaction must keep the table as it is. If its `file` is shared, each core reads a range of rowids."""
 
     def __init__(self, driver: sqlite3.Connection, table: str, file: SharedFile | None) -> None:

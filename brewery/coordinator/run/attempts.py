@@ -20,7 +20,7 @@ def reads_files(reader: Reader) -> bool:
     return reader.inputs is not None and all(each.version for each in reader.inputs)
 
 
-class Attempts:
+class JobAttempts:
     def __init__(self, job: Job, cleanup: ExitStack, *, moves_rows: bool) -> None:
         self._may_repeat = any(step.infers_types for step, _ in job.steps)
         moves_rows &= self._may_repeat

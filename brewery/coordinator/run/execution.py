@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from brewery.connectors.base import Reader, Source
 from brewery.coordinator.cluster.executor import Executor
-from brewery.coordinator.run.attempts import Attempts, reads_files
+from brewery.coordinator.run.attempts import JobAttempts, reads_files
 from brewery.coordinator.run.budget import Budget, space_at
 from brewery.coordinator.run.ledger import Ledger
 from brewery.coordinator.run.lowering import Lowering
@@ -44,7 +44,7 @@ class JobRun:
         settings: Settings,
         watcher: Watcher | None,
         cleanup: ExitStack,
-        attempts: Attempts,
+        attempts: JobAttempts,
         increment: Increment | None,
         open_rejects: OpenRejects | None,
     ) -> None:

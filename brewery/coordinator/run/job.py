@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from brewery.cancellation import cancellable
 from brewery.connectors.base import Reader
 from brewery.coordinator.cluster.executor import Executor, NoBrewers
-from brewery.coordinator.run.attempts import Attempts
+from brewery.coordinator.run.attempts import JobAttempts
 from brewery.coordinator.run.execution import JobRun
 from brewery.coordinator.run.report import RESUME_NOTE, Report, Settings, Watcher, Written
 from brewery.declarations.secrets import mask, masked, masking_errors
@@ -119,7 +119,7 @@ def _attempt(
 ) -> T:
     """Only a job that infers types may need more than one attempt."""
     with masking_errors(job.secrets), ExitStack() as lasting:
-        attempts = Attempts(job, lasting, moves_rows=moves_rows)
+        attempts = JobAttempts(job, lasting, moves_rows=moves_rows)
         while True:
             attempts.begin()
             with ExitStack() as cleanup:

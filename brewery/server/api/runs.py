@@ -24,7 +24,7 @@ from brewery.server.schemas import (
 from brewery.server.services import Served, Services
 from brewery.workflow.history.records import APPENDED, MAX_ID, TOP, RunRecord, State, StepRecord
 from brewery.workflow.loader import load_workflow
-from brewery.workflow.resume import AppendsAgain, Confirmed, Earlier, Overtaken, overtaken_by
+from brewery.workflow.resume import AppendsAgain, Confirmed, EarlierRun, Overtaken, overtaken_by
 from brewery.workflow.reuse import reusable
 
 _RESUMABLE = ("failed", "cancelled", "interrupted")
@@ -148,7 +148,7 @@ def _appended(services: Services, workflow: str, run: RunRecord) -> AppendedView
         options = replace(services.workspace.options, params=run.params, env=run.env, provisional=True)
         with suppress(BreweryError):  # A request to resume is told what is wrong with the workflow.
             try:
-                reusable(load_workflow(services.workspace.file(workflow), options), Earlier(run, steps, options))
+                reusable(load_workflow(services.workspace.file(workflow), options), EarlierRun(run, steps, options))
             except AppendsAgain as error:
                 return AppendedView(steps=error.steps, choices=["again", "keep"] if error.can_keep else ["again"])
     return None

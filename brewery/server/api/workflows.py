@@ -19,7 +19,7 @@ from brewery.server.schemas import (
     WorkflowView,
 )
 from brewery.server.services import Served, Services, by_name
-from brewery.server.workspace import Description
+from brewery.server.workspace import WorkflowSummary
 from brewery.workflow.history.recorder import secret_params
 from brewery.workflow.jobs import recording_refusal
 from brewery.workflow.loader import load_workflow
@@ -84,7 +84,7 @@ def start_run(services: Served, request: Request, name: str, body: RunRequest | 
     return Accepted(id=services.launcher.start(workflow.file, options, "api"))
 
 
-def _shown(services: Services, workflow: Description) -> WorkflowView:
+def _shown(services: Services, workflow: WorkflowSummary) -> WorkflowView:
     path = os.path.relpath(workflow.file, services.workspace.root)
     trigger = TriggerView(type="unreadable" if workflow.has_unreadable_trigger else "manual")
     if given := workflow.trigger:

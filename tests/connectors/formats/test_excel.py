@@ -289,7 +289,7 @@ def test_a_sheet_that_is_cut_reads_as_one_that_is_parsed(by_hand, monkeypatch, c
             patch.setattr(markup, "parsed_blocks", None)
         assert job.text() == f"a,b\n1,{expected}\n"
     job.output.unlink()
-    monkeypatch.setattr(markup, "cut_blocks", Mock(side_effect=markup.Unusual))
+    monkeypatch.setattr(markup, "cut_blocks", Mock(side_effect=markup.NeedsXmlParser))
     assert job.text() == f"a,b\n1,{expected}\n"
 
 
