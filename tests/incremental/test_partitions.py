@@ -57,6 +57,17 @@ def test_a_slow_run_and_one_that_takes_over_leave_each_row_once(job, s3, arrive,
     assert (ids(s3), job.run().rows_written) == ([1, 2, 3], 0)
 
 
+def test_a_load_that_the_next_run_found_whole_stays_loaded(job, s3, arrive):
+    arrive(1, 2)
+    s3.rule = lambda request: "deny" * (request.method == "PUT" and len(ids(s3)) == 2)
+    with pytest.raises(BreweryError):
+        job.run()
+    s3.rule = lambda request: None
+    assert job.run().rows_written == 0
+    s3._store.delete([name for name in s3.names() if name.startswith("lake/id=1/")])
+    assert (job.run().rows_written, ids(s3)) == (0, [2])
+
+
 def test_an_emptied_folder_is_loaded_again(job, s3, arrive):
     arrive(1)
     job.run()

@@ -14,6 +14,7 @@ import os
 import posixpath
 from collections.abc import Mapping
 from contextlib import closing
+from typing import Any
 
 from brewery.connectors.base import Writer
 from brewery.connectors.files.hidden_state import HiddenFileState
@@ -47,15 +48,14 @@ class FolderState(HiddenFileState):
             self._folder.begin()
 
     def read(self) -> Feeds:
-        document = self._get()
-        self._feeds, self._abandoned = dict(document["feeds"]), set(document.get("abandoned", ()))
-        self._list()
-        if self._has_turn:
-            self._remove_abandoned()
+        document = self._look()
+        self._feeds = dict(document["feeds"])
         if journal := document.get("journal"):
             found = sum(self._holds(name, size) for name, size in journal["files"].items())
             if found and found == len(journal["files"]):
                 self._feeds = journal["after"]
+                if self._has_turn:  # At once, since those files may be compacted or deleted before the next load.
+                    self._save(self._feeds)
             elif self._store.remote:
                 self._abandoned |= _names(journal["files"])
             elif found:
@@ -79,7 +79,7 @@ class FolderState(HiddenFileState):
             if self._store.version(self._path) == self._own.version:
                 raise
             # Another run has settled the journal: for this run if it saw all its files, and otherwise against it.
-            self.read()
+            self._look()
             if self._staged & self._abandoned:
                 message = "another run took over meanwhile, so the files of this one were removed again"
                 raise OutsideError(message, Place(self.label), "Run the job again.") from None
@@ -93,9 +93,15 @@ class FolderState(HiddenFileState):
         self._put(feeds, os.stat(nearest) if nearest else None, abandoned=sorted(self._abandoned), **more)
         self._remove_abandoned()
 
-    def _list(self) -> None:
+    def _look(self) -> dict[str, Any]:
+        """Return the state's document, and list the folder after it."""
+        document = self._get()
+        self._abandoned = set(document.get("abandoned", ()))
         with trying_to("list", self.label):
             self._files = {name for name in self._folder.files() if not is_hidden(name.split("/"))}
+        if self._has_turn:
+            self._remove_abandoned()
+        return document
 
     def _holds(self, name: str, size: int) -> bool:
         """On a disk, another job may have chosen the same name since."""

@@ -40,6 +40,7 @@ _UNKNOWN = "are from a second source, another job or an earlier release, or thei
 _UNCOMMITTED = "are from a run that did not finish, so run the job first"
 _COMPUTED = "hold what a step made of a record, so they cannot be read again"
 _NOT_ONE = "do not hold exactly one record. Give each a row, with a `line` of its own"
+_MEND_ROWS = "Mend those rows in the source, and give each a later cursor value. The next run then loads them."
 _UNDECODED = "still have a byte that is not text, such as \\xe9"
 
 
@@ -59,7 +60,8 @@ def _appending(job: Job) -> Job:
         raise JobError("this job has no rejects to replay", hint="Name a file for them in `pipeline.rejects`.")
     if not (isinstance(source, FileSource) and source.rereads_records):
         message = f"only records of CSV and JSON files can be replayed, and this source is {source.type}"
-        raise JobError(message, Place(source.describe()), MEND_SOURCE)
+        has_cursor = source.incremental and source.incremental != "files"
+        raise JobError(message, Place(source.describe()), _MEND_ROWS if has_cursor else MEND_SOURCE)
     if place := next((place for step, place in job.steps if step.infers_types), None):
         hint = "Name the types in the `cast` step; `brewery describe` prints them."
         raise JobError("this job cannot be replayed, since it infers its types from all rows", place, hint)
