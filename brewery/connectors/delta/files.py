@@ -67,22 +67,26 @@ class DataFiles:
         self._waiting = Shares[Partition]()
         self._open: _OpenFile | None = None
         self._listed: dict[str, NewFile] = {}
+        """The files that `finish` has yet to write, by name."""
 
     def add(self, description: bytes, block: Part) -> None:
-        if not (self._partition_by or self._waiting.partitions or isinstance(block, Extent)):
+        # A block waits if a brewer has stored it. So must all later ones, to keep the rows in order.
+        must_wait = self._partition_by or isinstance(block, Extent) or self._waiting.partitions
+        if not must_wait:
             (heading,) = read_headings(description)
-            if heading.chunks:
-                self._add_group((), block, heading.rows, heading.chunks, writes=True)
+            if heading.chunks:  # It is a whole row group.
+                self._add_group((), block, heading.rows, heading.chunks, writes_now=True)
                 return
         self._waiting.add(description, block)
 
     def finish(self, brewers: Brewers) -> None:
         for partition, groups in stored_groups(self._waiting, self._encoder, brewers).items():
             for group in groups:
-                self._add_group(partition, *group, writes=False)
+                self._add_group(partition, *group, writes_now=False)
         self._end_file()
         log, files = self._log, self._listed.values()
-        workspace = log.path("_brewery") if log.store.remote else log.root  # On a disk, that would stay behind empty.
+        # On a disk, a `_brewery` folder would stay behind empty, so the shelves go in the table's own folder.
+        workspace = log.path("_brewery") if log.store.remote else log.root
         with ExitStack() as cleanup:
             scratch = shelves_for_files(log.store, workspace, brewers, sum(file.size for file in files), cleanup)
             for name, file in zip(self._listed, assembled(files, scratch, brewers), strict=True):
@@ -96,13 +100,15 @@ class DataFiles:
         while self.written and not keeps_files:
             self._log.remove(self.written.pop().name)
 
-    def _add_group(self, partition: Partition, data: Part, rows: int, chunks: Sequence[Any], *, writes: bool) -> None:
+    def _add_group(
+        self, partition: Partition, data: Part, rows: int, chunks: Sequence[Any], *, writes_now: bool
+    ) -> None:
         if self._open and (partition != self._open.partition or self._open.size >= FILE_BYTES):
             self._end_file()
         if not self._open:
             folder = folder_of(self._partition_by, partition)
             name = os.path.join(folder, f"part-{len(self.written):05}-{self._load_id}.parquet")
-            self._open = _OpenFile(name, partition, self._output(name) if writes else None)
+            self._open = _OpenFile(name, partition, self._output(name) if writes_now else None)
         self._open.groups.append((rows, [Chunk(*chunk).moved(self._open.size) for chunk in chunks]))
         self._open.put(data)
 

@@ -31,18 +31,21 @@ MIN_BYTES = 16 << 20
 """The coordinator copies less than this sooner than it could hand out the work."""
 TASK_BYTES = 4 * BATCH_BYTES
 MAX_FILES = 64
-"""For one task."""
+"""The most files in one task."""
 
 
 class _Target(NamedTuple):
+    """One file to write."""
+
     shelf: FileShelf | None
     part_count: int
+    """How many of the piece's parts, after those of the earlier files, make this one."""
     size: int
 
 
 @keyword_record
 class _WholeFiles(Piece):
-    """Its findings are the number of files, from the first on, that are written. It has no batches."""
+    """Has a brewer write files in order, until one fails. It yields no rows, and its findings say how many it wrote."""
 
     is_streamed = True
     targets: Sequence[_Target]
@@ -51,7 +54,9 @@ class _WholeFiles(Piece):
         blocks, written = read_each(self.parts), 0
         with suppress(OSError, BreweryError):  # If the coordinator meets the same trouble, it reports that.
             for shelf, part_count, size in self.targets:
-                if not (self.parts and shelf and shelf.stream(islice(blocks, part_count), size)):
+                if not self.parts or not shelf:  # The parts are out of reach, or the store cannot sign a URL.
+                    break
+                if not shelf.stream(islice(blocks, part_count), size):
                     break
                 written += 1
         work.scan = ScanResult(findings=pack_message((written,)))

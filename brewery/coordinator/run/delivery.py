@@ -71,8 +71,8 @@ class Delivery:
 
         if isinstance(self.writer, BlockWriter):
             assert self.shelves
-            self.writer.make_files(Brewers(stages.infer_schema, store, self.shelves.are_shared))
-        self.writer.finish(stages.infer_schema)
+            self.writer.make_files(Brewers(stages.scan, store, self.shelves.are_shared))
+        self.writer.finish(stages.scan)
 
     def empties_table(self) -> bool:
         """Whether the commit would delete rows and put none in their place, without `load.allow_empty`."""

@@ -205,7 +205,7 @@ class JobRun:
         reader = self._attempts.reader(open, self._cleanup)
         self._sources.append(source)
         self.readers.append(reader)
-        reader.infer_schema(self._stages.infer_schema)
+        reader.infer_schema(self._stages.scan)
         if self._job.rejects and not self._open_rejects:
             from brewery.coordinator.rejects.listing import Listing
             from brewery.coordinator.run.rejects import RejectsFile

@@ -174,7 +174,8 @@ class Stages:
         for each in () if is_sample else pipeline.ops:
             each.has_run = True
 
-    def infer_schema(self, pieces: Iterable[Piece]) -> Iterator[ScanResult]:
+    def scan(self, pieces: Iterable[Piece]) -> Iterator[ScanResult]:
+        """Run pieces only for their findings, such as a file's types or how many files a brewer wrote."""
         for _, result in self._results(Program(()), (Task(piece) for piece in pieces)):
             if result.error:
                 raise result.error

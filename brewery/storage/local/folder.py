@@ -43,7 +43,8 @@ class LocalFolder(Folder):
         self._syncer = ThreadPoolExecutor(_SYNCS_AT_ONCE, "brewery-sync")
         self._syncs: list[Future[None]] = []
         self._old: Sequence[str] = ()
-        self._added: list[str] = []
+        self._models: dict[str, str] = {}
+        """For each old partition, the file whose permissions its new files take."""
         self._staged: os.stat_result | None = None
         self._is_published = False
 
@@ -56,21 +57,24 @@ class LocalFolder(Folder):
         self._next.mkdir()
         self._staged = self._next.stat()
         take_permissions(self._next, self.path)
+        for name in self.files():
+            if "=" in os.path.dirname(name) and not os.path.basename(name).startswith((".", "_")):
+                self._models[os.path.dirname(name)] = os.path.join(self.path, name)
 
     def add(self, name: str, file: NewFile) -> None:
+        """It is private until it takes the permissions of an old file, from its own partition if that has one."""
         place = self._place(name)
-        place.touch(exist_ok=False)
+        model = self._models.get(os.path.dirname(name)) or next(iter(self._models.values()), None)
+        place.touch(0o600 if model else 0o666, exist_ok=False)
         if not file.move_to(str(place)):
             with open(place, "wb") as out:
                 out.writelines(read_each(file.parts))
-        self._added.append(name)
-        self._syncs.append(self._syncer.submit(sync_path, self._next / name))
+        if model:
+            take_permissions(place, model)
+        self._syncs.append(self._syncer.submit(sync_path, place))
 
     def prepare(self, old: Sequence[str], find_obsolete: FindObsolete) -> None:
         self._old, obsolete = old, find_obsolete(old)
-        if model := next((name for name in old if "=" in name), None):
-            for name in self._added:
-                take_permissions(self._next / name, os.path.join(self.path, model))
         for name in (name for name in old if name not in obsolete):
             kept, place = os.path.join(self.path, name), self._place(name)
             try:

@@ -47,7 +47,7 @@ class FolderSpace(Space):
         return File(SHARED, self._path_of(run, shelved.number), shelved.file_bytes)
 
     def move(self, run: str, number: int, size: int, path: str) -> bool:
-        """It takes the place and the permissions of an empty file, so nothing shows which brewer wrote it."""
+        """The file gets the owner and permissions that one made at `path` would have. If it cannot, it stays put."""
         shelved = Path(self._path_of(run, number))
         with suppress(OSError):
             Path(path).touch()

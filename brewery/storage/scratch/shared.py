@@ -1,6 +1,7 @@
 """Scratch space that several hosts share: a run's own folder under the place that `--scratch` names.
 
 Each task's blocks make one file in it. The folder's name is random, so a host that finds it sees the right one.
+A folder of the same kind, beside an output, takes the whole files that brewers write for that output.
 """
 
 from __future__ import annotations

@@ -267,7 +267,7 @@ def test_another_source_can_spool_its_records(tmp_path, cluster):
     def infer_schema(data, **keys):
         (path := tmp_path / "spool").write_bytes(data)
         reader = JsonLinesReader([("orders", File(LOCAL, str(path), len(data), None))], "document", **keys)
-        reader.infer_schema(Stages(cluster, Settings(), Ledger(), None, lambda _: None).infer_schema)
+        reader.infer_schema(Stages(cluster, Settings(), Ledger(), None, lambda _: None).scan)
         return list(reader.schema)
 
     assert infer_schema(b'{"a":1}\n') == ["a"]

@@ -31,7 +31,7 @@ def test_a_shipped_piece_needs_no_file(tmp_path, cluster, monkeypatch, type, wri
     write(tmp_path / "in")
     source = SOURCES[type](type=type, connection=connection, extract={"table": "in"})
     with closing(source.open(Folders(tmp_path))) as reader:
-        reader.infer_schema(Stages(cluster, Settings(), Ledger(), None, lambda _: None).infer_schema)
+        reader.infer_schema(Stages(cluster, Settings(), Ledger(), None, lambda _: None).scan)
         sent = [pickle.dumps(piece.shipped()) for piece in reader.pieces(700)]
     (tmp_path / "in").unlink()
     batches = [batch for piece in map(pickle.loads, sent) for batch in piece.batches(Work())]

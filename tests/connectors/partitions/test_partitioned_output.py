@@ -160,6 +160,21 @@ def test_permissions_are_kept(job):
     assert {name: (job.path / name).stat().st_mode & 0o777 for name in modes} == modes
 
 
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("min_bytes", [0, 1 << 60], ids=["by brewers", "by the coordinator"])
+@pytest.mark.parametrize(("a", "b"), [(0o644, 0o600), (0o600, 0o644), (0o640, 0o440)])
+def test_each_partition_keeps_the_permissions_of_its_own_files(job, monkeypatch, mode, min_bytes, a, b):
+    monkeypatch.setattr("brewery.connectors.partitions.assembly.MIN_BYTES", min_bytes)
+    job.write(OLD, destination=to()).run()
+    for key, bits in (("a", a), ("b", b)):
+        (job.path / f"lake/k={key}/part-00000.parquet").chmod(bits)
+        for hidden in (".part-00000.parquet.crc", "_SUCCESS"):
+            (job.path / f"lake/k={key}" / hidden).touch(0o604)
+    job.write(OLD + "c,3\n", destination=to(mode=mode)).run()
+    found = {(path.parent.name, path.stat().st_mode & 0o777) for path in job.path.glob("lake/*/part-*")}
+    assert found == {("k=a", a), ("k=b", b), ("k=c", a)}
+
+
 def test_two_renames_serve_where_folders_cannot_be_exchanged(job, monkeypatch):
     monkeypatch.setattr("brewery.system.system.exchange", lambda *_: False)
     job.write(OLD, destination=to()).run()
