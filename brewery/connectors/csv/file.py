@@ -13,7 +13,7 @@ from brewery.connectors.csv.head import ragged_rows
 from brewery.connectors.csv.layout import MAX_HEADER_BYTES, Layout, NeedMore, ReadOptions, detect_layout, has_layout
 from brewery.connectors.csv.pieces import SLACK_BYTES, CsvRange, CsvRecords, RecordForm
 from brewery.connectors.csv.sections import with_gaps_ahead
-from brewery.connectors.csv.tail import Body, Tail, between, find_tail, tail_bytes
+from brewery.connectors.csv.tail import Body, Tail, between, check_first_row, find_tail, tail_bytes
 from brewery.connectors.files.columns import SourceColumns
 from brewery.connectors.margins.bottom import mentions_total
 from brewery.connectors.margins.rows import Unclear
@@ -54,7 +54,7 @@ class CsvFile:
 
         file = input.file if options.encoding == "utf-8" else None
         rest: Part | None = head[begin:] if final else file and Extent(file, begin, file.size - begin)
-        self.tail = Tail() if rest is None else self._find_tail(rest)
+        self.tail = Tail() if rest is None else self._find_tail(rest, head[begin : begin + _HEAD_BYTES])
         """For a long stream, this is known only once it has been cut."""
         self.body = file and Extent(file, begin, file.size - begin - self.tail.size)
         """The records, if brewers can read them where they lie."""
@@ -112,7 +112,7 @@ class CsvFile:
                 size = min(4 * size, MAX_HEADER_BYTES) if size < MAX_HEADER_BYTES else 2 * size
                 head, final = self._head(size)
 
-    def _find_tail(self, rest: Part) -> Tail:
+    def _find_tail(self, rest: Part, first_rows: bytes) -> Tail:
         size = size_of(rest)
 
         def stretch(start: int, stop: int) -> bytes:
@@ -125,7 +125,13 @@ class CsvFile:
             return sum(cells.line_breaks for _, cells in whole_records(blocks(0), self.layout.dialect, 0))
 
         body = Body(lambda count: stretch(max(size - count, 0), size), blocks, line_breaks)
-        return find_tail(body, self.layout, self._options, self.input.label)
+        return self._judge(body, first_rows)
+
+    def _judge(self, body: Body, first_rows: bytes) -> Tail:
+        tail = find_tail(body, self.layout, self._options, self.input.label)
+        if self._options.skip_footer is None:
+            check_first_row(first_rows, body, tail, self.layout, self.input.label)
+        return tail
 
     def _refuse_subtotals(self, first_rows: bytes) -> None:
         dialect = self.layout.dialect
@@ -180,9 +186,11 @@ class CsvFile:
         held = deque[bytes]()
         passed: list[bytes] | None = [] if self.input.is_pipe else None
         size = held_bytes = line_breaks = 0
+        first_rows = b""
         blocks = self._in_utf8(self.input.blocks(chunk_bytes), final=True)
         for records, cells in whole_records(blocks, self.layout.dialect, self.layout.begin):
             held.append(bytes(records))
+            first_rows += held[-1][: _HEAD_BYTES - len(first_rows)]
             size, line_breaks = size + len(records), line_breaks + cells.line_breaks
             held_bytes += len(held[-1].rstrip(b"\0"))
             if size > _KEPT_PIPE_BYTES:
@@ -203,7 +211,7 @@ class CsvFile:
         body = Body(
             lambda count: last[-count:], None if self.input.is_pipe and passed is None else again, lambda: line_breaks
         )
-        self.tail = find_tail(body, self.layout, self._options, self.input.label)
+        self.tail = self._judge(body, first_rows)
         yield from between(held, 0, len(last) - self.tail.size)
 
     def _in_utf8(self, blocks: Iterator[bytes], *, final: bool) -> Iterator[bytes]:

@@ -16,6 +16,7 @@ from brewery.connectors.csv.head import line_breaks, ragged_rows
 from brewery.connectors.csv.layout import Layout, ReadOptions
 from brewery.connectors.margins import bottom
 from brewery.connectors.margins.rows import Unclear
+from brewery.connectors.margins.top import TOP_ROWS
 from brewery.errors import DataError, Place
 
 _TAIL_BYTES = 16 << 10
@@ -113,8 +114,7 @@ def _before_footer(
 
     def others(at: int, columns: Sequence[int]) -> Iterator[dict[int, list[str]]]:
         assert body.blocks
-        for _, cells in whole_records(body.blocks(padding + len(data) - spans[at][0]), dialect, 0):
-            yield {column: cells.strings(column) for column in columns if column < dialect.width}
+        return _columns(body.blocks(padding + len(data) - spans[at][0]), dialect, columns)
 
     width = dialect.width - layout.unused
     kept, what = find_end(rows, width, options.margins, len(data.splitlines()), others if body.blocks else None)
@@ -123,6 +123,32 @@ def _before_footer(
     end = spans[kept][0]
     # A lone quote means that these lines are the end of a long cell, or damage that the scan should report.
     return len(data) if dialect.quote and data.count(dialect.quote.encode(), end) % 2 else end, what
+
+
+def check_first_row(head: bytes, body: Body, tail: Tail, layout: Layout, label: str) -> None:
+    """Refuse totals that stand directly under the header. `head` starts with the first row."""
+    dialect = layout.dialect
+    line = head[:_GLANCE_BYTES].lstrip(b"\r\n").partition(b"\n")[0].decode(errors="replace")
+    if not bottom.may_lead_with_totals(line.replace('"', "").split(dialect.delimiter)):
+        return
+    from brewery.connectors.margins.totals import refuse_leading_totals
+
+    def cells(columns: Sequence[int]) -> Iterator[dict[int, list[str]]]:
+        assert body.blocks
+        return _columns(body.blocks(tail.size), dialect, columns)
+
+    try:
+        rows = ragged_rows(head, 0, dialect, layout.first_line, TOP_ROWS).rows
+        refuse_leading_totals(rows, cells if body.blocks else None)
+    except Unclear as unclear:
+        raise unclear.error(label) from None
+
+
+def _columns(
+    blocks: Iterable[bytes], dialect: native.Dialect, columns: Sequence[int]
+) -> Iterator[dict[int, list[str]]]:
+    for _, cells in whole_records(blocks, dialect, 0):
+        yield {column: cells.strings(column) for column in columns if column < dialect.width}
 
 
 def between(blocks: Iterable[bytes], start: int, stop: int) -> Iterator[bytes]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from brewery.connectors.excel.values import BAD_KINDS, converted, explain, letters
@@ -12,7 +13,7 @@ from brewery.connectors.margins import top
 from brewery.connectors.margins.bottom import BOTTOM_ROWS
 from brewery.connectors.margins.rows import MarginOptions, TextRow, Unclear, span, with_gaps
 from brewery.connectors.margins.sections import SECOND_TABLE, VALUE_ROWS, is_second_header, naming_words, value_columns
-from brewery.connectors.margins.totals import find_end, refuse_subtotals
+from brewery.connectors.margins.totals import find_end, refuse_leading_totals, refuse_subtotals
 from brewery.errors import DataError, Place
 from brewery.lazy import pl
 from brewery.schema import STR, distinct_names
@@ -41,9 +42,9 @@ def find_table(sheet: Sheet, label: str, options: MarginOptions, nulls: Collecti
         table = _below_header(cells, label, options)
         table = _above_footer(table, options, sheet.totals_rows)
         if options.skip_footer is None and table.cells.height:
-            first_rows = _rows(
-                before_row(table.cells, table.cells["row"][0] + top.TOP_ROWS), sorted(table.columns.values())
-            )
+            columns = sorted(table.columns.values())
+            first_rows = _rows(before_row(table.cells, table.cells["row"][0] + top.TOP_ROWS), columns)
+            refuse_leading_totals(first_rows, partial(_texts, table.cells, columns))
             refuse_subtotals(first_rows)
             _refuse_second_table(table, value_columns(first_rows[:VALUE_ROWS], options))
     except Unclear as unclear:
@@ -149,16 +150,19 @@ def _find_end(
             return row.line, "totals row"
 
     def others(at: int, wanted: Sequence[int]) -> Iterator[dict[int, list[str]]]:
-        above = before_row(cells, rows[at].line)
-        numbers, found = above["row"].unique(maintain_order=True).to_list(), {}
-        for each in wanted:
-            own = above.filter(column=columns[each])
-            texts = dict(zip(own["row"].to_list(), converted(own, STR).to_list(), strict=True))
-            found[each] = [texts.get(number, "") for number in numbers]
-        yield found
+        return _texts(before_row(cells, rows[at].line), columns, wanted)
 
     kept, what = find_end(rows, len(columns), options, last, others)
     return (rows[kept].line, what) if what else (last + 1, "")
+
+
+def _texts(cells: pl.DataFrame, columns: Sequence[int], wanted: Sequence[int]) -> Iterator[dict[int, list[str]]]:
+    numbers, found = cells["row"].unique(maintain_order=True).to_list(), {}
+    for each in wanted:
+        own = cells.filter(column=columns[each])
+        texts = dict(zip(own["row"].to_list(), converted(own, STR).to_list(), strict=True))
+        found[each] = [texts.get(number, "") for number in numbers]
+    yield found
 
 
 def _rows(cells: pl.DataFrame, columns: Sequence[int]) -> list[TextRow]:

@@ -40,6 +40,7 @@ _TOTAL = (
 )
 _SUMMARY_WORDS = ("all", "overall", "alle", "tous", "ensemble", "todos", "combined", "average", "avg", "mean", "result")
 """A last row that starts with one of these may sum up the others. They are too common to count anywhere else."""
+_PERIOD = r"(?:FY ?|Q\d[- ])?(?:19|20)\d\d(?![\d.,])"
 _CLOSING_WORDS = ("balance", "saldo", "solde", "kontostand", "trailer")
 _CLOSING = r"(?i)(?:(?:closing|ending|final|new) balance|(?:end|schluss|eind)?saldo|solde|kontostand|trailer)\b"
 _SURE_NOTE = (
@@ -89,6 +90,11 @@ def is_summary_label(cell: str) -> bool:
     return first in _SUMMARY_WORDS and len(others) < 2
 
 
+def may_lead_with_totals(cells: Sequence[str]) -> bool:
+    """Whether a table's first row is worth checking against the sums of the others."""
+    return not cells[0] or is_summary_label(cells[0]) or mentions_total("\n".join(cells))
+
+
 def has_only_figures(row: TextRow) -> bool:
     """Whether it has numbers, and no label."""
     return not row.cells[0] and {kind_of(cell) for cell in row.cells} == {"number", "missing"}
@@ -122,6 +128,10 @@ def is_category(rows: Sequence[TextRow], at: int) -> bool:
     neighbours = [each for each in (*rows[at - 1 : at], *rows[at + 1 : at + 2]) if not has_total_label(each)]
     keys = [(column, cell) for column, cell in enumerate(row.cells) if cell.strip("0.,-")]
     return len(keys) > 2 and any(each.cell(column) == cell for each in neighbours for column, cell in keys)
+
+
+def is_period(cell: str) -> bool:
+    return bool(re.match(_PERIOD, cell)) or kind_of(cell) == "date"
 
 
 def has_total_label(row: TextRow) -> bool:

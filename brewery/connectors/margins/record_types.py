@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import pairwise
 
-from brewery.connectors.margins.rows import TextRow, column_kinds, is_value
+from brewery.connectors.margins.rows import TextRow, column_kinds, is_value, kind_of
 
 HEADER_TYPES = frozenset(("H", "HD", "HDR", "HEAD", "HEADER", "FH", "FHDR"))
 _DETAIL_TYPES = frozenset(("D", "DT", "DTL", "DET", "DETAIL", "DATA", "REC", "ROW"))
@@ -40,6 +40,23 @@ def may_be_trailer(row: TextRow, above: Sequence[TextRow]) -> bool:
     if code.isdecimal():  # The types are then such as 1, 5 and 9, and the first may be that of a header record.
         return len(types) > 2 and len(set(types[1:])) == 1 and types[-1].isdecimal() and len(types[-1]) <= len(code)
     return code in _TRAILER_WORDS or types[-1] in _DETAIL_TYPES or is_value(column_kinds(above, 1)[0])
+
+
+def has_other_codes(row: TextRow, above: Sequence[TextRow]) -> bool:
+    """Whether a row's letter may be one of the data's own codes, as T for a transfer is among D and W."""
+    codes = {each.cell(0).upper() for each in above if each.cell(0).isalpha()}
+    return len(row.cells[0]) == 1 and bool(codes - _DETAIL_TYPES - HEADER_TYPES - TRAILER_TYPES)
+
+
+def is_like_details(row: TextRow, above: Sequence[TextRow]) -> bool:
+    """Whether a row has the shape of the one above, and either goes on with its numbering or is among other codes."""
+    if len(row.cells[0]) > 1 or list(map(kind_of, row.cells)) != list(map(kind_of, above[-1].cells)):
+        return False
+    numbers = [each.cell(1) for each in (*above[-2:], row)]
+    if len(numbers) == 3 and all(cell.isdecimal() and len(cell) < 20 for cell in numbers):
+        steps = {int(after) - int(before) for before, after in pairwise(numbers)}
+        return steps == {1} or has_other_codes(row, above)
+    return has_other_codes(row, above)
 
 
 def is_surely_typed(row: TextRow, above: Sequence[TextRow]) -> bool:

@@ -19,18 +19,27 @@ from brewery.connectors.margins.bottom import (
     has_total_label,
     is_category,
     is_hollow,
+    is_period,
     is_summary_label,
     is_total_label,
+    may_lead_with_totals,
     mentions_total,
     refuse_closing_row,
     settle_hint,
 )
-from brewery.connectors.margins.record_types import is_surely_typed, may_be_trailer
+from brewery.connectors.margins.record_types import has_other_codes, is_like_details, is_surely_typed, may_be_trailer
 from brewery.connectors.margins.rows import MarginOptions, TextRow, Unclear, kind_of
 
 _FLOAT_ERROR = 1e-12
 _ROUNDING_SHARE = 0.002
 """Rounded rows may miss their total by this much of it."""
+_READ_ALL = (
+    "To read all rows, set `connection.skip_footer` to 0, or to the number of lines below the table. "
+    "A `filter` step can then drop such rows."
+)
+
+Columns = Callable[[Sequence[int]], Iterable[Mapping[int, Sequence[str]]]]
+"""Given some columns: their cells in all rows, in batches."""
 
 Others = Callable[[int, Sequence[int]], Iterable[Mapping[int, Sequence[str]]]]
 """Given a position among the last rows and some columns: their cells in all the rows before it, in batches."""
@@ -60,33 +69,80 @@ def find_end(
 
 
 def refuse_subtotals(rows: Sequence[TextRow]) -> None:
-    """Look among a table's first or last rows for one that adds up those since the last such row."""
+    """Look among a table's first or last rows for one that adds up those since the last such row, or until the next."""
     is_labelled = mentions_total("\n".join(cell for row in rows for cell in row.cells))
+    if row := _find_subtotal(rows, is_labelled):
+        raise _subtotal(row, "above")
+    if is_labelled and (row := _find_subtotal(rows[::-1], is_labelled)) and is_category(rows, rows.index(row)):
+        raise _subtotal(row, "below")
+
+
+def _find_subtotal(rows: Sequence[TextRow], is_labelled: bool) -> TextRow | None:
     marked = [at for at, row in enumerate(rows) if has_only_figures(row) or (is_labelled and has_total_label(row))]
-    unlabelled = []
+    unlabelled, labelled, misses = [], [], 0
     for before, at in pairwise([-1, *marked]):
         row, group = rows[at], [each for each in rows[before + 1 : at] if each.filled > 1]
         sums = _Sums(figures := _figures(row))
         sums.add({column: [each.cell(column) for each in group] for column in figures})
-        if len(group) < 2 or "sum" not in (verdicts := sums.verdicts(figures)):
+        if "sum" not in (verdicts := sums.verdicts(figures)):
+            misses += before >= 0 and has_total_label(row)  # The first group may be cut short.
+            continue
+        if len(group) < 2:
             continue
         is_exact = "other" not in verdicts and not any(kind_of(cell) == "date" for cell in row.cells)
         if not has_total_label(row):
             unlabelled += [row] * is_exact
-            continue
-        is_last = not any(map(_figures, rows[at + 1 :]))  # That one is for `find_end` to judge.
-        if (is_exact or has_bare_label(row) or is_hollow(row, rows)) and not (is_last or is_category(rows, at)):
-            raise _subtotal(row)
-    if len(unlabelled) > 1 and 2 * len(unlabelled) >= len(marked):  # One may be chance, and so may a few of many.
-        raise _subtotal(unlabelled[0])
+        elif not any(map(_figures, rows[at + 1 :])):
+            continue  # The last row is for `find_end` to judge.
+        elif is_category(rows, at):
+            labelled += [row] * (has_bare_label(row) and _closes_group(row, group, rows[at + 1]))
+        elif has_bare_label(row) or is_hollow(row, rows):
+            return row
+        else:  # With a name such as Dim Sum, one digit is too often right by chance.
+            labelled += [row] * (is_exact and any(len(cell) > 1 for cell in figures.values()))
+    # One row with no label may be chance, and so may a few of many.
+    if len(unlabelled) > 1 and 2 * len(unlabelled) >= len(marked):
+        return unlabelled[0]
+    return labelled[0] if len(labelled) > misses else None
 
 
-def _subtotal(row: TextRow) -> Unclear:
-    hint = (
-        "To read all rows, set `connection.skip_footer` to 0, or to the number of lines below the table. "
-        "A `filter` step can then drop the subtotals."
-    )
-    return Unclear("this seems to be a subtotal, since it adds up the rows above it", row.line, hint)
+def _closes_group(row: TextRow, group: Sequence[TextRow], after: TextRow) -> bool:
+    """Whether the row ends a run of one key. If a key is a period, the table is a series of statistics."""
+    keys = {at: cell for at, cell in enumerate(row.cells) if all(each.cell(at) == cell for each in group)}
+    return any(after.cell(at) != cell for at, cell in keys.items()) and not any(map(is_period, keys.values()))
+
+
+def refuse_leading_totals(rows: Sequence[TextRow], cells: Columns | None) -> None:
+    """Check the first of a table's first rows against the sums of all the others. `cells` include its own."""
+    if len(rows) < 3 or not may_lead_with_totals((row := rows[0]).cells) or not (figures := _figures(row)):
+        return
+    is_bare = has_only_figures(row)
+    labels = [column for column, cell in enumerate(row.cells) if is_total_label(cell)]
+    labels = labels or [0] * (is_bare or is_summary_label(row.cells[0]))
+    if all(any(each.cell(column) == row.cells[column] for each in rows[1:]) for column in labels):
+        return  # A label that comes again is a category.
+    is_odd = has_bare_label(row) or (has_total_label(row) and is_hollow(row, rows))
+    if cells is None:
+        if is_odd:
+            raise Unclear("this may be a totals row, but the rows below it cannot be read twice", row.line, _READ_ALL)
+        return
+    sums, start = _Sums(figures), 1
+    for batch in cells(list(figures)):
+        sums.add(batch, slice(start, None))
+        start = 0 if any(batch.values()) else start
+    verdicts = set(sums.verdicts(figures))
+    if is_odd:
+        is_total = bool(verdicts & {"sum", "rounded"}) or (
+            "doubled" in verdicts and any(map(has_total_label, rows[1:]))
+        )
+    else:
+        is_total = "sum" in verdicts and "other" not in verdicts and sums.height > 1 + is_bare
+    if is_total:
+        raise Unclear("this seems to be a totals row, since it adds up the rows below it", row.line, _READ_ALL)
+
+
+def _subtotal(row: TextRow, side: str) -> Unclear:
+    return Unclear(f"this seems to be a subtotal, since it adds up the rows {side} it", row.line, _READ_ALL)
 
 
 def _figures(row: TextRow) -> dict[int, str]:
@@ -96,6 +152,8 @@ def _figures(row: TextRow) -> dict[int, str]:
 def _is_trailer(rows: Sequence[TextRow], others: Others | None, last_line: int) -> bool:
     """A trailer record counts the details, and perhaps the header and itself as well."""
     *above, row = rows
+    if is_like_details(row, above):
+        return False
     height = sum(len(batch[0]) for batch in others(len(above), [0])) if others else None
     counts = [int(cell) for cell in row.cells[1:] if cell.isdecimal() and len(cell) < 20]
     if height is None or not any(height - row.cells[0].isdecimal() <= count <= height + 2 for count in counts):
@@ -105,6 +163,8 @@ def _is_trailer(rows: Sequence[TextRow], others: Others | None, last_line: int) 
             hint = "Set `connection.skip_footer` to 0. A `filter` step can then keep the details."
             raise Unclear("this seems to be a trailer record, with others among the rows above", row.line, hint)
         cause = "its count cannot be checked" if height is None else f"it does not count the {height:,} rows above it"
+    elif not is_surely_typed(row, above) and row.filled < above[-1].filled and has_other_codes(row, above):
+        cause = "the rows above have codes that are no record types"
     elif is_surely_typed(row, above) or (not row.cells[0].isdecimal() and row.filled < above[-1].filled):
         return True
     elif row.filled >= above[-1].filled:
