@@ -57,6 +57,13 @@ bool unwrap(std::string_view& text, std::string_view currency, bool& negative) {
   return false;
 }
 
+// Excel's accounting format writes zero as a dash beside the currency.
+bool is_dash_for_zero(std::string_view text, std::string_view currency) {
+  if (currency.empty()) return false;
+  text = trim_spaces(text);
+  return (take_first(text, currency) || take_last(text, currency)) && trim_spaces(text) == "-";
+}
+
 // Without a known thousands mark, `1,560.00` still has only one reading, since its decimal mark shows.
 std::string_view thousands_in(std::string_view text, const Notation& notation) {
   if (!notation.thousands.empty() || text.find(notation.decimal) == text.npos) return notation.thousands;
@@ -73,6 +80,7 @@ size_t size_of_mark(std::string_view text, std::string_view mark) {
 // Rewrites a number as `from_chars` reads it. Returns false if its marks are not where the notation has them.
 bool normalize(std::string_view text, const Notation& notation, std::string& out) {
   bool negative = false;
+  if (is_dash_for_zero(text, notation.currency)) text = "0";
   if (!unwrap(text, notation.currency, negative)) return false;
   const std::string_view mark = thousands_in(text, notation);
   size_t at = 0, group = 0, previous = 0, groups = 0;

@@ -25,6 +25,8 @@ _AMOUNT = re.compile(r"(\D*?)((?:(?<![^\W\d])[.,])?\d(?:.*\d)?)(\D*)", re.ASCII 
 
 def _parts(text: str) -> tuple[str, str] | None:
     """The number, and what stands beside it other than signs."""
+    if text.count("-") == 1 and _is_currency(beside := plain_spaces(text).strip(" -")):
+        return "0", beside  # As Excel's accounting format writes it.
     match = _AMOUNT.fullmatch(text)
     return match and (match[2], " ".join(plain_spaces(side).strip(_AROUND) for side in (match[1], match[3])).strip())
 

@@ -285,7 +285,7 @@ def _plain_numbers(texts: pl.Series, notation: Notation) -> pl.Series:
     texts = texts.str.replace(notation.currency, "", literal=True) if notation.currency else texts
     mark = notation.decimal if notation.decimal in ".," else ""
     texts = texts.str.replace_all(f"[^0-9A-Za-z{mark}(+\u2212-]", "")
-    texts = texts.str.replace("^[(\u2212](.*)|^(.*)-$", "-${1}${2}")
+    texts = texts.replace("-", "0").str.replace("^[(\u2212](.*)|^(.*)-$", "-${1}${2}")
     return texts.str.replace(",", ".", literal=True)
 
 
