@@ -22,6 +22,8 @@ from brewery.native._codec import Holds
 
 Orient = Literal["columns", "index", "split"]
 
+_MANY_ROWS = 10
+"""Shorter arrays of one record may be equally long by chance."""
 _MANY_KEYS = 1000
 """One object of this many keys is a sign by itself. The outline may end before the second."""
 
@@ -37,22 +39,23 @@ def find_orient(members: Sequence[Member], blocks: Blocks, label: str) -> Orient
         if outer.keys() - {"index"} == {"columns", "data"} and outer["data"].item_kinds in (0, Holds.array):
             return "split"
         heights = set(map(len, _load(blocks, label).values())) if len(outer) > 1 else {0}
-        return "columns" if len(heights) == 1 and heights != {0} else None
+        if len(heights) > 1 or heights == {0}:
+            return None
+        if heights.pop() < _MANY_ROWS:
+            hint = f"Set `extract.orient` to columns for a table, or `extract.records` to {ROOT!r} for one row."
+            raise DataError("the document may be one record, or a table whose columns are arrays", Place(label), hint)
+        return "columns"
     if any(member.kind != Holds.whole for member in outer.values()):
         return None
     inner = [member.path[1] for member in members if len(member.path) == 2]
     first = [member.path[1] for member in members if len(member.path) == 2 and member.path[0] == members[0].path[0]]
     numbers_outer, numbers_inner = _number_rows(list(outer)), _number_rows(inner)
-    if numbers_inner and (not numbers_outer or _count_from_zero(first)):
+    is_even = len(inner) > min(len(first), _MANY_KEYS) and set(inner) == set(first)
+    if numbers_inner and (_count_from_zero(first) or (is_even and not numbers_outer)):
         return "columns"
     if numbers_outer and not numbers_inner:
         return "index"
-    if (
-        first
-        and len(inner) > min(len(first), _MANY_KEYS)
-        and set(inner) == set(first)
-        and not any(each.holds_records for each in members)
-    ):
+    if is_even and not any(each.holds_records for each in members):
         message = "the document may be one record, or a table whose rows or columns are named by its keys"
         hint = (
             f"Set `extract.orient` to index if {shorten(members[0].path[0])} is a row, or else to columns. "

@@ -161,13 +161,17 @@ def test_what_pandas_writes(convert, orient, index):
     assert convert("a.json", frame.to_json(orient=orient)).text().splitlines() == expected
 
 
+ARRAYS = '{"a":[1,2],"b":[0.1234567890123456789012,[true]]}'
 PLACES = '{"home":{"x":1,"y":2},"work":{"x":3,"y":4}}'
 
 
 @pytest.mark.parametrize(
     ("data", "keys", "expected"),
     [
-        ('{"a":[1,2],"b":[0.1234567890123456789012,[true]]}', {}, "a,b\n1,0.1234567890123456789012\n2,[true]\n"),
+        (ARRAYS, {"orient": "columns"}, "a,b\n1,0.1234567890123456789012\n2,[true]\n"),
+        (json.dumps({name: list(range(12_000)) for name in "ab"}), {}, None),
+        ('{"stats":{"200":5,"404":1}}', {}, "stats.200,stats.404\n5,1\n"),
+        ('{"ok":{"200":5},"failed":{"404":1}}', {}, "ok.200,failed.404\n5,1\n"),
         ('{"a":[1,2],"b":[3]}', {}, 'a,b\n"[1,2]",[3]\n'),
         ('{"a":{"x":1},"b":{"y":2}}', {}, "a.x,b.y\n1,2\n"),
         ('{"2030":{"0":1},"2031":{"0":2}}', {}, "2030,2031\n1,2\n"),
@@ -190,6 +194,7 @@ def test_a_table_within_one_object(convert, data, keys, expected):
     ("data", "orient", "message"),
     [
         (PLACES, None, "`extract.orient` to index if 'home' is a row"),
+        (ARRAYS, None, "one record, or a table whose columns are arrays"),
         (PLACES, "split", "not a table in the orient 'split'"),
         (ROWS, "columns", "not one object"),
         ('{"columns":["a"],"data":[[1,2]]}', None, "not a table"),
