@@ -35,7 +35,6 @@ from brewery.schema.casts import (
     can_convert,
     convert,
     from_polars,
-    schema_of,
     to_polars,
     to_text,
     type_of,
@@ -232,7 +231,7 @@ def test_prints_empty_and_missing_containers(dtype, cases):
 )
 def test_takes_columns_from_polars(dtype, given, expected_type, expected):
     outside = pl.Series("a", [given]).cast(dtype)
-    assert schema_of(outside.to_frame().schema) == {"a": Column(expected_type)}
+    assert type_of(outside.dtype) == expected_type
     values = from_polars(outside)
     assert (values.dtype, values.to_list()) == (expected_type.dtype, [expected])
 

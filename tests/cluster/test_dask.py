@@ -63,7 +63,7 @@ def test_a_job_large_enough_for_brewers_to_write_themselves(job, executor, monke
 
 def test_errors_name_the_same_line(job, executor):
     with pytest.raises(DataError, match=r"in\.csv, line 4502, column 'n'"):
-        job.write(rows(3000) + "oops,k,note\n", ROW_WISE).run(executor, chunk_bytes=9999)
+        job.write(rows(3000) + "oops,k1,plain\n", ROW_WISE).run(executor, chunk_bytes=9999)
 
 
 def test_another_version_is_refused(executor, monkeypatch):

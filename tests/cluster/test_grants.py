@@ -150,7 +150,7 @@ def test_a_late_fault_leaves_the_old_output_and_nothing_else(job, remote, share)
     job.write(TEXT, ROW_WISE).run()
     old, sizes = files(job), share()
     with pytest.raises(DataError, match=r"in\.csv, line 300002, column 'n'"):
-        job.write(TEXT + "oops,k,note\n", ROW_WISE).run(remote, chunk_bytes=CHUNK_BYTES)
+        job.write(TEXT + "oops,k1,plain\n", ROW_WISE).run(remote, chunk_bytes=CHUNK_BYTES)
     assert sizes
     assert files(job) == old
 

@@ -96,7 +96,7 @@ def test_proofs(tmp_path):
 
 
 def test_errors_name_the_same_line(job, remote):
-    job.write(rows(3000) + "oops,k,note\n", ROW_WISE)
+    job.write(rows(3000) + "oops,k1,plain\n", ROW_WISE)
     with pytest.raises(DataError, match=r"in\.csv, line 4502, column 'n'"):
         job.run(remote, chunk_bytes=999)
 

@@ -111,7 +111,7 @@ def test_a_resumed_run_equals_an_unbroken_one(job, cluster, interrupt, name):
 
 @pytest.mark.parametrize(
     "text, steps",
-    [(TEXT + "oops,k,note\n", ROW_WISE), (rows(3000, bad_every=1400), "[check: {pattern: {n: '[0-9]+'}}]")],
+    [(TEXT + "oops,k1,plain\n", ROW_WISE), (rows(3000, bad_every=1400), "[check: {pattern: {n: '[0-9]+'}}]")],
 )
 def test_errors_name_the_same_lines(job, interrupt, text, steps):
     job.write(text, steps)

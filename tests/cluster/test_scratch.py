@@ -176,7 +176,7 @@ def test_a_failed_run_clears_up_after_itself_and_after_abandoned_runs(job, tmp_p
     for name in [*kept, f"brewery-scratch-1-{'0' * 32}"]:
         (tmp_path / "scratch" / name).mkdir(parents=True)
     with pytest.raises(DataError):
-        job.write(rows(3000) + "oops,k,note\n", SHUFFLING).run(
+        job.write(rows(3000) + "oops,k1,plain\n", SHUFFLING).run(
             chunk_bytes=CHUNK_BYTES, scratch=str(tmp_path / "scratch")
         )
     assert sorted(os.listdir(tmp_path / "scratch")) == sorted(kept)

@@ -121,7 +121,7 @@ def test_rejects_do_not_follow_the_cuts(job, seed):
 )
 @pytest.mark.parametrize("tail", ["", "one,cell,more\n"])
 def test_records_longer_than_a_chunk(job, length, sizes, tail):
-    long = '"' + "in,side\n" * (length // 8) + '"'
+    long = '"' + "on, off\n" * (length // 8) + '"'
     text = HEADER + "x,y\n" * 99 + f"{long},1\nx,y\n{'z' * length},2\n{tail}"
     limit = csv.field_size_limit(2 * length)
     try:
