@@ -43,10 +43,17 @@ _PRELOADED = (
     "brewery.brewer.loop",
     "brewery.connectors.csv.encoder",
     "brewery.connectors.csv.pieces",
+    "brewery.ops.combine.prefilter",
+    "brewery.ops.group.value_counts",
     "brewery.ops.rows.columns",
-    "brewery.ops.rows.evaluate",
+    "brewery.ops.rows.guards",
+    "brewery.ops.rows.text",
+    "brewery.ops.shuffle.arrow_blocks",
+    "brewery.ops.shuffle.flow",
+    "brewery.ops.shuffle.routing",
     "brewery.storage.local.store",
 )
+"""These and what they import serve most jobs. They are loaded while the coordinator is still reading its job."""
 _RESPAWN_PAUSE_S = 0.05
 
 
