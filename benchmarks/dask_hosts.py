@@ -38,7 +38,8 @@ QUERIES: dict[str, Callable[..., Any]] = {
     "sort": lambda main: main.sort_values("price"),
     "large-join": lambda main, other: main.merge(other, on="id"),
 }
-WARM_UP_ROWS = 1000
+WARM_UP_ROWS = 400_000
+"""Enough for every worker to get a task, and so to import what it needs."""
 
 
 @click.command(context_settings=options.SETTINGS)
@@ -46,7 +47,7 @@ WARM_UP_ROWS = 1000
 @click.option("--workers", default=8, type=click.IntRange(1))
 @options.root
 def main(rows: int, workers: int, root: Path) -> None:
-    """Time each job once, on a cluster that has run it on a few rows. It needs root, and BREWERY_TEST_S3."""
+    """Time each job once, on a cluster that has run it on fewer rows. It needs root, and BREWERY_TEST_S3."""
     if not HOST:
         raise click.UsageError("BREWERY_TEST_S3 is not set.")
     table = [["Case", "Brewery", "dask.dataframe", "Ratio"]]

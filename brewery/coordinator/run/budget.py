@@ -23,6 +23,7 @@ class Budget:
 
     def __init__(self, total_bytes: int, space: Space | None = None) -> None:
         self._space = space
+        self.has_scratch_bucket = space is not None and space.is_bucket
         self.total_bytes = total_bytes
         self.free_bytes = total_bytes // 2
         self.spilled_bytes = 0

@@ -24,7 +24,8 @@ from brewery.plan.strategies import BROADCAST, max_broadcast_bytes
 
 _MUCH_SMALLER = 8
 _MAX_SHRINKAGE = 8
-"""A right side of up to this many times the limit may well come under it, once its other columns are dropped."""
+"""A right side of up to this many times the limit may well come under it, once its other columns are dropped. If it
+does not, it is stored a second time, which costs too much in a bucket."""
 
 
 def join(node: nodes.JoinNode, rows: Stream, right: Stream, shuffles: Shuffles, budget: Budget) -> tuple[Stream, str]:
@@ -38,8 +39,8 @@ def join(node: nodes.JoinNode, rows: Stream, right: Stream, shuffles: Shuffles, 
         right = right.then(Reduce(node.right_keys, []))  # One row with each key is enough.
 
     # Stored whole, the table is quickest for brewers to take up. It is cut into partitions only if it must be.
-    size, count = right.size_bytes, shuffles.partition_count(total_size([rows.size_bytes, right.size_bytes]))
-    if keep_matches or (size is not None and size <= _MAX_SHRINKAGE * limit):
+    size, count = right.size_bytes, shuffles.hash_count(total_size([rows.size_bytes, right.size_bytes]))
+    if keep_matches or (size is not None and size <= limit * (1 if budget.has_scratch_bucket else _MAX_SHRINKAGE)):
         whole = shuffles.store(right, format=table_format(right.schema))
         if min(whole.size_bytes, size or whole.size_bytes) <= limit:
             return rows.then(JoinBlock(*settings, whole.block())), first + BROADCAST

@@ -51,6 +51,8 @@ from brewery.wire.messages import Result, Task
 
 _USUAL_MAX_PARTITIONS = 512
 """Every chunk has a block for every partition, so there are more only where memory demands it."""
+_USUAL_MAX_IN_BUCKET = 16
+"""In a bucket, each part of a block costs a request."""
 _SAMPLES_PER_PARTITION = 4
 _WORKING_BYTES_PER_BYTE = 10
 """About how much memory a brewer needs to work on a partition, for each byte of its text."""
@@ -184,7 +186,7 @@ class Shuffles:
         narrow = narrow.then(AddRowAddress(), {**narrow.schema, **_ADDRESS})
         for op in before:
             narrow = narrow.then(op)
-        store = self.store(narrow, ByHash(keys), count or (self.partition_count(rows.size_bytes) if keys else 1))
+        store = self.store(narrow, ByHash(keys), count or (self.hash_count(rows.size_bytes) if keys else 1))
         tasks = self._stages.latest_tasks
 
         computed = replace(compute(narrow, self.gathered(store)), schema={ROW: _ADDRESS[ROW], **results})
@@ -207,10 +209,15 @@ class Shuffles:
         starts.put(Emitted(0, memoryview(b"".join(lines)), len(lines), list(accumulate(map(len, lines), initial=0))))
         return _with_results(rows, self._stages.latest_tasks, starts).then(NumberRows(name))
 
-    def partition_count(self, size_bytes: int | None) -> int:
+    def hash_count(self, size_bytes: int | None) -> int:
+        """The number of partitions by hash. Unlike ranges, they shape no output, so this may depend on the storage."""
+        usual_max = _USUAL_MAX_IN_BUCKET if self._budget.has_scratch_bucket else _USUAL_MAX_PARTITIONS
+        return self.partition_count(size_bytes, usual_max)
+
+    def partition_count(self, size_bytes: int | None, usual_max: int = _USUAL_MAX_PARTITIONS) -> int:
         if size_bytes is None:
             return _USUAL_MAX_PARTITIONS
-        count = min(size_bytes // self._stages.chunk_bytes(size_bytes), _USUAL_MAX_PARTITIONS)
+        count = min(size_bytes // self._stages.chunk_bytes(size_bytes), usual_max)
         return max(count, size_bytes // max(self._usual_partition_bytes, BATCH_BYTES), 1)
 
     def fit_in_memory(self, sizes: Sequence[int]) -> bool:

@@ -33,6 +33,7 @@ _TAKEN = (409, 412)
 
 
 class BucketSpace(Space):
+    is_bucket = True
     sweeps_s = (0, 3, 30)  # Unlike a folder that is gone, a bucket still takes a write that was under way.
 
     def __init__(self, settings: BucketSettings, folder: str) -> None:

@@ -28,6 +28,7 @@ _NAME = re.compile(r"brewery-scratch-(\d+)-[0-9a-f]{32}")
 class Space(ABC):
     """The place that `--scratch` names. Its methods raise `OutsideError`, and `run` is the name of a run's folder."""
 
+    is_bucket = False
     sweeps_s: Sequence[float] = (0,)
     """After a run is cut short, the pause before each removal of its folder."""
 
