@@ -22,9 +22,12 @@ if TYPE_CHECKING:
 
 @click.command()
 @job_options
+@click.option("--overwrite", is_flag=True, help="Let records replace rows with their key, even if those are newer.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary, or the error, as JSON.")
 @run_options
-def replay(path: Path, options: LoadOptions, as_json: bool, executor: Executor, settings: Settings) -> None:
+def replay(
+    path: Path, options: LoadOptions, overwrite: bool, as_json: bool, executor: Executor, settings: Settings
+) -> None:
     """Load the mended records in the rejects file of the job in the folder PATH.
 
     Each is loaded once, beside the destination's rows. Those that are still bad stay in the file.
@@ -35,7 +38,7 @@ def replay(path: Path, options: LoadOptions, as_json: bool, executor: Executor, 
     with reported(reporting):
         job = load_job(path, options)
         with watching() as watcher:
-            report = replay_job(job, executor, settings, watcher)
+            report = replay_job(job, executor, settings, watcher, overwrite=overwrite)
     reporting.show_json("succeeded", asdict(report))
     if not as_json:
         show_summary(report)

@@ -80,12 +80,15 @@ class Pot(Recipe):
             return run_guarded(self.to_job(), *engine)
 
     @with_users_frames
-    def replay(self, brewery: Brewery | None = None) -> Report:
-        """Load the mended records of the `rejects` file, each once. `rows_rejected` counts those that stay in it."""
+    def replay(self, brewery: Brewery | None = None, *, overwrite: bool = False) -> Report:
+        """Load the mended records of the `rejects` file, each once. `rows_rejected` counts those that stay in it.
+
+        An upsert without `newer_by` needs `overwrite`, since the stored row with a record's key may be newer.
+        """
         with engine_of(brewery) as engine:
             from brewery.coordinator.replay.job import replay_job
 
-            return replay_job(self.to_job(), *engine)
+            return replay_job(self.to_job(), *engine, overwrite=overwrite)
 
     @with_users_frames
     def preview(self, rows: int = 5, *, brewery: Brewery | None = None) -> Preview:

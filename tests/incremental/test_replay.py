@@ -4,8 +4,10 @@ import csv
 import gzip
 import json
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -252,9 +254,46 @@ def test_other_destinations_and_a_function(job, monkeypatch, pour, fill):
     with Brewery(1) as brewery:
         pot.brew(brewery)
         mend(job, two="2", **{"3,0": "3,1"})
-        assert "what a step made of a record" in pot.replay(brewery).notes[-1]
+        assert "what a step made of a record" in pot.replay(brewery, overwrite=True).notes[-1]
         Pot().add_source(fill).add_ingredient(rows).brew(brewery)
     assert sorted(rows.result.rows()) == [(1, 10), (2, 10)]
+
+
+@pytest.mark.parametrize("mode", ["upsert", "scd2"])
+@pytest.mark.parametrize("later", ["line", "file", "run"])
+def test_a_mended_record_does_not_overwrite_a_newer_row(job, replay, mode, later):
+    def declare(**load):
+        load = {"table": "t", "mode": mode, "key": "id", **load}
+        destination = {"type": "sqlite", "connection": {"path": "out.db"}, "load": load}
+        source = {"extract": {"table": "in-*.csv", "incremental": "files"}}
+        steps = "- cast: {mapping: {id: int, day: int, kegs: int}}"
+        job.write(None, steps, source=source, destination=destination, **REJECTS)
+
+    def kegs():
+        with closing(sqlite3.connect(job.path / "out.db")) as database:
+            return dict(database.execute("SELECT id, kegs FROM t" + " WHERE valid_to IS NULL" * (mode == "scd2")))
+
+    declare()
+    (job.path / "in-1.csv").write_text("id,day,kegs\n3,1,3\n1,1,one\n2,1,two\n" + "1,2,9\n" * (later == "line"))
+    if later == "run":
+        job.run()
+    if later != "line":
+        (job.path / "in-2.csv").write_text("id,day,kegs\n1,2,9\n")
+    job.run()
+    assert replay().rows_rejected == 2  # Nothing is mended yet, so nothing is at risk.
+    mend(job, one="1", two="2")
+    with pytest.raises(BreweryError, match=r"in-1\.csv, line 3: .* could overwrite a newer row with the same id"):
+        replay()
+    assert (kegs(), len(rejects(job))) == ({1: 9, 3: 3}, 2)
+    declare(newer_by="day")
+    assert (replay().rows_rejected, kegs()) == (0, {1: 9, 2: 2, 3: 3})
+
+    declare()
+    (job.path / "in-3.csv").write_text("id,day,kegs\n2,3,6\n3,3,four\n")
+    job.run()
+    mend(job, four="4")
+    assert job.command("replay", "--overwrite").returncode == 0
+    assert kegs() == {1: 9, 2: 6, 3: 4}
 
 
 def test_in_a_bucket(job, replay, s3):

@@ -44,11 +44,16 @@ _MEND_ROWS = "Mend those rows in the source, and give each a later cursor value.
 _UNDECODED = "still have a byte that is not text, such as \\xe9"
 
 
-def replay_job(job: Job, executor: Executor, settings: Settings, watcher: Watcher | None = None) -> Report:
-    """`rows_rejected` counts the records that stay in the rejects file."""
+def replay_job(
+    job: Job, executor: Executor, settings: Settings, watcher: Watcher | None = None, *, overwrite: bool = False
+) -> Report:
+    """`rows_rejected` counts the records that stay in the rejects file.
+
+    `overwrite` lets a record replace the stored row with its key, although that may be newer.
+    """
     started = perf_counter()
     with cancellable(), masking_errors(job.secrets):
-        report = _Replay(_appending(job), executor, settings, watcher).run()
+        report = _Replay(_appending(job), executor, settings, watcher, overwrite=overwrite).run()
     report.brewers, report.seconds = executor.brewers, perf_counter() - started
     return report
 
@@ -74,8 +79,11 @@ def _appending(job: Job) -> Job:
 
 
 class _Replay:
-    def __init__(self, job: Job, executor: Executor, settings: Settings, watcher: Watcher | None) -> None:
+    def __init__(
+        self, job: Job, executor: Executor, settings: Settings, watcher: Watcher | None, *, overwrite: bool
+    ) -> None:
         assert isinstance(job.source, FileSource)
+        self._overwrite = overwrite
         self._job, self._source, self._engine = job, job.source, (executor, settings, watcher)
         self._target = mask(job.destinations[-1].describe(), job.secrets)
         self._report = Report(job.name, outputs=[Written(self._target, 0, job.destination_name)])
@@ -150,7 +158,8 @@ class _Replay:
             state = Replays(self._job, store, {file.id for file in self._dialects.files.values()})
             if not (records := list(self._unloaded(lot, format, state))):
                 return
-            with closing(ReplayLoad(self._job, state, records, partial(self._open, format, dialect))) as load:
+            open = partial(self._open, format, dialect)
+            with closing(ReplayLoad(self._job, state, records, open, overwrite=self._overwrite)) as load:
                 self._report.rows_read += len(records)
                 with suppress(NothingNew):
                     self._count(run_increment(load.job, *self._engine, load, load.rejects))

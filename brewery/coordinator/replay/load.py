@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from brewery.connectors.base import Reader, Writer
 from brewery.connectors.incremental import NothingNew
+from brewery.connectors.sql.load import UnversionedLoad, VersionedLoad
 from brewery.coordinator.rejects.entries import Reject
 from brewery.coordinator.run.origins import Origins
 from brewery.coordinator.state.replays import RecordKey, Replays
@@ -42,7 +43,8 @@ Open = Callable[[Sequence[bytes], str, ExitStack], Reader]
 class ReplayLoad:
     """The `Increment` of such a run."""
 
-    def __init__(self, job: Job, state: Replays, records: Sequence[Mended], open: Open) -> None:
+    def __init__(self, job: Job, state: Replays, records: Sequence[Mended], open: Open, *, overwrite: bool) -> None:
+        self._overwrite = overwrite
         self.still_bad: dict[Mended, BadRow] = {}
         self._job, self._state, self._records, self._open = job, state, records, open
         self._first_lines = list(accumulate((each.lines for each in records), initial=1))
@@ -68,6 +70,7 @@ class ReplayLoad:
         self._refuse_multiplied()
         if len(self.still_bad) == len(self._records):
             raise NothingNew
+        self._refuse_overwriting()
         self._state.announce(writer)
 
     def stage(self, writer: Writer, rows: int) -> None:
@@ -101,6 +104,18 @@ class ReplayLoad:
 
     def _receive(self, output: Emitted) -> None:
         self._outcomes.update(read_message(RowOrigins, output.data).origins)
+
+    def _refuse_overwriting(self) -> None:
+        """A later line, file or run may have had the record's key. Only `newer_by` can tell which row is newer."""
+        load = self._job.destinations[-1].load
+        if self._overwrite or load.mode == "append" or getattr(load, "newer_by", None):
+            return
+        first = next(each.reject for each in self._records if each not in self.still_bad)
+        message = f"this mended record could overwrite a newer row with the same {', '.join(load.key)}"
+        hint = "If no later row has the key of a mended record, pass --overwrite, or `overwrite=True` in Python."
+        if isinstance(load, VersionedLoad) and not isinstance(load, UnversionedLoad):
+            hint += " Or set `load.newer_by` to a column that tells which row is newer."
+        raise JobError(message, Place(first.file, int(first.line)), f"Nothing was changed. {hint}")
 
     def _refuse_multiplied(self) -> None:
         """A record may have been rejected for one of its rows, while the others were loaded."""
