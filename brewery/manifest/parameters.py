@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from brewery.declarations.model import Model
 from brewery.errors import JobError, Place
 from brewery.manifest.document import YamlNode, bare_value, node_of, read_document
+from brewery.manifest.environment_names import check_key
 from brewery.manifest.options import Untyped
 from brewery.manifest.placeholders import map_strings, plain_text
 from brewery.manifest.problems import Problems
@@ -40,12 +41,18 @@ def read_parameters(
     """Settle each parameter's value. `folders` are nearest first, and the nearest wins name by name."""
     declared: dict[str, YamlNode] = {}
     values: dict[str, YamlNode] = {}
+    set_in: dict[str, Path] = {}
     for folder in reversed(folders):
         if root := _read(folder, "parameters", problems):
             declared |= _entries(root, problems)
         if env and (root := _read(folder / "environments", env, problems)):
             is_flat = isinstance(root.value, dict) and "parameters" not in root.value
-            values |= root.value if is_flat else _entries(root, problems)
+            values |= (entries := root.value if is_flat else _entries(root, problems))
+            set_in |= dict.fromkeys(entries, folder)
+    for name, folder in set_in.items():
+        if name not in declared:
+            heading = {"parameters"} if isinstance(values[name].value, dict) else set()
+            check_key(name, values[name], (declared.keys() - values.keys()) | heading, folder, problems)
     for name, node in declared.items():
         if default := node.get("default") if isinstance(node.value, dict) else node:
             values.setdefault(name, default)

@@ -137,3 +137,39 @@ def test_the_default_of_a_secret_parameter_is_not_shown(load):
     with pytest.raises(JobError, match="unknown placeholder") as raised:
         load({"parameters.yaml": "parameters: {db_password: 'a{{hush}}'}"})
     assert "hush" not in str(raised.value)
+
+
+WITH_DEFAULTS = {
+    "parameters.yaml": "parameters: {table: test.csv, day: 1, min_price: 0}",
+    "destinations.yaml": "destinations:\n  out: {type: fake, load: {table: '{{ param:table }}'}}",
+}
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        ("parameters: {tabel: prod.csv}", "table"),
+        ("TABLE: prod.csv", "table"),
+        ("dya: 2", "day"),
+        ("minprice: 2", "min_price"),
+        ("paramters: {table: prod.csv}", "parameters"),
+    ],
+)
+def test_a_misspelt_key_of_an_environment_is_refused(load, text, meant):
+    with pytest.raises(JobError, match=r"prod\.yaml, line 1: nothing uses a parameter named") as raised:
+        load({**WITH_DEFAULTS, "../environments/prod.yaml": text}, env="prod")
+    assert f"Did you mean {meant!r}?" in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "files", "table"),
+    [
+        ("region: EU\nmax_price: 9", {}, "test.csv"),
+        ("table: prod.csv\ntables: 2", {}, "prod.csv"),
+        ("tables: 2", {"../other/pipeline.yaml": "steps: [limit: {n: '{{ param:tables }}'}]"}, "test.csv"),
+        ("tables: 2", {"../scripts/count.sh": "echo $tables"}, "test.csv"),
+    ],
+)
+def test_an_environment_may_have_keys_for_other_jobs(load, text, files, table):
+    job = load({**WITH_DEFAULTS, **files, "../environments/prod.yaml": text}, env="prod")
+    assert job.destination.load.table == table
