@@ -39,7 +39,10 @@ def test(path: Path, options: LoadOptions, only: str | None) -> None:
         checks.append(("source", f"{job.source.describe()} ({job.source.type})"))
         checks += step_checks(job) if only != "sources" else []
         columns = ", ".join(f"{title(name)} ({column.type})" for name, column in (schema or {}).items())
-        checks.append(("columns", columns or "they depend on the data, so later steps are checked in the run"))
+        unknown = "they depend on the data, so later steps are checked in the run"
+        if job.source.incremental == "files":
+            unknown = "no file shows them yet, so the steps are checked in the run"
+        checks.append(("columns", columns or unknown))
     if only in (None, "destinations"):
         checks += [("destination", f"{each.describe()} ({each.type})") for each in job.destinations]
     show_checks(checks, job.secrets)

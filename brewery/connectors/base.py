@@ -44,6 +44,14 @@ class Folders(NamedTuple):
         return start / os.path.expanduser(table)
 
 
+class AbsentColumn(NamedTuple):
+    """A column of a source that one of its files lacks."""
+
+    label: str
+    column: str
+    is_in_earlier_file: bool
+
+
 class Reader(ABC):
     """An open source. Opening reads only enough to learn the columns."""
 
@@ -80,6 +88,10 @@ class Reader(ABC):
     def spread_sample(self, count: int) -> Piece | None:
         """A piece of a few rows from each of `count` places, if that is cheap. It only serves to balance a sort."""
         return None
+
+    def absent_columns(self, brew: Brew) -> Iterable[AbsentColumn]:
+        """The columns that `extract.union_columns` fills with missing values. It may open each file again."""
+        return ()
 
     def verify(self) -> None:  # noqa: B027
         """Raise if what was read cannot be trusted, as when a file changed meanwhile."""
@@ -240,6 +252,7 @@ class Load(Model):
     atomic: bool = Field(True, description="Whether a failed run must leave the destination as it was.")
     evolve: bool = Field(False, description="Adds new columns, and widens a column where no stored value changes.")
     allow_empty: bool = Field(False, description="Lets a source with no rows empty a table, index or collection.")
+    allow_absent: bool = Field(False, description="Lets an upsert erase the values of a column that a file lacks.")
     batch_size: int | None = Field(None, ge=1, description="Accepted for Hydra's sake; see `--chunk-size`.")
 
     @model_validator(mode="after")
@@ -268,6 +281,10 @@ class Destination(Model):
     def column_types(self, folders: Folders) -> Mapping[str, Type]:
         """The types of the columns that it has already, and that the load will keep."""
         return {}
+
+    def column_names(self, folders: Folders) -> Collection[str] | None:
+        """The columns that it has already, or None if it cannot tell."""
+        return None
 
     def has_rows(self, folders: Folders) -> bool:
         """Whether it may hold rows already. It changes nothing."""

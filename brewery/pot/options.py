@@ -301,6 +301,7 @@ class CsvPour(Poured, total=False):
     atomic: bool | None
     evolve: bool | None
     allow_empty: bool | None
+    allow_absent: bool | None
     batch_size: int | None
     partition_by: Sequence[str] | str | None
     max_partitions: int | None
@@ -327,6 +328,7 @@ class SqlitePour(Poured, total=False):
     atomic: bool | None
     evolve: bool | None
     allow_empty: bool | None
+    allow_absent: bool | None
     batch_size: int | None
     newer_by: str | None
     primary_key: Sequence[str] | str | None
@@ -339,6 +341,7 @@ class DuckdbPour(Poured, total=False):
     atomic: bool | None
     evolve: bool | None
     allow_empty: bool | None
+    allow_absent: bool | None
     batch_size: int | None
     newer_by: str | None
     primary_key: Sequence[str] | str | None
@@ -351,6 +354,7 @@ class DeltaPour(Poured, total=False):
     atomic: bool | None
     evolve: bool | None
     allow_empty: bool | None
+    allow_absent: bool | None
     batch_size: int | None
     newer_by: str | None
     partition_by: Sequence[str] | str | None
@@ -368,6 +372,7 @@ class PostgresqlPour(Poured, total=False):
     atomic: bool | None
     evolve: bool | None
     allow_empty: bool | None
+    allow_absent: bool | None
     batch_size: int | None
     newer_by: str | None
     primary_key: Sequence[str] | str | None
@@ -391,6 +396,7 @@ class MysqlPour(Poured, total=False):
     atomic: bool | None
     evolve: bool | None
     allow_empty: bool | None
+    allow_absent: bool | None
     batch_size: int | None
     newer_by: str | None
     primary_key: Sequence[str] | str | None
@@ -413,6 +419,7 @@ class CratedbPour(Poured, total=False):
     atomic: bool | None
     evolve: bool | None
     allow_empty: bool | None
+    allow_absent: bool | None
     batch_size: int | None
     newer_by: None
     primary_key: Sequence[str] | str | None
@@ -436,6 +443,7 @@ class ElasticsearchPour(Poured, total=False):
     atomic: bool | None
     evolve: bool | None
     allow_empty: bool | None
+    allow_absent: bool | None
     batch_size: int | None
     url: str | None
     host: str | None
@@ -455,6 +463,7 @@ class MongodbPour(Poured, total=False):
     atomic: bool | None
     evolve: bool | None
     allow_empty: bool | None
+    allow_absent: bool | None
     batch_size: int | None
     object_ids: Sequence[str] | str | None
     truncate_datetimes: bool | None
@@ -478,6 +487,7 @@ class JsonPour(Poured, total=False):
     atomic: bool | None
     evolve: bool | None
     allow_empty: bool | None
+    allow_absent: bool | None
     batch_size: int | None
     partition_by: Sequence[str] | str | None
     max_partitions: int | None
@@ -495,6 +505,7 @@ class ParquetPour(Poured, total=False):
     atomic: bool | None
     evolve: bool | None
     allow_empty: bool | None
+    allow_absent: bool | None
     batch_size: int | None
     partition_by: Sequence[str] | str | None
     max_partitions: int | None
@@ -512,6 +523,7 @@ class ExcelPour(Poured, total=False):
     atomic: bool | None
     evolve: bool | None
     allow_empty: bool | None
+    allow_absent: bool | None
     batch_size: int | None
     sheet: str | None
     base_path: StrPath | None

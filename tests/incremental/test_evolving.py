@@ -8,6 +8,7 @@ import sys
 import polars as pl
 import pytest
 
+from brewery.errors import BreweryError
 from tests.incremental.conftest import DATABASES, TableTarget
 from tests.incremental.test_files import KILLED_RUN
 
@@ -59,3 +60,17 @@ def test_an_object_gains_a_column(job, s3, type):
         job.run()
     rows = getattr(pl, f"read_{type}")(io.BytesIO(s3.get(f"all.{type}"))).rows()
     assert rows == [("a", "x", None), ("b", None, "x")]
+
+
+@pytest.mark.parametrize("target", ["sqlite", "postgresql", "mysql", "mongodb", "opensearch"], indirect=True)
+def test_an_upsert_erases_no_column_that_a_file_lacks(nightly):
+    nightly.target.declared["load"] |= {"mode": "upsert", "key": "id"}
+    nightly.declare()
+    nightly.arrive("a.csv", 1)
+    nightly.job.run()
+    nightly.declare(union_columns=True)
+    (nightly.folder / "b.csv").write_text("id\n1\n2\n")
+    nightly.arrive("c.csv", 3)
+    with pytest.raises(BreweryError, match=r"b\.csv: the file lacks column 'note'"):
+        nightly.job.run()
+    assert nightly.target.ids() == [1]

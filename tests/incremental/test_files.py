@@ -12,6 +12,7 @@ import pytest
 
 from brewery import Fill, Pot, Pour, Skim
 from brewery.connectors.sql import state
+from brewery.coordinator.run.job import check_job
 from brewery.coordinator.state.increments import describe_state, reset_state
 from brewery.errors import BreweryError
 from brewery.manifest import load_job
@@ -333,3 +334,28 @@ def test_a_second_source_is_not_loaded_by_every_run(job, step, mode, is_refused)
             job.run()
     else:
         assert job.run().rows_written == 1 + step.startswith("union")
+
+
+@only_csv
+def test_a_test_checks_the_files_that_the_next_run_reads(nightly, cluster):
+    def columns(**options):
+        schema = check_job(load_job(nightly.job.path), cluster, **options)
+        return schema and list(schema)
+
+    done = nightly.job.command("test")
+    assert (done.returncode, "no file shows them yet" in done.stdout + done.stderr) == (0, True)
+    assert columns(probe=False) is None
+    (nightly.folder / "empty.csv").touch()
+    assert columns() is None
+    nightly.arrive("a.csv", 1)
+    assert columns() == ["id", "note"]
+    (nightly.folder / "empty.csv").unlink()
+    nightly.declare(union_columns=True)
+    assert (nightly.job.run().rows_written, columns()) == (1, ["id", "note"])
+
+    (nightly.folder / "a.csv").unlink()
+    (nightly.folder / "b.csv").write_text("note\nx\n")
+    assert columns() == ["id", "note"]  # The state remembers `id`.
+    shutil.rmtree(nightly.folder)
+    with pytest.raises(BreweryError, match="no file matches"):
+        columns()

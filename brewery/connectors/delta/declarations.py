@@ -94,6 +94,9 @@ class DeltaDestination(Destination):
 
         return DeltaState(log)
 
+    def column_names(self, folders: Folders) -> list[str]:
+        return list(self.column_types(folders))
+
     def column_types(self, folders: Folders) -> dict[str, Type]:
         snapshot = self._log(folders).snapshot()
         return {name: column.type for name, column in snapshot.layout.columns.items()} if snapshot else {}

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from brewery.connectors.base import Brew, Reader
+from brewery.cancellation import check
+from brewery.connectors.base import AbsentColumn, Brew, Reader
 from brewery.connectors.files.columns import matching
 from brewery.piece import Piece
 from brewery.schema import STR, Column, Sample, Type
 
 if TYPE_CHECKING:
     from brewery.expr.functions.logic import Comparison
+    from brewery.storage.inputs import Input
 
 Form = dict[str, Any]
 """How one file writes its records, as plain JSON. `part`, if set, says which of a column's samples is the file's."""
+ColumnsOf = Callable[["Input", Brew], Collection[str] | None]
+"""Gives the columns of one file, or None if it has no rows to lack any."""
 
 
 class FileReader(Reader):
@@ -49,6 +53,9 @@ class WrappingReader(FileReader):
     def form_of(self, label: str) -> Form | None:
         return self._files.form_of(label)
 
+    def absent_columns(self, brew: Brew) -> Iterable[AbsentColumn]:
+        return self._files.absent_columns(brew)
+
     def _catch_up(self) -> None:
         self.notes, self.size_bytes = [*self._notes, *self._files.notes], self._files.size_bytes
 
@@ -56,9 +63,9 @@ class WrappingReader(FileReader):
 class UnitingReader(WrappingReader):
     """`earlier` has the columns of the files that an incremental load has read before. Its steps may name them."""
 
-    def __init__(self, files: FileReader, earlier: Mapping[str, Type]) -> None:
+    def __init__(self, files: FileReader, earlier: Mapping[str, Type], columns_of: ColumnsOf | None = None) -> None:
         super().__init__(files)
-        self._earlier = earlier
+        self._earlier, self._columns_of = earlier, columns_of
 
     def infer_schema(self, brew: Brew) -> None:
         self._files.infer_schema(brew)
@@ -86,6 +93,23 @@ class UnitingReader(WrappingReader):
     def spread_sample(self, count: int) -> Piece | None:
         piece = self._files.spread_sample(count)
         return piece and self._united(piece)
+
+    def absent_columns(self, brew: Brew) -> Iterator[AbsentColumn]:
+        seen = set(matching(self._earlier, self._files.schema))
+        for label, names in self._columns_by_file(brew):
+            own = set(matching(names, self.schema))
+            yield from (AbsentColumn(label, name, name in seen) for name in self.schema if name not in own)
+            seen |= own
+
+    def _columns_by_file(self, brew: Brew) -> Iterator[tuple[str, Collection[str]]]:
+        inputs = self.inputs or ()
+        if len(inputs) < 2 or not self._columns_of:
+            yield inputs[0].label if inputs else "", self._files.schema
+            return
+        for each in inputs:
+            check()
+            if (names := self._columns_of(each, brew)) is not None:
+                yield each.label, names
 
     def _united(self, piece: Piece) -> Piece:
         from brewery.connectors.files.pieces import UnitedRows

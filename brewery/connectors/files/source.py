@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from brewery.connectors.base import Folders, Reader, Source
+from brewery.connectors.base import Brew, Folders, Reader, Source
 from brewery.connectors.files.paths import Choose, Pages, find_inputs, public_name
 from brewery.connectors.files.readers import FileReader, Form, UnitingReader
 from brewery.connectors.files.records import RecordFormat
@@ -102,7 +102,7 @@ class FileSource(Source):
         with ExitStack() as cleanup:
             reader = self._open(folders, choose, cleanup)
             if self.extract.union_columns:
-                reader = UnitingReader(reader, earlier or {})
+                reader = UnitingReader(reader, earlier or {}, self._columns_of)
             reader.cleanup = cleanup.pop_all()
             return reader
 
@@ -115,6 +115,12 @@ class FileSource(Source):
 
     def _open(self, folders: Folders, choose: Choose, cleanup: ExitStack) -> FileReader:
         return self._read(self.extract.table, folders, choose, cleanup)
+
+    def _columns_of(self, input: Input, brew: Brew) -> list[str] | None:
+        with ExitStack() as cleanup:
+            reader = self._reader([input], cleanup)
+            reader.infer_schema(brew)
+            return list(reader.schema)
 
     def _read(self, table: str, folders: Folders, choose: Choose, cleanup: ExitStack) -> FileReader:
         inputs = find_inputs(table, folders, self.connection, self.extract.pages, self.extract.member, choose)

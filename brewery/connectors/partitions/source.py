@@ -56,6 +56,15 @@ class FolderSource(FileSource):
             return PartitionedReader(reader, texts, notes, files_may_differ=may_differ)
         return reader
 
+    def _columns_of(self, input: Input, brew: Brew) -> list[str] | None:
+        try:
+            names = super()._columns_of(input, brew) or []
+        except DataError:
+            if self.file_format != "JSON":
+                raise
+            return None  # It has no records, which is an error only if it is read alone.
+        return [*names, *_partition_texts([input])] if self.extract.partitions else names
+
     def _of_this_format(self, found: Sequence[Input], notes: list[str]) -> Sequence[Input]:
         """Hive gives its files no suffix. If no file has one of this format, the job's word is taken for all."""
         own = self.file_format.lower()

@@ -145,6 +145,11 @@ class SqlDestination(Destination):
         with self._look(folders) as database:
             return database.has_rows(self.load.table)
 
+    def column_names(self, folders: Folders) -> list[str]:
+        with self._look(folders) as database:
+            definition = database.definition(self.load.table)
+        return list(definition.columns) if definition else []
+
     def column_types(self, folders: Folders) -> dict[str, Type]:
         """Tell only which columns hold text or numbers. The load itself fits values to their exact types."""
         kinds = {"text": STR, "int": INT, "float": FLOAT, "decimal": FLOAT}

@@ -7,8 +7,9 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
-from brewery.connectors.base import Reader, Source
+from brewery.connectors.base import Reader, Source, Writer
 from brewery.coordinator.cluster.executor import Executor
+from brewery.coordinator.run.absent_columns import refuse_erasing
 from brewery.coordinator.run.attempts import JobAttempts, reads_files
 from brewery.coordinator.run.budget import Budget, space_at
 from brewery.coordinator.run.ledger import Ledger
@@ -21,7 +22,7 @@ from brewery.coordinator.state.checkpoints import Checkpoints, afresh
 from brewery.declarations.secrets import mask
 from brewery.errors import JobError, Place
 from brewery.plan.job import Job
-from brewery.plan.nodes import PlanNode, ScanNode
+from brewery.plan.nodes import PlanNode, Receiver, ScanNode, SinkNode
 from brewery.plan.planner import plan_job
 from brewery.plan.rewrites import rewrite
 from brewery.plan.table import PlanContext
@@ -69,7 +70,7 @@ class JobRun:
         )
         self._stages = Stages(executor, settings, self._ledger, watcher, self._checkpoints_for)
         self.outputs = Publication(job, self._ledger, self._budget, cleanup, increment)
-        open_writer = self.outputs.open if job.destination else None
+        open_writer = self._open_writer if job.destination else None
         self._lowering = Lowering(
             self._context, self._stages, self._budget, open_writer, self.rewrite, prefilters=settings.rewrites
         )
@@ -87,6 +88,11 @@ class JobRun:
             root, applied = rewrite(root, self._context.keeps_rejects)
             self._rewrites += applied
         return root
+
+    def probe(self, sink: SinkNode) -> None:
+        """Raise what opening this output would, and change nothing."""
+        sink.destination.probe(sink.schema, self._job.folders)
+        refuse_erasing(sink, self._job.folders, self._stages.scan)
 
     def survey(self, root: PlanNode) -> None:
         """Run a part of the plan for what it tells of the rows, and write nothing."""
@@ -155,6 +161,10 @@ class JobRun:
         except Exception:
             self._verify()  # A file that changed explains whatever was found in it.
             raise
+
+    def _open_writer(self, sink: SinkNode) -> tuple[Writer, Receiver]:
+        refuse_erasing(sink, self._job.folders, self._stages.scan)
+        return self.outputs.open(sink)
 
     def _verify(self) -> None:
         for reader in self.readers:

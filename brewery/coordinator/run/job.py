@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, TypeVar
@@ -15,11 +15,12 @@ from brewery.coordinator.run.attempts import JobAttempts
 from brewery.coordinator.run.execution import JobRun
 from brewery.coordinator.run.report import RESUME_NOTE, Report, Settings, Watcher, Written
 from brewery.declarations.secrets import mask, masked, masking_errors
-from brewery.errors import BreweryError
+from brewery.errors import BreweryError, DataError
 from brewery.plan.guesses import SurveyNeeded
 from brewery.plan.job import Job
 from brewery.plan.nodes import DeferredNode, sinks
 from brewery.schema import Schema
+from brewery.storage.failures import NoMatch
 
 if TYPE_CHECKING:
     from brewery.coordinator.run.increment import Increment, OpenRejects
@@ -52,22 +53,25 @@ def run_job(
 def check_job(job: Job, executor: Executor, *, probe: bool = True) -> Schema | None:
     """Open the sources, follow columns and types through the steps, and probe the destinations.
 
-    Returns the output's columns, unless they depend on the data.
+    Returns the output's columns, unless they depend on the data, or an incremental job has no file to show them.
     """
 
     def check(run: JobRun) -> Schema | None:
+        root = run.plan()
+        for sink in sinks(root) if probe else ():
+            run.probe(sink)
+        return None if isinstance(root, DeferredNode) else root.schema
+
+    with masking_errors(job.secrets):
         if probe and job.source.incremental and job.destination:
             from brewery.coordinator.state.increments import require_support
 
             require_support(job)
         for destination in job.destinations if probe else ():
             destination.probe(None, job.folders)  # First, since opening some sources reads all of them.
-        root = run.plan()
-        for sink in sinks(root) if probe else ():
-            sink.destination.probe(sink.schema, job.folders)
-        return None if isinstance(root, DeferredNode) else root.schema
-
-    return _attempt(job, executor, _DEFAULTS, None, check)
+        if job.source.incremental != "files":
+            return _attempt(job, executor, _DEFAULTS, None, check)
+        return _check_new_files(job, partial(_attempt, job, executor, _DEFAULTS, None, check), reads_state=probe)
 
 
 def explain_job(job: Job, executor: Executor, settings: Settings = _DEFAULTS) -> Explanation:
@@ -87,6 +91,18 @@ def run_increment(
     return _attempt(
         job, executor, settings, watcher, _run, moves_rows=True, increment=increment, open_rejects=open_rejects
     )
+
+
+def _check_new_files(job: Job, attempt: Callable[..., Schema | None], *, reads_state: bool) -> Schema | None:
+    """Check the files that the next run would read. If there are none, those that are loaded stand in for them."""
+    from brewery.connectors.incremental import NothingNew
+    from brewery.coordinator.state.increments import next_load
+
+    with suppress(NothingNew), next_load(job, reads_state=reads_state) as load:
+        return attempt(increment=load)
+    with suppress(NoMatch, DataError):  # No run will read these files again, so it is no fault if they differ.
+        return attempt()
+    return None
 
 
 def _run_incremental(job: Job, executor: Executor, settings: Settings, watcher: Watcher | None) -> Report:

@@ -58,6 +58,18 @@ def incremental_load(job: Job) -> Iterator[IncrementalLoad]:
         yield IncrementalLoad(job, store, feed)
 
 
+@contextmanager
+def next_load(job: Job, *, reads_state: bool) -> Iterator[IncrementalLoad | Feed]:
+    """Opens what the next run would read, or what the first would. It waits for no run, and changes nothing."""
+    with closing(_feed_of(job)) as feed:
+        if reads_state and job.destination:
+            with _state_of(job) as store:
+                yield IncrementalLoad(job, store, feed)
+        else:
+            feed.start({})
+            yield feed
+
+
 def describe_state(job: Job) -> dict[str, Any]:
     """What the job has loaded. This does not wait for a run, and changes nothing."""
     with _state_of(job) as store:

@@ -1,6 +1,8 @@
 """`extract.union_columns`, and `load.evolve` on files and folders."""
 
 import gzip
+import sqlite3
+from contextlib import closing
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -206,3 +208,80 @@ def test_a_copy_gives_a_lacking_column_the_destinations_type(job):
         put(job, f"in/{night}.csv", text)
         job.command("copy", "in/*.csv", "t.parquet", *(f"--set={key}" for key in keys), check=True)
     assert pl.read_parquet(job.path / "t.parquet").rows() == [(1, 7), (2, None)]
+
+
+class Upserting:
+    """A job that upserts the new files of in/ into SQLite."""
+
+    def __init__(self, job, type="csv", steps=(), incremental="files", **load):
+        load = {"table": "t", "mode": "upsert", "key": "id", "evolve": True, **load}
+        destination = {"type": "sqlite", "connection": {"path": "out.db"}, "load": load}
+        source = {"type": type, "extract": {"table": "in/**", "union_columns": True, "incremental": incremental}}
+        self.job, self.run = job, job.write(None, steps, source=source, destination=destination).run
+
+    def rows(self):
+        with closing(sqlite3.connect(self.job.path / "out.db")) as database:
+            return database.execute("SELECT * FROM t ORDER BY id").fetchall()
+
+
+WIDE, NARROW = {"id": ["a", "b"], "kegs": ["x", "x"], "beer": ["Owl", "Fox"]}, {"ID": ["a"], "kegs": ["y"]}
+
+
+@pytest.mark.parametrize("runs", [1, 2])
+@pytest.mark.parametrize("type", FORMATS)
+def test_an_upsert_refuses_a_file_that_would_erase_a_column(job, type, runs):
+    put(job, f"in/1.{FORMATS[type]}", WIDE)
+    if runs == 2:
+        Upserting(job, type).run()
+    put(job, f"in/2.{FORMATS[type]}", {"id": ["a"], "kegs": ["y"]})
+    with pytest.raises(DataError, match=r"in/2\..*the file lacks column 'beer', so mode upsert would erase"):
+        Upserting(job, type).run()
+    assert runs == 1 or Upserting(job, type).rows() == [("a", "x", "Owl"), ("b", "x", "Fox")]
+    (allowing := Upserting(job, type, allow_absent=True)).run()
+    assert allowing.rows() == [("a", "y", None), ("b", "x", "Fox")]
+
+
+@pytest.mark.parametrize("runs", [1, 2])
+def test_an_upsert_takes_a_column_that_is_new(job, runs):
+    upserting = Upserting(job)
+    put(job, "in/shop=1/0.csv", {"id": ["c"], "kegs": ["z"]})
+    upserting.run()
+    put(job, "in/shop=1/1.csv", NARROW)
+    if runs == 2:
+        upserting.run()
+    put(job, "in/shop=2/2.csv", WIDE)
+    upserting.run()
+    assert upserting.rows() == [("a", "x", 2, "Owl"), ("b", "x", 2, "Fox"), ("c", "z", 1, None)]
+
+
+def test_an_upsert_keeps_a_stored_column_that_only_a_later_file_has(job):
+    put(job, "in/1.csv", WIDE)
+    (upserting := Upserting(job, incremental=None)).run()
+    put(job, "in/1.csv", NARROW)
+    put(job, "in/2.csv", {"id": ["c"], "kegs": ["z"], "beer": ["Elk"]})
+    with pytest.raises(DataError, match=r"in/1\.csv: the file lacks column 'beer'"):
+        upserting.run()
+    assert "lacks column 'beer'" in job.command("test").stderr
+    assert upserting.rows() == [("a", "x", "Owl"), ("b", "x", "Fox")]
+
+
+@pytest.mark.parametrize(
+    ("steps", "is_refused"),
+    [
+        ("- select: {columns: [id, kegs]}", False),
+        ("- calculate: {column: n, expr: beer.str.len()}\n- select: {columns: [id, kegs]}", False),
+        ("- calculate: {column: kegs, expr: beer.str.len()}\n- select: {columns: [id, kegs]}", True),
+        ("- rename: {mapping: {beer: name}}\n- sort: {by: id}", True),
+        ("- cast: {auto: true}", True),
+    ],
+)
+def test_only_a_column_that_reaches_the_destination_must_be_in_each_file(job, steps, is_refused):
+    put(job, "in/1.csv", WIDE)
+    put(job, "in/2.csv", NARROW)
+    upserting = Upserting(job, steps=steps)
+    if is_refused:
+        with pytest.raises(DataError, match="lacks column 'beer'"):
+            upserting.run()
+    else:
+        upserting.run()
+        assert upserting.rows() == [("a", "y"), ("b", "x")]
