@@ -25,13 +25,18 @@ def cluster(request, tmp_path, cleanup):
     """One brewer, so that the next job needs the one that was busy."""
     if getattr(request, "param", "local") == "local":
         return cleanup.enter_context(closing(Cluster(1)))
+    if request.param == "dask":
+        from tests.cluster.test_dask import DaskExecutor, local_cluster
+
+        address = cleanup.enter_context(local_cluster(1, threads=1)).scheduler_address
+        return cleanup.enter_context(closing(DaskExecutor(address)))
     create_key_file(key := tmp_path / "key")
     listener = cleanup.enter_context(closing(open_executor(0, listen="tcp://127.0.0.1:0", key_file=key)))
     cleanup.enter_context(brewers(listener.address, key, 1))
     return listener
 
 
-@pytest.mark.parametrize("cluster", ["local", "remote"], indirect=True)
+@pytest.mark.parametrize("cluster", ["local", "remote", "dask"], indirect=True)
 def test_a_cancel_frees_the_brewer(flow, cancel, job_step):
     cancel(job_step(steps=slow_script(flow)), (flow.path / "busy.npy").exists)
     assert flow.write({"next": job_step()}).run() == {"next": "succeeded"}

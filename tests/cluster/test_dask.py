@@ -19,10 +19,14 @@ distributed = pytest.importorskip("distributed")
 DaskExecutor = pytest.importorskip("brewery.coordinator.cluster.on_dask").DaskExecutor
 
 
-def local_cluster(workers):
+def local_cluster(workers, threads=2):
     scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0", "allowed_failures": 1}
     return distributed.LocalCluster(
-        n_workers=workers, threads_per_worker=2, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=scheduler
+        n_workers=workers,
+        threads_per_worker=threads,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs=scheduler,
     )
 
 
