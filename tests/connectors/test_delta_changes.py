@@ -185,3 +185,11 @@ def test_scd2_refuses_a_version_from_the_future(table):
 def test_mistakes(table, rows, cast, load, message):
     with pytest.raises(BreweryError, match=message):
         table.load(rows, cast, **load)
+
+
+def test_a_large_load_widens_and_merges_in_a_process_of_its_own(table, monkeypatch):
+    monkeypatch.setattr("brewery.connectors.delta.commits.SMALL_ROWS", 0)
+    table.load("id,v\n1,1\n2,2\n", {"id": "int", "v": "int"}, **SCD2)
+    notes = table.load("id,v,w\n1,1.5,x\n", {"id": "int", "v": "float"}, evolve=True, **SCD2)
+    assert table.history() == [(1, 1.0, False), (1, 1.5, True), (2, 2.0, True)]
+    assert notes[-1] == "t: 1 version(s) were added, and 1 ended"

@@ -6,13 +6,16 @@ A column is widened by writing the rows again, since few engines read Delta's ow
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from arro3.core import RecordBatch, RecordBatchReader
 from deltalake import Schema as DeltaSchema
 from deltalake import write_deltalake
 
+from brewery.cancellation import detached
+from brewery.connectors.delta.commits import write_rows
 from brewery.connectors.delta.log import DeltaLog, DeltaSnapshot, quoted
 from brewery.connectors.delta.types import Json
 from brewery.connectors.evolution import EXACT_IN_FLOAT, Change
@@ -25,7 +28,7 @@ def is_outgrown(held: TableType, rows: pl.LazyFrame, name: str) -> bool:
     schema = rows.collect_schema()
     values, dtype = pl.nth(schema.names().index(name)), getattr(pl, held.width) if held.width else held.type.dtype
     differs = values.cast(dtype, strict=False).cast(schema[name]).ne_missing(values)
-    return bool(rows.select(differs.any()).collect(engine="streaming").item())
+    return bool(detached(lambda: rows.select(differs.any()).collect(engine="streaming")).item())
 
 
 def widen(log: DeltaLog, snapshot: DeltaSnapshot, changes: Sequence[Change]) -> None:
@@ -34,7 +37,11 @@ def widen(log: DeltaLog, snapshot: DeltaSnapshot, changes: Sequence[Change]) -> 
     for change in changes:
         if change.type == "double":
             _check_fits_float(log, snapshot, change)
-    types = {change.column: change.type for change in changes}
+    write_rows(log, snapshot, partial(_rewrite, {change.column: change.type for change in changes}))
+
+
+def _rewrite(types: Mapping[str, str], snapshot: DeltaSnapshot | None) -> None:
+    assert snapshot
     fields = [field | {"type": types.get(field["name"], field["type"])} for field in fields_of(snapshot)]
     rows = cast_to(fields, snapshot.query("SELECT * FROM stored"))
     keys = list(snapshot.layout.partition_by)
@@ -60,5 +67,5 @@ def cast_to(fields: Sequence[Json], rows: RecordBatchReader) -> RecordBatchReade
 def _check_fits_float(log: DeltaLog, snapshot: DeltaSnapshot, change: Change) -> None:
     name = quoted(change.column)
     beyond = f"SELECT {name} FROM stored WHERE {name} NOT BETWEEN -{EXACT_IN_FLOAT} AND {EXACT_IN_FLOAT} LIMIT 1"
-    for value in snapshot.query(beyond).read_all()[0].to_pylist():
+    for value in detached(lambda: snapshot.query(beyond).read_all())[0].to_pylist():
         raise change.would_alter(value, log.label)

@@ -8,20 +8,23 @@ it. The second matches that version if it stays, and is otherwise added.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from arro3.core import RecordBatchReader
 from deltalake import DeltaTable, write_deltalake
 from deltalake.table import TableMerger
 
+from brewery.cancellation import detached
 from brewery.connectors.delta.changes import cast_to, fields_of, is_outgrown, widen
+from brewery.connectors.delta.commits import write_rows
 from brewery.connectors.delta.encoder import Loading, MergeEncoder
 from brewery.connectors.delta.log import DeltaLog, DeltaSnapshot, quoted
 from brewery.connectors.delta.types import new_schema
-from brewery.connectors.delta.writer import DeltaWriter
+from brewery.connectors.delta.writer import DeltaWriter, commit_properties
 from brewery.connectors.parquet.encoder import EncodedRows
 from brewery.connectors.parquet.scratch import ScratchFile
 from brewery.connectors.sql.typed import parquet_encoder
@@ -36,22 +39,33 @@ if TYPE_CHECKING:
 _ROW, _ENDS = "brewery_row", "brewery_ends"
 
 
+class _Rows(NamedTuple):
+    """The rows of a load, in a Parquet file."""
+
+    path: str
+    height: int
+    places: Mapping[str, str]
+    """Each column's name in the file."""
+
+    def frame(self) -> pl.LazyFrame:
+        rows = pl.scan_parquet(self.path, row_index_name=_ROW)
+        return rows.rename({place: name for name, place in self.places.items()})
+
+
 class MergeWriter(DeltaWriter):
     def __init__(
         self, log: DeltaLog, load: DeltaLoad, schema: Schema, snapshot: DeltaSnapshot | None, loading: Loading
     ) -> None:
         super().__init__(log, load, schema, snapshot, loading)
         self._places = {fit.column: f"brewery_{place}" for place, fit in enumerate(loading.fits)}
-        self._newer_by = next((fit.column for fit in loading.fits if fit.is_newer_by), None)
-        self._added = {change.column: change for change in loading.changes if change.was is None}
         self._widened: list[str] = []
         """A note for each column that has been widened, which takes a commit of its own."""
         fields = [loading.columns[name].field(place) for name, place in self._places.items()]
         self.encoder = MergeEncoder(loading, parquet_encoder(log.label, "lz4", fields))
-        self._rows = ScratchFile(fields)
+        self._file = ScratchFile(fields)
 
     def write(self, data: memoryview, rows: int) -> None:
-        self._rows.add(read_message(EncodedRows, data))
+        self._file.add(read_message(EncodedRows, data))
 
     def prepare(self) -> None:
         super().prepare()
@@ -62,17 +76,28 @@ class MergeWriter(DeltaWriter):
                 self._widen(self.snapshot)
 
     def close(self) -> None:
-        self._rows.close()
+        self._file.close()
 
     def left_behind(self) -> str | None:
         lasting = [f"{note}, and stays so." for note in self._widened]
         return " ".join(filter(None, [*lasting, self._left])) or None
 
+    @cached_property
+    def _rows(self) -> _Rows:
+        return _Rows(self._file.finish(), self._file.rows, self._places)
+
+    def _check_clock(self, snapshot: DeltaSnapshot) -> None:
+        if self._loading.period:
+            start, end = map(quoted, self._loading.period)
+            later = f"SELECT 1 FROM stored WHERE {end} IS NULL AND {start} > {_literal(self._now)} LIMIT 1"
+            if detached(lambda: snapshot.query(later).read_all()).num_rows:
+                raise starts_later(self._log.label, self._loading.period[0])
+
     def _widen(self, snapshot: DeltaSnapshot) -> None:
         changes = [
             change
             for change in self._loading.changes
-            if change.was and is_outgrown(snapshot.layout.columns[change.column], self._all_rows, change.column)
+            if change.was and is_outgrown(snapshot.layout.columns[change.column], self._rows.frame(), change.column)
         ]
         if changes:
             widen(self._log, snapshot, changes)
@@ -80,38 +105,69 @@ class MergeWriter(DeltaWriter):
             self.notes = [*self.notes, *self._widened]
 
     def _publish(self) -> None:
-        if not self._rows.rows and self._load.mode != "replace":
+        self._version = self.snapshot and self.snapshot.table.version()
+        if not self._file.rows and self._load.mode != "replace":
             if not self.snapshot:
                 self._create([])
             return
-        rows = self._all_rows.drop(_ROW)
-        keys = self._rows.rows
-        if self._loading.key:
-            rows, keys = self._last_rows()
+        merge = _Merge(
+            self._log, self._load.mode, self._schema, self._loading, self._rows, self._now, self.state_number
+        )
+        size = os.path.getsize(self._rows.path)
+        self.notes = [*self.notes, *write_rows(self._log, self.snapshot, merge.run, self._rows.height, size)]
+
+    def _is_untouched(self) -> bool:
+        """A bucket may yet carry out a request of the process that was killed."""
+        if self._log.store.remote or not self._file.rows:
+            return False
+        now = self._log.snapshot()
+        return (now and now.table.version()) == self._version
+
+
+class _Merge:
+    """Writes the rows to the table. It may be sent to another process, so it holds only plain data."""
+
+    def __init__(
+        self,
+        log: DeltaLog,
+        mode: str,
+        schema: Schema,
+        loading: Loading,
+        rows: _Rows,
+        now: datetime,
+        state_number: int | None,
+    ) -> None:
+        self._root, self._options = log.root, log.options
+        self._mode, self._loading, self._rows, self._now, self._state_number = mode, loading, rows, now, state_number
+        self._places = rows.places
+        self._newer_by = next((fit.column for fit in loading.fits if fit.is_newer_by), None)
+        self._added = {change.column: change for change in loading.changes if change.was is None}
+        columns = {fit.column: schema[fit.name] for fit in loading.fits if fit.column in self._added}
+        self._new_fields = new_schema({**columns, _ENDS: Column(BOOL)})["fields"]
+
+    def run(self, snapshot: DeltaSnapshot | None) -> list[str]:
+        """Return notes."""
+        self._snapshot, label = snapshot, self._loading.label
+        self._properties = commit_properties(self._state_number, creates=not snapshot)
+        rows, keys = self._last_rows() if self._loading.key else (self._rows.frame().drop(_ROW), self._rows.height)
         added, ended = keys, 0
-        if not (self.snapshot and self._loading.key):
+        if not (snapshot and self._loading.key):
             self._write(self._with_period(rows))
         elif self._loading.period:
-            added, ended = self._add_versions(self.snapshot.table, self._with_period(rows))
+            added, ended = self._add_versions(snapshot.table, self._with_period(rows))
         else:
-            self._upsert(self.snapshot.table, rows)
-        self.notes = [*self.notes, *(change.note(self._log.label) for change in self._added.values())]
-        if self._loading.period:
-            self.notes += version_notes(self._log.label, added, ended, self._rows.rows - keys)
-
-    @cached_property
-    def _all_rows(self) -> pl.LazyFrame:
-        rows = pl.scan_parquet(self._rows.finish(), row_index_name=_ROW)
-        return rows.rename({place: name for name, place in self._places.items()})
+            self._upsert(snapshot.table, rows)
+        notes = [change.note(label) for change in self._added.values()]
+        return notes + version_notes(label, added, ended, self._rows.height - keys) if self._loading.period else notes
 
     def _last_rows(self) -> tuple[pl.LazyFrame, int]:
         """The row that counts for each key, and how many those are."""
         row = pl.col(_ROW)
         if self._newer_by:
             row = row.filter(self._column(self._newer_by) == self._column(self._newer_by).max())
-        rows = self._all_rows
+        rows = self._rows.frame()
         last = rows.group_by(map(self._column, self._loading.key)).agg(row.max()).collect()[_ROW]
-        kept = rows if len(last) == self._rows.rows else rows.filter(pl.col(_ROW).is_in(last.implode()))
+        kept = rows if len(last) == self._rows.height else rows.filter(pl.col(_ROW).is_in(last.implode()))
         return kept.drop(_ROW), len(last)
 
     def _column(self, name: str) -> pl.Expr:
@@ -129,33 +185,21 @@ class MergeWriter(DeltaWriter):
         value = pl.lit(time and time.replace(tzinfo=None), pl.Datetime("us")).cast(type.dtype)
         return (value.dt.replace_time_zone("UTC") if type.is_instant else value).alias(column)
 
-    def _check_clock(self, snapshot: DeltaSnapshot) -> None:
-        if self._loading.period:
-            start, end = map(quoted, self._loading.period)
-            later = f"SELECT 1 FROM stored WHERE {end} IS NULL AND {start} > {self._now_literal} LIMIT 1"
-            if snapshot.query(later).read_all().num_rows:
-                raise starts_later(self._log.label, self._loading.period[0])
-
-    @property
-    def _now_literal(self) -> str:
-        return f"to_timestamp_micros('{self._now.isoformat()}')"
-
     def _batches(self, rows: pl.LazyFrame) -> Any:
-        if not (self.snapshot and self._loading.changes):
+        if not (self._snapshot and self._loading.changes):
             return rows.collect_batches()
-        columns = {fit.column: self._schema[fit.name] for fit in self._loading.fits if fit.column in self._added}
-        fields = [*fields_of(self.snapshot), *new_schema({**columns, _ENDS: Column(BOOL)})["fields"]]
+        fields = [*fields_of(self._snapshot), *self._new_fields]
         given, batches = rows.collect_schema(), cast("Any", rows.collect_batches())
         return cast_to([field for field in fields if field["name"] in given], RecordBatchReader.from_stream(batches))
 
     def _write(self, rows: pl.LazyFrame) -> None:
         write_deltalake(
-            self.snapshot.table if self.snapshot else self._log.root,
+            self._snapshot.table if self._snapshot else self._root,
             self._batches(rows),
-            mode="error" if not self.snapshot else "overwrite" if self._load.mode == "replace" else "append",
-            schema_mode="merge" if self.snapshot else None,
+            mode="error" if not self._snapshot else "overwrite" if self._mode == "replace" else "append",
+            schema_mode="merge" if self._snapshot else None,
             partition_by=list(self._loading.partition_by),
-            storage_options=self._log.options,
+            storage_options=self._options,
             commit_properties=self._properties,
         )
 
@@ -174,7 +218,7 @@ class MergeWriter(DeltaWriter):
         twice = pl.concat(rows.with_columns(pl.lit(ends).alias(_ENDS)) for ends in (True, False))
         counts = (
             self._merger(table, twice, [f"stored.{quoted(end)} IS NULL", f"(given.{_ENDS} = {must_end})"])
-            .when_matched_update({quoted(end): self._now_literal}, f"given.{_ENDS}")
+            .when_matched_update({quoted(end): _literal(self._now)}, f"given.{_ENDS}")
             .when_not_matched_insert(_given([*self._places, start]), f"NOT given.{_ENDS}")
             .execute()
         )
@@ -200,3 +244,7 @@ class MergeWriter(DeltaWriter):
 
 def _given(names: Sequence[str]) -> dict[str, str]:
     return {name: f"given.{name}" for name in map(quoted, names)}
+
+
+def _literal(time: datetime) -> str:
+    return f"to_timestamp_micros('{time.isoformat()}')"

@@ -12,10 +12,12 @@ from __future__ import annotations
 import time
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from deltalake import DeltaTable
 
+from brewery.cancellation import detached
 from brewery.connectors.base import Writer
 from brewery.connectors.delta.log import DeltaLog, DeltaSnapshot
 from brewery.connectors.delta.writer import APPLICATION, STATE_MARK, DeltaWriter, commit_properties
@@ -80,7 +82,8 @@ class DeltaState(StateStore):
             table, properties = snapshot.table, commit_properties(self._saved(feeds, snapshot))
             with self._log.reporting():
                 keys = list(snapshot.layout.partition_by)
-                table.create_write_transaction([], "append", table.schema(), keys, commit_properties=properties)
+                commit = partial(table.create_write_transaction, commit_properties=properties)
+                detached(lambda: commit([], "append", table.schema(), keys))
             self._forget_old()
 
     def close(self) -> None:

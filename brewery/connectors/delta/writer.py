@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import time
 from abc import abstractmethod
+from functools import partial
 from typing import TYPE_CHECKING
 
 from deltalake import CommitProperties, Transaction
@@ -16,6 +17,7 @@ from deltalake import Schema as DeltaSchema
 from deltalake.exceptions import CommitFailedError
 from deltalake.transaction import AddAction, create_table_with_add_actions
 
+from brewery.cancellation import detached
 from brewery.connectors.base import BlockWriter, Brewers, Writer
 from brewery.connectors.delta.encoder import DataEncoder, Loading
 from brewery.connectors.delta.files import DataFiles
@@ -79,6 +81,10 @@ class DeltaWriter(Writer):
         with self._log.reporting():
             try:
                 self._publish()
+            except KeyboardInterrupt:
+                if self._is_untouched():
+                    self._left = None
+                raise
             except Exception as error:
                 if not isinstance(error, CommitFailedError) and "already exists" not in str(error):
                     raise
@@ -97,13 +103,18 @@ class DeltaWriter(Writer):
     @abstractmethod
     def _publish(self) -> None: ...
 
+    def _is_untouched(self) -> bool:
+        """After a cancel: whether the commit is known not to have landed, and never to land."""
+        return False
+
     def _has_landed(self) -> bool:
         """If the store's answer to a commit is lost, deltalake takes that commit for another writer's."""
         return False
 
     def _create(self, actions: list[AddAction]) -> None:
         period = dict.fromkeys(self._loading.period, Column(UTC_DATETIME))
-        create_table_with_add_actions(
+        create = partial(
+            create_table_with_add_actions,
             self._log.root,
             DeltaSchema.from_json(json.dumps(design({**self._schema, **period}))),
             actions,
@@ -111,6 +122,7 @@ class DeltaWriter(Writer):
             storage_options=self._log.options,
             commit_properties=self._properties,
         )
+        detached(create)
 
     def _conflict(self) -> OutsideError:
         message = "another writer changed the table during the run, so nothing was loaded"
@@ -156,9 +168,8 @@ class FilesWriter(DeltaWriter, BlockWriter):
             self._create(actions)
         elif actions or self._load.mode == "replace":
             table, mode = self.snapshot.table, "overwrite" if self._load.mode == "replace" else "append"
-            table.create_write_transaction(
-                [*actions], mode, table.schema(), list(keys), commit_properties=self._properties
-            )
+            commit = partial(table.create_write_transaction, commit_properties=self._properties)
+            detached(lambda: commit([*actions], mode, table.schema(), list(keys)))
 
     def _has_landed(self) -> bool:
         snapshot, own = self._log.snapshot(), {file.name for file in self._files.written}
