@@ -168,6 +168,8 @@ class Evidence(NamedTuple):
                 return self._unclear(name, "the meaning of the mark")
         elif usual not in (None, best.reading) and best.type.kind != "decimal":  # `1,2` may well be a list.
             return self._unclear(name, "the meaning of the mark")
+        if best.notation.scale in (0, 3) and any(_may_differ(part, best.reading) for part in sample.parts):
+            return self._unclear(name, "the meaning of the mark")
         found = ["decimal commas"] if best.reading == "," != sample.decimal and best.type != INT else []
         if best.notation.thousands and not self.thousands:
             found.append(f"{best.notation.thousands!r} between thousands")
@@ -237,6 +239,12 @@ def _advice(text: str) -> str:
 
 def _usual_mark(sample: Sample) -> str | None:
     return sample.decimal or ("." if sample.neighbours else None)
+
+
+def _may_differ(part: Sample, mark: str) -> bool:
+    """Whether one of several origins may have another mark. One file's `1,5` cannot settle another's `1.250`."""
+    values = [value for value in part.values() if not (part.is_own and value.lstrip("-").isdecimal())]
+    return bool(values) and in_marks_of(part, ".") != mark
 
 
 def _has_any_offset(candidate: Candidate) -> bool:

@@ -146,15 +146,12 @@ def _settle_number(name: str, sample: Sample, kind: str) -> Reading:
     is_plain = decimal and count_fitting(values, Notation("float", decimal, thousands)) == len(values)
     currency = "" if is_plain else next(filter(None, map(currency_of, values)), "")
     has_rival = decimal is None
+    if currency and not thousands and (decimal == "." or sample.neighbours):
+        _refuse_unclear_points(name, list(map(bare_number, values)), currency)
     if decimal is None:
         decimal, thousands = _find_marks(name, sample)
     elif not (thousands or is_plain):
         marks = Counter(marks_of(bare_number(value)) for value in values)
-        if currency not in ("", *WITH_POINTS) and decimal == "." and marks.keys() - {("", "")} == {(".", ".")}:
-            hint = "Set the source's `connection.thousands` to '.' if it groups digits, and to ',' if it does not."
-            raise JobError(
-                f"in column {name!r}, the point in amounts of {currency} could be a thousands mark", hint=hint
-            )
         thousands = _find_grouping(marks, decimal, currency in WITH_POINTS or (kind == "int" and _has_fraction(values)))
         has_rival = thousands in _OTHER_MARK or any(own != grouping == decimal for own, grouping in marks)
 
@@ -169,6 +166,15 @@ def _settle_number(name: str, sample: Sample, kind: str) -> Reading:
         else ()
     )
     return Reading(target, notation, note, others, may_group=not (thousands or (sample.decimal and sample.is_own)))
+
+
+def _refuse_unclear_points(name: str, numbers: Sequence[str], currency: str) -> None:
+    """Money seldom has three places. `$1.200` beside `$350` is most likely in pesos."""
+    if set(map(marks_of, numbers)) - {("", "")} != {(".", ".")}:
+        return
+    if currency not in WITH_POINTS or _pads_only_some(numbers):
+        hint = "Set the source's `connection.thousands` to '.' if it groups digits, and to ',' if it does not."
+        raise JobError(f"in column {name!r}, the point in amounts of {currency} could be a thousands mark", hint=hint)
 
 
 def _find_grouping(marks: Counter[tuple[str, str]], decimal: str, has_few_places: bool) -> str:
@@ -231,12 +237,14 @@ def _find_marks(name: str, sample: Sample) -> tuple[str, str]:
 
 
 def _doubts_points(values: Sequence[str], neighbours: Callable[[], Sequence[str]]) -> bool:
-    """Whether a point may stand between thousands, in a source where it is usually the decimal mark.
+    """Whether a point may stand between thousands, in a source where it is usually the decimal mark."""
+    return _pads_only_some(values) or _show_commas(neighbours)
 
-    No program writes both `88` and `1.000` for fractions: it would write `88.000`, or `1.0`.
-    """
+
+def _pads_only_some(values: Sequence[str]) -> bool:
+    """No program writes both `88` and `1.000` for fractions: it would write `88.000`, or `1.0`."""
     has_padding = any(value[-4:-3] == "." and value[-1] == "0" for value in values)
-    return (has_padding and any(value.isdigit() and value != "0" for value in values)) or _show_commas(neighbours)
+    return has_padding and any(value.isdigit() and value != "0" for value in values)
 
 
 @lru_cache(maxsize=1)
