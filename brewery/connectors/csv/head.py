@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from itertools import islice
@@ -67,16 +67,8 @@ def ragged_rows(data: bytes, at: int, dialect: Dialect, first_line: int, count: 
             else:
                 yield text.decode(errors="replace")
 
-    reader = csv.reader(
-        lines(),
-        delimiter=dialect.delimiter,
-        quotechar=dialect.quote,
-        quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE,
-        escapechar=dialect.escape,
-        skipinitialspace=" " not in (dialect.delimiter, dialect.quote, dialect.escape),
-    )
     with suppress(csv.Error):
-        for cells in reader:
+        for cells in _reader(lines(), dialect):
             if any(trimmed := [cell.strip() for cell in cells]):
                 found.append((line, last_line, trimmed))
                 spans.append((begin, at))
@@ -84,6 +76,23 @@ def ragged_rows(data: bytes, at: int, dialect: Dialect, first_line: int, count: 
                 break
             begin, line = at, last_line + 1
     return HeadRows(with_gaps(found), spans)
+
+
+def cells_of(line: bytes, dialect: Dialect) -> list[str]:
+    """The cells of one short line, taken alone."""
+    text = line.decode(errors="replace")
+    return next(_reader([text], dialect)) if dialect.quote and dialect.quote in text else text.split(dialect.delimiter)
+
+
+def _reader(lines: Iterable[str], dialect: Dialect) -> Iterator[list[str]]:
+    return csv.reader(
+        lines,
+        delimiter=dialect.delimiter,
+        quotechar=dialect.quote,
+        quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE,
+        escapechar=dialect.escape,
+        skipinitialspace=" " not in (dialect.delimiter, dialect.quote, dialect.escape),
+    )
 
 
 class FileHead:

@@ -19,7 +19,13 @@ from typing import NamedTuple
 from brewery import native
 from brewery.connectors.csv.damage import explain
 from brewery.connectors.csv.head import MAX_HEADER_BYTES, FileHead, NeedMore, Record
-from brewery.connectors.csv.separators import NUMBER, UNIT_SEPARATOR, first_rows, refuse_other_separator
+from brewery.connectors.csv.separators import (
+    NUMBER,
+    UNIT_SEPARATOR,
+    first_rows,
+    has_decimal_commas,
+    refuse_other_separator,
+)
 from brewery.connectors.csv.signatures import markup_of, require_text
 from brewery.connectors.margins import top
 from brewery.connectors.margins.rows import MarginOptions, TextRow, Unclear, column_kinds, is_value
@@ -282,6 +288,8 @@ class _Detector:
         # Text holds commas far more often than tabs.
         if tabbed := [each for each in perfect if each.dialect.delimiter == "\t"]:
             return tabbed
+        if split := [each for each in perfect if each.dialect.delimiter != "," and has_decimal_commas(each.cells)]:
+            return split
         return perfect or [reading for reading, share in zip(whole, shares, strict=True) if share > 0.5] or whole
 
     def _split(self, at: int, outline: str, delimiter: str) -> Record:

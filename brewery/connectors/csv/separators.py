@@ -15,7 +15,7 @@ from brewery.native import Dialect
 UNIT_SEPARATOR = "\x1f"
 """Stands for the delimiter of a file with one column."""
 NUMBER = re.compile(r" *[-+]?\d[\d.]*(,\d+)? *")
-_DOUBTFUL_SEPARATORS = ":!#*¦§¬þ"
+_DOUBTFUL_SEPARATORS = ":!#*¦§¬þ，；"
 
 
 def first_rows(head: FileHead, at: int, separators: str, quoting: Dialect) -> HeadRows:
@@ -38,11 +38,24 @@ def _evenness(found: HeadRows) -> int:
     return widths.total() + max(widths.values(), default=0)
 
 
+def has_decimal_commas(cells: Sequence[str]) -> bool:
+    """Whether all commas in a row stand within numbers. `7,1;2;3` is not enough, since it may be an id and a list."""
+    marked = [cell for cell in cells if "," in cell]
+    if not marked or any(kind_of(cell) != "number" for cell in marked):
+        return False
+    return len(marked) > 1 or any(kind_of(cell) in ("date", "text") for cell in cells)
+
+
 def refuse_other_separator(rows: Sequence[TextRow]) -> None:
     """Lines that all split alike at another mark, or at spaces, are most likely not one column."""
     lines = [row.first for row in rows if row.first.strip("-= ")]
     if len(lines) < 2 or any(is_value(kind_of(line)) for line in lines[:2]):
         return
+    for usual in ",;\t":
+        count = 0 if f"{usual} " in lines[0] else lines[0].count(usual)
+        if count > 1 and all(line.count(usual) >= count for line in lines):
+            hint = "Export the table again, or set `connection.delimiter` to a comma if this is one column."
+            raise Unclear("each line seems to be a whole row within one pair of quotes", rows[0].line, hint)
     for mark in (*_DOUBTFUL_SEPARATORS, None):
         names, *split = (line.split(mark) for line in lines)
         if len(names) < 2 or 5 * sum(len(cells) == len(names) for cells in split) < 4 * len(split):
@@ -51,5 +64,7 @@ def refuse_other_separator(rows: Sequence[TextRow]) -> None:
         if mark or "  " in lines[0] or typed > 1 or (typed and len(names) > 2):
             message = f"the cells seem to be separated by {repr(mark) if mark else 'spaces'}"
             hint = "Set `connection.delimiter` to that character, or to a comma if this is one column."
+            if mark and not mark.isascii():
+                hint = "Replace that character with a tab, or set `connection.delimiter` to a comma for one column."
             hint += "" if mark else " For columns that are lined up, set the source's `type` to fixed."
             raise Unclear(message, rows[0].line, hint)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from brewery import native
 from brewery.connectors.csv.boundaries import guess_start, whole_records
-from brewery.connectors.csv.head import line_breaks, ragged_rows
+from brewery.connectors.csv.head import cells_of, line_breaks, ragged_rows
 from brewery.connectors.csv.layout import Layout, ReadOptions
 from brewery.connectors.margins import bottom
 from brewery.connectors.margins.rows import Unclear
@@ -86,12 +86,16 @@ def _padding(body: Body, size: int) -> int:
 
 
 def _ends_plainly(data: bytes, dialect: native.Dialect) -> bool:
-    *lines, line = data[-_GLANCE_BYTES:].rstrip(b"\r\n").splitlines()[-_GLANCE_LINES:] or [b""]
+    glance = data[-_GLANCE_BYTES:].rstrip(b"\r\n").splitlines()
+    *lines, line = glance[-_GLANCE_LINES:] or [b""]
     if b"" in lines or (dialect.delimiter * (dialect.width - 1)).encode() in lines:
         return False
     cells = line.decode(errors="replace").replace('"', "").split(dialect.delimiter)
     above = b"\n".join(lines[1 - bottom.TOTALS_ROWS :]).decode(errors="replace")
-    return (len(cells) <= dialect.width + 1 or b'"' in line) and bottom.is_plain(cells, dialect.width, above)
+    if (len(cells) > dialect.width + 1 and b'"' not in line) or not bottom.is_plain(cells, dialect.width, above):
+        return False
+    upwards = (cells_of(each, dialect) for each in reversed(glance))
+    return not bottom.stands_out(next(upwards), upwards)
 
 
 def _before_lines(data: bytes, count: int, label: str) -> int:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from brewery.connectors.margins.rows import CellKind, TextRow, Unclear, column_kinds, is_value, kind_of
+from brewery.connectors.margins.rows import CellKind, TextRow, Unclear, column_kinds, is_value, kind_of, shape_of
 
 _UNIT = r"[(\[].*[)\]]|%|°.?|[kmµ]?(?:g|Hz|Pa|Wh?)|[kcmµn]m|ms|sec|ppm|EUR|USD|GBP|\w+/[hs]"
 _YEARS = range(1800, 2101)
@@ -113,7 +113,9 @@ def _has_text_like(row: TextRow, below: Sequence[TextRow]) -> bool:
         is_word = cell.replace(" ", "").isalpha() and (len(cell) > 2 or cell.isupper())
         if row.filled > 1 and is_word and kind_of(cell) == "text" and under.count(cell) > cell.islower():
             return True
-        if sum(map(str.isdecimal, cell)) > 2 and {_form(cell)} == set(map(_form, under)):
+        digits = sum(map(str.isdecimal, cell))
+        form = shape_of if digits > 5 else _form  # So many digits are a time or an id, whose letters may vary.
+        if digits > 2 and {form(cell)} == set(map(form, under)):
             return True
     return False
 

@@ -35,7 +35,9 @@ _TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:z|utc|gmt|[-+]\d\d:?\
 _DAY = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?(?:\d\d){1,2}\.?|\d{4}-\d\d"
     rf"|\d\d?[-/. ]*{_MONTH}[-/, ]*(?:\d\d){{1,2}}|{_MONTH} \d\d?,? \d{{4}}"
+    r"|\d{4}[年년] ?\d\d?[月월] ?\d\d?[日일]"
 )
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? "
 _CURRENCY = r"(?:[$€£¥₹]|usd|eur|gbp|chf)"
 _NUMBER = (
     rf"[-+−(]?{_CURRENCY}? ?-?(?:\d{{1,3}}(?:[.,'’ \xa0\u202f]\d{{2,3}})+|\d+|(?=[.,]\d))(?:[.,]\d*)?(?:e[-+]?\d+)?"
@@ -108,8 +110,40 @@ def kind_of(cell: str) -> CellKind:
         return "number"
     if len(cell) > _LONGEST_VALUE or not re.search(r"[\d@/]", cell) or cell.isidentifier():
         return "text"
-    match = _values().fullmatch(cell)
-    return "text" if not match else "date" if match["date"] else "address" if match["address"] else "number"
+    if not (match := _values().fullmatch(cell)):
+        return "number" if _is_amount(cell) else "text"
+    return "date" if match["date"] else "address" if match["address"] else "number"
+
+
+def _is_amount(cell: str) -> bool:
+    """Whether it is money in any currency. A code needs cents beside it, or `TOP 10` would be an amount."""
+    from brewery.schema.money import bare_number, currency_of
+
+    if not (currency := currency_of(cell)) or not _values().fullmatch(number := bare_number(cell)):
+        return False
+    return not (currency.isalpha() and currency.isupper()) or bool(re.search(r"[.,]\d\d$", number))
+
+
+def plain_number(text: str, mark: str) -> str:
+    return text.replace(",", "") if mark == "." else text.replace(".", "").replace(",", ".")
+
+
+def number_in(cell: str, mark: str) -> float:
+    """The value of a number in any dress, or 0 if it has none with this decimal mark."""
+    try:
+        return float(plain_number(cell, mark))
+    except ValueError:
+        from brewery.schema.money import bare_number
+
+        digits = re.sub(r"[^\d.]", "", plain_number(bare_number(cell), mark))
+    if not digits.replace(".", "", 1).isdecimal():
+        return 0.0
+    return -float(digits) if re.search("[-−(]", cell) else float(digits)
+
+
+def shape_of(cell: str) -> str:
+    """`15 Jan 2031` gives `9 a 9`."""
+    return re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", cell))
 
 
 def is_value(kind: CellKind) -> bool:
@@ -134,4 +168,5 @@ def span(first: int, last: int, unit: str) -> str:
 @cache
 def _values() -> re.Pattern[str]:
     """Compiled on demand, since an ordinary file does not need it."""
-    return re.compile(rf"(?i)(?P<date>(?:{_DAY})(?:[t, ]+{_TIME})?|{_TIME})|(?P<address>{_ADDRESS})|{_NUMBER}")
+    moment = rf"(?:{_WEEKDAY})?(?:{_DAY})(?:[t, ]+{_TIME})?"
+    return re.compile(rf"(?i)(?P<date>{moment}|{_TIME})|(?P<address>{_ADDRESS})|{_NUMBER}")

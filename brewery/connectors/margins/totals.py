@@ -20,19 +20,24 @@ from brewery.connectors.margins.bottom import (
     is_category,
     is_hollow,
     is_period,
+    is_ruled,
     is_summary_label,
     is_total_label,
+    lacks_date,
     may_lead_with_totals,
     mentions_total,
     refuse_closing_row,
     settle_hint,
+    without_rules,
 )
 from brewery.connectors.margins.record_types import has_other_codes, is_like_details, is_surely_typed, may_be_trailer
-from brewery.connectors.margins.rows import MarginOptions, TextRow, Unclear, kind_of
+from brewery.connectors.margins.rows import MarginOptions, TextRow, Unclear, kind_of, number_in, plain_number
 
 _FLOAT_ERROR = 1e-12
 _ROUNDING_SHARE = 0.002
 """Rounded rows may miss their total by this much of it."""
+_SURE_DIGITS = 4
+"""Sums of so many digits in all, without the zeros at their ends, are not right by chance."""
 _READ_ALL = (
     "To read all rows, set `connection.skip_footer` to 0, or to the number of lines below the table. "
     "A `filter` step can then drop such rows."
@@ -54,15 +59,15 @@ def find_end(
     """Return how many of a table's last rows are data, and what the rest is, if there is any."""
     if rows and may_be_trailer(rows[-1], rows[:-1]) and _is_trailer(rows, others, last_line):
         return len(rows) - 1, "trailer record"
-    footer, at = find_bottom(rows, width, options, last_line)
-    if at is not None:
+    footer, suspects = find_bottom(rows, width, options, last_line)
+    for at in suspects:
         row = rows[at]
         if others is None and has_total_label(row):
             raise _unproved(row, "the rows above it cannot be read again", last_line)
         if others and _is_totals_row(rows[:footer], at, others, last_line):
             if at < footer - 1:
                 raise _unproved(row, "more rows follow it", last_line)
-            return at, "totals row and footer" if footer < len(rows) else "totals row"
+            return at - is_ruled(rows[at - 1]), "totals row and footer" if footer < len(rows) else "totals row"
     refuse_closing_row(rows[:footer], last_line)
     refuse_subtotals(rows[:footer])
     return footer, "footer" if footer < len(rows) else None
@@ -179,6 +184,10 @@ def _is_totals_row(rows: Sequence[TextRow], at: int, others: Others, last_line: 
     figures = _figures(row)
     labels = [column for column, cell in enumerate(row.cells) if is_total_label(cell)][:1]
     is_summary, is_bare = not labels and is_summary_label(row.cells[0]), has_only_figures(row)
+    if not figures:
+        raise _unproved(row, "its figures are not plain numbers", last_line)
+    if not (labels or is_summary or is_bare):
+        return _is_unnamed_total(rows[: at + 1], others, last_line)
     whole, groups = _Sums(figures), _Subtotals(figures)
     watched = [0] if is_bare else [] if is_category(rows, at) else labels
     for batch in others(at, [*figures, *watched]):
@@ -192,7 +201,11 @@ def _is_totals_row(rows: Sequence[TextRow], at: int, others: Others, last_line: 
         if (labels or is_summary) and may_be_chance and not is_hollow(row, rows):
             raise _unproved(row, "it is also just like the rows above", last_line)
         return True
-    is_doubled = "doubled" in verdicts and any(map(has_total_label, rows[:at]))
+    # In a pivot table, a subtotal has just the name of its group.
+    is_telling = row.first.lower().startswith(("grand total", "gesamtergebnis", "total g")) or (
+        set(verdicts) == {"doubled"} and sum(map(_digits_in, figures.values())) >= _SURE_DIGITS
+    )
+    is_doubled = "doubled" in verdicts and (is_telling or any(map(has_total_label, rows[:at])))
     signs = groups.has_subtotals, "sum" not in verdicts and groups.is_summed_by(figures)
     if is_doubled or (all(signs) if is_bare else any(signs)):
         hint = f"{settle_hint(row, last_line)} A `filter` step can then drop the subtotals."
@@ -203,6 +216,39 @@ def _is_totals_row(rows: Sequence[TextRow], at: int, others: Others, last_line: 
     if is_summary and is_new and set(verdicts) in ({"summary"}, {"rounded"}):
         raise _unproved(row, "a mean, a count or a rounded sum does not prove it", last_line)
     return False
+
+
+def _is_unnamed_total(rows: Sequence[TextRow], others: Others, last_line: int) -> bool:
+    """Judge a last row with a label such as `YTD` or `World`. Only one with no date is surely no data."""
+    above, row = without_rules(rows[:-1]), rows[-1]
+    figures = {column: cell for column, cell in _figures(row).items() if column and re.search("[1-9]", cell)}
+    is_undated, sums = lacks_date(row, above), _Sums(figures)
+    for batch in others(len(rows) - 1, list(figures)):
+        sums.add(batch)
+        if not is_undated and not sums.may_reach(figures):
+            return False
+    verdicts = dict(zip(figures, sums.verdicts(figures), strict=True))
+
+    def digits(*wanted: Verdict) -> int:
+        """A figure that a row above has as well may be the sum of just that row."""
+        found = (at for at in verdicts if verdicts[at] in wanted)
+        return sum(_digits_in(figures[at]) for at in found if all(each.cell(at) != figures[at] for each in above))
+
+    is_exact = set(verdicts.values()) <= {"sum", "summary"}
+    is_sure = digits("sum") >= _SURE_DIGITS
+    if not is_undated:
+        if is_sure and sums.height > 2:
+            raise _unproved(row, "only its figures say so", last_line)
+        return False
+    if is_sure and is_exact and sum(kind_of(cell) == "text" for cell in row.cells) < 2:
+        return True
+    if digits("sum", "rounded") > (1 if is_exact else 2) or (is_exact and digits("summary") >= _SURE_DIGITS):
+        raise _unproved(row, "its figures do not quite prove it", last_line)
+    return False
+
+
+def _digits_in(figure: str) -> int:
+    return len(re.sub(r"\D", "", figure).strip("0"))
 
 
 def _unproved(row: TextRow, cause: str, last_line: int) -> Unclear:
@@ -220,6 +266,10 @@ class _Sums:
         for column in self._sums.keys() & batch.keys():
             self._sums[column].add(batch[column][rows])
         self.height += len(next(iter(batch.values()), ())[rows])
+
+    def may_reach(self, figures: Mapping[int, str]) -> bool:
+        """Whether more rows, with no negative number, could make any figure the sum."""
+        return any(self._sums[column].may_reach(figure) for column, figure in figures.items())
 
     def verdicts(self, figures: Mapping[int, str]) -> list[Verdict]:
         """A figure of zero proves nothing."""
@@ -266,10 +316,13 @@ class _Sum:
         self._sums["."] += by_point
         self._sums[","] += _add_up(text, ",") if "." in text or "," in text else by_point
 
+    def may_reach(self, written: str) -> bool:
+        return any(0 < total <= number_in(written, mark) * (1 + _ROUNDING_SHARE) for mark, total in self._sums.items())
+
     def verdict(self, written: str, height: int) -> Verdict:
         found: set[Verdict] = set()
         for mark, total in self._sums.items():
-            figure = _number(written, mark)
+            figure = number_in(written, mark)
             fraction = re.search(rf"\{mark}(\d+)", written)
             half_digit = 0.5 * 10.0 ** -(len(fraction[1]) if fraction else 0)
             slack = half_digit + _FLOAT_ERROR * abs(total)
@@ -289,24 +342,9 @@ class _Sum:
 
 def _add_up(lines: str, mark: str) -> float:
     try:
-        total = math.fsum(map(float, _plain(lines, mark).split("\n")))
+        total = math.fsum(map(float, plain_number(lines, mark).split("\n")))
     except (ValueError, OverflowError):
         total = math.nan
     if math.isfinite(total):
         return total
-    return sum(_number(cell, mark) for cell in map(str.strip, lines.split("\n")) if kind_of(cell) == "number")
-
-
-def _plain(text: str, mark: str) -> str:
-    return text.replace(",", "") if mark == "." else text.replace(".", "").replace(",", ".")
-
-
-def _number(cell: str, mark: str) -> float:
-    """The value of a number in any dress, or 0 if it has none with this decimal mark."""
-    plain = _plain(cell, mark)
-    for text, sign in ((plain, 1), (re.sub(r"[^\d.]", "", plain), -1 if re.search("[-−(]", plain) else 1)):
-        try:
-            return sign * float(text)
-        except ValueError:
-            continue
-    return 0.0
+    return sum(number_in(cell, mark) for cell in map(str.strip, lines.split("\n")) if kind_of(cell) == "number")

@@ -20,8 +20,29 @@ NUMBERED = "column_1,column_2,column_3\n"
 FOUR_NUMBERED = "column_1,column_2,column_3,column_4\n"
 DETAILS = "D,1001,Ann,10.5\nD,1002,Bob,20.0\nD,1003,Cy,5.0\n"
 SALES = "town,item,n\nEly,rye,10\nEly,oats,20\n"
+YEARS = "year,births,deaths\n2028,120,80\n2029,131,95\n2030,140,91\n"
+LANDS = "land,people,cars\nAlba,121,1500\nEire,70,820\nCymru,40,310\n"
+REAIS = "item,valor\nluz,R$ 400.25\ngas,R$ 35.5\n"
+WEEKDAYS = "Mon 17 Mar 2031 10:00:01,start,ok\nTue 18 Mar 2031 10:00:09,stop,bad\n"
 
 FOUND = {
+    "no header, weekdays": (WEEKDAYS, NUMBERED + WEEKDAYS),
+    "no header, Japanese": ("2031年3月14日,家賃,800円\n", NUMBERED + "2031年3月14日,家賃,800円\n"),
+    **{
+        f"years, then {label!r}": (f"{YEARS}{label},391,266\n", YEARS)
+        for label in ("", "-", "YTD", "Whole period", "2028-2030")
+    },
+    "months, then a year": ("month,n\n2031-01,1200\n2031-02,34\n2031,1234\n", "month,n\n2031-01,1200\n2031-02,34\n"),
+    "a net sum with no date": (PAYMENTS + ",Net movement,499.75\n", PAYMENTS),
+    "a net sum and a note": (PAYMENTS + "Net,,499.75\n\nSource: the bank\n", PAYMENTS),
+    "totals between rules": (PAYMENTS + ",,------\n,,499.75\n,,______\n", PAYMENTS),
+    "a rule above totals": (STOCK + "-----,----\nTotal,15\n", STOCK),
+    "a rule at the end": (STOCK + "_____,____\n", STOCK),
+    "totals in Czech": (STOCK + "Celkem,15\n", STOCK),
+    "totals in Korean": (STOCK + "합계,15\n", STOCK),
+    "totals in reais": (REAIS + "Total,R$ 435.75\n", REAIS),
+    "totals in crowns": ("a,n\nx,-4.5 kr.\ny,21 kr.\nI alt,16.5 kr.\n", "a,n\nx,-4.5 kr.\ny,21 kr.\n"),
+    "a file's time": (LANDS + "File Creation Time: 0314203118:01,,\n", LANDS),
     "no header": (ROWS, NUMBERED + ROWS),
     "one payment": ("2031-03-14,rent,-400.5\n", NUMBERED + "2031-03-14,rent,-400.5\n"),
     "no header, amounts": ("Ann,Ely,12.55\nBob,Bath,3.15\n", NUMBERED + "Ann,Ely,12.55\nBob,Bath,3.15\n"),
@@ -57,6 +78,15 @@ FOUND = {
     "everything": (f"Bank of Ely\n\n{PAYMENTS}Total,,499.75\n\nEnd of report\n", PAYMENTS),
 }
 KEPT = {
+    "long dashes for missing": "name,n\n" + "rye,1\n----,----\n" * 6,
+    "an unknown year": YEARS + "Not stated,7,2\n",
+    "a provisional year": YEARS + "2031 (p),150,99\n",
+    "a pending payment": PAYMENTS + "Pending,tea,-3.5\n",
+    "a pending payment like the only other": "day,text,n\n2031-03-14,a,\n2031-03-15,b,12.75\n,c,12.75\n",
+    "the greatest comes last": LANDS + "England,900,9000\n",
+    "a round sum by chance": "name,n,m\nAnn,10,100\nBob,20,200\nCy,30,300\nDi,60,600\n",
+    "codes like currencies": "chart,TOP 10,ALL 5\nrock,4,2\npop,6,3\n",
+    "a firm with an address": "firm,town\nShell,London SE1\nEsso,Ely CB7\nTotal,75008 Paris\n",
     "years": "town,2029,2030\nEly,20,21\n",
     "only years": "2029,2030\n20,21\n",
     "years and no rows": "town,2029,2030\n",
@@ -108,6 +138,21 @@ KEPT = {
     "addresses": 'id,address,n\n1,"Mill Lane, 4\nEly, UK",7\n',
 }
 UNCLEAR = {
+    "times with a zone": ("2031-03-14 10:00 CET,start\n2031-06-14 11:00 CEST,stop\n", 1, "header"),
+    "a short sum under years": ("year,n\n2029,10\n2030,13\nYTD,23\n", 4, "skip_footer` to 1"),
+    "some sums under years": (YEARS + "YTD,391,7\n", 5, "skip_footer` to 1"),
+    "sums and means under years": (YEARS + "YTD,391,266\nMean,130,89\n", 5, "skip_footer` to 2"),
+    "a pivot table": ("row,n\nNorth,35\nrye,10\noats,25\nSouth,4\nrye,4\nGrand Total,39\n", 7, "skip_footer` to 1"),
+    "groups with no label": ("row,n\nNorth,1235\nrye,1200\noats,35\nTotal,1235\n", 5, "skip_footer` to 1"),
+    "means under years": (YEARS + "Mittel,130.3,88.7\n", 5, "skip_footer` to 1"),
+    "a whole row that matches": (PAYMENTS + "Pending,transfer,499.75\n", 4, "skip_footer` to 1"),
+    "a sum with any name": (LANDS + "World,231,2630\n", 5, "skip_footer` to 1"),
+    "a sum of many with any name": ("a,n\n" + 'x,"1,003"\n' * 6001 + 'Q1,"6,019,003"\n', 6003, "skip_footer` to 1"),
+    "totals of hours": ("name,hours\nAnn,7:30\nBob,8:15\nTotal,15:45\n", 4, "skip_footer` to 1"),
+    "totals with a unit": ("item,weight\nrye,4 kg\noats,6 kg\nTotal,10 kg\n", 4, "skip_footer` to 1"),
+    "a balance carried forward": (PAYMENTS + ",Balance carried forward,1234.5\n", 4, "skip_footer` to 1"),
+    "a new balance in German": (PAYMENTS + ",Neuer Kontostand,1234.5\n", 4, "skip_footer` to 1"),
+    "nothing found": (f"{HEADER}\nNo transactions found,,\n", 2, "skip_footer` to 1"),
     "whole numbers": ("17,4,9\n18,2,5\n", 1, "header"),
     "details as wide": ("Account,12345678,Current\nPeriod,2031-03-01,2031-03-31\n\n" + PAYMENTS, 1, "skip_rows` to 3"),
     "title as wide": ("Bank,of Ely,March\n\n" + PAYMENTS, 1, "skip_rows` to 2"),
@@ -225,6 +270,12 @@ def test_a_written_key_wins(saved, text, keys, expected):
         (STOCK + "\x1a\r\n", {}, STOCK),
         (STOCK + "Total,15\n" + "\0" * 200_000, {}, STOCK),
         (STOCK.replace(",", "~"), {}, STOCK),
+        (
+            "14.03.2031;Miete;-4,50\n15.03.2031;Lohn;9,25\n",
+            {},
+            NUMBERED + '14.03.2031,Miete,"-4,50"\n15.03.2031,Lohn,"9,25"\n',
+        ),
+        ("0,15;2,75\n0,25;2,65\n", {}, 'column_1,column_2\n"0,15","2,75"\n"0,25","2,65"\n'),
         (STOCK.replace("\n", "\r\r\n") + "hops,\r\r\n", {}, STOCK + "hops,\n"),
         (f"\ufeff{STOCK}\ufeff{STOCK}", {}, STOCK + STOCK[8:]),
         ("id\n1\n2\nid\n3\n", {}, "id\n1\n2\n3\n"),
@@ -250,6 +301,10 @@ def test_text_files(convert, text, keys, expected):
         ('<?xml version="1.0"?>\n<rows/>\n', "it is XML"),
         ("<rows>\n<row>1</row>\n</rows>\n", "it is XML"),
         ("id:name\n1:rye\n2:oats\n", "connection.delimiter"),
+        ("7,1;2;3\n8,4;5;6\n", "commas or semicolons"),
+        ("id¦name\n1¦rye\n2¦oats\n", "Replace that character"),
+        ("编号，姓名\n1，张三\n2，李四\n", "Replace that character"),
+        ('"id,name,kg"\n"1,""rye"",4"\n', "a whole row within one pair of quotes"),
         ("id name kg\n1 rye 4\n2 oats 5\n", "separated by spaces"),
         ('a\tb\nx\ty\n1\t"Open\n2\tPlain\n3\t12"\n', "line 3: a quote here joins"),
         ('id,b,n\n1,"Open,5\n2,12",6\n', "line 2: a quote here joins"),
@@ -321,6 +376,33 @@ def test_each_file_of_a_glob_has_its_own_number_marks(convert, second):
     (job.path / "a.csv").write_text("item;kg\nrye;1,5\noats;1.200\nbran;1.200,5\n")
     (job.path / "b.csv").write_text(second)
     assert job.text() == "item,kg\nrye,1.5\noats,1200.0\nbran,1200.5\nmalt,2.125\nhops,4.5\n"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("a;kg\nx;1,5\n", "a,kg\ny,1.250\n", 'x,"1,5"\ny,1.250\n'),
+        ("a;kg\nx;1,5\n", 'a,kg\ny,"1,250"\n', 'x,"1,5"\ny,"1,250"\n'),
+        ("a,kg\nx,1.5\n", "a;kg\ny;1.250\n", "x,1.5\ny,1.250\n"),
+        ("a;kg\nx;1,5\n", "a\tkg\ny\t1.250,5\n", "x,1.5\ny,1250.5\n"),
+        ("a;kg\nx;1,5\n", "a;kg\ny;1.250\n", "x,1.5\ny,1250.0\n"),
+    ],
+)
+def test_one_file_of_a_glob_does_not_settle_the_inferred_marks_of_another(convert, first, second, expected):
+    job = convert("*.csv", None, "- cast: {auto: true}", to="out/result.csv")
+    (job.path / "a.csv").write_text(first)
+    (job.path / "b.csv").write_text(second)
+    assert job.text() == "a,kg\n" + expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("a\tb\n1.200 €\tx\n15.000 €\ty\n", "1200.0\n15000.0\n"), ("a,b\n$1.200,x\n$350,y\n", "1200.0\n350.0\n")],
+)
+def test_money_with_three_places_needs_its_marks(convert, text, expected):
+    steps = "[{cast: {mapping: {a: float}}}, {select: {columns: [a]}}]"
+    assert "`connection.thousands`" in convert("in.csv", text, steps).error()
+    assert convert("in.csv", text, steps, thousands=".").text() == "a\n" + expected
 
 
 @pytest.mark.parametrize(
