@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @job_options
-@click.option("--overwrite", is_flag=True, help="Let records replace rows with their key, even if those are newer.")
+@click.option("--overwrite", is_flag=True, help="Load records even if later rows or files may have replaced them.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary, or the error, as JSON.")
 @run_options
 def replay(

@@ -84,6 +84,7 @@ class Pot(Recipe):
         """Load the mended records of the `rejects` file, each once. `rows_rejected` counts those that stay in it.
 
         An upsert without `newer_by` needs `overwrite`, since the stored row with a record's key may be newer.
+        So does a record whose file has been reloaded.
         """
         with engine_of(brewery) as engine:
             from brewery.coordinator.replay.job import replay_job

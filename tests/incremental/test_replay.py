@@ -105,6 +105,8 @@ def test_a_file_that_is_loaded_again_keeps_its_rejects_apart(nightly, replay):
     assert [(row["file"], row["line"]) for row in rejects(nightly.job)] == [("in/a.csv", "3"), ("in/a.csv (2)", "3")]
     mend(nightly.job, two="2", four="4")
     replay()
+    assert nightly.target.ids() == [1, 3, 4]
+    nightly.job.command("replay", "--overwrite")
     assert nightly.target.ids() == [1, 2, 3, 4]
 
 
@@ -294,6 +296,40 @@ def test_a_mended_record_does_not_overwrite_a_newer_row(job, replay, mode, later
     mend(job, four="4")
     assert job.command("replay", "--overwrite").returncode == 0
     assert kegs() == {1: 9, 2: 6, 3: 4}
+
+
+@only_csv
+@pytest.mark.parametrize("mishap", ["dropped", "killed"])
+@pytest.mark.parametrize("still_bad", [[], ["three"]])
+def test_a_record_that_a_corrected_job_has_loaded_is_not_replayed(nightly, replay, mishap, still_bad):
+    nightly.declare(["cast: {mapping: {id: int}}", "check: {max: {id: 1}}"])
+    nightly.arrive("a.csv", 1, 2, *still_bad)
+    if mishap == "killed":
+        assert killed(nightly.job, "run", 3) == -signal.SIGKILL
+    else:
+        nightly.job.run()
+        nightly.target.drop()
+    assert "2,x" in nightly.rejected()
+    nightly.declare()
+    nightly.job.run()
+    mend(nightly.job, three="3")
+    assert replay().notes[-1] == "1 record(s) were loaded when a run read their file again"
+    assert (nightly.target.ids(), nightly.rejected()) == ([1, 2, 3] if still_bad else [1, 2], [])
+
+
+@only_csv
+def test_the_rejects_of_a_reloaded_file_wait_for_overwrite(nightly, replay):
+    nightly.declare(on_change="reload")
+    nightly.arrive("a.csv", "one", "two")
+    nightly.job.run()
+    nightly.arrive("a.csv", 1)
+    nightly.job.run()
+    mend(nightly.job, one="1")
+    assert "has been reloaded since" in replay().notes[0]
+    assert (nightly.target.ids(), nightly.rejected()) == ([1], ["1,x", "two,x"])
+    mend(nightly.job, two="2", **{"1,x": "covered"})
+    assert nightly.job.command("replay", "--overwrite").returncode == 0
+    assert nightly.target.ids() == [1, 2]
 
 
 def test_in_a_bucket(job, replay, s3):

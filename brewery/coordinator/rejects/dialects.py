@@ -11,7 +11,7 @@ import hashlib
 import json
 import os
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -38,6 +38,8 @@ class RejectedFile(NamedTuple):
     """The lines whose rejects hold what a step made of the record, and not the record."""
     is_loaded: bool = False
     """Whether the run that rejected its rows is known to have committed."""
+    passed_lines: Sequence[int] = ()
+    """The listed lines that were not bad when a run read the file again, as after a change to the job."""
 
 
 class Dialects:

@@ -1,7 +1,8 @@
 """Decides how a run lists its bad rows beside those of earlier runs, and notes their dialects.
 
 An incremental job adds to its rejects, which are published before its rows. If it is killed in between, the next run
-finds the same bad rows, and must not list them again, even if they have been mended meanwhile.
+finds the same bad rows, and must not list them again, even if they have been mended meanwhile. If the job
+has been corrected, that run loads some of them, and a replay must not load those again.
 """
 
 from __future__ import annotations
@@ -36,6 +37,7 @@ class Listing:
         self._files: dict[str, RejectedFile] = {}
         """This run's files that have rejects which can be read again, by their names in the rejects.
         Until the commit, each has the text of its form in place of a dialect's key."""
+        self._bad_again: set[tuple[str, str]] = set()
         self._destination = mask(job.destination.describe(), job.secrets) if job.destination else ""
 
     def start(self, old: Existing) -> None:
@@ -46,9 +48,7 @@ class Listing:
         if label not in self._names:
             self._names[label] = name = mask(label, self._job.secrets)
             if self._old.file and (form := self._form_of(label)):
-                digest = self._digest_of(label) if self._digest_of else None
-                load = mask(ascii([name, self._job.feed, self._destination, digest]), self._job.secrets)
-                id = hashlib.sha256(load.encode()).hexdigest()[:32] if digest else ""
+                id, digest = self._load_of(label)
                 names = chain([name], (f"{name} ({number})" for number in count(2)))
                 self._names[label] = name = next(each for each in names if self._is_free(each, id))
                 self._files[name] = RejectedFile(id, self._destination, digest, json.dumps(form), [])
@@ -58,7 +58,9 @@ class Listing:
         if file := self._files.get(reject.file):
             if is_computed:
                 file.computed_lines.append(int(reject.line))
-            return (reject.file, reject.line) not in self._listed_lines
+            if is_listed := (reject.file, reject.line) in self._listed_lines:
+                self._bad_again.add((reject.file, reject.line))
+            return not is_listed
         if not self._old.append:
             return True
         if is_listed := self._listed[likeness := self._likeness(reject)] > 0:
@@ -67,6 +69,7 @@ class Listing:
 
     def commit(self, like: Collection[os.stat_result | None]) -> None:
         """Just before the rejects are published. Rejects that are replaced take their dialects with them."""
+        self._note_passed()
         if not (self._files or (self._old.file and not self._old.append and self._dialects.exists)):
             return
         keys = {form: self._add(form) for form in {file.dialect for file in self._files.values()}}
@@ -81,6 +84,24 @@ class Listing:
             for name in self._files:
                 self._dialects.files[name] = self._dialects.files[name]._replace(is_loaded=True)
             self._dialects.save(like)
+
+    def _load_of(self, label: str) -> tuple[str, str | None]:
+        """Return the id of this load of a file, and its digest."""
+        digest = self._digest_of(label) if self._digest_of else None
+        load = [mask(label, self._job.secrets), self._job.feed, self._destination, digest]
+        return hashlib.sha256(mask(ascii(load), self._job.secrets).encode()).hexdigest()[:32] if digest else "", digest
+
+    def _note_passed(self) -> None:
+        if not (self._old.append and self._old.file):
+            return
+        ids = {file.id for file in self._dialects.files.values() if file.id}
+        labels = (each.label for each in self._source.inputs or ())
+        passed: dict[str, list[int]] = {self.name_of(each): [] for each in labels if self._load_of(each)[0] in ids}
+        for name, line in self._listed_lines - self._bad_again if passed else ():
+            if name in passed and line.isdecimal():
+                passed[name].append(int(line))
+        for name in passed.keys() & self._files.keys():
+            self._files[name] = self._files[name]._replace(passed_lines=sorted(passed[name]))
 
     def _add(self, form_text: str) -> str:
         form = json.loads(form_text)

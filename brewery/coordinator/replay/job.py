@@ -38,6 +38,10 @@ _ESCAPED_BYTE = re.compile(r"\\x[89a-f][0-9a-f]")
 """How the rejects show a byte that is not UTF-8."""
 _UNKNOWN = "are from a second source, another job or an earlier release, or their `file` or `line` was changed"
 _UNCOMMITTED = "are from a run that did not finish, so run the job first"
+_SUPERSEDED = (
+    "are from a file that has been reloaded since, or whose load was undone. "
+    "Delete those that another load covers, and pass --overwrite for the rest"
+)
 _COMPUTED = "hold what a step made of a record, so they cannot be read again"
 _NOT_ONE = "do not hold exactly one record. Give each a row, with a `line` of its own"
 _MEND_ROWS = "Mend those rows in the source, and give each a later cursor value. The next run then loads them."
@@ -49,7 +53,7 @@ def replay_job(
 ) -> Report:
     """`rows_rejected` counts the records that stay in the rejects file.
 
-    `overwrite` lets a record replace the stored row with its key, although that may be newer.
+    `overwrite` loads a record although a later row with its key, or a later version of its file, may have replaced it.
     """
     started = perf_counter()
     with cancellable(), masking_errors(job.secrets):
@@ -90,7 +94,7 @@ class _Replay:
         self._rejects = existing_rejects(job)
         self._staying: Counter[str] = Counter()
         self._loaded: set[RecordKey] = set()
-        self._loaded_before = 0
+        self._loaded_before = self._loaded_by_runs = 0
         self._still_bad: dict[Reject, Reject] = {}
 
     def run(self) -> Report:
@@ -112,6 +116,8 @@ class _Replay:
         report.notes += [f"{count:,} reject(s) {why}" for why, count in self._staying.items()]
         if self._loaded_before:
             report.notes.append(f"{self._loaded_before:,} record(s) were loaded by an earlier replay")
+        if self._loaded_by_runs:
+            report.notes.append(f"{self._loaded_by_runs:,} record(s) were loaded when a run read their file again")
         if not rejects:
             report.notes.append(f"there are no rejects in {self._rejects.label}")
         report.notes = list(dict.fromkeys(report.notes))
@@ -173,6 +179,7 @@ class _Replay:
     def _unloaded(
         self, lot: Sequence[tuple[RejectedFile, Reject]], format: RecordFormat, state: Replays
     ) -> Iterator[Mended]:
+        passed = cache(lambda name: set(self._dialects.files[name].passed_lines))
         for file, reject in lot:
             key, text = (file.id, int(reject.line)), reject.record.rstrip("\r\n").encode() + b"\n"
             if key in state.records:
@@ -180,6 +187,11 @@ class _Replay:
                 self._loaded_before += 1
             elif not (file.is_loaded or file.digest in state.loaded_digests):
                 self._staying[_UNCOMMITTED] += 1
+            elif key[1] in passed(reject.file):
+                self._loaded.add(key)
+                self._loaded_by_runs += 1
+            elif file.digest and file.digest not in state.loaded_digests and not self._overwrite:
+                self._staying[_SUPERSEDED] += 1
             elif lines := format.lines_in(text):
                 yield Mended(key, reject, text, lines)
             else:

@@ -35,7 +35,7 @@ def refuse_erasing(sink: nodes.SinkNode, folders: Folders, brew: Brew) -> None:
         if column in loaded and (is_in_earlier_file or column in stored()):
             message = f"the file lacks column {title(column)!r}, so mode {load.mode} would erase stored values"
             hint = "Add the column to the file, or drop it in a step. To erase them, set `load.allow_absent` to true."
-            raise DataError(message, Place(label), hint)
+            raise DataError(message, Place(label or scan.label), hint)
 
 
 def _traced(node: nodes.PlanNode, columns: Iterable[str]) -> tuple[nodes.PlanNode, set[str]]:
