@@ -156,8 +156,10 @@ class Labels:
         self._roots = [os.path.join(folder.absolute(), "") for folder in folders if folder]
 
     def of(self, path: str) -> str:
-        root = next((root for root in self._roots if path.startswith(root)), "")
-        return os.path.normpath(path.removeprefix(root))
+        for root in self._roots:
+            if path.startswith(root):
+                return os.path.normpath(path[len(root) :])
+        return os.path.normpath(path)
 
 
 def is_standard_output(table: str) -> bool:
