@@ -91,6 +91,7 @@ void check_column(const std::vector<std::string>& texts, const Notation& notatio
     const Cast alone = parse_strings({texts[row]}, notation);
     CHECK(printed->text(row) == lend(print_column(*lend(alone.values), notation.offset_min))->text(0));
     if (cast.canonical && !cast.bad) CHECK(printed->text(row) == texts[row]);
+    if (cast.values_canonical && !printed->is_null(row)) CHECK(printed->text(row) == texts[row]);
   }
 }
 

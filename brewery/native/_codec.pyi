@@ -76,6 +76,8 @@ class Cast:
     bad: Column | None
     canonical: bool
     """Printing the values would give the same text."""
+    values_canonical: bool
+    """The same, apart from the texts that gave no value."""
 
 class Damage(enum.Enum):
     cell_count = ...

@@ -59,7 +59,7 @@ template <typename T, typename TextAt, typename Parse>
 Cast build_values(std::string_view format, size_t length, const Notation* marks, TextAt text_at, Parse parse) {
   constexpr bool IS_FLAG = std::is_same_v<T, bool>;
   constexpr size_t BLOCK = ShortNumbers::BLOCK;
-  Cast cast{IS_FLAG ? make_flags(length) : Column(format, length, length * sizeof(T)), std::nullopt, true};
+  Cast cast{IS_FLAG ? make_flags(length) : Column(format, length, length * sizeof(T)), std::nullopt, true, true};
   T* const values = cast.values.values<T>();
   bool canonical = true;
   auto read_one = [&](size_t row) {
@@ -69,7 +69,7 @@ Cast build_values(std::string_view format, size_t length, const Notation* marks,
     if (__builtin_expect(parsed >= Parsed::Missing, 0)) {
       value = {};
       cast.values.set_null(row);
-      canonical &= text.empty();
+      cast.canonical &= text.empty();
       if (parsed == Parsed::Bad) set_flag(cast.bad ? *cast.bad : cast.bad.emplace(make_flags(length)), row, true);
     }
     canonical &= parsed != Parsed::Other;
@@ -96,7 +96,7 @@ Cast build_values(std::string_view format, size_t length, const Notation* marks,
     });
   }
   for (; row < length; ++row) read_one(row);
-  cast.canonical = canonical;
+  cast.canonical &= cast.values_canonical = canonical;
   return cast;
 }
 
@@ -121,7 +121,7 @@ Cast build(size_t length, const Notation& notation, const std::shared_ptr<Buffer
       }
       return build_values<Int128>(format::decimal(notation.precision, notation.scale), length, &notation, text_at,
                                   [&](auto text, auto& value) { return parse_decimal(text, notation, value); });
-    default: return {build_text(length, input, text_at), std::nullopt, true};
+    default: return {build_text(length, input, text_at), std::nullopt, true, true};
   }
 }
 

@@ -29,7 +29,8 @@ class Rows {
 struct Cast {
   Column values;              // Null where the text is missing or bad.
   std::optional<Column> bad;  // Flags, if any text is bad.
-  bool canonical;
+  bool canonical;             // Printing the values would give the same text.
+  bool values_canonical;      // The same, apart from the texts that gave no value.
 };
 
 Cast read_column(const Cells& cells, uint32_t column, Rows rows, const Notation& notation);

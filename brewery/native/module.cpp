@@ -180,7 +180,8 @@ void bind_columns(nb::module_& module) {
       .def("__arrow_c_array__", export_column, "requested_schema"_a = nb::none())
       .def_ro("null_count", &Column::null_count);
   nb::class_<Cast>(module, "Cast")
-      .def_ro("values", &Cast::values).def_ro("bad", &Cast::bad).def_ro("canonical", &Cast::canonical);
+      .def_ro("values", &Cast::values).def_ro("bad", &Cast::bad).def_ro("canonical", &Cast::canonical)
+      .def_ro("values_canonical", &Cast::values_canonical);
 
   module.def("parse_column", [](nb::handle texts, const Notation& notation) {
     return parse_column(Loans().borrow(texts), notation);

@@ -51,7 +51,7 @@ def try_candidate(batch: Batch, name: str, candidate: Candidate) -> Trial:
         counts = {each: int((texts == each).sum()) for each in MISSING_MARKERS if not is_uniform or each == texts[0]}
         markers = {marker: count for marker, count in counts.items() if count}
         refused = _distinct(texts) if sum(markers.values()) < len(texts) else refused
-    doubted = chain(refused, _doubted(column, name, candidate, values, bad))
+    doubted = refused if cast.values_canonical else chain(refused, _doubted(column, name, candidate, values, bad))
     found = (text for text in doubted if not (text in MISSING_MARKERS or candidate.fits(text) or is_blank(text)))
     return Trial(values, False, markers, found)
 
