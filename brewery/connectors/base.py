@@ -89,6 +89,10 @@ class Reader(ABC):
         """A piece of a few rows from each of `count` places, if that is cheap. It only serves to balance a sort."""
         return None
 
+    def unread_columns(self) -> Collection[str]:
+        """The columns of earlier loads that `extract.union_columns` adds, since all the files of this one lack them."""
+        return ()
+
     def absent_columns(self, brew: Brew) -> Iterable[AbsentColumn]:
         """The columns that `extract.union_columns` fills with missing values. It may open each file again."""
         return ()

@@ -83,7 +83,7 @@ class Pot(Recipe):
     def replay(self, brewery: Brewery | None = None, *, overwrite: bool = False) -> Report:
         """Load the mended records of the `rejects` file, each once. `rows_rejected` counts those that stay in it.
 
-        An upsert without `newer_by` needs `overwrite`, since the stored row with a record's key may be newer.
+        `overwrite` lets a record of an upsert replace the stored row with its key, although that may be newer.
         So does a record whose file has been reloaded.
         """
         with engine_of(brewery) as engine:

@@ -359,3 +359,16 @@ def test_a_test_checks_the_files_that_the_next_run_reads(nightly, cluster):
     shutil.rmtree(nightly.folder)
     with pytest.raises(BreweryError, match="no file matches"):
         columns()
+
+
+@only_csv
+def test_a_preview_and_a_plan_show_the_files_that_the_next_run_reads(nightly):
+    def shown(command):
+        return nightly.job.command(command, check=True).stdout
+
+    assert all("no file shows its columns yet" in shown(command) for command in ("preview", "explain"))
+    (nightly.folder / "a.csv").write_text("id,note\n1,Owl\n")
+    nightly.job.run()
+    assert "Owl" in shown("preview")
+    (nightly.folder / "b.csv").write_text("id,note\n2,Fox\n")
+    assert ("Owl" in (text := shown("preview")), "Fox" in text) == (False, True)

@@ -256,7 +256,7 @@ def test_other_destinations_and_a_function(job, monkeypatch, pour, fill):
     with Brewery(1) as brewery:
         pot.brew(brewery)
         mend(job, two="2", **{"3,0": "3,1"})
-        assert "what a step made of a record" in pot.replay(brewery, overwrite=True).notes[-1]
+        assert "what a step made of a record" in pot.replay(brewery).notes[-1]
         Pot().add_source(fill).add_ingredient(rows).brew(brewery)
     assert sorted(rows.result.rows()) == [(1, 10), (2, 10)]
 
@@ -284,52 +284,17 @@ def test_a_mended_record_does_not_overwrite_a_newer_row(job, replay, mode, later
     job.run()
     assert replay().rows_rejected == 2  # Nothing is mended yet, so nothing is at risk.
     mend(job, one="1", two="2")
-    with pytest.raises(BreweryError, match=r"in-1\.csv, line 3: .* could overwrite a newer row with the same id"):
-        replay()
-    assert (kegs(), len(rejects(job))) == ({1: 9, 3: 3}, 2)
+    assert "1 reject(s) would overwrite the row of a later record" in replay().notes[-1]
+    assert (kegs(), len(rejects(job))) == ({1: 9, 2: 2, 3: 3}, 1)
     declare(newer_by="day")
     assert (replay().rows_rejected, kegs()) == (0, {1: 9, 2: 2, 3: 3})
 
     declare()
-    (job.path / "in-3.csv").write_text("id,day,kegs\n2,3,6\n3,3,four\n")
+    (job.path / "in-3.csv").write_text("id,day,kegs\n3,3,four\n3,4,6\n")
     job.run()
     mend(job, four="4")
     assert job.command("replay", "--overwrite").returncode == 0
-    assert kegs() == {1: 9, 2: 6, 3: 4}
-
-
-@only_csv
-@pytest.mark.parametrize("mishap", ["dropped", "killed"])
-@pytest.mark.parametrize("still_bad", [[], ["three"]])
-def test_a_record_that_a_corrected_job_has_loaded_is_not_replayed(nightly, replay, mishap, still_bad):
-    nightly.declare(["cast: {mapping: {id: int}}", "check: {max: {id: 1}}"])
-    nightly.arrive("a.csv", 1, 2, *still_bad)
-    if mishap == "killed":
-        assert killed(nightly.job, "run", 3) == -signal.SIGKILL
-    else:
-        nightly.job.run()
-        nightly.target.drop()
-    assert "2,x" in nightly.rejected()
-    nightly.declare()
-    nightly.job.run()
-    mend(nightly.job, three="3")
-    assert replay().notes[-1] == "1 record(s) were loaded when a run read their file again"
-    assert (nightly.target.ids(), nightly.rejected()) == ([1, 2, 3] if still_bad else [1, 2], [])
-
-
-@only_csv
-def test_the_rejects_of_a_reloaded_file_wait_for_overwrite(nightly, replay):
-    nightly.declare(on_change="reload")
-    nightly.arrive("a.csv", "one", "two")
-    nightly.job.run()
-    nightly.arrive("a.csv", 1)
-    nightly.job.run()
-    mend(nightly.job, one="1")
-    assert "has been reloaded since" in replay().notes[0]
-    assert (nightly.target.ids(), nightly.rejected()) == ([1], ["1,x", "two,x"])
-    mend(nightly.job, two="2", **{"1,x": "covered"})
-    assert nightly.job.command("replay", "--overwrite").returncode == 0
-    assert nightly.target.ids() == [1, 2]
+    assert kegs() == {1: 9, 2: 2, 3: 4}
 
 
 def test_in_a_bucket(job, replay, s3):

@@ -53,6 +53,9 @@ class WrappingReader(FileReader):
     def form_of(self, label: str) -> Form | None:
         return self._files.form_of(label)
 
+    def unread_columns(self) -> Collection[str]:
+        return self._files.unread_columns()
+
     def absent_columns(self, brew: Brew) -> Iterable[AbsentColumn]:
         return self._files.absent_columns(brew)
 
@@ -93,6 +96,9 @@ class UnitingReader(WrappingReader):
     def spread_sample(self, count: int) -> Piece | None:
         piece = self._files.spread_sample(count)
         return piece and self._united(piece)
+
+    def unread_columns(self) -> Collection[str]:
+        return set(self.schema).difference(matching(self._files.schema, self.schema))
 
     def absent_columns(self, brew: Brew) -> Iterator[AbsentColumn]:
         seen = set(matching(self._earlier, self._files.schema))

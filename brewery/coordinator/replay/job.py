@@ -23,11 +23,12 @@ from brewery.coordinator.rejects.dialects import Dialects, RejectedFile
 from brewery.coordinator.rejects.entries import HEADER, Reject, read_rejects
 from brewery.coordinator.rejects.places import existing_rejects, rejects_output
 from brewery.coordinator.rejects.samples import SampledReader
-from brewery.coordinator.replay.load import MEND_SOURCE, Mended, ReplayLoad
-from brewery.coordinator.run.job import run_increment
+from brewery.coordinator.replay.later_rows import LaterRows
+from brewery.coordinator.replay.load import MEND_SOURCE, Mended, Open, ReplayLoad
+from brewery.coordinator.run.job import run_dry, run_increment
 from brewery.coordinator.run.report import Report, Settings, Watcher, Written
 from brewery.coordinator.state.increments import obstacle_to_state
-from brewery.coordinator.state.replays import RecordKey, Replays
+from brewery.coordinator.state.replays import Position, RecordKey, Replays
 from brewery.declarations.secrets import mask, masking_errors
 from brewery.errors import DataError, JobError, Place
 from brewery.plan.job import Job
@@ -42,6 +43,7 @@ _SUPERSEDED = (
     "are from a file that has been reloaded since, or whose load was undone. "
     "Delete those that another load covers, and pass --overwrite for the rest"
 )
+_UNCHECKED = "replaced a stored row. Their run's files cannot be read again, so a later line may have had their key"
 _COMPUTED = "hold what a step made of a record, so they cannot be read again"
 _NOT_ONE = "do not hold exactly one record. Give each a row, with a `line` of its own"
 _MEND_ROWS = "Mend those rows in the source, and give each a later cursor value. The next run then loads them."
@@ -94,7 +96,7 @@ class _Replay:
         self._rejects = existing_rejects(job)
         self._staying: Counter[str] = Counter()
         self._loaded: set[RecordKey] = set()
-        self._loaded_before = self._loaded_by_runs = 0
+        self._loaded_before = self._loaded_by_runs = self._unchecked = 0
         self._still_bad: dict[Reject, Reject] = {}
 
     def run(self) -> Report:
@@ -118,6 +120,8 @@ class _Replay:
             report.notes.append(f"{self._loaded_before:,} record(s) were loaded by an earlier replay")
         if self._loaded_by_runs:
             report.notes.append(f"{self._loaded_by_runs:,} record(s) were loaded when a run read their file again")
+        if self._unchecked:
+            report.notes.append(f"{self._unchecked:,} record(s) {_UNCHECKED}")
         if not rejects:
             report.notes.append(f"there are no rejects in {self._rejects.label}")
         report.notes = list(dict.fromkeys(report.notes))
@@ -165,7 +169,11 @@ class _Replay:
             if not (records := list(self._unloaded(lot, format, state))):
                 return
             open = partial(self._open, format, dialect)
-            with closing(ReplayLoad(self._job, state, records, open, overwrite=self._overwrite)) as load:
+            records, positions = self._newest(state, records, open)
+            if not records:
+                return
+            with closing(ReplayLoad(self._job, state, records, open)) as load:
+                load.positions = positions
                 self._report.rows_read += len(records)
                 with suppress(NothingNew):
                     self._count(run_increment(load.job, *self._engine, load, load.rejects))
@@ -175,6 +183,18 @@ class _Replay:
                 self._still_bad[each.reject] = each.reject._replace(column=column, reason=reason)
             else:
                 self._loaded.add(each.key)
+
+    def _newest(self, state: Replays, records: list[Mended], open: Open) -> tuple[list[Mended], dict[str, Position]]:
+        """Leave out the records that might overwrite a newer row. With `newer_by`, the destination sees to that."""
+        declared = self._job.destinations[-1].load
+        if declared.mode == "append" or getattr(declared, "newer_by", None):
+            return records, {}
+        with closing(ReplayLoad(self._job, state, records, open)) as load:
+            later = LaterRows(self._job, partial(run_dry, *self._engine[:2]), state, self._dialects.files, load)
+        held = {} if self._overwrite else later.held()
+        self._staying.update(held.values())
+        self._unchecked += len(later.unchecked - held.keys())
+        return [each for each in records if each not in held], later.positions(held)
 
     def _unloaded(
         self, lot: Sequence[tuple[RejectedFile, Reject]], format: RecordFormat, state: Replays

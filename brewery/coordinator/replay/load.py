@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import accumulate
@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from brewery.connectors.base import Reader, Writer
 from brewery.connectors.incremental import NothingNew
-from brewery.connectors.sql.load import UnversionedLoad, VersionedLoad
 from brewery.coordinator.rejects.entries import Reject
+from brewery.coordinator.run.keys import without_row_count
 from brewery.coordinator.run.origins import Origins
-from brewery.coordinator.state.replays import RecordKey, Replays
+from brewery.coordinator.state.replays import Position, RecordKey, Replays
 from brewery.errors import JobError, Place
 from brewery.ops.rows.origins import ReportOrigins, RowOrigins
 from brewery.ops.work import BadRow, Emitted
@@ -23,7 +23,7 @@ from brewery.piece import read_message
 from brewery.plan import nodes
 from brewery.plan.job import Job, PlacedStep
 from brewery.plan.table import WRITING, Table
-from brewery.steps.base import InternalStep, Step
+from brewery.steps.base import InternalStep
 
 MEND_SOURCE = "Mend the source instead, and run the job again."
 _LABEL = "the mended records"
@@ -43,9 +43,10 @@ Open = Callable[[Sequence[bytes], str, ExitStack], Reader]
 class ReplayLoad:
     """The `Increment` of such a run."""
 
-    def __init__(self, job: Job, state: Replays, records: Sequence[Mended], open: Open, *, overwrite: bool) -> None:
-        self._overwrite = overwrite
+    def __init__(self, job: Job, state: Replays, records: Sequence[Mended], open: Open) -> None:
         self.still_bad: dict[Mended, BadRow] = {}
+        self.positions: Mapping[str, Position] = {}
+        """For an upsert: where each key comes from."""
         self._job, self._state, self._records, self._open = job, state, records, open
         self._first_lines = list(accumulate((each.lines for each in records), initial=1))
         self._outcomes: Counter[int] = Counter()
@@ -54,7 +55,7 @@ class ReplayLoad:
 
     @property
     def job(self) -> Job:
-        steps = [placed._replace(step=_without_row_count(placed.step)) for placed in self._job.steps]
+        steps = [placed._replace(step=without_row_count(placed.step)) for placed in self._job.steps]
         return replace(self._job, steps=[*steps, PlacedStep(InternalStep(planner=self._plan), Place(step="replay"))])
 
     def open(self) -> Reader:
@@ -70,11 +71,12 @@ class ReplayLoad:
         self._refuse_multiplied()
         if len(self.still_bad) == len(self._records):
             raise NothingNew
-        self._refuse_overwriting()
         self._state.announce(writer)
 
     def stage(self, writer: Writer, rows: int) -> None:
-        self._state.stage(writer, rows, [each.key for each in self._records if each not in self.still_bad])
+        self._state.stage(
+            writer, rows, [each.key for each in self._records if each not in self.still_bad], self.positions
+        )
 
     def confirm(self) -> None:
         self._state.confirm()
@@ -92,7 +94,9 @@ class ReplayLoad:
             self._outcomes[bad_row.origin] += bad_row.step != (self._job.destination_name or WRITING)
 
     def _record_at(self, origin: int) -> Mended | None:
-        label, line, _ = self._origins.locate(origin)
+        return self.record_on_line(*self._origins.locate(origin)[:2])
+
+    def record_on_line(self, label: str | None, line: int) -> Mended | None:
         return self._records[bisect_right(self._first_lines, line) - 1] if label == _LABEL else None
 
     def _plan(self, table: Table) -> Table:
@@ -104,18 +108,6 @@ class ReplayLoad:
 
     def _receive(self, output: Emitted) -> None:
         self._outcomes.update(read_message(RowOrigins, output.data).origins)
-
-    def _refuse_overwriting(self) -> None:
-        """A later line, file or run may have had the record's key. Only `newer_by` can tell which row is newer."""
-        load = self._job.destinations[-1].load
-        if self._overwrite or load.mode == "append" or getattr(load, "newer_by", None):
-            return
-        first = next(each.reject for each in self._records if each not in self.still_bad)
-        message = f"this mended record could overwrite a newer row with the same {', '.join(load.key)}"
-        hint = "If no later row has the key of a mended record, pass --overwrite, or `overwrite=True` in Python."
-        if isinstance(load, VersionedLoad) and not isinstance(load, UnversionedLoad):
-            hint += " Or set `load.newer_by` to a column that tells which row is newer."
-        raise JobError(message, Place(first.file, int(first.line)), f"Nothing was changed. {hint}")
 
     def _refuse_multiplied(self) -> None:
         """A record may have been rejected for one of its rows, while the others were loaded."""
@@ -150,11 +142,6 @@ class _StillBad:
     def confirm(self) -> None: ...
 
     def close(self) -> None: ...
-
-
-def _without_row_count(step: Step) -> Step:
-    """A check of the number of rows is about the source, which passed it."""
-    return step.model_copy(update={"min_rows": None, "max_rows": None}) if step.op == "check" else step
 
 
 def _main_path(node: nodes.PlanNode) -> Iterator[nodes.PlanNode]:

@@ -1,22 +1,51 @@
 """Keeps an upsert from erasing stored values because a file lacks their column.
 
-`extract.union_columns` gives such a file missing values there, and a writer cannot tell those from empty cells. So the
-file is refused if the destination may have values to lose: those of an earlier file, or those that it holds already.
-An earlier file counts alike whether this run reads it or a former one did.
+`extract.union_columns` gives such a file missing values there, and a writer cannot tell those from empty cells. So an
+upsert leaves out a column that all files of the run lack. In any other case a file is refused if one of its keys has a
+value to lose: one that the destination holds, or one from an earlier file of the run.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from functools import cache
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import TYPE_CHECKING
 
-from brewery.connectors.base import Brew, Folders
-from brewery.errors import DataError, Place
+from brewery.connectors.base import Brew, Reader
+from brewery.errors import DataError, JobError, Place
 from brewery.plan import nodes
+from brewery.plan.job import Job, PlacedStep
+from brewery.plan.table import WRITING, Table
 from brewery.schema import find_column, title
+from brewery.steps.base import InternalStep
+
+if TYPE_CHECKING:
+    from brewery.coordinator.run.keys import DryRun
+    from brewery.storage.inputs import Input
 
 
-def refuse_erasing(sink: nodes.SinkNode, folders: Folders, brew: Brew) -> None:
+def sparing_absent(job: Job) -> Job:
+    """The same job, with a last step that drops the columns for which an upsert has no values."""
+    if not (job.destination and getattr(getattr(job.source, "extract", None), "union_columns", False)):
+        return job
+    load = job.destination.load
+    if load.mode != "upsert" or load.allow_absent:
+        return job
+    needed = [*load.key, *filter(None, [getattr(load, "newer_by", None)])]
+
+    def plan(table: Table) -> Table:
+        absent = _unread(table.node).difference(find_column(name, table.schema) for name in needed)
+        if names := ", ".join(repr(title(name)) for name in table.schema if name in absent):
+            table.note(f"no file of this load has {names}, so the stored values are kept")
+        return table.without(absent)
+
+    return replace(job, steps=[*job.steps, PlacedStep(InternalStep(planner=plan), Place(step=WRITING))])
+
+
+def refuse_erasing(sink: nodes.SinkNode, job: Job, brew: Brew, dry_run: DryRun | None) -> None:
+    """Without `dry_run` the keys are not looked at, so any of them may have a value."""
     load = sink.destination.load
     if load.mode not in ("upsert", "scd2") or load.allow_absent:
         return
@@ -26,16 +55,75 @@ def refuse_erasing(sink: nodes.SinkNode, folders: Folders, brew: Brew) -> None:
 
     @cache
     def stored() -> set[str]:
-        if not sink.destination.has_rows(folders):
+        if not sink.destination.has_rows(job.folders):
             return set()
-        held = sink.destination.column_names(folders)
+        held = sink.destination.column_names(job.folders)
         return _traced(sink, (name for name in sink.schema if held is None or find_column(title(name), held)))[1]
 
+    lacking = defaultdict[str, list[str]](list)
     for label, column, is_in_earlier_file in scan.reader.absent_columns(brew):
         if column in loaded and (is_in_earlier_file or column in stored()):
+            lacking[column].append(label)
+    for column, labels in lacking.items():
+        filled = [name for name in sink.schema if column in _traced(sink, [name])[1]]
+        if culprit := _first_erasing(job, scan.reader, labels, filled, dry_run) if dry_run else labels[0]:
             message = f"the file lacks column {title(column)!r}, so mode {load.mode} would erase stored values"
             hint = "Add the column to the file, or drop it in a step. To erase them, set `load.allow_absent` to true."
-            raise DataError(message, Place(label or scan.label), hint)
+            raise DataError(message, Place(culprit), hint)
+
+
+def _first_erasing(job: Job, reader: Reader, lacking: list[str], filled: Sequence[str], dry_run: DryRun) -> str | None:
+    """The first of the `lacking` files that has a key with a value in one of the `filled` columns."""
+    from brewery.connectors.files.source import FileSource
+    from brewery.coordinator.run.keys import KeySurvey
+
+    source, survey = job.source, KeySurvey(job, dry_run)
+    assert isinstance(source, FileSource)
+    files = {each.label: _path(each) for each in reader.inputs or ()}
+    order, types = list(files), {name: column.type for name, column in reader.schema.items()}
+
+    def open(labels: Collection[str]) -> Reader:
+        chosen = {files[label] for label in labels}
+        return source.open(job.folders, lambda found: [each for each in found if _path(each) in chosen], types)
+
+    def erase(labels: Sequence[str]) -> bool:
+        keys = survey.loaded(partial(open, labels))
+        earlier = set(order[: order.index(labels[-1])]).difference(lacking)
+        if earlier and survey.loaded(partial(open, earlier), among=keys, filled=filled).frame.height:
+            return True
+        return bool(survey.stored(keys, filled).frame.height)
+
+    try:
+        if not erase(lacking):
+            return None
+        return lacking[0] if len(lacking) == 1 else next((each for each in lacking if erase([each])), None)
+    except (DataError, JobError):
+        return lacking[0]
+
+
+def _path(input: Input) -> str:
+    """A member of an archive can only be chosen along with the others."""
+    return input.container.path if input.container else input.label
+
+
+def _unread(node: nodes.PlanNode) -> set[str]:
+    """The columns that no file of the run has, and to which no step gives a value."""
+    from brewery.ops.rows import convert, infer, text
+
+    keeping = (convert.Convert, convert.Parse, convert.KeepAsText, infer.Prove, infer.KeepCodes, text.TrimText)
+    path = []
+    while node.inputs:
+        path.append(node)
+        node = node.inputs[0]
+    names = set(node.reader.unread_columns()) if isinstance(node, nodes.ScanNode) else set()
+    for node in reversed(path):
+        if isinstance(node, nodes.SelectNode):
+            names = {name for name, source in node.sources.items() if source in names}
+        elif isinstance(node, nodes.UnionNode):
+            names = set()
+        elif not (isinstance(node, nodes.MapNode) and isinstance(node.op, keeping)):
+            names = names.difference(node.columns).intersection(node.schema)
+    return names
 
 
 def _traced(node: nodes.PlanNode, columns: Iterable[str]) -> tuple[nodes.PlanNode, set[str]]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from brewery.connectors.base import Reader, Source, Writer
 from brewery.coordinator.cluster.executor import Executor
-from brewery.coordinator.run.absent_columns import refuse_erasing
+from brewery.coordinator.run.absent_columns import refuse_erasing, sparing_absent
 from brewery.coordinator.run.attempts import JobAttempts, reads_files
 from brewery.coordinator.run.budget import Budget, space_at
 from brewery.coordinator.run.ledger import Ledger
@@ -28,7 +28,8 @@ from brewery.plan.rewrites import rewrite
 from brewery.plan.table import PlanContext
 
 if TYPE_CHECKING:
-    from brewery.coordinator.run.increment import Increment, OpenRejects
+    from brewery.coordinator.run.increment import Increment, OpenRejects, OpenSource
+    from brewery.coordinator.run.keys import DryRun
     from brewery.plan.explain import Explanation
 
 READING = "read"
@@ -48,6 +49,8 @@ class JobRun:
         attempts: JobAttempts,
         increment: Increment | None,
         open_rejects: OpenRejects | None,
+        open: OpenSource | None,
+        dry_run: DryRun,
     ) -> None:
         self.checkpoints: Checkpoints | None = None
         self._job = job
@@ -57,6 +60,8 @@ class JobRun:
         self._attempts = attempts
         self._increment = increment
         self._open_rejects = open_rejects
+        self._open_main = increment.open if increment else open
+        self._dry_run = dry_run
         self._budget = Budget(settings.memory_bytes, space_at(settings.scratch, job))
         self._ledger = Ledger()
         self._context = PlanContext(
@@ -81,7 +86,7 @@ class JobRun:
         cleanup.enter_context(self._budget.cleanup)
 
     def plan(self) -> PlanNode:
-        return plan_job(self._job, self._context)
+        return plan_job(sparing_absent(self._job), self._context)
 
     def rewrite(self, root: PlanNode) -> PlanNode:
         if self._settings.rewrites:
@@ -92,7 +97,7 @@ class JobRun:
     def probe(self, sink: SinkNode) -> None:
         """Raise what opening this output would, and change nothing."""
         sink.destination.probe(sink.schema, self._job.folders)
-        refuse_erasing(sink, self._job.folders, self._stages.scan)
+        self._refuse_erasing(sink)
 
     def survey(self, root: PlanNode) -> None:
         """Run a part of the plan for what it tells of the rows, and write nothing."""
@@ -163,8 +168,12 @@ class JobRun:
             raise
 
     def _open_writer(self, sink: SinkNode) -> tuple[Writer, Receiver]:
-        refuse_erasing(sink, self._job.folders, self._stages.scan)
+        self._refuse_erasing(sink)
         return self.outputs.open(sink)
+
+    def _refuse_erasing(self, sink: SinkNode) -> None:
+        reads_again = len(self._job.destinations) == 1 and all(map(reads_files, self.readers))
+        refuse_erasing(sink, self._job, self._stages.scan, self._dry_run if reads_again else None)
 
     def _verify(self) -> None:
         for reader in self.readers:
@@ -209,9 +218,7 @@ class JobRun:
     def _open_source(self, source: Source) -> Reader:
         if source.incremental and self._sources:
             raise JobError("only the job's own source can be incremental", Place(source.describe()))
-        open = (
-            self._increment.open if self._increment and not self._sources else partial(source.open, self._job.folders)
-        )
+        open = self._open_main if self._open_main and not self._sources else partial(source.open, self._job.folders)
         reader = self._attempts.reader(open, self._cleanup)
         self._sources.append(source)
         self.readers.append(reader)

@@ -47,4 +47,5 @@ class RejectSink(Protocol):
     def close(self) -> None: ...
 
 
+OpenSource = Callable[[], "Reader"]
 OpenRejects = Callable[["Origins"], RejectSink]

@@ -23,13 +23,14 @@ from brewery.schema import Schema
 from brewery.storage.failures import NoMatch
 
 if TYPE_CHECKING:
-    from brewery.coordinator.run.increment import Increment, OpenRejects
+    from brewery.coordinator.run.increment import Increment, OpenRejects, OpenSource
     from brewery.plan.explain import Explanation
 
 T = TypeVar("T")
 Vet = Callable[[list[Reader]], None]
 """Sees the open sources, the main one first, before any row moves. It may raise to refuse the run."""
 
+NO_FILE_YET = "no file shows its columns yet"
 _DEFAULTS = Settings()
 
 
@@ -71,12 +72,34 @@ def check_job(job: Job, executor: Executor, *, probe: bool = True) -> Schema | N
             destination.probe(None, job.folders)  # First, since opening some sources reads all of them.
         if job.source.incremental != "files":
             return _attempt(job, executor, _DEFAULTS, None, check)
-        return _check_new_files(job, partial(_attempt, job, executor, _DEFAULTS, None, check), reads_state=probe)
+        return on_next_files(
+            job, lambda open: _attempt(job, executor, _DEFAULTS, None, check, open=open), reads_state=probe
+        )
 
 
 def explain_job(job: Job, executor: Executor, settings: Settings = _DEFAULTS) -> Explanation:
     """Open the sources, and describe the plan. No row is moved."""
-    return _attempt(job, executor, settings, None, lambda run: run.explain(run.rewrite(run.plan()), has_run=False))
+    from brewery.plan.explain import Explanation, Operator
+
+    def explain(run: JobRun) -> Explanation:
+        return run.explain(run.rewrite(run.plan()), has_run=False)
+
+    def attempt(open: OpenSource | None) -> Explanation:
+        return _attempt(job, executor, settings, None, explain, open=open)
+
+    if job.source.incremental != "files":
+        return attempt(None)
+    waiting = Operator(1, job.source_name, f"{mask(job.source.describe(), job.secrets)}: {NO_FILE_YET}")
+    return on_next_files(job, attempt, reads_state=reaches_state(job)) or Explanation([waiting], [])
+
+
+def reaches_state(job: Job) -> bool:
+    """A preview or a plan works without the destination, and then takes all files for new."""
+    from brewery.coordinator.state.increments import describe_state
+
+    with suppress(BreweryError):
+        return bool(describe_state(job))
+    return False
 
 
 def run_increment(
@@ -93,16 +116,29 @@ def run_increment(
     )
 
 
-def _check_new_files(job: Job, attempt: Callable[..., Schema | None], *, reads_state: bool) -> Schema | None:
-    """Check the files that the next run would read. If there are none, those that are loaded stand in for them."""
+def run_dry(
+    executor: Executor, settings: Settings, job: Job, open: OpenSource | None, watcher: Watcher | None = None
+) -> None:
+    """Run a job that has no destination for what its steps' receivers learn. `open` stands in for its source."""
+    _attempt(job, executor, settings._replace(resume=False, profile=False), watcher, _run, moves_rows=True, open=open)
+
+
+def on_next_files(job: Job, attempt: Callable[[OpenSource | None], T], *, reads_state: bool = True) -> T | None:
+    """Look at the files that the next run would read. If there are none, those that are loaded stand in for them.
+
+    Returns None if there are none of those either.
+    """
     from brewery.connectors.incremental import NothingNew
     from brewery.coordinator.state.increments import next_load
 
-    with suppress(NothingNew), next_load(job, reads_state=reads_state) as load:
-        return attempt(increment=load)
-    with suppress(NoMatch, DataError):  # No run will read these files again, so it is no fault if they differ.
-        return attempt()
-    return None
+    with masking_errors(job.secrets), suppress(NothingNew), next_load(job, reads_state=reads_state) as load:
+        return attempt(load.open)
+    try:
+        return attempt(None)
+    except (NoMatch, DataError) as error:
+        if error.place.step not in (None, job.source_name):
+            raise
+        return None  # No run will read these files again, so it is no fault if they differ.
 
 
 def _run_incremental(job: Job, executor: Executor, settings: Settings, watcher: Watcher | None) -> Report:
@@ -132,6 +168,7 @@ def _attempt(
     moves_rows: bool = False,
     increment: Increment | None = None,
     open_rejects: OpenRejects | None = None,
+    open: OpenSource | None = None,
 ) -> T:
     """Only a job that infers types may need more than one attempt."""
     with masking_errors(job.secrets), ExitStack() as lasting:
@@ -139,7 +176,10 @@ def _attempt(
         while True:
             attempts.begin()
             with ExitStack() as cleanup:
-                run = JobRun(job, executor, settings, watcher, cleanup, attempts, increment, open_rejects)
+                dry_run = partial(run_dry, executor, settings)
+                run = JobRun(
+                    job, executor, settings, watcher, cleanup, attempts, increment, open_rejects, open, dry_run
+                )
                 try:
                     return act(run)
                 except SurveyNeeded as needed:

@@ -11,10 +11,13 @@ from typing import NamedTuple
 
 from pydantic import InstanceOf
 
+from brewery.cancellation import cancellable
 from brewery.connectors.files.source import FileSource
 from brewery.coordinator.cluster.executor import Executor
-from brewery.coordinator.run.job import run_job
+from brewery.coordinator.run.increment import OpenSource
+from brewery.coordinator.run.job import NO_FILE_YET, on_next_files, reaches_state, run_dry, run_job
 from brewery.coordinator.run.report import Settings, Watcher
+from brewery.declarations.secrets import mask
 from brewery.errors import BreweryError
 from brewery.ops.rows.peek import Peek
 from brewery.ops.work import Emitted
@@ -55,9 +58,17 @@ def preview_job(
     steps = [PlacedStep(_Capture(snapshot=snapshots[0], is_last=not job.steps))]
     for placed, snapshot in zip(job.steps, snapshots[1:], strict=True):
         steps += [placed, PlacedStep(_Capture(snapshot=snapshot, is_last=snapshot is snapshots[-1]))]
-    with suppress(_EnoughRows):
-        run_job(without_outputs(replace(job, steps=steps)), executor, settings, watcher)
-    return snapshots
+    capturing = without_outputs(replace(job, steps=steps))
+
+    def attempt(open: OpenSource | None) -> list[Snapshot]:
+        with suppress(_EnoughRows), cancellable():
+            run_dry(executor, settings, capturing, open, watcher)
+        return snapshots
+
+    if job.source.incremental != "files":
+        return attempt(None)
+    waiting = Snapshot(f"source {mask(job.source.describe(), job.secrets)}: {NO_FILE_YET}", rows)
+    return on_next_files(job, attempt, reads_state=reaches_state(job)) or [waiting]
 
 
 def preview_until_failure(job: Job, executor: Executor, settings: Settings, rows: int = 5) -> PreviewResult:

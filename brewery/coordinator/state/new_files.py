@@ -65,6 +65,7 @@ class NewFiles(Feed):
             raise JobError("this feed was loaded by a cursor until now", hint="Give `extract.feed` a new name.")
         self._files: dict[str, Sequence[Any]] = dict(loaded.get("files", {}))
         self._columns: Sequence[Any] = loaded.get("columns", [])
+        self._latest_from: str | None = loaded.get("latest_from")
         self._base: str = loaded.get("base", self.place)
         self._folder: str = self.place
         if loaded.get("spelling") == self._spelling and loaded["folder"] != self.place:
@@ -101,6 +102,11 @@ class NewFiles(Feed):
         file = self._containers.get(label)
         return self._new[self._name(file)][1].result() if file else None
 
+    def loaded_digest(self, input: Input) -> str | None:
+        """Return the digest of a file that was loaded, and has not changed since."""
+        entry = self._files.get(self._name(file := _stored(input)))
+        return entry[2] if entry and Fingerprint(*entry).matches(file, input.label) else None
+
     def repeats(self, loaded: dict[str, Any], *, has_source: bool) -> bool:
         """Another pattern, or another folder, may lead to the same files."""
         theirs = {(os.path.basename(name), entry[2]) for name, entry in loaded.get("files", {}).items()}
@@ -110,12 +116,15 @@ class NewFiles(Feed):
 
     def loaded(self) -> dict[str, Any]:
         for name, (input, digest) in self._new.items():
+            self._files.pop(name, None)  # They are listed in the order in which they were loaded.
             self._files[name] = Fingerprint.of(_stored(input), digest.result())
             input.verify()  # The digest must be of the bytes that were loaded.
         if self._new and self._extract.union_columns:
             self._columns = [(name, column.type) for name, column in self._reader.schema.items()]
+        if self._new:
+            self._latest_from = self._files[next(iter(self._new))][2]
         folders = {"spelling": self._spelling, "folder": self._folder, "base": self._base}
-        return {**folders, "files": self._files, "columns": self._columns}
+        return {**folders, "files": self._files, "columns": self._columns, "latest_from": self._latest_from}
 
     def notes(self) -> list[str]:
         counts = ", ".join(f"{self._fates[fate]:,} {words}" for fate, words in _FATES.items() if self._fates[fate])

@@ -227,16 +227,38 @@ class Upserting:
 WIDE, NARROW = {"id": ["a", "b"], "kegs": ["x", "x"], "beer": ["Owl", "Fox"]}, {"ID": ["a"], "kegs": ["y"]}
 
 
-@pytest.mark.parametrize("runs", [1, 2])
+@pytest.mark.parametrize("steps", [(), "- cast: {mapping: {beer: str}}\n- trim: {}\n- sort: {by: id}"])
 @pytest.mark.parametrize("type", FORMATS)
-def test_an_upsert_refuses_a_file_that_would_erase_a_column(job, type, runs):
+def test_an_upsert_leaves_alone_a_column_that_its_files_lack(job, type, steps):
     put(job, f"in/1.{FORMATS[type]}", WIDE)
+    Upserting(job, type, steps).run()
+    put(job, f"in/2.{FORMATS[type]}", {"id": ["a", "c"], "kegs": ["y", "z"]})
+    upserting = Upserting(job, type, steps)
+    assert "no file of this load has 'beer', so the stored values are kept" in upserting.run().notes
+    assert upserting.rows() == [("a", "y", "Owl"), ("b", "x", "Fox"), ("c", "z", None)]
+
+
+@pytest.mark.parametrize("mode", ["upsert", "scd2"])
+@pytest.mark.parametrize("runs", [1, 2])
+def test_a_file_may_lack_a_column_if_its_keys_have_no_value_to_lose(job, mode, runs):
+    upserting = Upserting(job, steps="- rename: {mapping: {beer: name}}", mode=mode)
+    put(job, "in/1.csv", WIDE)
+    put(job, "in/2.csv", {"id": ["c"], "kegs": ["x"]})
     if runs == 2:
-        Upserting(job, type).run()
+        upserting.run()
+    put(job, "in/3.csv", {"id": ["c", "d"], "kegs": ["x", "z"]})
+    put(job, "in/4.csv", {"id": ["e"], "kegs": ["z"], "beer": ["Elk"]})
+    upserting.run()
+    rows = [("a", "x", "Owl"), ("b", "x", "Fox"), ("c", "x", None), ("d", "z", None), ("e", "z", "Elk")]
+    assert [row[:3] for row in upserting.rows()] == rows
+
+
+@pytest.mark.parametrize("type", FORMATS)
+def test_an_upsert_refuses_a_file_that_would_erase_a_column(job, type):
+    put(job, f"in/1.{FORMATS[type]}", WIDE)
     put(job, f"in/2.{FORMATS[type]}", {"id": ["a"], "kegs": ["y"]})
     with pytest.raises(DataError, match=r"in/2\..*the file lacks column 'beer', so mode upsert would erase"):
         Upserting(job, type).run()
-    assert runs == 1 or Upserting(job, type).rows() == [("a", "x", "Owl"), ("b", "x", "Fox")]
     (allowing := Upserting(job, type, allow_absent=True)).run()
     assert allowing.rows() == [("a", "y", None), ("b", "x", "Fox")]
 

@@ -1,0 +1,100 @@
+"""Finds the keys that some of a job's input would load, and those that its destination holds. It writes nothing."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from brewery.connectors import SOURCES
+from brewery.connectors.base import Source
+from brewery.connectors.keys import ORIGIN, ReportKeys
+from brewery.coordinator.run.increment import OpenSource
+from brewery.errors import BreweryError, Place
+from brewery.lazy import pl
+from brewery.ops.work import Emitted
+from brewery.plan.job import Job, PlacedStep, Rejects
+from brewery.plan.table import Table
+from brewery.schema import Type, find_column, require_column, title
+from brewery.steps.base import InternalStep, Step
+
+DryRun = Callable[[Job, OpenSource | None], None]
+"""Runs a job that has no destination, on its own source or on the one that is given."""
+_WRITTEN_ALIKE = ("str", "int", "decimal", "uuid", "date")
+"""A value keeps its text when it goes from one of these types into another."""
+
+
+class Keys(NamedTuple):
+    frame: pl.DataFrame
+    """As `ReportKeys` gives it."""
+    types: Sequence[Type]
+    place_of: Callable[[int], Place]
+
+    def among(self, others: Keys) -> Keys:
+        """Those that may equal one of `others`."""
+        if not (shared := self.comparable(others.types)):
+            return self if others.frame.height else self._replace(frame=self.frame.clear())
+        return self._replace(frame=self.frame.join(others.frame, on=shared, how="semi"))
+
+    def comparable(self, types: Sequence[Type]) -> list[str]:
+        pairs = enumerate(zip(self.types, types, strict=True))
+        return [str(n) for n, (a, b) in pairs if a == b or (a.kind in _WRITTEN_ALIKE and b.kind in _WRITTEN_ALIKE)]
+
+    def placed(self) -> list[tuple[tuple[str, ...], Place]]:
+        origins = self.frame[ORIGIN]
+        return list(zip(self.frame.drop(ORIGIN).rows(), map(self.place_of, origins), strict=True))
+
+
+class KeySurvey:
+    def __init__(self, job: Job, dry_run: DryRun) -> None:
+        self._job, self._dry_run = job, dry_run
+        self._destination = job.destinations[-1]
+
+    def loaded(self, open: OpenSource, *, among: Keys | None = None, filled: Sequence[str] | None = None) -> Keys:
+        """The keys that the job's steps make of a part of its source. Bad rows have none."""
+        steps = [placed._replace(step=without_row_count(placed.step)) for placed in self._job.steps]
+        return self._read(replace(self._job, steps=steps, rejects=Rejects(table=os.devnull)), open, among, filled)
+
+    def stored(self, keys: Keys, filled: Sequence[str] | None = None) -> Keys:
+        """Those of `keys` that the destination may hold. It is all of them if it cannot be read."""
+        try:
+            if not (keys.frame.height and self._destination.has_rows(self._job.folders)):
+                return keys._replace(frame=keys.frame.clear())
+            if not (source := self._as_source()):
+                return keys
+            return keys.among(self._read(replace(self._job, source=source, steps=[], rejects=None), None, keys, filled))
+        except BreweryError:
+            return keys
+
+    def _as_source(self) -> Source | None:
+        destination = self._destination
+        declared = {"connection": getattr(destination, "connection", {}), "extract": {"table": destination.load.table}}
+        try:
+            return SOURCES[destination.type.lower()].model_validate({"type": destination.type, **declared})
+        except (KeyError, ValueError):
+            return None
+
+    def _read(self, job: Job, open: OpenSource | None, among: Keys | None, filled: Sequence[str] | None) -> Keys:
+        parts: list[Keys] = []
+
+        def plan(table: Table) -> Table:
+            schema = table.schema
+            key = [require_column(name, schema) for name in self._destination.load.key]
+            columns = filled and [found for name in filled if (found := find_column(title(name), schema))]
+            empty = pl.DataFrame(schema={**dict.fromkeys(map(str, range(len(key))), pl.String), ORIGIN: pl.Int64})
+            parts[:] = [Keys(empty, [schema[name].type for name in key], table.context.place_of)]
+            return table.then(ReportKeys(key, columns), receiver=receive)
+
+        def receive(output: Emitted) -> None:
+            keys = parts[0]._replace(frame=ReportKeys.read(output))
+            parts.append(keys.among(among) if among else keys)
+
+        last = PlacedStep(InternalStep(planner=plan), Place(step="keys"))
+        self._dry_run(replace(job, steps=[*job.steps, last], destination=None, backup=None), open)
+        return parts[0]._replace(frame=pl.concat([each.frame for each in parts]))
+
+
+def without_row_count(step: Step) -> Step:
+    """A check of the number of rows is about the whole source, not about a part of it."""
+    return step.model_copy(update={"min_rows": None, "max_rows": None}) if step.op == "check" else step
