@@ -10,10 +10,10 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from brewery.declarations.template import Template
-from brewery.errors import JobError
+from brewery.errors import JobError, MissingColumn
 from brewery.expr import functions, syntax  # noqa: F401 - `functions` fills the table of signatures
 from brewery.expr.functions.logic import Comparison, as_comparison
-from brewery.expr.hints import hint_for
+from brewery.expr.hints import hint_for, hint_for_name
 from brewery.expr.operands import any_value, nullable
 from brewery.expr.program import FailedRows, KernelProgram, columns_of
 from brewery.expr.signatures import SIGNATURES
@@ -173,6 +173,8 @@ class _Binder:
     def _column(self, name: str) -> Node:
         if name == "index" and find_column(name, self._schema) is None:
             return Planned(Column(INT), "index")
+        if find_column(name, self._schema) is None and (hint := hint_for_name(name, self._schema)):
+            raise MissingColumn(name, hint)
         name = require_column(name, self._schema)
         return ColumnRef(self._schema[name], name)
 

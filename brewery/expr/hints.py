@@ -68,6 +68,8 @@ _SPELLINGS = {
     "unnest explode": "an `explode` step",
     "random rand sample": "a `sample` step",
 }
+_BARE_WORDS = {"current_date": "today()", "current_timestamp": "now()", "sysdate": "now()"}
+_SHOWN_KEYS = 10
 
 
 def hint_for(name: str, known: Collection[str]) -> str:
@@ -86,6 +88,16 @@ def hint_for(name: str, known: Collection[str]) -> str:
     near = difflib.get_close_matches(word, map(_word, family), n=1, cutoff=0.8) if len(word) > 3 else []
     meant = [f"Did you mean {each}?" for each in family if _word(each) in near]
     return meant[0] if meant else f"The manual's page on expressions lists all functions. {_STEPS}"
+
+
+def hint_for_name(name: str, columns: Collection[str]) -> str | None:
+    """For a name that is no column, but a word of SQL or an object that a JSON source has opened."""
+    if spelling := _BARE_WORDS.get(name.lower()):
+        return f"Write {spelling}."
+    if opened := [each for each in columns if each.startswith(f"{name}.")]:
+        keys = ", ".join(repr(each.removeprefix(f"{name}.")) for each in opened[:_SHOWN_KEYS])
+        return f"Each of its keys is a column, as in `{opened[0]}`. They include {keys}."
+    return None
 
 
 def _word(name: str) -> str:

@@ -74,7 +74,7 @@ class CastTarget(Model):
         target = parse_type(self.type)._replace(unit=self.unit)
         if self.null_values or self.decimal or self.thousands:
             table = self._with_spelling(name, table)
-        if target == ANY_DECIMAL and table.schema[name].type == FLOAT and self.format is None:
+        if target == ANY_DECIMAL and self.format is None and _hides_scale(table.schema[name]):
             return _as_decimals(table, name)
         table = table.cast(name, target, self.format, utc=self.utc or bool(self.zone))
         if self.zone is None:
@@ -101,15 +101,25 @@ class CastTarget(Model):
         return table.adding(MakeMissing(name, self.null_values), {name: column._replace(sample=sample)})
 
 
+def _hides_scale(column: Column) -> bool:
+    """Floats have no sample, and nor has text such as a part of JSON or a struct's field."""
+    if column.type != STR:
+        return column.type == FLOAT
+    parts = (column.sample or own_text()).by_origin
+    return all((part.is_own or not column.from_cells) and part.decimal == "." and not part.values() for part in parts)
+
+
 def _as_decimals(table: Table, name: str) -> Table:
-    """Floats have no sample, so a pass over them finds the scale."""
+    """A pass over the values finds the scale."""
+    from brewery.ops.rows.text import NoteWrittenPlaces
     from brewery.plan.exchange import collect
     from brewery.plan.groups import aggregate
 
     def convert(table: Table, found: Block) -> Table:
-        return table.convert(name, decimal(MAX_DIGITS, max(map(int, found.texts(name)), default=0)))
+        return table.cast(name, decimal(MAX_DIGITS, max(map(int, found.texts(name)), default=0)))
 
-    places = table.select([name]).adding(NotePlaces(name), {name: Column(INT)})
+    note = NotePlaces if table.schema[name].type == FLOAT else NoteWrittenPlaces
+    places = table.select([name]).adding(note(name), {name: Column(INT)})
     return collect(table, aggregate(places, [name], []), "scales", convert)
 
 

@@ -51,6 +51,11 @@ def test_a_sample_draws_equal_rows_independently(job):
         ('{"v":[[1],[2,3]]}', "[explode: {column: v}, explode: {column: v}]", "v / 1 / 2 / 3"),
         ('{"v":[1]} / {"v":[1.10,123456789012345678901234567890]}', "[explode: {column: v}]",
          "v / 1 / 1.10 / 123456789012345678901234567890"),
+        ('{"v":[1.10,12345678901234567890.125]}', "[explode: {column: v}, cast: {mapping: {v: decimal}}]",
+         "v / 1.100 / 12345678901234567890.125"),
+        ('{"v":[{"p":7}]} / {"v":[{"p":1.10}]} / {"v":[{"p":15e-4}]} / {"v":[{}]}',
+         """[calculate: {column: v, expr: "v[0]['p']"}, cast: {mapping: {v: decimal}}, filter: {expr: v > 0}]""",
+         "v / 7.0000 / 1.1000 / 0.0015"),
         ('{"v":["31/01/2031"]}', "[explode: {column: v}, cast: {mapping: {v: date}}]", "v / 2031-01-31"),
         ('{"v":[{"a":{"b":1}}],"z":0} / {"v":[{"c":[1]}],"z":0} / {"v":[{"a":{"late":"x"}},7],"z":0}',
          "[explode: {column: v}, flatten: {}]",
@@ -62,6 +67,25 @@ def test_a_sample_draws_equal_rows_independently(job):
 )  # fmt: skip
 def test_json_is_taken_apart(job, records, steps, expected):
     assert {from_json(job, records, steps).result(**cut) for cut in CUTS} == {lines(expected)}
+
+
+def test_numbers_within_json_are_not_joined_as_text(job):
+    records = '{"v":[{"a":9,"b":10,"s":"A"}]}'
+    with pytest.raises(BreweryError, match="used as a number"):
+        from_json(job, records, """[calculate: {column: v, expr: "v[0]['a'] + v[0]['b']"}]""").run()
+    for expr, expected in [("v[0]['s'] + v[0]['b']", "A10"), ("int(v[0]['a']) + int(v[0]['b'])", "19")]:
+        assert from_json(job, records, f'[calculate: {{column: v, expr: "{expr}"}}]').result() == f"v\n{expected}\n"
+
+
+def test_an_absent_key_of_an_opened_object_shows_the_others(job):
+    with pytest.raises(JobError, match="They include 'a', 'b'"):
+        from_json(job, '{"o":{"a":1,"b":2}}', """[filter: {expr: "o['c'] > 0"}]""").run()
+
+
+def test_text_within_a_struct_shows_its_scale(job):
+    pl.DataFrame({"o": [{"p": "5"}, {"p": "-2.50"}]}).write_parquet(job.path / "in.parquet")
+    job.write(None, "[flatten: {}, cast: {mapping: {o.p: decimal}}]", source=PARQUET_SOURCE)
+    assert job.result() == lines("o.p / 5.00 / -2.50")
 
 
 def test_many_sparse_keys_are_flattened_in_bounded_batches(job):

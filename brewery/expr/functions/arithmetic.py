@@ -12,12 +12,13 @@ from brewery.errors import JobError
 from brewery.expr import decimals
 from brewery.expr.calls import call
 from brewery.expr.floats import divide_ints, of_floats, op_on_floats, round_floats, with_numpy, without_nan
-from brewery.expr.functions import durations
+from brewery.expr.functions import durations, nested
 from brewery.expr.integers import OVERFLOW, Operator, narrow, op_on_ints
 from brewery.expr.operands import calculated, decimal_type, number, real, rescaled, text
 from brewery.expr.program import aligned
 from brewery.expr.signatures import Setting, function, rule
-from brewery.expr.tree import INT_MIN, NULL, Checked, KernelCall, Node, TextUse, literal, value_of, walk
+from brewery.expr.tree import INT_MIN, NULL, Checked, KernelCall, Node, TextUse, literal, value_of
+from brewery.graphs import postorder
 from brewery.lazy import pl
 from brewery.schema import FLOAT, INT, STR
 from brewery.schema.types import MAX_DIGITS
@@ -58,8 +59,9 @@ def add(left: Node, right: Node) -> Node:
 
 def _is_source_text(node: Node) -> bool:
     """Text that has been cut, padded or joined is plainly meant as text."""
-    made = (each for each in walk(node) if isinstance(each, KernelCall) and each.type == STR)
-    return node.column.is_uncast and all(each.keeps_text for each in made)
+    parts = postorder(node, lambda each: () if nested.is_json_part(each) else each.operands)
+    made = (each for each in parts if isinstance(each, KernelCall) and each.type == STR)
+    return node.column.is_uncast and all(each.keeps_text or nested.is_json_part(each) for each in made)
 
 
 @rule("unary -")

@@ -7,6 +7,7 @@
 from __future__ import annotations
 
 import operator
+from dataclasses import replace
 from typing import NamedTuple
 
 from brewery.errors import JobError
@@ -69,7 +70,7 @@ def clock_span(n: Node, *, seconds: int) -> Node:
 @rule("weeks()", days=7)
 def day_span(n: Node, *, days: int) -> Node:
     if number(n).type != INT:
-        return clock_span(n, seconds=days * _DAY_S)
+        return _scaled(CalendarStep(literal(days), "day").node(), number(n), operator.mul)
     return CalendarStep(_counted(number(n), literal(days), operator.mul, INT), "day").node()
 
 
@@ -130,14 +131,45 @@ def _shifted(time: Node, span: Node, op: Operator) -> Node:
     step = calendar_step(span)
     if step and time.type.zone:
         return localized(_shifted(wall_clock(time), span, op), time.type, original=time)
+    if time.type.zone and (in_days := _share_in_days(span)):
+        days = CalendarStep(call(INT, _days_in, in_days, options={"unit": in_days.type.unit}), "day").node()
+        return _shifted_by_clock(_shifted(time, days, op), calculate(span, days, operator.sub), op)
     if step and step.unit == "month":
         step, op = CalendarStep(_days_in_months(time, _counted(literal(0), step.amount, op, INT)), "day"), operator.add
     if step and time.type == DATE:
         return _counted(time, step.amount, op, DATE)
     if step:
         span = _counted(step.amount, literal(_DAY_S * 10**6), operator.mul, DURATION)
+    return _shifted_by_clock(time, span, op)
+
+
+def _shifted_by_clock(time: Node, span: Node, op: Operator) -> Node:
     to = (DATETIME if time.type == DATE else time.type)._replace(unit=min(time.type.unit, span.type.unit))
     return _counted(widen(time, to), widen(span, DURATION._replace(unit=to.unit)), op, to)
+
+
+def _share_in_days(span: Node) -> Node | None:
+    """The part of a duration that was written in days, as in `days(2) + hours(1)` or `coalesce(days(n), days(1))`."""
+    if calendar_step(span):
+        return span
+    if not isinstance(span, KernelCall):
+        return None
+    spans = [arg for arg in dict.fromkeys(span.args) if arg.type.kind == "duration"]
+    shares = {arg: _share_in_days(arg) for arg in spans}
+    if not any(shares.values()):
+        return None
+    if all(share is arg for arg, share in shares.items()):
+        return span
+    is_choice = span.reached is not None
+    if not (is_choice or span.kernel in (_on_ticks, _scale)):  # Which of several is least depends on their lengths.
+        return None
+    zeroed = {arg: share or _counted(arg, literal(0), operator.mul, arg.type) for arg, share in shares.items()}
+    return replace(span, args=[zeroed.get(arg, arg) for arg in span.args])
+
+
+def _days_in(spans: pl.Series, unit: str) -> pl.Series:
+    ticks = spans.to_physical()
+    return ticks.abs() // (_DAY_S * PER_SECOND[unit]) * ticks.sign()
 
 
 def _days_in_months(time: Node, months: Node) -> Node:

@@ -178,7 +178,11 @@ def _joined(lists: pl.Series, separator: str) -> pl.Series:
 
 
 def is_json(node: Node) -> bool:
-    return node.column.is_json or bool(_source_and_path(node)[1])
+    return node.column.is_json or is_json_part(node)
+
+
+def is_json_part(node: Node) -> bool:
+    return bool(_source_and_path(node)[1])
 
 
 def _source_and_path(node: Node) -> tuple[Node, tuple[str | int, ...]]:

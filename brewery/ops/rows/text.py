@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 from brewery.expr import matching
 from brewery.expr.memo import TextMemo
@@ -18,6 +19,9 @@ from brewery.ops.work import Work
 from brewery.record import record
 from brewery.schema import INT, STR, casts
 from brewery.schema.overlay import updated
+from brewery.schema.types import MAX_DIGITS
+
+_WRITTEN_NUMBER = r"\A[^0-9]*?[0-9,' ]*(?:\.(?<fraction>[0-9]+))?(?:[eE](?<exponent>[-+]?[0-9]{1,3}))?[^0-9]*\z"
 
 
 @record
@@ -134,3 +138,14 @@ class DropMissing(Op):
             if values.has_nulls():
                 keep = values.is_not_null() if keep is None else keep & values.is_not_null()
         return batch if keep is None else discard(batch, batch.filter(keep), work)
+
+
+@record
+class NoteWrittenPlaces(ColumnOp):
+    """Replace numbers that are text, with a decimal point, by the largest scale that those of their batch have."""
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        parts = batch[self.name].str.extract_groups(_WRITTEN_NUMBER).struct.unnest()
+        scales = parts["fraction"].str.len_bytes().fill_null(0) - parts["exponent"].cast(pl.Int64).fill_null(0)
+        places: Any = scales.filter(scales <= MAX_DIGITS).clip(0).max()
+        return batch.with_values(self.name, repeated(places or 0, batch.height, pl.Int64), INT)
