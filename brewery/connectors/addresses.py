@@ -24,7 +24,7 @@ def _database_path(address: str) -> str:
 def _web_url(address: str) -> str:
     """`opensearch+http://` names the protocol. Without that, only this host is reached unencrypted."""
     scheme, _, rest = address.partition("://")
-    is_local = re.fullmatch(r"(?:[^/]*@)?(?:localhost|127\.0\.0\.1|\[::1\])(?::\d+)?/?", rest)
+    is_local = re.fullmatch(r"(?:[^/]*@)?(?:localhost|127\.0\.0\.1|\[::1\])(?::\d+)?(?:/[^@]*)?", rest)
     protocol = scheme if scheme.startswith("http") else scheme.partition("+")[2] or ("http" if is_local else "https")
     return f"{protocol}://{rest}"
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
@@ -33,6 +34,7 @@ _MAY_HIDE_MORE = re.compile(r"\{\{|\$\{|://")
 _HAS_PASSWORD = re.compile(r"://[^/@:]*:.*@|[?&]password=")
 _BLOCKS = {"source": "extract", "destination": "load"}
 _WORDS = {"true": True, "false": False, "null": None}
+_GLANCE_BYTES = 4096
 
 
 class Endpoint(NamedTuple):
@@ -48,7 +50,8 @@ class Endpoint(NamedTuple):
         own = {key.removeprefix(f"{side}."): value for key, value in overrides.items() if key.startswith(f"{side}.")}
         filled = _filled(address, set()).as_text() if re.search(r"\{\{|\$\{", address) else address
         type = own.pop("type", None)
-        type = type or (_type_in_folder(filled, own) if side == "source" else None)
+        if side == "source" and not type:
+            type = _type_piped_in(own) if filled == "-" else _type_in_folder(filled, own)
         connector = connector_named(str(type).lower()) if type else connector_for(filled, side)
         endpoint = cls(side, connector, {"type": connector.type})
         if connector.address_key:
@@ -114,6 +117,20 @@ class Endpoint(NamedTuple):
             message = f"there is no {self.side} of type {self.connector.type!r}"
             raise JobError(message, hint=did_you_mean(self.connector.type, registry))
         return registry[self.connector.type]
+
+
+def _type_piped_in(keys: Mapping[str, Any]) -> str | None:
+    """The format that standard input starts as, unless the keys say how to read it as CSV."""
+    if any(key.startswith("connection.") for key in keys):
+        return None
+    from brewery.connectors.csv.signatures import markup_of
+    from brewery.storage.local.pipes import Pipe
+
+    head = Pipe("/dev/stdin", "standard input").glance(_GLANCE_BYTES)
+    if head.startswith(b"PAR1\x15"):
+        return "parquet"
+    markup = markup_of(head.removeprefix(BOM_UTF8))
+    return "json" if markup and markup[0] == "JSON" else None
 
 
 def _type_in_folder(address: str, keys: Mapping[str, Any]) -> str | None:

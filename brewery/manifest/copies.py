@@ -142,6 +142,7 @@ def _vacant(writing: Endpoint) -> Destination:
     destination = writing.having("load.mode", "append" if is_table else "replace").destination(set())
     if destination.has_rows(here()):
         modes = "replace, append, or upsert with --key" if is_table else "replace or append"
+        modes = "replace, replace_partitions or append" if writing.get("partition_by") and not is_table else modes
         hint = f"Say what becomes of them, with --mode {modes}."
         raise JobError("the destination has rows already", Place(destination.describe()), hint)
     return destination

@@ -57,11 +57,17 @@ def _open_zstd(stored: io.RawIOBase) -> tuple[io.BufferedIOBase, tuple[type[Exce
 GZIP = Codec("gzip", _compress_gzip, _open_gzip)
 ZSTD = Codec("Zstandard", _compress_zstd, _open_zstd)
 _BY_SUFFIX = {".gz": GZIP, ".zst": ZSTD}
+_BY_MAGIC = {b"\x1f\x8b\x08": GZIP, b"\x28\xb5\x2f\xfd": ZSTD}
+MAGIC_BYTES = 4
 
 
 def codec_for(name: str) -> Codec | None:
     suffix = name[name.rfind(".") :].lower()  # Far cheaper than `splitext`, which only has to confirm it.
     return _BY_SUFFIX[suffix] if suffix in _BY_SUFFIX and os.path.splitext(name)[1] else None
+
+
+def codec_of(head: bytes) -> Codec | None:
+    return next((codec for magic, codec in _BY_MAGIC.items() if head.startswith(magic)), None)
 
 
 def content_suffix(name: str) -> str:

@@ -22,6 +22,7 @@ class Stored(io.RawIOBase):
 
     def __init__(self, source: str | int, label: str, start_byte: int = 0) -> None:
         self._position = 0
+        self._ahead = b""
         self._fd: int | None = None
         self._label = label
         with trying_to("read", label):
@@ -35,7 +36,22 @@ class Stored(io.RawIOBase):
     def tell(self) -> int:
         return self._position
 
+    def peek(self, size: int) -> bytes:
+        """The next few bytes, which will be read again."""
+        block = bytearray(size)
+        while len(self._ahead) < size and (count := self._fetch(block)):
+            self._ahead += block[:count]
+        return self._ahead[:size]
+
     def readinto(self, buffer: WriteableBuffer, /) -> int:
+        if not self._ahead:
+            return self._fetch(buffer)
+        view = memoryview(buffer).cast("B")
+        taken, self._ahead = self._ahead[: len(view)], self._ahead[len(view) :]
+        view[: len(taken)] = taken
+        return len(taken)
+
+    def _fetch(self, buffer: WriteableBuffer) -> int:
         with trying_to("read", self._label):
             while self._fd is not None and memoryview(buffer).nbytes:
                 try:

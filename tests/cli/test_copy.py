@@ -1,5 +1,7 @@
 """`brewery copy`, between files and real databases."""
 
+import gzip
+import io
 import sqlite3
 from contextlib import closing, nullcontext
 
@@ -57,6 +59,22 @@ def address_of(store):
 )
 def test_an_address_names_its_type(address, type):
     assert connector_for(address, "source").type == type
+
+
+def parquet_of(**columns):
+    pl.DataFrame(columns).write_parquet(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize(
+    "data",
+    [b"n\n" + b"7\n" * 3000, b'{"n": 7}\n' * 3000, b"[" + b'{"n":7},' * 2999 + b'{"n":7}]', parquet_of(n=[7] * 3000)],
+    ids=["csv", "lines", "array", "parquet"],
+)
+def test_a_pipe_shows_its_own_format(job, data, pack):
+    done = job.command("copy", "-", "-", input=pack(data), text=False)
+    assert done.stdout == b"n\n" + b"7\n" * 3000, done.stderr
 
 
 @pytest.mark.parametrize(

@@ -132,7 +132,7 @@ class Client:
         if error.kind == "untrusted":
             cause, hint = f"its certificate is not trusted: {cause}", "Name its authority in connection.ca_file."
         elif error.kind == "tls":
-            hint = "If it speaks plain HTTP, use an http:// url, or `tls: false`."
+            hint = "If it speaks plain HTTP, use an http:// url or `tls: false`, or opensearch+http:// in a command."
         elif error.kind == "closed":
             cause = "the connection was closed"
             hint = None if self._has_answered or self._base.startswith("https") else "It may need an https:// url."

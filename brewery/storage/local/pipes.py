@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from brewery.cancellation import interruptible
 from brewery.errors import JobError, Place
-from brewery.storage.compression import codec_for
+from brewery.storage.compression import MAGIC_BYTES, codec_for, codec_of
 from brewery.storage.failures import shared_by_two, trying_to
 from brewery.storage.inputs import Input, inputs_on
 from brewery.storage.store import Draft, Version
@@ -25,6 +25,8 @@ _STANDARD_STREAMS = {"/dev/stdin": 0, "/dev/stdout": 1, "/dev/stderr": 2}
 
 _drafts: dict[Hashable, PipeDraft] = {}
 """The open outputs, by their descriptor or their pipe. They have no staging file that could serve as a lock."""
+_begun: dict[Hashable, Content] = {}
+"""The inputs whose first bytes `glance` has taken, by their identity. The next `Pipe` on one carries on from that."""
 
 
 def descriptor_named(path: str) -> int | None:
@@ -60,7 +62,10 @@ def _open_pipe(source: str | int, flags: int) -> int:
 
 
 class Pipe(Input):
-    """An input that can be read only once. What `head` takes is kept for the stream."""
+    """An input that can be read only once. What `head` takes is kept for the stream.
+
+    It may have no name of its own, so its first bytes can show that it is compressed.
+    """
 
     def __init__(self, path: str, label: str) -> None:
         descriptor = descriptor_named(path)
@@ -76,18 +81,35 @@ class Pipe(Input):
     def head(self, size: int) -> bytes:
         return self._open().peek(size)
 
+    def glance(self, size: int) -> bytes:
+        """Return the first bytes and close, leaving all of the content to the job that reads it."""
+        try:
+            head = self.head(size)
+            _begun[self._identity] = self._open()
+            self.cleanup.pop_all()
+            return head
+        finally:
+            self.close()
+
     def _open(self) -> Content:
         if self._streamed:
             raise RuntimeError(f"{self.label} has been streamed already")
         if not self._content:
-            with trying_to("read", self.label):
-                fd = _open_pipe(self._source, os.O_RDONLY)
+            begun = _begun.pop(self._identity, None)
+            self._content = self.cleanup.enter_context(begun or self._connect())
+        return self._content
+
+    def _connect(self) -> Content:
+        with trying_to("read", self.label):
+            fd = _open_pipe(self._source, os.O_RDONLY)
+        with ExitStack() as on_failure:
             try:
-                content = Content(Stored(fd, self.label), self._codec, self.label)
+                stored = on_failure.enter_context(Stored(fd, self.label))
             finally:
                 os.close(fd)
-            self._content = self.cleanup.enter_context(content)
-        return self._content
+            content = Content(stored, self._codec or codec_of(stored.peek(MAGIC_BYTES)), self.label)
+            on_failure.pop_all()
+        return content
 
 
 class PipeDraft(Draft):
