@@ -54,7 +54,7 @@ CONNECTORS = (
     Connector("fixed", ".fwf"),
     Connector("delta", ".delta"),
     Connector("sqlite", ".db .sqlite .sqlite3", "sqlite", "path", _database_path),
-    Connector("duckdb", ".duckdb .ddb", "duckdb", "path", _database_path),
+    Connector("duckdb", ".duckdb .ddb", "duckdb", "path", _database_path, has_schemas=True),
     Connector("postgresql", "", "postgresql postgres", "url", password_variable="PGPASSWORD", has_schemas=True),
     Connector("mysql", "", "mysql mariadb", "url", password_variable="MYSQL_PWD", has_schemas=True),
     Connector("cratedb", "", "cratedb crate", "url", password_variable="CRATEPW", has_schemas=True),

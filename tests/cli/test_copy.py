@@ -145,6 +145,25 @@ def test_a_column_that_the_destination_holds_as_text_is_not_respelled(copy, tmp_
     assert (tmp_path / "out.csv").read_text() == "code,day,price\n" + "".join(rows)
 
 
+def test_tables_keep_their_schema_between_duckdb_and_postgresql(copy, tmp_path):
+    store = Postgresql(tmp_path)
+    with store.cleanup:
+        store.cleanup.callback(store.sql, "DROP SCHEMA IF EXISTS $t CASCADE")
+        copy("in.csv", "shop.duckdb", table=f"{store.table}.lots")
+        copy("shop.duckdb", address_of(store), tables="*")
+        assert store.sql("SELECT id FROM $t.lots ORDER BY id") == [(1,), (2,)]
+        (back,) = copy(address_of(store), "back.duckdb", tables=f"{store.table}.*")
+    assert back.destination.table == f"{store.table}.lots"
+
+
+def test_mysql_gets_the_database_that_a_table_names(copy, tmp_path):
+    store = Mysql(tmp_path)
+    with store.cleanup:
+        store.cleanup.callback(store.sql, "DROP DATABASE IF EXISTS $t")
+        copy("in.csv", address_of(store), table=f"{store.table}.lots")
+        assert store.sql("SELECT id FROM $t.lots ORDER BY id") == [(1,), (2,)]
+
+
 def test_many_tables_keep_their_types_and_keys(copy, tmp_path):
     store = Postgresql(tmp_path)
     with store.cleanup:

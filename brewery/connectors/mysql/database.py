@@ -36,6 +36,7 @@ _COLUMNS = f"""
     SELECT column_name, column_type, column_comment, is_nullable, column_default, extra
     FROM information_schema.columns WHERE {HERE} ORDER BY ordinal_position
 """
+_SCHEMA = "SELECT 1 FROM information_schema.schemata WHERE schema_name = :schema"
 _CHECKS = """
     SELECT check_clause FROM information_schema.check_constraints
     WHERE constraint_schema = :schema AND table_name = :name
@@ -94,7 +95,6 @@ class Mysql(Database):
         """Preparing a statement checks its privileges."""
         name = self.quote_table(table)
         if not (definition := self.definition(table)):
-            self.execute(f"SHOW CREATE DATABASE {self.quote(self.path(table)[0])}")
             statements = [f"CREATE TABLE {name} (a int)"]
         else:
             column = self.quote(next(iter(definition.columns)))
@@ -103,6 +103,12 @@ class Mysql(Database):
             statements = [f"INSERT INTO {name} () VALUES ()", *more.get(mode, [])]
         for statement in statements:
             self.run("PREPARE brewery_probe FROM :statement", {"statement": statement})
+
+    def create_schema(self, table: str) -> None:
+        """Create the table's database if it is missing. Even `IF NOT EXISTS` needs the right to create."""
+        schema = self.path(table)[0]
+        if not self.run(_SCHEMA, {"schema": schema}).rows:
+            self.execute(f"CREATE DATABASE IF NOT EXISTS {self.quote(schema)} CHARACTER SET utf8mb4")
 
     def select(self, query: Statement, table: str | None) -> Selection:
         self.execute("SET SESSION TRANSACTION READ ONLY")

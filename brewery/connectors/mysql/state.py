@@ -22,6 +22,7 @@ class MysqlState(SqlState):
         wait_s = self._database.login.timeout_s
         if self._database.run("SELECT GET_LOCK(:name, :s)", {"name": name, "s": wait_s}).rows != [(1,)]:
             raise OutsideError(f"another job was still loading the table after {wait_s:g} s", Place(self.label))
+        self._database.create_schema(self._table)
         self._create(self._database, self._database.table_options)
 
     def _path(self) -> list[str]:

@@ -67,6 +67,7 @@ class MysqlWriter(SpoolingWriter[Mysql]):
         database, plan = self._database, self._plan
         database.execute(_SESSION)
         if not plan.definition:
+            database.create_schema(self._load.table)
             self._is_staged = True
             database.execute(f"DROP TABLE IF EXISTS {self._stage}")  # A killed run may have left it.
             database.execute(f"CREATE TABLE {self._stage} ({plan.layout}) {database.table_options}")
