@@ -52,6 +52,15 @@ def repeat_each(batch: Batch, rows: pl.Series) -> Iterator[Batch]:
         yield from (part for part, _ in repeat_rows(batch.take(runs["value"]), counts * 0, counts, lambda: 0))
 
 
+def bounded_spans(sizes: pl.Series) -> Iterator[tuple[int, int]]:
+    """Cut rows of these sizes into spans that each fill a batch."""
+    ends, row = sizes.cum_sum(), 0
+    while row < len(ends):
+        stop = max(ends.search_sorted((ends[row - 1] if row else 0) + 2 * BATCH_BYTES, "right"), row + 1)
+        yield row, stop
+        row = stop
+
+
 def _is_harmless(counts: pl.Series) -> bool:
     most = counts.max()
     return not isinstance(most, int) or most <= _HARMLESS_REPEATS

@@ -16,6 +16,11 @@ RIGHT = "k,b\n" + "".join(f"1,{row}\n" for row in range(200))
 JOBS = {
     "join": (LEFT, "- join: {right: other, key: k}", 8000),
     "cross join": (LEFT, "- join: {right: other, how: cross}", 8000),
+    "short rows that match a long one": (
+        "k,a\n" + "".join(f"2,{row}\n" for row in range(8000)),
+        "- join: {right: other, key: k}",
+        8000,
+    ),
     "one row's pieces": (f"a,long\n{';'.join('x' * 8000)},{LONG}\n", "- text_to_rows: {column: a, sep: ;}", 8000),
     "unpivot": (
         f"long,{','.join(f'c{at}' for at in range(200))}\n" + f"{LONG}{',1' * 200}\n" * 40,
@@ -46,13 +51,37 @@ def parts(monkeypatch):
 @pytest.mark.parametrize("name", JOBS)
 def test_parts_are_bounded_and_change_nothing(job, parts, name):
     data, steps, rows = JOBS[name]
-    whole = job.write(data, steps, other=RIGHT).result()
+    whole = job.write(data, steps, other=f"k,b\n2,{LONG}\n" if data.startswith("k,a\n") else RIGHT).result()
     assert not any(has_more for _, has_more in parts)
     parts.clear()
     report = job.run(memory_bytes=1 << 20, chunk_bytes=1 << 20)
     assert (job.output.read_text(), report.rows_written) == (whole, rows)
     assert any(has_more for _, has_more in parts) or name == "cross join"  # That one is given small tasks instead.
     assert max(size for size, _ in parts) < min(17 << 20, len(whole))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "sort: {by: b, ascending: false}",
+        "deduplicate: {columns: [a, b, long]}",
+        "window: {partition_by: a, order_by: b, columns: {before: {func: lag, col: long}}}",
+    ],
+)
+def test_partitions_are_counted_again_for_multiplied_rows(job, monkeypatch, step):
+    steps = f"- join: {{right: other, key: k}}\n- cast: {{mapping: {{b: int}}}}\n- {step}"
+    left = "k,a,long\n" + "".join(f"1,{row},{'y' * 500}\n" for row in range(200))
+    whole = job.write(left, steps, other=RIGHT).result()
+    sizes, accept = [], Stages._accept
+
+    def spy(self, pipeline, program, task, result):
+        sizes.append(task.piece.size_bytes or 0)
+        accept(self, pipeline, program, task, result)
+
+    monkeypatch.setattr(Stages, "_accept", spy)
+    report = job.run(memory_bytes=1 << 20, chunk_bytes=1 << 20)
+    assert (job.output.read_text() == whole, report.rows_read, report.rows_written) == (True, 400, 40_000)
+    assert max(sizes) < 10 << 20  # The rows come to 20 MB.
 
 
 @pytest.mark.parametrize("memory_bytes", [1 << 20, 1 << 30])

@@ -56,6 +56,8 @@ _USUAL_MAX_IN_BUCKET = 16
 _SAMPLES_PER_PARTITION = 4
 _WORKING_BYTES_PER_BYTE = 10
 """About how much memory a brewer needs to work on a partition, for each byte of its text."""
+_MAX_GROWTH = 8
+"""Stored rows may be this many times the size of their input without any step having multiplied them."""
 _ADDRESS = {TASK_INDEX: Column(INT), ROW: Column(INT)}
 
 
@@ -143,6 +145,17 @@ class Shuffles:
         """Store the rows in partitions whose keys follow each other in `order`. Within one they keep their order."""
         if rows.size_bytes is None:
             rows = self.stored(rows, origins=origins)
+        store = self._by_range(rows, order, spread_ties, origins)
+        if order.keys and self._has_outgrown(rows, store):
+            rows = Stream.of(rows.node, rows.schema, stored_inputs.in_sequence(store), in_order=False)
+            return self._by_range(rows, order, spread_ties, origins)
+        return store
+
+    def _has_outgrown(self, rows: Stream, store: ShuffleStore) -> bool:
+        """Whether steps such as a join have made far more of the input than its partitions were counted for."""
+        return store.size_bytes > _MAX_GROWTH * (rows.size_bytes or 0) and not self.fit_in_memory(store.sizes())
+
+    def _by_range(self, rows: Stream, order: Order, spread_ties: bool, origins: bool) -> ShuffleStore:
         count = self.partition_count(rows.size_bytes)
         if count == 1 or not order.keys:
             return self.store(rows, origins=origins)
@@ -181,12 +194,18 @@ class Shuffles:
         `compute` gets the stored keys, columns `reads` and addresses, and returns a stream with addresses and results.
         The ops `before` may thin out each batch before it travels.
         """
-        rows = self.replayable(rows)
-        narrow = rows.select(*keys, *reads)
-        narrow = narrow.then(AddRowAddress(), {**narrow.schema, **_ADDRESS})
-        for op in before:
-            narrow = narrow.then(op)
-        store = self.store(narrow, ByHash(keys), count or (self.hash_count(rows.size_bytes) if keys else 1))
+
+        def send(rows: Stream) -> tuple[Stream, ShuffleStore]:
+            narrow = rows.select(*keys, *reads)
+            narrow = narrow.then(AddRowAddress(), {**narrow.schema, **_ADDRESS})
+            for op in before:
+                narrow = narrow.then(op)
+            return narrow, self.store(narrow, ByHash(keys), count or (self.hash_count(rows.size_bytes) if keys else 1))
+
+        narrow, store = send(rows := self.replayable(rows))
+        if rows.size_bytes is not None and self._has_outgrown(rows, store):
+            # A task gets back the results for all its rows at once, so tasks are cut from the rows as they are now.
+            narrow, store = send(rows := self.replayable(self.stored(rows, origins=True)))
         tasks = self._stages.latest_tasks
 
         computed = replace(compute(narrow, self.gathered(store)), schema={ROW: _ADDRESS[ROW], **results})

@@ -10,15 +10,17 @@ from brewery.lazy import pl
 from brewery.ops.base import ColumnOp, Op
 from brewery.ops.batch import Batch
 from brewery.ops.combine.join_index import JoinIndex, widest_row
-from brewery.ops.repeats import repeat_rows
+from brewery.ops.repeats import bounded_spans, repeat_rows
 from brewery.ops.series import pick, repeated
 from brewery.ops.shuffle.blocks import Block
 from brewery.ops.work import Work
+from brewery.piece import BATCH_BYTES
 from brewery.record import record
 from brewery.schema import Type, casts
 
 How = Literal["inner", "left", "semi", "anti", "unmatched"]
 """`unmatched` is `anti` for the second half of an outer join: the rows that it drops do not count as filtered."""
+_MAX_ADDED_BYTES = 4 * BATCH_BYTES
 
 
 @record
@@ -36,10 +38,25 @@ class _JoinOp(Op):
         if self.how == "inner" and matches.has_nulls():
             batch, matches = batch.filter(matches.is_not_null()), matches.drop_nulls()
         if index.is_unique:
-            return self._beside(batch, index, matches)
+            whole = self._beside(batch, index, matches)
+            return self._in_parts(whole, index, matches) if self._is_too_wide(index, matches) else whole
+        return self._repeated(batch, index, matches)
+
+    def _repeated(self, batch: Batch, index: JoinIndex, matches: pl.Series) -> Iterator[Batch]:
         order, starts, counts = index.groups
         parts = repeat_rows(batch, pick(starts, matches), pick(counts, matches).fill_null(1), lambda: index.widest_row)
-        return (self._beside(part, index, pick(order, places)) for part, places in parts)
+        for part, places in parts:
+            whole = self._beside(part, index, rows := pick(order, places))
+            yield from self._in_parts(whole, index, rows) if self._is_too_wide(index, rows) else [whole]
+
+    def _is_too_wide(self, index: JoinIndex, rows: pl.Series) -> bool:
+        """Many short rows may each match a long one."""
+        sizes, most = index.added_bytes(self.names)
+        return most * len(rows) > _MAX_ADDED_BYTES and pick(sizes, rows).sum() > _MAX_ADDED_BYTES
+
+    def _in_parts(self, joined: Batch, index: JoinIndex, rows: pl.Series) -> Iterator[Batch]:
+        sizes = pick(index.added_bytes(self.names)[0], rows).fill_null(0)
+        return (joined.slice(*span) for span in bounded_spans(sizes))
 
     def _beside(self, batch: Batch, index: JoinIndex, rows: pl.Series) -> Batch:
         return batch.with_columns({**batch.columns, **index.table.columns(self.names, rows)})

@@ -14,7 +14,7 @@ from brewery.ops.lookups import LookupTable
 from brewery.ops.repeats import row_bytes
 from brewery.ops.series import as_rows, pick, positions, repeated
 from brewery.ops.shuffle.sort import Order
-from brewery.schema import FLOAT, HIDDEN_MARK, INT, STR
+from brewery.schema import BYTES, FLOAT, HIDDEN_MARK, INT, STR
 
 _DENSE_SLOTS_PER_ROW = 16
 _DENSE_SLOTS = 1 << 20
@@ -31,6 +31,7 @@ class JoinIndex:
         """With `missing_match`, a missing key is a value like any other, as it is in groups."""
         self.rows = rows
         self.table = LookupTable(rows)
+        self._added_bytes: dict[tuple[str, ...], tuple[pl.Series, int]] = {}
         self._fillers = [
             rows[key].drop_nulls()[:1] if missing_match and rows[key].has_nulls() else None for key in keys
         ]
@@ -62,6 +63,18 @@ class JoinIndex:
     @cached_property
     def widest_row(self) -> int:
         return widest_row(self.rows)
+
+    def added_bytes(self, names: Sequence[str]) -> tuple[pl.Series, int]:
+        """The size of each row's text, bytes and lists in these columns, and the largest such size."""
+        if (key := tuple(names)) not in self._added_bytes:
+            sizes = repeated(0, self.rows.height, pl.Int64)
+            for name in names:
+                if (type := self.rows.columns[name].type).is_string:
+                    sizes += self.rows[name].str.len_bytes().fill_null(0)
+                elif type.is_nested or type == BYTES:
+                    sizes += row_bytes(self.rows.select([name]))
+            self._added_bytes[key] = sizes, most if isinstance(most := sizes.max(), int) else 0
+        return self._added_bytes[key]
 
     def _filled(self, batch: Batch, keys: Sequence[str]) -> tuple[Batch, Sequence[str]]:
         """A key whose missing values are to match gets some value in their place, and a flag that tells them apart."""
