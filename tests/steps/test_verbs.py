@@ -60,6 +60,8 @@ def test_a_sample_draws_equal_rows_independently(job):
         ('{"v":[{"a":{"b":1}}],"z":0} / {"v":[{"c":[1]}],"z":0} / {"v":[{"a":{"late":"x"}},7],"z":0}',
          "[explode: {column: v}, flatten: {}]",
          "v,v.a.b,v.a.late,v.c,z / ,1,,,0 / ,,,[1],0 / ,,x,,0 / 7,,,,0"),
+        ('{"i":1,"o":{"p":{"r":true}}} / {"i":2,"o":{"p":{"r":false}}} / {"i":3}',
+         """[filter: {expr: "o['p']['r'] == True"}, select: {columns: [i]}]""", "i / 1"),
         ('{"o":{"n":1,"p":{"q":{"r":true}}}}', "[flatten: {columns: o}]", "o.n,o.p.q.r / 1,True"),
         ('{"o":{"n":1,"p":{"q":"x"}}}',
          """[calculate: {columns: {n: "o['n'] + 1", q: "o['p']['q']"}}, select: {columns: [n, q]}]""", "n,q / 2,x"),
@@ -75,6 +77,13 @@ def test_numbers_within_json_are_not_joined_as_text(job):
         from_json(job, records, """[calculate: {column: v, expr: "v[0]['a'] + v[0]['b']"}]""").run()
     for expr, expected in [("v[0]['s'] + v[0]['b']", "A10"), ("int(v[0]['a']) + int(v[0]['b'])", "19")]:
         assert from_json(job, records, f'[calculate: {{column: v, expr: "{expr}"}}]').result() == f"v\n{expected}\n"
+
+
+def test_uncast_text_is_found_among_the_numbers_of_json(job):
+    job.write(
+        'k,ks\n9,"[9, 10]"\n1,"[9, 10]"\n', """[filter: {expr: "k in ks.astype('json')"}, select: {columns: k}]"""
+    )
+    assert job.result() == lines("k / 9")
 
 
 def test_an_absent_key_of_an_opened_object_shows_the_others(job):

@@ -127,6 +127,7 @@ def compare(sign: str, left: Node, right: Node) -> Node:
         return found if sign in ("in", "==") else negation(found)
     if NONE in (left.type, right.type):
         raise JobError("a comparison with None is never true", hint="Write `x is None` or `x is not None`.")
+    left, right = nested.beside(left, right), nested.beside(right, left)
     if {left.type, right.type} == {INT, FLOAT}:
         whole = left if left.type == INT else right
         if not (isinstance(whole, Value) and float(whole.value or 0) == whole.value):
@@ -168,6 +169,7 @@ def is_in(x: Node, values: Node) -> Node:
 
 def as_listed(x: Node, items: Sequence[Node]) -> tuple[Node, dict[int, Any]]:
     """Prepare to look for x among literals. Of those, give the values that x can equal, by their positions."""
+    x = reduce(nested.beside, items, x)
     if x.type.is_number and all(item.type.is_number or item.type == NONE for item in items):
         values = {at: _exactly_as(x.type, value_of(item)) for at, item in enumerate(items)}
         return x, {at: value for at, value in values.items() if value is not None or value_of(items[at]) is None}

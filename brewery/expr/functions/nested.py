@@ -75,10 +75,11 @@ def contains(values: Node, x: Node) -> Node:
     if values.type.item is None:
         if x.type not in (STR, INT, FLOAT, BOOL):
             raise wrong_type(x, "text, an int, a float or a bool")
-        return call(BOOL, _json_contains, as_json(values), nullable(x), options={"type": x.type}, can_fail=True)
+        options = {"type": x.type, "texts_of": int(_SCALARS if x.column.is_uncast else Holds.text)}
+        return call(BOOL, _json_contains, as_json(values), nullable(x), options=options, can_fail=True)
     item = values.type.item.fields[0][1] if values.type.is_map else values.type.item
-    options = {"field": "key" if values.type.is_map else None}
-    return call(BOOL, _list_contains, values, _as_item(x, item), options=options)
+    field = "key" if values.type.is_map else None
+    return call(BOOL, _list_contains, values, _as_item(x, item), options={"field": field})
 
 
 # Lists and structs.
@@ -196,6 +197,22 @@ def as_json(node: Node) -> Node:
     return call(JSON, _at_path, texts, options={"path": path, "type": JSON}, can_fail=True) if path else node
 
 
+def beside(node: Node, other: Node) -> Node:
+    """A part of JSON that is compared with a number or a bool is read as one."""
+    if node.type != STR or not is_json_part(node) or node.column.declared:
+        return node
+    if not (other.type.is_number or other.type == BOOL):
+        return node
+    type = BOOL if other.type == BOOL else FLOAT
+    return call(type, _scalars, as_json(node), options={"type": type}, can_fail=True)
+
+
+def _scalars(texts: pl.Series, type: Type) -> Checked:
+    values = Json(texts).read(type, Holds.flag if type == BOOL else Holds.short_int | Holds.fraction)
+    reason = "is neither true nor false" if type == BOOL else "is no number that a float holds; convert it with int(x)"
+    return Checked(values, [(values.is_null() & texts.is_not_null(), f"the part of JSON {reason}")])
+
+
 def _parsed(texts: pl.Series) -> tuple[Json, list[tuple[pl.Series, str]]]:
     values = Json(texts)
     return values, [] if values.bad is None else [(values.bad & (texts != ""), NOT_JSON)]
@@ -222,10 +239,11 @@ def _json_length(texts: pl.Series) -> Checked:
     return Checked(lengths, [*failures, _objects(values)])
 
 
-def _json_contains(texts: pl.Series, x: pl.Series, type: Type) -> Checked:
+def _json_contains(texts: pl.Series, x: pl.Series, type: Type, texts_of: int) -> Checked:
+    """Text is compared with the items of the kinds in `texts_of`. Uncast text may well be a number."""
     values, failures = _parsed(aligned(texts, x)[0])
     found, counts = values.items()
-    result = _has_match(found.read(type, Holds.text) if type == STR else found.read(type), counts, x)
+    result = _has_match(found.read(type, texts_of) if type == STR else found.read(type), counts, x)
     if type == INT:  # The item may be written as 1.0.
         result |= _has_match(found.read(FLOAT, Holds.fraction), counts, x.cast(pl.Float64))
     elif type == STR:
