@@ -76,6 +76,12 @@ void check_text(const std::string& text, const Notation& notation) {
   if (cast.canonical) CHECK(printed->text(0) == text);
 
   const bool is_number = notation.kind == Kind::Int || notation.kind == Kind::Float || notation.kind == Kind::Decimal;
+  if (is_number && !text.empty() && std::all_of(text.begin(), text.end(), is_digit)) {
+    for (const char* no_cents : {",-", ".--", ":-", ",\u2013"}) {
+      const Cast whole = parse_strings({text + no_cents}, notation);
+      CHECK(printed->text(0) == lend(print_column(*lend(whole.values), notation.offset_min))->text(0));
+    }
+  }
   if (!is_number || notation.decimal != '.' || !notation.thousands.empty() || values->is_null(0)) return;
   char* end;
   const double expected = std::strtod(text.c_str(), &end);
@@ -119,7 +125,7 @@ void parse_and_print(Random& random) {
       const std::string piece = random.one_in(8) ? std::string(1, random.bits())
                                                  : random.pick({"", "0", "000", "9", "-", "+", ".", ",", " ", "e", ":",
                                                                 "T", "Z", "pm", "sept", "inf", "nan", "\u00a0", "$",
-                                                                "(", ")", "\u200e", "\u2212"});
+                                                                "(", ")", "\u200e", "\u2212", "\u2013", ",-", ".--"});
       text.replace(random.below(text.size() + 1), random.size(3), piece);
     }
     check_text(text, notation);

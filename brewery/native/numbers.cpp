@@ -44,12 +44,36 @@ bool take_last(std::string_view& text, std::string_view part) {
   return true;
 }
 
+bool ends_with_mark(std::string_view text) {
+  return !text.empty() && (text.back() == ',' || text.back() == '.' || text.back() == ':');
+}
+
+// A whole amount may have dashes in place of its cents: `12,-`, `12.--` or `12:-`.
+bool take_no_cents(std::string_view& text) {
+  std::string_view rest = text;
+  int dashes = 0;
+  while (take_last(rest, "-") || take_last(rest, "\u2013") || take_last(rest, "\u2014") || take_last(rest, "\u2212")) {
+    ++dashes;
+  }
+  if (!dashes || dashes > 2 || rest.size() < 2 || !ends_with_mark(rest) || !is_digit(rest[rest.size() - 2])) return false;
+  text = rest.substr(0, rest.size() - 1);
+  return true;
+}
+
 // Removes the currency and the sign, in any order. A minus may come last, or be brackets around the number.
-bool unwrap(std::string_view& text, std::string_view currency, bool& negative) {
+bool unwrap(std::string_view& text, std::string_view currency, bool& negative, bool& is_whole) {
+  const bool is_francs = currency == "Fr." || currency == "CHF";
   for (int signs = 0; signs < 2 && !(text = trim_spaces(text)).empty();) {
     if (is_digit(text.front()) && is_digit(text.back())) return true;
     if (text.front() == '(' && take_last(text, ")")) text.remove_prefix(1), negative = true, ++signs;
-    else if (take_first(text, "-") || take_first(text, "\u2212") || take_last(text, "-")) negative = true, ++signs;
+    else if (!is_whole && take_no_cents(text)) is_whole = true;
+    else if (const bool is_long = take_first(text, "\u2013"); is_long || take_first(text, "-")) {
+      if ((is_long || is_francs) && ends_with_mark(text.substr(0, 1))) return false;  // `Fr. -.50` may be fifty cents.
+      negative = true, ++signs;
+    } else if (take_last(text, "-")) {
+      if (is_whole || ends_with_mark(trim_spaces(text))) return false;  // `12 kr.-` may be a whole amount.
+      negative = true, ++signs;
+    } else if (take_first(text, "\u2212")) negative = true, ++signs;
     else if (take_first(text, "+")) ++signs;
     else if (!currency.empty() && (take_first(text, currency) || take_last(text, currency))) currency = {};
     else return true;
@@ -79,10 +103,11 @@ size_t size_of_mark(std::string_view text, std::string_view mark) {
 
 // Rewrites a number as `from_chars` reads it. Returns false if its marks are not where the notation has them.
 bool normalize(std::string_view text, const Notation& notation, std::string& out) {
-  bool negative = false;
+  bool negative = false, is_whole = false;
   if (is_dash_for_zero(text, notation.currency)) text = "0";
-  if (!unwrap(text, notation.currency, negative)) return false;
-  const std::string_view mark = thousands_in(text, notation);
+  if (!unwrap(text, notation.currency, negative, is_whole)) return false;
+  // The mark before the dashes shows how digits are grouped, as any decimal mark does.
+  const std::string_view mark = thousands_in({text.data(), text.size() + is_whole}, notation);
   size_t at = 0, group = 0, previous = 0, groups = 0;
   out.assign(negative, '-');
   for (; at < text.size(); ++at) {
@@ -101,7 +126,7 @@ bool normalize(std::string_view text, const Notation& notation, std::string& out
       break;
     }
   }
-  if (groups && group != 3) return false;
+  if ((groups && group != 3) || (is_whole && at < text.size())) return false;
   for (; at < text.size(); ++at) {
     if (text[at] == '.' && notation.decimal != '.') return false;
     out += text[at] == notation.decimal ? '.' : text[at];

@@ -232,7 +232,7 @@ def _advice(text: str) -> str:
     if re.fullmatch(_SHORT_YEAR, text):
         return "; if it is a date, cast it with a `format`, since its year is short"
     bare = money.bare_number(text)
-    is_signed = bare != text.removeprefix("-") and not bare.isdecimal()
+    is_signed = bare != text.removeprefix("-") and (not bare.isdecimal() or text.endswith(":-"))
     is_amount = re.fullmatch(_SPACED, bare) or (re.fullmatch(_AMOUNT, bare) and (is_signed or money.currency_of(text)))
     return "; if it is an amount, cast it to `decimal`" if is_amount else ""
 

@@ -16,18 +16,28 @@ _CODES = (
 )
 _WORDS = "kr kr. Kr Kr. zł Kč Ft Fr. lei лв лв. руб руб. грн Rs Rs. Rp RM TL 円 元 원"
 _NAMES = frozenset(f"{_CODES} {_WORDS}".split())
+MINUS_SIGNS = "-\u2212\u2013"
+NO_CENTS = f"[.,:][{MINUS_SIGNS}\u2014]{{1,2}}"
+"""What follows the digits of a whole amount, as in `12,-`. Like `CURRENCY`, it suits both Python and Polars."""
 WITH_POINTS = ("$", "US$", "£", "¥", "₹", "₩", "USD", "GBP", "JPY", "CNY", "INR", "AUD", "NZD")
 """Currencies that are written with decimal points, so that a comma before three digits groups them."""
 _SIGN = re.compile("[A-Z]{0,3}[$£¥฿\u20a0-\u20c0￥￡＄][A-Z]{0,3}")
-_AROUND = " +-\u2212()"
+CURRENCY = "(?:{})".format("|".join([_SIGN.pattern, *sorted(_NAMES)]).replace(".", "[.]"))
+DEBIT_OR_CREDIT = "(?:[DC][Rr]|[dc]r|DB)[.]?"
+_AROUND = f" +(){MINUS_SIGNS}"
 _AMOUNT = re.compile(r"(\D*?)((?:(?<![^\W\d])[.,])?\d(?:.*\d)?)(\D*)", re.ASCII | re.DOTALL)
+
+
+def with_cents(text: str) -> str:
+    """`12,-` gives `12,00`, and `12:-` gives `12`."""
+    return re.sub(f"(?<=[0-9]){NO_CENTS}(?![0-9])", lambda end: "" if end[0][0] == ":" else f"{end[0][0]}00", text)
 
 
 def _parts(text: str) -> tuple[str, str] | None:
     """The number, and what stands beside it other than signs."""
     if text.count("-") == 1 and _is_currency(beside := plain_spaces(text).strip(" -")):
         return "0", beside  # As Excel's accounting format writes it.
-    match = _AMOUNT.fullmatch(text)
+    match = _AMOUNT.fullmatch(text if text[-1:].isdigit() else with_cents(text))
     return match and (match[2], " ".join(plain_spaces(side).strip(_AROUND) for side in (match[1], match[3])).strip())
 
 

@@ -7,7 +7,7 @@ import re
 from brewery.errors import shorten
 from brewery.native import Notation
 from brewery.schema.layouts import COUNTS, count_fitting, plain_spaces
-from brewery.schema.money import bare_number, currency_of
+from brewery.schema.money import DEBIT_OR_CREDIT, bare_number, currency_of
 from brewery.schema.notations import MISSING_WORDS, NO_DECIMAL_MARK, TWO_CURRENCIES, places_in
 from brewery.schema.types import MAX_DIGITS, Type
 
@@ -52,6 +52,13 @@ def _number_cause(text: str, notation: Notation) -> Cause:
     if "%" in text and _MARKED_NUMBER.fullmatch(bare_number(text.replace("%", ""))):
         hint = "Remove it first, as with a calculate of x.str.replace('%', ''). Then divide by 100 if you want a share."
         return "it has a percent sign, so it could mean itself or a hundredth of that", hint
+    unsided = re.sub(rf"^{DEBIT_OR_CREDIT} ?|(?<![^\W\d]) ?{DEBIT_OR_CREDIT}$", "", text).strip()
+    if unsided != text and _MARKED_NUMBER.fullmatch(bare_number(unsided)):
+        hint = (
+            "Turn the marks into signs first. If debits are negative, calculate "
+            "x.str.replace('DR', '-').str.replace('CR', ''), with the marks as the file spells them."
+        )
+        return "it is marked as a debit or a credit, and either may be the negative one", hint
     if (currency := currency_of(text)) not in ("", notation.currency):
         if notation.currency:
             return f"its currency is {currency}, but that of the first rows is {notation.currency}", TWO_CURRENCIES
@@ -71,8 +78,8 @@ def _number_cause(text: str, notation: Notation) -> Cause:
         return "overflow, since it does not fit in 64 bits", hint
     if is_number and notation.kind == "int":
         return "it is not a whole number", "Cast it to float or decimal."
-    if count_fitting([number], notation):
-        return "its signs do not make one number", None
+    if count_fitting([number], notation._replace(kind="float")):
+        return "its signs do not make one number, or a dash in it may be no minus", None
     cause = "the first rows show no decimal mark" if notation.decimal == NO_DECIMAL_MARK else None
     return cause, "Set the source's `connection.decimal` and `connection.thousands` to the marks that the file uses."
 

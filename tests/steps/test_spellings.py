@@ -1,6 +1,8 @@
 """Casts of text as people really write it: money, zones, counts since an epoch, and marks that cannot be seen."""
 
 import csv
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -25,6 +27,8 @@ def cast(job, values, target, delimiter=",", beside="x"):
         ("float", {"12.50 CHF": "12.5", "1'200.00- CHF": "-1200.0"}),
         ("decimal", {" $-   ": "0.00", " $1,200.50 ": "1200.50", "$ -": "0.00", " $(3.00)": "-3.00"}),
         ("int", {"-   €": "0"}),
+        ("decimal", {"Fr. 12.-": "12.00", "Fr. 1'200.--": "1200.00", "Fr. -3.\u2013": "-3.00", "Fr. 4.50-": "-4.50"}),
+        ("int", {"12,-": "12", "12:-": "12", "12,\u2014": "12", "(12,-)": "-12", "12-": "-12", "\u201312": "-12"}),
         ("float", {"2.5": "2.5", "1,250": "1250.0"}),
         ("float", {"£1,250": "1250.0", "£7": "7.0"}),
         ("integer", {"1,250": "1250", "12,000": "12000", "\u22127\xa0": "-7"}),
@@ -54,6 +58,22 @@ def test_reads(job, target, cases):
 
 
 @pytest.mark.parametrize(
+    "cases",
+    [
+        {"12,-": "12.00", "3,50": "3.50", "12,--": "12.00", "-7,\u2013": "-7.00", "\u20133,50": "-3.50"},
+        {"1.200,- €": "1200.00", "€ 5,-": "5.00"},
+        {"1 200:-": "1200.00", "3,50": "3.50"},
+    ],
+)
+def test_a_dash_for_the_cents_is_no_minus(job, cases):
+    assert cast(job, cases, "decimal", ";") == list(cases.values())
+    with closing(sqlite3.connect(job.path / "out.db")) as database:
+        database.execute("create table t (k text, v real)")
+        job.command("copy", "in.csv", "out.db", "--table", "t", "--text", "--mode", "append")
+        assert [v for (v,) in database.execute("select v from t")] == list(map(float, cases.values()))
+
+
+@pytest.mark.parametrize(
     ("target", "values", "words"),
     [
         ("decimal(6,2)", ["1.505"], r"(?s)line 2.*after the point.*decimal\(7,3\)"),
@@ -64,6 +84,13 @@ def test_reads(job, target, cases):
         ("float", ["1"] * FILLER + ["2 EUR"], "currency"),
         ("float", ["5 LBS"], "cannot cast"),
         ("float", ["22.5 %"], "percent"),
+        ("decimal", ["400.00 DR"], "debit or a credit"),
+        ("decimal", ["£1,400.00Cr"], "debit or a credit"),
+        ("decimal", ["Fr. -.50"], "may be no minus"),
+        ("decimal", ["5 kr.", "12 kr.-"], "may be no minus"),
+        ("decimal", ["12, -"], "cannot cast"),
+        ("decimal", ["12\u2013"], "cannot cast"),
+        ("decimal", ["1.5", "1.200,-"], "cannot cast"),
         ("float", ["1,250"], "connection.thousands"),
         ("float", ["KWD 1,250"], "connection.thousands"),
         ("decimal", ["1.000 €", "12 €"], "connection.thousands"),

@@ -40,8 +40,8 @@ _DAY = (
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? "
 _CURRENCY = r"(?:[$€£¥₹]|usd|eur|gbp|chf)"
 _NUMBER = (
-    rf"[-+−(]?{_CURRENCY}? ?-?(?:\d{{1,3}}(?:[.,'’ \xa0\u202f]\d{{2,3}})+|\d+|(?=[.,]\d))(?:[.,]\d*)?(?:e[-+]?\d+)?"
-    rf"[ \xa0]?(?:{_CURRENCY}|[-%])?\)?"
+    rf"[-+−–(]?{_CURRENCY}? ?-?(?:\d{{1,3}}(?:[.,'’ \xa0\u202f]\d{{2,3}})+|\d+|(?=[.,]\d))(?:[.,]\d*)?(?:e[-+]?\d+)?"
+    rf"(?:(?<=[.,])[-–—]{{1,2}}|:-)?[ \xa0]?(?:{_CURRENCY}|[-%])?\)?"
 )
 _ADDRESS = r"[^@\s]+@[\w-]+\.[\w.-]+|https?://\S+|\d{1,3}(?:\.\d{1,3}){3}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
 _LONGEST_VALUE = 200
@@ -133,12 +133,13 @@ def number_in(cell: str, mark: str) -> float:
     try:
         return float(plain_number(cell, mark))
     except ValueError:
-        from brewery.schema.money import bare_number
+        from brewery.schema.money import bare_number, with_cents
 
+        cell = with_cents(cell)
         digits = re.sub(r"[^\d.]", "", plain_number(bare_number(cell), mark))
     if not digits.replace(".", "", 1).isdecimal():
         return 0.0
-    return -float(digits) if re.search("[-−(]", cell) else float(digits)
+    return -float(digits) if re.search("[-−–(]", cell) else float(digits)
 
 
 def shape_of(cell: str) -> str:

@@ -17,6 +17,7 @@ from brewery.ops.work import Tally, Work
 from brewery.record import record
 from brewery.schema import FLOAT, HIDDEN_MARK, INT, JSON, STR, Type, casts, decimal, times
 from brewery.schema.layouts import UNCLEAR_YEARS, unclear_century
+from brewery.schema.money import MINUS_SIGNS, NO_CENTS
 from brewery.schema.notations import DECLARE_MARKS, Reading, possible_notations
 from brewery.schema.overlay import updated
 from brewery.schema.refusals import SPELLINGS, refusal
@@ -284,8 +285,8 @@ class Respell(Parse):
 def _plain_numbers(texts: pl.Series, notation: Notation) -> pl.Series:
     texts = texts.str.replace(notation.currency, "", literal=True) if notation.currency else texts
     mark = notation.decimal if notation.decimal in ".," else ""
-    texts = texts.str.replace_all(f"[^0-9A-Za-z{mark}(+\u2212-]", "")
-    texts = texts.replace("-", "0").str.replace("^[(\u2212](.*)|^(.*)-$", "-${1}${2}")
+    texts = texts.str.replace(f"([0-9]){NO_CENTS}", "${1}").str.replace_all(f"[^{MINUS_SIGNS}0-9A-Za-z{mark}(+]", "")
+    texts = texts.replace("-", "0").str.replace(f"^[{MINUS_SIGNS}(](.*)|^(.*)-$", "-${1}${2}")
     return texts.str.replace(",", ".", literal=True)
 
 

@@ -7,7 +7,7 @@ Brewers count the values of each form, and the coordinator judges the totals at 
 |---|---|
 | `9`, `10`, `N/A` | Numbers, which text would misorder |
 | `1999`, `2031`; or `2031-01-02`, `2031-11-30` | Numbers or dates, but of one form, in which text has the right order |
-| `31/01/2020`, `15/06/2024` | Dates, which text would misorder |
+| `31/01/2020`, `15/06/2024`; or `Jan 2024`; or `9:30`, `10:15` | Dates or times, which text would misorder |
 | `10`, `9`, `ale`, `pils`; or `1010`, `10115`, `SW1A 1AA` | Text, since too many are words or codes |
 """
 
@@ -26,6 +26,7 @@ from brewery.ops.batch import Batch
 from brewery.ops.work import Tally, Work
 from brewery.record import record
 from brewery.schema import cast_hint
+from brewery.schema.money import CURRENCY, DEBIT_OR_CREDIT, MINUS_SIGNS, NO_CENTS
 from brewery.schema.notations import MISSING_WORDS
 
 _WORDS_PER_CODE = 20
@@ -34,29 +35,60 @@ _WORDS_PER_CODE = 20
 _DAY, _YEAR = "(?:0?[1-9]|[12][0-9]|3[01])", "(?:[12][0-9])?[0-9]{2}"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
 _DATES = [
-    *(f"{_DAY}{mark}{_DAY}{mark}{_YEAR}|[12][0-9]{{3}}{mark}{_DAY}{mark}{_DAY}" for mark in ("/", "-", r"\.")),
-    rf"(?:[A-Za-z]{{3,9}},? )?(?:{_DAY}\.?[-/ ]?{_MONTH},?[-/ ]?|{_MONTH}[- ]{_DAY},?[- ]){_YEAR}",
+    *(f"{_DAY}{mark}{_DAY}{mark}{_YEAR}|[12][0-9]{{3}}{mark}{_DAY}{mark}{_DAY}" for mark in ("/", "-", r"\. ?")),
+    rf"(?:[A-Za-z]{{3,9}},? )?(?:{_DAY}(?:\.|st|nd|rd|th)?[-/ ]?{_MONTH},?[-/ ]?|{_MONTH}[- ]{_DAY}(?:st|nd|rd|th)?,?[- ])"
+    + _YEAR,
+    f"[12][0-9]{{3}}(?:[- ]{_MONTH}[- ]{_DAY}|[年년] ?{_DAY}[月월] ?{_DAY}[日일])",
+    f"[A-Za-z]{{3}} {_MONTH} +{_DAY} [0-9:]{{8}} (?:[-+A-Z0-9]+ )?{_YEAR}",
 ]
+_FULL_YEAR, _MONTH_NUMBER = "(?:19|20)[0-9]{2}", "(?:0?[1-9]|1[0-2])"
+_MONTH_NAME = (
+    "(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"
+    "|nov(?:ember)?|dec(?:ember)?)"
+)
+"""Beside a year alone, the name must be exact, or `Market 2024` would be a month."""
+_MONTHS = [
+    f"(?:{_MONTH_NAME}[.,]?[-/ ]?|{_MONTH_NUMBER}[-/]|Q[1-4][-/ ]){_FULL_YEAR}|{_MONTH_NAME}-[0-9]{{2}}",
+    f"{_FULL_YEAR}(?:[-/ ]{_MONTH_NAME}|[-/][1-9])",
+]
+_ISO_MONTH = _FULL_YEAR + "{}(?:0[1-9]|1[0-2])"
 _PADDED_TIME = "[T ][0-9]{2}[0-9:.]*(?: ?[-+][0-9:]+| ?Z| UTC)?"
-_DIGITS = "[0-9][0-9.,']*|[.,][0-9]+|[0-9]{1,3}(?:[ \xa0\u202f][0-9]{3})+[.,][0-9]+"
+_MINUTES = r":[0-5][0-9](?::[0-5][0-9])?(?:\.[0-9]+)?"
+_DIGITS = (
+    "[0-9][0-9.,'’]*|[.,][0-9]+|[0-9]{1,3}(?:[ \xa0\u202f][0-9]{3})+[.,][0-9]+|[0-9]{1,3}(?:[\xa0\u202f][0-9]{3})+"
+)
+_SIGNS = rf"[{MINUS_SIGNS}+(\s]*"
+_AMOUNT = f"(?:{_DIGITS}|[0-9]{{1,3}}(?: [0-9]{{3}})+)"
+"""Without a currency, `110 001` may be a postcode."""
+_NUMBERS_IN_DRESS = [
+    rf"(?:{_DIGITS})(?:[eE][-+]?[0-9]+)?\s?(?:%|{DEBIT_OR_CREDIT})?",
+    rf"{CURRENCY}{_SIGNS}{_AMOUNT}(?:{NO_CENTS}|\s?{DEBIT_OR_CREDIT})?",
+    rf"{_AMOUNT}(?:{NO_CENTS}|(?:{NO_CENTS}|[-)])?\s?{CURRENCY})",
+]
 _FORMS = {
     "missing": rf"\s*(?i:{'|'.join(map(re.escape, sorted(MISSING_WORDS)))})?\s*",
-    "digits": "[0-9]+",
-    "year first": rf"[0-9]{{4}}(?:-[0-9]{{2}}-|/[0-9]{{2}}/|\.[0-9]{{2}}\.)[0-9]{{2}}(?:{_PADDED_TIME})?",
-    "date": rf"\s*(?:{'|'.join(_DATES)})(?:(?:[T ]|, )[0-9]{{1,2}}:.*)?\s*",
-    "number": rf"\s*[-+]?(?:[$€£¥] ?[-+]?)?(?:{_DIGITS})(?:[eE][-+]?[0-9]+)?(?: ?[%$€£¥])?\s*",
     "word": "[^0-9]*",
+    "digits": "[0-9]+",
+    "year first": rf"[0-9]{{4}}(?:-[0-9]{{2}}-|/[0-9]{{2}}/|\.[0-9]{{2}}\.)[0-9]{{2}}(?:{_PADDED_TIME})?"
+    + f"|{_ISO_MONTH.replace('{}', '[-/]')}",
+    "date": rf"\s*(?:{'|'.join(_DATES)})\.?(?:(?:[T :]|, )[0-9]{{1,2}}:.*)?\s*",
+    "month": rf"\s*(?:{'|'.join(_MONTHS)})\s*",
+    "clock": f"[0-9]+{_MINUTES}",
+    "time": rf"\s*(?:-?[0-9]+{_MINUTES}|{_MONTH_NUMBER}(?:{_MINUTES}\s?|\s)(?i:[ap]\.?m\.?)|{_MONTH_NUMBER}[ap]m)\s*",
+    "number": rf"{_SIGNS}(?:{'|'.join(_NUMBERS_IN_DRESS)})[-)]?\s*",
     "code": "(?s:.*)",
 }
 """The first pattern that matches the whole of a value names its form. They mean the same to Python and to Polars."""
+_QUARTERS = "Put the year first, as with a calculate of x.str[-4:] + x.str[:2]. If it really is text, cast it to str."
 _TIME_MARKS = re.compile(r"([T ])[0-9:.]+(.*)")
-_NUMBERS, _DATED = ("digits", "number"), ("year first", "date")
+_FAMILIES = _NUMBERS, _DATED, _TIMES = ("digits", "number"), ("year first", "date", "month"), ("clock", "time")
+_MISORDERED = ("number", "date", "month", "time")
 
 
 class Form(NamedTuple):
     name: str
     detail: str = ""
-    """The width of digits, or the marks and offset of a date whose year is first. Text orders values that share it."""
+    """The width of digits or hours, or the marks and offset of a date whose year is first. Text orders such values."""
 
     @classmethod
     def of(cls, value: str) -> Form:
@@ -64,23 +96,23 @@ class Form(NamedTuple):
         if name == "year first":
             time = _TIME_MARKS.match(value, 10)
             return cls(name, value[4] + "".join(time.groups() if time else ()))
-        return cls(name, str(len(value)) if name == "digits" else "")
+        return cls(name, str(len(value.partition(":")[0])) if name in ("digits", "clock") else "")
 
     @property
     def patterns(self) -> tuple[str, str | None]:
         """What all values of the form match, and what none of them does."""
-        if self.name == "digits":
-            return rf"\A[0-9]{{{self.detail}}}\z", None
+        if self.name in ("digits", "clock"):
+            return rf"\A[0-9]{{{self.detail}}}{_MINUTES if self.name == 'clock' else ''}\z", None
         if self.name == "year first":
             mark, time, offset = (
                 re.sub("[.+]", r"[\g<0>]", part) for part in (*self.detail[:2].ljust(2), self.detail[2:])
             )
             time = f"{time}[0-9]{{2}}[0-9:.]*{offset}" if self.detail[1:] else ""
-            return rf"\A[0-9]{{4}}{mark}[0-9]{{2}}{mark}[0-9]{{2}}{time}\z", None
+            month = f"|{_ISO_MONTH.replace('{}', mark)}" if self.detail in ("-", "/") else ""
+            return rf"\A(?:[0-9]{{4}}{mark}[0-9]{{2}}{mark}[0-9]{{2}}{time}{month})\z", None
         earlier = list(_FORMS.values())[: list(_FORMS).index(self.name)]
-        if self.name == "code":
-            return "[0-9]", rf"\A(?:{'|'.join(earlier[:-1])})\z"
-        return rf"\A(?:{_FORMS[self.name]})\z", rf"\A(?:{'|'.join(earlier)})\z" if earlier else None
+        unless = rf"\A(?:{'|'.join(earlier)})\z" if earlier else None
+        return "[0-9]" if self.name == "code" else rf"\A(?:{_FORMS[self.name]})\z", unless
 
 
 @cache
@@ -144,22 +176,39 @@ class GuardText(Op):
         found = [(side, form, tally) for side, forms in enumerate(sides) for form, tally in forms.items()]
         typed = [each for each in found if each[1].name in _mostly(sides[each[0]])]
         typed.sort(key=lambda each: each[2].origin or 0)
-        seen: list[Form] = [form for form in map(Form.of, self.literals) if form.name in _NUMBERS + _DATED]
+        if self.use == "add" and any(form.name not in _TIMES for _, form, _ in typed):
+            typed = [each for each in typed if each[1].name not in _TIMES]  # A date and a time are joined as text.
+        seen: list[Form] = [form for form in map(Form.of, self.literals) if form.name in _NUMBERS + _DATED + _TIMES]
         seen_sides = set()
         for side, form, tally in typed:
             seen_sides.add(side)
-            is_misordered = form.name in ("number", "date") or not all(_order_alike(form, each) for each in seen)
+            is_misordered = form.name in _MISORDERED or not all(_order_alike(form, each) for each in seen)
             if len(seen_sides) == len(sides) if self.use == "add" else is_misordered:
-                return self._objection(self.operands[side].name, tally, [form for at, form, _ in typed if at == side])
+                return self._objection(
+                    self.operands[side].name, tally, {form: own for at, form, own in typed if at == side}
+                )
             seen.append(form)
         return None
 
-    def _objection(self, name: str, tally: Tally, forms: Sequence[Form]) -> Objection:
+    def _objection(self, name: str, tally: Tally, forms: Mapping[Form, Tally]) -> Objection:
+        first = next(iter(forms))
         what, kind = "number", "int" if all(form.name == "digits" for form in forms) else "float"
-        if forms[0].name in _DATED:
+        if first.name in _DATED:
             what, kind = "date", "datetime" if ":" in tally.example else "date"
+            if month := next((form for form in forms if form.name == "month"), None):
+                kind = f"{{type: date, format: '{_month_layout(forms[month].example)}'}}"
+        elif first.name in _TIMES:
+            what, kind = "time", "duration" if re.match(r"\s*(?:-|2[4-9]|[3-9]\d|\d{3})", tally.example) else "time"
         reason = f"column {name!r} is text, but is used as a {what}, as with {shorten(tally.example)}"
-        return Objection(reason, cast_hint(name, kind, or_text=True), None, tally.origin)
+        hint = _QUARTERS if tally.example.lstrip().startswith("Q") else cast_hint(name, kind, or_text=True)
+        return Objection(reason, hint, None, tally.origin)
+
+
+def _month_layout(example: str) -> str:
+    if re.search(_MONTH_NAME, example):
+        layout = re.sub("[A-Za-z]+", "%b", example.strip())
+        return re.sub("[0-9]{2}", "%y", re.sub("[0-9]{4}", "%Y", layout))
+    return re.sub("[0-9]+", "%m", re.sub("[0-9]{4}", "%Y", example.strip()))
 
 
 def _count_forms(batch: Batch, name: str, side: int, work: Work) -> None:
@@ -185,8 +234,8 @@ def _are_iso_dates(batch: Batch, name: str) -> bool:
 
 
 def _mostly(forms: Mapping[Form, Tally]) -> tuple[str, ...]:
-    """The forms of numbers or those of dates, if a column holds these and little else."""
-    for family in (_NUMBERS, _DATED):
+    """The forms of numbers, of dates or of times, if a column holds these and little else."""
+    for family in _FAMILIES:
         weight = 0
         for (name, _), tally in forms.items():
             if name in family:
