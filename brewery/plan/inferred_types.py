@@ -12,7 +12,7 @@ from brewery.plan.guesses import SurveyNeeded
 from brewery.plan.nodes import MapNode, ScanNode, SelectNode, SideNode, SinkNode
 from brewery.plan.table import Table
 from brewery.schema import STR, Column, Sample, Schema, title
-from brewery.schema.evidence import Evidence, Verdict
+from brewery.schema.evidence import Evidence, Verdict, kinds_for
 
 _LISTED_NAMES = 20
 
@@ -20,7 +20,7 @@ _LISTED_NAMES = 20
 def uncast_text(schema: Schema, besides: Collection[str] = ()) -> dict[str, Evidence]:
     """The columns that may turn out to have another type, each with no evidence yet."""
     return {
-        name: Evidence(column.sample.thousands)
+        name: Evidence(column.sample.thousands, kinds_for(title(name)))
         for name, column in schema.items()
         if column.sample and column.type == STR and column.is_uncast and not column.is_json and name not in besides
     }

@@ -11,6 +11,8 @@ values that struck one out are kept as witnesses: adding the witnesses of two pa
 | … and `007` | nothing | text |
 | `01/02/2031` | day first, month first | text, since it reads two ways |
 | … and `13/02/2031` | day first | date |
+| `1.9`, `1.10` | versions, float | text, since a float would make 1.1 of a version |
+| … and `1.50` | float | float |
 """
 
 from __future__ import annotations
@@ -18,7 +20,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from brewery import native
 from brewery.errors import shorten
@@ -39,6 +41,9 @@ _YEAR = re.compile("[0-9]{4}")
 _NUMERIC = re.compile(r"[-+]?[0-9][0-9.,]*")
 _SHORT_YEAR = r"[0-3]?[0-9]([-/.])(?:[0-3]?[0-9]|[A-Z][a-z]{2})\1[0-9]{2}"
 _AMOUNT = r"[0-9]+(?:[.,][0-9]+)*"
+_VERSION = r"[1-9]?[0-9][.][12]?[0-9]"
+_TENS = (".10", ".20")
+"""A version that ends so is another version without its zero."""
 _SPACED = r"[0-9]{1,3}(?:[ '’\xa0\u202f][0-9]{3})+[.,][0-9]+"
 
 
@@ -49,9 +54,13 @@ class Candidate(NamedTuple):
     notation: Notation
     pattern: str = ""
     """It means the same to Python and to Polars."""
+    endings: tuple[str, ...] = ()
+    """No text that it reads ends with one of these."""
+    doubt: Literal["", "versions", "lists"] = ""
+    """Such a candidate is never chosen. While it stands, the numbers may as well be these."""
 
     def fits(self, text: str) -> bool:
-        if self.pattern and not re.fullmatch(self.pattern, text):
+        if (self.pattern and not re.fullmatch(self.pattern, text)) or text.endswith(self.endings):
             return False
         if not layouts.count_fitting([text], self.notation):
             return False
@@ -68,6 +77,8 @@ class Candidate(NamedTuple):
     def covers(self, wider: Candidate, *, are_short: bool) -> bool:
         """Whether texts that fit it must fit a later candidate too. Short numbers have few enough digits for floats."""
         own, other = self.notation, wider.notation
+        if wider.doubt:
+            return wider.doubt == "lists" and self.is_plain_int
         if not self.type.is_number:
             return own.layout == other.layout
         has_same_marks = own.decimal == other.decimal and own.thousands in ("", other.thousands)
@@ -137,7 +148,8 @@ class Evidence(NamedTuple):
         yield Candidate(BOOL, Notation("bool"), "[Tt][Rr][Uu][Ee]|[Ff][Aa][Ll][Ss][Ee]")
         declared = [(mark, self.thousands) for mark in ".," if self.thousands and mark != self.thousands]
         for mark, thousands in declared or _MARKS:
-            yield from _numbers(mark, thousands, min(len(text.partition(mark)[2]), MAX_DIGITS + 1))
+            numbers = _numbers(mark, thousands, min(len(text.partition(mark)[2]), MAX_DIGITS + 1))
+            yield from (each for each in numbers if not (declared and each.doubt))
         if _YEAR.search(text):
             yield from _times(text)
 
@@ -149,7 +161,7 @@ class Evidence(NamedTuple):
             is_notable = advice or len(self.witnesses) > 1 or (_NUMERIC.fullmatch(witness) and "int" in self.kinds)
             note = f"column {name!r} stays text because of {shorten(witness)}{advice}"
             return Verdict(None, note if is_notable else None)
-        best = self.standing[0]
+        best = next(each for each in self.standing if not each.doubt)
         if best.type.is_number and not best.is_plain_int:
             return self._number_verdict(name, sample, self.standing)
         layout = best.notation.layout
@@ -160,6 +172,7 @@ class Evidence(NamedTuple):
         return Verdict(best, f"column {name!r} read {' '.join(found)}" if found else None)
 
     def _number_verdict(self, name: str, sample: Sample, standing: tuple[Candidate, ...]) -> Verdict:
+        doubts, standing = [each for each in standing if each.doubt], tuple(each for each in standing if not each.doubt)
         best, usual = standing[0], _usual_mark(sample)
         if any(each.reading != best.reading for each in standing):
             mark = in_marks_of(sample, ".")
@@ -170,6 +183,10 @@ class Evidence(NamedTuple):
             return self._unclear(name, "the meaning of the mark")
         if best.notation.scale in (0, 3) and any(_may_differ(part, best.reading) for part in sample.parts):
             return self._unclear(name, "the meaning of the mark")
+        if own := [each for each in doubts if each.notation == best.notation]:
+            if not own[0].endings:
+                return Verdict(None, f"column {name!r} stays text, since it may hold {own[0].doubt}")
+            best = best._replace(endings=own[0].endings)
         found = ["decimal commas"] if best.reading == "," != sample.decimal and best.type != INT else []
         if best.notation.thousands and not self.thousands:
             found.append(f"{best.notation.thousands!r} between thousands")
@@ -188,6 +205,12 @@ class Verdict(NamedTuple):
     @property
     def type(self) -> Type:
         return self.candidate.type if self.candidate else STR
+
+
+def kinds_for(name: str) -> Collection[str]:
+    """In a column that is named as versions or codes are, a float would make one value of `1.4` and `1.40`."""
+    is_code = re.fullmatch(r"(?i)(?:.*[ _.-])?(?:version|code)|section|chapter|clause", name)
+    return [kind for kind in KINDS if kind != "float"] if is_code else KINDS
 
 
 def cast_target(candidate: Candidate, evidence: Evidence, sample: Sample) -> str | dict[str, Any]:
@@ -211,11 +234,11 @@ def cast_target(candidate: Candidate, evidence: Evidence, sample: Sample) -> str
 def misfits(candidate: Candidate, texts: Collection[str]) -> Iterator[str]:
     """Those of the texts that a candidate does not read, other than missing ones."""
     cast = native.parse_strings(list(texts), candidate.notation.native())
-    if cast.canonical or (cast.bad is None and not candidate.pattern):
+    if (cast.canonical and not candidate.doubt) or (cast.bad is None and not candidate.pattern):
         return
     matches = re.compile(candidate.pattern).fullmatch
     for text in texts:
-        if cast.bad is None and len(text) <= FLOAT_DIGITS and matches(text):
+        if cast.bad is None and len(text) <= FLOAT_DIGITS and matches(text) and not text.endswith(candidate.endings):
             continue
         if not (text in MISSING_MARKERS or candidate.fits(text) or is_blank(text)):
             yield text
@@ -269,11 +292,14 @@ def _numbers(mark: str, thousands: str, scale: int) -> list[Candidate]:
         for precision in _PRECISIONS
         if 2 <= scale <= precision
     ]
-    return [
-        Candidate(INT, notation, f"-?{whole}"),
-        *decimals,
-        Candidate(FLOAT, notation._replace(kind="float"), any_float),
-    ]
+    floats = Candidate(FLOAT, notation._replace(kind="float"), any_float)
+    doubts = []
+    if thousands:  # Among many amounts, some have a shorter first group, or a group that starts with a zero.
+        lists = f"-?(?:0|[1-9][0-9]*)|[1-9][0-9]{{2}}(?:[{thousands}][1-9][0-9]{{2}})+"
+        doubts = [Candidate(INT, notation, lists, doubt="lists")]
+    elif mark == ".":
+        doubts = [floats._replace(pattern=_VERSION, endings=endings, doubt="versions") for endings in (_TENS, ())]
+    return [Candidate(INT, notation, f"-?{whole}"), *decimals, *doubts, floats]
 
 
 def _times(text: str) -> Iterator[Candidate]:

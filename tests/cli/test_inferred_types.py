@@ -55,6 +55,15 @@ COLUMNS = [
     ("4.5", "NaN", "str", "4.5", "NaN"),
     ("12", "1,250", "str", "12", "1,250"),
     ("1,250", "1,250,000", "int", "1250", "1250000"),
+    ("1.9", "1.10", "str", "1.9", "1.10"),
+    ("1.20", "1.9", "str", "1.20", "1.9"),
+    ("3.10", "3.11", "decimal(18,2)", "3.10", "3.11"),
+    ("1.5", "1.50", "float", "1.5", "1.5"),
+    ("1.5", "1.25", "float", "1.5", "1.25"),
+    ("1.5", "120.10", "float", "1.5", "120.1"),
+    ("101,102", "103,104,105", "str", "101,102", "103,104,105"),
+    ("103,104,105", "7", "str", "103,104,105", "7"),
+    ("103,104,105", "12,500", "int", "103104105", "12500"),
     ("1,2", "3,4", "str", "1,2", "3,4"),
     ("192.168.100.200", "192.168.100.201", "str", "192.168.100.200", "192.168.100.201"),
     ("true", "FALSE", "bool", "True", "False"),
@@ -122,6 +131,11 @@ def test_a_late_row_widens_its_column(job, cluster, chunk_bytes):
 def test_the_summary_says_why_a_column_stays_text(job, values, words):
     notes = job.write("a;b\n" + "".join(f"{value};5\n" for value in values), AUTO).run().notes
     assert [words in note for note in notes if "column 'a'" in note] == [True] * bool(words)
+
+
+def test_a_column_that_is_named_as_versions_is_no_float(job):
+    job.write("app_version,conversion,code\n1.4,1.4,7\n1.40,1.40,8\n2,2,9\n", AUTO)
+    assert job.result() == "app_version,conversion,code\n1.4,1.4,7\n1.40,1.4,8\n2,2.0,9\n"
 
 
 def test_the_order_of_the_rows_does_not_matter(job, cluster):
@@ -215,7 +229,7 @@ def test_the_fast_paths_agree_with_judging_each_value(seed):
         odd = [f"+{usual}", f"{usual}-", f"{usual}e3", f" {usual}", repr(rng.random()), *MISSING_MARKERS[:2]]
         return usual if rng.random() < 0.8 else rng.choice(odd)
 
-    texts = [text for _ in range(400) if (text := number())]
+    texts = ["1.9", "1.10", "2.20", "101,102,103", *(text for _ in range(400) if (text := number()))]
     data = native.padded(["".join(f"{text}\n" for text in texts).encode()])
     cells = native.Cells(data, native.Dialect(1, "|").native(), 0, len(data), len(data), True)
     for batch in (Batch({"a": LazyColumn(STR, cell=0)}, len(texts), cells=cells), Batch.of({"a": pl.Series(texts)})):

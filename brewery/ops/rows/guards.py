@@ -34,10 +34,10 @@ _WORDS_PER_CODE = 20
 
 _DAY, _YEAR = "(?:0?[1-9]|[12][0-9]|3[01])", "(?:[12][0-9])?[0-9]{2}"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
+_NTH_DAY = f"{_DAY}(?:st|nd|rd|th)?"
 _DATES = [
     *(f"{_DAY}{mark}{_DAY}{mark}{_YEAR}|[12][0-9]{{3}}{mark}{_DAY}{mark}{_DAY}" for mark in ("/", "-", r"\. ?")),
-    rf"(?:[A-Za-z]{{3,9}},? )?(?:{_DAY}(?:\.|st|nd|rd|th)?[-/ ]?{_MONTH},?[-/ ]?|{_MONTH}[- ]{_DAY}(?:st|nd|rd|th)?,?[- ])"
-    + _YEAR,
+    rf"(?:[A-Za-z]{{3,9}},? )?(?:{_NTH_DAY}\.?[-/ ]?{_MONTH},?[-/ ]?|{_MONTH}[- ]{_NTH_DAY},?[- ]){_YEAR}",
     f"[12][0-9]{{3}}(?:[- ]{_MONTH}[- ]{_DAY}|[年년] ?{_DAY}[月월] ?{_DAY}[日일])",
     f"[A-Za-z]{{3}} {_MONTH} +{_DAY} [0-9:]{{8}} (?:[-+A-Z0-9]+ )?{_YEAR}",
 ]
@@ -54,9 +54,7 @@ _MONTHS = [
 _ISO_MONTH = _FULL_YEAR + "{}(?:0[1-9]|1[0-2])"
 _PADDED_TIME = "[T ][0-9]{2}[0-9:.]*(?: ?[-+][0-9:]+| ?Z| UTC)?"
 _MINUTES = r":[0-5][0-9](?::[0-5][0-9])?(?:\.[0-9]+)?"
-_DIGITS = (
-    "[0-9][0-9.,'’]*|[.,][0-9]+|[0-9]{1,3}(?:[ \xa0\u202f][0-9]{3})+[.,][0-9]+|[0-9]{1,3}(?:[\xa0\u202f][0-9]{3})+"
-)
+_DIGITS = "[0-9][0-9.,'’]*|[.,][0-9]+|[0-9]{1,3}(?:(?:[ \xa0\u202f][0-9]{3})+[.,][0-9]+|(?:[\xa0\u202f][0-9]{3})+)"
 _SIGNS = rf"[{MINUS_SIGNS}+(\s]*"
 _AMOUNT = f"(?:{_DIGITS}|[0-9]{{1,3}}(?: [0-9]{{3}})+)"
 """Without a currency, `110 001` may be a postcode."""

@@ -40,7 +40,7 @@ class Trial(NamedTuple):
 def try_candidate(batch: Batch, name: str, candidate: Candidate) -> Trial:
     cast = batch.parse_text(name, candidate.notation)
     values, bad = casts.unpack(cast)
-    if cast.canonical:
+    if cast.canonical and not candidate.doubt:
         return Trial(values, True, {}, iter(()))
     column = batch.select([name])
     markers: dict[str, int] = {}
@@ -60,7 +60,8 @@ def _doubted(column: Batch, name: str, candidate: Candidate, values: pl.Series, 
     """The texts that the codec has read, but perhaps not without loss."""
     if not candidate.pattern:
         return
-    if candidate.type.is_number and column.cells and (cell := column.columns[name].cell) is not None:
+    is_narrow = candidate.doubt or candidate.endings  # It refuses some numbers that are plainly written.
+    if candidate.type.is_number and not is_narrow and column.cells and (cell := column.columns[name].cell) is not None:
         if (unplain := column.cells.unplain(cell, column.rows, candidate.notation.native(), values)) is None:
             return
         column = column.filter(pl.Series(unplain))
@@ -70,6 +71,8 @@ def _doubted(column: Batch, name: str, candidate: Candidate, values: pl.Series, 
     has_few = column.codes(name, dictionary, _FEW_TEXTS) is not None
     texts = entries(dictionary) if has_few else column[name]
     yield from _distinct(texts.filter(~texts.str.contains(rf"\A(?:{candidate.pattern})\z")))
+    for ending in candidate.endings:
+        yield from _distinct(texts.filter(texts.str.ends_with(ending)))
     if candidate.type == FLOAT and len(texts := texts.filter(texts.str.len_bytes() > FLOAT_DIGITS)):
         floats = pl.Series(native.parse_column(texts.rechunk(), candidate.notation.native()).values)
         printed = casts.to_text(floats, FLOAT)
