@@ -178,7 +178,7 @@ class JsonFill(Named, total=False):
     union_columns: bool | None
     partitions: bool | None
     records: str | None
-    orient: Literal["columns", "index", "split"] | None
+    orient: Literal["columns", "index", "split", "values", "header"] | None
     base_path: StrPath | None
     endpoint: str | None
     region: str | None

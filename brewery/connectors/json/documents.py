@@ -93,6 +93,10 @@ class Member(NamedTuple):
         return bool(self.item_kinds & Holds.whole)
 
     @property
+    def holds_arrays(self) -> bool:
+        return self.item_kinds == Holds.array
+
+    @property
     def is_empty_array(self) -> bool:
         return self.kind == Holds.array and not self.item_kinds
 
@@ -123,18 +127,17 @@ def find_wrapping(members: Sequence[Member], label: str) -> Wrapping | None:
     if ("schema", "fields") in lists and ("data",) in lists:  # A Table Schema describes the columns.
         lists.remove(("schema", "fields"))
     empty = [member.path for member in members if member.is_empty_array and _names_records(member.path)]
-    if len(candidates := lists or empty) == 1:
+    tables = [member.path for member in members if member.holds_arrays and _names_rows(member.path)]
+    if len(candidates := lists or empty) == 1 and not (tables and not _names_records(candidates[0])):
         (path,) = candidates
         others = [each.path for each in members if _is_beside(each.path, path)]
         if (lists and _names_records(path)) or all(map(_names_wrapper_part, others)):
             left_out = f"; what lies beside them is left out: {_listed(others)}" if others else ""
             return Wrapping(".".join(path), f"the records are those under {_listed([path])}{left_out}")
-    if not lists:
+    if not (lists := tables + lists):
         return None
     message = f"the document may be one record, or hold the records under {_listed(lists)}"
-    hint = (
-        f"Set `extract.records` to {'.'.join(max(lists, key=_names_records))!r} for those, or to {ROOT!r} for one row."
-    )
+    hint = f"Set `extract.records` to {'.'.join(max(lists, key=_names_rows))!r} for those, or to {ROOT!r} for one row."
     raise DataError(message, Place(label), hint)
 
 
@@ -169,6 +172,10 @@ def _is_beside(other: Path, path: Path) -> bool:
 
 def _names_records(path: Path) -> bool:
     return path[-1].lower() in _RECORDS_KEYS
+
+
+def _names_rows(path: Path) -> bool:
+    return _names_records(path) or path[-1].lower() == "values"
 
 
 def _names_wrapper_part(path: Path) -> bool:

@@ -20,7 +20,8 @@ from brewery.connectors.json.documents import ROOT, Blocks, Member, as_lines
 from brewery.errors import DataError, Place, shorten
 from brewery.native._codec import Holds
 
-Orient = Literal["columns", "index", "split"]
+Orient = Literal["columns", "index", "split", "values", "header"]
+"""The last two are for `arrays` to read."""
 
 _MANY_ROWS = 10
 """Shorter arrays of one record may be equally long by chance."""

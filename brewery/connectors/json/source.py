@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple, Self
 
 from pydantic import Field, model_validator
 
+from brewery import native
 from brewery.connectors.files.readers import FileReader, Form
 from brewery.connectors.files.records import RecordFormat
 from brewery.connectors.files.source import Encoding, FileConnection, text_of
@@ -22,6 +24,7 @@ from brewery.storage.inputs import Input
 from brewery.storage.spool import Spool
 
 _HEAD_BYTES = 64 << 10
+_ARRAY_ORIENTS = ("values", "header")
 
 
 class JsonConnection(FileConnection):
@@ -35,11 +38,11 @@ class JsonExtract(FolderExtract):
     records: str | None = Field(
         None, min_length=1, description="The keys that lead to the records, such as `data.items`; `.` for none."
     )
-    orient: Orient | None = Field(None, description="How a table is laid out within one object, as pandas names it.")
+    orient: Orient | None = Field(None, description="How a table is laid out within one object, or in arrays.")
 
     @model_validator(mode="after")
     def _has_one_layout(self) -> Self:
-        if self.records and self.orient:
+        if self.records and self.orient not in (None, *_ARRAY_ORIENTS):
             raise ValueError("give `records` or `orient`, not both")
         return self
 
@@ -71,10 +74,10 @@ class JsonSource(FolderSource):
         layouts, notes = [_Layout(self.extract.records or ROOT, self.extract.orient)] * len(texts), list[str]()
         if not (self.extract.records or self.extract.orient):
             layouts, notes = _settle_layouts(texts)
-        records = []
-        for (label, text), (path, orient) in zip(texts, layouts, strict=True):
-            found = table_lines(_blocks(text), label, orient) if orient else as_lines(_blocks(text), label, path)
-            records.append((label, spool.add(found)))
+        records = [
+            (label, spool.add(_lines(text, label, layout, notes)))
+            for (label, text), layout in zip(texts, layouts, strict=True)
+        ]
         reader = JsonLinesReader(records, "record", keeps_records=True)
         reader.notes = notes
         return reader
@@ -85,11 +88,26 @@ class _Layout(NamedTuple):
     orient: Orient | None
 
 
+def _lines(text: Extent, label: str, layout: _Layout, notes: list[str]) -> Iterable[bytes | native.Bytes]:
+    """A line with an object for each record."""
+    if layout.orient and layout.orient not in _ARRAY_ORIENTS:
+        return table_lines(_blocks(text), label, layout.orient)
+    blocks = filter(len, as_lines(_blocks(text), label, layout.path))
+    if (first := next(blocks, None)) is None:
+        return []
+    if layout.orient or bytes(memoryview(first)[:1]) == b"[":
+        from brewery.connectors.json.arrays import with_keys
+
+        return with_keys(chain([first], blocks), label, layout.orient, notes)
+    return chain([first], blocks)
+
+
 def _settle_layouts(texts: Sequence[tuple[str, Extent]]) -> tuple[list[_Layout], list[str]]:
     """Where the records of each document are; and a note. If one object is a wrapper or a table, all must be."""
     are_objects, layout, notes = [], _Layout(ROOT, None), list[str]()
     for label, text in texts:
-        members = outline(_blocks(text), label)
+        holds_arrays = re.match(rb"(?:\xef\xbb\xbf)?\s*\[\s*\[", next(_blocks(text)))
+        members = None if holds_arrays else outline(_blocks(text), label)
         are_objects.append(members is not None)
         if not members or notes:
             continue
