@@ -41,9 +41,9 @@ _YEAR = re.compile("[0-9]{4}")
 _NUMERIC = re.compile(r"[-+]?[0-9][0-9.,]*")
 _SHORT_YEAR = r"[0-3]?[0-9]([-/.])(?:[0-3]?[0-9]|[A-Z][a-z]{2})\1[0-9]{2}"
 _AMOUNT = r"[0-9]+(?:[.,][0-9]+)*"
-_VERSION = r"[1-9]?[0-9][.][12]?[0-9]"
-_TENS = (".10", ".20")
-"""A version that ends so is another version without its zero."""
+_VERSION = r"-?(?:0|[1-9][0-9]{0,14})|(?:[1-9]?[0-9]|(?:19|20)[0-9]{2})[.][12]?[0-9]"
+_TENS, _ONES = (".10", ".20"), tuple(f".{digit}" for digit in range(1, 10))
+"""Versions count on from the second of these endings to the first. No program writes numbers with both."""
 _SPACED = r"[0-9]{1,3}(?:[ '’\xa0\u202f][0-9]{3})+[.,][0-9]+"
 
 
@@ -78,7 +78,7 @@ class Candidate(NamedTuple):
         """Whether texts that fit it must fit a later candidate too. Short numbers have few enough digits for floats."""
         own, other = self.notation, wider.notation
         if wider.doubt:
-            return wider.doubt == "lists" and self.is_plain_int
+            return self.is_plain_int and (are_short or wider.doubt == "lists")
         if not self.type.is_number:
             return own.layout == other.layout
         has_same_marks = own.decimal == other.decimal and own.thousands in ("", other.thousands)
@@ -298,7 +298,9 @@ def _numbers(mark: str, thousands: str, scale: int) -> list[Candidate]:
         lists = f"-?(?:0|[1-9][0-9]*)|[1-9][0-9]{{2}}(?:[{thousands}][1-9][0-9]{{2}})+"
         doubts = [Candidate(INT, notation, lists, doubt="lists")]
     elif mark == ".":
-        doubts = [floats._replace(pattern=_VERSION, endings=endings, doubt="versions") for endings in (_TENS, ())]
+        doubts = [
+            floats._replace(pattern=_VERSION, endings=endings, doubt="versions") for endings in (_TENS, _ONES, ())
+        ]
     return [Candidate(INT, notation, f"-?{whole}"), *decimals, *doubts, floats]
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import random
 from decimal import Decimal
+from itertools import permutations
 
 import polars as pl
 import pytest
@@ -57,6 +58,8 @@ COLUMNS = [
     ("1,250", "1,250,000", "int", "1250", "1250000"),
     ("1.9", "1.10", "str", "1.9", "1.10"),
     ("1.20", "1.9", "str", "1.20", "1.9"),
+    ("2031.1", "2031.10", "str", "2031.1", "2031.10"),
+    ("4", "4.10", "float", "4.0", "4.1"),
     ("3.10", "3.11", "decimal(18,2)", "3.10", "3.11"),
     ("1.5", "1.50", "float", "1.5", "1.5"),
     ("1.5", "1.25", "float", "1.5", "1.25"),
@@ -136,6 +139,12 @@ def test_the_summary_says_why_a_column_stays_text(job, values, words):
 def test_a_column_that_is_named_as_versions_is_no_float(job):
     job.write("app_version,conversion,code\n1.4,1.4,7\n1.40,1.40,8\n2,2,9\n", AUTO)
     assert job.result() == "app_version,conversion,code\n1.4,1.4,7\n1.40,1.4,8\n2,2.0,9\n"
+
+
+@pytest.mark.parametrize("values", list(permutations(["1", "1.1", "1.10"])))
+def test_numbered_sections_stay_text_in_any_order(job, values):
+    data = "n,pad\n" + "".join(f"{value},{'x' * 1000}\n" for value in [*values[:2] * 200, values[2]])
+    assert job.write(data, AUTO).result() == data
 
 
 def test_the_order_of_the_rows_does_not_matter(job, cluster):
