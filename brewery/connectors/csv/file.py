@@ -10,12 +10,20 @@ from collections.abc import Iterator, Sequence
 from brewery import native
 from brewery.connectors.csv.boundaries import whole_records
 from brewery.connectors.csv.head import ragged_rows
-from brewery.connectors.csv.layout import MAX_HEADER_BYTES, Layout, NeedMore, ReadOptions, detect_layout, has_layout
+from brewery.connectors.csv.layout import (
+    MAX_HEADER_BYTES,
+    Layout,
+    NeedMore,
+    ReadOptions,
+    detect_layout,
+    has_layout,
+    with_requoted_headers,
+)
 from brewery.connectors.csv.pieces import SLACK_BYTES, CsvRange, CsvRecords, RecordForm
 from brewery.connectors.csv.sections import with_gaps_ahead
 from brewery.connectors.csv.tail import Body, Tail, between, check_first_row, find_tail, tail_bytes
 from brewery.connectors.files.columns import SourceColumns
-from brewery.connectors.margins.bottom import mentions_total
+from brewery.connectors.margins.bottom import LABEL_PARTS, mentions_total
 from brewery.connectors.margins.rows import Unclear
 from brewery.connectors.margins.sections import VALUE_ROWS, naming_words, value_columns
 from brewery.connectors.margins.top import TOP_ROWS
@@ -26,6 +34,8 @@ from brewery.storage.inputs import Input
 SAMPLE_BYTES = 256 << 10
 """The prefix of a source from which casts settle decimal marks and date layouts."""
 _HEAD_BYTES = 32 << 10
+_SEARCHED_BYTES = 1 << 20
+"""This much of the first file is searched for a subtotal, and for the header with other quotes."""
 _HABITUAL_QUOTES = 4
 _MARK_BYTES = 4 << 10
 _MAX_STREAMED_BYTES = 3 * BATCH_BYTES
@@ -52,6 +62,10 @@ class CsvFile:
         self.columns: dict[str, int] = self._match(first, source)
         """The position in this file's records of each of the source's columns that it has."""
 
+        searched = b"" if first else (head if final else self._head(begin + _SEARCHED_BYTES)[0])[begin:]
+        if not first:
+            self.layout = self.layout._replace(dialect=with_requoted_headers(searched, self.layout.dialect))
+
         file = input.file if options.encoding == "utf-8" else None
         rest: Part | None = head[begin:] if final else file and Extent(file, begin, file.size - begin)
         self.tail = Tail() if rest is None else self._find_tail(rest, head[begin : begin + _HEAD_BYTES])
@@ -60,9 +74,7 @@ class CsvFile:
         """The records, if brewers can read them where they lie."""
         # A glob's first file speaks for all, so that small files still share a batch.
         if not first and options.skip_footer is None:
-            self._refuse_subtotals(
-                head[begin:] if rest is None else head[begin : begin + size_of(rest) - self.tail.size]
-            )
+            self._refuse_subtotals(searched if rest is None else searched[: size_of(rest) - self.tail.size])
         form = first.form if first else _first_form(head[begin:], self.layout, options)
         value_columns = tuple(name for name in form.value_columns if name in self.columns)
         self.form: RecordForm = form._replace(
@@ -133,8 +145,8 @@ class CsvFile:
             check_first_row(first_rows, body, tail, self.layout, self.input.label)
         return tail
 
-    def _refuse_subtotals(self, first_rows: bytes) -> None:
-        dialect = self.layout.dialect
+    def _refuse_subtotals(self, rows: bytes) -> None:
+        dialect, first_rows = self.layout.dialect, rows[:_HEAD_BYTES]
         text, empty_cells = first_rows.decode(errors="replace"), ("", 2 * (dialect.quote or ""))
         if mentions_total(text) or any(f"\n{cell}{dialect.delimiter}" in text for cell in empty_cells):
             from brewery.connectors.margins.totals import refuse_subtotals
@@ -143,15 +155,19 @@ class CsvFile:
                 refuse_subtotals(ragged_rows(first_rows, 0, dialect, self.layout.first_line, TOP_ROWS).rows)
             except Unclear as unclear:
                 raise unclear.error(self.input.label) from None
+        if any(part.encode() in rows for part in LABEL_PARTS):
+            from brewery.connectors.csv.subtotals import check_first_labels
+
+            check_first_labels(rows, self.layout, self.input.label)
 
     def _match(self, first: CsvFile | None, source: SourceColumns) -> dict[str, int]:
         if first and self.layout.names == first.layout.names:
             return first.columns
         place = Place(self.input.label, max(self.layout.first_line - 1, 1))
-        cells = {name: cell for cell, name in enumerate(source.add(self.layout.names, place))}
         if first and self.layout.has_header != first.layout.has_header:
             message = f"only one of this file and {first.input.label} seems to have a header"
             raise DataError(message, place, "If both have one, set `connection.header` to true.")
+        cells = {name: cell for cell, name in enumerate(source.add(self.layout.names, place))}
         return {name: cells[name] for name in source.names if name in cells}
 
     def _ranges(self, body: Extent, chunk_bytes: int) -> Iterator[Piece]:

@@ -41,7 +41,10 @@ class CsvSource(FolderSource):
         return CsvFormat(form)
 
     def _reader(self, inputs: Sequence[Input], cleanup: ExitStack) -> FileReader:
-        return CsvReader(inputs, self.connection, SourceColumns(unites=self.extract.union_columns))
+        columns = SourceColumns(
+            unites=self.extract.union_columns, guesses_headers=self.connection.margins.guesses_header
+        )
+        return CsvReader(inputs, self.connection, columns)
 
 
 class CsvReader(FileReader):

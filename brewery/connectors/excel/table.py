@@ -10,10 +10,10 @@ from typing import NamedTuple
 from brewery.connectors.excel.values import BAD_KINDS, converted, explain, letters
 from brewery.connectors.excel.workbook import MAX_CELLS, Sheet, too_many_cells
 from brewery.connectors.margins import top
-from brewery.connectors.margins.bottom import BOTTOM_ROWS
+from brewery.connectors.margins.bottom import BOTTOM_ROWS, LABEL_PARTS, TRIED_LABELS, has_total_label
 from brewery.connectors.margins.rows import MarginOptions, TextRow, Unclear, span, with_gaps
 from brewery.connectors.margins.sections import SECOND_TABLE, VALUE_ROWS, is_second_header, naming_words, value_columns
-from brewery.connectors.margins.totals import find_end, refuse_leading_totals, refuse_subtotals
+from brewery.connectors.margins.totals import find_end, refuse_first_subtotal, refuse_leading_totals, refuse_subtotals
 from brewery.errors import DataError, Place
 from brewery.lazy import pl
 from brewery.schema import STR, distinct_names
@@ -46,6 +46,7 @@ def find_table(sheet: Sheet, label: str, options: MarginOptions, nulls: Collecti
             first_rows = _rows(before_row(table.cells, table.cells["row"][0] + top.TOP_ROWS), columns)
             refuse_leading_totals(first_rows, partial(_texts, table.cells, columns))
             refuse_subtotals(first_rows)
+            _refuse_late_subtotal(table.cells, columns)
             _refuse_second_table(table, value_columns(first_rows[:VALUE_ROWS], options))
     except Unclear as unclear:
         raise unclear.error(label, "row") from None
@@ -125,6 +126,16 @@ def _above_footer(table: SheetTable, options: MarginOptions, totals_rows: Collec
         return table
     note = f"{what} on {span(end, last, 'row')} skipped"
     return table._replace(cells=before_row(cells, end), notes=[*table.notes, note])
+
+
+def _refuse_late_subtotal(cells: pl.DataFrame, columns: Sequence[int]) -> None:
+    later = from_row(cells, cells["row"][0] + top.TOP_ROWS - 1)
+    labelled = later.filter(pl.col("text").str.contains_any(list(LABEL_PARTS)))["row"]
+    for number in labelled.unique(maintain_order=True).head(TRIED_LABELS):
+        above = before_row(cells, number)
+        rows = _rows(before_row(from_row(cells, above["row"][-1]), number + BOTTOM_ROWS), columns)
+        for at in (at for at, row in enumerate(rows) if row.line == number and has_total_label(row)):
+            refuse_first_subtotal(rows, at, partial(_texts, above, columns))
 
 
 def _refuse_second_table(table: SheetTable, telling: Sequence[int]) -> None:

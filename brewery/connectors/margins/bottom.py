@@ -29,6 +29,9 @@ BOTTOM_ROWS = 80
 """How many rows the rules look at."""
 TOTALS_ROWS = 6
 """A totals row is sought among this many last rows, since such rows as a tax or a mean may follow it."""
+LABEL_PARTS = ("otal", "OTAL", "umme")
+TRIED_LABELS = 3
+"""Between the first and the last rows, a subtotal is sought in this many rows that hold one of those parts."""
 
 _SENTENCE_WORDS = 7
 _WHOLE_WORDS = (

@@ -176,8 +176,18 @@ def carries_on_header(first: TextRow, second: TextRow, below: Sequence[TextRow])
         # Years can be a row of data too, unless the names above them repeat.
         return len(set(first.cells)) < len(first.cells) and all(map(_is_year, second.cells[1:]))
     lacks_key = not second.cells[0] and len(below) > 1 and all(row.cells[0] for row in below)
-    is_unit = lacks_key or any(re.fullmatch(_UNIT, name) for name in names)
+    are_tags = second.filled > 1 and all(cell.startswith("#") for cell in second.cells if cell)
+    is_unit = lacks_key or are_tags or any(re.fullmatch(_UNIT, name) for name in names)
+    above_codes = any(
+        kind == "text" == kind_of(cell) and not re.search(r"\d", cell) and _are_long_codes(below, column)
+        for column, (cell, kind) in enumerate(zip(second.cells, kinds, strict=True))
+    )
     is_first_odd = len(set(first.cells)) < len(first.cells) or any(
         re.search(r":$|\b\d{4}", cell) for cell in first.cells
     )
-    return is_unit or (len(names) > 1) + (len(below) > 1) + is_first_odd > 1
+    return is_unit or (len(names) > 1 or above_codes) + (len(below) > 1) + is_first_odd > 1
+
+
+def _are_long_codes(rows: Sequence[TextRow], column: int) -> bool:
+    forms = {_form(row.cell(column)) for row in rows}
+    return len(forms) == 1 and forms.pop().count("9") > 2

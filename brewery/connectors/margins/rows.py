@@ -56,6 +56,10 @@ class MarginOptions(NamedTuple):
     skip_footer: int | None = None
     pad_short_rows: bool = False
 
+    @property
+    def guesses_header(self) -> bool:
+        return self.header is None and self.header_rows is None
+
 
 class TextRow(NamedTuple):
     """A row that is not empty."""

@@ -16,6 +16,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from brewery.connectors.margins.bottom import is_period
 from brewery.connectors.margins.names import (
     carries_on_header,
     fits,
@@ -43,6 +44,11 @@ TOP_ROWS = 150
 """How many rows the rules look at."""
 _EVIDENCE_ROWS = 12
 _MAX_PREAMBLE_ROWS = 40
+_ABOUT = (
+    r"(?i)(?:\w+ )?(?:title|source|dataset|series|units?|notes?|release|released|published|updated|frequency"
+    r"|licen[cs]e)(?: \w+){0,2}:?"
+)
+"""The labels of lines that describe a table."""
 
 
 class Top(NamedTuple):
@@ -89,6 +95,7 @@ def find_start(rows: Sequence[TextRow], options: MarginOptions) -> int:
     if doubt:
         raise doubt
     if not options.header_rows:
+        _refuse_description(rows[start:], options)
         _refuse_labelled_lines(rows[start:], options)
         _refuse_title_above_text(rows[start:], options)
     return start
@@ -217,13 +224,26 @@ def _starts_table(rows: Sequence[TextRow], start: int, at: int, options: MarginO
     return False
 
 
+def _refuse_description(rows: Sequence[TextRow], options: MarginOptions) -> None:
+    """Lines such as `Title,…` and `Source,…` have the shape of a table of two columns, but text in place of figures."""
+    if len(rows) < 4 or len(rows[0].cells) != 2 or not re.fullmatch(_ABOUT, rows[0].cell(0)):
+        return
+    labelled = [at for at, row in enumerate(rows[:_MAX_PREAMBLE_ROWS]) if re.fullmatch(_ABOUT, row.cell(0))]
+    above, below = rows[1 : labelled[-1] + 1], rows[labelled[-1] + 1 :][:_EVIDENCE_ROWS]
+    has_text = any(kind_of(row.cell(1)) == "text" for row in above)
+    if has_text and 2 * len(labelled) > len(above) and column_kinds(below[1:], 2)[1] == "number":
+        raise _may_be_title(rows[0], below[0], f"the labels up to {{unit}} {above[-1].line} describe a table", options)
+
+
 def _refuse_labelled_lines(rows: Sequence[TextRow], options: MarginOptions) -> None:
     """Instruments write names and settings that are as wide as the table, and with no gap. Only values then follow."""
-    first_kinds = (kind_of(row.cell(0)) for row in rows[:_MAX_PREAMBLE_ROWS])
-    at = next((at for at, kind in enumerate(first_kinds) if kind != "text"), 0)
+    keys = (row.cell(0) for row in rows[:_MAX_PREAMBLE_ROWS])
+    at = next((at for at, key in enumerate(keys) if kind_of(key) != "text" or is_period(key)), 0)
     if at < 3 or len(below := rows[at : at + _EVIDENCE_ROWS]) < 3:
         return
     kinds = column_kinds(below, len(rows[at].cells))
+    if all(is_period(row.cell(0)) for row in below):
+        kinds[0] = "date"
     if all(map(is_value, kinds)) and len(kinds) > 1 and "text" in column_kinds(rows[1:at], len(kinds))[1:]:
         start = rows[at - 1] if rows[at - 1].filled == len(kinds) else rows[at]
         raise _may_be_title(rows[0], start, f"the values start only on {{unit}} {rows[at].line}", options)

@@ -13,6 +13,7 @@ from itertools import pairwise
 from typing import Literal
 
 from brewery.connectors.margins.bottom import (
+    TOTALS_ROWS,
     find_bottom,
     has_bare_label,
     has_only_figures,
@@ -80,6 +81,21 @@ def refuse_subtotals(rows: Sequence[TextRow]) -> None:
         raise _subtotal(row, "above")
     if is_labelled and (row := _find_subtotal(rows[::-1], is_labelled)) and is_category(rows, rows.index(row)):
         raise _subtotal(row, "below")
+
+
+def refuse_first_subtotal(rows: Sequence[TextRow], at: int, above: Columns) -> None:
+    """Judge a row with a total's label, deep in a table, by all the rows `above`. `rows` are those around it."""
+    row, figures = rows[at], _figures(rows[at])
+    if not figures or sum(bool(_figures(each)) for each in rows[at + 1 :]) < TOTALS_ROWS:
+        return  # The last rows are for `find_end` to judge.
+    if at and is_category(rows, at) and not _closes_group(row, rows[:at], rows[at + 1]):
+        return
+    sums = _Sums(figures)
+    for batch in above(list(figures)):
+        sums.add(batch)
+    verdicts = sums.verdicts(figures)
+    if "sum" in verdicts and ("other" not in verdicts or has_bare_label(row) or is_hollow(row, rows)):
+        raise _subtotal(row, "above")
 
 
 def _find_subtotal(rows: Sequence[TextRow], is_labelled: bool) -> TextRow | None:

@@ -125,6 +125,12 @@ KEPT = {
     "questions": "name,1,2,3\nAnn,4,5,2\nBob,1,1,3\n",
     "a payee near the end": "day,text,n\n2031-03-14,a,1\n2031-03-14,b,2\n2031-03-15,Total Wine,3\n2031-03-16,c,9\n",
     "a list of fields": "field,label\nname,Full name\ncity,Town\n",
+    "titles": "Title,Year\nThe Source,1965\nNotes,1864\nEmma,1815\nDune,1965\n",
+    "a firm far from both ends": "firm,n\n" + "Shell,2\n" * 200 + "Total,7\n" + "Eni,3\n" * 200,
+    "a year's total after many towns": "year,town,n\n"
+    + "".join(f"2030,town {number},2\n" for number in range(200))
+    + "2030,Total,400\n"
+    + "".join(f"2031,town {number},3\n" for number in range(200)),
     "a hash": "#,name\n1,rye\n2,oats\n",
     "tags": "<DATE>,<OPEN>\n20310314,1.5\n",
     "all as a value": "audience,n\nKids,1\nTeens,2\nAll,9\n",
@@ -137,7 +143,26 @@ KEPT = {
     "fields with no size": "field,type,size\nid,int,4\nname,text,variable\ndate,date,unset\n",
     "addresses": 'id,address,n\n1,"Mill Lane, 4\nEly, UK",7\n',
 }
+SACKS = "".join(f"sack {number},{number}\n" for number in range(4000))
 UNCLEAR = {
+    "a subtotal far from both ends": (f"item,kg\n{SACKS}Subtotal,{sum(range(4000))}\n{SACKS}", 4002, "skip_footer"),
+    "labels under codes": (
+        "GEO,NAME,B01\nGeography,Area,Estimate\n04US01,Alabama,502\n04US02,Alaska,73\n",
+        2,
+        "header_rows",
+    ),
+    "tags under names": ("Province,Affected\n#adm1,#affected\nCoast,100\nHill,30\n", 2, "header_rows"),
+    "a description of a series": (
+        "Title,CPI\nCDID,D7G7\nUnit,%\nImportant notes,\n2030,2.6\n2030 Q1,9.1\n2030 JAN,7.3\n",
+        1,
+        "skip_rows` to 4",
+    ),
+    "a description of a table": ("Title,People\nSource,Census\nTown,Count\nEly,20\nBath,94\n", 1, "skip_rows` to 2"),
+    "settings above quarters": (
+        "Run,A\nBy,Ann\nMode,fast\nWhen,n\n2030 Q1,1\n2030 Q2,2\n2030 Q3,4\n",
+        1,
+        "skip_rows` to 3",
+    ),
     "times with a zone": ("2031-03-14 10:00 CET,start\n2031-06-14 11:00 CEST,stop\n", 1, "header"),
     "a short sum under years": ("year,n\n2029,10\n2030,13\nYTD,23\n", 4, "skip_footer` to 1"),
     "some sums under years": (YEARS + "YTD,391,7\n", 5, "skip_footer` to 1"),
@@ -430,6 +455,25 @@ def test_headers_and_comments_are_skipped_anywhere_in_a_long_file(convert, comme
     for size in (3000, None):
         assert job.run(chunk_bytes=size).rows_skipped == len(lines) - len(rows)
         assert job.output.read_text().splitlines() == ["id,name", *rows]
+
+
+@pytest.mark.parametrize(
+    "headers", [("name,town", '"name","town"'), ('"name","town"', "name,town"), ("name,town", '\ufeff"name", town')]
+)
+@pytest.mark.parametrize("count", [1, 9000])
+def test_a_repeated_header_may_have_other_quotes(convert, headers, count):
+    rows = "Ann,Ely\n" * count
+    assert convert("in.csv", "".join(f"{header}\n{rows}" for header in headers)).text() == "name,town\n" + 2 * rows
+
+
+@pytest.mark.parametrize("unites", [False, True])
+def test_a_file_that_shares_no_name_may_have_no_header(convert, job, unites):
+    (job.path / "a.csv").write_text("name,town\nAnn,Ely\n")
+    (job.path / "b.csv").write_text("Bob,Bath\nCy,York\n")
+    keys = {"to": "out/result.csv", "extract": {"union_columns": unites}}
+    assert "may have no header: this one starts with 'Bob'" in convert("*.csv", **keys).error()
+    keys["extract"] = {"union_columns": True}
+    assert convert("*.csv", header=True, **keys).text() == "name,town,Bob,Bath\nAnn,Ely,,\n,,Cy,York\n"
 
 
 def test_appended_decimals_follow_the_file_and_its_empty_columns(convert):
