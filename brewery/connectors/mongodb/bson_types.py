@@ -98,8 +98,13 @@ def stored_types(column: Column) -> list[StoredType]:
     return [each for each in column.stored_types if each.store == STORE]
 
 
-def id_forms(value: Any) -> list[Any]:
-    """An id as text, and as an ObjectId or a UUID."""
+def key_forms(value: Any) -> list[Any]:
+    """An id as text, and as an ObjectId or a UUID; or a number as a double, and as a decimal."""
+    if isinstance(value, float):
+        return [value, _maker("decimal")(repr(value))]
+    if type(value).__name__ == "Decimal128":
+        nearest = float(value.to_decimal())
+        return [value, nearest] if Decimal(repr(nearest)) == value.to_decimal() else [value]
     is_id = type(value).__name__ == "ObjectId"
     text = str(value) if is_id else str(UUID(bytes=value)) if isinstance(value, bytes) and len(value) == 16 else value
     return [value, text, IDS.restore(text)]

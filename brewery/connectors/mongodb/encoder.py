@@ -11,7 +11,7 @@ from decimal import Decimal, DecimalException
 from typing import TYPE_CHECKING, Any
 
 from brewery.connectors.documents.columns import ID, FieldPath, map_leaves, nested, require_values
-from brewery.connectors.mongodb.bson_types import ABSENT, FieldTypes, id_forms
+from brewery.connectors.mongodb.bson_types import ABSENT, IDS, FieldTypes, key_forms
 from brewery.errors import OutsideError, Place, UnfitValue, shorten
 from brewery.lazy import pl
 from brewery.ops.emit import Encoder
@@ -39,7 +39,7 @@ class BsonEncoder(Encoder):
     types: Mapping[str, FieldTypes]
     """For the columns whose values need another BSON type than the driver would give them."""
     twofold_keys: frozenset[str] = frozenset()
-    """The key columns that must match both as text and as an ObjectId or a UUID."""
+    """The key columns that must match in each of their `key_forms`."""
     is_collated: bool = False
     """Whether the collection's collation may take different texts, such as `A` and `a`, for equal."""
     truncates: bool = False
@@ -90,7 +90,11 @@ class BsonEncoder(Encoder):
     def _condition(self, name: str, value: Any) -> Document:
         condition = {"$eq": value}  # A bare object could be taken for an operator.
         if name in self.twofold_keys:
-            condition = {"$in": id_forms(value)}
+            condition = {"$in": key_forms(value)}
+        if isinstance(value, str) and name in self.types and not value.islower():
+            # An id in capitals is stored as text, but stands for the same ObjectId or UUID.
+            stored = IDS.restore(value.lower())
+            condition = condition if isinstance(stored, str) else {"$in": [value, stored]}
         if self.is_collated and isinstance(value, str):
             # The collation's index finds the candidates. A pattern ignores collations, so it keeps only exact ones.
             exact = re.escape(value).replace("\0", r"\x00")

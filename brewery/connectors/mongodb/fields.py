@@ -28,6 +28,7 @@ _FAMILIES = {
 """MongoDB compares values only within one of these families, each named for the kind of column that holds it."""
 _STORED_AS = {"date": "datetime", "decimal": "float", "uuid": "str", "time": "str", "duration": "str"}
 """The family of each other kind."""
+_OTHER_FRACTION = {"float": "decimal", "decimal": "double"}
 
 
 class CollectionFields:
@@ -61,7 +62,12 @@ class CollectionFields:
         return types
 
     def has_other_form(self, name: str, types: FieldTypes) -> bool:
-        """Whether the collection holds ids as text that are written as ObjectIds or UUIDs, or the reverse."""
+        """Whether the collection holds keys that look like those of the load, and that the server tells from them.
+
+        Ids may be text, or ObjectIds and UUIDs. A fraction such as 1.1 may be a double, or a decimal.
+        """
+        if other := _OTHER_FRACTION.get(self._schema[name].type.kind):
+            return other in self._held[name]
         others = {f"{shape} text" if shape in types.by_shape else type for shape, type in IDS.by_shape.items()}
         return bool(others & self._held[name])
 

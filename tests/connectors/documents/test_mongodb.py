@@ -149,6 +149,21 @@ def test_hexadecimal_keys_follow_the_collection(mongo, held, key):
 
 
 @pytest.mark.parametrize(
+    ("held", "given"),
+    [
+        (Decimal128("1.10"), 1.1),
+        (1.1, Decimal("1.10")),
+        (OID, str(OID).upper()),
+        (Binary.from_uuid(uuid.UUID(int=0xABC)), str(uuid.UUID(int=0xABC)).upper()),
+    ],
+)
+def test_a_key_in_another_form_updates_its_document(mongo, held, given):
+    mongo.seed([{"k": held, "n": 0}])
+    mongo.load({"k": [given], "n": [1]}, "upsert", key="k")
+    assert mongo.collection.count_documents({}) == mongo.collection.count_documents({"k": held, "n": 1}) == 1
+
+
+@pytest.mark.parametrize(
     ("rows", "message"),
     [("n\n1\n", "mapping: {n: int}"), ({"n": [1], "n.a": [1]}, "within 'n'"), ({"n": [1], "$set": [1]}, "operator")],
 )
