@@ -5,6 +5,7 @@ import sys
 from datetime import UTC, date, datetime
 from functools import partial
 from pathlib import Path
+from uuid import UUID
 
 import pandas as pd
 import pyarrow as pa
@@ -86,6 +87,14 @@ def test_a_pandas_column_that_is_refused_is_named(brew, frame):
 def test_a_value_that_its_column_would_change_is_refused(brew, make, values):
     with pytest.raises(DataError, match=r"row 2, column 'a'|cannot be read"):
         brew(Fill.frame(make({"a": values})))
+
+
+@pytest.mark.parametrize("make", [dict, pd.DataFrame])
+def test_uuids_stay_uuids(brew, make):
+    text = "123e4567-e89b-12d3-a456-426614174000"
+    assert brew(Fill.frame(make({"n": [1, 2], "id": [None, UUID(text)]}))) == f"n,id\n1,\n2,{text}\n"
+    with pytest.raises(DataError, match="column 'id'"):
+        brew(Fill.frame(make({"id": [UUID(text), object()]})))
 
 
 def test_periods_are_refused_by_name(brew):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from datetime import date, datetime, time
 from importlib import import_module
 from typing import Any
+from uuid import UUID
 
 from brewery.errors import DataError, Place, shorten
 from brewery.lazy import pl
@@ -52,6 +53,8 @@ def _from_pandas(table: Any, label: str) -> pl.DataFrame:
 
 
 def _with_arrow(name: str, column: Any, label: str) -> pl.Series:
+    if column.dtype == object and any(isinstance(value, UUID) for value in column.dropna().head(1)):
+        return _without_arrow(name, column, label)  # Arrow would make bytes of them.
     try:
         held = pl.DataFrame(column.to_frame()).to_series()
     except (OverflowError, TypeError, ValueError) as error:

@@ -16,7 +16,7 @@ from brewery.functions.tea import Misfit, fields_of, is_tea, kinds_in, take_apar
 from brewery.functions.values import column_of, type_for
 from brewery.lazy import pl
 from brewery.piece import Piece, Segment
-from brewery.schema import STR, Column, Sample, Type, casts, find_column
+from brewery.schema import STR, UUID, Column, Sample, Type, casts, find_column
 
 SAMPLE_ROWS = 1000
 _BYTES_PER_VALUE = 64
@@ -45,29 +45,36 @@ class FrameSource(Source):
         self._had_rows |= bool(frame.height)
         if not frame.width:
             raise DataError("the frame has no columns")
-        for name in [name for name, dtype in frame.schema.items() if dtype == pl.Object]:
-            raise DataError("it holds Python objects", Place(self.describe(), column=name), "Convert them first.")
-        return _FrameReader(frame, self.describe())
+        ids = [name for name, dtype in frame.schema.items() if dtype == pl.Object]
+        for name in ids:  # Polars has no type for UUIDs.
+            if type_for(values := frame[name].to_list()) != UUID:
+                raise DataError("it holds Python objects", Place(self.describe(), column=name), "Convert them first.")
+            frame = frame.with_columns(column_of(values, UUID).alias(name))
+        return _FrameReader(frame, self.describe(), dict.fromkeys(ids, UUID))
 
     def describe(self) -> str:
         return self.label or "the frame"
 
 
 class _FrameReader(Reader):
-    def __init__(self, frame: pl.DataFrame, label: str) -> None:
+    def __init__(self, frame: pl.DataFrame, label: str, types: Mapping[str, Type]) -> None:
+        """`types` has the columns whose text stands for another type."""
         self._frame = frame
+        self._types = types
         self._label = label
         self.size_bytes = max(int(frame.estimated_size()), frame.height)
         self.schema = {
             values.name: noting_dtype(_column(casts.type_of(values.dtype), values.head(SAMPLE_ROWS)), values.dtype)
             for values in frame.get_columns()
-        }
+        } | {name: Column(type) for name, type in types.items()}
 
     def pieces(self, chunk_bytes: int) -> Iterator[Piece]:
         row_bytes = (self.size_bytes or 1) / max(self._frame.height, 1)
         for rows in self._frame.iter_slices(max(int(chunk_bytes / row_bytes), 1)):
             size = int(rows.height * row_bytes)
-            yield FrameRows(parts=[pack(rows)], segments=[Segment(self._label, None, "row")], size_bytes=size, types={})
+            yield FrameRows(
+                parts=[pack(rows)], segments=[Segment(self._label, None, "row")], size_bytes=size, types=self._types
+            )
 
 
 class RowsSource(Source):
