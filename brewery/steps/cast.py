@@ -9,9 +9,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 
 from brewery.declarations.model import ByName, Model, Value
 from brewery.errors import JobError
-from brewery.ops.rows.convert import Localize, MakeMissing, NotePlaces
+from brewery.ops.rows.convert import KeepAsText, Localize, MakeMissing, NotePlaces
 from brewery.plan.table import Table
-from brewery.schema import FLOAT, INT, STR, Column, Sample, decimal, in_zone, own_text
+from brewery.schema import FLOAT, INT, STR, Column, Sample, Type, decimal, in_zone, own_text
 from brewery.schema.times import Ambiguous, Nonexistent, require_zone
 from brewery.schema.types import ALIASES, ANY_DECIMAL, MAX_DIGITS, NAMES, parse_type
 from brewery.steps.base import Example, Step
@@ -76,6 +76,11 @@ class CastTarget(Model):
             table = self._with_spelling(name, table)
         if target == ANY_DECIMAL and self.format is None and _hides_scale(table.schema[name]):
             return _as_decimals(table, name)
+        if target.kind == "datetime" and self.format is None and _hides_offsets(table.schema[name]):
+            return _with_offsets(table, name).after(partial(self._cast, name, target))
+        return self._cast(name, target, table)
+
+    def _cast(self, name: str, target: Type, table: Table) -> Table:
         table = table.cast(name, target, self.format, utc=self.utc or bool(self.zone))
         if self.zone is None:
             return table
@@ -121,6 +126,26 @@ def _as_decimals(table: Table, name: str) -> Table:
     note = NotePlaces if table.schema[name].type == FLOAT else NoteWrittenPlaces
     places = table.select([name]).adding(note(name), {name: Column(INT)})
     return collect(table, aggregate(places, [name], []), "scales", convert)
+
+
+def _hides_offsets(column: Column) -> bool:
+    parts = (column.sample or own_text()).by_origin
+    return column.type == STR and all(part.is_own and not part.values() for part in parts)
+
+
+def _with_offsets(table: Table, name: str) -> Table:
+    """Give text that has no sample one with all its UTC offsets, unless a pass finds a time that has none."""
+    from brewery.ops.rows.text import NoteOffsets
+    from brewery.plan.exchange import collect
+    from brewery.plan.groups import aggregate
+
+    def sampled(table: Table, found: Block) -> Table:
+        times = list(filter(None, found.texts(name)))
+        sample = own_text() if NoteOffsets.TIME in times else own_text(*times)
+        return table.adding(KeepAsText(name), {name: table.schema[name]._replace(sample=sample)})
+
+    examples = table.select([name]).adding(NoteOffsets(name), {name: Column(STR)})
+    return collect(table, aggregate(examples, [name], []), "offsets", sampled)
 
 
 def _as_target(value: Any) -> Any:

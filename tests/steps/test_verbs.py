@@ -56,6 +56,17 @@ def test_a_sample_draws_equal_rows_independently(job):
         ('{"v":[{"p":7}]} / {"v":[{"p":1.10}]} / {"v":[{"p":15e-4}]} / {"v":[{}]}',
          """[calculate: {column: v, expr: "v[0]['p']"}, cast: {mapping: {v: decimal}}, filter: {expr: v > 0}]""",
          "v / 7.0000 / 1.1000 / 0.0015"),
+        ('{"v":[{}]} / {"v":[{"t":"2031-01-31T09:00:00+02:00"}]}',
+         """[calculate: {column: v, expr: "v[0]['t']"}, cast: {mapping: {v: datetime}}, filter: {expr: v.notna()}]""",
+         "v / 2031-01-31 09:00:00+02:00"),
+        ('{"v":[{"t":"2031-01-31T09:00Z"}]} / {"v":[{"t":"2031-01-31 09:00:00.5-0100"}]}',
+         """[calculate: {column: v, expr: "v[0]['t']"}, cast: {mapping: {v: {type: datetime, zone: Asia/Tokyo}}}]""",
+         "v / 2031-01-31 18:00:00+09:00 / 2031-01-31 19:00:00.500000+09:00"),
+        ('{"v":[{"t":"2031-01-31 09:00"}]}',
+         """[calculate: {column: v, expr: "v[0]['t']"}, cast: {mapping: {v: datetime}}]""", "v / 2031-01-31 09:00:00"),
+        ('{"v":[{"t":"2031-01-31T09:00:00Z"}]}', """[calculate: {column: v, expr: "v[0]['t'].astype('datetime')"}]""",
+         "v / 2031-01-31 09:00:00+00:00"),
+        ('{"v":[{"p":1.10}]}', """[calculate: {column: v, expr: "v[0]['p'].astype('decimal') * 2"}]""", "v / 2.20"),
         ('{"v":["31/01/2031"]}', "[explode: {column: v}, cast: {mapping: {v: date}}]", "v / 2031-01-31"),
         ('{"v":[{"a":{"b":1}}],"z":0} / {"v":[{"c":[1]}],"z":0} / {"v":[{"a":{"late":"x"}},7],"z":0}',
          "[explode: {column: v}, flatten: {}]",
@@ -84,6 +95,12 @@ def test_uncast_text_is_found_among_the_numbers_of_json(job):
         'k,ks\n9,"[9, 10]"\n1,"[9, 10]"\n', """[filter: {expr: "k in ks.astype('json')"}, select: {columns: k}]"""
     )
     assert job.result() == lines("k / 9")
+
+
+def test_one_offset_among_local_times_in_json_is_the_bad_row(job):
+    records = '{"v":[{"t":"2031-01-31 09:00"}]} / {"v":[{"t":"2031-01-31 09:00Z"}]}'
+    with pytest.raises(BreweryError, match=r"line 2.*has a UTC offset"):
+        from_json(job, records, """[calculate: {column: v, expr: "v[0]['t']"}, cast: {mapping: {v: datetime}}]""").run()
 
 
 def test_an_absent_key_of_an_opened_object_shows_the_others(job):

@@ -17,7 +17,7 @@ from brewery.expr.signatures import Setting, rule
 from brewery.expr.tree import NONE, NULL, Checked, KernelCall, Node
 from brewery.lazy import pl
 from brewery.native._codec import Holds
-from brewery.schema import BOOL, FLOAT, INT, JSON, STR, Column, Type, nested, own_text
+from brewery.schema import BOOL, FLOAT, INT, JSON, STR, Column, Sample, Type, nested, own_text
 from brewery.schema.json_values import Json
 
 OBJECTS = Holds.whole | Holds.empty_object
@@ -184,6 +184,14 @@ def is_json(node: Node) -> bool:
 
 def is_json_part(node: Node) -> bool:
     return bool(_source_and_path(node)[1])
+
+
+def sample_of(node: Node) -> Sample | None:
+    """The sample of a text. That of a part of JSON is taken from the sample of the whole, if it has one."""
+    texts, path = _source_and_path(node)
+    if path and (parts := call(STR, _at_path, texts, options={"path": path, "type": STR}).column.sample):
+        return Sample(parts.values)
+    return node.column.sample
 
 
 def _source_and_path(node: Node) -> tuple[Node, tuple[str | int, ...]]:

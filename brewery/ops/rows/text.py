@@ -22,6 +22,7 @@ from brewery.schema.overlay import updated
 from brewery.schema.types import MAX_DIGITS
 
 _WRITTEN_NUMBER = r"\A[^0-9]*?[0-9,' ]*(?:\.(?<fraction>[0-9]+))?(?:[eE](?<exponent>[-+]?[0-9]{1,3}))?[^0-9]*\z"
+_OFFSET = r"\A\s*[0-9]{4}-[0-9-]{5}(?:[T ][0-9:.]+)? ?(|Z|UTC|[-+][01][0-9](?::?[0-5][0-9])?)\s*\z"
 
 
 @record
@@ -149,3 +150,13 @@ class NoteWrittenPlaces(ColumnOp):
         scales = parts["fraction"].str.len_bytes().fill_null(0) - parts["exponent"].cast(pl.Int64).fill_null(0)
         places: Any = scales.filter(scales <= MAX_DIGITS).clip(0).max()
         return batch.with_values(self.name, repeated(places or 0, batch.height, pl.Int64), INT)
+
+
+@record
+class NoteOffsets(ColumnOp):
+    """Replace each ISO time by `TIME`, followed by its UTC offset if it has one. Other text becomes missing."""
+
+    TIME = "2000-01-01T00:00:00"
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        return batch.with_values(self.name, self.TIME + batch[self.name].str.extract(_OFFSET), STR)
