@@ -52,8 +52,9 @@ _COLUMN_TYPES = {
     "time": "time(6)",
     "bytes": "longblob",
 }
+_EARLY_YEAR = r"^([1-9]\d{0,2}|1[0-8]\d\d|1900)$"
 _TARGETS = {
-    "year": Target("int", changes=r"^[1-9]\d?$", description="full years, such as 2024"),
+    "year": Target("int", bounds=(0, 2155), changes=_EARLY_YEAR, description="full years from 1901 to 2155"),
     "float": Target("float", single=True, finite=True),
     "double": Target("float", finite=True),
     "decimal": Target("decimal", scale=0),
@@ -179,6 +180,7 @@ def target(column_type: str, *, is_in_utc: bool) -> Target:
     if name == "bit":
         return integer(int(size), signed=False)
     target = target_of(column_type.partition(" ")[0], _TARGETS)._replace(required=column_type.endswith(NOT_NULL))
+    target = target._replace(unsigned=" unsigned" in column_type and name != "year")
     in_utc = column_type.endswith(IN_UTC) or (name == "timestamp" and is_in_utc)
     return target._replace(holds="instant") if in_utc else target
 

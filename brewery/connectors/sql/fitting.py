@@ -114,7 +114,7 @@ class Fit(NamedTuple):
 
 
 def _always_fits(type: Type, target: Target) -> bool:
-    if type.kind == "decimal" and target.holds == "decimal" and not target.bounds:
+    if type.kind == "decimal" and target.holds == "decimal" and not (target.bounds or target.unsigned):
         if target.precision is None or target.scale is None:
             return target.scale is None
         return type.scale <= target.scale and type.precision - type.scale <= target.precision - target.scale
@@ -136,6 +136,8 @@ def _convert(values: pl.Series, type: Type, target: Target) -> Fitted:
         return values, type, None
     if holds == "json" and not type.is_string:
         return _cast(values, type, JSON)
+    if holds == "json" and type == STR:  # The text goes in as it is, with its line breaks.
+        return values, STR, casts.convert(values, STR, JSON)[1]
     if holds in TIMES and type.is_time:
         return _convert_time(values, type, holds)
     if holds == "decimal" and type in (FLOAT, BOOL) and not target.bounds:
@@ -221,6 +223,8 @@ def _beyond_limits(values: pl.Series, type: Type, target: Target) -> list[pl.Ser
     if target.single:
         single = values.cast(pl.Float32)
         flaws.append((single.cast(pl.Float64) != values) & (single.cast(pl.String).cast(pl.Float64) != values))
+    if target.unsigned:
+        flaws.append(casts.to_text(values, type).str.contains(r"^\s*-[0.]*[1-9]"))
     if target.finite:
         flaws.append(values.is_infinite())
     if target.changes and (type == STR or target.holds == "int"):

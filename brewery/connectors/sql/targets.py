@@ -44,6 +44,8 @@ class Target(NamedTuple):
     single: bool = False
     """A float of 32 bits."""
     finite: bool = False
+    unsigned: bool = False
+    """A decimal or a float that cannot be negative."""
     changes: str | None = None
     """A regular expression that finds other values that would be changed."""
     choices: tuple[str, ...] = ()
@@ -126,6 +128,7 @@ def can_hold(target: Target, type: Type) -> bool:
 def describe(target: Target) -> str:
     """What the column holds, for messages."""
     places = "" if target.scale is None else f" with {target.scale} decimal place(s)"
+    places += ", and none below zero" * target.unsigned
     if target.description:
         return target.description
     if target.holds == "bytes" or target.text_is_hex:
@@ -134,6 +137,8 @@ def describe(target: Target) -> str:
         return f"whole numbers from {target.bounds[0]} to {target.bounds[1]}"
     if target.unique_keys:
         return "JSON in which no object repeats a key"
+    if target.container:
+        return "arrays of one dimension, such as [1, 2]" if target.container == "array" else "ranges or records"
     if target.choices:
         return "one of " + ", ".join(map(repr, target.choices[:20]))
     if target.holds == "text" and target.length is not None:
