@@ -33,7 +33,7 @@ _WORDS_PER_CODE = 20
 """As evidence that a column is text, a code such as `SW1A 1AA` counts as this many words such as `pending`."""
 
 _DAY, _YEAR = "(?:0?[1-9]|[12][0-9]|3[01])", "(?:[12][0-9])?[0-9]{2}"
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
+_MONTH = r"(?i:jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-zA-Z]{0,6}\.?"
 _NTH_DAY = f"{_DAY}(?:st|nd|rd|th)?"
 _DATES = [
     *(f"{_DAY}{mark}{_DAY}{mark}{_YEAR}|[12][0-9]{{3}}{mark}{_DAY}{mark}{_DAY}" for mark in ("/", "-", r"\. ?")),
@@ -57,9 +57,9 @@ _MINUTES = r":[0-5][0-9](?::[0-5][0-9])?(?:\.[0-9]+)?"
 _DIGITS = "[0-9][0-9.,'’]*|[.,][0-9]+|[0-9]{1,3}(?:(?:[ \xa0\u202f][0-9]{3})+[.,][0-9]+|(?:[\xa0\u202f][0-9]{3})+)"
 _SIGNS = rf"[{MINUS_SIGNS}+(\s]*"
 _AMOUNT = f"(?:{_DIGITS}|[0-9]{{1,3}}(?: [0-9]{{3}})+)"
-"""Without a currency, `110 001` may be a postcode."""
+_UNIT = "[km]g|[kcm]m|ml|lbs?|[kKMGT]i?B|ms|min|days?|°[CF]?|kWh?"
 _NUMBERS_IN_DRESS = [
-    rf"(?:{_DIGITS})(?:[eE][-+]?[0-9]+)?\s?(?:%|{DEBIT_OR_CREDIT})?",
+    rf"(?:[<>≤≥] ?)?(?:{_DIGITS})(?:[eE][-+]?[0-9]+)?(?:\s?(?:%|\*+|{_UNIT}|{DEBIT_OR_CREDIT})| [gmlsh])?",
     rf"{CURRENCY}{_SIGNS}{_AMOUNT}(?:{NO_CENTS}|\s?{DEBIT_OR_CREDIT})?",
     rf"{_AMOUNT}(?:{NO_CENTS}|(?:{NO_CENTS}|[-)])?\s?{CURRENCY})",
 ]
@@ -67,20 +67,26 @@ _FORMS = {
     "missing": rf"\s*(?i:{'|'.join(map(re.escape, sorted(MISSING_WORDS)))})?\s*",
     "word": "[^0-9]*",
     "digits": "[0-9]+",
+    "spaced": "[0-9]{1,3}(?: [0-9]{3})+",
     "year first": rf"[0-9]{{4}}(?:-[0-9]{{2}}-|/[0-9]{{2}}/|\.[0-9]{{2}}\.)[0-9]{{2}}(?:{_PADDED_TIME})?"
     + f"|{_ISO_MONTH.replace('{}', '[-/]')}",
     "date": rf"\s*(?:{'|'.join(_DATES)})\.?(?:(?:[T :]|, )[0-9]{{1,2}}:.*)?\s*",
     "month": rf"\s*(?:{'|'.join(_MONTHS)})\s*",
     "clock": f"[0-9]+{_MINUTES}",
     "time": rf"\s*(?:-?[0-9]+{_MINUTES}|{_MONTH_NUMBER}(?:{_MINUTES}\s?|\s)(?i:[ap]\.?m\.?)|{_MONTH_NUMBER}[ap]m)\s*",
+    "span": "-?P(?:[0-9]+D|(?:[0-9]+D)?T(?:[0-9.]+[HMS])+)",
     "number": rf"{_SIGNS}(?:{'|'.join(_NUMBERS_IN_DRESS)})[-)]?\s*",
     "code": "(?s:.*)",
 }
 """The first pattern that matches the whole of a value names its form. They mean the same to Python and to Polars."""
 _QUARTERS = "Put the year first, as with a calculate of x.str[-4:] + x.str[:2]. If it really is text, cast it to str."
 _TIME_MARKS = re.compile(r"([T ])[0-9:.]+(.*)")
-_FAMILIES = _NUMBERS, _DATED, _TIMES = ("digits", "number"), ("year first", "date", "month"), ("clock", "time")
-_MISORDERED = ("number", "date", "month", "time")
+_FAMILIES = _NUMBERS, _DATED, _TIMES = (
+    ("digits", "spaced", "number"),
+    ("year first", "date", "month"),
+    ("clock", "time", "span"),
+)
+_MISORDERED = ("number", "date", "month", "time", "span")
 
 
 class Form(NamedTuple):
@@ -94,13 +100,16 @@ class Form(NamedTuple):
         if name == "year first":
             time = _TIME_MARKS.match(value, 10)
             return cls(name, value[4] + "".join(time.groups() if time else ()))
-        return cls(name, str(len(value.partition(":")[0])) if name in ("digits", "clock") else "")
+        return cls(name, str(len(value.partition(":")[0])) if name in ("digits", "spaced", "clock") else "")
 
     @property
     def patterns(self) -> tuple[str, str | None]:
         """What all values of the form match, and what none of them does."""
         if self.name in ("digits", "clock"):
             return rf"\A[0-9]{{{self.detail}}}{_MINUTES if self.name == 'clock' else ''}\z", None
+        if self.name == "spaced":
+            groups, first = divmod(int(self.detail), 4)
+            return rf"\A[0-9]{{{first}}}(?: [0-9]{{3}}){{{groups}}}\z", None
         if self.name == "year first":
             mark, time, offset = (
                 re.sub("[.+]", r"[\g<0>]", part) for part in (*self.detail[:2].ljust(2), self.detail[2:])
@@ -190,13 +199,13 @@ class GuardText(Op):
 
     def _objection(self, name: str, tally: Tally, forms: Mapping[Form, Tally]) -> Objection:
         first = next(iter(forms))
-        what, kind = "number", "int" if all(form.name == "digits" for form in forms) else "float"
+        what, kind = "number", "int" if all(form.name != "number" for form in forms) else "float"
         if first.name in _DATED:
             what, kind = "date", "datetime" if ":" in tally.example else "date"
             if month := next((form for form in forms if form.name == "month"), None):
                 kind = f"{{type: date, format: '{_month_layout(forms[month].example)}'}}"
         elif first.name in _TIMES:
-            what, kind = "time", "duration" if re.match(r"\s*(?:-|2[4-9]|[3-9]\d|\d{3})", tally.example) else "time"
+            what, kind = "time", "duration" if re.match(r"\s*(?:[-P]|2[4-9]|[3-9]\d|\d{3})", tally.example) else "time"
         reason = f"column {name!r} is text, but is used as a {what}, as with {shorten(tally.example)}"
         hint = _QUARTERS if tally.example.lstrip().startswith("Q") else cast_hint(name, kind, or_text=True)
         return Objection(reason, hint, None, tally.origin)
@@ -250,4 +259,6 @@ def _mostly(forms: Mapping[Form, Tally]) -> tuple[str, ...]:
 def _order_alike(form: Form, other: Form) -> bool:
     if form.name == other.name == "year first":
         return form.detail.startswith(other.detail) or other.detail.startswith(form.detail)
+    if {form, other} == {Form("digits", "6"), Form("spaced", "7")}:
+        return True  # Postcodes are written both as `110001` and as `110 001`.
     return form == other or (form.name == "year first" and other == Form("digits", "4"))
