@@ -37,6 +37,8 @@ _ROW_HEAD = f"{_ATTRIBUTES}(>{_SPACE}<c|(/>|>{_SPACE}</row>){_SPACE}<row)"
 _INLINE_STARTS = ("<is><t>", '<is><t xml:space="preserve">')
 _NOT_LITERAL = r"[&\x00-\x08\x0b-\x1f\x{fffe}\x{ffff}]|]]>"
 """Finds text that an XML parser changes or refuses."""
+_COLUMN_SUM = r">SU(?:M\(|BTOTAL\((?:10)?9,)\$?([A-Z]+)\$?(\d+):\$?\1\$?(\d+)\)</f>"
+_MAX_GAP_ROWS = 2
 _HOLE = "\U0010fffd"
 """Stands for the value in a form."""
 
@@ -89,13 +91,27 @@ def parsed_blocks(xml: bytes) -> Iterator[pl.DataFrame]:
             return
 
 
-def cut_blocks(sheet: IO[bytes]) -> Iterator[pl.DataFrame]:
-    """The cells that `parsed_blocks` would give, and some empty ones. It may raise `NeedsXmlParser` at any point."""
+def find_summing_rows(xml: str) -> set[int]:
+    """The rows with a formula such as `SUM(B2:B9)` in `B10`. It proves a total even where a filter hides some rows."""
+    found = set()
+    for formula in re.finditer(_COLUMN_SUM, xml):
+        letters, first, last = formula[1], int(formula[2]), int(formula[3])
+        cell = re.match(rf'<c r="{letters}(\d+)"', xml[xml.rfind("<c ", 0, formula.start()) : formula.start()])
+        if cell and first < last < int(cell[1]) <= last + _MAX_GAP_ROWS + 1:
+            found.add(int(cell[1]))
+    return found
+
+
+def cut_blocks(sheet: IO[bytes], summing_rows: set[int]) -> Iterator[pl.DataFrame]:
+    """The cells that `parsed_blocks` would give, and some empty ones. It may raise `NeedsXmlParser` at any point.
+
+    It adds to `summing_rows` as it goes.
+    """
     threads, waiting, at = min(pl.thread_pool_size(), _MAX_THREADS), deque[Future[pl.DataFrame]](), 0
     try:
         with ThreadPoolExecutor(threads) as pool:
             for rows in _rows(sheet):
-                waiting.append(pool.submit(_cut, rows, at))
+                waiting.append(pool.submit(_cut, rows, at, summing_rows))
                 at += len(rows)
                 if len(waiting) > threads:
                     yield waiting.popleft().result()
@@ -132,12 +148,14 @@ def _cut_before_rows(sheet: IO[bytes]) -> Iterator[bytearray]:
     yield held
 
 
-def _cut(xml: str, first_element: int) -> pl.DataFrame:
+def _cut(xml: str, first_element: int, summing_rows: set[int]) -> pl.DataFrame:
     """Cut before the name of each row and cell. `B2" s="1"><v>7</v></c><c` has a name, a head, a text and a tail."""
     block = pl.Series([xml + _NEXT_ROW])
     for start in _INLINE_STARTS * ('"inlineStr"' in xml):
         block = block.str.replace_all(start, start + "<v>", literal=True)
     if block.str.contains("<f")[0]:
+        if block.str.contains(r">SU(?:M|BTOTAL)\(")[0]:
+            summing_rows.update(find_summing_rows(xml))
         block = block.str.replace_all(f"<f{_ATTRIBUTES}(?:/>|>[^<]*</f>)", "<f/>")
     names, rest = _halves(block.str.split(' r="')[0].slice(1), '"')
     heads, rest = _halves(rest, "<v>")

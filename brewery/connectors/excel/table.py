@@ -10,10 +10,16 @@ from typing import NamedTuple
 from brewery.connectors.excel.values import BAD_KINDS, converted, explain, letters
 from brewery.connectors.excel.workbook import MAX_CELLS, Sheet, too_many_cells
 from brewery.connectors.margins import top
-from brewery.connectors.margins.bottom import BOTTOM_ROWS, LABEL_PARTS, TRIED_LABELS, has_total_label
+from brewery.connectors.margins.bottom import BOTTOM_ROWS, LABEL_PARTS, TRIED_LABELS, has_total_label, settle_hint
 from brewery.connectors.margins.rows import MarginOptions, TextRow, Unclear, span, with_gaps
 from brewery.connectors.margins.sections import SECOND_TABLE, VALUE_ROWS, is_second_header, naming_words, value_columns
-from brewery.connectors.margins.totals import find_end, refuse_first_subtotal, refuse_leading_totals, refuse_subtotals
+from brewery.connectors.margins.totals import (
+    READ_ALL,
+    find_end,
+    refuse_first_subtotal,
+    refuse_leading_totals,
+    refuse_subtotals,
+)
 from brewery.errors import DataError, Place
 from brewery.lazy import pl
 from brewery.schema import STR, distinct_names
@@ -47,6 +53,7 @@ def find_table(sheet: Sheet, label: str, options: MarginOptions, nulls: Collecti
             refuse_leading_totals(first_rows, partial(_texts, table.cells, columns))
             refuse_subtotals(first_rows)
             _refuse_late_subtotal(table.cells, columns)
+            _refuse_summing_rows(table, sheet.summing_rows)
             _refuse_second_table(table, value_columns(first_rows[:VALUE_ROWS], options))
     except Unclear as unclear:
         raise unclear.error(label, "row") from None
@@ -136,6 +143,13 @@ def _refuse_late_subtotal(cells: pl.DataFrame, columns: Sequence[int]) -> None:
         rows = _rows(before_row(from_row(cells, above["row"][-1]), number + BOTTOM_ROWS), columns)
         for at in (at for at, row in enumerate(rows) if row.line == number and has_total_label(row)):
             refuse_first_subtotal(rows, at, partial(_texts, above, columns))
+
+
+def _refuse_summing_rows(table: SheetTable, summing_rows: Collection[int]) -> None:
+    last = table.cells["row"][-1]
+    if found := [row for row in summing_rows if table.rows.start < row <= last]:
+        hint = settle_hint(TextRow(last, ()), table.rows.stop - 1) if found == [last] else READ_ALL
+        raise Unclear("this seems to be a total, since its formula adds up the rows above it", min(found), hint)
 
 
 def _refuse_second_table(table: SheetTable, telling: Sequence[int]) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from brewery.connectors.excel.cells import CellReader, shared_strings
-from brewery.connectors.excel.markup import NeedsXmlParser, cut_blocks, parsed_blocks
+from brewery.connectors.excel.markup import NeedsXmlParser, cut_blocks, find_summing_rows, parsed_blocks
 from brewery.connectors.excel.package import Package
 from brewery.connectors.excel.times import EPOCH_1900, EPOCH_1904, time_styles
 from brewery.connectors.excel.values import letters
@@ -30,6 +30,8 @@ class Sheet(NamedTuple):
     """Those that are not empty, as `values` describes them."""
     totals_rows: set[int]
     """The rows that Excel's own tables declare to be their totals."""
+    summing_rows: set[int]
+    """The rows with a formula that adds up the cells above it."""
 
 
 def require_small(size: int, label: str) -> None:
@@ -82,14 +84,17 @@ def _read(package: Package, label: str, wanted: str | None) -> Sheet:
     part = parts[_choose(list(parts), visible, label, wanted)]
     tables = map(package.tree, package.linked(part, "table"))
     totals = (re.sub(r".*\D", "", table.get("ref", "0")) for table in tables if table.get("totalsRowCount") == "1")
-    return Sheet(_cells(package, part, reader, label), set(map(int, totals)))
+    cells, summing_rows = _cells(package, part, reader, label)
+    return Sheet(cells, set(map(int, totals)), summing_rows)
 
 
 def _settings(book: Element, tag: str) -> Mapping[str, str]:
     return next((element.attrib for element in book.iterfind(f"{{*}}{tag}")), {})
 
 
-def _cells(package: Package, part: str, reader: CellReader, label: str) -> pl.DataFrame:
+def _cells(package: Package, part: str, reader: CellReader, label: str) -> tuple[pl.DataFrame, set[int]]:
+    summing_rows = set[int]()
+
     def read(blocks: Iterator[pl.DataFrame]) -> pl.DataFrame:
         found = []
         for block in blocks:
@@ -100,9 +105,10 @@ def _cells(package: Package, part: str, reader: CellReader, label: str) -> pl.Da
 
     try:
         with package.open(part) as sheet:
-            return _in_order(read(cut_blocks(sheet)))
+            return _in_order(read(cut_blocks(sheet, summing_rows))), summing_rows
     except NeedsXmlParser:
-        return _in_order(read(parsed_blocks(package.read(part))))
+        xml = package.read(part)
+        return _in_order(read(parsed_blocks(xml))), find_summing_rows(xml.decode(errors="replace"))
 
 
 def _in_order(cells: pl.DataFrame) -> pl.DataFrame:

@@ -45,7 +45,7 @@ TOP_ROWS = 150
 _EVIDENCE_ROWS = 12
 _MAX_PREAMBLE_ROWS = 40
 _ABOUT = (
-    r"(?i)(?:\w+ )?(?:title|source|dataset|series|units?|notes?|release|released|published|updated|frequency"
+    r"(?i)(?:\w+ )?(title|source|dataset|series|units?|notes?|release|released|published|updated|frequency"
     r"|licen[cs]e)(?: \w+){0,2}:?"
 )
 """The labels of lines that describe a table."""
@@ -231,7 +231,8 @@ def _refuse_description(rows: Sequence[TextRow], options: MarginOptions) -> None
     labelled = [at for at, row in enumerate(rows[:_MAX_PREAMBLE_ROWS]) if re.fullmatch(_ABOUT, row.cell(0))]
     above, below = rows[1 : labelled[-1] + 1], rows[labelled[-1] + 1 :][:_EVIDENCE_ROWS]
     has_text = any(kind_of(row.cell(1)) == "text" for row in above)
-    if has_text and 2 * len(labelled) > len(above) and column_kinds(below[1:], 2)[1] == "number":
+    subjects = {found[1].lower() for row in rows[: len(above) + 1] if (found := re.fullmatch(_ABOUT, row.cell(0)))}
+    if has_text and len(subjects) > 1 and 2 * len(labelled) > len(above) and column_kinds(below[1:], 2)[1] == "number":
         raise _may_be_title(rows[0], below[0], f"the labels up to {{unit}} {above[-1].line} describe a table", options)
 
 

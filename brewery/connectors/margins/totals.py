@@ -39,7 +39,7 @@ _ROUNDING_SHARE = 0.002
 """Rounded rows may miss their total by this much of it."""
 _SURE_DIGITS = 4
 """Sums of so many digits in all, without the zeros at their ends, are not right by chance."""
-_READ_ALL = (
+READ_ALL = (
     "To read all rows, set `connection.skip_footer` to 0, or to the number of lines below the table. "
     "A `filter` step can then drop such rows."
 )
@@ -145,7 +145,7 @@ def refuse_leading_totals(rows: Sequence[TextRow], cells: Columns | None) -> Non
     is_odd = has_bare_label(row) or (has_total_label(row) and is_hollow(row, rows))
     if cells is None:
         if is_odd:
-            raise Unclear("this may be a totals row, but the rows below it cannot be read twice", row.line, _READ_ALL)
+            raise Unclear("this may be a totals row, but the rows below it cannot be read twice", row.line, READ_ALL)
         return
     sums, start = _Sums(figures), 1
     for batch in cells(list(figures)):
@@ -159,11 +159,11 @@ def refuse_leading_totals(rows: Sequence[TextRow], cells: Columns | None) -> Non
     else:
         is_total = "sum" in verdicts and "other" not in verdicts and sums.height > 1 + is_bare
     if is_total:
-        raise Unclear("this seems to be a totals row, since it adds up the rows below it", row.line, _READ_ALL)
+        raise Unclear("this seems to be a totals row, since it adds up the rows below it", row.line, READ_ALL)
 
 
 def _subtotal(row: TextRow, side: str) -> Unclear:
-    return Unclear(f"this seems to be a subtotal, since it adds up the rows {side} it", row.line, _READ_ALL)
+    return Unclear(f"this seems to be a subtotal, since it adds up the rows {side} it", row.line, READ_ALL)
 
 
 def _figures(row: TextRow) -> dict[int, str]:

@@ -217,6 +217,24 @@ def test_a_declared_totals_row_is_skipped_even_if_it_was_never_calculated(conver
     assert job.output.read_text() == "item,kg\na,4\nb,6\n"
 
 
+@pytest.mark.parametrize(
+    ("formula", "is_total"),
+    [("=SUBTOTAL(109,B2:B3)", True), ("=SUM($B$2:$B$3)", True), ("=SUM(C2:C3)", False), ("=SUM(B2:B3)/2", False)],
+)
+def test_a_formula_shows_a_total_that_its_figure_does_not(convert, formula, is_total):
+    job = convert("in.xlsx")
+    with xlsxwriter.Workbook(job.path / "in.xlsx") as book:
+        sheet = book.add_worksheet()
+        for at, row in enumerate([["item", "kg"], ["a", 4], ["b", 6], ["shown"]]):
+            sheet.write_row(at, 0, row)
+        sheet.write_formula("B4", formula, None, 7)
+    if is_total:
+        assert "row 4: this seems to be a total" in job.error()
+        assert convert("in.xlsx", skip_footer=1).text() == "item,kg\na,4\nb,6\n"
+    else:
+        assert job.text() == "item,kg\na,4\nb,6\nshown,7\n"
+
+
 @pytest.mark.parametrize(("data", "message"), [(b"a,b\n", "not an .xlsx"), (b"\xd0\xcf\x11\xe0", ".xls file")])
 def test_what_is_not_a_workbook(convert, data, message):
     assert message in convert("in.xlsx", data).error()

@@ -125,6 +125,7 @@ KEPT = {
     "questions": "name,1,2,3\nAnn,4,5,2\nBob,1,1,3\n",
     "a payee near the end": "day,text,n\n2031-03-14,a,1\n2031-03-14,b,2\n2031-03-15,Total Wine,3\n2031-03-16,c,9\n",
     "a list of fields": "field,label\nname,Full name\ncity,Town\n",
+    "flats": "Unit,rent\nUnit A,vacant\nB,700\nC,650\nD,800\n",
     "titles": "Title,Year\nThe Source,1965\nNotes,1864\nEmma,1815\nDune,1965\n",
     "a firm far from both ends": "firm,n\n" + "Shell,2\n" * 200 + "Total,7\n" + "Eni,3\n" * 200,
     "a year's total after many towns": "year,town,n\n"
