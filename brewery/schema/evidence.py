@@ -85,6 +85,11 @@ class Candidate(NamedTuple):
         return are_short and other.kind in (own.kind, "float") and (has_same_marks or self.is_plain_int)
 
     @property
+    def reads_printed(self) -> bool:
+        """Whether every value of its type fits, when it is written as Brewery prints it."""
+        return not self.doubt and self.endings != _ONES
+
+    @property
     def is_plain_int(self) -> bool:
         return self.type == INT and not self.notation.thousands
 
@@ -234,7 +239,7 @@ def cast_target(candidate: Candidate, evidence: Evidence, sample: Sample) -> str
 def misfits(candidate: Candidate, texts: Collection[str]) -> Iterator[str]:
     """Those of the texts that a candidate does not read, other than missing ones."""
     cast = native.parse_strings(list(texts), candidate.notation.native())
-    if (cast.canonical and not candidate.doubt) or (cast.bad is None and not candidate.pattern):
+    if (cast.canonical and candidate.reads_printed) or (cast.bad is None and not candidate.pattern):
         return
     matches = re.compile(candidate.pattern).fullmatch
     for text in texts:

@@ -145,6 +145,7 @@ def test_a_column_that_is_named_as_versions_is_no_float(job):
 def test_numbered_sections_stay_text_in_any_order(job, values):
     data = "n,pad\n" + "".join(f"{value},{'x' * 1000}\n" for value in [*values[:2] * 200, values[2]])
     assert job.write(data, AUTO).result() == data
+    assert job.result(chunk_bytes=1000) == data
 
 
 def test_the_order_of_the_rows_does_not_matter(job, cluster):

@@ -40,7 +40,7 @@ class Trial(NamedTuple):
 def try_candidate(batch: Batch, name: str, candidate: Candidate) -> Trial:
     cast = batch.parse_text(name, candidate.notation)
     values, bad = casts.unpack(cast)
-    if cast.canonical and not candidate.doubt:
+    if cast.canonical and candidate.reads_printed:
         return Trial(values, True, {}, iter(()))
     column = batch.select([name])
     markers: dict[str, int] = {}
@@ -51,7 +51,8 @@ def try_candidate(batch: Batch, name: str, candidate: Candidate) -> Trial:
         counts = {each: int((texts == each).sum()) for each in MISSING_MARKERS if not is_uniform or each == texts[0]}
         markers = {marker: count for marker, count in counts.items() if count}
         refused = _distinct(texts) if sum(markers.values()) < len(texts) else refused
-    doubted = refused if cast.values_canonical else chain(refused, _doubted(column, name, candidate, values, bad))
+    is_clear = cast.values_canonical and candidate.reads_printed
+    doubted = refused if is_clear else chain(refused, _doubted(column, name, candidate, values, bad))
     found = (text for text in doubted if not (text in MISSING_MARKERS or candidate.fits(text) or is_blank(text)))
     return Trial(values, False, markers, found)
 
