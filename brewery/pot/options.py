@@ -19,6 +19,7 @@ class CsvFill(Named, total=False):
     pages: Literal["all", "one"] | None
     member: str | None
     union_columns: bool | None
+    origin: bool | None
     partitions: bool | None
     base_path: StrPath | None
     endpoint: str | None
@@ -176,6 +177,7 @@ class JsonFill(Named, total=False):
     pages: Literal["all", "one"] | None
     member: str | None
     union_columns: bool | None
+    origin: bool | None
     partitions: bool | None
     records: str | None
     orient: Literal["columns", "index", "split", "values", "header"] | None
@@ -197,6 +199,7 @@ class ParquetFill(Named, total=False):
     pages: Literal["all", "one"] | None
     member: str | None
     union_columns: bool | None
+    origin: bool | None
     partitions: bool | None
     base_path: StrPath | None
     endpoint: str | None
@@ -232,6 +235,7 @@ class LogFill(Named, total=False):
     pages: Literal["all", "one"] | None
     member: str | None
     union_columns: bool | None
+    origin: bool | None
     base_path: StrPath | None
     endpoint: str | None
     region: str | None
@@ -254,6 +258,7 @@ class FixedFill(Named, total=False):
     pages: Literal["all", "one"] | None
     member: str | None
     union_columns: bool | None
+    origin: bool | None
     base_path: StrPath | None
     endpoint: str | None
     region: str | None
@@ -280,6 +285,7 @@ class ExcelFill(Named, total=False):
     pages: Literal["all", "one"] | None
     member: str | None
     union_columns: bool | None
+    origin: bool | None
     sheet: str | None
     base_path: StrPath | None
     endpoint: str | None

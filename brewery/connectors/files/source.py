@@ -6,7 +6,7 @@ import codecs
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from typing import Annotated, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
@@ -22,6 +22,9 @@ from brewery.piece import Extent, cut, read
 from brewery.schema import Type
 from brewery.storage.inputs import Input
 from brewery.storage.spool import Spool
+
+if TYPE_CHECKING:
+    from brewery.connectors.files.pieces import RecordOrigin
 
 
 def _codec_name(name: str) -> str:
@@ -89,6 +92,7 @@ class FileExtract(IncrementalFiles):
     pages: Pages = Field(None, description="If a URL's answer links to a next page: whether to read `all`, or `one`.")
     member: str | None = Field(None, min_length=1, description="In a zip archive of several files: a name, or a glob.")
     union_columns: bool = Field(False, description="Whether the files of a glob may have different columns.")
+    origin: bool = Field(False, description="Whether to add the columns `_file` and `_line`.")
 
 
 class FileSource(Source):
@@ -100,11 +104,24 @@ class FileSource(Source):
     def open(self, folders: Folders, choose: Choose = list, earlier: Mapping[str, Type] | None = None) -> Reader:
         """`earlier` has the columns of the files that were loaded before, which `union_columns` adds."""
         with ExitStack() as cleanup:
-            reader = self._open(folders, choose, cleanup)
-            if self.extract.union_columns:
-                reader = UnitingReader(reader, earlier or {}, self._columns_of)
+            reader = self.with_columns(self._open(folders, choose, cleanup), earlier or {}, cleanup)
             reader.cleanup = cleanup.pop_all()
             return reader
+
+    def with_columns(
+        self, reader: FileReader, earlier: Mapping[str, Type], cleanup: ExitStack, records: Sequence[RecordOrigin] = ()
+    ) -> FileReader:
+        """Add the columns that `union_columns` and `origin` ask for."""
+        if not self.extract.origin:
+            return UnitingReader(reader, earlier, self._columns_of) if self.extract.union_columns else reader
+        from brewery.connectors.files.origin import OriginReader
+        from brewery.connectors.files.pieces import FILE, LINE
+        from brewery.storage.spool import Spool
+
+        if self.extract.union_columns:
+            own = {name: type for name, type in earlier.items() if name not in (FILE, LINE)}
+            reader = UnitingReader(reader, own, self._columns_of)
+        return OriginReader(reader, cleanup.enter_context(Spool()), records)
 
     def describe(self) -> str:
         return public_name(self.extract.table)

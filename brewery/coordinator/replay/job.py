@@ -14,7 +14,7 @@ from typing import Any
 
 from brewery.cancellation import cancellable
 from brewery.connectors.base import Reader
-from brewery.connectors.files.readers import UnitingReader
+from brewery.connectors.files.pieces import RecordOrigin
 from brewery.connectors.files.records import RecordFormat
 from brewery.connectors.files.source import FileSource
 from brewery.connectors.incremental import NothingNew
@@ -24,7 +24,7 @@ from brewery.coordinator.rejects.entries import HEADER, Reject, read_rejects
 from brewery.coordinator.rejects.places import existing_rejects, rejects_output
 from brewery.coordinator.rejects.samples import SampledReader
 from brewery.coordinator.replay.later_rows import LaterRows
-from brewery.coordinator.replay.load import MEND_SOURCE, Mended, Open, ReplayLoad
+from brewery.coordinator.replay.load import MEND_SOURCE, Mended, Open, ReplayLoad, first_lines
 from brewery.coordinator.run.job import run_dry, run_increment
 from brewery.coordinator.run.report import Report, Settings, Watcher, Written
 from brewery.coordinator.state.increments import obstacle_to_state
@@ -37,6 +37,8 @@ from brewery.storage.existing import Existing
 
 _ESCAPED_BYTE = re.compile(r"\\x[89a-f][0-9a-f]")
 """How the rejects show a byte that is not UTF-8."""
+_LOAD_NUMBER = re.compile(r" \(\d+\)$")
+"""How the rejects tell apart the loads of one file."""
 _UNKNOWN = "are from a second source, another job or an earlier release, or their `file` or `line` was changed"
 _UNCOMMITTED = "are from a run that did not finish, so run the job first"
 _SUPERSEDED = (
@@ -218,12 +220,15 @@ class _Replay:
                 self._staying[_NOT_ONE] += 1
 
     def _open(
-        self, format: RecordFormat, dialect: dict[str, Any], records: Sequence[bytes], label: str, cleanup: ExitStack
+        self, format: RecordFormat, dialect: dict[str, Any], records: Sequence[Mended], label: str, cleanup: ExitStack
     ) -> Reader:
-        reader = format.reader(records, label, cleanup)
-        if self._source.extract.union_columns:
-            reader = UnitingReader(reader, {name: Type.from_message(type) for name, type in dialect["columns"].items()})
-        return SampledReader(reader, dialect["samples"])
+        reader = format.reader([each.text for each in records], label, cleanup)
+        earlier = {name: Type.from_message(type) for name, type in dialect["columns"].items()}
+        origins = [
+            RecordOrigin(first_line, _LOAD_NUMBER.sub("", each.reject.file), each.key[1])
+            for first_line, each in zip(first_lines(records), records, strict=False)
+        ]
+        return SampledReader(self._source.with_columns(reader, earlier, cleanup, origins), dialect["samples"])
 
     def _count(self, part: Report) -> None:
         report = self._report

@@ -37,7 +37,12 @@ class Mended(NamedTuple):
     lines: int
 
 
-Open = Callable[[Sequence[bytes], str, ExitStack], Reader]
+Open = Callable[[Sequence[Mended], str, ExitStack], Reader]
+
+
+def first_lines(records: Sequence[Mended]) -> list[int]:
+    """Where each record starts if they are read as one file."""
+    return list(accumulate((each.lines for each in records), initial=1))
 
 
 class ReplayLoad:
@@ -48,7 +53,7 @@ class ReplayLoad:
         self.positions: Mapping[str, Position] = {}
         """For an upsert: where each key comes from."""
         self._job, self._state, self._records, self._open = job, state, records, open
-        self._first_lines = list(accumulate((each.lines for each in records), initial=1))
+        self._first_lines = first_lines(records)
         self._outcomes: Counter[int] = Counter()
         """By origin: how many rows reached the destination, or were rejected on the way."""
         self._cleanup = ExitStack()
@@ -59,7 +64,7 @@ class ReplayLoad:
         return replace(self._job, steps=[*steps, PlacedStep(InternalStep(planner=self._plan), Place(step="replay"))])
 
     def open(self) -> Reader:
-        return self._open([each.text for each in self._records], _LABEL, self._cleanup)
+        return self._open(self._records, _LABEL, self._cleanup)
 
     def digest_of(self, label: str) -> None:
         return None
