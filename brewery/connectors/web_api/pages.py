@@ -5,9 +5,10 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from brewery.connectors.json.documents import ROOT, Wrapping, as_lines, find_wrapping, outline
+from brewery.connectors.json.documents import ROOT, Member, Wrapping, as_lines, find_wrapping, outline
 from brewery.connectors.web_api.client import ApiClient, Response
 from brewery.connectors.web_api.envelope import Envelope
 from brewery.errors import DataError, OutsideError, Place
@@ -32,10 +33,11 @@ class Page(NamedTuple):
 class PageSplitter:
     """Without `records`, the first answer shows where they lie, and all others must have them there too."""
 
-    def __init__(self, client: ApiClient, records: str | None, *, parses_lists: bool) -> None:
+    def __init__(self, client: ApiClient, records: str | None, *, parses_lists: bool, is_paged: bool) -> None:
         self.notes: list[str] = []
         self._client = client
-        self._records = records
+        self.records = records
+        self._is_paged = is_paged
         self._gave_list = False
         self._parses_lists = parses_lists
         """An answer that is a list has no envelope, so it is parsed here only for a cursor in its last record."""
@@ -50,25 +52,39 @@ class PageSplitter:
                 raise DataError("the answer is not a JSON object or list", Place(label), hint)
             if not is_lines and (body.startswith(b"{") or self._parses_lists):
                 document = _parsed(body)
-            if isinstance(document, dict) and self._records != ROOT:
+            if isinstance(document, dict) and self.records != ROOT:
                 self._require_success(document, label)
-            if not self._records:
-                self._records, note = _find_records(body, label) if isinstance(document, dict) else (ROOT, "")
+            if not self.records:
+                self.records, note = self._find(answer, body, label) if isinstance(document, dict) else (ROOT, "")
                 self.notes += [f"{label}: {note}"] if note else []
-            elif self._records == ROOT and isinstance(document, dict) and self._gave_list:
+            elif self.records == ROOT and isinstance(document, dict) and self._gave_list:
                 raise OutsideError(
                     f"the answer is not a list, as before{self._client.complaint(document)}", Place(label)
                 )
             self._gave_list = body.startswith(b"[")
-            lines = b"".join(as_lines([body], label, self._records))
-        is_record = self._records == ROOT and isinstance(document, dict)
-        envelope = Envelope(document, "" if is_record else self._records or ROOT, answer.headers)
+            lines = b"".join(as_lines([body], label, self.records))
+        is_record = self.records == ROOT and isinstance(document, dict)
+        envelope = Envelope(document, "" if is_record else self.records or ROOT, answer.headers)
         link = next_link(answer.headers.get("Link", ""))
         return Page(label, answer.url, lines, lines.count(b"\n"), hashlib.sha256(lines).digest(), envelope, link)
 
+    def _find(self, answer: Response, body: bytes, label: str) -> Wrapping:
+        """An only list holds the records if the answer is one of several pages."""
+        members = [each for each in outline([body], label) or () if each.path[-1] not in _NOT_RECORDS]
+        lists = [".".join(each.path) for each in members if each.holds_records]
+        is_page = self._is_paged or next_link(answer.headers.get("Link", ""))
+        try:
+            return _find_records(members, label)
+        except DataError:
+            if len(lists) == 1 and is_page:
+                return Wrapping(
+                    lists[0], f"the records are those under {lists[0]!r}; what lies beside them is left out"
+                )
+            raise
+
     def _require_success(self, document: dict[str, Any], label: str) -> None:
         """Some APIs report a failure with the status 200, and perhaps with some of the records."""
-        errors = [document.get(key) for key in ("error", "errors") if key != self._records]
+        errors = [document.get(key) for key in ("error", "errors") if key != self.records]
         has_failed = any(document.get(key) is False for key in ("ok", "success")) or document.get("status") == "error"
         if has_failed or any(errors):
             raise OutsideError(f"the API reports a failure{self._client.complaint(document)}", Place(label))
@@ -82,9 +98,8 @@ def _parsed(body: bytes) -> Any:
         return None
 
 
-def _find_records(body: bytes, label: str) -> Wrapping:
+def _find_records(members: Sequence[Member], label: str) -> Wrapping:
     """Unlike a file, an answer is not taken for one record unasked: it is more often an envelope without any."""
-    members = [each for each in outline([body], label) or () if each.path[-1] not in _NOT_RECORDS]
     if wrapping := find_wrapping(members, label):
         return wrapping
     if len(empty := [each.path for each in members if each.is_empty_array]) == 1:

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from urllib.parse import parse_qs, urljoin, urlsplit
 
+from brewery.connectors.json.documents import ROOT
 from brewery.connectors.web_api.client import ApiClient, with_query
 from brewery.connectors.web_api.envelope import Fact
 from brewery.connectors.web_api.options import Pagination
@@ -31,7 +32,8 @@ class Pager:
         self._label = label
         self._is_declared = pagination is not None
         self._options = options = pagination or Pagination(strategy="link")
-        self._splitter = PageSplitter(client, records, parses_lists=options.strategy == "cursor")
+        is_paged = self._is_declared and options.strategy != "none"
+        self._splitter = PageSplitter(client, records, parses_lists=options.strategy == "cursor", is_paged=is_paged)
         self._param = options.param or options.strategy
         self._is_counted = options.strategy in ("page", "offset")
         self._start = int(options.strategy == "page") if options.start is None else options.start
@@ -173,4 +175,7 @@ class Pager:
             is_url = pointer.value.startswith(("http:", "https:", "/", "?"))
             setting = f"{{strategy: {'next_url, next_field' if is_url else 'cursor, cursor_field'}: {pointer.path!r}}}"
         hint = f"Set `pagination` to {setting}, or to {{strategy: none}} to read only one page."
+        if (field := self._options.cursor_field) and not pointer and self._splitter.records not in (None, ROOT):
+            last = f"{self._splitter.records}.-1.{field}"
+            hint = f"For the last record's value, set `cursor_field` to {last!r}." if page.envelope.at(last) else hint
         return JobError(message, Place(page.label), hint)

@@ -63,6 +63,7 @@ def paged(wrap, name="at", scale=1, first=0):
         ({"strategy": "cursor", "cursor_field": "-1.id", "param": "at"}, paged(lambda rows, _: rows)),
         (CURSOR, in_turn({"items": [], "next": "a"}, {"items": ROWS, "next": "b"}, {"items": [], "next": "b"})),
         (PAGE | {"page_size": 100}, paged(lambda rows, _: rows, "page", 2, 1)),
+        (OFFSET, paged(lambda rows, _: {"expand": "names", "maxResults": 2, "issues": rows}, "offset")),
         (PAGE | {"start": 0}, paged(lambda rows, _: rows, "page", 2)),
         (PAGE, paged(lambda rows, _: rows or Reply({}, 404), "page", 2, 1)),
         (PAGE, paged(lambda rows, _: {"data": rows or ROWS[4:], "total": 5}, "page", 2, 1)),
@@ -225,3 +226,8 @@ def test_python_and_copy(job, api):
 def test_wrong_keys(job, api, connection, words):
     with pytest.raises(JobError, match=words):
         read(job, api(in_turn(ROWS)), **connection)
+
+
+def test_a_cursor_field_of_the_records_is_pointed_out(job, api):
+    server = api(in_turn({"data": ROWS, "has_more": True}))
+    assert "set `cursor_field` to 'data.-1.id'" in failure(job, server, pagination=CURSOR | {"cursor_field": "id"})
