@@ -40,6 +40,7 @@ class MongoConnection(Model):
     password: str | None = Field(None, repr=False)
     auth_source: str | None = Field(None, description="The database that holds the user; by default `admin`.")
     database: str | None = Field(None, description="Required, unless `uri` names it.")
+    collection: str | None = Field(None, description="Accepted for Hydra's sake, if the job reads or loads that one.")
     tls: bool | None = Field(None, description="Whether to encrypt and verify. By default, for any other machine.")
     ca_file: str | None = Field(None, description="The certificates to trust, in place of the system's.")
     timeout: float = Field(600, gt=0, description="The longest wait for an answer, in seconds.")
@@ -53,6 +54,10 @@ class MongoConnection(Model):
         if not (self.uri or self.database):
             raise ValueError("`database` is required")
         return self
+
+    def require_collection(self, name: str, key: str) -> None:
+        if self.collection not in (None, name):
+            raise ValueError(f"`connection.collection` and `{key}` name different collections")
 
     def connect(self, folders: Folders, label: str) -> Db:
         """Log in. The caller closes `client`."""

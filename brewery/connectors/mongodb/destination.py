@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from brewery.connectors.base import Destination, Folders, Load, Writer
 from brewery.connectors.documents.columns import ID, key_columns, parent_among
@@ -37,6 +37,11 @@ class MongoDestination(Destination):
 
     connection: MongoConnection
     load: MongoLoad
+
+    @model_validator(mode="after")
+    def _has_one_collection(self) -> Self:
+        self.connection.require_collection(self.load.table, "load.collection")
+        return self
 
     def open(self, schema: Schema, folders: Folders) -> Writer:
         database = self.connection.connect(folders, self.load.table)

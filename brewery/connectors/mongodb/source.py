@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import AliasChoices, Field
+from pydantic import AliasChoices, Field, model_validator
 
 from brewery.connectors.base import Brew, Folders, Reader, Source
 from brewery.connectors.documents.columns import ID, FieldPath
@@ -58,6 +58,11 @@ class MongoSource(Source):
     connection: MongoConnection
     extract: MongoExtract
     declared_schema: DeclaredSchema | None = Field(None, alias="schema", description="Which fields become columns.")  # type: ignore[assignment]
+
+    @model_validator(mode="after")
+    def _has_one_collection(self) -> Self:
+        self.connection.require_collection(self.extract.collection, "extract.collection")
+        return self
 
     def open(self, folders: Folders) -> Reader:
         database = self.connection.connect(folders, self.describe())

@@ -4,6 +4,7 @@ from datetime import datetime
 
 import pytest
 
+from brewery.connectors.mongodb.source import MongoSource
 from brewery.errors import DataError, JobError
 
 ORDERS = [
@@ -89,3 +90,10 @@ def test_no_documents_still_give_the_declared_columns(mongo):
 def test_a_manual_schema_needs_fields(mongo):
     with pytest.raises(JobError, match="mode manual needs `fields`"):
         declare(mongo).run()
+
+
+def test_the_connection_may_repeat_the_collection():
+    declared = {"type": "mongodb", "connection": {"database": "shop", "collection": "beers"}}
+    assert MongoSource.model_validate({**declared, "extract": {"table": "beers"}}).describe() == "beers"
+    with pytest.raises(ValueError, match="name different collections"):
+        MongoSource.model_validate({**declared, "extract": {"table": "kegs"}})
