@@ -7,6 +7,7 @@ import json
 import math
 import traceback
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from datetime import timedelta, timezone
 from functools import cache, cached_property, partial
 from importlib import import_module
@@ -15,7 +16,16 @@ from types import MappingProxyType
 from typing import Any, NoReturn
 
 from brewery.errors import DataError
-from brewery.functions.script_code import BUILT_INS, FILE, FUNCTION, MODULES, NAN_AS_NONE, UNASSIGNED, compile_script
+from brewery.functions.script_code import (
+    BUILT_INS,
+    FILE,
+    FUNCTION,
+    MODULES,
+    NAN_AS_NONE,
+    UNASSIGNED,
+    compared_with_empty,
+    compile_script,
+)
 from brewery.functions.values import (
     column_of,
     conform,
@@ -64,11 +74,24 @@ class _MissingNumber(float):
         return hash(None)
 
 
-_MISSING_NUMBER = _MissingNumber("nan")
+class _MissingText(str):
+    """An empty text that also equals None."""
+
+    __slots__ = ()
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return other is None or other == ""
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
+_MISSING_NUMBER, _MISSING_TEXT = _MissingNumber("nan"), _MissingText()
 
 
 def _nan_as_none(value: Any) -> Any:
-    return None if isinstance(value, float) and math.isnan(value) else value
+    return None if value is _MISSING_TEXT or (isinstance(value, float) and math.isnan(value)) else value
 
 
 @record
@@ -111,15 +134,19 @@ class _ScriptOp(Op):
         return batch.with_values(name, texts_of(values, STR), STR)
 
 
+@record
 class RowScript(_ScriptOp):
-    """A missing value is None. If the code cannot use that, the row is run again with NaN for each missing number."""
+    """A missing value is None. If the code cannot use that, the row is run again with NaN, or '' for an empty cell."""
+
+    cells: Collection[str]
+    """The inputs that are uncast cells, in which nothing tells '' from a missing value."""
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         columns = [to_python(batch, name) for name in self.inputs]
         gaps = {
-            position
+            position: _MISSING_TEXT if name in self.cells else _MISSING_NUMBER
             for position, name in enumerate(self.inputs)
-            if batch.columns[name].type.kind in ("int", "float") and batch[name].has_nulls()
+            if (name in self.cells or batch.columns[name].type.kind in ("int", "float")) and batch[name].has_nulls()
         }
         run = partial(self._run_with_gaps, gaps) if gaps else self._run
         calls = map(run, *columns) if columns else starmap(run, repeat((), batch.height))
@@ -132,14 +159,19 @@ class RowScript(_ScriptOp):
                 batch = self._with_output(batch, name, column_of(values, target))
         return conform(batch, {name: type for name, type in self.outputs.items() if type}, work, MISFIT_HINT)
 
-    def _run_with_gaps(self, gaps: Collection[int], *row: Any) -> tuple[Any, ...]:
-        try:
+    def _run_with_gaps(self, gaps: Mapping[int, object], *row: Any) -> tuple[Any, ...]:
+        missing = {at: stand_in for at, stand_in in gaps.items() if row[at] is None}
+        if not missing:
             return self._run(*row)
-        except TypeError:
-            if all(row[position] is not None for position in gaps):
-                raise
-        filled = (_MISSING_NUMBER if value is None and at in gaps else value for at, value in enumerate(row))
-        return tuple(map(_nan_as_none, self._run_on_nan(*filled)))
+        if not any(self.inputs[at] in self._compared_with_empty for at in missing):
+            with suppress(TypeError, AttributeError):
+                return self._run(*row)
+        return tuple(map(_nan_as_none, self._run_on_nan(*starmap(missing.get, enumerate(row)))))
+
+    @cached_property
+    def _compared_with_empty(self) -> set[str]:
+        """With None, `name == ''` would be false without any error."""
+        return compared_with_empty(compile_script(self.code, self.inputs, self.outputs).statements) & set(self.cells)
 
     @cached_property
     def _run_on_nan(self) -> Callable[..., tuple[Any, ...]]:

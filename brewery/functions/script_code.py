@@ -87,6 +87,15 @@ def compile_script(text: str, inputs: Collection[str], outputs: Collection[str],
     return Compiled(code, reads, values, tree.body)
 
 
+def compared_with_empty(statements: Iterable[ast.stmt]) -> set[str]:
+    """The names in comparisons such as `name == ''` and `name in ('', 'n/a')`."""
+    names = set()
+    for node in (node for each in statements for node in ast.walk(each) if isinstance(node, ast.Compare)):
+        if any(isinstance(each, ast.Constant) and each.value == "" for each in ast.walk(node)):
+            names |= {side.id for side in (node.left, *node.comparators) if isinstance(side, ast.Name)}
+    return names
+
+
 def _as_function(tree: ast.Module, inputs: Iterable[str], outputs: Iterable[str], shadowed: list[str]) -> ast.Module:
     """Wrap the code in a function, because a call for each row is several times as fast as an `exec`.
 

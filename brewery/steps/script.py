@@ -40,7 +40,8 @@ class Script(Step):
       arithmetic, comparisons, rounding and `np.where` on numbers runs on all cores. Other code runs on one, and its
       input columns must fit in memory.
     - In `row` mode, each input is one value, or `None` if it is missing. An exception makes a bad row. Arithmetic on a
-      missing number gives a missing result, and a comparison with one is false; for that, the row may run twice.
+      missing number gives a missing result, and a comparison with one is false. An empty uncast cell acts as `''`
+      where the code needs text, or compares it with `''`. For these, the row may run twice.
     - A value that cannot be cast to its output's type makes a bad row. `any` takes the type that the values share, or
       else text. A `datetime` output has the offset or zone of the first input that has one.
     - The code can use `pd`, `np`, `math`, `re`, the job's `params` and plain built-ins such as `len`. Imports,
@@ -97,7 +98,8 @@ class Script(Step):
         made = text_made_from(table.schema[name] for name in self.inputs)
         columns = texts | {name: made if type == STR else Column(type) for name, type in typed.items()}
         if self.mode == "row":
-            table = table.adding(RowScript(*settings), columns)
+            cells = [name for name in self.inputs if table.schema[name].is_uncast and table.schema[name].from_cells]
+            table = table.adding(RowScript(*settings, cells), columns)
         elif is_elementwise(script, {name: table.schema[name].type for name in self.inputs}, outputs, settings[3]):
             table = table.adding(ElementwiseScript(*settings), columns)
         else:

@@ -195,3 +195,17 @@ def test_code_runs_in_batches_only_if_that_changes_no_answer(job, monkeypatch, g
     job.output.unlink()
     monkeypatch.setattr(script_step, "is_elementwise", lambda *_: False)
     assert job.result() == in_batches
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("x = note.upper() + '!'", ["A!", "!"]),
+        ("x = len(note)", ["1", "0"]),
+        ("x = 'none' if note == '' else note", ["a", "none"]),
+        ("x = [note != '', note in ('', 'b'), note is None]", ["[true, false, false]", "[false, true, true]"]),
+        ("x = 'none' if note is None else note.upper()", ["A", "none"]),
+    ],
+)
+def test_an_empty_cell_is_both_missing_and_empty_text(job, code, expected):
+    assert column(job.write("id,note\n1,a\n2,\n", [script(code, inputs="note", x="str")]).result()) == expected
