@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sysconfig
 import tomllib
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
@@ -78,10 +79,12 @@ def _parse(words):
             while isinstance(command, click.Group):
                 command = command.get_command(None, arguments.pop(0))
             command.make_context("brewery", arguments).close()
-        case ["python", "-m", "benchmarks", group]:
-            from benchmarks.cases import groups
+        case ["python", "-m", module, *arguments] if module.startswith("benchmarks"):
+            from benchmarks.cases import named
 
-            assert group in groups()
+            command = import_module(module if "." in module else f"{module}.__main__").main
+            with command.make_context(module, arguments) as context:
+                named(context.params["names"])
         case ["pip", "install", requirement]:
             extra = re.fullmatch(rf"{PROJECT['name']}\[(\w+)\]", requirement)[1]
             assert extra in PROJECT["optional-dependencies"]

@@ -411,6 +411,12 @@ def test_server(texts, tmp_path):
         assert states() == ["succeeded"] * 3
 
 
+@covers("docs/benchmarks.md")
+def test_benchmarks(texts):
+    (script,) = texts
+    parse(script)
+
+
 @covers("docs/cluster.md")
 def test_cluster(texts, tmp_path, monkeypatch):
     hosts, resume, dask, containers, bench = texts
