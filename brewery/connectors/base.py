@@ -244,6 +244,10 @@ class Source(Model):
         """For a cursor: its database's path or address, without secrets, and all that chooses its rows there."""
         raise NotImplementedError
 
+    def with_key(self) -> Source:
+        """For a cursor: the same source with its `primary_key` as a column, if it otherwise leaves that out."""
+        return self
+
     def since(self, since: Since) -> Source:
         """For a cursor: the same source, which may leave out the earlier rows."""
         return self

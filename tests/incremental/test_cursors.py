@@ -77,7 +77,8 @@ def test_a_query_with_a_cursor_of_numbers(orders):
 
 @pytest.mark.parametrize("kind", [MongoDB, OpenSearch])
 @pytest.mark.parametrize("as_time", [datetime.fromisoformat, str], ids=["times", "texts"])
-def test_documents(kind, as_time, tmp_path, job):
+@pytest.mark.parametrize("key", [["id"], []])
+def test_documents(kind, as_time, key, tmp_path, job):
     store = kind(tmp_path)
     with store.cleanup:
         if kind is OpenSearch:
@@ -88,7 +89,8 @@ def test_documents(kind, as_time, tmp_path, job):
             if times:
                 stamps = [at and as_time(f"2024-05-01T{at}:00") for at in times]
                 store.seed({"id": id, "at": at} for id, at in zip(new, stamps, strict=True))
-            assert orders.load(key=["id"]) == list(new)
+            assert orders.load(key=key) == list(new)
+        assert ("_id" in job.output.read_text()) == (kind is MongoDB)
 
 
 def test_a_web_api_is_asked_for_later_records(api, job):

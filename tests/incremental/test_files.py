@@ -284,6 +284,7 @@ def test_from_a_bucket_to_a_bucket(job, s3):
     source = s3.source("in/*.csv")
     source["extract"]["incremental"] = "files"
     job.write(source=source, destination=s3.destination("all.csv", mode="append"))
+    assert "nothing new to load" in job.run().notes
     for id in (1, 2):
         s3.put(f"in/{id}.csv", f"id\n{id}\n")
         for name in ("all.csv", ".all.csv.brewery-state"):

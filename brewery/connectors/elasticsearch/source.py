@@ -88,6 +88,9 @@ class ElasticSource(Source):
     def primary_key(self, folders: Folders) -> Sequence[str]:
         return [ID] if self.incremental and self.extract.include_id else ()
 
+    def with_key(self) -> Source:
+        return self.model_copy(update={"extract": self.extract.model_copy(update={"include_id": True})})
+
     def origin(self, folders: Folders) -> tuple[str, str]:
         place = re.sub("//.*@", "//", self.connection.address).rstrip("/")
         return place, repr([self.extract.index, self.extract.query])

@@ -93,8 +93,9 @@ class NewFiles(Feed):
             self._containers = {each.label: each.container for each in self._reader.inputs or ()}
             return self._reader
         except NoMatch:
-            # A folder whose files have all been moved away has nothing new. One that is missing is a mistake.
-            if os.path.isdir(self.place) if os.path.isabs(self.place) else self._files:
+            # A folder whose files have all been moved away has nothing new. One that is missing is a mistake, but
+            # in a bucket there is no folder without files.
+            if not os.path.isabs(self.place) or os.path.isdir(self.place):
                 raise NothingNew from None
             raise
 

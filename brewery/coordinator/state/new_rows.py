@@ -56,6 +56,10 @@ class NewRows(Feed):
     def open(self) -> Reader:
         source, folders = self._job.source, self._job.folders
         self._primary_key = source.primary_key(folders)
+        self._added_key: Sequence[str] = ()
+        if not (self._primary_key or self._load.key):
+            source = source.with_key()
+            self._primary_key = self._added_key = source.primary_key(folders)
         if self._floor is None:
             return source.open(folders)
         return source.since(Since(self._old["cursor"], self._value(self._floor), self._old["form"])).open(folders)
@@ -97,7 +101,7 @@ class NewRows(Feed):
         # A time in the future is a mistake, or is in a zone ahead. To follow it would pass over the rows before it.
         now = (datetime.now(UTC).replace(tzinfo=None) - _EPOCH) // _MICROSECOND if is_time else NOWHERE - 1
         op = KeepUnseen(cursor, sorted(key), is_time, self._floor, self._seen, self._lag, now)
-        return table.then(op, receiver=self._receive)
+        return table.then(op, receiver=self._receive).without(self._added_key)
 
     def _key_in(self, schema: Schema) -> list[str]:
         for names in (self._primary_key, self._load.key):
