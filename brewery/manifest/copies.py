@@ -102,7 +102,8 @@ class CopyRequest:
         if source.incremental:
             writing = writing.with_default("mode", self.mode or "append")
         writing = writing.with_default("mode", self.mode).with_default("partition_by", list(self.partition_by) or None)
-        has_primary_key = hasattr(writing.having("load.mode", "replace").destination(secrets).load, "primary_key")
+        plain = writing.having("load.newer_by", None) if writing.get("newer_by") else writing  # The key is not yet set.
+        has_primary_key = hasattr(plain.having("load.mode", "replace").destination(secrets).load, "primary_key")
         declared: list[tuple[str, dict[str, Any]]] = [("filter", {"expr": self.where})] if self.where else []
         declared += [("select", {"columns": list(self.select)})] if self.select else []
         steps = [PlacedStep(STEPS[op].model_validate(keys), Place(step=_FLAGS[op])) for op, keys in declared]

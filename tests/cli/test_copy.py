@@ -247,3 +247,13 @@ def test_a_header_alone_is_no_row(copy, tmp_path, old, is_vacant):
     with nullcontext() if is_vacant else pytest.raises(JobError, match="has rows already"):
         copy("in.csv", "out.csv", keeps_text=True)
     assert (tmp_path / "out.csv").read_text() == (DATA if is_vacant else old)
+
+
+@pytest.mark.parametrize("keeps_text", [False, True])
+def test_a_copy_keeps_the_newer_row(copy, tmp_path, keeps_text):
+    overrides = {"load.newer_by": "at", "pipeline.rejects.table": "bad.csv"}
+    for rows in ("a,2031-01-05,new\n", "a,2031-01-04,old\nb,2031-01-04,new\nc,soon,bad\n"):
+        (tmp_path / "in.csv").write_text(f"id,at,v\n{rows}")
+        copy("in.csv", "out.db", table="t", mode="upsert", key=["id"], overrides=overrides, keeps_text=keeps_text)
+    with closing(sqlite3.connect("out.db")) as database:
+        assert database.execute("SELECT id, v FROM t ORDER BY id").fetchall() == [("a", "new"), ("b", "new")]

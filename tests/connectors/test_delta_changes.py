@@ -177,7 +177,7 @@ def test_scd2_refuses_a_version_from_the_future(table):
 @pytest.mark.parametrize(
     ("rows", "cast", "load", "message"),
     [
-        ("id,at\n1,2\n", None, NEWER, "needs numbers, dates or times"),
+        ("id,at\n1,2 May\n", None, NEWER, "needs numbers, dates or times"),
         ("id,at\n1,\n", {"at": "int"}, NEWER, "missing, so `newer_by`"),
         ("id,valid_to\n1,2\n", None, SCD2, "sets the column 'valid_to' itself"),
     ],

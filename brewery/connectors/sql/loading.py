@@ -18,6 +18,10 @@ from brewery.schema import FLOAT, UTC_DATETIME, Column, Schema, find_column, req
 PERIOD = ("valid_from", "valid_to")
 
 
+class Unordered(JobError):
+    """The column of `newer_by` would be compared as text."""
+
+
 class LoadPlan(NamedTuple):
     fits: Sequence[Fit]
     definition: Definition | None
@@ -155,7 +159,7 @@ def require_order(fit: Fit, *, has_order: bool = False) -> None:
         raise JobError("`newer_by` cannot be a column of `key`", Place(column=fit.column))
     if not (has_order or fit.target.holds in NUMBERS + TIMES):
         hint = "Cast it in a step. A table that exists must hold it as such, and not as text."
-        raise JobError("`newer_by` needs numbers, dates or times", Place(column=fit.column), hint)
+        raise Unordered("`newer_by` needs numbers, dates or times", Place(column=fit.column), hint)
 
 
 def _keeps_times_as_text(database: Database) -> bool:

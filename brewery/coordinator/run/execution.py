@@ -85,8 +85,13 @@ class JobRun:
         self._has_run = self._has_written = False
         cleanup.enter_context(self._budget.cleanup)
 
-    def plan(self) -> PlanNode:
-        return plan_job(sparing_absent(self._job), self._context)
+    def plan(self, *, asks_destination: bool = False) -> PlanNode:
+        job = self._job
+        if asks_destination and job.destination and (newer_by := getattr(job.destination.load, "newer_by", None)):
+            from brewery.coordinator.run.newer_by import casting_newer_by
+
+            job = casting_newer_by(job, newer_by)
+        return plan_job(sparing_absent(job), self._context)
 
     def rewrite(self, root: PlanNode) -> PlanNode:
         if self._settings.rewrites:

@@ -58,7 +58,7 @@ def check_job(job: Job, executor: Executor, *, probe: bool = True) -> Schema | N
     """
 
     def check(run: JobRun) -> Schema | None:
-        root = run.plan()
+        root = run.plan(asks_destination=probe)
         for sink in sinks(root) if probe else ():
             run.probe(sink)
         return None if isinstance(root, DeferredNode) else root.schema
@@ -190,7 +190,7 @@ def _attempt(
 
 
 def _run(run: JobRun, vet: Vet | None = None) -> Report:
-    root = run.rewrite(run.plan())
+    root = run.rewrite(run.plan(asks_destination=True))
     if vet:
         vet(run.readers)
     try:

@@ -33,10 +33,13 @@ def history(table):
         ("datetime", "2024-01-01T12:00:00+05:00", "2024-01-01T10:00:00Z", "2024-01-01T06:00:00-05:00"),
     ],
 )
-def test_a_newer_row_is_left_alone(table, type, early, middle, late):
-    table.load(f"id,at,v\na,{middle},old\nb,{middle},old\nc,{middle},old\n", cast(type), **NEWER)
+@pytest.mark.parametrize("is_cast", [True, False])
+def test_a_newer_row_is_left_alone(table, type, early, middle, late, is_cast):
+    steps = cast(type) if is_cast else []
+    table.load(f"id,at,v\na,{middle},old\nb,{middle},old\nc,{middle},old\n", steps, **NEWER)
+    table.load("id,at,v\n", steps, **NEWER)
     rows = f"a,{early},new\nb,{middle},new\nc,{late},new\nc,{middle},stale\nd,{late},new\nd,{early},stale\n"
-    table.load(f"id,at,v\n{rows}", cast(type), **NEWER)
+    table.load(f"id,at,v\n{rows}", steps, **NEWER)
     assert table.rows("id, v") == [("a", "old"), ("b", "new"), ("c", "new"), ("d", "new")]
 
 
@@ -102,7 +105,7 @@ def test_a_failed_scd2_load_ends_no_version(table):
 @pytest.mark.parametrize(
     ("columns", "csv", "steps", "load", "words"),
     [
-        (None, "id,at\n1,2\n", [], NEWER, "needs numbers, dates or times"),
+        (None, "id,at\n1,2 May\n", [], NEWER, "needs numbers, dates or times"),
         (None, "id,at\n1,\n", cast("int"), NEWER, "missing, so `newer_by`"),
         (None, "id,at\n1,2\n", [], NEWER | {"mode": "append"}, "goes with mode upsert or scd2"),
         (None, "id\n1\n", [], {"mode": "scd2"}, "needs `key`"),
