@@ -65,7 +65,7 @@ class _TaskRun:
     def pauses(self) -> Iterator[None]:
         """Do the task, and yield wherever it can pause."""
         for batch in self._piece.batches(self._reading):
-            self._work.side_input = self._reading.side_input
+            self._work.side_input, self._work.side_batches = self._reading.side_input, self._reading.side_batches
             yield from self._push(batch, _PIECE)
             self._turn_to(_PIECE)
         for channel, (op, _) in enumerate(self._program.instructions):

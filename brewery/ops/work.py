@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple, TypeVar
 
@@ -111,6 +111,8 @@ class Work:
         self.channel = 0
         self.side_input: Batch | None = None
         """Stored rows that came with the piece: the other side of a join, or a shuffle's results for its rows."""
+        self.side_batches: Iterator[Batch] | None = None
+        """In place of `side_input`, where that would be too large."""
         self.source_part: object = None
         """Which of the `Sample.parts` of its source the piece has, if the source has several."""
 

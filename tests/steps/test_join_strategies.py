@@ -2,9 +2,14 @@
 
 from random import Random
 
+import polars as pl
 import pytest
 
+from brewery.coordinator.run.stages import Stages
 from brewery.errors import DataError
+from brewery.ops.batch import Batch
+from brewery.ops.shuffle.routing import ROW, AttachInTurns
+from brewery.ops.work import Work
 
 
 def table(header, rows):
@@ -31,6 +36,33 @@ def test_a_small_table_is_joined_to_a_large_one(job, how, cast, memory_bytes):
     assert job.output.read_text() == (joined if how == "inner" else table("k,a", kept))
     assert (report.rows_read, report.rows_filtered) == (3006, len(left) - len(kept))
     assert ("have a left key" in strategies(report)) == (memory_bytes == 32_000)
+
+
+@pytest.mark.parametrize("how", ["inner", "left"])
+def test_few_rows_take_their_many_matches_in_batches(job, monkeypatch, how):
+    pieces, accept = [], Stages._accept
+    monkeypatch.setattr(Stages, "_accept", lambda *given: pieces.append(given[3].piece) or accept(*given))
+    random = Random(3)
+    left = [(key, row) for row, key in enumerate(["", 900, *random.sample(range(300), 300), 7, 901])]
+    right = [(random.randrange(300), row) for row in range(20_000)]
+    job.write(table("k,a", left), f"- join: {{right: other, key: k, how: {how}}}", other=table("k,b", right))
+    report = job.run(memory_bytes=32_000, chunk_bytes=5000)
+
+    unmatched = [""] if how == "left" else []
+    joined = [(*row, b) for row in left for b in [b for key, b in right if key == row[0]] or unmatched]
+    assert job.output.read_text() == table("k,a,b", joined)
+    assert report.rows_filtered == (3 if how == "inner" else 0)
+    assert pieces[-1].in_batches
+
+
+def test_batches_of_results_need_not_end_where_the_batches_of_rows_do():
+    work, op = Work(), AttachInTurns(["b"], "filtered", {})
+    results = [([0, 0], "pq"), ([0, 2, 6], "rst"), ([6], "u")]
+    work.side_batches = (Batch.of({ROW: pl.Series(rows), "b": pl.Series(list(texts))}) for rows, texts in results)
+    batches = [Batch.of({"a": pl.Series(rows)}) for rows in ([0, 1, 2], [3, 4], [5, 6], [7])]
+    rows = [row for batch in batches for part in op.apply(batch, work) for row in part.to_polars().rows()]
+    assert rows == [(0, "p"), (0, "q"), (0, "r"), (2, "s"), (6, "t"), (6, "u")]
+    assert work.counts["filtered"] == 5
 
 
 def test_a_bad_row_of_the_right_side_comes_first_though_the_left_is_read_ahead(job):

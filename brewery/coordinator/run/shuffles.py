@@ -36,6 +36,7 @@ from brewery.ops.shuffle.routing import (
     TASK_INDEX,
     AddRowAddress,
     Attach,
+    AttachInTurns,
     ByColumn,
     ByHash,
     NumberRows,
@@ -43,7 +44,7 @@ from brewery.ops.shuffle.routing import (
     Unmatched,
     WriteBlocks,
 )
-from brewery.ops.shuffle.sort import ByRange, Order, PickSplitters
+from brewery.ops.shuffle.sort import ByRange, Order, PickSplitters, SortBatch
 from brewery.ops.work import Emitted
 from brewery.piece import BATCH_BYTES, Segment
 from brewery.schema import INT, Column, Schema, Type
@@ -58,6 +59,8 @@ _WORKING_BYTES_PER_BYTE = 10
 """About how much memory a brewer needs to work on a partition, for each byte of its text."""
 _MAX_GROWTH = 8
 """Stored rows may be this many times the size of their input without any step having multiplied them."""
+_RESULTS_SHARE = 8
+"""A task takes its results at once if the memory is this many times their size."""
 _ADDRESS = {TASK_INDEX: Column(INT), ROW: Column(INT)}
 
 
@@ -208,10 +211,27 @@ class Shuffles:
             narrow, store = send(rows := self.replayable(self.stored(rows, origins=True)))
         tasks = self._stages.latest_tasks
 
-        computed = replace(compute(narrow, self.gathered(store)), schema={ROW: _ADDRESS[ROW], **results})
-        sent_back = self.gathered(self.store(computed, ByColumn(TASK_INDEX), max(sum(map(len, tasks)), 1)))
-        attach = Attach(list(results), unmatched, likely_types or {})
-        return _with_results(rows, tasks, sent_back).then(attach, {**rows.schema, **results})
+        def send_back(computed: Stream) -> ShuffleStore:
+            computed = replace(computed, schema={ROW: _ADDRESS[ROW], **results})
+            return self.store(computed, ByColumn(TASK_INDEX), max(sum(map(len, tasks)), 1))
+
+        sent_back = send_back(compute(narrow, self.gathered(store)))
+        most = max(sent_back.sizes())
+        if in_turns := bool(results) and unmatched != "kept" and most > self._budget.total_bytes // _RESULTS_SHARE:
+            del sent_back
+            sent_back = send_back(self._by_address(replace(compute(narrow, store), schema={**_ADDRESS, **results})))
+        else:
+            self.gathered(sent_back)
+        attach = (AttachInTurns if in_turns else Attach)(list(results), unmatched, likely_types or {})
+        return _with_results(rows, tasks, sent_back, in_turns).then(attach, {**rows.schema, **results})
+
+    def _by_address(self, results: Stream) -> Stream:
+        """Sort results, so that a task whose rows have very many can take them a batch at a time."""
+        order = Order.ascending(list(_ADDRESS))
+        results = self.stored(results.each(lambda pipeline: replace(pipeline, any_order=False)), origins=False)
+        return partitions(results, self.by_range(results, order, spread_ties=True, origins=False)).then(
+            SortBatch(order)
+        )
 
     def numbered(self, rows: Stream, name: str) -> Stream:
         """Add each row's position in the table. One stage counts the rows of each task, and tells it where to start."""
@@ -265,10 +285,12 @@ def result_segments(step: str | None) -> list[Segment]:
     return [Segment(f"the result of step {step}", None, "row")]
 
 
-def _with_results(rows: Stream, tasks: Sequence[Sequence[Task]], results: ShuffleStore) -> Stream:
+def _with_results(
+    rows: Stream, tasks: Sequence[Sequence[Task]], results: ShuffleStore, in_batches: bool = False
+) -> Stream:
     """The same tasks again, each with the partition of `results` that has its position."""
     pipelines = (
-        replace(pipeline, input=stored_inputs.with_results(pipeline.input, own, results))
+        replace(pipeline, input=stored_inputs.with_results(pipeline.input, own, results, in_batches))
         for pipeline, own in zip(rows.pipelines, tasks, strict=True)
     )
     return replace(rows, pipelines=tuple(pipelines))

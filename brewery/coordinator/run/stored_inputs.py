@@ -57,12 +57,14 @@ def paired_partitions(store: ShuffleStore, other: ShuffleStore) -> StageInput:
     return StageInput(cut, store.size_bytes)
 
 
-def with_results(input: StageInput, tasks: Sequence[Task], results: ShuffleStore) -> StageInput:
+def with_results(input: StageInput, tasks: Sequence[Task], results: ShuffleStore, in_batches: bool) -> StageInput:
     """Tasks that have been done, each with the partition of `results` that was addressed to it."""
     again = StageInput(lambda _: (), input.size_bytes, owners=(input, results))
     again.tasks = [
         task._replace(
-            piece=PairedPiece.of(task.piece, results.format, results.extents(task.position, task.position + 1))
+            piece=PairedPiece.of(
+                task.piece, results.format, results.extents(task.position, task.position + 1), in_batches=in_batches
+            )
         )
         for task in tasks
     ]

@@ -17,7 +17,7 @@ from brewery.lazy import pl
 from brewery.ops.batch import Batch, Field, LazyColumn
 from brewery.ops.series import as_rows
 from brewery.ops.work import Work
-from brewery.piece import Extent, Part, Piece, read, size_of
+from brewery.piece import BATCH_BYTES, Extent, Part, Piece, packed, read, size_of
 from brewery.record import keyword_record, record
 from brewery.schema import INT, STR, Schema, Type, casts
 
@@ -163,9 +163,11 @@ class PairedPiece(Piece):
     main: Piece
     side_format: Format
     side_parts: int
+    in_batches: bool = False
+    """The stored rows are too many to hold at once, so they come as `work.side_batches`."""
 
     @classmethod
-    def of(cls, main: Piece, fmt: Format, parts: Sequence[Part]) -> PairedPiece:
+    def of(cls, main: Piece, fmt: Format, parts: Sequence[Part], *, in_batches: bool = False) -> PairedPiece:
         return cls(
             parts=[*main.parts, *parts],
             segments=main.segments,
@@ -173,11 +175,15 @@ class PairedPiece(Piece):
             main=main.with_parts(()),
             side_format=fmt,
             side_parts=len(parts),
+            in_batches=in_batches,
         )
 
     def batches(self, work: Work) -> Iterator[Batch]:
         split = len(self.parts) - self.side_parts
-        work.side_input = self.side_format.decode(self.parts[split:])
+        if self.in_batches:
+            work.side_batches = map(self.side_format.decode, packed(self.parts[split:], size_of, BATCH_BYTES))
+        else:
+            work.side_input = self.side_format.decode(self.parts[split:])
         yield from self.main.with_parts(self.parts[:split]).batches(work)
 
 

@@ -139,6 +139,34 @@ class Attach(Op):
         return results
 
 
+@dataclass(eq=False, repr=False)
+class _Turns:
+    rows_done: int = 0
+    held: Batch | None = None
+    """Results that have been read, and belong to a later batch."""
+
+
+class AttachInTurns(Attach):
+    """For results that come in several batches, sorted by row. A row without any is not kept."""
+
+    def apply(self, batch: Batch, work: Work) -> Iterator[Batch]:
+        assert work.side_batches and self.unmatched != "kept"
+        turns = work.state(_Turns)
+        start, matched, last = turns.rows_done, 0, None
+        turns.rows_done += batch.height
+        while results := turns.held or next(work.side_batches, None):
+            own = results[ROW].search_sorted(turns.rows_done)
+            turns.held = results.slice(own, results.height) if own < results.height else None
+            if own:
+                rows = as_rows(results[ROW][:own] - start)
+                matched, last = matched + rows.n_unique() - (rows[0] == last), rows[-1]
+                yield from self._repeated(batch, rows, results)
+            if turns.held:
+                break
+        if self.unmatched == "filtered":
+            work.counts["filtered"] += batch.height - matched
+
+
 def _by_row(results: Batch) -> Batch:
     rows, height = results[ROW], results.height
     if rows.is_sorted():
