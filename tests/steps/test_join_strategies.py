@@ -65,6 +65,14 @@ def test_batches_of_results_need_not_end_where_the_batches_of_rows_do():
     assert work.counts["filtered"] == 5
 
 
+def test_a_side_that_a_join_has_multiplied_is_not_sent_to_every_brewer(job):
+    steps = "- join: {right: other, key: k}\n- select: {columns: [a, b]}\n- join: {right: other, key: b, how: right}"
+    job.write(table("k,a", [(1, a) for a in range(100)]), steps, other=table("k,b", [(1, b) for b in range(100)]))
+    report = job.run(memory_bytes=64_000, profile=True)
+    assert job.output.read_text() == table("a,b,k", [(a, b, 1) for b in range(100) for a in range(100)])
+    assert "shuffle keys by hash" in strategies(report)
+
+
 def test_a_bad_row_of_the_right_side_comes_first_though_the_left_is_read_ahead(job):
     right = table("k,b", [*((key, 1) for key in range(3000)), ("right", 1)])
     job.write("k\n1\nleft\n", "- cast: {mapping: {k: int}}\n- join: {right: other, key: k}", other=right)

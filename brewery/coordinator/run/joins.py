@@ -11,7 +11,7 @@ from brewery.coordinator.run import stored_inputs
 from brewery.coordinator.run.budget import Budget
 from brewery.coordinator.run.pipelines import Stream
 from brewery.coordinator.run.shuffle_store import ShuffleStore
-from brewery.coordinator.run.shuffles import Shuffles, unordered
+from brewery.coordinator.run.shuffles import MAX_GROWTH, Shuffles, unordered
 from brewery.errors import DataError
 from brewery.ops.combine.join import CrossJoin, JoinBlock, JoinPartition, KeepMatches
 from brewery.ops.group.aggregate import Reduce
@@ -42,9 +42,11 @@ def join(node: nodes.JoinNode, rows: Stream, right: Stream, shuffles: Shuffles, 
     size, count = right.size_bytes, shuffles.hash_count(total_size([rows.size_bytes, right.size_bytes]))
     if keep_matches or (size is not None and size <= limit * (1 if budget.has_scratch_bucket else _MAX_SHRINKAGE)):
         whole = shuffles.store(right, format=table_format(right.schema))
-        if min(whole.size_bytes, size or whole.size_bytes) <= limit:
+        has_grown = whole.size_bytes > MAX_GROWTH * (size or 0)
+        if (whole.size_bytes if has_grown else min(whole.size_bytes, size or 0)) <= limit:
             return rows.then(JoinBlock(*settings, whole.block())), first + BROADCAST
         right = Stream.of(node, right.schema, stored_inputs.in_sequence(whole), in_order=False)
+        count = max(count, shuffles.hash_count(whole.size_bytes)) if has_grown else count
     stored = shuffles.store(right, ByHash(node.right_keys), count)
     if stored.size_bytes <= limit:
         return rows.then(JoinBlock(*settings, stored.block())), first + BROADCAST

@@ -57,7 +57,7 @@ _USUAL_MAX_IN_BUCKET = 16
 _SAMPLES_PER_PARTITION = 4
 _WORKING_BYTES_PER_BYTE = 10
 """About how much memory a brewer needs to work on a partition, for each byte of its text."""
-_MAX_GROWTH = 8
+MAX_GROWTH = 8
 """Stored rows may be this many times the size of their input without any step having multiplied them."""
 _RESULTS_SHARE = 8
 """A task takes its results at once if the memory is this many times their size."""
@@ -156,7 +156,7 @@ class Shuffles:
 
     def _has_outgrown(self, rows: Stream, store: ShuffleStore) -> bool:
         """Whether steps such as a join have made far more of the input than its partitions were counted for."""
-        return store.size_bytes > _MAX_GROWTH * (rows.size_bytes or 0) and not self.fit_in_memory(store.sizes())
+        return store.size_bytes > MAX_GROWTH * (rows.size_bytes or 0) and not self.fit_in_memory(store.sizes())
 
     def _by_range(self, rows: Stream, order: Order, spread_ties: bool, origins: bool) -> ShuffleStore:
         count = self.partition_count(rows.size_bytes)
