@@ -24,7 +24,8 @@ def call(
             sample = sample.changed(lambda part: part.as_text(cache(partial(_on_sample, kernel, args, options, part))))
         own = [arg for arg in args if arg.type == STR and not arg.column.sample and _may_hold_marks(arg)]
         texts = [arg.value for arg in own if isinstance(arg, Value) and traits.get("keeps_text")]
-        sample = mix([sample, own_text(*texts)]) if own else sample
+        is_json = sample.is_json and len(texts) == len(own)  # As in `coalesce(tags, '[1,2]')`.
+        sample = mix([sample, own_text(*texts)._replace(is_json=is_json)]) if own else sample
         column = Column(STR, sample, declared=all(each.declared for each in sampled))
     return KernelCall(column, kernel=kernel, args=args, options=options, **traits)
 

@@ -13,7 +13,7 @@ from brewery.expr.aggregates import AGGREGATES, Option
 from brewery.ops.group.aggregate import Measure
 from brewery.plan.groups import aggregate
 from brewery.plan.table import Table
-from brewery.schema import INT, find_column, title
+from brewery.schema import HIDDEN_MARK, INT, JSON, find_column, title
 from brewery.steps.base import Example, Step
 from brewery.steps.columns import require_distinct
 
@@ -82,6 +82,10 @@ class Aggregate(Step):
                 hint = f"{did_you_mean(name, map(title, table.schema))} To count rows, write `{name}: size`."
                 raise MissingColumn(name, hint)
         table = table.reading([*keys, *filter(None, columns.values())])
+        for name, each in self.agg.items():
+            if each.func == "list" and (column := columns[name]) and table.schema[column].is_json:
+                columns[name] = typed = f"{HIDDEN_MARK}items of {name}"
+                table = table.project({own: own for own in table.schema} | {typed: column}).convert(typed, JSON)
         measures = [measure(name, each.func, columns[name], table, each.option) for name, each in self.agg.items()]
         return aggregate(table, keys, measures)
 

@@ -335,6 +335,25 @@ def test_arrays_and_long_numbers_pass_from_json_to_json(convert):
 
 
 @pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        ("calculate: {column: b, expr: 'coalesce(a, a)'}", [[1, 2], None]),
+        ("calculate: {column: b, expr: a if k < 2 else None}", [[1, 2], None]),
+        ("calculate: {column: b, expr: \"coalesce(a, '[3,4]')\"}", [[1, 2], [3, 4]]),
+        ("calculate: {column: b, expr: \"coalesce(a, 'n/a')\"}", [[1, 2], "n/a"]),
+        ("calculate: {column: b, expr: a.shift()}", [None, [1, 2]]),
+        ("calculate: {column: b, expr: str(a)}", ["[1,2]", None]),
+        ("calculate: {column: b, expr: 'a.str[1:2]'}", ["1", None]),
+        ("calculate: {column: b, expr: 'coalesce(a, str(k))'}", ["[1,2]", "2"]),
+        ("aggregate: {agg: {b: {func: list, col: a}}}", [[[1, 2]]]),
+    ],
+)
+def test_an_array_stays_one_unless_a_step_treats_it_as_text(convert, step, expected):
+    written = convert("in.jsonl", '{"k":1,"a":[1,2]}\n{"k":2}\n', f"- {step}", to="out.jsonl").text()
+    assert [json.loads(line)["b"] for line in written.splitlines()] == expected
+
+
+@pytest.mark.parametrize(
     ("value", "expected"),
     [
         ("19.99::float", "19.99"),
