@@ -123,6 +123,9 @@ def outline(blocks: Blocks, label: str) -> list[Member] | None:
 
 def find_wrapping(members: Sequence[Member], label: str) -> Wrapping | None:
     """Where the records lie within an object, or None if it is one itself. It is an error if either may be meant."""
+    if _is_error_report(members):
+        hint = f"Fetch it again. If it is the data, set `extract.records` to {ROOT!r}, or to the key of its array."
+        raise DataError("the document holds only a report of an error", Place(label), hint)
     lists = [member.path for member in members if member.holds_records]
     if ("schema", "fields") in lists and ("data",) in lists:  # A Table Schema describes the columns.
         lists.remove(("schema", "fields"))
@@ -163,6 +166,16 @@ def _fed(document: JsonDocument, blocks: Blocks, label: str, path: str) -> Itera
         if size > _MAX_VALUE_BYTES:
             hint = "If the records lie within it, set `extract.records` to their key."
             raise DataError(f"a record is longer than {native.MAX_RECORD_BYTES >> 20} MB", Place(label), hint)
+
+
+def _is_error_report(members: Sequence[Member]) -> bool:
+    """Some servers answer so with a status of success, as in `{"ok": false, "error": "rate limited"}`."""
+    top = [each for each in members if len(each.path) == 1 and each.kind != Holds.nothing]
+    errors = [each for each in top if each.path[0].lower() in ("error", "errors")]
+    return any(each.kind in (Holds.text, Holds.whole) or each.item_kinds for each in errors) and all(
+        each in errors or (each.kind not in (Holds.array, Holds.whole) and _names_wrapper_part(each.path))
+        for each in top
+    )
 
 
 def _is_beside(other: Path, path: Path) -> bool:

@@ -327,6 +327,32 @@ def test_writing_and_appending(convert, to):
         assert written() == [FIRST, dict.fromkeys(FIRST)] * count
 
 
+@pytest.mark.parametrize(
+    "data",
+    [
+        '{"ok": false, "error": "rate limited"}',
+        '{"error": {"code": 403, "message": "no"}}',
+        '{"errors": [{"message": "no"}], "data": null}',
+    ],
+)
+def test_a_report_of_an_error_is_no_table(convert, data):
+    with pytest.raises(DataError, match="only a report of an error"):
+        convert("in.json", data).text()
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        ('{"id": 7, "error": "late"}', "id,error\n7,late\n"),
+        ('{"error": 0.5}', "error\n0.5\n"),
+        ('[{"error": "late"}]', "error\nlate\n"),
+        ('{"errors": [], "data": [{"n": 1}]}', "n\n1\n"),
+    ],
+)
+def test_data_may_have_a_key_named_error(convert, data, expected):
+    assert convert("in.json", data).text() == expected
+
+
 def test_arrays_and_long_numbers_pass_from_json_to_json(convert):
     data = f'{{"a":[1,{{"b":"é"}}],"n":{BIG},"s":"[1]","*":""}}\n{{"a":null,"n":1,"s":null,"*":"x"}}\n'
     assert convert("in.jsonl", data, to="out.jsonl").text() == data
