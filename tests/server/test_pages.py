@@ -184,6 +184,16 @@ def test_a_link_with_an_old_token_leaves_the_good_one(page, project):
     expect(other.get_by_text("No workflows yet")).to_be_visible()
 
 
+def test_going_back_closes_a_dialog(page, project):
+    project.workflow("a", "true")
+    sign_in(page, project)
+    page.get_by_role("link", name="a", exact=True).click()
+    press(page, "Run")
+    expect(page.get_by_role("dialog")).to_be_visible()
+    page.go_back()
+    expect(page.locator("dialog")).to_have_count(0)
+
+
 def test_the_form_follows_the_environment_and_a_new_run_keeps_the_values(page, project):
     project.write("parameters.yaml", {"parameters": {"day": {"required": True}, "limit": {"type": "int"}}})
     project.write("environments/prod.yaml", {"day": "mon"})

@@ -52,6 +52,10 @@ function open(path) {
 function clear() {
   shown = null;
   main.replaceChildren();
+  closeDialogs();
+}
+
+function closeDialogs() {
   for (const dialog of document.querySelectorAll("dialog")) dialog.remove();
 }
 
@@ -133,5 +137,8 @@ document.getElementById("zone").textContent = `Times are in ${ZONE}`;
 token.watch(followToken);
 // A page that comes back from the browser's cache has missed any sign-out.
 document.addEventListener("visibilitychange", () => !document.hidden && (shown || token.get()) && followToken());
-addEventListener("hashchange", update);
+addEventListener("hashchange", () => {
+  closeDialogs(); // One that stayed would act on a page that is no longer shown.
+  update();
+});
 update();
