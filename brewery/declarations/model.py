@@ -38,6 +38,14 @@ def _keep_template(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     return value if isinstance(value, Template) else validate(value)
 
 
+def _keep_raw_bytes(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    has_raw_bytes = isinstance(value, str) and any("\udc80" <= each <= "\udcff" for each in value)
+    return str(value) if has_raw_bytes else validate(value)
+
+
+FileName = Annotated[str, WrapValidator(_keep_raw_bytes)]
+"""Unlike other text, it need not be valid UTF-8."""
+
 Names = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=list[str] | str)]
 """Column names: a list, or one string with commas."""
 

@@ -28,6 +28,7 @@ _MAPPINGS = (dict, abc.Mapping)
 
 _EXPECTED = {
     "string_type": "text",
+    "string_unicode": "valid UTF-8",
     "path_type": "a path",
     **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "a whole number"),
     **dict.fromkeys(("float_type", "float_parsing"), "a number"),

@@ -6,13 +6,13 @@ import logging
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
-from brewery.errors import BreweryError
+from brewery.errors import BreweryError, JobError
 from brewery.manifest.options import RunStamp
 from brewery.server.launcher import Launcher
 from brewery.server.workspace import WorkflowSummary, Workspace
@@ -29,6 +29,7 @@ from brewery.workflow.triggers import (
 from brewery.workflow.unattended import ProjectBusy
 
 _AFTER_ERROR_S = 60
+_AFTER_REFUSAL_S = 3600
 _WHILE_FILES_WAIT_S = 1
 
 _Look = Callable[[float], float]
@@ -66,9 +67,9 @@ class Watches:
                 watches[f"Trigger {trigger.name!r}"] = _Watch(trigger, look)
         for each in workflows:
             if each.trigger and each.trigger.type == "file":
-                take = partial(self._start_workflow, each.file, each.trigger.max_files)
+                start, problem = partial(self._start_workflow, each.file), partial(self._problem_of, each.name)
                 arrivals = Arrivals(each.trigger, each.file.parent, self._workspace.root, f"workflow {each.name}")
-                look = partial(_look_for_files, each.trigger, arrivals, take)
+                look = _Intake(each.trigger, arrivals, each.trigger.max_files, start, problem).look
                 watches[f"The file trigger of {each.name!r}"] = _Watch(each.trigger, look)
         self._watches = {
             title: old if (old := self._watches.get(title)) and old.declared == new.declared else new
@@ -95,7 +96,9 @@ class Watches:
         if isinstance(trigger, FileTrigger):
             consumed = isinstance(trigger, MarkerTrigger) and trigger.consume
             arrivals = Arrivals(trigger, root, root, trigger.label, consumed=consumed)
-            return partial(_look_for_files, trigger, arrivals, partial(self._start_project, trigger, consumed))
+            start = partial(self._start_project, trigger, consumed)
+            problem = partial(self._workspace.trigger_problem, trigger)
+            return _Intake(trigger, arrivals, MAX_FILES_OF_RUN, start, problem).look
         return None
 
     def _fire(self, trigger: ProjectTrigger, due: float) -> None:
@@ -104,8 +107,6 @@ class Watches:
             self._launcher.projects.fire(trigger, RunStamp(datetime.fromtimestamp(due, UTC)))
 
     def _start_project(self, trigger: FileTrigger, consumed: bool, paths: Sequence[str]) -> Sequence[str]:
-        paths = paths[:MAX_FILES_OF_RUN]
-
         def consume() -> None:
             for path in paths if consumed else ():
                 os.unlink(path)
@@ -116,20 +117,46 @@ class Watches:
             return ()
         return paths
 
-    def _start_workflow(self, file: Path, max_files: int, paths: Sequence[str]) -> Sequence[str]:
+    def _start_workflow(self, file: Path, paths: Sequence[str]) -> Sequence[str]:
         if self._workspace.history.runs(file, state="running", limit=1):
             return ()
         options = self._workspace.options
-        self._launcher.start(
-            file, replace(options, params={**options.params, **file_params(paths[:max_files])}), "file"
-        )
-        return paths[:max_files]
+        self._launcher.start(file, replace(options, params={**options.params, **file_params(paths)}), "file")
+        return paths
+
+    def _problem_of(self, workflow: str) -> str | None:
+        return self._workspace.describe(workflow).problem
 
 
-def _look_for_files(
-    watch: FileWatch, arrivals: Arrivals, take: Callable[[list[str]], Sequence[str]], now: float
-) -> float:
-    return now + (min(watch.every, _WHILE_FILES_WAIT_S) if arrivals.look(now, take) else watch.every)
+@dataclass
+class _Intake:
+    """Starts runs for the files that arrive. If the manifests have a `problem`, all files wait in their order."""
+
+    watch: FileWatch
+    arrivals: Arrivals
+    max_files: int
+    start: Callable[[Sequence[str]], Sequence[str]]
+    problem: Callable[[], str | None]
+    refused_until: dict[str, float] = field(default_factory=dict)
+    """Files with whose names the manifests do not load. They must not hold up the others."""
+
+    def look(self, now: float) -> float:
+        self.refused_until = {path: until for path, until in self.refused_until.items() if now < until}
+        files_wait = self.arrivals.look(now, partial(self._take, now))
+        return now + (min(self.watch.every, _WHILE_FILES_WAIT_S) if files_wait else self.watch.every)
+
+    def _take(self, now: float, paths: Sequence[str]) -> Sequence[str]:
+        paths = [path for path in paths if path not in self.refused_until][: self.max_files]
+        try:
+            return self.start(paths) if paths else ()
+        except JobError as error:
+            if self.problem():
+                raise
+            if len(paths) > 1:
+                return self._take(now, paths[:1])
+            self.refused_until[paths[0]] = now + _AFTER_REFUSAL_S
+            _log.error("%r could not start a run, and is tried again in an hour: %s", paths[0], error)
+            return ()
 
 
 class _Clock:

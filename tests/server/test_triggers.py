@@ -156,6 +156,38 @@ def test_a_job_loads_each_file_of_a_run(project, start):
     assert server.after(5, 5).trace() == ["n", "1", "2"]
 
 
+def job_for_each_file(project, output):
+    step = project.job("")
+    project.write("job/sources.yaml", "sources: {a: {type: csv, extract: {table: '{{ param:trigger.file }}'}}}")
+    project.write("job/destinations.yaml", {"destinations": {"b": {"type": "csv", "load": {"table": output}}}})
+    project.write("in/K\udcf6ln.csv", "n\n1\n")  # The name is in Latin-1.
+    project.write("in/b.csv", "n\n2\n")
+    return step
+
+
+def test_a_job_loads_a_file_whose_name_is_not_utf8(project, start):
+    project.workflow("main", job_for_each_file(project, "../trace"), trigger={"type": "file", "path": "../in/*.csv"})
+    server = start()
+    assert server.after(5).trace() == ["n", "1"]
+    assert server.after(5).trace() == ["n", "1", "2"]
+
+
+@pytest.mark.parametrize("is_own", [True, False])
+def test_a_file_that_cannot_start_a_run_holds_up_no_other(project, start, caplog, is_own):
+    step = job_for_each_file(project, "{{ param:trigger.file }}.out")
+    if is_own:
+        project.workflow("main", step, trigger={"type": "file", "path": "../in/*.csv"})
+    else:
+        declare(project, "type: file, path: in/*.csv, existing: true", step)
+    server = start()
+    server.after(5, 5, 60).trace()
+    assert [file.read_text() for file in project.root.glob("in/*.out")] == ["n\n2\n"]
+    assert caplog.text.count("ln.csv' could not start a run") == 1
+    assert "table must be valid UTF-8" in caplog.text
+    server.after(3600)
+    assert caplog.text.count("ln.csv' could not start a run") == 2
+
+
 def test_a_marker_is_deleted_before_the_run(project, start):
     declare(project, "type: marker, path: READY", "[ ! -e READY ] && echo ran >>trace")
     project.write("READY", "")

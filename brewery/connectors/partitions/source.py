@@ -15,6 +15,7 @@ from brewery.connectors.base import Brew, Folders
 from brewery.connectors.files.paths import Base, Choose, find_inputs
 from brewery.connectors.files.readers import FileReader, Form, WrappingReader
 from brewery.connectors.files.source import FileExtract, FileSource
+from brewery.declarations.model import FileName
 from brewery.errors import DataError, JobError, Place
 from brewery.piece import Piece
 from brewery.schema import title
@@ -28,7 +29,9 @@ _WITHOUT_COLUMNS = "To make no columns of folders, set `extract.partitions` to f
 
 
 class FolderExtract(FileExtract):
-    table: str = Field(description="A file, a folder, a glob, an s3, gs, az or http(s) URL, or `-` for standard input.")
+    table: FileName = Field(
+        description="A file, a folder, a glob, an s3, gs, az or http(s) URL, or `-` for standard input."
+    )
     partitions: bool = Field(True, description="Whether folders such as `year=2031` become columns.")
 
 
