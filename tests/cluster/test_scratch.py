@@ -208,3 +208,18 @@ def test_a_wrong_place_is_refused(job, monkeypatch, place, error, message):
     monkeypatch.chdir(job.path)
     with pytest.raises(error, match=message):
         job.write(rows(10), SHUFFLING).run(scratch=place)
+
+
+@pytest.mark.parametrize("is_bucket", [False, True])
+def test_a_place_within_a_partitioned_output_is_refused(job, request, is_bucket):
+    destination = {"type": "csv", "load": {"table": "lake", "mode": "replace", "partition_by": "a"}}
+    lake = f"{job.path}/lake"
+    if is_bucket:
+        remote = request.getfixturevalue("s3").source("lake")
+        lake = destination["load"]["table"] = remote["extract"]["table"]
+        destination["connection"] = remote["connection"]
+    job.write("a,b\nx,1\n", [], destination=destination)
+    for place in (lake, f"{lake}/tmp"):
+        with pytest.raises(JobError, match="lake: the scratch space lies within this output"):
+            job.run(scratch=place)
+    assert job.run(scratch=f"{lake}-tmp").rows_written == 1

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from brewery.connectors.files.paths import borrowed_base, bucket_url, resolve
-from brewery.errors import JobError
+from brewery.errors import JobError, Place
 from brewery.piece import BATCH_BYTES
 
 if TYPE_CHECKING:
@@ -53,9 +53,24 @@ def space_at(place: str | None, job: Job) -> Space | None:
 
         store, location = resolve(url, job.folders, borrowed_base(url, job.source, *job.destinations))
         assert isinstance(store, ObjectStore)
+        _require_outside_outputs(location.path, job)
         return BucketSpace(store.bucket.settings, location.name)
     if not place or "://" in place or "\0" in place:
         raise JobError("the scratch space must be a folder, or an address at s3://, gs:// or az://")
     from brewery.storage.scratch.folder import FolderSpace
 
-    return FolderSpace(os.path.abspath(os.path.expanduser(place)))
+    _require_outside_outputs(path := os.path.abspath(os.path.expanduser(place)), job)
+    return FolderSpace(path)
+
+
+def _require_outside_outputs(path: str, job: Job) -> None:
+    """A folder of partitions may hold nothing else, and is replaced as a whole."""
+    from brewery.connectors.partitions.destination import FolderDestination
+
+    for each in job.destinations:
+        if isinstance(each, FolderDestination) and each.load.partition_by:
+            store, location = resolve(each.load.table, job.folders, each.connection)
+            inner, outer = (name if store.remote else os.path.realpath(name) for name in (path, location.path))
+            if os.path.join(inner, "").startswith(os.path.join(outer, "")):
+                message = "the scratch space lies within this output"
+                raise JobError(message, Place(location.label_of(location.path)), "Name a place outside it.")
