@@ -32,6 +32,7 @@ struct Reading {
     CHECK(cells.line_breaks == count_line_breaks(cells.data() + cells.begin, cells.data() + cells.end));
     CHECK(cells.first_merged_row().value_or(0) <= cells.height());
     for (size_t row : cells.rows_with_words(0, {"", "a"})) CHECK(cells.record(row).find('1') == std::string_view::npos);
+    CHECK(cells.rows_with_words(cells.dialect.width - 1, {"*", "aaaa*"}).size() <= cells.height());
     line_breaks += cells.line_breaks;
     skipped += cells.skipped;
   }

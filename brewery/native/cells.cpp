@@ -12,25 +12,65 @@ namespace {
 constexpr uint32_t STRIP_BYTES = 8192;
 constexpr uint16_t CRLF = '\r' | '\n' << 8;
 constexpr std::string_view BOM = "\xEF\xBB\xBF";
+constexpr uint64_t CASE_BITS = 0x2020202020202020;
 
-// The last bytes of the header, which rule out nearly every record with one comparison.
+bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
+bool is_letter(char byte) { return (byte & 0x80) || ((byte | 0x20) >= 'a' && (byte | 0x20) <= 'z'); }
+
+// The end of a header's last name, in any letter case. It rules out nearly every record with one comparison.
 struct HeaderEnd {
-  explicit HeaderEnd(const std::vector<std::string>& headers) {
-    if (headers.empty()) return;
-    size = std::min<size_t>(headers[0].size(), 8);
-    headers[0].copy(reinterpret_cast<char*>(&bytes), size, headers[0].size() - size);
-    mask = size ? ~0ULL >> (64 - 8 * size) : 0;
+  HeaderEnd() = default;
+
+  HeaderEnd(std::string_view header, const Dialect& dialect) : quote(dialect.quote.value_or(' ')) {
+    for (; !header.empty() && header.back() == dialect.delimiter; header.remove_suffix(1)) ++delimiters;
+    if (!header.empty() && is_wrapping(header.back())) header.remove_suffix(1);
+    for (bytes = 0; size < 8 && !header.empty(); header.remove_suffix(1), ++size) {
+      if (is_wrapping(header.back()) || header.back() == dialect.delimiter) break;
+      bytes = bytes << 8 | static_cast<unsigned char>(header.back());
+    }
+    mask = size ? ~CASE_BITS & ~0ULL >> (64 - 8 * size) : 0;
+    bytes &= mask;
   }
 
+  bool is_wrapping(char byte) const { return (byte == quote) | (byte == ' '); }
+
   bool is_at(const char* data, uint32_t end) const {
+    end = std::max(end, delimiters + 1) - delimiters;
+    end -= is_wrapping(data[end - 1]);
     return (load<uint64_t>(data + std::max(end, size) - size) & mask) == bytes;
   }
 
-  uint32_t size = 0;
+  char quote = ' ';
+  uint32_t size = 0, delimiters = 0;  // The bytes that are compared, and the delimiters after the last name.
   uint64_t mask = 0, bytes = 1;
 };
 
-bool starts_with_digit(std::string_view cell) { return !cell.empty() && cell[0] >= '0' && cell[0] <= '9'; }
+// Whether a record is the header but for quotes, spaces and the case of ASCII and Latin-1 letters. Case counts if all
+// names are single letters, since `A,B` may well be data below `a,b`.
+bool has_same_names(std::string_view record, std::string_view header, char quote) {
+  size_t at = 0;
+  const auto skip_wrapping = [&] {
+    while (at < record.size() && (record[at] == quote || record[at] == ' ')) ++at;
+  };
+  bool has_letter = false, has_word = false, has_other_case = false;
+  char previous = 0;
+  for (const char byte : header) {
+    if (byte == quote || byte == ' ') continue;
+    skip_wrapping();
+    if (at == record.size()) return false;
+    if (const char difference = record[at++] ^ byte) {
+      if (difference != 0x20 || !(byte & 0x80 ? previous == '\xC3' : is_letter(byte))) return false;
+      has_other_case = true;
+    }
+    has_letter |= is_letter(byte);
+    has_word |= is_letter(byte) && is_letter(previous);
+    previous = byte;
+  }
+  skip_wrapping();
+  return at == record.size() && (has_other_case ? has_word : has_letter);
+}
+
+bool starts_with_digit(std::string_view cell) { return !cell.empty() && is_digit(cell[0]); }
 
 // A quote that escapes itself is just a doubled quote.
 Dialect simplified(Dialect dialect) {
@@ -107,7 +147,7 @@ template <bool Hasty>
 void Cells::read_regular_records(const Index& index, uint32_t stop) {
   if (!index.valid_utf8 || quote_fault_ < index.text_after_quote.size() || dialect.skip_spaces) return;
   if (dialect.headers.size() > 1 || (dialect.width == 1 && !dialect.comment.empty())) return;
-  const HeaderEnd header_end(dialect.headers);
+  const HeaderEnd header_end = dialect.headers.empty() ? HeaderEnd() : HeaderEnd(dialect.headers[0], dialect);
   const char* const bytes = data();
   const char delimiter = dialect.delimiter;
   const uint32_t width = dialect.width + dialect.trailing_delimiter;
@@ -209,10 +249,14 @@ void Cells::judge(const Index& index, uint32_t last_mark) {
   rows_.push_back(mark_);
 }
 
-// Files that were joined may each have begun with a byte order mark.
+// Files that were joined may each have begun with a byte order mark, and may spell the header in their own way.
+// `HeaderEnd` has a say here too, so that a record is judged alike on the fast path and the slow one.
 bool Cells::repeats_header(std::string_view record) const {
   if (record.substr(0, BOM.size()) == BOM) record.remove_prefix(BOM.size());
-  return std::find(dialect.headers.begin(), dialect.headers.end(), record) != dialect.headers.end();
+  return std::any_of(dialect.headers.begin(), dialect.headers.end(), [&](const std::string& header) {
+    return record == header || (has_same_names(record, header, dialect.quote.value_or(' ')) &&
+                                HeaderEnd(header, dialect).is_at(record.data(), record.size()));
+  });
 }
 
 std::optional<size_t> Cells::first_merged_row() const {
@@ -262,17 +306,32 @@ bool Cells::is_merged(size_t row) const {
 }
 
 std::vector<size_t> Cells::rows_with_words(uint32_t column, const std::vector<std::string>& words) const {
-  const auto is_digit = [](char byte) { return byte >= '0' && byte <= '9'; };
-  const auto is_letter = [](char byte) { return (byte & 0x80) || ((byte | 0x20) >= 'a' && (byte | 0x20) <= 'z'); };
   const std::unordered_set<std::string_view> wanted(words.begin(), words.end());
+  std::vector<uint32_t> starts;
+  for (const std::string& each : words) {
+    if (each.size() > 4 && each.back() == '*') starts.push_back(load<uint32_t>(each.data()) | uint32_t(CASE_BITS));
+  }
+  const char quote = dialect.quote.value_or(' ');
   const Grid cells = grid();
   std::vector<size_t> found;
   std::string word;
   for (size_t row = 0, count = height(); row < count; ++row) {
     const std::string_view cell = cells.cell(row, column);
-    if (cell.empty() || is_digit(cell.back())) continue;
+    const bool has_value = !cell.empty() && (is_digit(cell[0]) | is_digit(cell[cell.size() > 1]));
+    if (has_value) {
+      if (!column) continue;
+      const std::string_view before = cells.cell(row, column - 1);
+      if (!before.empty() && (before.size() != 2 || before[0] != quote)) continue;
+    }
     const std::string_view text = record(row);
-    if (std::any_of(cell.begin(), cell.end(), is_digit) || std::any_of(text.begin(), text.end(), is_digit)) continue;
+    size_t first = 0;
+    while (first < text.size() && !is_letter(text[first]) && !is_digit(text[first])) ++first;
+    if (first + 4 <= text.size() &&
+        std::count(starts.begin(), starts.end(), load<uint32_t>(text.data() + first) | uint32_t(CASE_BITS))) {
+      found.push_back(row);
+      continue;
+    }
+    if (has_value || cell.empty() || is_digit(cell.back()) || std::any_of(text.begin(), text.end(), is_digit)) continue;
     for (size_t at = 0; at < text.size(); ++at) {
       for (word.clear(); at < text.size() && is_letter(text[at]); ++at) word += text[at] | (text[at] & 0x80 ? 0 : 0x20);
       if (!wanted.count(word)) continue;

@@ -86,6 +86,8 @@ class Cells {
   std::optional<size_t> first_merged_row() const;
 
   // The rows that have text in this column, no digit anywhere, and one of the words, whose ASCII is in lower case.
+  // A word such as `page*` instead finds rows whose text starts with its first four bytes, if they lack a number in
+  // this column or a cell just before it.
   std::vector<size_t> rows_with_words(uint32_t column, const std::vector<std::string>& words) const;
 
   // Writes, for each row, the line breaks between the start of the scan and the row.

@@ -10,20 +10,13 @@ from collections.abc import Iterator, Sequence
 from brewery import native
 from brewery.connectors.csv.boundaries import whole_records
 from brewery.connectors.csv.head import ragged_rows
-from brewery.connectors.csv.layout import (
-    MAX_HEADER_BYTES,
-    Layout,
-    NeedMore,
-    ReadOptions,
-    detect_layout,
-    has_layout,
-    with_requoted_headers,
-)
+from brewery.connectors.csv.layout import MAX_HEADER_BYTES, Layout, NeedMore, ReadOptions, detect_layout, has_layout
 from brewery.connectors.csv.pieces import SLACK_BYTES, CsvRange, CsvRecords, RecordForm
 from brewery.connectors.csv.sections import with_gaps_ahead
 from brewery.connectors.csv.tail import Body, Tail, between, check_first_row, find_tail, tail_bytes
 from brewery.connectors.files.columns import SourceColumns
 from brewery.connectors.margins.bottom import LABEL_PARTS, mentions_total
+from brewery.connectors.margins.labels import without_labels
 from brewery.connectors.margins.rows import Unclear
 from brewery.connectors.margins.sections import VALUE_ROWS, naming_words, value_columns
 from brewery.connectors.margins.top import TOP_ROWS
@@ -35,7 +28,7 @@ SAMPLE_BYTES = 256 << 10
 """The prefix of a source from which casts settle decimal marks and date layouts."""
 _HEAD_BYTES = 32 << 10
 _SEARCHED_BYTES = 1 << 20
-"""This much of the first file is searched for a subtotal, and for the header with other quotes."""
+"""This much of the first file is searched for a row that adds up those above it."""
 _HABITUAL_QUOTES = 4
 _MARK_BYTES = 4 << 10
 _MAX_STREAMED_BYTES = 3 * BATCH_BYTES
@@ -62,10 +55,6 @@ class CsvFile:
         self.columns: dict[str, int] = self._match(first, source)
         """The position in this file's records of each of the source's columns that it has."""
 
-        searched = b"" if first else (head if final else self._head(begin + _SEARCHED_BYTES)[0])[begin:]
-        if not first:
-            self.layout = self.layout._replace(dialect=with_requoted_headers(searched, self.layout.dialect))
-
         file = input.file if options.encoding == "utf-8" else None
         rest: Part | None = head[begin:] if final else file and Extent(file, begin, file.size - begin)
         self.tail = Tail() if rest is None else self._find_tail(rest, head[begin : begin + _HEAD_BYTES])
@@ -74,11 +63,16 @@ class CsvFile:
         """The records, if brewers can read them where they lie."""
         # A glob's first file speaks for all, so that small files still share a batch.
         if not first and options.skip_footer is None:
+            searched = (head if final else self._head(begin + _SEARCHED_BYTES)[0])[begin:]
             self._refuse_subtotals(searched if rest is None else searched[: size_of(rest) - self.tail.size])
         form = first.form if first else _first_form(head[begin:], self.layout, options)
         value_columns = tuple(name for name in form.value_columns if name in self.columns)
         self.form: RecordForm = form._replace(
-            dialect=self.layout.dialect, columns=self.columns, unused=self.layout.unused, value_columns=value_columns
+            dialect=self.layout.dialect,
+            columns=self.columns,
+            unused=self.layout.unused,
+            value_columns=value_columns,
+            kept_totals=self.tail.kept_totals,
         )
         self.shown_decimal = _shown_decimal(head[begin:]) if self.layout.dialect.delimiter != "," else None
         self.sample: native.Cells | None = None
@@ -228,6 +222,7 @@ class CsvFile:
             lambda count: last[-count:], None if self.input.is_pipe and passed is None else again, lambda: line_breaks
         )
         self.tail = self._judge(body, first_rows)
+        self.form = self.form._replace(kept_totals=self.tail.kept_totals)
         yield from between(held, 0, len(last) - self.tail.size)
 
     def _in_utf8(self, blocks: Iterator[bytes], *, final: bool) -> Iterator[bytes]:
@@ -246,13 +241,15 @@ class CsvFile:
 
 def _first_form(rows: bytes, layout: Layout, options: ReadOptions) -> RecordForm:
     dialect = layout.dialect
-    columns = value_columns(ragged_rows(rows, 0, dialect, 1, VALUE_ROWS).rows, options.margins)
+    first_rows = without_labels(ragged_rows(rows, 0, dialect, 1, VALUE_ROWS).rows)
+    columns = value_columns(first_rows, options.margins)
     return RecordForm(
         dialect,
         {},
         doubts_quotes=not options.trusts_quotes and not _has_habitual_quotes(rows, dialect),
         starts_with_digit=rows[:2].lstrip(b'"')[:1].isdigit(),
         value_columns=tuple(layout.names[column] for column in columns if column < len(layout.names)),
+        full_columns=tuple(name for at, name in enumerate(layout.names) if all(row.cell(at) for row in first_rows)),
         naming_words=naming_words(layout.names if layout.has_header else ()),
     )
 

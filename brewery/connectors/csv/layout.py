@@ -14,12 +14,11 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
 from typing import NamedTuple
 
 from brewery import native
 from brewery.connectors.csv.damage import explain
-from brewery.connectors.csv.head import MAX_HEADER_BYTES, FileHead, NeedMore, Record, cells_of
+from brewery.connectors.csv.head import MAX_HEADER_BYTES, FileHead, NeedMore, Record
 from brewery.connectors.csv.separators import (
     NUMBER,
     UNIT_SEPARATOR,
@@ -34,19 +33,10 @@ from brewery.errors import DataError, Place
 from brewery.native import Damage, Dialect
 from brewery.schema import distinct_names
 
-__all__ = [
-    "MAX_HEADER_BYTES",
-    "Layout",
-    "NeedMore",
-    "ReadOptions",
-    "detect_layout",
-    "has_layout",
-    "with_requoted_headers",
-]
+__all__ = ["MAX_HEADER_BYTES", "Layout", "NeedMore", "ReadOptions", "detect_layout", "has_layout"]
 
 _GLANCE_BYTES = 4 << 10
 """If the rows in this span all fit a plain header, no more are looked at."""
-_TRIED_HEADERS = 100
 _BOM = b"\xef\xbb\xbf"
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _SEP_LINE = re.compile(rb'(?i)("?)sep=([^\r\n"\x00\x80-\xff])\1[,;\t ]*(?:\r\n?|\n|\Z)')
@@ -120,21 +110,6 @@ def has_layout(head: bytes, final: bool, layout: Layout, its_head: bytes) -> boo
     data, is_all = native.padded([head[:size]]), final and size == len(head)
     glance = native.Cells(data, layout.dialect.native(), begin, begin + _GLANCE_BYTES, size, is_all)
     return glance.height > 0 and not (glance.skipped or glance.bad_records) and head[begin - 1] in b"\r\n"
-
-
-def with_requoted_headers(rows: bytes, dialect: Dialect) -> Dialect:
-    """Files that were joined may come from programs that quote or space the header differently."""
-    if len(dialect.headers) != 1 or not dialect.quote:
-        return dialect
-
-    def names_in(line: bytes) -> list[str]:
-        return [name.strip() for name in cells_of(line, dialect)]
-
-    names, quote = names_in(dialect.headers[0].encode()), re.escape(dialect.quote)
-    start = f"{quote}?{re.escape(names[0])}{quote}? *(?![^{re.escape(dialect.delimiter)}\r\n])"
-    lines = dict.fromkeys(re.findall(f"\n(?:\ufeff)?({start}[^\r\n]*)".encode(), b"\n" + rows))
-    found = (line.decode(errors="replace") for line in islice(lines, _TRIED_HEADERS) if names_in(line) == names)
-    return dialect._replace(headers=tuple(dict.fromkeys([*dialect.headers, *found])))
 
 
 class _Header(NamedTuple):

@@ -9,8 +9,7 @@ from typing import NamedTuple
 from brewery import native
 from brewery.connectors.csv.boundaries import guess_start
 from brewery.connectors.csv.damage import MERGED_ROWS, UNNAMED_VALUE, explain
-from brewery.connectors.csv.sections import second_header
-from brewery.connectors.margins.sections import SECOND_TABLE
+from brewery.connectors.csv.sections import first_stray_row
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.work import BadRow, Work
@@ -38,6 +37,10 @@ class RecordForm(NamedTuple):
     value_columns: Sequence[str] = ()
     """The columns in which names show the start of a second table."""
     naming_words: Sequence[str] = ()
+    full_columns: Sequence[str] = ()
+    """The columns that all the first rows fill."""
+    kept_totals: Sequence[Sequence[str]] = ()
+    """As in `Tail`."""
     part: int | None = None
     """Which of the source's samples tells how these records write numbers, if it has several."""
 
@@ -74,10 +77,8 @@ class _CsvPiece(Piece):
                 work.bad_rows.append(BadRow(origin + bad.fault_line, reason, hint, fatal=fatal))
         if self.form.doubts_quotes and (row := cells.first_merged_row()) is not None:
             work.bad_rows.append(BadRow(origin + pl.Series(cells.lines())[row], *MERGED_ROWS, fatal=True))
-        if self.form.value_columns:
-            places = [self.form.columns[name] for name in self.form.value_columns]
-            if (lines := second_header(data, begin, cells, self.dialect, places, self.form.naming_words)) is not None:
-                work.bad_rows.append(BadRow(origin + lines, *SECOND_TABLE, fatal=True))
+        if self.form.value_columns and (stray := first_stray_row(data, begin, cells, self.form)):
+            work.bad_rows.append(BadRow(origin + stray[0], *stray[1], fatal=True))
         columns = {name: LazyColumn(STR, cell=cell) for name, cell in self.form.columns.items()}
         origins = LazyColumn(INT, lambda: pl.Series(cells.lines()) + origin)
         batch = Batch(

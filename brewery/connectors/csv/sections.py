@@ -1,33 +1,44 @@
-"""Finds the header of a second table, anywhere in a CSV file."""
+"""Finds the header of a second table, or a labelled row that is no record, anywhere in a CSV file."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
+from typing import TYPE_CHECKING
 
 from brewery import native
-from brewery.connectors.margins.sections import is_second_header
+from brewery.connectors.margins.labels import LABEL_STARTS, NO_RECORD, is_no_record
+from brewery.connectors.margins.rows import TextRow
+from brewery.connectors.margins.sections import SECOND_TABLE, is_second_header
 from brewery.lazy import pl
 
+if TYPE_CHECKING:
+    from brewery.connectors.csv.pieces import RecordForm
 
-def second_header(
-    data: native.Bytes,
-    begin: int,
-    cells: native.Cells,
-    dialect: native.Dialect,
-    columns: Sequence[int],
-    words: Sequence[str],
-) -> int | None:
-    """Return the number of lines between `begin`, where `cells` start, and the header. That may lie just past them."""
+
+def first_stray_row(
+    data: native.Bytes, begin: int, cells: native.Cells, form: RecordForm
+) -> tuple[int, tuple[str, str]] | None:
+    """Return the number of lines from `begin`, where `cells` start, to that row, and the reason with its hint.
+
+    A header may lie just past the cells.
+    """
+    dialect, words = form.dialect, form.naming_words
+    columns = [form.columns[name] for name in form.value_columns]
+    full = [form.columns[name] for name in form.full_columns if name in form.columns]
     found = []
-    for row in cells.rows_with_words(columns[0], words):
-        record = native.padded([cells.record(row).encode()])
-        if is_second_header(_first_row(record, 0, dialect), columns, words, after_gap=False):
-            found.append(pl.Series(cells.lines())[row])
+    for row in cells.rows_with_words(columns[0], [*words, *(f"{start}*" for start in LABEL_STARTS)]):
+        texts = _first_row(native.padded([cells.record(row).encode()]), 0, dialect)
+        is_labelled = (
+            is_no_record(TextRow(0, texts), columns, full) and tuple(filter(None, texts)) not in form.kept_totals
+        )
+        if is_labelled or is_second_header(texts, columns, words, after_gap=False):
+            found.append((pl.Series(cells.lines())[row], NO_RECORD if is_labelled else SECOND_TABLE))
             break
     if cells.skipped > cells.comments + cells.repeated_headers:
-        found += islice(_headers_after_gaps(data, begin, cells, dialect, columns, words), 1)
+        headers = _headers_after_gaps(data, begin, cells, dialect, columns, words)
+        found += [(lines, SECOND_TABLE) for lines in islice(headers, 1)]
     return min(found, default=None)
 
 

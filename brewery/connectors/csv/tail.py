@@ -15,7 +15,7 @@ from brewery.connectors.csv.boundaries import guess_start, whole_records
 from brewery.connectors.csv.head import cells_of, line_breaks, ragged_rows
 from brewery.connectors.csv.layout import Layout, ReadOptions
 from brewery.connectors.margins import bottom
-from brewery.connectors.margins.rows import Unclear
+from brewery.connectors.margins.rows import TextRow, Unclear
 from brewery.connectors.margins.top import TOP_ROWS
 from brewery.errors import DataError, Place
 
@@ -41,6 +41,8 @@ class Tail(NamedTuple):
     """The bytes after the last record."""
     lines: int = 0
     notes: tuple[str, ...] = ()
+    kept_totals: tuple[tuple[str, ...], ...] = ()
+    """The filled cells of each last row that has a total's label, but that the sums show to be data."""
 
 
 def tail_bytes(options: ReadOptions) -> int:
@@ -59,19 +61,21 @@ def find_tail(body: Body, layout: Layout, options: ReadOptions, label: str) -> T
         notes = (f"{'Ctrl-Z' if data[-padding] else 'NUL padding'} at the end ignored",)
         data = data[:-padding]
 
+    kept: Sequence[TextRow] = ()
     if options.skip_footer is not None:
         end, what = _before_lines(data, options.skip_footer, label), "footer"
     elif not data or _ends_plainly(data, layout.dialect):
         return Tail(padding, 0, notes)
     else:
         try:
-            end, what = _before_footer(data, len(data) < size, body, padding, layout, options)
+            end, what, kept = _before_footer(data, len(data) < size, body, padding, layout, options)
         except Unclear as unclear:
             lines_before = layout.first_line - 1 + body.line_breaks() - line_breaks(body.last(len(data) + padding))
             raise unclear.error(label, "line", lines_before) from None
     if count := len(data[end:].splitlines()):
         notes += (f"{what} skipped: the last {'line' if count == 1 else f'{count:,} lines'}",)
-    return Tail(padding + len(data) - end, count, notes)
+    totals = tuple(tuple(filter(None, row.cells)) for row in kept[-bottom.TOTALS_ROWS :] if bottom.has_total_label(row))
+    return Tail(padding + len(data) - end, count, notes, totals)
 
 
 def _padding(body: Body, size: int) -> int:
@@ -108,7 +112,8 @@ def _before_lines(data: bytes, count: int, label: str) -> int:
 
 def _before_footer(
     data: bytes, is_whole: bool, body: Body, padding: int, layout: Layout, options: ReadOptions
-) -> tuple[int, str]:
+) -> tuple[int, str, Sequence[TextRow]]:
+    """Return where the records end, what follows them, and the last of them."""
     from brewery.connectors.margins.totals import find_end
 
     dialect = layout.dialect
@@ -123,10 +128,10 @@ def _before_footer(
     width = dialect.width - layout.unused
     kept, what = find_end(rows, width, options.margins, len(data.splitlines()), others if body.blocks else None)
     if not what or not (kept or (is_whole and len(rows) == len(found.rows))):
-        return len(data), ""
+        return len(data), "", rows
     end = spans[kept][0]
     # A lone quote means that these lines are the end of a long cell, or damage that the scan should report.
-    return len(data) if dialect.quote and data.count(dialect.quote.encode(), end) % 2 else end, what
+    return len(data) if dialect.quote and data.count(dialect.quote.encode(), end) % 2 else end, what, rows[:kept]
 
 
 def check_first_row(head: bytes, body: Body, tail: Tail, layout: Layout, label: str) -> None:

@@ -11,15 +11,10 @@ from brewery.connectors.excel.values import BAD_KINDS, converted, explain, lette
 from brewery.connectors.excel.workbook import MAX_CELLS, Sheet, too_many_cells
 from brewery.connectors.margins import top
 from brewery.connectors.margins.bottom import BOTTOM_ROWS, LABEL_PARTS, TRIED_LABELS, has_total_label, settle_hint
+from brewery.connectors.margins.labels import READ_ALL
 from brewery.connectors.margins.rows import MarginOptions, TextRow, Unclear, span, with_gaps
 from brewery.connectors.margins.sections import SECOND_TABLE, VALUE_ROWS, is_second_header, naming_words, value_columns
-from brewery.connectors.margins.totals import (
-    READ_ALL,
-    find_end,
-    refuse_first_subtotal,
-    refuse_leading_totals,
-    refuse_subtotals,
-)
+from brewery.connectors.margins.totals import find_end, refuse_first_subtotal, refuse_leading_totals, refuse_subtotals
 from brewery.errors import DataError, Place
 from brewery.lazy import pl
 from brewery.schema import STR, distinct_names

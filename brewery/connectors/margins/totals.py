@@ -31,6 +31,7 @@ from brewery.connectors.margins.bottom import (
     settle_hint,
     without_rules,
 )
+from brewery.connectors.margins.labels import READ_ALL
 from brewery.connectors.margins.record_types import has_other_codes, is_like_details, is_surely_typed, may_be_trailer
 from brewery.connectors.margins.rows import MarginOptions, TextRow, Unclear, kind_of, number_in, plain_number
 
@@ -39,10 +40,6 @@ _ROUNDING_SHARE = 0.002
 """Rounded rows may miss their total by this much of it."""
 _SURE_DIGITS = 4
 """Sums of so many digits in all, without the zeros at their ends, are not right by chance."""
-READ_ALL = (
-    "To read all rows, set `connection.skip_footer` to 0, or to the number of lines below the table. "
-    "A `filter` step can then drop such rows."
-)
 
 Columns = Callable[[Sequence[int]], Iterable[Mapping[int, Sequence[str]]]]
 """Given some columns: their cells in all rows, in batches."""

@@ -459,12 +459,57 @@ def test_headers_and_comments_are_skipped_anywhere_in_a_long_file(convert, comme
 
 
 @pytest.mark.parametrize(
-    "headers", [("name,town", '"name","town"'), ('"name","town"', "name,town"), ("name,town", '\ufeff"name", town')]
+    ("first", "second"),
+    [
+        ("name,town", '"name","town"'),
+        ('"name","town"', "name,town"),
+        ("name,town", '\ufeff"name", town'),
+        ("name,town", 'NAME,"Town"'),
+        ("name,città", "Name,CITTÀ"),
+        ("a,b", '"a","b"'),
+    ],
 )
-@pytest.mark.parametrize("count", [1, 9000])
-def test_a_repeated_header_may_have_other_quotes(convert, headers, count):
-    rows = "Ann,Ely\n" * count
-    assert convert("in.csv", "".join(f"{header}\n{rows}" for header in headers)).text() == "name,town\n" + 2 * rows
+@pytest.mark.parametrize("count", [1, 140_000])
+def test_a_repeated_header_may_have_other_quotes_or_letter_case(convert, first, second, count):
+    rows, names = "Ann,Ely\n" * count, first.replace('"', "")
+    job = convert("*.csv", to="out/result.csv")
+    (job.path / "a.csv").write_text(f"{first}\n{rows}{second}\n{rows}")
+    (job.path / "b.csv").write_text(f"{first}\n{rows}{second}\nBob,Bath\n")
+    assert job.text().split(rows) == [f"{names}\n", "", "", "Bob,Bath\n"]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "Page 1 of 2,,",
+        ",- Page 1 of 2 -,",
+        "Carried forward,,499.75",
+        '"","Balance brought forward","499.75"',
+        "Subtotal March,,12.5",
+        "Total,,12.5",
+    ],
+)
+@pytest.mark.parametrize("count", [1, 25_000])
+def test_a_labelled_row_that_is_no_record_stops_the_run(convert, row, count):
+    text = f"{PAYMENTS}{ROWS * count}{row}\n{ROWS * 50}"
+    assert f"line {2 * count + 4}: this seems to be no record" in convert("in.csv", text).error()
+    assert convert("in.csv", text, skip_footer=0).run().rows_skipped == 0
+
+
+@pytest.mark.parametrize(
+    ("rows", "row"),
+    [
+        ("a,b\nC,D\n", "A,B"),
+        (PAYMENTS, "2031-03-16,Carried forward,"),
+        (PAYMENTS, ",Total Wine,12.5"),
+        ("age,sex,n\n1,f,20\n2,m,31\n", "Total,f,77"),
+        ("title,author,n\nEmma,Austen,2\n", "Page 1 of 2,Lee,3"),
+    ],
+)
+def test_a_record_may_look_like_a_label_or_the_header(convert, rows, row):
+    more = rows.partition("\n")[2] * 100
+    text = f"{rows}{more}{row}\n{more}"
+    assert convert("in.csv", text).text() == text
 
 
 @pytest.mark.parametrize("unites", [False, True])
