@@ -37,6 +37,7 @@ __all__ = ["MAX_HEADER_BYTES", "Layout", "NeedMore", "ReadOptions", "detect_layo
 
 _GLANCE_BYTES = 4 << 10
 """If the rows in this span all fit a plain header, no more are looked at."""
+_ROW_NAME = "row_name"
 _BOM = b"\xef\xbb\xbf"
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _SEP_LINE = re.compile(rb'(?i)("?)sep=([^\r\n"\x00\x80-\xff])\1[,;\t ]*(?:\r\n?|\n|\Z)')
@@ -141,7 +142,7 @@ class _Detector:
     def layout(self) -> Layout:
         head, options = self.head, self.options
         at = self._after_preamble()
-        header, upper, begin = self._plain_header(at) or self._find_header(at)
+        header, upper, begin = self._plain_header(at) or self._header_of_r(at) or self._find_header(at)
         dialect = self._fit_rows(header, begin)
 
         if dialect.delimiter != "," and dialect.width > 1 and not options.delimiter:
@@ -185,6 +186,32 @@ class _Detector:
             return None
         second, later = (glance.record(row).split(header.dialect.delimiter) for row in (0, glance.height - 1))
         return _Header(header, [], header.end) if top.is_plain(header.cells, second, later) else None
+
+    def _header_of_r(self, at: int) -> _Header | None:
+        """R's `write.table` starts each row with its name, and has no name for that column. It quotes all names.
+
+        Such a header looks like a title, unless the rows are numbered or the user has said where the table starts.
+        """
+        head, marks = self.head, re.escape(self.delimiter or f"{self.separators} ")
+        found = re.compile(rf'"[^"\n]*"(?:[{marks}]"[^"\n]*")*\r?\n(?="[^"\n]+"([{marks}]))'.encode()).match(
+            head.data, at
+        )
+        if not found or not self.has_header or self.options.header_rows or self.options.quote != '"':
+            return None
+        mark = found[1].decode()
+        quoting = self.quoting._replace(delimiter=mark, spaces_after_quotes=mark != " ")
+        header = head.record(at, quoting._replace(width=head.outline(at, mark, quoting)[0].count(mark) + 1))
+        dialect = header.dialect._replace(width=header.dialect.width + 1)
+        rows = head.scan(dialect, header.end)
+        names = rows.strings(0)
+        if header.bad or rows.height <= max(len(rows.bad_records), 1) or not any(rows.strings(dialect.width - 1)):
+            return None
+        is_numbered = names[:1] == ["1"] and all(map(str.isdecimal, names))
+        if len(set(names)) < len(names) or (self.may_have_title and not is_numbered):
+            return None
+        self.delimiter = mark
+        self.notes.append(f"the header lacks a name, so the first column is {_ROW_NAME!r}, as R writes it")
+        return _Header(header._replace(cells=[_ROW_NAME, *header.cells], dialect=dialect), [], header.end)
 
     def _find_header(self, at: int) -> _Header:
         margins = self.options.margins

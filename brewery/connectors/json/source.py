@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain, pairwise
@@ -69,10 +70,15 @@ class JsonSource(FolderSource):
                 raise JobError(message, Place(odd.label), "Set `connection.lines`, or read them as two sources.")
         spool = cleanup.enter_context(Spool())
         texts = [(each.label, text_of(each, self.connection.encoding, spool)) for each in inputs]
-        if lines and self.extract.records in (None, ROOT) and not self.extract.orient:
+        is_lined = lines and self.extract.records in (None, ROOT)
+        has_arrays = is_lined and self.extract.orient in (None, *_ARRAY_ORIENTS) and _starts_with_row(texts[0][1])
+        if is_lined and not (has_arrays or self.extract.orient):
             return JsonLinesReader(texts, keeps_records=True)
-        layouts, notes = [_Layout(self.extract.records or ROOT, self.extract.orient)] * len(texts), list[str]()
-        if not (self.extract.records or self.extract.orient):
+        layouts, notes = (
+            [_Layout(self.extract.records or ROOT, self.extract.orient, has_arrays)] * len(texts),
+            list[str](),
+        )
+        if not (has_arrays or self.extract.records or self.extract.orient):
             layouts, notes = _settle_layouts(texts)
         records = [
             (label, spool.add(_lines(text, label, layout, notes)))
@@ -86,13 +92,26 @@ class JsonSource(FolderSource):
 class _Layout(NamedTuple):
     path: str
     orient: Orient | None
+    has_array_lines: bool = False
+
+
+def _starts_with_row(text: Extent) -> bool:
+    """Whether the first line is an array of values, and not a document of records."""
+    return bool(re.match(rb"(?:\xef\xbb\xbf)?\s*\[ *[^\s[\]{][^\n]*\][ \r]*(?:\n|\Z)", next(_blocks(text))))
+
+
+def _as_documents(text: Extent) -> Iterator[memoryview]:
+    """Put each line in an array of its own. The codec takes the items of such arrays for records."""
+    for at, block in enumerate(map(bytes, _blocks(text))):
+        yield memoryview((block if at else b"[" + block.removeprefix(BOM_UTF8)).replace(b"\n", b"]\n["))
+    yield memoryview(b"]")
 
 
 def _lines(text: Extent, label: str, layout: _Layout, notes: list[str]) -> Iterable[bytes | native.Bytes]:
     """A line with an object for each record."""
     if layout.orient and layout.orient not in _ARRAY_ORIENTS:
         return table_lines(_blocks(text), label, layout.orient)
-    blocks = filter(len, as_lines(_blocks(text), label, layout.path))
+    blocks = filter(len, as_lines(_as_documents(text) if layout.has_array_lines else _blocks(text), label, layout.path))
     if (first := next(blocks, None)) is None:
         return []
     if layout.orient or bytes(memoryview(first)[:1]) == b"[":

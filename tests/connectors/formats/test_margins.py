@@ -564,3 +564,15 @@ def test_a_late_value_after_the_last_separator_can_be_kept(convert):
     text = "item,kg,\n" + "rye,4,\n" * 12_000 + "oats,5,x\n"
     assert "`connection.header_rows` to 1" in convert("in.csv", text).error()
     assert convert("in.csv", text, header_rows=1).text() == text
+
+
+@pytest.mark.parametrize("mark", [",", "\t", " "])
+def test_the_row_names_of_r(convert, mark):
+    numbered = '"kg","item"\n"1",5,"rye"\n"2",6,"oats"\n'.replace(",", mark)
+    assert convert("in.csv", numbered).text() == "row_name,kg,item\n1,5,rye\n2,6,oats\n"
+
+
+def test_row_names_that_are_words_may_stand_below_a_title(convert):
+    named = '"mpg","cyl"\n"Mazda",21,6\n"Fiat",30,4\n'
+    assert "or to 0 if here" in convert("in.csv", named).error()
+    assert convert("in.csv", named, skip_rows=0).text() == "row_name,mpg,cyl\nMazda,21,6\nFiat,30,4\n"
