@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from brewery.errors import JobError
 from brewery.expr.calls import call
-from brewery.expr.functions.nested import as_json, sample_of
+from brewery.expr.functions.nested import as_json
 from brewery.expr.operands import any_value, nullable
 from brewery.expr.signatures import Setting, rule
 from brewery.expr.tree import NONE, Checked, ColumnRef, Node, Planned, constant, walk
@@ -51,7 +51,7 @@ def astype(x: Node, dtype: Node) -> Node:
 def _parsed(text: Node, target: Type) -> Planned | None:
     """Have the planner parse the text. Return None if it is in Brewery's own notation, which a kernel can read."""
     name = next((node.name for node in walk(text) if isinstance(node, ColumnRef) and node.column.sample), "")
-    by_origin = settle_readings(name, sample_of(text), target.kind, like=target)
+    by_origin = settle_readings(name, text.column.sample, target.kind, like=target)
     readings = [reading for own in by_origin.values() for reading in own]
     if all(reading.is_plain and reading.type == target for reading in readings):
         return None

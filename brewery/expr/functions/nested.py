@@ -43,7 +43,8 @@ def part(x: Node, key: Node) -> Node:
     step = strings.position(key) if key.type == INT else Setting(STR, "the key")(key)
     texts, path = _source_and_path(x)
     node = call(STR, _at_path, texts, options={"path": (*path, step), "type": STR}, can_fail=True)
-    return replace(node, column=Column(STR, own_text()))
+    # The values are sampled from the whole, but JSON does not write numbers with the marks of the file that holds it.
+    return replace(node, column=Column(STR, Sample(node.column.sample.values) if node.column.sample else own_text()))
 
 
 @rule(".str.get()")
@@ -184,14 +185,6 @@ def is_json(node: Node) -> bool:
 
 def is_json_part(node: Node) -> bool:
     return bool(_source_and_path(node)[1])
-
-
-def sample_of(node: Node) -> Sample | None:
-    """The sample of a text. That of a part of JSON is taken from the sample of the whole, if it has one."""
-    texts, path = _source_and_path(node)
-    if path and (parts := call(STR, _at_path, texts, options={"path": path, "type": STR}).column.sample):
-        return Sample(parts.values)
-    return node.column.sample
 
 
 def _source_and_path(node: Node) -> tuple[Node, tuple[str | int, ...]]:

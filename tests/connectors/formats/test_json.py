@@ -106,6 +106,8 @@ def test_a_malformed_line_is_a_bad_row(convert, line, reason):
         ("a.json", '[{"a":1},\n{"a":2}', "a.json, line 2: the JSON is cut short"),
         ("a.json", '[{"a":1}, 5]', "a.json, record 2: a record must be a JSON object"),
         ("a.json", "[]", "no columns"),
+        ("a.jsonl", "[1,2]\n[3]\n", "record 2: the array has 1 items"),
+        ("a.jsonl", "[1,2]\n\n[3,\n4]\n", "a.jsonl, line 3: the JSON is not valid"),
         ("a.jsonl", "\na,b\n", "a.jsonl, line 2: a record must be a JSON object"),
         ("a.jsonl", '{"a":1}'.encode("utf-16"), "`connection.encoding` to utf-16"),
         ("a.jsonl", '{"\\u001ex":1}', "control character"),
@@ -454,3 +456,24 @@ def test_a_sparse_batch_builds_only_the_columns_that_it_has():
     (batch,) = JsonRows(parts=[lines.encode()], pickled_columns=pickle.dumps(picks)).batches(Work())
     assert bytes(batch.to_csv(native.Style())).splitlines()[1] == b",1" + b"," * 4998
     assert sum(column.is_built for column in batch.columns.values()) == 100
+
+
+@pytest.mark.parametrize(
+    ("data", "orient", "expected"),
+    [
+        ('[1,"a"]\n\n[2,["b"]]', None, 'column_1,column_2\n1,a\n2,"[""b""]"\n'),
+        ('\ufeff["beer","kegs"]\r\n["Owl",2]\r\n', None, "beer,kegs\nOwl,2\n"),
+        ('["a","b"]\n["c","d"]\n', "header", "a,b\nc,d\n"),
+    ],
+)
+def test_lines_of_arrays(convert, data, orient, expected):
+    assert convert("a.jsonl", data, extract={"orient": orient}).text() == expected
+
+
+def test_a_part_of_json_is_cast_as_it_is_written(convert):
+    steps = [
+        {"calculate": {"columns": {"fee": "x['fee']", "x": "x['kg']"}}},
+        {"cast": {"mapping": {"fee": "decimal(10,2)", "x": "float"}}},
+    ]
+    text = 'id;x\n1,5;"{""fee"": ""$1,000.25"", ""kg"": 1.250}"\n'
+    assert convert("in.csv", text, steps).text() == 'id,x,fee\n"1,5",1.25,1000.25\n'
