@@ -174,6 +174,7 @@ ALIASES = {
     "integer": "int",
     "double": "float",
     "number": "float",
+    "numeric": "decimal",
     "string": "str",
     "text": "str",
     "boolean": "bool",
@@ -186,12 +187,12 @@ ANY_DECIMAL = Type("decimal")
 def parse_type(text: str) -> Type:
     """Read a type as a job names it, such as `int` or `decimal(18,2)`. Raises ValueError if it names none."""
     name = text.strip().lower()
-    if digits := re.fullmatch(r"decimal *\( *(\d+) *(?:, *(\d+) *)?\)", name, re.ASCII):
+    if digits := re.fullmatch(r"(?:decimal|numeric) *\( *(\d+) *(?:, *(\d+) *)?\)", name, re.ASCII):
         precision, scale = int(digits[1]), int(digits[2] or 0)
         if not max(scale, 1) <= precision <= MAX_DIGITS:
             raise ValueError(f"{text!r} must have 1 to {MAX_DIGITS} digits, and no more than that after the point")
         return decimal(precision, scale)
-    if re.fullmatch(r"decimal *\( *\d+", name):
+    if re.fullmatch(r"(?:decimal|numeric) *\( *\d+", name):
         raise ValueError(f"{text!r} is cut short. Within braces, YAML needs quotes around 'decimal(18,2)'")
     kind: Any = ALIASES.get(name, name)
     if kind not in NAMES:

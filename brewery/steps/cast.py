@@ -30,7 +30,7 @@ def _null_is_missing(choice: Any) -> Any:
 
 
 TYPE_NAMES: dict[str, Any] = {
-    "anyOf": [{"enum": [*NAMES, *ALIASES]}, {"type": "string", "pattern": r"^decimal *\([0-9, ]+\)$"}]
+    "anyOf": [{"enum": [*NAMES, *ALIASES]}, {"type": "string", "pattern": r"^(decimal|numeric) *\([0-9, ]+\)$"}]
 }
 TypeName = Annotated[str, AfterValidator(type_name), WithJsonSchema(TYPE_NAMES)]
 

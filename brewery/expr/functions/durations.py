@@ -161,8 +161,9 @@ def _share_in_days(span: Node) -> Node | None:
     if all(share is arg for arg, share in shares.items()):
         return span
     is_choice = span.reached is not None
-    if not (is_choice or span.kernel in (_on_ticks, _scale)):  # Which of several is least depends on their lengths.
-        return None
+    if not (is_choice or span.kernel in (_on_ticks, _scale)):
+        message = "this mixes days, which follow the calendar of the time's zone, with a fixed length"
+        raise JobError(message, hint="Add each to the time first, as in max(x + days(n), x + hours(24)).")
     zeroed = {arg: share or _counted(arg, literal(0), operator.mul, arg.type) for arg, share in shares.items()}
     return replace(span, args=[zeroed.get(arg, arg) for arg in span.args])
 
