@@ -326,6 +326,21 @@ def test_a_failed_run_takes_its_objects_back(bucket, s3, brew, monkeypatch):
     assert s3.names() == []
 
 
+@pytest.mark.parametrize("keys", [{}, {"partition_by": "p"}])
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_failed_run_takes_back_only_the_folders_that_it_made(store, brew, monkeypatch, keys, exists):
+    def fail(writer):
+        assert list(Path(store.table).rglob("*.parquet"))
+        raise OutsideError("no commit")
+
+    if exists:
+        Path(store.table).mkdir(parents=True)
+    monkeypatch.setattr(DeltaWriter, "prepare", fail)
+    with pytest.raises(OutsideError, match="no commit"):
+        brew(pl.DataFrame({"id": [1, 2], "p": ["a", "b"]}), to(store, "append", **keys))
+    assert Path(store.table).exists() == exists
+
+
 def test_copy_and_describe_know_a_table(job):
     (job.path / "in.csv").write_text("id,year\n1,2030\n2,2031\n")
     assert job.command("copy", "in.csv", "new.delta", "--partition-by", "year").returncode == 0

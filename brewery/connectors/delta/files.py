@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import uuid
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -68,6 +68,8 @@ class DataFiles:
         self._open: _OpenFile | None = None
         self._listed: dict[str, NewFile] = {}
         """The files that `finish` has yet to write, by name."""
+        folders = () if log.store.remote else (Path(log.root), *Path(log.root).parents)
+        self._new_folders = [folder for folder in folders if not os.path.lexists(folder)]
 
     def add(self, description: bytes, block: Part) -> None:
         # A block waits if a brewer has stored it. So must all later ones, to keep the rows in order.
@@ -99,6 +101,9 @@ class DataFiles:
             self._open.output.close()
         while self.written and not keeps_files:
             self._log.remove(self.written.pop().name)
+        for folder in () if keeps_files else self._new_folders:
+            with suppress(OSError):  # Another writer may have filled it.
+                folder.rmdir()
 
     def _add_group(
         self, partition: Partition, data: Part, rows: int, chunks: Sequence[Any], *, writes_now: bool
