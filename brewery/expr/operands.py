@@ -61,7 +61,7 @@ def number(node: Node) -> Node:
     if node.type in (BOOL, NONE):
         return widen(node, INT)
     if node.type == STR and isinstance(node, ColumnRef):
-        raise text_used_as_number(node.name, node.column)
+        raise text_used_as_number(node.name, node.column, in_expression=True)
     if node.type == STR and isinstance(node, Value):
         raise wrong_type(node, "a number", "Write a number without quotes, or use str(x) to make both sides text.")
     if node.type == STR:

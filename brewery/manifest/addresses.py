@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from brewery.connectors import DESTINATIONS, SOURCES
-from brewery.connectors.addresses import Connector, connector_for, connector_named
+from brewery.connectors.addresses import CONNECTORS, Connector, connector_for, connector_named
 from brewery.connectors.base import Destination, Folders, Source
-from brewery.connectors.files.paths import bucket_url
+from brewery.connectors.files.paths import bucket_url, find_inputs
 from brewery.declarations.secrets import masking_errors
 from brewery.declarations.template import without_placeholders
 from brewery.errors import NOWHERE, JobError, did_you_mean
@@ -51,7 +51,7 @@ class Endpoint(NamedTuple):
         filled = _filled(address, set()).as_text() if re.search(r"\{\{|\$\{", address) else address
         type = own.pop("type", None)
         if side == "source" and not type:
-            type = _type_piped_in(own) if filled == "-" else _type_in_folder(filled, own)
+            type = _type_piped_in(own) if filled == "-" else _type_within(filled, own)
         connector = connector_named(str(type).lower()) if type else connector_for(filled, side)
         endpoint = cls(side, connector, {"type": connector.type})
         if connector.address_key:
@@ -133,9 +133,10 @@ def _type_piped_in(keys: Mapping[str, Any]) -> str | None:
     return "json" if markup and markup[0] == "JSON" else None
 
 
-def _type_in_folder(address: str, keys: Mapping[str, Any]) -> str | None:
-    """The format that most files of a folder have, if the address is that of a folder."""
-    if not (os.path.isdir(address) or (bucket_url(address, None) and not content_suffix(address))):
+def _type_within(address: str, keys: Mapping[str, Any]) -> str | None:
+    """The format of an archive's member, or of most files of a folder. A download is not fetched for this."""
+    is_folder = os.path.isdir(address) or (bucket_url(address, None) and not content_suffix(address))
+    if not (is_folder or re.fullmatch(r"(?i)(?!https?://).*\.zip", address)):
         return None
     from brewery.connectors.files.source import FileConnection
     from brewery.connectors.partitions.source import type_in
@@ -144,7 +145,13 @@ def _type_in_folder(address: str, keys: Mapping[str, Any]) -> str | None:
     login = {key: keys[f"connection.{key}"] for key in FileConnection.model_fields if f"connection.{key}" in keys}
     connection = declare(FileConnection, login, "source.connection", secrets)
     with masking_errors(secrets), suppress(JobError):  # Opening the source will explain that.
-        return type_in(address, here(), connection)
+        if is_folder:
+            return type_in(address, here(), connection)
+        members = find_inputs(address, here(), connection, member=keys.get("extract.member"))
+        for each in members:
+            each.close()
+        named = (each for each in CONNECTORS if members[0].suffix in each.suffixes.split())
+        return next((each.type for each in named if not each.address_key), None)
     return None
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 from brewery.errors import JobError
 from brewery.expr import Expression
+from brewery.expr.functions.nested import is_json_part
 from brewery.expr.tree import ColumnRef, Planned, Value, walk
 from brewery.ops.rows.guards import Form, GuardText, Operand
 from brewery.plan.table import Table
@@ -34,8 +35,9 @@ def guard_expression(table: Table, expression: Expression) -> Table:
 
 def _operand(expression: Expression) -> Operand:
     if expression.bare_column:
-        return Operand(expression.bare_column)
-    return Operand(_named(expression), expression)
+        return Operand(expression.bare_column, within="expression")
+    is_part = any(map(is_json_part, walk(expression.tree)))
+    return Operand(_named(expression), expression, "json" if is_part else "step")
 
 
 def _named(expression: Expression) -> str:
@@ -52,7 +54,7 @@ def _guard(table: Table, use: Literal["order", "add"], operands: Sequence[Operan
     if any(Form.of(text).name == "word" for text in literals):
         return table  # A comparison with a word is plainly meant as text.
     guard = GuardText(use, operands, literals)
-    samples = [None if expression else table.schema[name].sample for name, expression in operands]
+    samples = [None if expression else table.schema[name].sample for name, expression, _ in operands]
     if objection := guard.judge_samples([sample.values() if sample else () for sample in samples]):
         raise JobError(objection.reason, hint=objection.hint)
     return table.then(guard)

@@ -103,7 +103,7 @@ class Pot(Recipe):
             snapshots, error = preview_until_failure(job := self._unfinished_job(), *engine, rows)
         # A Tea and further sources add steps that the user did not write. They show as a part of the source.
         unwritten = len(list(takewhile(lambda placed: not placed.step.is_numbered, job.steps)))
-        source = [replace(each, label="source") for each in snapshots[: unwritten + 1][-1:]]
+        source = [replace(each, label="source") if each.columns else each for each in snapshots[: unwritten + 1][-1:]]
         preview = Preview([*source, *snapshots[unwritten + 1 :]], job.secrets)
         if error:
             if preview:

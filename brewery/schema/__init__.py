@@ -181,15 +181,25 @@ def require_groupable(name: str, column: Column) -> None:
         raise JobError(f"column {name!r} is {column.type}, which has no order", hint="Cast it first.")
 
 
-def text_used_as_number(name: str, column: Column, *, or_text: bool = False) -> JobError:
+def text_used_as_number(name: str, column: Column, *, or_text: bool = False, in_expression: bool = False) -> JobError:
     """The error for a text column where a number is wanted; it names the cast to add."""
     values = column.sample.values() if column.sample else ()
     kind = "int" if values and all(value.strip().lstrip("+-").isdigit() for value in values) else "float"
-    return JobError(f"column {name!r} is text, but is used as a number", hint=cast_hint(name, kind, or_text=or_text))
+    hint = cast_hint(name, kind, or_text=or_text, in_expression=in_expression)
+    return JobError(f"column {name!r} is text, but is used as a number", hint=hint)
 
 
-def cast_hint(name: str, kind: str, *, or_text: bool) -> str:
-    hint = f"Add a step before this one: cast: {{mapping: {{{name}: {kind}}}}}."
+def conversion(operand: str, kind: str) -> str:
+    """How an expression converts its operand."""
+    return f"{kind}({operand})" if kind in ("int", "float") else f"{operand}.astype({kind!r})"
+
+
+def cast_hint(name: str, kind: str, *, or_text: bool, in_expression: bool = False) -> str:
+    """An expression may have no step before it, as with `copy --where`. It takes no `kind` that has a format."""
+    start = "Add"
+    if in_expression and kind.isalpha():
+        start = f"Write {conversion(name if name.isidentifier() else f'`{name}`', kind)}, or add"
+    hint = f"{start} a step before this one: cast: {{mapping: {{{name}: {kind}}}}}."
     return f"{hint} If it really is text, cast it to str." if or_text else hint
 
 

@@ -3,6 +3,7 @@
 import gzip
 import io
 import sqlite3
+import zipfile
 from contextlib import closing, nullcontext
 
 import polars as pl
@@ -10,7 +11,7 @@ import pytest
 
 from brewery.connectors.addresses import connector_for
 from brewery.coordinator.run.job import run_job
-from brewery.errors import JobError
+from brewery.errors import BreweryError, JobError
 from brewery.manifest import load_job
 from brewery.manifest.addresses import Endpoint, setting_value
 from brewery.manifest.copies import CopyRequest
@@ -257,3 +258,29 @@ def test_a_copy_keeps_the_newer_row(copy, tmp_path, keeps_text):
         copy("in.csv", "out.db", table="t", mode="upsert", key=["id"], overrides=overrides, keeps_text=keeps_text)
     with closing(sqlite3.connect("out.db")) as database:
         assert database.execute("SELECT id, v FROM t ORDER BY id").fetchall() == [("a", "new"), ("b", "new")]
+
+
+@pytest.mark.parametrize("member", ["a.csv", "a.json", "a.jsonl", "a.xlsx", "a.parquet"])
+def test_an_archive_has_the_type_of_its_member(copy, tmp_path, member):
+    copy("in.csv", member, select=["id", "land"])
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        archive.write(member)
+    copy("a.zip", "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "id,land\n1,NA\n2,DE\n"
+
+
+@pytest.mark.parametrize(
+    ("wrong", "hint", "right"),
+    [
+        ("month == 2", "Write int(month)", "int(month) == 2"),
+        ("month < `first day`", "Write int(", "int(month) < int(`first day`)"),
+        ("x['a'] + x['b'] == '3'", "Write int(...)", "int(x['a']) + int(x['b']) == 3"),
+    ],
+)
+def test_a_hint_for_where_needs_no_step(copy, tmp_path, wrong, hint, right):
+    (tmp_path / "in.csv").write_text('id,month,first day,x\n1,02,010,"{""a"":1,""b"":2}"\n')
+    with pytest.raises(BreweryError) as caught:
+        copy("in.csv", "out.csv", where=wrong)
+    assert caught.value.hint.startswith(hint)
+    copy("in.csv", "out.csv", where=right, select=["id"])
+    assert (tmp_path / "out.csv").read_text() == "id\n1\n"

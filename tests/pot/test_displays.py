@@ -109,3 +109,13 @@ def test_in_a_jupyter_kernel(pot, tmp_path):
     finally:
         client.stop_channels()
         manager.shutdown_kernel()
+
+
+def test_a_preview_of_an_empty_inbox_says_why_it_has_no_rows(warm):
+    Path("inbox").mkdir()
+    pot = (
+        Pot()
+        .add_source(Fill.csv("inbox/*.csv", incremental="files"))
+        .add_ingredient(Pour.csv("out.csv", mode="append"))
+    )
+    assert "inbox/*.csv: no file shows its columns yet" in str(pot.preview(brewery=warm))

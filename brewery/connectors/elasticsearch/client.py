@@ -150,6 +150,9 @@ class Client:
         else:
             message = f"{self._server} answered {status}, and not as Elasticsearch or OpenSearch would"
         failure = RequestFailed(message, Place(self.label))
+        is_misrouted = not self._has_answered or "for uri [" in message
+        if status in (400, 404, 405) and is_misrouted and (prefix := urlsplit(self._base).path):
+            failure.hint = f"If {prefix} is an index, take it out of the url, and name it with --table or `table`."
         failure.status = status if status == 401 or isinstance(answer, dict) else None
         failure.is_transient = status == OVERLOADED or (status in _GATEWAY_STATUSES and self._has_answered)
         failure.in_doubt = status >= 500 or status < 300

@@ -42,6 +42,10 @@ def is_hidden(path: Sequence[str]) -> bool:
 
 def refuse_logged_table(path: Sequence[str], label: str) -> None:
     """Refuse a Delta or Iceberg table, since only its log says which files hold its rows."""
+    if "_delta_log" in path[1:]:
+        table = "/".join(path[: path.index("_delta_log", 1)])
+        hint = "Name that table's own folder, or name the other files with a glob."
+        raise JobError(f"the folder {table!r} within this one holds a Delta table", Place(label), hint)
     if "_delta_log" in path:
         raise JobError("this folder holds a Delta table", Place(label), "Set `type` to delta.")
     if path[-1].endswith(".metadata.json") and "metadata" in path:

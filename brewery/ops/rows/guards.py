@@ -25,7 +25,7 @@ from brewery.ops.base import Objection, Op
 from brewery.ops.batch import Batch
 from brewery.ops.work import Tally, Work
 from brewery.record import record
-from brewery.schema import cast_hint
+from brewery.schema import cast_hint, conversion
 from brewery.schema.money import CURRENCY, DEBIT_OR_CREDIT, MINUS_SIGNS, NO_CENTS
 from brewery.schema.notations import MISSING_WORDS
 
@@ -132,6 +132,8 @@ class Operand(NamedTuple):
     """The column that messages name."""
     expression: Expression | None = None
     """None if the operand is just that column."""
+    within: Literal["step", "expression", "json"] = "step"
+    """Where the text is used, which decides the hint. No cast of a column helps a part of its JSON."""
 
 
 @record
@@ -151,7 +153,7 @@ class GuardText(Op):
         ]
 
     def apply(self, batch: Batch, work: Work) -> Batch:
-        for side, (name, expression) in enumerate(self.operands):
+        for side, (name, expression, _) in enumerate(self.operands):
             rows = batch
             if expression:
                 values, _ = expression.evaluate({each: batch[each] for each in expression.columns}, batch.height)
@@ -191,14 +193,12 @@ class GuardText(Op):
             seen_sides.add(side)
             is_misordered = form.name in _MISORDERED or not all(_order_alike(form, each) for each in seen)
             if len(seen_sides) == len(sides) if self.use == "add" else is_misordered:
-                return self._objection(
-                    self.operands[side].name, tally, {form: own for at, form, own in typed if at == side}
-                )
+                return self._objection(self.operands[side], tally, {form: own for at, form, own in typed if at == side})
             seen.append(form)
         return None
 
-    def _objection(self, name: str, tally: Tally, forms: Mapping[Form, Tally]) -> Objection:
-        first = next(iter(forms))
+    def _objection(self, operand: Operand, tally: Tally, forms: Mapping[Form, Tally]) -> Objection:
+        name, first = operand.name, next(iter(forms))
         what, kind = "number", "int" if all(form.name != "number" for form in forms) else "float"
         if first.name in _DATED:
             what, kind = "date", "datetime" if ":" in tally.example else "date"
@@ -207,7 +207,12 @@ class GuardText(Op):
         elif first.name in _TIMES:
             what, kind = "time", "duration" if re.match(r"\s*(?:[-P]|2[4-9]|[3-9]\d|\d{3})", tally.example) else "time"
         reason = f"column {name!r} is text, but is used as a {what}, as with {shorten(tally.example)}"
-        hint = _QUARTERS if tally.example.lstrip().startswith("Q") else cast_hint(name, kind, or_text=True)
+        hint = cast_hint(name, kind, or_text=True, in_expression=operand.within == "expression")
+        if operand.within == "json":
+            reason, hint = f"a part of {reason}", "Put the part in a column with `calculate`, and cast that."
+            if kind.isalpha():
+                hint = f"Write {conversion('...', kind)} for each part, or str(...) if it really is text."
+        hint = _QUARTERS if tally.example.lstrip().startswith("Q") else hint
         return Objection(reason, hint, None, tally.origin)
 
 

@@ -362,6 +362,13 @@ def test_vectors_are_read(fake, faked, hides_vectors):
     assert faked.read().rows() == [(1, "[0.5,1.5]")]
 
 
+def test_an_index_in_the_url_is_named_as_the_cause(fake, faked):
+    fake.intercept = lambda method, path, body, proceed: (400, {"error": f"no handler found for uri [{path}]"})
+    faked.connection["url"] = f"{fake.url}/orders"
+    with pytest.raises(OutsideError, match=r"If /orders is an index.*--table"):
+        faked.load(THREE, "append")
+
+
 def test_replace_sets_no_replicas_on_serverless(fake, faked):
     refusal = 400, {"error": "Settings [index.number_of_replicas] are not available when running in serverless mode"}
     fake.intercept = lambda method, path, body, proceed: refusal if b"number_of_replicas" in body else proceed(body)

@@ -118,7 +118,11 @@ def test_a_column_of_the_files_is_not_repeated(job):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("stray", "partitioned by 'year', 'code', but lake/stray.parquet by nothing"), ("_delta_log/0", "a Delta table")],
+    [
+        ("stray", "partitioned by 'year', 'code', but lake/stray.parquet by nothing"),
+        ("_delta_log/0", "a Delta table"),
+        ("old/_delta_log/0", "'old' within this one"),
+    ],
 )
 def test_a_folder_that_is_no_dataset_is_refused(job, name, message):
     with pytest.raises(BreweryError, match=message):
