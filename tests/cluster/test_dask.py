@@ -1,6 +1,7 @@
 """Jobs on a real Dask cluster, on loopback."""
 
 import asyncio
+import logging
 import os
 import signal
 from contextlib import closing
@@ -107,6 +108,17 @@ def test_a_task_that_keeps_killing_fails(executor):
         OutsideError, match=r"gave up on act \d+: brewers keep dying on it; the last was the Dask worker"
     ):
         perform(executor, "die")
+
+
+def test_a_search_for_the_scheduler_that_is_cut_short_logs_no_traceback(executor, caplog, monkeypatch):
+    """The records are fakes of those that Dask's client makes."""
+    logger = logging.getLogger("distributed.client")
+    monkeypatch.setattr(logger, "handlers", [caplog.handler])
+    monkeypatch.setattr(logger, "propagate", False)
+    logger.error("cut short", exc_info=asyncio.CancelledError())
+    logger.error("another fault", exc_info=OSError())
+    assert "cut short" not in caplog.messages
+    assert "another fault" in caplog.messages
 
 
 def test_no_worker_and_then_no_scheduler(job):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
+import logging
 import warnings
-from asyncio import run_coroutine_threadsafe
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
@@ -40,6 +41,11 @@ def _brew_task() -> Callable[..., Any]:
     return brew
 
 
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """A client that is closed while it looks for a lost scheduler logs that as an error, with a traceback."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
+
+
 @dataclass
 class _DaskStage:
     name: str
@@ -60,6 +66,7 @@ class DaskExecutor:
         self._patience_s = patience_s
         # Dask warns of tasks that carry their input, but a worker that cannot see the file needs those bytes.
         warnings.filterwarnings("ignore", "Sending large graph", UserWarning)
+        logging.getLogger("distributed.client").addFilter(_is_worth_logging)
         connect: Any = distributed.Client
         try:
             self._client = connect(address, timeout=connect_s, set_as_default=False, name="brewery")
@@ -152,7 +159,8 @@ class DaskExecutor:
         raise CancelledError
 
     def _download(self, future: Any) -> Future[Any]:
-        return run_coroutine_threadsafe(self._client.gather(future, asynchronous=True), self._client.loop.asyncio_loop)
+        gathering = self._client.gather(future, asynchronous=True)
+        return asyncio.run_coroutine_threadsafe(gathering, self._client.loop.asyncio_loop)
 
     def _lost(self, error: BaseException) -> OutsideError:
         return OutsideError(f"lost the Dask scheduler at {self._address}: {error}")
