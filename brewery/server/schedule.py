@@ -8,7 +8,7 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import takewhile
@@ -32,6 +32,7 @@ _log = logging.getLogger(__name__)
 def scheduling(workspace: Workspace, launcher: Launcher, clock: Callable[[], float]) -> Iterator[None]:
     """Triggers fire within the block."""
     stopped = threading.Event()
+    _name_interrupted_runs(workspace)
     scheduler = Scheduler(workspace, launcher, clock())
     scheduler.tick(clock())
     scheduler.watches.poll(clock())  # Any file that comes once the block has begun is new.
@@ -42,6 +43,15 @@ def scheduling(workspace: Workspace, launcher: Launcher, clock: Callable[[], flo
     finally:
         stopped.set()
         thread.join()
+
+
+def _name_interrupted_runs(workspace: Workspace) -> None:
+    """No alert has told of them, and no trigger will start their times or files again."""
+    with suppress(BreweryError, OSError):  # The first tick reports these.
+        for name, file in workspace.files().items():
+            for run in takewhile(lambda run: run.state == "interrupted", workspace.history.runs(file)):
+                if not workspace.history.runs(resumes=run.id):
+                    _log.warning("Run %s of %r (%s) was interrupted, and can be resumed", run.id, name, run.trigger)
 
 
 class Scheduler:

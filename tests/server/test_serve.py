@@ -47,6 +47,21 @@ def test_the_token_stays_out_of_logs_and_scripts_and_stopping_cancels(project, g
     assert history.run(1).state == "cancelled"
 
 
+def test_the_next_start_names_a_run_that_a_kill_has_cut_short(project):
+    project.workflow("a", "echo begun; sleep 50", trigger={"type": "file", "path": "../in/*", "debounce": 0})
+    project.write("in/x", "")
+    history = History(project.root)
+    with serving(project) as (process, _):
+        project.until(lambda: history.logs(1))
+        process.kill()
+    project.until(lambda: history.run(1).state == "interrupted")
+    with serving(project) as (process, link):
+        assert httpx.get(f"{link.partition('#')[0]}api/health", trust_env=False, timeout=60).status_code == 200
+        process.terminate()
+        assert "Run 1 of 'a' (file) was interrupted" in process.communicate(timeout=60)[1]
+    assert len(history.runs()) == 1
+
+
 def test_open_hands_the_browser_a_private_file(project):
     project.write("browser", f'#!/bin/sh\necho "$1" > {project.root}/opened\n')
     (project.root / "browser").chmod(0o755)
