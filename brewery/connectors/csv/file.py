@@ -16,7 +16,7 @@ from brewery.connectors.csv.sections import with_gaps_ahead
 from brewery.connectors.csv.tail import Body, Tail, between, check_first_row, find_tail, tail_bytes
 from brewery.connectors.files.columns import SourceColumns
 from brewery.connectors.margins.bottom import LABEL_PARTS, mentions_total
-from brewery.connectors.margins.labels import without_labels
+from brewery.connectors.margins.labels import full_columns, without_labels
 from brewery.connectors.margins.rows import Unclear
 from brewery.connectors.margins.sections import VALUE_ROWS, naming_words, value_columns
 from brewery.connectors.margins.top import TOP_ROWS
@@ -249,7 +249,7 @@ def _first_form(rows: bytes, layout: Layout, options: ReadOptions) -> RecordForm
         doubts_quotes=not options.trusts_quotes and not _has_habitual_quotes(rows, dialect),
         starts_with_digit=rows[:2].lstrip(b'"')[:1].isdigit(),
         value_columns=tuple(layout.names[column] for column in columns if column < len(layout.names)),
-        full_columns=tuple(name for at, name in enumerate(layout.names) if all(row.cell(at) for row in first_rows)),
+        full_columns=tuple(layout.names[column] for column in full_columns(first_rows, len(layout.names))),
         naming_words=naming_words(layout.names if layout.has_header else ()),
     )
 

@@ -10,8 +10,22 @@ from typing import NamedTuple
 from brewery.connectors.excel.values import BAD_KINDS, converted, explain, letters
 from brewery.connectors.excel.workbook import MAX_CELLS, Sheet, too_many_cells
 from brewery.connectors.margins import top
-from brewery.connectors.margins.bottom import BOTTOM_ROWS, LABEL_PARTS, TRIED_LABELS, has_total_label, settle_hint
-from brewery.connectors.margins.labels import READ_ALL
+from brewery.connectors.margins.bottom import (
+    BOTTOM_ROWS,
+    LABEL_PARTS,
+    TOTALS_ROWS,
+    TRIED_LABELS,
+    has_total_label,
+    settle_hint,
+)
+from brewery.connectors.margins.labels import (
+    LABEL_STARTS,
+    NO_RECORD,
+    READ_ALL,
+    full_columns,
+    is_no_record,
+    without_labels,
+)
 from brewery.connectors.margins.rows import MarginOptions, TextRow, Unclear, span, with_gaps
 from brewery.connectors.margins.sections import SECOND_TABLE, VALUE_ROWS, is_second_header, naming_words, value_columns
 from brewery.connectors.margins.totals import find_end, refuse_first_subtotal, refuse_leading_totals, refuse_subtotals
@@ -49,7 +63,9 @@ def find_table(sheet: Sheet, label: str, options: MarginOptions, nulls: Collecti
             refuse_subtotals(first_rows)
             _refuse_late_subtotal(table.cells, columns)
             _refuse_summing_rows(table, sheet.summing_rows)
-            _refuse_second_table(table, value_columns(first_rows[:VALUE_ROWS], options))
+            records = without_labels(first_rows[:VALUE_ROWS])
+            _refuse_second_table(table, telling := value_columns(records, options))
+            _refuse_labelled_rows(table.cells, columns, telling, full_columns(records, len(columns)))
     except Unclear as unclear:
         raise unclear.error(label, "row") from None
 
@@ -107,9 +123,15 @@ def _without_repeats(
 ) -> pl.DataFrame:
     """Drop the rows that repeat the header, as reports do on each page."""
     telling = [row for row in header if row.filled > 1]
-    suspects = cells.filter(pl.col("text").is_in([row.first for row in telling]))["row"].implode()
+    starts = [spell(row.first) for row in telling for spell in (str, str.lower, str.upper, str.title, str.capitalize)]
+    suspects = cells.filter(pl.col("text").is_in(starts))["row"].implode()
     rows = _rows(cells.filter(pl.col("row").is_in(suspects)), columns)
-    if repeats := [row.line for row in rows if any(row.cells == each.cells for each in telling)]:
+
+    def names_in(row: TextRow) -> Sequence[str]:
+        """Case counts if all names are single letters, since `A,B` may well be data below `a,b`."""
+        return [cell.lower() for cell in row.cells] if max(map(len, row.cells)) > 1 else row.cells
+
+    if repeats := [row.line for row in rows if names_in(row) in map(names_in, telling)]:
         notes.append(f"repeated header rows skipped: {len(repeats):,}")
         return cells.filter(~pl.col("row").is_in(repeats))
     return cells
@@ -158,6 +180,20 @@ def _refuse_second_table(table: SheetTable, telling: Sequence[int]) -> None:
     for row in _rows(suspects.filter((pl.col("kind") == "str").all().over("row")), columns):
         if is_second_header(row.cells, telling, words, after_gap=row.line in after_gaps):
             raise Unclear(SECOND_TABLE[0], row.line, SECOND_TABLE[1])
+
+
+def _refuse_labelled_rows(
+    cells: pl.DataFrame, columns: Sequence[int], telling: Sequence[int], full: Sequence[int]
+) -> None:
+    """A total among the last rows has been judged by its sums."""
+    if not telling:
+        return
+    labelled = cells.filter(pl.col("text").str.contains(rf"(?i)^\W*(?:{'|'.join(LABEL_STARTS)})"))["row"]
+    for row in _rows(cells.filter(pl.col("row").is_in(labelled.implode())), columns):
+        if is_no_record(row, telling, full) and not (
+            has_total_label(row) and row.line > cells["row"][-1] - TOTALS_ROWS
+        ):
+            raise Unclear(NO_RECORD[0], row.line, NO_RECORD[1])
 
 
 def _find_end(

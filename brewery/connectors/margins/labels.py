@@ -42,13 +42,17 @@ def without_labels(rows: Sequence[TextRow]) -> list[TextRow]:
     return [row for row in rows if not _label_of(row)]
 
 
-def is_no_record(row: TextRow, value_columns: Sequence[int], full_columns: Sequence[int]) -> bool:
-    """The first rows all have a cell in the `full_columns`. The first of the `value_columns` is taken for the key."""
+def full_columns(first_rows: Sequence[TextRow], width: int) -> list[int]:
+    return [column for column in range(width) if all(row.cell(column) for row in first_rows)]
+
+
+def is_no_record(row: TextRow, value_columns: Sequence[int], full: Sequence[int]) -> bool:
+    """`full` are the `full_columns`. The first of the `value_columns` is taken for the key."""
     if not (label := _label_of(row)):
         return False
     key = value_columns[0]
-    is_hollow = not all(map(row.cell, full_columns))
-    lacks_key = key in full_columns and row.cell(key) in ("", row.first)
+    is_hollow = not all(map(row.cell, full))
+    lacks_key = key in full and row.cell(key) in ("", row.first)
     return (is_hollow and lacks_key) if label["doubtful"] else (is_hollow or lacks_key)
 
 

@@ -54,6 +54,7 @@ FOUND = {
     "title above years": ("People\nIn thousands\n\ntown,2029,2030\nEly,20,21\n", "town,2029,2030\nEly,20,21\n"),
     "title above text": ("Staff\n\nname,town\nAnn,Ely\n", "name,town\nAnn,Ely\n"),
     "underline": (f"{HEADER}\n----,----,------\n{ROWS}\n(2 rows affected)\n", PAYMENTS),
+    "repeated header in capitals": ("name,town\nAnn,Ely\nNAME,TOWN\nBob,Bath\n", "name,town\nAnn,Ely\nBob,Bath\n"),
     "repeated header": (PAYMENTS * 3, PAYMENTS + ROWS * 2),
     "note": (PAYMENTS + "\nAll amounts include tax\nPrinted in Ely\n", PAYMENTS),
     "padded note": (PAYMENTS + ",,\nAll amounts include tax,,\n", PAYMENTS),
@@ -146,6 +147,8 @@ KEPT = {
 }
 SACKS = "".join(f"sack {number},{number}\n" for number in range(4000))
 UNCLEAR = {
+    "a page number": (f"{PAYMENTS}Page 1 of 2,,\n{ROWS * 4}", 4, "skip_footer"),
+    "carried forward": (f"{SALES}Carried forward,,30\nBath,rye,4\nBath,oats,7\n", 4, "skip_footer"),
     "a subtotal far from both ends": (f"item,kg\n{SACKS}Subtotal,{sum(range(4000))}\n{SACKS}", 4002, "skip_footer"),
     "labels under codes": (
         "GEO,NAME,B01\nGeography,Area,Estimate\n04US01,Alabama,502\n04US02,Alaska,73\n",
