@@ -81,6 +81,12 @@ class Cells {
 
   std::string_view record(size_t row) const { return grid().run(row, 0, dialect.width - 1); }
 
+  size_t longest_record() const {
+    size_t longest = 0;
+    for (size_t row = 0; row < height(); ++row) longest = std::max(longest, record(row).size());
+    return longest;
+  }
+
   // The first row that spans several lines, each of which would be a record of the same kind if quotes were plain
   // text. Two stray quotes have then most likely joined them.
   std::optional<size_t> first_merged_row() const;

@@ -51,11 +51,11 @@ class _JoinOp(Op):
 
     def _is_too_wide(self, index: JoinIndex, rows: pl.Series) -> bool:
         """Many short rows may each match a long one."""
-        sizes, most = index.added_bytes(self.names)
-        return most * len(rows) > _MAX_ADDED_BYTES and pick(sizes, rows).sum() > _MAX_ADDED_BYTES
+        may_be = bool(self.names) and index.most_varying_bytes * len(rows) > _MAX_ADDED_BYTES
+        return may_be and pick(index.varying_bytes, rows).sum() > _MAX_ADDED_BYTES
 
     def _in_parts(self, joined: Batch, index: JoinIndex, rows: pl.Series) -> Iterator[Batch]:
-        sizes = pick(index.added_bytes(self.names)[0], rows).fill_null(0)
+        sizes = pick(index.varying_bytes, rows).fill_null(0)
         return (joined.slice(*span) for span in bounded_spans(sizes))
 
     def _beside(self, batch: Batch, index: JoinIndex, rows: pl.Series) -> Batch:

@@ -14,7 +14,7 @@ from brewery.ops.lookups import LookupTable
 from brewery.ops.repeats import row_bytes
 from brewery.ops.series import as_rows, pick, positions, repeated
 from brewery.ops.shuffle.sort import Order
-from brewery.schema import BYTES, FLOAT, HIDDEN_MARK, INT, STR
+from brewery.schema import BYTES, FLOAT, HIDDEN_MARK, INT, STR, Type
 
 _DENSE_SLOTS_PER_ROW = 16
 _DENSE_SLOTS = 1 << 20
@@ -31,7 +31,7 @@ class JoinIndex:
         """With `missing_match`, a missing key is a value like any other, as it is in groups."""
         self.rows = rows
         self.table = LookupTable(rows)
-        self._added_bytes: dict[tuple[str, ...], tuple[pl.Series, int]] = {}
+        self._varying = [name for name, column in rows.columns.items() if _varies_in_size(column.type)]
         self._fillers = [
             rows[key].drop_nulls()[:1] if missing_match and rows[key].has_nulls() else None for key in keys
         ]
@@ -64,17 +64,18 @@ class JoinIndex:
     def widest_row(self) -> int:
         return widest_row(self.rows)
 
-    def added_bytes(self, names: Sequence[str]) -> tuple[pl.Series, int]:
-        """The size of each row's text, bytes and lists in these columns, and the largest such size."""
-        if (key := tuple(names)) not in self._added_bytes:
-            sizes = repeated(0, self.rows.height, pl.Int64)
-            for name in names:
-                if (type := self.rows.columns[name].type).is_string:
-                    sizes += self.rows[name].str.len_bytes().fill_null(0)
-                elif type.is_nested or type == BYTES:
-                    sizes += row_bytes(self.rows.select([name]))
-            self._added_bytes[key] = sizes, most if isinstance(most := sizes.max(), int) else 0
-        return self._added_bytes[key]
+    @cached_property
+    def varying_bytes(self) -> pl.Series:
+        """The size of each row's text, bytes and lists."""
+        return row_bytes(self.rows.select(self._varying))
+
+    @cached_property
+    def most_varying_bytes(self) -> int:
+        """No row has more of `varying_bytes`. Stored text is measured where it lies, which is far cheaper."""
+        rows = self.rows
+        if rows.cells and all(rows.columns[name].type == STR for name in self._varying):
+            return rows.cells.longest_record() if self._varying else 0
+        return widest_row(rows.select(self._varying))
 
     def _filled(self, batch: Batch, keys: Sequence[str]) -> tuple[Batch, Sequence[str]]:
         """A key whose missing values are to match gets some value in their place, and a flag that tells them apart."""
@@ -138,6 +139,10 @@ def _packed(batch: Batch, keys: Sequence[str], ranges: Sequence[range]) -> pl.Se
         packed = values - own[0] if packed is None else packed * len(own) + (values - own[0])
     assert packed is not None
     return packed
+
+
+def _varies_in_size(type: Type) -> bool:
+    return type.is_string or type.is_nested or type == BYTES
 
 
 def widest_row(batch: Batch) -> int:
