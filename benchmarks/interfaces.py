@@ -80,8 +80,13 @@ class Api:
         ]
         for step in job.case.steps:
             ((name, parameters),) = step.items()
-            rest = {key: value for key, value in parameters.items() if key != "right"}
-            start = f"Transfuse({name!r}, {fills[parameters['right']]}" if "right" in parameters else f"Steep({name!r}"
+            rest = {key: value for key, value in parameters.items() if key not in ("right", "to")}
+            if name == "pour":
+                start = _connector("Pour", parameters["to"]).removesuffix(")")
+            elif "right" in parameters:
+                start = f"Transfuse({name!r}, {fills[parameters['right']]}"
+            else:
+                start = f"Steep({name!r}"
             lines.append(f"pot.add_ingredient({start}, **{rest!r}))")
         lines.append(f"pot.add_ingredient({_connector('Pour', manifests['destinations']['result'])}).brew()")
         return script(job, output, lines)
