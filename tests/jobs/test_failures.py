@@ -45,7 +45,8 @@ def test_a_signal_leaves_the_old_output_and_no_brewer(job, number, mode, code):
     job.output.write_text(OLD)
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
     with job.start("run", "--workers", 2, "--chunk-size", "16KB", **pipes) as run:
-        run.stdin.write(ROWS)  # The pipe stays open, so the run cannot end.
+        # That is more than is read ahead to find the table. The pipe stays open, so the run cannot end.
+        run.stdin.write(ROWS + "k,1\n" * 200_000)
         run.stdin.flush()
         until(lambda: any(path.stat().st_size > 1000 for path in job.output.parent.iterdir()))
         brewers = psutil.Process(run.pid).children(recursive=True)
