@@ -96,7 +96,8 @@ Cast build_values(std::string_view format, size_t length, const Notation* marks,
     });
   }
   for (; row < length; ++row) read_one(row);
-  cast.canonical &= cast.values_canonical = canonical;
+  cast.values_canonical = canonical;
+  cast.canonical &= canonical;
   return cast;
 }
 

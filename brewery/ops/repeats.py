@@ -27,19 +27,15 @@ def repeat_rows(
         yield _repeated(batch, starts, counts)
         return
     sizes = row_bytes(batch) + (added_bytes() + _BYTES_PER_REPEAT)
-    ends = (sizes * counts).cum_sum()
-    row = 0
-    while row < batch.height:
-        stop = ends.search_sorted((ends[row - 1] if row else 0) + 2 * BATCH_BYTES, "right")
-        if stop > row:
+    for row, stop in bounded_spans(sizes * counts):
+        if stop > row + 1:
             yield _repeated(batch.slice(row, stop), starts[row:stop], counts[row:stop])
-        else:  # The repeats of this one row fill several batches.
-            stop, step = row + 1, max(2 * BATCH_BYTES // sizes[row], 1)
+        else:  # The repeats of this one row may fill several batches.
+            step = max(2 * BATCH_BYTES // sizes[row], 1)
             for done in range(0, counts[row], step):
                 yield _repeated(
                     batch.slice(row, stop), starts[row:stop] + done, (counts[row:stop] - done).clip(0, step)
                 )
-        row = stop
 
 
 def repeat_each(batch: Batch, rows: pl.Series) -> Iterator[Batch]:

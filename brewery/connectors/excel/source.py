@@ -45,10 +45,8 @@ class ExcelSource(FileSource):
 
     def _reader(self, inputs: Sequence[Input], cleanup: ExitStack) -> FileReader:
         spool, options = cleanup.enter_context(Spool()), self.connection
-        tables, columns = (
-            [],
-            SourceColumns(unites=self.extract.union_columns, guesses_headers=options.margins.guesses_header),
-        )
+        columns = SourceColumns(unites=self.extract.union_columns, guesses_headers=options.margins.guesses_header)
+        tables = []
         for each in inputs:
             content = spool.content_of(each)
             require_small(content.size, each.label)

@@ -116,7 +116,6 @@ class FileSource(Source):
             return UnitingReader(reader, earlier, self._columns_of) if self.extract.union_columns else reader
         from brewery.connectors.files.origin import OriginReader
         from brewery.connectors.files.pieces import FILE, LINE
-        from brewery.storage.spool import Spool
 
         if self.extract.union_columns:
             own = {name: type for name, type in earlier.items() if name not in (FILE, LINE)}

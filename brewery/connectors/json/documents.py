@@ -172,10 +172,10 @@ def _is_error_report(members: Sequence[Member]) -> bool:
     """Some servers answer so with a status of success, as in `{"ok": false, "error": "rate limited"}`."""
     top = [each for each in members if len(each.path) == 1 and each.kind != Holds.nothing]
     errors = [each for each in top if each.path[0].lower() in ("error", "errors")]
-    return any(each.kind in (Holds.text, Holds.whole) or each.item_kinds for each in errors) and all(
-        each in errors or (each.kind not in (Holds.array, Holds.whole) and _names_wrapper_part(each.path))
-        for each in top
-    )
+    others = [each for each in top if each not in errors]
+    has_error = any(each.kind in (Holds.text, Holds.whole) or each.item_kinds for each in errors)
+    has_data = any(each.kind in (Holds.array, Holds.whole) or not _names_wrapper_part(each.path) for each in others)
+    return has_error and not has_data
 
 
 def _is_beside(other: Path, path: Path) -> bool:

@@ -74,10 +74,8 @@ class JsonSource(FolderSource):
         has_arrays = is_lined and self.extract.orient in (None, *_ARRAY_ORIENTS) and _starts_with_row(texts[0][1])
         if is_lined and not (has_arrays or self.extract.orient):
             return JsonLinesReader(texts, keeps_records=True)
-        layouts, notes = (
-            [_Layout(self.extract.records or ROOT, self.extract.orient, has_arrays)] * len(texts),
-            list[str](),
-        )
+        layouts = [_Layout(self.extract.records or ROOT, self.extract.orient, has_arrays)] * len(texts)
+        notes: list[str] = []
         if not (has_arrays or self.extract.records or self.extract.orient):
             layouts, notes = _settle_layouts(texts)
         records = [
