@@ -5,6 +5,7 @@ A piece names its bytes as extents of files, or holds the bytes themselves. Only
 
 from __future__ import annotations
 
+import io
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -199,6 +200,14 @@ def read(parts: Sequence[Part]) -> native.Bytes:
     joined = native.Bytes(sum(map(size_of, parts)))
     read_into(memoryview(joined), parts)
     return joined
+
+
+def read_as_file(parts: Sequence[Part]) -> io.BytesIO:
+    """Join parts for Polars, which takes over the bytes of such a file without a copy."""
+    file = io.BytesIO(bytes(sum(map(size_of, parts))))
+    with file.getbuffer() as view:
+        read_into(view, parts)
+    return file
 
 
 def read_each(parts: Iterable[Part]) -> Iterator[memoryview]:

@@ -93,7 +93,7 @@ class Emitted(NamedTuple):
 class OutputBlock(NamedTuple):
     """Encoded rows for a `BlockWriter`."""
 
-    data: bytes
+    data: bytes | memoryview
     description: bytes
 
 

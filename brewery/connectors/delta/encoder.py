@@ -96,7 +96,7 @@ class MergeEncoder(Encoder):
         columns = self.loading.fitted(batch).columns
         pairs = zip(self.parquet.fields, self.loading.fits, strict=True)
         renamed = batch.with_columns({field.name: columns[fit.column] for field, fit in pairs})
-        return pack_message(self.parquet.encode_group(self.parquet.encode(renamed)))
+        return self.parquet.encode_group(self.parquet.encode(renamed)).pack()
 
 
 def _spelled(batch: Batch, name: str) -> list[str | None]:

@@ -30,7 +30,6 @@ from brewery.connectors.parquet.scratch import ScratchFile
 from brewery.connectors.sql.typed import parquet_encoder
 from brewery.connectors.sql.versions import starts_later, version_notes
 from brewery.lazy import pl
-from brewery.piece import read_message
 from brewery.schema import BOOL, Column, Schema
 
 if TYPE_CHECKING:
@@ -65,7 +64,7 @@ class MergeWriter(DeltaWriter):
         self._file = ScratchFile(fields)
 
     def write(self, data: memoryview, rows: int) -> None:
-        self._file.add(read_message(EncodedRows, data))
+        self._file.add(EncodedRows.unpack(data))
 
     def prepare(self) -> None:
         super().prepare()

@@ -11,7 +11,6 @@ from brewery.connectors.sql.pieces import SqlPiece
 from brewery.connectors.sql.typed import TableType
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
-from brewery.piece import pack_message
 from brewery.record import record
 from brewery.schema import JSON, STR, casts
 
@@ -47,4 +46,4 @@ class RowGroups(SqlEncoder):
     def _encode(self, batch: Batch) -> Any:
         names = (field.name for field in self.parquet.fields)
         renamed = batch.with_columns(dict(zip(names, batch.columns.values(), strict=True)))
-        return pack_message(self.parquet.encode_group(self.parquet.encode(renamed)))
+        return self.parquet.encode_group(self.parquet.encode(renamed)).pack()

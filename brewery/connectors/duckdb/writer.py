@@ -18,7 +18,6 @@ from brewery.connectors.sql.typed import parquet_encoder
 from brewery.connectors.sql.versions import ORDER
 from brewery.connectors.sql.writer import SqlWriter
 from brewery.errors import JobError
-from brewery.piece import read_message
 from brewery.schema import Schema
 
 _locked: dict[tuple[int, Path], Duckdb] = {}
@@ -72,7 +71,7 @@ class DuckdbWriter(SqlWriter[Duckdb]):
         return RowGroups(self._load.table, self._plan.fits, types, parquet)
 
     def _take(self, data: memoryview, rows: int, server_checks: Sequence[ServerCheck]) -> None:
-        self._rows.add(read_message(EncodedRows, data))
+        self._rows.add(EncodedRows.unpack(data))
 
     def _had_rows(self) -> bool:
         with self._database:

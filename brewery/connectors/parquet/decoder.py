@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from brewery.connectors.parquet.fields import Field
 from brewery.connectors.parquet.footer import MAGIC, Chunk, encode_group, ending
 from brewery.connectors.parquet.thrift import Struct
 from brewery.lazy import pl
-from brewery.piece import Part, read_into, size_of
+from brewery.piece import Part, read_as_file, size_of
 
 Bound = tuple[int, str, int | float | bytes]
 """The place of a column, `>=` or `<=`, and a value as it is stored."""
@@ -73,8 +72,4 @@ def _file(footer: Struct, groups: Groups, parts: Sequence[Part]) -> bytes:
             at += chunks[-1].size
         encoded.append(encode_group(rows, chunks))
     content.append(ending(footer, encoded, sum(rows for rows, _ in groups)))
-    # Polars needs `bytes`. A BytesIO lets them be filled in place, and then gives them up without a copy.
-    out = io.BytesIO(bytes(at + size_of(content[-1])))
-    with out.getbuffer() as view:
-        read_into(view, content)
-    return out.getvalue()
+    return read_as_file(content).getvalue()

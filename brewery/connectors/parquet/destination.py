@@ -24,7 +24,7 @@ from brewery.connectors.partitions.destination import FolderDestination
 from brewery.connectors.partitions.shares import Share
 from brewery.errors import DataError, JobError, Place
 from brewery.ops.work import Work
-from brewery.piece import BATCH_BYTES, Extent, File, Piece, ScanResult, cut, read, read_message
+from brewery.piece import BATCH_BYTES, Extent, File, Piece, ScanResult, cut, read
 from brewery.schema import Schema, Type
 from brewery.storage.existing import Existing
 from brewery.storage.spool import Spool
@@ -123,7 +123,7 @@ class ParquetWriter(Rewriter):
     def write_part(self, description: bytes, data: memoryview, placed_bytes: int) -> None:
         self._begin_once()
         if description:
-            self._add(read_message(EncodedRows, description))
+            self._add(EncodedRows.unpack(description))
         self._put(data)
         self._size += placed_bytes
 
@@ -160,7 +160,7 @@ class ParquetWriter(Rewriter):
             self._add(self.encoder.encode_group(frame))
 
     def _write(self, data: memoryview) -> None:
-        message = read_message(EncodedRows, data)
+        message = EncodedRows.unpack(data)
         self.extra_bytes -= len(data)
         if message.chunks and not self._waiting:
             self._add(message)

@@ -12,17 +12,20 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from brewery.connectors.evolution import WIDENING_HINT
+from brewery.connectors.parquet.encodings import StandIn, stand_in_for
 from brewery.connectors.parquet.fields import Field, Physical
 from brewery.connectors.parquet.footer import AboutField, Chunk, ChunkField, read_footer
 from brewery.connectors.parquet.pages import without_lengths
+from brewery.connectors.parquet.statistics import set_bounds
 from brewery.connectors.parquet.storing import no_values, store, with_maps
 from brewery.connectors.parquet.thrift import BINARY, I32, I64, LIST, Items, Struct, get
 from brewery.errors import DataError, Place, UnfitValue
 from brewery.lazy import pl
+from brewery.ops.arrow_streams import read_streams, write_stream
 from brewery.ops.batch import Batch
 from brewery.ops.emit import GatheringEncoder
 from brewery.ops.work import OutputBlock, Work
-from brewery.piece import Part, Piece, ScanResult, pack_message, read, read_message, size_of
+from brewery.piece import Piece, ScanResult, pack_message, read_message
 from brewery.record import keyword_record, record
 from brewery.schema import title
 
@@ -31,8 +34,7 @@ Compression = Literal["snappy", "zstd", "gzip", "lz4", "brotli", "uncompressed"]
 GROUP_ROWS = 122_880
 GROUP_BYTES = 32 << 20
 """Wide rows fill a group once they take this much memory."""
-_PREFIX_BYTES = 8
-"""Each message of an Arrow stream starts with a mark and a size. A stream is its schema, batches, and a bare prefix."""
+_SIZE_BYTES = 4
 _UNORDERED = ("INT96", "INTERVAL", "GEOMETRY", "GEOGRAPHY")
 _WIDEN = "To store it in a wider type, cast the column."
 
@@ -41,26 +43,39 @@ class EncodedRows(NamedTuple):
     """The message for the writer."""
 
     rows: int
-    data: bytes
+    data: bytes | memoryview
     """The pages of a row group, or else the rows in Arrow's format."""
     chunks: Sequence[Chunk] = ()
     """For a row group. Their offsets count from the start of `data`."""
 
+    def pack(self) -> bytes:
+        """The size of a description, the description, and the data. So the data can be taken out without a copy."""
+        description = pack_message((self.rows, self.chunks))
+        return b"".join([len(description).to_bytes(_SIZE_BYTES), description, self.data])
+
+    @classmethod
+    def unpack(cls, message: bytes | memoryview) -> EncodedRows:
+        end = _SIZE_BYTES + int.from_bytes(message[:_SIZE_BYTES])
+        data = memoryview(message)[end:]
+        return read_message(lambda rows, chunks: cls(rows, data, chunks), message[_SIZE_BYTES:end])
+
+
+class _Settings(NamedTuple):
+    """Columns with the same settings are written in one call."""
+
+    compression: Compression
+    has_bounds: bool = True
+
 
 def split_group(message: memoryview) -> tuple[bytes, memoryview] | None:
     """Return a row group's message without its pages, and the pages. Rows that are not yet encoded have none."""
-    group = read_message(EncodedRows, message)
-    return (pack_message(group._replace(data=b"")), memoryview(group.data)) if group.chunks else None
+    group = EncodedRows.unpack(message)
+    return (group._replace(data=b"").pack(), memoryview(group.data)) if group.chunks else None
 
 
 def fullness(rows: int, size_bytes: float) -> float:
     """How many row groups these rows would fill."""
     return max(rows / GROUP_ROWS, size_bytes / GROUP_BYTES)
-
-
-def unencoded(frame: pl.DataFrame) -> bytes:
-    """The rows as an Arrow stream, for `FewRows`."""
-    return frame.rechunk().write_ipc_stream(None).getvalue()
 
 
 @record
@@ -90,7 +105,7 @@ class ParquetEncoder(GatheringEncoder):
         return pl.DataFrame(columns)
 
     def release(self, held: list[pl.DataFrame], *, is_last: bool) -> Iterator[tuple[bytes, int]]:
-        return ((pack_message(group), group.rows) for group in self.take_groups(held, is_last=is_last))
+        return ((group.pack(), group.rows) for group in self.take_groups(held, is_last=is_last))
 
     def take_groups(self, held: list[pl.DataFrame], *, is_last: bool) -> Iterator[EncodedRows]:
         """Half a group's rows are always kept back, so that the task's last group is not a small one."""
@@ -106,23 +121,24 @@ class ParquetEncoder(GatheringEncoder):
         if is_last and 2 * len(rest) >= size:
             yield self.encode_group(rest)
         elif is_last:
-            yield EncodedRows(len(rest), unencoded(rest))
+            yield EncodedRows(len(rest), write_stream(rest))
 
     def encode_group(self, frame: pl.DataFrame) -> EncodedRows:
-        """The frame has the values as `store` gives them. Columns with fixed bytes are left uncompressed."""
-        columns = [with_maps(values, field) for values, field in zip(frame, self.fields, strict=True)]
-        are_fixed = [any(map(_fixed_size, field.leaves())) for field in self.fields]
+        """The frame has the values as `store` gives them."""
+        columns = [self._to_write(values.rechunk(), field) for values, field in zip(frame, self.fields, strict=True)]
         written = {
-            kind: self._written([each for each, own in zip(columns, are_fixed, strict=True) if own == kind], kind)
-            for kind in set(are_fixed)
+            settings: self._written([values for values, own, _ in columns if own == settings], settings)
+            for settings in {settings for _, settings, _ in columns}
         }
         pages: list[bytes | memoryview] = []
         chunks, paths, size = list[Chunk](), iter(self.paths), 0
-        for field, is_fixed in zip(self.fields, are_fixed, strict=True):
+        for field, (_, settings, stand_in) in zip(self.fields, columns, strict=True):
             for leaf, levels in zip(field.leaves(), field.levels(), strict=True):
-                about, data = next(written[is_fixed])
+                about, data = next(written[settings])
                 if length := _fixed_size(leaf):
                     data = _resized(about, without_lengths(bytes(data), length, levels))
+                if stand_in:
+                    set_bounds(about, stand_in.least, stand_in.greatest)
                 if leaf.kind in _UNORDERED or leaf.is_raw_decimal or (length and leaf.kind != "UUID"):
                     about.pop(AboutField.STATISTICS, None)
                 about[AboutField.TYPE] = I32, leaf.physical
@@ -133,13 +149,20 @@ class ParquetEncoder(GatheringEncoder):
                 size += len(data)
         return EncodedRows(len(frame), b"".join(pages), chunks)
 
-    def _written(self, columns: list[pl.Series], is_plain: bool) -> Iterator[tuple[Struct, bytes | memoryview]]:
+    def _to_write(self, values: pl.Series, field: Field) -> tuple[pl.Series, _Settings, StandIn | None]:
+        """Columns with fixed bytes are left uncompressed, since their pages are edited."""
+        if any(map(_fixed_size, field.leaves())):
+            return with_maps(values, field), _Settings("uncompressed"), None
+        if stand_in := stand_in_for(values):
+            return stand_in.values, _Settings(self.compression, has_bounds=False), stand_in
+        return with_maps(values, field), _Settings(self.compression), None
+
+    def _written(self, columns: list[pl.Series], settings: _Settings) -> Iterator[tuple[Struct, bytes | memoryview]]:
         """The description and the pages of each leaf."""
-        out, frame = io.BytesIO(), pl.DataFrame(columns).rechunk()
+        out, frame = io.BytesIO(), pl.DataFrame(columns)
+        statistics = {"null_count": True, "min": settings.has_bounds, "max": settings.has_bounds}
         try:
-            frame.write_parquet(
-                out, compression="uncompressed" if is_plain else self.compression, row_group_size=len(frame)
-            )
+            frame.write_parquet(out, compression=settings.compression, statistics=statistics, row_group_size=len(frame))
         except pl.exceptions.PolarsError as error:
             raise DataError(f"cannot write as Parquet: {str(error).splitlines()[0]}", Place(self.label)) from None
         file = out.getbuffer()
@@ -153,12 +176,12 @@ class ParquetEncoder(GatheringEncoder):
 
 @keyword_record
 class FewRows(Piece):
-    """The rows of several tasks, which make one row group. Each part is `unencoded`."""
+    """The rows of several tasks, which make one row group. Each part is an Arrow stream."""
 
     encoder: ParquetEncoder
 
     def batches(self, work: Work) -> Iterator[Batch]:
-        work.scan = ScanResult(findings=pack_message(self.encoder.encode_group(_joined(self.parts))))
+        work.scan = ScanResult(findings=self.encoder.encode_group(read_streams(self.parts)).pack())
         return iter(())
 
 
@@ -171,20 +194,10 @@ class FewRowsOfFiles(Piece):
 
     def batches(self, work: Work) -> Iterator[Batch]:
         parts = iter(self.parts)
-        groups = [self.encoder.encode_group(_joined(list(islice(parts, count)))) for count in self.part_counts]
+        groups = [self.encoder.encode_group(read_streams(list(islice(parts, count)))) for count in self.part_counts]
         description = pack_message(tuple((len(group.data), group.rows, group.chunks) for group in groups))
         work.emit_block(OutputBlock(b"".join(group.data for group in groups), description), 0)
         return iter(())
-
-
-def _joined(parts: Sequence[Part]) -> pl.DataFrame:
-    """The streams are joined into one, since each call to Polars costs as much as reading thousands of rows."""
-    data, batches, start = memoryview(read(parts)), [], 0
-    schema_bytes = _PREFIX_BYTES + int.from_bytes(data[4:_PREFIX_BYTES], "little")
-    for size in map(size_of, parts):
-        batches.append(data[start + schema_bytes : start + size - _PREFIX_BYTES])
-        start += size
-    return pl.read_ipc_stream(b"".join([data[:schema_bytes], *batches, data[-_PREFIX_BYTES:]]))
 
 
 def _fixed_size(leaf: Field) -> int:

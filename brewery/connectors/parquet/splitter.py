@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from brewery.connectors.parquet.encoder import ParquetEncoder, fullness, unencoded
+from brewery.connectors.parquet.encoder import ParquetEncoder, fullness
 from brewery.connectors.partitions.encoder import Splitter
 from brewery.lazy import pl
+from brewery.ops.arrow_streams import write_stream
 from brewery.ops.batch import Batch
 from brewery.ops.partitions import Partitions
 from brewery.record import record
@@ -30,9 +31,9 @@ class ParquetSplitter(Splitter["pl.DataFrame"]):
         for more in held[1:]:
             frame.vstack(more, in_place=True)
         if (full := fullness(rows, frame.estimated_size())) < _FULL_ENOUGH:
-            yield unencoded(frame), rows, ()
+            yield write_stream(frame), rows, ()
             return
         count = min(max(round(full), 1), rows)
         for start, stop in pairwise(rows * index // count for index in range(count + 1)):
             group = self.encoder.encode_group(frame[start:stop])
-            yield group.data, group.rows, group.chunks
+            yield bytes(group.data), group.rows, group.chunks

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from brewery.connectors.parquet.fields import PER_DAY, Field, Physical
 from brewery.connectors.parquet.footer import AboutField, Chunk
-from brewery.connectors.parquet.thrift import get
+from brewery.connectors.parquet.thrift import BINARY, STRUCT, Struct, get
 
 _OLD_MAX, _OLD_MIN, _MAX, _MIN = 1, 2, 5, 6
 _EPOCH = datetime(1970, 1, 1)
@@ -61,6 +61,12 @@ def bounds_of(field: Field, chunk: Chunk) -> Range | None:
     elif field.kind != "STRING":
         return None
     return Range(*ends) if ends[0] <= ends[1] else None  # A NaN bound fails this test too.
+
+
+def set_bounds(about: Struct, least: bytes, greatest: bytes) -> None:
+    """Record the bounds in the description of a chunk that is being written."""
+    statistics = get(about, AboutField.STATISTICS, {}) | {_MIN: (BINARY, least), _MAX: (BINARY, greatest)}
+    about[AboutField.STATISTICS] = STRUCT, statistics
 
 
 def range_of(field: Field, comparisons: Iterable[tuple[str, Any]]) -> Range | None:

@@ -35,10 +35,10 @@ def encoded(waiting: Sequence[Share], encoder: ParquetEncoder, brew: Brew) -> It
     results = None
     for (data, rows, chunks), *_ in groups:
         if chunks:
-            yield EncodedRows(rows, bytes(read([data])), chunks)
+            yield EncodedRows(rows, memoryview(read([data])), chunks)
         else:
             results = results or brew(FewRows(parts=parts, encoder=encoder) for parts in few)
-            yield read_message(EncodedRows, next(results).findings)
+            yield EncodedRows.unpack(next(results).findings)
     if results:
         next(results, None)  # That ends the brewers' stage.
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from brewery.connectors.parquet import encoder, footer, thrift
+from brewery.connectors.parquet import encoder, encodings, footer, thrift
 from brewery.connectors.parquet import file as parquet_file
 from brewery.connectors.parquet.footer import read_footer
 from brewery.connectors.parquet.new_schema import field_for
@@ -410,3 +410,36 @@ def test_nested_values_pass_through_a_sort_unchanged(convert):
     assert {each.name: repr(each.to_list()) for each in written} == {
         each.name: repr(each.to_list()) for each in expected
     }
+
+
+@pytest.mark.parametrize("compression", ["snappy", "zstd"])
+def test_encodings_suit_the_values_and_keep_their_bounds(convert, compression):
+    rng, rows = random.Random(5), 2 * encodings.MIN_ROWS
+
+    def drawn(values):
+        return [rng.choice([*values, None]) for _ in range(rows)]
+
+    table = pa.table(
+        {
+            "key": [None if n % 9 == 0 else n * 2**40 for n in range(rows)],
+            "signed": [rng.randint(-(2**63), 2**63 - 1) for _ in range(rows)],
+            "rate": drawn([-0.0, 0.0, 0.25, float("inf")]),
+            "loss": drawn([-1.5, -0.0]),
+            "mode": drawn(["", "é", "by air, and then by road", "^a$"]),
+            "blank": drawn([""] * 3),
+            "name": [f"name {n}" for n in range(rows)],
+        }
+    )
+    job = convert("in.parquet", to="out.parquet", options={"compression": compression})
+    pq.write_table(table, job.path / "in.parquet")
+    job.run()
+
+    assert repr(pq.read_table(job.output).to_pydict()) == repr(table.to_pydict())
+    assert repr(pl.read_parquet(job.output).rows()) == repr(duckdb.read_parquet(str(job.output)).fetchall())
+    ours, theirs = (pq.read_metadata(path).row_group(0) for path in (job.output, job.path / "in.parquet"))
+    chunks = {name: ours.column(place) for place, name in enumerate(table.column_names)}
+    with_dictionary = [name for name, chunk in chunks.items() if "RLE_DICTIONARY" in chunk.encodings]
+    assert with_dictionary == ["rate", "loss", "mode", "blank"]
+    for place, chunk in enumerate(chunks.values()):
+        found, wanted = chunk.statistics, theirs.column(place).statistics
+        assert repr((found.min, found.max, found.null_count)) == repr((wanted.min, wanted.max, wanted.null_count))

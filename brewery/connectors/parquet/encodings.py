@@ -1,0 +1,81 @@
+"""Chooses between dictionary and plain encoding where Polars would choose slowly or badly.
+
+Polars has no option for that, and goes by a column's type. So it is handed the same values as another type:
+
+    ints that seldom repeat      as floats with the same bits, which are always plain
+    floats that often repeat     as ints with the same bits, which get a dictionary
+    text with few values         as an enum, whose dictionary is already made
+
+The pages are then valid for the real type. Only the least and the greatest value have to be worked out here.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from typing import NamedTuple
+
+from brewery import native
+from brewery.lazy import pl
+from brewery.ops.series import as_rows, pick, positions
+
+_SAMPLE_ROWS = 1024
+MIN_ROWS = 8 * _SAMPLE_ROWS
+"""In a smaller row group, choosing would cost more than it saves."""
+_NARROW_RANGE = 1 << 16
+"""Polars makes a dictionary of ints within this range without hashing them."""
+_NEARLY_ALL, _FEW = 0.97, 0.5
+"""Shares of the sample that are distinct."""
+_MAX_TEXTS = 2048
+
+
+class StandIn(NamedTuple):
+    """What Polars writes in place of a column, and that column's bounds as its statistics hold them."""
+
+    values: pl.Series
+    least: bytes
+    greatest: bytes
+
+
+def stand_in_for(values: pl.Series) -> StandIn | None:
+    """Return None if the column is best written as it is."""
+    if len(values) < MIN_ROWS or 2 * values.null_count() > len(values):
+        return None
+    match values.dtype:
+        case pl.Int64:
+            return _for_ints(values)
+        case pl.Float64:
+            return _for_floats(values)
+        case pl.String:
+            return _for_texts(values)
+    return None
+
+
+def _for_ints(values: pl.Series) -> StandIn | None:
+    low, high = values.min(), values.max()
+    assert isinstance(low, int) and isinstance(high, int)
+    may_be_nan = low < 0 or high >= 1 << 62  # A library need not keep the bits of a NaN.
+    if may_be_nan or high - low < _NARROW_RANGE or _distinct_share(values) < _NEARLY_ALL:
+        return None
+    return StandIn(values.reinterpret(dtype=pl.Float64), struct.pack("<q", low), struct.pack("<q", high))
+
+
+def _for_floats(values: pl.Series) -> StandIn | None:
+    if _distinct_share(values) > _FEW or math.isnan(values.sum()):
+        return None
+    low, high = values.min() or -0.0, values.max() or 0.0  # Parquet gives a bound of zero these signs.
+    return StandIn(values.reinterpret(dtype=pl.Int64), struct.pack("<d", low), struct.pack("<d", high))
+
+
+def _for_texts(values: pl.Series) -> StandIn | None:
+    dictionary = native.Dictionary()
+    if (codes := dictionary.encode(values, _MAX_TEXTS)) is None:
+        return None
+    texts = pl.Series(dictionary.decode(positions(len(dictionary))))
+    enum = as_rows(pl.Series(values.name, codes)).cat.to(pl.Enum(texts))
+    return StandIn(enum, str(texts.min()).encode(), str(texts.max()).encode())
+
+
+def _distinct_share(values: pl.Series) -> float:
+    sample = pick(values, positions(_SAMPLE_ROWS) * (len(values) // _SAMPLE_ROWS))
+    return sample.n_unique() / (sample.count() + 1)
