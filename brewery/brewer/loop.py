@@ -43,6 +43,8 @@ def serve(
                 sys.path[:0] = [folder for folder in header.get("path", ()) if folder not in sys.path]
                 importlib.invalidate_caches()
             else:
+                if arena and "size" in header and header["slot"] is not None:
+                    message = [message[0], *arena.get(header["slot"], [header["size"]])]
                 fetch = programs.fetch_ahead(header["task"], message[1]) if header.get("fetch") else None
                 queue.append((header, message, fetch))
         elif (fetch := queue[0][2]) and fetch.pending:

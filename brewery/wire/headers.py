@@ -16,6 +16,7 @@ class ToBrewer(TypedDict, total=False):
     of: int  # The id of that task's stage.
     fetch: bool  # Whether the task has remote parts, which the brewer should start to fetch at once.
     slot: int | None  # For local brewers: the slot of shared memory that is lent for the outputs.
+    size: int  # Given if the pickled task lies in that slot, and the frame that follows is empty.
     proof: Mapping[str, bytes] | None  # For remote brewers: the digest of each file that the task reads.
     forget: int  # The id of a stage that is over.
     ping: None

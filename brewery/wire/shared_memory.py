@@ -1,4 +1,4 @@
-"""Shared memory in which local brewers leave their results, so that the bytes need not pass through a socket."""
+"""Shared memory in which local brewers find their tasks and leave their results, which is cheaper than a socket."""
 
 from __future__ import annotations
 

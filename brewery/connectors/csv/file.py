@@ -21,7 +21,7 @@ from brewery.connectors.margins.rows import Unclear
 from brewery.connectors.margins.sections import VALUE_ROWS, naming_words, value_columns
 from brewery.connectors.margins.top import TOP_ROWS
 from brewery.errors import DataError, Place
-from brewery.piece import BATCH_BYTES, Extent, Part, Piece, Segment, cut, read, size_of
+from brewery.piece import BATCH_BYTES, Extent, Part, Piece, Segment, cut, packed, read, size_of
 from brewery.storage.inputs import Input
 
 SAMPLE_BYTES = 256 << 10
@@ -33,6 +33,8 @@ _HABITUAL_QUOTES = 4
 _MARK_BYTES = 4 << 10
 _MAX_STREAMED_BYTES = 3 * BATCH_BYTES
 """A piece of a stream is one batch. This is enough for a task to fill a row group of Parquet by itself."""
+_SCANNED_BYTES = 256 << 10
+"""A stream is decompressed and scanned in blocks that stay in the processor's cache."""
 _KEPT_PIPE_BYTES = 64 << 20
 """A pipe up to this size is kept in memory, in case its last row must be checked against the sums of the others."""
 
@@ -197,11 +199,12 @@ class CsvFile:
         passed: list[bytes] | None = [] if self.input.is_pipe else None
         size = held_bytes = line_breaks = 0
         first_rows = b""
-        blocks = self._in_utf8(self.input.blocks(chunk_bytes), final=True)
-        for records, cells in whole_records(blocks, self.layout.dialect, self.layout.begin):
-            held.append(bytes(records))
+        blocks = self._in_utf8(self.input.blocks(min(chunk_bytes, _SCANNED_BYTES)), final=True)
+        scans = whole_records(blocks, self.layout.dialect, self.layout.begin)
+        for runs in packed(((run, cells.line_breaks) for run, cells in scans), lambda each: len(each[0]), chunk_bytes):
+            held.append(b"".join(run for run, _ in runs))
             first_rows += held[-1][: _HEAD_BYTES - len(first_rows)]
-            size, line_breaks = size + len(records), line_breaks + cells.line_breaks
+            size, line_breaks = size + len(held[-1]), line_breaks + sum(count for _, count in runs)
             held_bytes += len(held[-1].rstrip(b"\0"))
             if size > _KEPT_PIPE_BYTES:
                 passed = None

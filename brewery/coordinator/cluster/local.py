@@ -1,4 +1,4 @@
-"""The link to brewers on this host: a Unix socket for messages, and shared memory for results."""
+"""The link to brewers on this host: a Unix socket for messages, and shared memory for tasks and results."""
 
 from __future__ import annotations
 
@@ -75,7 +75,10 @@ class LocalLink:
             self._lent[peer][task_id] = self._free_slots.pop()
         slot = self._lent[peer].get(task_id)
         pickled = dump_for_this_host(task) if isinstance(task, Task) and task.piece.remote_bytes else dump(task)
-        self._send_message(peer, {"task": task_id, "of": stage.id, "fetch": fetches(task), "slot": slot}, pickled)
+        header: ToBrewer = {"task": task_id, "of": stage.id, "fetch": fetches(task), "slot": slot}
+        if slot is not None and self._arena.put(slot, [memoryview(pickled)]):
+            header["size"], pickled = len(pickled), b""
+        self._send_message(peer, header, pickled)
 
     def forget(self, stage: OpenStage) -> None:
         for peer in self._peers.values():
