@@ -10,6 +10,7 @@ from brewery.expr.integers import Operator, bounds
 from brewery.lazy import pl
 
 _EXACT_IN_FLOAT = 2**53
+_FEW_TIES = 512
 
 
 def fits_float(ints: pl.Series) -> bool:
@@ -79,14 +80,15 @@ def round_floats(values: pl.Series, digits: int) -> pl.Series:
     scales = pl.Series([scale])
     scaled = values * scale if digits > 0 else _row_by_row(operator.truediv, values, scales)
     whole = scaled.round()
-    tie = ((scaled - whole).abs() == 0.5).fill_null(False)
-    doubtful = (scaled.abs() >= 2.0**52) & values.is_finite()
-    if digits < 0:
-        return _redo(whole * scale, doubtful | tie, lambda value: round(value, digits), values)
-    if tie.any():
+    tie = ((change := whole - scaled) == 0.5) | (change == -0.5)
+    doubtful = (scaled >= 2.0**52) | (scaled <= -(2.0**52))
+    if digits < 0 or tie.sum() <= _FEW_TIES:
+        doubtful |= tie
+    else:
         _, lost = exact_product(values, scales)  # Scaling may have rounded onto the half, from either side.
-        whole = scaled.ceil().zip_with(lost > 0, scaled.floor()).zip_with(tie & (lost != 0), whole)
-    return _redo(_row_by_row(operator.truediv, whole, scales), doubtful, lambda value: round(value, digits), values)
+        whole = scaled.ceil().zip_with(lost > 0, scaled.floor()).zip_with((tie & (lost != 0)).fill_null(False), whole)
+    rounded = whole * scale if digits < 0 else _row_by_row(operator.truediv, whole, scales)
+    return _redo(rounded, doubtful, lambda value: round(value, digits), values)
 
 
 def exact_product(left: pl.Series, right: pl.Series) -> tuple[pl.Series, pl.Series]:

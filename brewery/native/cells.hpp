@@ -81,6 +81,8 @@ class Cells {
 
   std::string_view record(size_t row) const { return grid().run(row, 0, dialect.width - 1); }
 
+  bool has_byte(char byte) const { return std::memchr(data() + begin, byte, end - begin); }
+
   size_t longest_record() const {
     size_t longest = 0;
     for (size_t row = 0; row < height(); ++row) longest = std::max(longest, record(row).size());

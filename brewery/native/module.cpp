@@ -126,6 +126,7 @@ void bind_reading(nb::module_& module) {
       .def_ro("skipped", &Cells::skipped)
       .def_ro("comments", &Cells::comments)
       .def_ro("repeated_headers", &Cells::repeated_headers)
+      .def("has_byte", &Cells::has_byte)
       .def("longest_record", &Cells::longest_record)
       .def("first_merged_row", &Cells::first_merged_row)
       .def("rows_with_words",

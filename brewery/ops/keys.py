@@ -15,7 +15,7 @@ from typing import NamedTuple
 from brewery import native
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
-from brewery.ops.series import from_physical, inverse, pick, positions, repeated
+from brewery.ops.series import as_int64, divided, from_physical, inverse, pick, positions, repeated
 from brewery.schema import FLOAT, STR, Type, casts
 
 MAX_PACKED = 1 << 63
@@ -91,7 +91,7 @@ class Digit(NamedTuple):
         """None unless the key is whole numbers, decimals, flags or times, within 64 bits."""
         if not (key.dtype in (pl.Int64, pl.Boolean, pl.Decimal) or key.dtype.is_temporal()):
             return None
-        values = key if key.dtype == pl.Int64 else key.to_physical().cast(pl.Int64, strict=False)
+        values = as_int64(key)
         if values.null_count() > key.null_count():
             return None
         low, high = values.min(), values.max()
@@ -159,7 +159,7 @@ class GroupKeys:
     def _unpacked(self, packed: pl.Series) -> list[pl.Series]:
         keys = []
         for index, digit in reversed(list(enumerate(self._digits))):
-            values, packed = (packed % digit.size, packed // digit.size) if index else (packed, packed)
+            packed, values = divided(packed, digit.size) if index else (packed, packed)
             values = values if digit.missing is None else values.set(values == digit.missing, None)
             keys.append(from_physical(values + digit.low if digit.low else values, self._keys[index].dtype))
         return keys[::-1]

@@ -117,8 +117,10 @@ def lacks_date(row: TextRow, above: Sequence[TextRow]) -> bool:
 
 
 def mentions_total(text: str) -> bool:
+    """The pattern is slow, so only the lines that hold one of its words are searched."""
     text = text.lower()
-    return any(word in text for word in _TOTAL_WORDS) and bool(re.search(_TOTAL, text))
+    words = [word for word in _TOTAL_WORDS if word in text]
+    return any(re.search(_TOTAL, line) for word in words for line in text.split("\n") if word in line)
 
 
 def is_total_label(cell: str) -> bool:

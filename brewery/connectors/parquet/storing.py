@@ -13,6 +13,7 @@ from brewery.connectors.parquet.conversions import JULIAN_1970, convert
 from brewery.connectors.parquet.fields import INT64_MAX, PER_DAY, Field, Physical
 from brewery.errors import shorten
 from brewery.lazy import pl
+from brewery.ops.series import as_int64
 from brewery.schema import Type, casts, nested, times
 
 _UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
@@ -116,12 +117,11 @@ def _where(values: pl.Series, fits: pl.Series) -> pl.Series:
 
 
 def _counts(values: pl.Series, type: Type, field: Field) -> pl.Series:
-    counts = (times.to_utc(values, type) if type.offset_min else values).to_physical()
+    counts = as_int64(times.to_utc(values, type) if type.offset_min else values)
     held = PER_DAY[{"date": "d", "time": "ns"}.get(type.kind, type.unit)]
     if (step := held // PER_DAY[_finest_unit(field)]) > 1:
         counts = _where(counts, counts % step == 0)
     if (factor := PER_DAY[field.unit] // held) > 1:
-        counts = counts.cast(pl.Int64)
         counts = _where(counts, counts.abs() <= INT64_MAX // factor) * factor
     elif not factor:
         counts //= held // PER_DAY[field.unit]

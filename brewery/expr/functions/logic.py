@@ -237,7 +237,7 @@ def where(x: Node, cond: Node, other: Node = NULL) -> Node:
 
 def _choose(test: pl.Series, yes: pl.Series, no: pl.Series) -> pl.Series:
     test, yes, no = aligned(test, yes, no)
-    return yes.zip_with(test.fill_null(False), no)
+    return yes.zip_with(test.fill_null(False) if test.has_nulls() else test, no)
 
 
 def _branches(test: pl.Series, yes: pl.Series, no: pl.Series) -> Reached:

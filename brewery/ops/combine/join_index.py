@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from brewery import native
+from brewery.expr.integers import bounds
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
 from brewery.ops.keys import MAX_PACKED, key_values
 from brewery.ops.lookups import LookupTable
 from brewery.ops.repeats import row_bytes
-from brewery.ops.series import as_rows, pick, positions, repeated
+from brewery.ops.series import as_int64, as_rows, pick, repeated, row_numbers
 from brewery.ops.shuffle.sort import Order
 from brewery.schema import BYTES, FLOAT, HIDDEN_MARK, INT, STR, Type
 
@@ -41,13 +42,14 @@ class JoinIndex:
         is_dense = (self._ranges or not keys) and size < _DENSE_SLOTS + _DENSE_SLOTS_PER_ROW * rows.height
         self._dictionary = None if is_dense else native.Dictionary()
         self._codes = codes = self._codes_of(rows, keys, most=rows.height + 1)
-        numbers = as_rows(positions(rows.height))
+        numbers = row_numbers(rows.height)
         if codes.has_nulls():
             codes, numbers = codes.drop_nulls(), numbers.filter(codes.is_not_null())
         size = size if self._dictionary is None else len(self._dictionary)
-        # Of the rows with one code, the one that is written last stays.
-        self._firsts = repeated(None, size, pl.UInt32).scatter(as_rows(codes).reverse(), numbers.reverse())
+        self._firsts = repeated(None, size, pl.UInt32).scatter(codes := as_rows(codes), numbers)
         self.is_unique = self._firsts.count() == len(codes)
+        if not self.is_unique:  # Of the rows with one code, the one that is written last stays.
+            self._firsts.scatter(codes.reverse(), numbers.reverse())
 
     def find(self, batch: Batch, keys: Sequence[str]) -> pl.Series:
         return pick(self._firsts, self._codes_of(*self._filled(batch, keys), most=0))
@@ -123,8 +125,8 @@ def _ranges(rows: Batch, keys: Sequence[str]) -> list[range]:
         return []
     ranges = []
     for key in keys:
-        low, high = rows[key].to_physical().min(), rows[key].to_physical().max()
-        ranges.append(range(low, high + 1) if isinstance(low, int) and isinstance(high, int) else range(1))
+        low, high = bounds(as_int64(rows[key]))
+        ranges.append(range(0 if low == 1 else low, high + 1))  # Most ids start at 1, and then need no subtraction.
     return ranges if math.prod(each.stop - each.start for each in ranges) < MAX_PACKED else []
 
 
@@ -132,11 +134,11 @@ def _packed(batch: Batch, keys: Sequence[str], ranges: Sequence[range]) -> pl.Se
     """Null where a key is out of its range."""
     packed = None
     for key, own in zip(keys, ranges, strict=True):
-        values = batch[key].to_physical().cast(pl.Int64)
-        low, high = values.min(), values.max()
-        if not (isinstance(low, int) and isinstance(high, int) and low in own and high in own):
-            values = values.zip_with(values.is_between(own[0], own[-1]), values.clear(1))
-        packed = values - own[0] if packed is None else packed * len(own) + (values - own[0])
+        values = as_int64(batch[key])
+        if not all(bound in own for bound in bounds(values)):
+            values = values.zip_with(values.is_between(own[0], own[-1]), repeated(None, 1, pl.Int64))
+        values = values - own[0] if own[0] else values
+        packed = values if packed is None else packed * len(own) + values
     assert packed is not None
     return packed
 

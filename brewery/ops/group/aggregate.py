@@ -16,7 +16,7 @@ from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.group import sums
 from brewery.ops.keys import GroupKeys, without_negative_zero
-from brewery.ops.series import as_rows, pick, repeated, true_rows
+from brewery.ops.series import as_rows, repeated
 from brewery.ops.shuffle.sort import Order
 from brewery.ops.work import Work
 from brewery.record import record
@@ -229,8 +229,8 @@ def _add_up(
     results = [totals(column.func, column.values, column.name) for column in columns]
     if keeps_empty or sizes.min() != 0:
         return keys.to_frame("0"), results
-    used = true_rows(sizes > 0)
-    return pick(keys, used).to_frame("0"), [[each[used] for each in own] for own in results]
+    is_used = sizes > 0
+    return keys.filter(is_used).to_frame("0"), [[each.filter(is_used) for each in own] for own in results]
 
 
 def _group_by(

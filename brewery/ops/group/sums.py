@@ -17,7 +17,7 @@ from brewery.expr.floats import exact_product
 from brewery.expr.integers import magnitude, wide
 from brewery.lazy import pl
 from brewery.ops.batch import LazyColumn
-from brewery.ops.series import from_physical, repeated
+from brewery.ops.series import as_int64, from_physical, repeated
 from brewery.schema import INT, STR, Type, casts
 
 _LARGEST_FLOAT = 1e280
@@ -29,11 +29,10 @@ def addends(values: pl.Series, name: str) -> list[pl.Series]:
     if values.dtype == pl.Float64:
         _require_summable(values, name)
         return _levels(values)
-    values = values.to_physical()
-    narrow = values.cast(pl.Int64, strict=False)
+    narrow = as_int64(values)
     if narrow.null_count() == values.null_count():
         return [narrow] if cannot_overflow(narrow) else [narrow % _WORD, narrow // _WORD]
-    words = []
+    values, words = values.to_physical(), []
     for _ in range(3):
         words.append((values % wide(_WORD)).cast(pl.Int64))
         values //= wide(_WORD)

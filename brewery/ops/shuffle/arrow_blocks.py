@@ -14,9 +14,10 @@ from functools import cached_property
 
 from brewery import native
 from brewery.lazy import pl
+from brewery.ops.arrow_streams import read_streams, write_stream
 from brewery.ops.batch import Batch, LazyColumn
 from brewery.ops.shuffle.blocks import Format
-from brewery.piece import Part, read
+from brewery.piece import Extent, Fetch, Part, cut, read, size_of
 from brewery.schema import STR, Schema
 
 _SIZES = struct.Struct("<QQ")
@@ -38,26 +39,26 @@ class ArrowFormat(Format):
     def encode(self, batch: Batch, groups: pl.Series | None = None, count: int = 1) -> tuple[native.Bytes, list[int]]:
         assert groups is None and not self.has_origins
         frame = pl.DataFrame([batch[name].alias(str(index)) for index, name in enumerate(self._typed)])
-        stream = frame.write_ipc_stream(None).getbuffer()
+        stream = write_stream(frame)
         text = memoryview(self._text.encode(batch)[0] if self._text.types else b"")
         data = native.padded([_SIZES.pack(len(stream), len(text)), stream, text])
         return data, [0, len(data)]
 
     def decode(self, parts: Sequence[Part]) -> Batch:
-        frames, texts = [], []
-        for stream, text in (block for part in parts for block in _blocks(memoryview(read([part])))):
-            frames.append(pl.read_ipc_stream(bytes(stream)))
-            texts.append(bytes(text))
+        blocks = [block for part in Fetch(parts).parts() for block in _blocks(part)]
+        streams, texts = [stream for stream, _ in blocks], [text for _, text in blocks]
         empty = pl.DataFrame(schema={str(index): self.types[name].dtype for index, name in enumerate(self._typed)})
-        frame = pl.concat(frames, rechunk=True) if frames else empty
+        frame = read_streams(streams).rechunk() if streams else empty
         typed = {name: LazyColumn(self.types[name], values) for name, values in zip(self._typed, frame, strict=True)}
         batch = self._text.decode(texts) if self._text.types else Batch({}, frame.height)
         return batch.with_columns({**batch.columns, **typed}).select(self.types)
 
 
-def _blocks(data: memoryview) -> Iterator[tuple[memoryview, memoryview]]:
-    while data:
-        stream, text = _SIZES.unpack_from(data)
-        middle = _SIZES.size + stream
-        yield data[_SIZES.size : middle], data[middle : middle + text]
-        data = data[middle + text :]
+def _blocks(part: Part) -> Iterator[tuple[Part, Part]]:
+    """Where the stream and the text of each block lie."""
+    part, at = part if isinstance(part, Extent) else memoryview(part), 0
+    while at < size_of(part):
+        start = at + _SIZES.size
+        stream, text = _SIZES.unpack(read([cut(part, at, start)]))
+        at = start + stream + text
+        yield cut(part, start, start + stream), cut(part, start + stream, at)

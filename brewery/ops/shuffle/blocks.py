@@ -6,7 +6,7 @@ passes on is never parsed. That matters more here than the cost of printing numb
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import accumulate, chain, pairwise
 from typing import Any
@@ -47,7 +47,8 @@ class Format:
 
     def encode(self, batch: Batch, groups: pl.Series | None = None, count: int = 1) -> tuple[native.Bytes, list[int]]:
         """Return the rows laid out by group, and the offsets at which the groups start and end."""
-        fields = [self._field(batch, name) for name in self.types]
+        escaped = self._to_escape(batch)
+        fields = [self._field(batch, name, escaped) for name in self.types]
         if self.has_origins:
             assert batch.origins
             origins = batch.origins
@@ -80,13 +81,12 @@ class Format:
 
         def restore(cell: int, type: Type) -> pl.Series:
             texts = column(cell, "str")
-            if type != STR:
-                return _from_exact_texts(texts, type.dtype)
-            return texts.str.strip_prefix(_ESCAPE) if texts.str.starts_with(_ESCAPE).any() else texts
+            return texts.str.strip_prefix(_ESCAPE) if type == STR else _from_exact_texts(texts, type.dtype)
 
+        escaped = self.escaped if self.escaped and cells.has_byte(_ESCAPE) else ()
         columns = {
             name: LazyColumn(type, partial(restore, cell, type))
-            if name in self.escaped or not casts.is_native(type)
+            if name in escaped or not casts.is_native(type)
             else LazyColumn(type, cell=cell)
             for cell, (name, type) in enumerate(self.types.items())
         }
@@ -96,15 +96,20 @@ class Format:
 
     def texts(self, batch: Batch, name: str) -> pl.Series:
         """The cells that a column has in a block, without their quotes."""
-        field = self._field(batch, name)
+        field = self._field(batch, name, self._to_escape(batch))
         if isinstance(field, int):
             return pl.Series(batch.parse(field, native.Notation("str")).values)
         return field[0] if field[0].dtype == pl.String else pl.Series(native.print_column(*field))
 
-    def _field(self, batch: Batch, name: str) -> Field:
+    def _to_escape(self, batch: Batch) -> Collection[str]:
+        """A cell is never an empty string, so it can be copied as it is unless it may hold the escape."""
+        built = {name for name in self.escaped if name in batch.columns and batch.columns[name].cell is None}
+        return self.escaped if built != self.escaped and batch.cells and batch.cells.has_byte(_ESCAPE) else built
+
+    def _field(self, batch: Batch, name: str, escaped: Collection[str]) -> Field:
         if not casts.is_native(self.types[name]):
             return _exact_texts(batch[name]).rechunk(), None
-        if name in self.escaped:
+        if name in escaped:
             texts = batch[name]
             special = (texts == "") | texts.str.starts_with(_ESCAPE)
             return ((_ESCAPE + texts).zip_with(special, texts) if special.any() else texts).rechunk(), None
