@@ -14,6 +14,7 @@ from time import perf_counter
 
 from brewery.errors import BreweryError, OutsideError
 from brewery.ops.batch import Batch
+from brewery.ops.rows.columns import columns_used_by
 from brewery.ops.sides import FILTERED_ASIDE, find_sides
 from brewery.ops.work import Work
 from brewery.piece import batch_scale
@@ -52,6 +53,7 @@ class _TaskRun:
         self._reading = self._work if program.replayed is None else Work(task.position, task.serial)
         """For the piece and the replayed ops. In a replay, nobody hears what it reports."""
         self._reading.batch_bytes *= batch_scale(len(program.instructions))
+        self._reading.used_columns = columns_used_by([op for op, _ in program.instructions])
         self._sides = find_sides(op for op, _ in program.instructions)
         self._side_channels = {channel for fork, rejoin in self._sides.items() for channel in range(fork, rejoin)}
         self._counts, self._side_counts = self._work.counts, Counter[str]()

@@ -66,6 +66,8 @@ class Reader(ABC):
     """Its batches have `records`: each row as the source wrote it."""
     skips_rows: bool = False
     """It makes use of the comparisons that `restrict` gets."""
+    is_columnar: bool = False
+    """Columns are read apart. So a pass over a few is cheap, and `size_bytes` counts only those that are needed."""
     inputs: Sequence[Input] | None = None
     """The files that it reads, if the same files always give the same pieces. `--resume` needs that."""
 

@@ -1,9 +1,9 @@
 """The one way to tell which rows have equal keys, and in what order keys come: turn them into whole numbers.
 
-Polars is several times as fast on one column of ints as on text or on several columns. So text gets codes from a
-dictionary, and the keys' numbers are packed into one int like the digits of a number. With `beer` coded as 0 or 1, and
-`year` from 2030 to 2032, the key (1, 2031) becomes 1 * 3 + 1 = 4. If few enough ints are possible, they serve as the
-groups' numbers, and no hash table is needed at all.
+Polars is several times as fast on one column of ints as on text or on several columns. So text and floats get codes
+from a dictionary, and the keys' numbers are packed into one int like the digits of a number. With `beer` coded as 0 or
+1, and `year` from 2030 to 2032, the key (1, 2031) becomes 1 * 3 + 1 = 4. If few enough ints are possible, they serve as
+the groups' numbers, and no hash table is needed at all.
 """
 
 from __future__ import annotations
@@ -111,6 +111,12 @@ class GroupKeys:
         codes = [coded(batch, name) for name in names]
         self._dictionaries = [found[1] if found else None for found in codes]
         self._keys = [found[0] if found else key_values(batch, name) for name, found in zip(names, codes, strict=True)]
+        self._floats: dict[int, pl.Series] = {}
+        """For a key of floats, which is held as codes too: what those stand for."""
+        for index, key in enumerate(self._keys):
+            if key.dtype == pl.Float64:
+                self._keys[index], bits = _first_seen(key.reinterpret(dtype=pl.Int64))
+                self._floats[index] = bits.reinterpret(dtype=pl.Float64)
         self._digits = [digit for key in self._keys if (digit := Digit.of(key))]
         self.size: int | None = math.prod(digit.size for digit in self._digits)
         """If the keys are packed into one column: how many values that can have."""
@@ -149,6 +155,7 @@ class GroupKeys:
     def columns(self, frame: pl.DataFrame) -> dict[str, LazyColumn]:
         """The keys that some rows of `self.frame` stand for."""
         keys = frame.select(self.frame.columns).get_columns() if self.size is None else self._unpacked(frame["0"])
+        keys = [pick(self._floats[index], key) if index in self._floats else key for index, key in enumerate(keys)]
         return {
             name: LazyColumn(self._batch.columns[name].type, key)
             if dictionary is None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple, TypeVar
 
@@ -107,6 +107,8 @@ class Work:
         """The origin of the piece's first line. A brewer cannot know line numbers, so it counts on from this."""
         self.keeps_rejects = keeps_rejects
         self.batch_bytes = BATCH_BYTES
+        self.used_columns: Collection[str] | None = None
+        """A hint for the piece: its other columns will most likely not be asked for."""
         self.step: str | None = None
         self.channel = 0
         self.side_input: Batch | None = None

@@ -48,6 +48,7 @@ class WrappingReader(FileReader):
     def __init__(self, files: FileReader, notes: Sequence[str] = ()) -> None:
         self._files, self._notes = files, list(notes)
         self.inputs, self.size_bytes = files.inputs, files.size_bytes
+        self.is_columnar = files.is_columnar
         self.rereadable, self.keeps_records, self.skips_rows = files.rereadable, files.keeps_records, files.skips_rows
 
     def form_of(self, label: str) -> Form | None:

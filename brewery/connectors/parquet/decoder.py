@@ -37,12 +37,16 @@ def decode(footer: Struct, groups: Groups, parts: Sequence[Part], rows: slice = 
 
 
 def decode_within(
-    footer: Struct, groups: Groups, parts: Sequence[Part], fields: Sequence[Field], bounds: Sequence[Bound]
+    footer: Struct, groups: Groups, parts: Sequence[Part], fields: Sequence[Field], bounds: Sequence[Bound], rows: slice
 ) -> list[pl.Series]:
-    """The numbers of the rows that are within all bounds, and then those rows of each column."""
+    """The places among `rows` of those that are within all bounds, and then those rows of each column."""
     file = _file(footer, groups, parts)
-    rows = pl.scan_parquet(file, parallel="prefiltered", use_statistics=False, row_index_name="row")
-    return _collected(rows.filter(*(_test(fields[bound[0]], *bound) for bound in bounds)))
+    scan = pl.scan_parquet(file, parallel="prefiltered", use_statistics=False, row_index_name="row")
+    tests = [_test(fields[bound[0]], *bound) for bound in bounds]
+    if rows.stop is not None:  # Polars does not filter early in a scan that is sliced.
+        tests.append(pl.col("row").is_between(rows.start, rows.stop - 1))
+    numbers, *columns = _collected(scan.filter(*tests))
+    return [numbers - (rows.start or 0), *columns]
 
 
 def _test(field: Field, place: int, sign: str, value: int | float | bytes) -> pl.Expr:

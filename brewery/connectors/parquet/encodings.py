@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from brewery import native
 from brewery.lazy import pl
-from brewery.ops.series import as_rows, pick, positions
+from brewery.ops.series import pick, positions
 
 _SAMPLE_ROWS = 1024
 MIN_ROWS = 8 * _SAMPLE_ROWS
@@ -72,7 +72,8 @@ def _for_texts(values: pl.Series) -> StandIn | None:
     if (codes := dictionary.encode(values, _MAX_TEXTS)) is None:
         return None
     texts = pl.Series(dictionary.decode(positions(len(dictionary))))
-    enum = as_rows(pl.Series(values.name, codes)).cat.to(pl.Enum(texts))
+    narrow = pl.UInt8 if len(texts) < 256 else pl.UInt16
+    enum = pl.Series(values.name, codes).cast(narrow, strict=False, wrap_numerical=True).cat.to(pl.Enum(texts))
     return StandIn(enum, str(texts.min()).encode(), str(texts.max()).encode())
 
 

@@ -17,7 +17,7 @@ from brewery.connectors.parquet.new_schema import decoder_footer
 from brewery.connectors.parquet.pages import PageIndex
 from brewery.connectors.parquet.pieces import SLICE_BYTES, ColumnGroup, ParquetRows, SkippedRows, damaged, leaf_ranges
 from brewery.connectors.parquet.statistics import Range, bounds_of, range_of
-from brewery.connectors.parquet.thrift import get
+from brewery.connectors.parquet.thrift import Struct, get
 from brewery.errors import Place
 from brewery.piece import Extent, Part, Segment, cut, packed
 from brewery.schema import Type
@@ -84,6 +84,7 @@ class ColumnScan:
         self._places = [place for _, places in used for place in places]
         self._leaves = [leaf for field in self._fields for leaf in field.leaves()]
         self._chunks_of = leaf_ranges(self._fields)
+        self._footers: dict[tuple[int, ...], Struct] = {}
         self._wanted = {
             place: wanted
             for place, field in enumerate(self._fields)
@@ -104,7 +105,7 @@ class ColumnScan:
         with _reading(self._file.label):
             whole = ColumnGroup(self._fields, decoder_footer(self._fields), [])
             for (are_skipped, are_huge), groups in groupby(
-                self._groups, lambda group: (group.is_skipped, group.weight > 2 * SLICE_BYTES)
+                self._groups, lambda group: (group.is_skipped, group.weight > SLICE_BYTES)
             ):
                 if are_skipped:
                     yield SkippedRows(parts=[], rows=sum(group.rows for group in groups), column_groups=[], types={})
@@ -176,17 +177,11 @@ class ColumnScan:
             PageIndex(chunk, self._extent(chunk), leaf, own, group.rows)
             for chunk, leaf, own in zip(group.chunks, self._leaves, levels, strict=True)
         ]
-        footers = [decoder_footer([field]) for field in self._fields]
-        shares = min(group.weight // SLICE_BYTES, group.rows)
+        shares = min(-(-group.weight // SLICE_BYTES), group.rows)
         for start, stop in pairwise(group.rows * index // shares for index in range(shares + 1)):
             parts: list[Part] = []
-            column_groups = []
-            for field, footer, places in zip(self._fields, footers, self._chunks_of, strict=True):
-                own, rows = indexes[places.start : places.stop], range(start, stop)
-                spans = [each.rows_around(rows) for each in own]
-                first, end = min(span.start for span in spans), max(span.stop for span in spans)
-                groups = [(end - first, [each.pages(rows, first, parts) for each in own])]
-                column_groups.append(ColumnGroup([field], footer, groups, slice(start - first, stop - first)))
+            spans = [each.rows_around(range(start, stop)) for each in indexes]
+            column_groups = list(self._column_groups(indexes, spans, range(start, stop), parts))
             yield ParquetRows(
                 parts=parts,
                 segments=[Segment(self._file.label, group.first_row + start + 1, "row")],
@@ -195,7 +190,27 @@ class ColumnScan:
                 column_groups=column_groups,
                 types=self._types,
                 proved=group.proved,
+                bounds=group.bounds if len(set(spans)) == 1 else (),  # With bounds, every page is decoded in full.
             )
+
+    def _column_groups(
+        self, indexes: Sequence[PageIndex], spans: Sequence[range], rows: range, parts: list[Part]
+    ) -> Iterator[ColumnGroup]:
+        """Columns that are decoded together are padded to start at one row. That is cheap only with missing values."""
+        earliest, end = min(span.start for span in spans), max(span.stop for span in spans)
+
+        def first_row(place: int) -> int:
+            field = self._fields[place]
+            is_paddable = not (field.children or field.is_required)
+            return earliest if is_paddable else min(spans[leaf].start for leaf in self._chunks_of[place])
+
+        for first, neighbours in groupby(range(len(self._fields)), first_row):
+            places = tuple(neighbours)
+            pages = [indexes[leaf].pages(rows, first, parts) for place in places for leaf in self._chunks_of[place]]
+            if places not in self._footers:
+                self._footers[places] = decoder_footer(self._fields[places[0] : places[-1] + 1])
+            fields, wanted = self._fields[places[0] : places[-1] + 1], slice(rows.start - first, rows.stop - first)
+            yield ColumnGroup(fields, self._footers[places], [(end - first, pages)], wanted)
 
     def _extent(self, chunk: Chunk) -> Extent:
         extent = cut(self._file.content, chunk.start, chunk.start + chunk.size)

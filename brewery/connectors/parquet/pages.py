@@ -7,7 +7,7 @@ gives the rows too, but for version 1 they must be counted: a value starts a row
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from brewery.connectors.parquet import thrift
 from brewery.connectors.parquet.decoder import Pages, decode
@@ -16,7 +16,7 @@ from brewery.connectors.parquet.footer import AboutField, Chunk
 from brewery.connectors.parquet.new_schema import decoder_footer
 from brewery.connectors.parquet.thrift import BINARY, FALSE, I32, LIST, STRUCT, Items, Struct, get
 from brewery.lazy import pl
-from brewery.piece import Extent, Part, cut, read
+from brewery.piece import Extent, Part, cut, read_as_file
 from brewery.schema import BYTES
 
 # The fields of a page header, and of the header that each type of page has within it.
@@ -24,7 +24,7 @@ _TYPE, _PLAIN_BYTES, _STORED_BYTES, _DATA_HEADER, _DICTIONARY_HEADER, _DATA_HEAD
 _VALUES, _ENCODING, _ROWS_V2, _REPETITION_ENCODING, _STATISTICS, _IS_COMPRESSED_V2 = 1, 2, 3, 4, 5, 7
 _PAGE_TYPES = {_DATA_HEADER: 0, _DICTIONARY_HEADER: 2, _DATA_HEADER_V2: 3}
 _PLAIN, _RLE, _RLE_DICTIONARY = 0, 3, 8
-_HEADER_BYTES = 1024
+_FIRST_BYTES, _SMALL_PAGE_BYTES, _AHEAD_BYTES = 16 << 10, 256 << 10, 2 << 20
 _WIDEST_NUMBER_BYTES = 12
 
 
@@ -38,11 +38,9 @@ class PageIndex:
         """For each page that starts with a new row, and for the end: the rows, values and bytes before it."""
         row = value = at = 0
         total = about.values if levels.repetition else rows
+        headers = _headers(chunk)
         while value < total:
-            header, header_bytes = _header(chunk, at)
-            size = header_bytes + get(header, _STORED_BYTES, -1)
-            if not header_bytes <= size <= chunk.size - at:
-                raise ValueError("a page lies outside its column")
+            header, header_bytes, size = next(headers)
             if _DICTIONARY_HEADER in header:
                 self._dictionary = [cut(chunk, at, at + size)]
             elif count := get(get(header, _DATA_HEADER) or get(header, _DATA_HEADER_V2, {}), _VALUES):
@@ -64,8 +62,8 @@ class PageIndex:
     def pages(self, rows: range, first_row: int, parts: list[Part]) -> Pages:
         """Pages that start at `first_row` and hold `rows`. They are added to `parts`.
 
-        The leaves of a struct must start at the same row, though their pages do not. So a leaf whose page starts
-        later is padded with a page of missing values, which the reader then skips.
+        Leaves that are decoded together must start at the same row, though their pages do not. So a leaf whose page
+        starts later is padded with a page of missing values, which the reader then skips.
         """
         (row, value, at), (_, end_value, end_at) = self._bounds(rows)
         padding = [_missing_values(row - first_row, self._leaf, self._levels)] if row > first_row else []
@@ -118,15 +116,29 @@ def without_lengths(chunk: bytes, size: int, levels: Levels) -> list[bytes]:
     return pages
 
 
-def _header(chunk: Extent, at: int) -> tuple[Struct, int]:
-    size = _HEADER_BYTES
+def _headers(chunk: Extent) -> Iterator[tuple[Struct, int, int]]:
+    """For each page: its header, the size of that, and its whole size.
+
+    Small pages are read through rather than skipped, since each read may be a request to a bucket.
+    """
+    window, start, at, ahead = b"", 0, 0, _FIRST_BYTES
     while True:
         try:
-            return thrift.decode(bytes(read([cut(chunk, at, at + size)])))
+            header, end = thrift.decode(window, at - start)
         except ValueError:  # Statistics can make a header of any length.
-            if at + size >= chunk.size:
+            if window and start + len(window) >= chunk.size:
                 raise
-            size *= 16
+            ahead = 16 * len(window) if window and start == at else ahead
+            window, start = read_as_file([cut(chunk, at, at + ahead)]).getvalue(), at
+            if not window:
+                raise
+            continue
+        header_bytes = start + end - at
+        size = header_bytes + get(header, _STORED_BYTES, -1)
+        if not header_bytes <= size <= chunk.size - at:
+            raise ValueError("a page lies outside its column")
+        yield header, header_bytes, size
+        at, ahead = at + size, _AHEAD_BYTES if size < _SMALL_PAGE_BYTES else _FIRST_BYTES
 
 
 def _page_header(kind: int, fields: Sequence[int], plain_bytes: int, stored_bytes: int | None = None) -> bytes:

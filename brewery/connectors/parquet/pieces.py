@@ -25,8 +25,8 @@ from brewery.schema import INT, Type, casts, title
 _DROP = "To read the other columns, drop this one in the first step."
 _ALWAYS_READABLE = ("FLOAT16", "FLOAT", "DOUBLE", "INT", "UINT", "UUID")
 SAMPLE_ROWS = 5000
-SLICE_BYTES = 8 << 20
-"""A row group of more than twice this is sliced. Smaller slices would decode their shared pages too often."""
+SLICE_BYTES = 16 << 20
+"""A larger row group is sliced. Smaller slices would decode their shared pages too often."""
 _NESTED_BATCH_BYTES = 2 << 20
 """Lists and structs take many times their size while they are turned into text, so a slice of them is subdivided."""
 
@@ -40,6 +40,17 @@ class ColumnGroup(NamedTuple):
     groups: Groups
     wanted: slice = slice(None)
     """The rows that belong to this piece, if its pages hold others too."""
+
+    def only(self, names: Collection[str]) -> ColumnGroup:
+        places = [place for place, field in enumerate(self.fields) if field.name in names]
+        fields, ranges = [self.fields[place] for place in places], leaf_ranges(self.fields)
+        groups = [(rows, [pages[leaf] for place in places for leaf in ranges[place]]) for rows, pages in self.groups]
+        return ColumnGroup(fields, decoder_footer(fields), groups, self.wanted)
+
+    def split(self, used: Collection[str] | None) -> list[ColumnGroup]:
+        """The columns that a stage is likely to use, apart from the others."""
+        others = {field.name for field in self.fields if used is not None and field.name not in used}
+        return [self.only(used), self.only(others)] if used and 0 < len(others) < len(self.fields) else [self]
 
 
 class WideColumns(NamedTuple):
@@ -82,9 +93,9 @@ class ParquetRows(Piece):
         for share in self._shares(work.batch_bytes):
             yield from share._batches(work)
 
-    def columns(self) -> Iterator[tuple[Field, Callable[[], pl.Series]]]:
-        """Each column, and a function that gives its values as they are stored."""
-        for column_group in self.column_groups:
+    def columns(self, used: Collection[str] | None = None) -> Iterator[tuple[Field, Callable[[], pl.Series]]]:
+        """Each column, and a function that gives its values as they are stored. Unless split, they keep their order."""
+        for column_group in (part for whole in self.column_groups for part in whole.split(used)):
             decoded = cache(partial(self._decoded, column_group))
             for place, field in enumerate(column_group.fields):
                 yield field, partial(lambda decoded, place: decoded()[place], decoded, place)
@@ -104,16 +115,18 @@ class ParquetRows(Piece):
     def _batches(self, work: Work) -> Iterator[Batch]:
         first_origin = work.origin + sum(work.scan.lines)
         batch = work.number(Batch({}, self.rows))
-        stored: list[tuple[Field, Callable[[], pl.Series]]] = list(self.columns())
+        stored: list[tuple[Field, Callable[[], pl.Series]]] = list(self.columns(work.used_columns))
         if kept := self._kept():
             numbers, *values = kept
             work.counts["filtered"] += self.rows - len(numbers)
             batch = Batch({}, len(numbers), LazyColumn(INT, lambda: numbers.cast(pl.Int64).alias("") + first_origin))
-            stored = [(field, each.clone) for (field, _), each in zip(stored, values, strict=True)]
+            stored = [(field, each.clone) for field, each in zip(self.column_groups[0].fields, values, strict=True)]
         typed = {field.name: self._column(field, column) for field, column in stored if field.name in self.types}
         batch = batch.with_columns({name: typed[name] for name in self.types})
         is_nested = any(type.is_nested for type in self.types.values())
-        count = self.size_bytes // _NESTED_BATCH_BYTES if is_nested and self.size_bytes >= SLICE_BYTES else 1
+        count = (
+            self.size_bytes // _NESTED_BATCH_BYTES if is_nested and self.size_bytes >= 4 * _NESTED_BATCH_BYTES else 1
+        )
         step = -(-self.rows // count)
         for start in range(0, batch.height, step):
             yield batch.slice(start, start + step)
@@ -126,9 +139,9 @@ class ParquetRows(Piece):
 
     def _kept(self) -> list[pl.Series] | None:
         """If that fails, decoding all rows finds out why."""
-        fields, footer, groups, _ = self.column_groups[0]
+        fields, footer, groups, wanted = self.column_groups[0]
         try:
-            return decode_within(footer, groups, self.parts, fields, self.bounds) if self.bounds else None
+            return decode_within(footer, groups, self.parts, fields, self.bounds, wanted) if self.bounds else None
         except ValueError:
             return None
 
@@ -144,10 +157,10 @@ class ParquetRows(Piece):
 
     def _damaged_column(self, column_group: ColumnGroup) -> str | None:
         """The first that cannot be decoded by itself."""
-        for field, leaves in zip(column_group.fields, leaf_ranges(column_group.fields), strict=True):
-            groups = [(rows, pages[leaves.start : leaves.stop]) for rows, pages in column_group.groups]
+        for field in column_group.fields:
+            _, footer, groups, wanted = column_group.only([field.name])
             try:
-                decode(decoder_footer([field]), groups, self.parts, column_group.wanted)
+                decode(footer, groups, self.parts, wanted)
             except ValueError:
                 return title(field.name)
         return None

@@ -43,7 +43,7 @@ class ParquetSource(FolderSource):
 
 
 class ParquetReader(FileReader):
-    rereadable = skips_rows = True
+    rereadable = skips_rows = is_columnar = True
 
     def __init__(self, files: Sequence[ParquetFile], *, unites: bool) -> None:
         self._files, self._unites = files, unites

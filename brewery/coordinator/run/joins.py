@@ -23,9 +23,6 @@ from brewery.plan import nodes
 from brewery.plan.strategies import BROADCAST, max_broadcast_bytes
 
 _MUCH_SMALLER = 8
-_MAX_SHRINKAGE = 8
-"""A right side of up to this many times the limit may well come under it, once its other columns are dropped. If it
-does not, it is stored a second time, which costs too much in a bucket."""
 
 
 def join(node: nodes.JoinNode, rows: Stream, right: Stream, shuffles: Shuffles, budget: Budget) -> tuple[Stream, str]:
@@ -40,7 +37,8 @@ def join(node: nodes.JoinNode, rows: Stream, right: Stream, shuffles: Shuffles, 
 
     # Stored whole, the table is quickest for brewers to take up. It is cut into partitions only if it must be.
     size, count = right.size_bytes, shuffles.hash_count(total_size([rows.size_bytes, right.size_bytes]))
-    if keep_matches or (size is not None and size <= limit * (1 if budget.has_scratch_bucket else _MAX_SHRINKAGE)):
+    share = 1 if budget.has_scratch_bucket else _likely_share(right)
+    if keep_matches or (size is not None and size * share <= limit):
         whole = shuffles.store(right, format=table_format(right.schema))
         has_grown = whole.size_bytes > MAX_GROWTH * (size or 0)
         if (whole.size_bytes if has_grown else min(whole.size_bytes, size or 0)) <= limit:
@@ -71,6 +69,17 @@ def cross_join(node: nodes.CrossJoinNode, rows: Stream, right: Stream, shuffles:
     store = shuffles.store(rows, origins=True, limit=(node.max_rows // max(others.rows, 1), too_many))
     rows = Stream.of(node, rows.schema, stored_inputs.in_sequence(store), in_order=False)
     return rows.scaled(1 / max(others.rows, 1)).then(CrossJoin(others.block()))
+
+
+def _likely_share(right: Stream) -> float:
+    """How much of its input the stored table will take, on the hopeful side.
+
+    If it takes more and must be cut after all, it is stored a second time. That costs too much in a bucket.
+    """
+    reader = right.pipelines[0].input.reader
+    if not reader or reader.is_columnar or len(right.schema) >= len(reader.schema):
+        return 1
+    return len(right.schema) / len(reader.schema) / 2
 
 
 def _keep_matches(

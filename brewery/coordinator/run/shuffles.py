@@ -26,6 +26,7 @@ from brewery.coordinator.run import stored_inputs
 from brewery.coordinator.run.budget import Budget
 from brewery.coordinator.run.inputs import StageInput
 from brewery.coordinator.run.pipelines import Stream
+from brewery.coordinator.run.samples import is_one_batch, sample_of
 from brewery.coordinator.run.shuffle_store import ShuffleStore
 from brewery.coordinator.run.stages import Stages
 from brewery.errors import BreweryError, DataError
@@ -54,7 +55,6 @@ _USUAL_MAX_PARTITIONS = 512
 """Every chunk has a block for every partition, so there are more only where memory demands it."""
 _USUAL_MAX_IN_BUCKET = 16
 """In a bucket, each part of a block costs a request."""
-_SAMPLES_PER_PARTITION = 4
 _WORKING_BYTES_PER_BYTE = 10
 """About how much memory a brewer needs to work on a partition, for each byte of its text."""
 MAX_GROWTH = 8
@@ -162,12 +162,11 @@ class Shuffles:
         count = self.partition_count(rows.size_bytes)
         if count == 1 or not order.keys:
             return self.store(rows, origins=origins)
-        if (sample := _sample(rows, count)) is None:
+        if (keys := sample_of(rows, order.keys, count)) is None:
             rows = self.stored(rows, origins=origins)
-            sample = _sample(rows, count := self.partition_count(rows.size_bytes))
-            assert sample
-        keys = sample.select(*order.keys)
-        if len(keys.pipelines) > 1:
+            keys = sample_of(rows, order.keys, count := self.partition_count(rows.size_bytes))
+            assert keys
+        if not is_one_batch(keys):
             keys = partitions(keys, self.store(keys, is_sample=True))
         splitters = self.collect(keys.then(PickSplitters(order, count)), is_sample=True)
         return self.gathered(self.store(rows, ByRange(order, splitters, spread_ties), count, origins=origins))
@@ -293,15 +292,4 @@ def _with_results(
         replace(pipeline, input=stored_inputs.with_results(pipeline.input, own, results, in_batches))
         for pipeline, own in zip(rows.pipelines, tasks, strict=True)
     )
-    return replace(rows, pipelines=tuple(pipelines))
-
-
-def _sample(rows: Stream, count: int) -> Stream | None:
-    pipelines = []
-    for pipeline in rows.pipelines:
-        share = (pipeline.input.size_bytes or 0) / (rows.size_bytes or 1)
-        places = int(count * _SAMPLES_PER_PARTITION * share) + 1
-        if not pipeline.replays or (piece := pipeline.input.spread_sample(places)) is None:
-            return None
-        pipelines.append(replace(pipeline, input=StageInput.of_pieces([piece])))
     return replace(rows, pipelines=tuple(pipelines))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -30,6 +30,10 @@ class _JoinOp(Op):
     other_keys: Sequence[str]
     names: Sequence[str]
     """The columns to bring over."""
+
+    @property
+    def reads(self) -> Collection[str]:
+        return self.keys
 
     def _join(self, batch: Batch, index: JoinIndex, matches: pl.Series) -> Batch | Iterator[Batch]:
         """`matches` has, for each row, the first row of the other side with its key, or null."""

@@ -9,7 +9,7 @@ from hashlib import sha256
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
-from brewery.ops.keys import key_frame
+from brewery.ops.keys import GroupKeys, key_frame
 from brewery.ops.series import repeated, true_rows
 from brewery.ops.shuffle.routing import hash_of
 from brewery.ops.work import Work
@@ -69,12 +69,12 @@ class _Distinct(Op):
         return survivors.scatter(rows, self._by_keys(batch.take(rows))) if len(rows) else survivors
 
     def _by_keys(self, batch: Batch) -> pl.Series:
-        keys = key_frame(batch, self.keys)
+        keys = GroupKeys(batch, self.keys).frame if len(self.keys) > 1 else key_frame(batch, self.keys)
         key = pl.struct(keys.columns) if keys.width > 1 else pl.col("0")
-        survives = key.is_last_distinct() if self.keep_last else key.is_first_distinct()
-        if self.missing_differ:
-            survives |= pl.any_horizontal(pl.all().is_null())
-        return keys.select(survives).to_series()
+        survives = keys.select(key.is_last_distinct() if self.keep_last else key.is_first_distinct()).to_series()
+        for name in self.keys if self.missing_differ else ():
+            survives |= batch[name].is_null()
+        return survives
 
 
 class DropRepeats(_Distinct):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from brewery.errors import DataError
@@ -26,6 +26,19 @@ class Projection(Op):
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         return batch.with_columns({name: batch.columns[source] for name, source in self.sources.items()})
+
+
+def columns_used_by(ops: Sequence[Op]) -> Collection[str] | None:
+    """The columns of its input that a pipeline may need. None stands for all."""
+    used: set[str] | None = None
+    for op in reversed(ops):
+        if isinstance(op, Projection):
+            used = {source for name, source in op.sources.items() if used is None or name in used}
+        elif used is None or (reads := op.reads) is None:
+            used = None
+        else:
+            used.update(reads)
+    return used
 
 
 @record

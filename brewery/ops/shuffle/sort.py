@@ -16,6 +16,8 @@ from brewery.ops.shuffle.routing import Router
 from brewery.ops.work import Work
 from brewery.record import record
 
+_SAMPLE_STEP = 251
+
 
 class Order(NamedTuple):
     """Missing values come last in either direction."""
@@ -54,6 +56,13 @@ class SortBatch(Op):
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         return self.order.sort(batch)
+
+
+class ThinOut(Op):
+    """Pass on a sample of the rows. The step is a prime, so that it seldom fits a pattern in them."""
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        return batch.take(as_rows(positions(-(-batch.height // _SAMPLE_STEP)) * _SAMPLE_STEP))
 
 
 @record

@@ -14,11 +14,13 @@ import pytest
 
 from brewery.connectors.parquet import encoder, encodings, footer, thrift
 from brewery.connectors.parquet import file as parquet_file
+from brewery.connectors.parquet import pieces as parquet_pieces
 from brewery.connectors.parquet.footer import read_footer
 from brewery.connectors.parquet.new_schema import field_for
 from brewery.coordinator.cluster.cluster import Cluster
 from brewery.errors import DataError
 from brewery.expr.functions.logic import Comparison
+from brewery.ops.rows.columns import Projection, columns_used_by
 from brewery.ops.work import Work
 from brewery.piece import Extent, File, ScanResult, size_of
 from brewery.schema import INT, Column
@@ -145,6 +147,45 @@ def test_a_slice_holds_only_its_own_pages(tmp_path, monkeypatch):
     pq.write_table(FLAT, path := tmp_path / "in", data_page_size=200, write_batch_size=37, use_dictionary=False)
     sizes = [sum(part.size for part in piece.parts) for piece in pieces_of(path)]
     assert len(sizes) > 10 and max(sizes) < path.stat().st_size / 10
+
+
+@pytest.mark.parametrize("page_bytes", [1, 300])
+@pytest.mark.parametrize("is_required", [False, True])
+def test_slices_are_filtered_whether_or_not_their_pages_start_together(tmp_path, monkeypatch, page_bytes, is_required):
+    monkeypatch.setattr(parquet_file, "SLICE_BYTES", 9000)
+    table = FLAT.append_column(pa.field("v", pa.int64(), not is_required), [[n % 100 for n in range(ROWS)]])
+    pq.write_table(table, path := tmp_path / "in", data_page_size=page_bytes, write_batch_size=70)
+    pieces, work, rows = pieces_of(path, [Comparison("v", ">=", 90)]), Work(), []
+    for piece in pieces:
+        work.scan = ScanResult()
+        for batch in piece.batches(work):
+            assert (batch.origins.values() + piece.segments[0].first_line - 1 == batch["id"]).all()
+            rows += batch.to_polars().to_dicts()
+    assert [row for row in rows if row["v"] >= 90] == [row for row in table.to_pylist() if row["v"] >= 90]
+    assert len(pieces) > 5 and work.counts["filtered"] == ROWS - len(rows)
+    assert (len(rows) == ROWS // 10) == (page_bytes == 1)
+    assert is_required or all(len(piece.column_groups) == 1 for piece in pieces)
+
+
+def test_a_pass_over_the_keys_decodes_no_other_column(tmp_path, monkeypatch):
+    pq.write_table(FLAT, path := tmp_path / "in")
+    decoded, decode = [], parquet_pieces.decode
+    monkeypatch.setattr(parquet_pieces, "decode", lambda *given: decoded.append(decode(*given)) or decoded[-1])
+    work = Work()
+    work.used_columns = columns_used_by([Projection({"key": "flag", "n": "id"}), Projection({"key": "key"})])
+    (batch,) = pieces_of(path)[0].batches(work)
+    assert batch["flag"].to_list() == FLAT["flag"].to_pylist() and list(map(len, decoded)) == [1]
+    assert batch.to_polars().to_dicts() == FLAT.to_pylist() and list(map(len, decoded)) == [1, 3]
+
+
+@pytest.mark.parametrize("steps", ["", "- filter: {expr: id != 7}\n"])
+def test_a_sort_of_many_row_groups(convert, steps):
+    job = convert("in.parquet", None, f"{steps}- sort: {{by: ['*', flag], ascending: [true, false]}}", to="out.parquet")
+    pq.write_table(FLAT, job.path / "in.parquet", row_group_size=300)
+    job.run(chunk_bytes=5000)
+    rows = pl.DataFrame(FLAT).rename({"*": "word", "^f$": "f"}).filter(pl.col("id") != (7 if steps else -1))
+    wanted = rows.sort("word", "flag", descending=[False, True], nulls_last=True, maintain_order=True)["id"]
+    assert [row["id"] for row in rows_in(job.output)] == wanted.to_list()
 
 
 def test_types_pass_through(convert, monkeypatch):
