@@ -181,6 +181,8 @@ class ColumnScan:
         for start, stop in pairwise(group.rows * index // shares for index in range(shares + 1)):
             parts: list[Part] = []
             spans = [each.rows_around(range(start, stop)) for each in indexes]
+            # With bounds, all rows of the pages are tested. So the pages must start together, and hold few other rows.
+            has_own_pages = len(set(spans)) == 1 and len(spans[0]) <= 2 * (stop - start)
             column_groups = list(self._column_groups(indexes, spans, range(start, stop), parts))
             yield ParquetRows(
                 parts=parts,
@@ -190,7 +192,7 @@ class ColumnScan:
                 column_groups=column_groups,
                 types=self._types,
                 proved=group.proved,
-                bounds=group.bounds if len(set(spans)) == 1 else (),  # With bounds, every page is decoded in full.
+                bounds=group.bounds if has_own_pages else (),
             )
 
     def _column_groups(

@@ -29,6 +29,7 @@ SLICE_BYTES = 16 << 20
 """A larger row group is sliced. Smaller slices would decode their shared pages too often."""
 _NESTED_BATCH_BYTES = 2 << 20
 """Lists and structs take many times their size while they are turned into text, so a slice of them is subdivided."""
+_MIN_NESTED_BATCHES = 4
 
 
 class ColumnGroup(NamedTuple):
@@ -124,10 +125,8 @@ class ParquetRows(Piece):
         typed = {field.name: self._column(field, column) for field, column in stored if field.name in self.types}
         batch = batch.with_columns({name: typed[name] for name in self.types})
         is_nested = any(type.is_nested for type in self.types.values())
-        count = (
-            self.size_bytes // _NESTED_BATCH_BYTES if is_nested and self.size_bytes >= 4 * _NESTED_BATCH_BYTES else 1
-        )
-        step = -(-self.rows // count)
+        count = self.size_bytes // _NESTED_BATCH_BYTES
+        step = -(-self.rows // count) if is_nested and count >= _MIN_NESTED_BATCHES else self.rows
         for start in range(0, batch.height, step):
             yield batch.slice(start, start + step)
 

@@ -40,7 +40,8 @@ class _JoinOp(Op):
         if self.how in ("semi", "anti", "unmatched"):
             return batch.filter(matches.is_not_null() if self.how == "semi" else matches.is_null())
         if self.how == "inner" and matches.has_nulls():
-            batch, matches = batch.filter(matches.is_not_null()), matches.drop_nulls()
+            has_match = matches.is_not_null()
+            batch, matches = batch.filter(has_match), matches.filter(has_match)
         if index.is_unique:
             whole = self._beside(batch, index, matches)
             return self._in_parts(whole, index, matches) if self._is_too_wide(index, matches) else whole

@@ -24,8 +24,8 @@ _DENSE_SLOTS = 1 << 20
 class JoinIndex:
     """Finds the first row with each key.
 
-    Each key has a code. Whole numbers and times are packed into one int, which is the code if its range is narrow. Any
-    other int, or else the key's text, gets its code from a dictionary.
+    Each key has a code. Whole numbers, times and the codes of texts are packed into one int, which is the code if its
+    range is narrow. Any other int, or else the key's text, gets its code from a dictionary.
     """
 
     def __init__(self, rows: Batch, keys: Sequence[str], *, missing_match: bool = False) -> None:
@@ -36,7 +36,8 @@ class JoinIndex:
         self._fillers = [
             rows[key].drop_nulls()[:1] if missing_match and rows[key].has_nulls() else None for key in keys
         ]
-        rows, keys = self._filled(rows, keys)
+        self._texts = [native.Dictionary() if len(keys) > 1 and rows.columns[key].type == STR else None for key in keys]
+        rows, keys = self._simplified(rows, keys, most=rows.height + 1)
         self._ranges = _ranges(rows, keys)
         size = math.prod(map(len, self._ranges))
         is_dense = (self._ranges or not keys) and size < _DENSE_SLOTS + _DENSE_SLOTS_PER_ROW * rows.height
@@ -52,7 +53,7 @@ class JoinIndex:
             self._firsts.scatter(codes.reverse(), numbers.reverse())
 
     def find(self, batch: Batch, keys: Sequence[str]) -> pl.Series:
-        return pick(self._firsts, self._codes_of(*self._filled(batch, keys), most=0))
+        return pick(self._firsts, self._codes_of(*self._simplified(batch, keys, most=0), most=0))
 
     @cached_property
     def groups(self) -> tuple[pl.Series, pl.Series, pl.Series]:
@@ -79,19 +80,24 @@ class JoinIndex:
             return rows.cells.longest_record() if self._varying else 0
         return widest_row(rows.select(self._varying))
 
-    def _filled(self, batch: Batch, keys: Sequence[str]) -> tuple[Batch, Sequence[str]]:
-        """A key whose missing values are to match gets some value in their place, and a flag that tells them apart."""
-        filled = []
-        for key, filler in zip(keys, self._fillers, strict=True):
+    def _simplified(self, batch: Batch, keys: Sequence[str], most: int) -> tuple[Batch, Sequence[str]]:
+        """Text that is one of several keys becomes its codes, so that it can be packed.
+
+        A key whose missing values are to match gets some value in their place, and a flag that tells them apart.
+        """
+        simple: list[str] = []
+        for key, filler, texts in zip(keys, self._fillers, self._texts, strict=True):
             if filler is not None:
                 values, flag = batch[key], f"{HIDDEN_MARK}lacks {key}"
                 batch = batch.with_values(flag, values.is_null().cast(pl.Int64), INT)
-                filled.append(flag)
+                simple.append(flag)
                 if filler.is_empty():
                     continue
                 batch = batch.with_values(key, values.fill_null(filler), batch.columns[key].type)
-            filled.append(key)
-        return batch, filled
+            simple.append(key if texts is None else f"{HIDDEN_MARK}codes {len(simple)}")
+            if texts is not None:
+                batch = batch.with_values(simple[-1], _codes_in(texts, batch, key, most), INT)
+        return batch, simple
 
     def _codes_of(self, batch: Batch, keys: Sequence[str], most: int) -> pl.Series:
         """Null where a key is missing or, if `most` is 0, unknown."""
@@ -114,9 +120,13 @@ class JoinIndex:
         assert self._dictionary is not None
         if len(keys) > 1 or batch.columns[keys[0]].type != STR:
             batch, keys = Batch.of({"key": _as_text(batch, keys)}), ["key"]
-        if (codes := batch.codes(keys[0], self._dictionary, most)) is None:
-            raise MemoryError
-        return codes
+        return _codes_in(self._dictionary, batch, keys[0], most)
+
+
+def _codes_in(dictionary: native.Dictionary, batch: Batch, name: str, most: int) -> pl.Series:
+    if (codes := batch.codes(name, dictionary, most)) is None:
+        raise MemoryError
+    return codes
 
 
 def _ranges(rows: Batch, keys: Sequence[str]) -> list[range]:

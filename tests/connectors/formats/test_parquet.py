@@ -145,7 +145,7 @@ def pieces_of(path, comparisons=()):
 def test_a_slice_holds_only_its_own_pages(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet_file, "SLICE_BYTES", 5000)
     pq.write_table(FLAT, path := tmp_path / "in", data_page_size=200, write_batch_size=37, use_dictionary=False)
-    sizes = [sum(part.size for part in piece.parts) for piece in pieces_of(path)]
+    sizes = [sum(map(size_of, piece.parts)) for piece in pieces_of(path)]
     assert len(sizes) > 10 and max(sizes) < path.stat().st_size / 10
 
 
