@@ -76,6 +76,9 @@ class TableScan:
         self._read = f"SELECT {', '.join(columns)} {within} ?"
         self._skip = f"SELECT _rowid_ {within} {rows.last} ORDER BY _rowid_ LIMIT 1 OFFSET ?"
         self._start = self._rowid_after(rows.first, 0)
+        ((last,),) = driver.execute(f"SELECT min(ifnull(max(_rowid_), 0), {rows.last}) FROM {rows.table}")
+        self._rowids = max(last - (self._start or 0), 0)
+        self._file_bytes = os.stat(file.path).st_size if file else 0
         self._count = 1  # The count grows slowly, in case rows are huge.
         self._row_bytes = 0
 
@@ -109,7 +112,8 @@ class TableScan:
         return packed
 
     def _next(self, start: int, count: int) -> RowidRange:
-        if self._rows.last - self._rows.first < _MAX_RANGE_ROWS:  # Among so few rowids, a seek will do for a count.
+        if self._rowids < _MAX_RANGE_ROWS or 0 < self._rowids * self._row_bytes <= 2 * self._file_bytes:
+            # The rowids are few, or lie close together. So a seek will do for a count.
             stop = self._rowid_after(start + count, 0) if start + count <= self._rows.last else None
         else:
             stop = self._rowid_after(start, count)
