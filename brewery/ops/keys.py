@@ -15,7 +15,7 @@ from typing import NamedTuple
 from brewery import native
 from brewery.lazy import pl
 from brewery.ops.batch import Batch, LazyColumn
-from brewery.ops.series import as_int64, divided, from_physical, inverse, pick, positions, repeated
+from brewery.ops.series import as_int64, as_rows, divided, from_physical, inverse, pick, positions, repeated
 from brewery.schema import FLOAT, STR, Type, casts
 
 MAX_PACKED = 1 << 63
@@ -55,6 +55,20 @@ def coded(batch: Batch, name: str, most: int = MAX_PACKED - 1) -> tuple[pl.Serie
     return None if codes is None else (codes, dictionary)
 
 
+def entries(dictionary: native.Dictionary, start: int = 0) -> pl.Series:
+    """The texts that have the codes from `start` on."""
+    return pl.Series(dictionary.decode(positions(len(dictionary) - start, start)))
+
+
+def counts_of(codes: pl.Series, size: int, weights: pl.Series | None = None) -> pl.Series:
+    """How often each code below `size` occurs, or its total weight."""
+    if codes.has_nulls():
+        weights = None if weights is None else weights.filter(codes.is_not_null())
+        codes = codes.drop_nulls()
+    addends = repeated(True, len(codes)) if weights is None else weights
+    return pl.Series(native.sum_groups(addends.rechunk(), as_rows(codes).rechunk(), size))
+
+
 def detached(batch: Batch, names: Sequence[str], dictionaries: dict[str, native.Dictionary]) -> Batch:
     """Just these columns, built so that the batch's cells can be freed. Those in `dictionaries` are held as codes."""
     columns = {}
@@ -74,7 +88,7 @@ def sortable(batch: Batch, name: str) -> pl.Series:
     if found is None or len(found[1]) > batch.height:
         return key_values(batch, name)
     codes, dictionary = found
-    order = pl.Series(dictionary.decode(positions(len(dictionary)))).arg_sort()
+    order = entries(dictionary).arg_sort()
     return pick(inverse(order, len(order)), codes).cast(pl.Int64)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from brewery.connectors.evolution import Change
+from brewery.connectors.parquet.coded import HeldRows
 from brewery.connectors.parquet.encoder import ParquetEncoder
 from brewery.connectors.parquet.splitter import ParquetSplitter
 from brewery.connectors.partitions.encoder import Heading, SplitBatch, release_shares
@@ -66,7 +67,7 @@ class DataEncoder(GatheringEncoder):
     loading: Loading
     parquet: ParquetEncoder
 
-    def encode(self, batch: Batch) -> pl.DataFrame | SplitBatch:
+    def encode(self, batch: Batch) -> HeldRows | SplitBatch:
         batch, keys = self.loading.fitted(batch), self.loading.partition_by
         if not keys:
             return self.parquet.encode(batch)

@@ -13,6 +13,7 @@ from brewery.connectors.files.outputs import probe_output
 from brewery.connectors.files.source import FileConnection
 from brewery.connectors.files.writer import Rewriter, old_file, require_distinct_names
 from brewery.connectors.parquet.appending import columns_for, old_rows
+from brewery.connectors.parquet.coded import HeldRows
 from brewery.connectors.parquet.encoder import Compression, EncodedRows, ParquetEncoder, split_group
 from brewery.connectors.parquet.file import ParquetFile
 from brewery.connectors.parquet.file_schema import paths_of
@@ -157,7 +158,7 @@ class ParquetWriter(Rewriter):
         if not self._columns.changes:
             self.notes = [f"{old.label}: the old rows were encoded again, to store them as the new ones are stored"]
         for frame in old_rows(old, self._columns):
-            self._add(self.encoder.encode_group(frame))
+            self._add(self.encoder.encode_group(HeldRows(frame)))
 
     def _write(self, data: memoryview) -> None:
         message = EncodedRows.unpack(data)

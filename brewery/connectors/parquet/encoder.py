@@ -12,12 +12,13 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from brewery.connectors.evolution import WIDENING_HINT
-from brewery.connectors.parquet.encodings import StandIn, stand_in_for
+from brewery.connectors.parquet.coded import CodedText, HeldRows
+from brewery.connectors.parquet.encodings import MIN_ROWS, StandIn, stand_in_for
 from brewery.connectors.parquet.fields import Field, Physical
 from brewery.connectors.parquet.footer import AboutField, Chunk, ChunkField, read_footer
 from brewery.connectors.parquet.pages import without_lengths
 from brewery.connectors.parquet.statistics import set_bounds
-from brewery.connectors.parquet.storing import no_values, store, with_maps
+from brewery.connectors.parquet.storing import is_stored_as_held, no_values, store, with_maps
 from brewery.connectors.parquet.thrift import BINARY, I32, I64, LIST, Items, Struct, get
 from brewery.errors import DataError, Place, UnfitValue
 from brewery.lazy import pl
@@ -27,7 +28,7 @@ from brewery.ops.emit import GatheringEncoder
 from brewery.ops.work import OutputBlock, Work
 from brewery.piece import Piece, ScanResult, pack_message, read_message
 from brewery.record import keyword_record, record
-from brewery.schema import title
+from brewery.schema import STR, title
 
 Compression = Literal["snappy", "zstd", "gzip", "lz4", "brotli", "uncompressed"]
 
@@ -89,43 +90,48 @@ class ParquetEncoder(GatheringEncoder):
     sources: Sequence[str | None] | None = None
     """For an append: the column that fills each field, or None if it stays missing. Otherwise they go by name."""
 
-    def encode(self, batch: Batch) -> pl.DataFrame:
-        names, columns, appends = {title(name): name for name in batch.columns}, [], self.sources is not None
+    def encode(self, batch: Batch) -> HeldRows:
+        return self.stored(batch, codes_text=batch.height >= MIN_ROWS)
+
+    def stored(self, batch: Batch, *, codes_text: bool = False) -> HeldRows:
+        """The values as the fields store them."""
+        names, columns, texts = {title(name): name for name in batch.columns}, [], {}
         for place, field in enumerate(self.fields):
             name = self.sources[place] if self.sources else names[field.name]
             if name is None:
-                columns.append(no_values(field, batch.height).alias(str(place)))
-                continue
-            try:
-                columns.append(store(batch[name], batch.columns[name].type, field).alias(str(place)))
-            except ValueError as error:
-                lead = "cannot append: the file has this column as" if appends else "its source stored it as"
-                where = Place(self.label, column=field.name)
-                raise UnfitValue(f"{lead} {error}", where, WIDENING_HINT if appends else _WIDEN) from None
-        return pl.DataFrame(columns)
+                values = no_values(field, batch.height)
+            elif codes_text and _is_plain_text(batch, name, field) and (coded := CodedText.of(batch, name)):
+                values, texts[str(place)] = coded
+            else:
+                values = self._stored(batch, name, field)
+            columns.append(values.alias(str(place)))
+        return HeldRows(pl.DataFrame(columns), texts)
 
-    def release(self, held: list[pl.DataFrame], *, is_last: bool) -> Iterator[tuple[bytes, int]]:
+    def release(self, held: list[HeldRows], *, is_last: bool) -> Iterator[tuple[bytes, int]]:
         return ((group.pack(), group.rows) for group in self.take_groups(held, is_last=is_last))
 
-    def take_groups(self, held: list[pl.DataFrame], *, is_last: bool) -> Iterator[EncodedRows]:
+    def take_groups(self, held: list[HeldRows], *, is_last: bool) -> Iterator[EncodedRows]:
         """Half a group's rows are always kept back, so that the task's last group is not a small one."""
-        full = fullness(sum(map(len, held)), sum(frame.estimated_size() for frame in held))
+        full = fullness(sum(len(each.frame) for each in held), sum(each.frame.estimated_size() for each in held))
         if full < 1.5 and not is_last:
             return
-        rest = pl.concat(held)
-        size = max(round(len(rest) / full), 1)
-        while 2 * len(rest) >= 3 * size:
-            yield self.encode_group(rest[:size])
-            rest = rest[size:]
+        rest = HeldRows.concat(held)
+        size = max(round(len(rest.frame) / full), 1)
+        while 2 * len(rest.frame) >= 3 * size:
+            yield self.encode_group(rest.sliced(0, size))
+            rest = rest.sliced(size, None)
         held[:] = [rest]
-        if is_last and 2 * len(rest) >= size:
+        if is_last and 2 * len(rest.frame) >= size:
             yield self.encode_group(rest)
         elif is_last:
-            yield EncodedRows(len(rest), write_stream(rest))
+            yield EncodedRows(len(rest.frame), write_stream(rest.decoded()))
 
-    def encode_group(self, frame: pl.DataFrame) -> EncodedRows:
-        """The frame has the values as `store` gives them."""
-        columns = [self._to_write(values.rechunk(), field) for values, field in zip(frame, self.fields, strict=True)]
+    def encode_group(self, rows: HeldRows) -> EncodedRows:
+        frame, texts = rows
+        columns = [
+            self._to_write(values.rechunk(), texts.get(values.name), field)
+            for values, field in zip(frame, self.fields, strict=True)
+        ]
         written = {
             settings: self._written([values for values, own, _ in columns if own == settings], settings)
             for settings in {settings for _, settings, _ in columns}
@@ -137,8 +143,8 @@ class ParquetEncoder(GatheringEncoder):
                 about, data = next(written[settings])
                 if length := _fixed_size(leaf):
                     data = _resized(about, without_lengths(bytes(data), length, levels))
-                if stand_in:
-                    set_bounds(about, stand_in.least, stand_in.greatest)
+                if stand_in and stand_in.bounds:
+                    set_bounds(about, *stand_in.bounds)
                 if leaf.kind in _UNORDERED or leaf.is_raw_decimal or (length and leaf.kind != "UUID"):
                     about.pop(AboutField.STATISTICS, None)
                 about[AboutField.TYPE] = I32, leaf.physical
@@ -149,11 +155,22 @@ class ParquetEncoder(GatheringEncoder):
                 size += len(data)
         return EncodedRows(len(frame), b"".join(pages), chunks)
 
-    def _to_write(self, values: pl.Series, field: Field) -> tuple[pl.Series, _Settings, StandIn | None]:
+    def _stored(self, batch: Batch, name: str, field: Field) -> pl.Series:
+        try:
+            return store(batch[name], batch.columns[name].type, field)
+        except ValueError as error:
+            appends = self.sources is not None
+            lead = "cannot append: the file has this column as" if appends else "its source stored it as"
+            where = Place(self.label, column=field.name)
+            raise UnfitValue(f"{lead} {error}", where, WIDENING_HINT if appends else _WIDEN) from None
+
+    def _to_write(
+        self, values: pl.Series, texts: pl.Series | None, field: Field
+    ) -> tuple[pl.Series, _Settings, StandIn | None]:
         """Columns with fixed bytes are left uncompressed, since their pages are edited."""
         if any(map(_fixed_size, field.leaves())):
             return with_maps(values, field), _Settings("uncompressed"), None
-        if stand_in := stand_in_for(values):
+        if stand_in := stand_in_for(values, texts):
             return stand_in.values, _Settings(self.compression, has_bounds=False), stand_in
         return with_maps(values, field), _Settings(self.compression), None
 
@@ -181,7 +198,7 @@ class FewRows(Piece):
     encoder: ParquetEncoder
 
     def batches(self, work: Work) -> Iterator[Batch]:
-        work.scan = ScanResult(findings=self.encoder.encode_group(read_streams(self.parts)).pack())
+        work.scan = ScanResult(findings=self.encoder.encode_group(HeldRows(read_streams(self.parts))).pack())
         return iter(())
 
 
@@ -194,10 +211,16 @@ class FewRowsOfFiles(Piece):
 
     def batches(self, work: Work) -> Iterator[Batch]:
         parts = iter(self.parts)
-        groups = [self.encoder.encode_group(read_streams(list(islice(parts, count)))) for count in self.part_counts]
+        groups = [
+            self.encoder.encode_group(HeldRows(read_streams(list(islice(parts, count))))) for count in self.part_counts
+        ]
         description = pack_message(tuple((len(group.data), group.rows, group.chunks) for group in groups))
         work.emit_block(OutputBlock(b"".join(group.data for group in groups), description), 0)
         return iter(())
+
+
+def _is_plain_text(batch: Batch, name: str, field: Field) -> bool:
+    return batch.columns[name].type == field.type == STR and field.kind == "STRING" and is_stored_as_held(field)
 
 
 def _fixed_size(leaf: Field) -> int:

@@ -15,9 +15,11 @@ import math
 import struct
 from typing import NamedTuple
 
-from brewery import native
+from brewery.connectors.parquet.coded import CodedText
 from brewery.lazy import pl
-from brewery.ops.series import pick, positions
+from brewery.ops.batch import Batch
+from brewery.ops.keys import counts_of
+from brewery.ops.series import inverse, pick, positions, true_rows
 
 _SAMPLE_ROWS = 1024
 MIN_ROWS = 8 * _SAMPLE_ROWS
@@ -26,19 +28,20 @@ _NARROW_RANGE = 1 << 16
 """Polars makes a dictionary of ints within this range without hashing them."""
 _NEARLY_ALL, _FEW = 0.97, 0.5
 """Shares of the sample that are distinct."""
-_MAX_TEXTS = 2048
 
 
 class StandIn(NamedTuple):
     """What Polars writes in place of a column, and that column's bounds as its statistics hold them."""
 
     values: pl.Series
-    least: bytes
-    greatest: bytes
+    bounds: tuple[bytes, bytes] | None
+    """None if all its values are missing."""
 
 
-def stand_in_for(values: pl.Series) -> StandIn | None:
-    """Return None if the column is best written as it is."""
+def stand_in_for(values: pl.Series, texts: pl.Series | None) -> StandIn | None:
+    """Return None if the column is best written as it is. With `texts`, the values are codes for those."""
+    if texts is not None:
+        return _for_codes(values, texts)
     if len(values) < MIN_ROWS or 2 * values.null_count() > len(values):
         return None
     match values.dtype:
@@ -47,7 +50,8 @@ def stand_in_for(values: pl.Series) -> StandIn | None:
         case pl.Float64:
             return _for_floats(values)
         case pl.String:
-            return _for_texts(values)
+            coded = CodedText.of(Batch.of({"": values}), "")
+            return coded and _for_codes(coded.codes.alias(values.name), coded.texts)
     return None
 
 
@@ -57,24 +61,23 @@ def _for_ints(values: pl.Series) -> StandIn | None:
     may_be_nan = low < 0 or high >= 1 << 62  # A library need not keep the bits of a NaN.
     if may_be_nan or high - low < _NARROW_RANGE or _distinct_share(values) < _NEARLY_ALL:
         return None
-    return StandIn(values.reinterpret(dtype=pl.Float64), struct.pack("<q", low), struct.pack("<q", high))
+    return StandIn(values.reinterpret(dtype=pl.Float64), (struct.pack("<q", low), struct.pack("<q", high)))
 
 
 def _for_floats(values: pl.Series) -> StandIn | None:
     if _distinct_share(values) > _FEW or math.isnan(values.sum()):
         return None
     low, high = values.min() or -0.0, values.max() or 0.0  # Parquet gives a bound of zero these signs.
-    return StandIn(values.reinterpret(dtype=pl.Int64), struct.pack("<d", low), struct.pack("<d", high))
+    return StandIn(values.reinterpret(dtype=pl.Int64), (struct.pack("<d", low), struct.pack("<d", high)))
 
 
-def _for_texts(values: pl.Series) -> StandIn | None:
-    dictionary = native.Dictionary()
-    if (codes := dictionary.encode(values, _MAX_TEXTS)) is None:
-        return None
-    texts = pl.Series(dictionary.decode(positions(len(dictionary))))
-    narrow = pl.UInt8 if len(texts) < 256 else pl.UInt16
-    enum = pl.Series(values.name, codes).cast(narrow, strict=False, wrap_numerical=True).cat.to(pl.Enum(texts))
-    return StandIn(enum, str(texts.min()).encode(), str(texts.max()).encode())
+def _for_codes(codes: pl.Series, texts: pl.Series) -> StandIn:
+    used = true_rows(counts_of(codes, len(texts)) > 0)
+    if len(used) < len(texts):  # The others belong to other row groups.
+        codes, texts = pick(inverse(used, len(texts)), codes).alias(codes.name), pick(texts, used)
+    narrow = pl.UInt8 if len(texts) < 1 << 8 else pl.UInt16 if len(texts) < 1 << 16 else pl.UInt32
+    enum = codes.cast(narrow, strict=False, wrap_numerical=True).cat.to(pl.Enum(texts))
+    return StandIn(enum, (str(texts.min()).encode(), str(texts.max()).encode()) if len(texts) else None)
 
 
 def _distinct_share(values: pl.Series) -> float:

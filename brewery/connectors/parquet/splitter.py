@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
+from brewery.connectors.parquet.coded import HeldRows
 from brewery.connectors.parquet.encoder import ParquetEncoder, fullness
 from brewery.connectors.partitions.encoder import Splitter
 from brewery.lazy import pl
@@ -23,7 +24,7 @@ class ParquetSplitter(Splitter["pl.DataFrame"]):
     encoder: ParquetEncoder
 
     def split(self, batch: Batch, partitions: Partitions) -> tuple[list[pl.DataFrame], list[int], int]:
-        frame = self.encoder.encode(batch)
+        frame = self.encoder.stored(batch).frame
         return partitions.split(frame), partitions.sizes, int(frame.estimated_size())
 
     def join(self, held: list[pl.DataFrame], rows: int) -> Iterator[tuple[bytes, int, Sequence[Any]]]:
@@ -35,5 +36,5 @@ class ParquetSplitter(Splitter["pl.DataFrame"]):
             return
         count = min(max(round(full), 1), rows)
         for start, stop in pairwise(rows * index // count for index in range(count + 1)):
-            group = self.encoder.encode_group(frame[start:stop])
+            group = self.encoder.encode_group(HeldRows(frame[start:stop]))
             yield bytes(group.data), group.rows, group.chunks

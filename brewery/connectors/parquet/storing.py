@@ -41,7 +41,7 @@ def can_store(type: Type, field: Field) -> bool:
 def store(values: pl.Series, type: Type, field: Field) -> pl.Series:
     """Raises ValueError, with the rest of a sentence, for a value that would be changed."""
     values = values.alias("")
-    if type == field.type and all(map(_is_stored_as_held, field.leaves())):
+    if type == field.type and all(map(is_stored_as_held, field.leaves())):
         return values
     if item := type.item:
         return nested.with_items(values, lambda items: store(items, item, field.children[0]))
@@ -73,7 +73,7 @@ def with_maps(values: pl.Series, field: Field) -> pl.Series:
     return values.cast(dtype_of(values.dtype, field)) if field.children else values
 
 
-def _is_stored_as_held(leaf: Field) -> bool:
+def is_stored_as_held(leaf: Field) -> bool:
     if leaf.kind in ("STRING", "JSON", "ENUM"):
         return _categories(leaf) is None
     return leaf.kind in ("BOOLEAN", "DOUBLE") or (leaf.kind, leaf.bits) == ("INT", 64)

@@ -33,6 +33,9 @@ from brewery.wire.shared_memory import Arena, affordable_slots
 if TYPE_CHECKING:
     from brewery.wire.headers import ForkOrder, FromBrewer, ToBrewer
 
+_LARGE_TASK_BYTES = 64 << 10
+"""A task that holds its rows, as one from a stream does, is quicker to pass through shared memory."""
+
 
 class LocalLink:
     """The cluster replaces this link with a new one if its fork server dies."""
@@ -76,7 +79,7 @@ class LocalLink:
         slot = self._lent[peer].get(task_id)
         pickled = dump_for_this_host(task) if isinstance(task, Task) and task.piece.remote_bytes else dump(task)
         header: ToBrewer = {"task": task_id, "of": stage.id, "fetch": fetches(task), "slot": slot}
-        if slot is not None and self._arena.put(slot, [memoryview(pickled)]):
+        if slot is not None and len(pickled) >= _LARGE_TASK_BYTES and self._arena.put(slot, [memoryview(pickled)]):
             header["size"], pickled = len(pickled), b""
         self._send_message(peer, header, pickled)
 

@@ -10,7 +10,7 @@ from brewery import native
 from brewery.expr.integers import bounds
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
-from brewery.ops.keys import MAX_PACKED, key_values
+from brewery.ops.keys import MAX_PACKED, counts_of, key_values
 from brewery.ops.lookups import LookupTable
 from brewery.ops.repeats import row_bytes
 from brewery.ops.series import as_int64, as_rows, pick, repeated, row_numbers
@@ -59,8 +59,7 @@ class JoinIndex:
     def groups(self) -> tuple[pl.Series, pl.Series, pl.Series]:
         """All rows in groups by key; and for the first row of each group, where that starts and how long it is."""
         firsts = pick(self._firsts, self._codes).cast(pl.Int64).fill_null(self.rows.height)
-        ones, ids = repeated(True, self.rows.height), as_rows(firsts).rechunk()
-        counts = pl.Series(native.sum_groups(ones, ids, self.rows.height + 1))
+        counts = counts_of(firsts, self.rows.height + 1)
         return Order.ascending(["first"]).arg_sort([firsts]), counts.cum_sum() - counts, counts
 
     @cached_property

@@ -24,7 +24,6 @@ from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property
 
-from brewery import native
 from brewery.expr.aggregates import HALF
 from brewery.expr.integers import wide
 from brewery.lazy import pl
@@ -32,8 +31,8 @@ from brewery.ops.base import Op
 from brewery.ops.batch import Batch
 from brewery.ops.group import sums
 from brewery.ops.group.aggregate import MergeDerived, Reduce, Reducible, State, padded, reduce_groups, state_columns
-from brewery.ops.keys import GroupKeys, key_frame, key_type, key_values
-from brewery.ops.series import as_rows, inverse, pick, positions, repeated
+from brewery.ops.keys import GroupKeys, counts_of, key_frame, key_type, key_values
+from brewery.ops.series import inverse, pick, positions, repeated
 from brewery.ops.shuffle.blocks import Block
 from brewery.ops.shuffle.sort import Order
 from brewery.ops.work import Work
@@ -182,7 +181,7 @@ class _Groups:
     @cached_property
     def counts(self) -> pl.Series:
         """How many values each group has in this task."""
-        return pl.Series(native.sum_groups(self._rows[COUNT].rechunk(), as_rows(self.ids), self.members.height))
+        return counts_of(self.ids, self.members.height, self._rows[COUNT])
 
     @cached_property
     def totals(self) -> pl.Series:

@@ -14,6 +14,7 @@ from brewery.errors import DataError, Place, shorten
 from brewery.lazy import pl
 from brewery.ops.base import ColumnOp, Op
 from brewery.ops.batch import Batch
+from brewery.ops.keys import entries
 from brewery.ops.work import Work
 from brewery.piece import pack_message
 from brewery.record import record
@@ -86,11 +87,6 @@ def _doubted(column: Batch, name: str, candidate: Candidate, values: pl.Series, 
 def _distinct(texts: pl.Series) -> Iterator[str]:
     if len(texts):
         yield from texts.unique(maintain_order=True)
-
-
-def entries(dictionary: native.Dictionary, start: int = 0) -> pl.Series:
-    """The texts that have the codes from `start` on."""
-    return pl.Series(dictionary.decode(pl.int_range(start, len(dictionary), dtype=pl.Int64, eager=True)))
 
 
 def weigh(batch: Batch, name: str, evidence: Evidence) -> tuple[Evidence, dict[Candidate, pl.Series]]:

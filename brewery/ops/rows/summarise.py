@@ -15,8 +15,9 @@ from brewery import native
 from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch, LazyColumn
-from brewery.ops.rows.infer import entries, news, try_candidate, weigh
-from brewery.ops.series import as_rows, repeated
+from brewery.ops.keys import counts_of, entries
+from brewery.ops.rows.infer import news, try_candidate, weigh
+from brewery.ops.series import repeated
 from brewery.ops.work import Work
 from brewery.piece import pack_message
 from brewery.record import record
@@ -154,7 +155,7 @@ class _Column:
             dictionary.encode(pl.Series(watched, dtype=pl.String), len(watched))
             codes = batch.codes(self._name, dictionary, 0)
             assert codes is not None
-            counts = _counts(codes, len(watched)).to_list()
+            counts = counts_of(codes, len(watched)).to_list()
         self._emit(values=watched, counts=counts, lists_all=False)
 
     def _emit_spreads(self, batch: Batch, weights: pl.Series | None) -> None:
@@ -207,7 +208,7 @@ class _TextCounter:
         """False if that would make too many. The batch is then not counted."""
         if (codes := batch.codes(name, self._dictionary, self._most)) is None:
             return False
-        counts, before = _counts(codes, len(self._dictionary)), self._counts
+        counts, before = counts_of(codes, len(self._dictionary)), self._counts
         if before is not None and len(before) < len(counts):
             before = before.append(repeated(0, len(counts) - len(before), before.dtype))
         self._counts = counts if before is None else before + counts
@@ -242,15 +243,6 @@ class _ValueCounter:
     def result(self) -> tuple[pl.Series, pl.Series] | None:
         counts = self._counts
         return None if counts is None or not counts.height else (counts["value"], counts["count"])
-
-
-def _counts(codes: pl.Series, size: int, weights: pl.Series | None = None) -> pl.Series:
-    """The total weight of each code below `size`."""
-    if codes.has_nulls():
-        weights = None if weights is None else weights.filter(codes.is_not_null())
-        codes = codes.drop_nulls()
-    addends = codes.is_not_null() if weights is None else weights
-    return pl.Series(native.sum_groups(addends.rechunk(), as_rows(codes).rechunk(), size)).cast(pl.Int64)
 
 
 def _in_common_unit(values: pl.Series, type: Type) -> pl.Series:
@@ -289,5 +281,5 @@ def _spread(values: pl.Series, weights: pl.Series | None, type: Type, *, is_prin
     )
     while math.floor(math.ldexp(high, -exponent)) - (first := math.floor(math.ldexp(low, -exponent))) >= BINS:
         exponent += 1
-    counts = _counts((floats * 2.0**-exponent).floor() - first, BINS, weights)
+    counts = counts_of((floats * 2.0**-exponent).floor() - first, BINS, weights)
     return spread._replace(exponent=exponent, bins=[(first + n, count) for n, count in enumerate(counts) if count])

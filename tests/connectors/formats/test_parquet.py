@@ -12,18 +12,21 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from brewery.connectors.parquet import encoder, encodings, footer, thrift
+from brewery.connectors.parquet import encoder, encodings, footer, pages, thrift
 from brewery.connectors.parquet import file as parquet_file
 from brewery.connectors.parquet import pieces as parquet_pieces
+from brewery.connectors.parquet.coded import HeldRows
 from brewery.connectors.parquet.footer import read_footer
 from brewery.connectors.parquet.new_schema import field_for
+from brewery.connectors.parquet.scratch import ScratchFile
 from brewery.coordinator.cluster.cluster import Cluster
 from brewery.errors import DataError
 from brewery.expr.functions.logic import Comparison
+from brewery.ops.batch import Batch
 from brewery.ops.rows.columns import Projection, columns_used_by
 from brewery.ops.work import Work
 from brewery.piece import Extent, File, ScanResult, size_of
-from brewery.schema import INT, Column
+from brewery.schema import INT, STR, Column
 from brewery.storage.local.store import LOCAL
 
 ROWS = 3000
@@ -341,7 +344,7 @@ def test_a_task_releases_full_groups_and_keeps_the_rest(monkeypatch):
     fields = [field_for("n", Column(INT))]
     own, held, sizes = encoder.ParquetEncoder("out", "snappy", fields, [[b"n"]]), [], []
     for rows in (60, 60, 300, 10):
-        held.append(pl.DataFrame({"0": range(rows)}))
+        held.append(HeldRows(pl.DataFrame({"0": range(rows)})))
         sizes.append([count for _, count in own.release(held, is_last=rows == 10)])
     assert sizes == [[], [], [100, 100, 100], [130]]
 
@@ -484,3 +487,42 @@ def test_encodings_suit_the_values_and_keep_their_bounds(convert, compression):
     for place, chunk in enumerate(chunks.values()):
         found, wanted = chunk.statistics, theirs.column(place).statistics
         assert repr((found.min, found.max, found.null_count)) == repr((wanted.min, wanted.max, wanted.null_count))
+
+
+def test_text_is_held_as_codes_only_while_it_has_few_values(monkeypatch):
+    monkeypatch.setattr(encoder, "GROUP_ROWS", 25_000)
+    makers = {
+        "steady": lambda n: ["", None, "é", "stout"][n % 4],
+        "drifting": lambda n: f"day {n // 50:05}",
+        "swelling": lambda n: f"name {n if 30_000 < n < 45_000 else 0}",
+        "long": lambda n: "x" * (200 if n > 70_000 else 2),
+        "late": lambda n: "here" if n > 60_000 else None,
+    }
+    table = pl.DataFrame({name: list(map(make, range(95_000))) for name, make in makers.items()})
+    fields = [field_for(name, Column(STR)) for name in makers]
+    own, held, groups = encoder.ParquetEncoder("out", "snappy", fields, [[name.encode()] for name in makers]), [], []
+    for start in range(0, len(table), 10_000):
+        held.append(own.encode(Batch.of(table.slice(start, 10_000).to_dict())))
+        assert start or len(held[0].texts) == len(makers)
+        groups += own.take_groups(held, is_last=start == 90_000)
+
+    with closing(ScratchFile(fields)) as scratch:
+        for group in groups:
+            scratch.add(group)
+        file = pq.ParquetFile(path := scratch.finish())
+        assert rows_in(path) == table.to_dicts() and file.num_row_groups == 4
+        for number in range(4):
+            for place, values in enumerate(pl.DataFrame(file.read_row_group(number))):
+                found = file.metadata.row_group(number).column(place).statistics
+                bounds = (found.min, found.max) if found.has_min_max else (None, None)
+                assert found.null_count == values.null_count()
+                assert bounds == (values.min(), values.max()) or values.name == "long"
+
+
+def test_small_pages_are_not_each_read_by_themselves(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet_file, "SLICE_BYTES", 100_000)
+    table = pa.table({"n": range(50_000)})
+    pq.write_table(table, path := tmp_path / "in", data_page_size=1, write_batch_size=100, use_dictionary=False)
+    reads, read = [], pages.read_as_file
+    monkeypatch.setattr(pages, "read_as_file", lambda parts: reads.append(parts) or read(parts))
+    assert len(pieces_of(path)) > 2 and len(reads) == 2

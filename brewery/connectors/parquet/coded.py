@@ -1,0 +1,58 @@
+"""Rows that wait to be encoded. Text with few values is held as codes, from which its pages are quickly made."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from brewery import native
+from brewery.lazy import pl
+from brewery.ops.batch import Batch
+from brewery.ops.keys import entries
+from brewery.ops.series import as_rows, pick
+
+_MAX_TEXTS = 2048
+_MAX_TEXT_BYTES = 128
+"""Longer text stays as it is, so that it counts towards the size of a row group."""
+
+
+class CodedText(NamedTuple):
+    codes: pl.Series
+    texts: pl.Series
+    """What the codes stand for."""
+
+    @classmethod
+    def of(cls, batch: Batch, name: str) -> CodedText | None:
+        """Return None if the column has many values, or long ones. Its cells need not be built."""
+        dictionary = native.Dictionary()
+        if (codes := batch.codes(name, dictionary, _MAX_TEXTS)) is None or dictionary.longest > _MAX_TEXT_BYTES:
+            return None
+        return cls(as_rows(codes), entries(dictionary))
+
+
+class HeldRows(NamedTuple):
+    frame: pl.DataFrame
+    texts: Mapping[str, pl.Series] = {}
+    """For each column that holds codes, what they stand for."""
+
+    @classmethod
+    def concat(cls, held: Sequence[HeldRows]) -> HeldRows:
+        """A column keeps its codes only if all the rows have codes there."""
+        coded = {name: native.Dictionary() for name in held[0].texts if all(name in each.texts for each in held)}
+        frame = pl.concat([each._recoded(coded) for each in held])
+        return cls(frame, {name: entries(dictionary) for name, dictionary in coded.items()})
+
+    def sliced(self, start: int, stop: int | None) -> HeldRows:
+        return self._replace(frame=self.frame[start:stop])
+
+    def decoded(self) -> pl.DataFrame:
+        return self._recoded({})
+
+    def _recoded(self, dictionaries: Mapping[str, native.Dictionary]) -> pl.DataFrame:
+        """The frame with codes of these dictionaries, and with text in place of any others."""
+        columns = self.frame.to_dict()
+        for name, texts in self.texts.items():
+            if name in dictionaries:
+                texts = as_rows(pl.Series(dictionaries[name].encode(texts, len(dictionaries[name]) + len(texts) + 1)))
+            columns[name] = pick(texts, columns[name])
+        return pl.DataFrame(columns) if self.texts else self.frame
