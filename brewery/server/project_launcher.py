@@ -62,9 +62,7 @@ class ProjectLauncher:
         """Start the project now, or raise `ProjectBusy`. `before` is called once the run is sure to start."""
         with ExitStack() as turn:
             turn.enter_context(alone_in(self._workspace.root, waits=False))
-            project = self._load(trigger, params, stamp)
-            before()
-            self._spawn(trigger, project, turn)
+            self._spawn(trigger, self._load(trigger, params, stamp), turn, before)
 
     def close(self) -> None:
         """Cancel every run, and wait until each has stopped."""
@@ -76,10 +74,17 @@ class ProjectLauncher:
     def _load(self, trigger: ProjectTrigger, params: Mapping[str, Any], stamp: RunStamp | None) -> Project:
         return trigger.load(self._workspace.root, replace(self._workspace.options, run=stamp), params)
 
-    def _spawn(self, trigger: ProjectTrigger, project: Project, turn: ExitStack | None) -> None:
+    def _spawn(
+        self,
+        trigger: ProjectTrigger,
+        project: Project,
+        turn: ExitStack | None,
+        before: Callable[[], None] = lambda: None,
+    ) -> None:
         with self._lock:
             if self._closed.is_set():
                 raise Busy("the server is stopping")
+            before()
             thread = threading.Thread(target=self._run, args=(trigger, project, turn and turn.pop_all()), daemon=True)
             self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
             thread.start()

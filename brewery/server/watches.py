@@ -95,7 +95,9 @@ class Watches:
             return _Clock(trigger.due_times, partial(self._fire, trigger), now).look
         if isinstance(trigger, FileTrigger):
             consumed = isinstance(trigger, MarkerTrigger) and trigger.consume
-            arrivals = Arrivals(trigger, root, root, trigger.label, consumed=consumed)
+            arrivals = Arrivals(
+                trigger, root, root, trigger.label, consumed=consumed, markers=isinstance(trigger, MarkerTrigger)
+            )
             start = partial(self._start_project, trigger, consumed)
             problem = partial(self._workspace.trigger_problem, trigger)
             return _Intake(trigger, arrivals, MAX_FILES_OF_RUN, start, problem).look

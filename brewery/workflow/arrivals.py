@@ -3,6 +3,8 @@
 A file is offered at every look until the caller has started a run for it, so a busy run misses none. The files that
 have had their run are listed in `.brewery/arrivals/`, so a restart misses and repeats none either. Without `existing`,
 those that are there at the very first look count as having had it.
+
+A file that is only touched or copied again has had its run too. The exception is a signal: a marker or an empty file.
 """
 
 from __future__ import annotations
@@ -18,9 +20,12 @@ from typing import Any
 
 from brewery.connectors.base import Folders
 from brewery.connectors.files.paths import locate
-from brewery.errors import OutsideError, Place
+from brewery.errors import BreweryError, OutsideError, Place
+from brewery.piece import File
 from brewery.storage.failures import trying_to
+from brewery.storage.fingerprints import digest_of
 from brewery.storage.local.patterns import matches
+from brewery.storage.local.store import LOCAL
 from brewery.workflow.history.database import file_of
 from brewery.workflow.model import FileWatch
 from brewery.workflow.unattended import folder_lock
@@ -28,6 +33,8 @@ from brewery.workflow.unattended import folder_lock
 FORMAT_VERSION = 1
 _Version = list[int]
 """A file's size and time of modification."""
+_Entry = list[Any]
+"""The version of a file that has had its run, and then its digest, if that is known."""
 
 _log = logging.getLogger(__name__)
 
@@ -41,19 +48,24 @@ class Arrivals:
     """`owner` tells this watch from others in the project at `root`. A relative pattern starts at `start`.
 
     If files are `consumed`, the caller deletes each that it takes, so all that are there are new.
+    The content of `markers` does not count.
     """
 
-    def __init__(self, watch: FileWatch, start: Path, root: Path, owner: str, *, consumed: bool = False) -> None:
+    def __init__(
+        self, watch: FileWatch, start: Path, root: Path, owner: str, *, consumed: bool = False, markers: bool = False
+    ) -> None:
         assert watch.path
         self._watch = watch
         self._pattern = locate(watch.path, Folders(start), None)
-        self._consumed = consumed
+        self._consumed, self._markers = consumed, markers
         # A new pattern starts a new list only where that passes over the files. Otherwise they would run again.
         identity = owner if watch.existing else (owner, watch.path)
         name = hashlib.blake2b(ascii(identity).encode(), digest_size=10).hexdigest()
         self._state = file_of(root).parent / "arrivals" / f"{name}.json"
         self._root = root
         self._unchanged_since: dict[str, tuple[_Version, float]] = {}
+        self._entries: dict[str, _Entry] = {}
+        """Those of the files that wait, so that each is read once."""
 
     def look(self, now: float, take: Callable[[list[str]], Collection[str]]) -> bool:
         """Offer the settled files, oldest first, to `take`, which returns those that it has started a run for.
@@ -81,14 +93,28 @@ class Arrivals:
             for path, version in (stored or passed_over).items()
             if path in present or os.path.exists(path) or not os.path.isdir(os.path.dirname(path))
         }
-        settled = [path for path in self._settled(present, now) if done.get(path) != present[path]]
-        wanted = [path for path in settled if ("modified" if path in done else "added") in self._watch.events]
-        done |= {path: present[path] for path in set(settled) - set(wanted)}
+        done |= {path: self._entry(path, entry) for path, entry in done.items() if entry == present.get(path)}
+        settled = [path for path in self._settled(present, now) if done.get(path, [])[:2] != present[path]]
+        self._entries = entries = {path: self._entry(path, present[path]) for path in settled}
+        changed = (path for path in settled if not (entries[path][2] and done.get(path, [])[2:] == entries[path][2:]))
+        wanted = [path for path in changed if ("modified" if path in done else "added") in self._watch.events]
+        done |= {path: entries[path] for path in set(settled) - set(wanted)}
         taken = take(sorted(wanted, key=lambda path: (present[path][1], path))) if wanted else ()
-        done |= {path: present[path] for path in taken}
+        done |= {path: entries[path] for path in taken}
         if done != stored and not self._consumed:
             self._write(done)
         return len(taken) < len(wanted)
+
+    def _entry(self, path: str, version: _Version) -> _Entry:
+        """The digest is empty for a signal, and for a file that cannot be read or is changing."""
+        if (known := self._entries.get(path, []))[:2] == version:
+            return known
+        if version[0] and not self._markers:
+            with suppress(OSError, BreweryError):
+                digest, status = digest_of(File(LOCAL, path, version[0]), path), os.stat(path)
+                if [status.st_size, status.st_mtime_ns] == version:
+                    return [*version, digest]
+        return [*version, ""]
 
     def _present(self) -> dict[str, _Version]:
         present = {}
@@ -108,7 +134,7 @@ class Arrivals:
 
     # Paths are stored from the project's root, so that its files do not become new when it is moved.
 
-    def _read(self) -> dict[str, _Version] | None:
+    def _read(self) -> dict[str, _Entry] | None:
         try:
             stored = json.loads(self._state.read_bytes())
             if stored["version"] == FORMAT_VERSION:
@@ -120,7 +146,7 @@ class Arrivals:
         hint = "Upgrade Brewery. Or delete the list, and the trigger starts as if it were new."
         raise OutsideError("cannot read this list of files that have arrived", Place(str(self._state)), hint)
 
-    def _write(self, done: dict[str, _Version]) -> None:
+    def _write(self, done: dict[str, _Entry]) -> None:
         files = {path.removeprefix(f"{self._root}/"): version for path, version in done.items()}
         with self._state.with_suffix(".new").open("w") as draft:
             json.dump({"version": FORMAT_VERSION, "files": files}, draft)

@@ -1,5 +1,7 @@
 """`triggers.yaml`, and workflows' file triggers, with the time given by the test."""
 
+import json
+import os
 import signal
 import subprocess
 import sys
@@ -294,3 +296,42 @@ def test_a_misspelt_parameter_shows_as_a_problem_and_starts_nothing(project, sta
     declare(project, "type: interval, every: 1h, params: {day: tuesday}")
     (shown,) = project.get("triggers")
     assert (shown["problem"], shown["next_run_at"]) == (None, project.now // 3600 * 3600 + 3600)
+
+
+def test_a_file_that_is_only_touched_starts_no_run(project, inbox, start):
+    server, file = start(), project.root / "in/a.csv"
+    project.write("in/a.csv", "id\n1\n")
+    assert server.after(5, 5).trace() == ["in/a.csv"]
+    os.utime(file, (1, 1))
+    assert start().after(5, 5).trace() == ["in/a.csv"]
+    project.write("in/a.csv", "id\n2\n")
+    assert server.after(5, 5).trace() == ["in/a.csv"] * 2
+
+
+@pytest.mark.parametrize(("keys", "content"), [("type: file", ""), ("type: marker, consume: false", "ok")])
+def test_a_signal_that_is_touched_starts_a_run(project, start, keys, content):
+    declare(project, f"{keys}, path: READY")
+    server = start()
+    project.write("READY", content)
+    assert server.after(5, 5).trace() == ["ran"]
+    os.utime(project.root / "READY", (1, 1))
+    assert server.after(5, 5).trace() == ["ran"] * 2
+
+
+def test_a_list_of_arrivals_without_digests_opens(project, inbox, start):
+    server = start()
+    project.write("in/a.csv", "id\n1\n")
+    server.after(5, 5).trace()
+    (stored,), status = project.root.glob(".brewery/arrivals/*.json"), (project.root / "in/a.csv").stat()
+    stored.write_text(json.dumps({"version": 1, "files": {"in/a.csv": [status.st_size, status.st_mtime_ns]}}))
+    server.after(5, 5)
+    os.utime(project.root / "in/a.csv", (1, 1))
+    assert server.after(5, 5).trace() == ["in/a.csv"]
+
+
+def test_a_server_that_is_stopping_leaves_the_marker(project, cluster):
+    declare(project, "type: marker, path: READY")
+    server = Server(project, launcher := Launcher(Workspace(project.root), cluster, Settings()))
+    launcher.close()
+    project.write("READY", "")
+    assert (server.after(5).trace(), (project.root / "READY").exists()) == ([], True)
