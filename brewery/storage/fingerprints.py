@@ -10,7 +10,9 @@ import hashlib
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
-from brewery.piece import BATCH_BYTES, File
+from brewery.piece import BATCH_BYTES, Extent, File, read
+
+_SAMPLE_BYTES = 16 << 10
 
 
 class Fingerprint(NamedTuple):
@@ -18,7 +20,7 @@ class Fingerprint(NamedTuple):
     stamp: str
     """Empty if the store keeps no versions, as for a download."""
     digest: str
-    """Empty if the content was not read."""
+    """From `digest_of` or `sampled_digest_of`. Empty if the content was not read."""
 
     @classmethod
     def of(cls, file: File, digest: str = "") -> Self:
@@ -36,7 +38,10 @@ class Fingerprint(NamedTuple):
         """Reads the file only if nothing else can tell."""
         if self.has_stamp_of(file):
             return True
-        return bool(self.digest) and self.size_bytes == file.size and self.digest == digest_of(file, label)
+        if not self.digest or self.size_bytes != file.size:
+            return False
+        sampled_bytes = self.digest.rpartition(":")[0]
+        return self.digest == (sampled_digest_of(file, int(sampled_bytes)) if sampled_bytes else digest_of(file, label))
 
 
 def digest_of(file: File, label: str, is_needed: Callable[[], bool] = lambda: True) -> str:
@@ -46,6 +51,15 @@ def digest_of(file: File, label: str, is_needed: Callable[[], bool] = lambda: Tr
         while is_needed() and (block := stream.read(BATCH_BYTES)):
             digest.update(block)
     return digest.hexdigest()[:32]
+
+
+def sampled_digest_of(file: File, sampled_bytes: int) -> str:
+    """A digest of about this many bytes, from both ends and evenly between. It suits only a check that may err by
+    taking a changed file for the same."""
+    size = min(_SAMPLE_BYTES, file.size)
+    gaps = max(min(sampled_bytes, file.size) // _SAMPLE_BYTES, 1)
+    samples = read([Extent(file, (file.size - size) * number // gaps, size) for number in range(gaps + 1)])
+    return f"{sampled_bytes}:{hashlib.sha256(memoryview(samples)).hexdigest()[:32]}"
 
 
 def _stamp_of(file: File) -> str:

@@ -35,7 +35,7 @@ def execute(file, sql):
         return database.execute(sql).fetchall()
 
 
-@pytest.mark.parametrize(("again", "hashed_bytes"), [(None, 0), (ROWS, appends.HASHED_BYTES)])
+@pytest.mark.parametrize(("again", "hashed_bytes"), [(None, 0), (ROWS, 0), (ROWS, appends.HASHED_BYTES)])
 @pytest.mark.parametrize("destination", [FILE, TABLE])
 def test_the_same_file_is_refused(job, run, destination, again, hashed_bytes, monkeypatch):
     monkeypatch.setattr(appends, "HASHED_BYTES", hashed_bytes)
@@ -47,6 +47,15 @@ def test_the_same_file_is_refused(job, run, destination, again, hashed_bytes, mo
         if destination is FILE
         else len(execute(job.path / "out.db", "SELECT * FROM t")) == 1
     )
+
+
+def test_a_large_file_is_known_by_samples(run, monkeypatch):
+    monkeypatch.setattr(appends, "HASHED_BYTES", 40_000)
+    rows = "id\n" + "1\n" * 100_000
+    run(rows)
+    with pytest.raises(JobError, match="an earlier run"):
+        run(rows)
+    assert run(rows[:-2] + "2\n") == 100_000
 
 
 def test_one_old_file_among_new_ones_is_refused(job, run):

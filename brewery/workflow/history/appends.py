@@ -19,7 +19,7 @@ from brewery.connectors.base import Destination, Reader
 from brewery.declarations.secrets import mask
 from brewery.errors import BreweryError, JobError, Place
 from brewery.plan.outputs import target_of
-from brewery.storage.fingerprints import Fingerprint, digest_of
+from brewery.storage.fingerprints import Fingerprint, digest_of, sampled_digest_of
 from brewery.workflow.history.records import history_root
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ _Fingerprints = Mapping[str, Sequence[Any]]
 """The fields of each file's `Fingerprint`, by a digest of its label."""
 
 HASHED_BYTES = 32 << 20
-"""How much of a source is known by its content, and so even when it is touched or copied again."""
+"""How much of a source is read whole, to know it when it is touched or copied again. As much again is sampled."""
 _TABLE = """CREATE TABLE IF NOT EXISTS appended_files (
     target TEXT NOT NULL, recipe TEXT NOT NULL, sources TEXT NOT NULL, size_bytes INTEGER NOT NULL
 )"""
@@ -103,9 +103,13 @@ class RerunGuard:
         for each in inputs:
             file = each.container
             assert file
-            is_cheap = file.size < room and not file.store.remote
-            found[self._digest(each.label)] = Fingerprint.of(file, digest_of(file, each.label) if is_cheap else "")
-            room -= file.size * is_cheap
+            if file.store.remote:  # An object's stamp is made from its content.
+                digest = ""
+            elif file.size < room:
+                digest, room = digest_of(file, each.label), room - file.size
+            else:
+                digest = sampled_digest_of(file, HASHED_BYTES // len(inputs))
+            found[self._digest(each.label)] = Fingerprint.of(file, digest)
         return found
 
     def _earlier_runs(self, destination: Destination, history: HistoryDatabase) -> list[list[_Fingerprints]]:
