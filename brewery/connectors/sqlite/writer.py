@@ -17,15 +17,18 @@ from brewery.connectors.sql.load import SqlLoad
 from brewery.connectors.sql.versions import ORDER
 from brewery.connectors.sql.writer import SpoolingWriter
 from brewery.connectors.sqlite.database import Sqlite
+from brewery.connectors.sqlite.orphans import Orphan, orphans_of
 from brewery.connectors.sqlite.retyping import retype
 from brewery.connectors.sqlite.spellings import require_one_spelling
 from brewery.connectors.sqlite.versions import SqliteVersions
-from brewery.errors import DataError
+from brewery.errors import DataError, shorten
 from brewery.schema import Schema
 
 _STAGE = "temp.brewery_stage"
 _locked: dict[tuple[int, Path], Sqlite] = {}
 """Open transactions, by thread and file. Two loads into one file share one, or the job would wait for itself."""
+_writers: dict[tuple[int, Path], list[SqliteWriter]] = {}
+"""The loads that share a transaction. Foreign keys must hold only once all of them have put their rows in."""
 
 
 class SqliteWriter(SpoolingWriter[Sqlite]):
@@ -36,12 +39,24 @@ class SqliteWriter(SpoolingWriter[Sqlite]):
         self._file = file
         self._holder = threading.get_ident(), file
         self._clash: DataError | None = None
+        self._is_filled = False
+        self._old_orphans: set[Orphan] = set()
+        self._sharers = _writers.setdefault(self._holder, [])
+        self._sharers.append(self)
 
     def file_status(self) -> os.stat_result | None:
         return self._file.stat() if self._file.exists() else None
 
+    def prepare(self) -> None:
+        super().prepare()
+        self._is_filled = True
+        if all(each._is_filled for each in self._sharers):
+            for each in self._sharers:
+                each._refuse_orphans()
+
     def close(self) -> None:
         _locked.pop(self._holder, None)
+        _writers.pop(self._holder, None)
         super().close()
 
     def locked(self) -> Sqlite:
@@ -58,6 +73,19 @@ class SqliteWriter(SpoolingWriter[Sqlite]):
             return
         self._database = _locked[self._holder] = Sqlite(self._file, self._database.label, self._database.timeout_s)
         self._database.execute("BEGIN EXCLUSIVE")  # Waiting for readers now means that the commit need not.
+        for each in self._sharers:
+            each._old_orphans = set(each._orphans(self._database))
+
+    def _orphans(self, database: Sqlite) -> Iterator[Orphan]:
+        with database.reporting(self._load.table):
+            yield from orphans_of(database, self._load.table) if self._load.mode == "replace" else ()
+
+    def _refuse_orphans(self) -> None:
+        if orphan := next((each for each in self._orphans(self._database) if each not in self._old_orphans), None):
+            key = ", ".join(shorten(str(value)) for value in orphan.key)
+            message = f"the new rows lack the key {key}, to which a foreign key of {orphan.table} refers"
+            hint = "Set load.mode to upsert. Or delete those rows first, or replace both tables in one job."
+            raise DataError(message, self._place, hint)
 
     def _fill(self, batches: Iterator[tuple[bytes, int]]) -> None:
         self._evolve()

@@ -77,7 +77,10 @@ HARMLESS = {
         "audit": PARENT + OTHER + trigger(AUDIT),
         "versioned": PARENT + "ALTER TABLE t ADD SYSTEM VERSIONING",
     },
-    "sqlite": {"audit": PARENT + OTHER + trigger(AUDIT), "key": PARENT + child("CASCADE")},
+    "sqlite": {
+        "audit": PARENT + OTHER + trigger(AUDIT),
+        "old orphan": PARENT + child("CASCADE") + "UPDATE other SET id = 3",
+    },
 }
 
 
@@ -182,3 +185,25 @@ def test_an_empty_source_empties_a_table_only_if_that_is_allowed(table):
     assert table.rows() == [("1",)]
     table.load("id\n", mode="replace", allow_empty=True)
     assert table.rows() == []
+
+
+@only("sqlite")
+@pytest.mark.parametrize("reference", ["t (id) ON DELETE CASCADE", "T"])
+def test_a_replace_leaves_no_row_without_its_parent(table, reference):
+    table.store.isolate()
+    table.sql(PARENT + f"CREATE TABLE other (up int REFERENCES {reference}); INSERT INTO other VALUES (1), (NULL)")
+    with pytest.raises(BreweryError, match="lack the key '1', to which a foreign key of other refers"):
+        table.load("id\n7\n", mode="replace")
+    assert table.rows() == [(1,)]
+    table.load("id\n1\n7\n", mode="replace")
+    assert (table.rows(), table.sql("SELECT * FROM other")) == ([(1,), (7,)], [(1,), (None,)])
+
+
+@only("sqlite")
+@pytest.mark.parametrize("names", [("t", "other"), ("other", "t")])
+def test_one_job_may_replace_a_parent_and_its_child(table, names):
+    table.store.isolate()
+    table.sql(PARENT + child("CASCADE"))
+    first, last = (table.store.destination() | {"load": {"table": name, "mode": "replace"}} for name in names)
+    table.job.write("id\n7\n", [{"pour": {"to": first}}], destination=last).run()
+    assert table.rows() == table.sql("SELECT * FROM other") == [(7,)]
