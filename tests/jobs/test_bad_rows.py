@@ -193,3 +193,15 @@ def test_a_reject_keeps_its_raw_record_through_steps_that_need_all_rows(job, bar
     job.write('k;n;note\nb;x;"say ""hi"""\na;1;ok\n', steps, rejects={"table": "rejects.csv"}).run()
     (reject,) = csv.DictReader((job.path / "rejects.csv").read_text().splitlines())
     assert (reject["line"], reject["record"]) == ("2", 'b;x;"say ""hi"""')
+
+
+@pytest.mark.parametrize("mode", ["append", "replace"])
+def test_the_rejects_of_earlier_runs_are_not_lost(job, mode):
+    destination = {"load": {"table": "out.csv", "mode": mode}}
+    for bad in ("one", "one", "two", "one", "3"):
+        steps = "- cast: {mapping: {id: int}}"
+        job.write(f"id\n1\n{bad}\n", steps, destination=destination, rejects={"table": "bad.csv"}).run()
+    earlier = job.path / "bad.csv.earlier"
+    records = [line.rpartition(",")[2] for line in earlier.read_text().splitlines()] if earlier.exists() else []
+    assert records == (["record", "one", "two"] if mode == "append" else [])
+    assert (job.path / "bad.csv").read_text() == "file,line,column,reason,record\n"

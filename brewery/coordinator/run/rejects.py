@@ -10,6 +10,7 @@ from itertools import chain, islice
 from operator import itemgetter
 
 from brewery.connectors.base import Writer
+from brewery.coordinator.rejects.earlier import save_earlier
 from brewery.coordinator.rejects.entries import HEADER, Reject
 from brewery.coordinator.rejects.listing import Listing
 from brewery.coordinator.rejects.places import rejects_output
@@ -45,6 +46,10 @@ class RejectsFile:
         self._is_in_order, self._latest = True, -1
         self._runs: list[list[Extent]] = []
         self._spool = Spool()
+        # A destination that keeps the rows of earlier runs still lacks their bad rows.
+        self._saves_earlier = not job.source.incremental and any(
+            each.load.mode != "replace" for each in job.destinations
+        )
         # An incremental job will not read its bad rows again, so it adds to those of its earlier runs.
         self._output = rejects_output(job, append=bool(job.source.incremental))
         listing.start(self._output.existing)
@@ -93,6 +98,9 @@ class RejectsFile:
         self._output.prepare()
 
     def commit(self) -> None:
+        if self._saves_earlier:
+            lines = (line for run in self._runs for _, line in _read_run(run))
+            save_earlier(self._output.existing, lines, like=self._outputs)
         self._listing.commit(like=self._outputs)
         self._output.commit()
 
