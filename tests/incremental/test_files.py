@@ -4,8 +4,10 @@ import json
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from functools import partial
 
 import pytest
@@ -284,7 +286,6 @@ def test_from_a_bucket_to_a_bucket(job, s3):
     source = s3.source("in/*.csv")
     source["extract"]["incremental"] = "files"
     job.write(source=source, destination=s3.destination("all.csv", mode="append"))
-    assert "nothing new to load" in job.run().notes
     for id in (1, 2):
         s3.put(f"in/{id}.csv", f"id\n{id}\n")
         for name in ("all.csv", ".all.csv.brewery-state"):
@@ -299,6 +300,42 @@ def test_from_a_bucket_to_a_bucket(job, s3):
     s3.put("in/young.csv", "id\n3\n")
     job.write(source=source, destination=s3.destination("all.csv", mode="append")).run()
     assert s3.get("all.csv") == b"id\n1\n2\n"
+
+
+def from_bucket(job, s3, pattern="in/**/*.csv", **extract):
+    source = s3.source(pattern)
+    source["extract"] |= {"incremental": "files", **extract}
+    return job.write(source=source, destination={"load": {"table": "out/result.csv"}}).run()
+
+
+def test_a_prefix_that_never_had_an_object_is_a_mistake(job, s3):
+    s3.put("in/notes.txt", "x")
+    assert "nothing new to load" in from_bucket(job, s3).notes
+    with pytest.raises(BreweryError, match="no object matches"):
+        from_bucket(job, s3, "im/*.csv")
+    s3.put("in/a.csv", "id\n1\n")
+    from_bucket(job, s3)
+    s3.clear()
+    assert "nothing new to load" in from_bucket(job, s3).notes
+    with pytest.raises(BreweryError, match="no object matches"):
+        from_bucket(job, s3, "im/*.csv")
+
+
+@pytest.mark.parametrize(("on_change", "ids"), [("ignore", "1\n1\n"), ("reload", "1\n1\n1\n")])
+def test_an_object_that_may_have_been_renamed_stops_the_run(job, s3, on_change, ids):
+    for name in ("a", "copy"):
+        s3.put(f"in/{name}.csv", "id\n1\n")
+        from_bucket(job, s3)
+    for name in ("empty", "also empty"):
+        s3.clear()
+        s3.put(f"in/{name}.csv", "id\n")
+        from_bucket(job, s3)
+    s3.put("in/done/a.csv", "id\n1\n")
+    with pytest.raises(BreweryError, match=r"done/a\.csv: this object has the content of .*in/a\.csv"):
+        from_bucket(job, s3)
+    from_bucket(job, s3, on_change=on_change)
+    from_bucket(job, s3)
+    assert job.output.read_text() == f"id\n{ids}"
 
 
 def test_python_and_copy(job):
@@ -373,3 +410,30 @@ def test_a_preview_and_a_plan_show_the_files_that_the_next_run_reads(nightly):
     assert "Owl" in shown("preview")
     (nightly.folder / "b.csv").write_text("id,note\n2,Fox\n")
     assert ("Owl" in (text := shown("preview")), "Fox" in text) == (False, True)
+
+
+def upserting(job, files, incremental="files", **load):
+    """Each file has its age in hours, and its row."""
+    (job.path / "in").mkdir(exist_ok=True)
+    for name, (age, row) in files.items():
+        (file := job.path / f"in/{name}.csv").write_text(f"id,day\n{row}\n")
+        os.utime(file, (10**9 - age * 3600,) * 2)
+    load = {"table": "t", "mode": "upsert", "key": "id", **load}
+    destination = {"type": "sqlite", "connection": {"path": "out.db"}, "load": load}
+    source = {"extract": {"table": "in/*.csv", "incremental": incremental}}
+    job.write(None, "- cast: {mapping: {day: int}}", source=source, destination=destination).run()
+    with closing(sqlite3.connect(job.path / "out.db")) as database:
+        return [f"{id},{day}" for id, day in database.execute("SELECT * FROM t ORDER BY id")]
+
+
+@pytest.mark.parametrize("incremental", ["files", None])
+def test_an_upsert_takes_numbered_files_in_their_order(job, incremental):
+    assert upserting(job, {"day9": (0, "a,9"), "day10": (0.01, "a,10")}, incremental) == ["a,10"]
+
+
+def test_an_upsert_stops_if_names_and_times_disagree_about_a_key(job):
+    assert upserting(job, {"sunday": (24, "a,0"), "monday": (0, "b,1")}) == ["a,0", "b,1"]
+    files = {"wednesday": (24, "a,3"), "thursday": (0, "a,4")}
+    with pytest.raises(BreweryError, match=r"wednesday\.csv: this file shares a key with in/thursday\.csv"):
+        upserting(job, files)
+    assert upserting(job, files, newer_by="day") == ["a,4", "b,1"]

@@ -93,6 +93,15 @@ def find_inputs(
     return inputs
 
 
+def in_load_order(inputs: Sequence[Input]) -> Sequence[Input]:
+    """Path order, but with numbers by their value, for loads in which a later file wins."""
+    return sorted(inputs, key=lambda each: load_rank(each.stored.path if each.stored else each.label))
+
+
+def load_rank(path: str) -> str:
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(40), path)
+
+
 def _note_subpaths(found: Sequence[Input], location: Location) -> None:
     """The `key=value` folders just before the first wildcard count too, so `lake/year=2031/*` keeps its year."""
     from brewery.storage.local.patterns import is_pattern, parts_of

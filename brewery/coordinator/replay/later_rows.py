@@ -12,6 +12,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
 
+from brewery.connectors.files.paths import in_load_order, load_rank
 from brewery.connectors.files.source import FileSource
 from brewery.connectors.incremental import NothingNew
 from brewery.coordinator.rejects.dialects import RejectedFile
@@ -92,7 +93,7 @@ class LaterRows:
             return other.line > own.line
         if self._source.incremental:
             return self._ranks.get(other.file, -1) > self._ranks.get(own.file, -1)
-        return other.file > own.file
+        return load_rank(other.file) > load_rank(own.file)
 
     def _is_of_latest_load(self, file: str) -> bool:
         """Each run of a job that is not incremental replaces the rejects."""
@@ -105,7 +106,8 @@ class LaterRows:
         if self._source.incremental:
             return [file, *self._digests[self._ranks.get(file, 0) + 1 :]]
         names = list(self._present())
-        return names[names.index(file) :] if file in names else [file, *(each for each in names if each > file)]
+        later = (each for each in names if load_rank(each) > load_rank(file))
+        return names[names.index(file) :] if file in names else [file, *later]
 
     def _last_lines(self, file: str, wanted: Keys) -> dict[tuple[str, ...], int] | None:
         """The last line of a file that has each key, or None if the file cannot be read again."""
@@ -128,7 +130,7 @@ class LaterRows:
             found: list[Input] = []
 
             def note(inputs: Sequence[Input]) -> Sequence[Input]:
-                found.extend(inputs)
+                found.extend(in_load_order(inputs))
                 raise NothingNew
 
             self._inputs = {}

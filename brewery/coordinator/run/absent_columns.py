@@ -8,12 +8,13 @@ value to lose: one that the destination holds, or one from an earlier file of th
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from brewery.connectors.base import Brew, Reader
+from brewery.coordinator.run.file_order import open_some
 from brewery.errors import DataError, JobError, Place
 from brewery.plan import nodes
 from brewery.plan.job import Job, PlacedStep
@@ -23,7 +24,6 @@ from brewery.steps.base import InternalStep
 
 if TYPE_CHECKING:
     from brewery.coordinator.run.keys import DryRun
-    from brewery.storage.inputs import Input
 
 
 def sparing_absent(job: Job) -> Job:
@@ -74,17 +74,10 @@ def refuse_erasing(sink: nodes.SinkNode, job: Job, brew: Brew, dry_run: DryRun |
 
 def _first_erasing(job: Job, reader: Reader, lacking: list[str], filled: Sequence[str], dry_run: DryRun) -> str | None:
     """The first of the `lacking` files that has a key with a value in one of the `filled` columns."""
-    from brewery.connectors.files.source import FileSource
     from brewery.coordinator.run.keys import KeySurvey
 
-    source, survey = job.source, KeySurvey(job, dry_run)
-    assert isinstance(source, FileSource)
-    files = {each.label: _path(each) for each in reader.inputs or ()}
-    order, types = list(files), {name: column.type for name, column in reader.schema.items()}
-
-    def open(labels: Collection[str]) -> Reader:
-        chosen = {files[label] for label in labels}
-        return source.open(job.folders, lambda found: [each for each in found if _path(each) in chosen], types)
+    survey, open = KeySurvey(job, dry_run), partial(open_some, job, reader)
+    order = [each.label for each in reader.inputs or ()]
 
     def erase(labels: Sequence[str]) -> bool:
         keys = survey.loaded(partial(open, labels))
@@ -99,11 +92,6 @@ def _first_erasing(job: Job, reader: Reader, lacking: list[str], filled: Sequenc
         return lacking[0] if len(lacking) == 1 else next((each for each in lacking if erase([each])), None)
     except (DataError, JobError):
         return lacking[0]
-
-
-def _path(input: Input) -> str:
-    """A member of an archive can only be chosen along with the others."""
-    return input.container.path if input.container else input.label
 
 
 def _unread(node: nodes.PlanNode) -> set[str]:

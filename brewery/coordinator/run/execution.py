@@ -12,6 +12,7 @@ from brewery.coordinator.cluster.executor import Executor
 from brewery.coordinator.run.absent_columns import refuse_erasing, sparing_absent
 from brewery.coordinator.run.attempts import JobAttempts, reads_files
 from brewery.coordinator.run.budget import Budget, space_at
+from brewery.coordinator.run.file_order import open_in_order, refuse_unsure_order
 from brewery.coordinator.run.ledger import Ledger
 from brewery.coordinator.run.lowering import Lowering
 from brewery.coordinator.run.pipelines import Stream
@@ -60,7 +61,7 @@ class JobRun:
         self._attempts = attempts
         self._increment = increment
         self._open_rejects = open_rejects
-        self._open_main = increment.open if increment else open
+        self._open_main = increment.open if increment else open or partial(open_in_order, job)
         self._dry_run = dry_run
         self._budget = Budget(settings.memory_bytes, space_at(settings.scratch, job))
         self._ledger = Ledger()
@@ -179,6 +180,8 @@ class JobRun:
     def _refuse_erasing(self, sink: SinkNode) -> None:
         reads_again = len(self._job.destinations) == 1 and all(map(reads_files, self.readers))
         refuse_erasing(sink, self._job, self._stages.scan, self._dry_run if reads_again else None)
+        if reads_again:
+            refuse_unsure_order(self._job, self.readers[0], self._dry_run)
 
     def _verify(self) -> None:
         for reader in self.readers:
@@ -223,7 +226,7 @@ class JobRun:
     def _open_source(self, source: Source) -> Reader:
         if source.incremental and self._sources:
             raise JobError("only the job's own source can be incremental", Place(source.describe()))
-        open = self._open_main if self._open_main and not self._sources else partial(source.open, self._job.folders)
+        open = partial(source.open, self._job.folders) if self._sources else self._open_main
         reader = self._attempts.reader(open, self._cleanup)
         self._sources.append(source)
         self.readers.append(reader)

@@ -37,6 +37,10 @@ class Keys(NamedTuple):
             return self if others.frame.height else self._replace(frame=self.frame.clear())
         return self._replace(frame=self.frame.join(others.frame, on=shared, how="semi"))
 
+    def repeated(self) -> Keys:
+        """Those that several rows have."""
+        return self._replace(frame=self.frame.filter(self.frame.drop(ORIGIN).is_duplicated()))
+
     def comparable(self, types: Sequence[Type]) -> list[str]:
         pairs = enumerate(zip(self.types, types, strict=True))
         return [str(n) for n, (a, b) in pairs if a == b or (a.kind in _WRITTEN_ALIKE and b.kind in _WRITTEN_ALIKE)]

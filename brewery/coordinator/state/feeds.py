@@ -49,6 +49,9 @@ class Feed(ABC):
         """Whether this open feed is about to read what another feed has loaded, perhaps from the same source."""
         return has_source
 
+    def approve(self, rows: int) -> None:  # noqa: B027
+        """Raise if this many rows must not be committed."""
+
     def digest_of(self, label: str) -> str | None:
         """Return the digest of a new file. The feed must be open."""
         return None

@@ -134,6 +134,7 @@ class IncrementalLoad:
         self._store.announce(writer)
 
     def stage(self, writer: Writer, rows: int) -> None:
+        self._feed.approve(rows)
         now = datetime.now(UTC).isoformat(timespec="seconds")
         self._record = {"rows": self._record.get("rows", 0) + rows, "time": now, "loaded": self._feed.loaded()}
         self._store.stage(self._with_record(), writer)

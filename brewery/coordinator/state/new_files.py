@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from brewery.connectors.base import Reader
-from brewery.connectors.files.paths import bucket_url, is_url, locate
+from brewery.connectors.files.paths import bucket_url, in_load_order, is_url, locate, resolve
 from brewery.connectors.files.source import FileSource
 from brewery.connectors.incremental import NothingNew, seconds_in
 from brewery.coordinator.state.feeds import Feed
@@ -25,6 +25,9 @@ from brewery.storage.failures import NoMatch
 from brewery.storage.fingerprints import Fingerprint, digest_of
 from brewery.storage.inputs import Input
 from brewery.storage.local.store import LOCAL
+
+if TYPE_CHECKING:
+    from brewery.storage.objects.store import ObjectStore
 
 _COMPARED_FILES = 5
 _FATES = {
@@ -57,6 +60,8 @@ class NewFiles(Feed):
         self.source = url or os.path.join(connection.base_path or "", table)
         self._fates: Counter[str] = Counter()
         self._new: dict[str, tuple[Input, Future[str]]] = {}
+        self._suspects: dict[str, str] = {}
+        """For each new object that may only have been renamed, its former URL."""
         self._hasher = ThreadPoolExecutor(1, "brewery-digests")
         self._is_open = True
 
@@ -93,11 +98,17 @@ class NewFiles(Feed):
             self._containers = {each.label: each.container for each in self._reader.inputs or ()}
             return self._reader
         except NoMatch:
-            # A folder whose files have all been moved away has nothing new. One that is missing is a mistake, but
-            # in a bucket there is no folder without files.
-            if not os.path.isabs(self.place) or os.path.isdir(self.place):
+            # A folder whose files have all been moved away has nothing new. One that is missing is a mistake.
+            if self._has_folder():
                 raise NothingNew from None
             raise
+
+    def approve(self, rows: int) -> None:
+        """Deliveries without rows are all alike, and do no harm."""
+        for label, former in self._suspects.items() if rows else ():
+            message = f"this object has the content of {former}, which was loaded and is gone, so it may be that one"
+            hint = "If it was renamed, run once with `extract.on_change` set to `ignore`. If it is new, to `reload`."
+            raise DataError(message, Place(label), hint)
 
     def digest_of(self, label: str) -> str | None:
         file = self._containers.get(label)
@@ -140,10 +151,10 @@ class NewFiles(Feed):
         self._hasher.shutdown(cancel_futures=True)
 
     def _choose(self, found: Sequence[Input]) -> Sequence[Input]:
-        self._new = {}
+        self._new, self._suspects = {}, {}
         settle = self._extract.settle
         young_after = time.time() - seconds_in(str(settle)) if settle else None
-        for input in found:
+        for input in in_load_order(found):
             file = _stored(input)
             name = self._name(file)
             entry = self._files.get(name)
@@ -179,11 +190,49 @@ class NewFiles(Feed):
     def _follow_rename(self, name: str, input: Input) -> bool:
         """The same content alone is no proof, since two deliveries may well be alike."""
         file = _stored(input)
-        known = None if file.store.remote else self._by_identity.get(Fingerprint.of(file).identity)
+        known = (
+            self._renamed_object(input) if file.store.remote else self._by_identity.get(Fingerprint.of(file).identity)
+        )
         if not (known and known.matches(file, input.label)):
             return False
         self._files[name], self.has_learnt = Fingerprint.of(file, known.digest), True
         return True
+
+    def _renamed_object(self, input: Input) -> Fingerprint | None:
+        """A bucket renames by copying and deleting, which looks like a new delivery. Only `on_change` can tell."""
+        file = _stored(input)
+        if self._extract.on_change == "reload":
+            return None
+        digest = cache(partial(digest_of, file, input.label))
+        for url, known in self._objects_by_size.get(file.size, ()):
+            is_alike = known.has_stamp_of(file) or known.digest == digest()
+            if is_alike and url.startswith(self._bucket) and not file.store.version(url):
+                if self._extract.on_change == "ignore":
+                    return known
+                self._suspects[input.label] = url
+                break
+        return None
+
+    def _has_folder(self) -> bool:
+        """In a bucket there is no folder without files, so one from which files were loaded counts too."""
+        if os.path.isabs(self.place):
+            return os.path.isdir(self.place)
+        folder = f"{self.place}/"
+        if folder == self._bucket or any(name.startswith(folder) for name in self._files):
+            return True
+        store, _ = resolve(folder, self._folders, self._source.connection)
+        return cast("ObjectStore", store).bucket.has_folder(self.place.removeprefix(self._bucket))
+
+    @property
+    def _bucket(self) -> str:
+        return "/".join(self.place.split("/")[:3]) + "/"
+
+    @cached_property
+    def _objects_by_size(self) -> dict[int, list[tuple[str, Fingerprint]]]:
+        found = defaultdict(list)
+        for url, fields in self._files.items():
+            found[fields[0]].append((url, Fingerprint(*fields)))
+        return found
 
     @cached_property
     def _by_identity(self) -> dict[str, Fingerprint]:
