@@ -52,6 +52,14 @@ class AbsentColumn(NamedTuple):
     is_in_earlier_file: bool
 
 
+class SparseRecords(Protocol):
+    def lacked_columns(self, brew: Brew) -> Collection[str]:
+        """The columns that some record may lack. It takes a pass over the input."""
+
+    def lacked_on(self, label: str, lines: Collection[int]) -> Iterator[tuple[int, Collection[str]]]:
+        """The columns that the records on these lines of a file lack, in order."""
+
+
 class Reader(ABC):
     """An open source. Opening reads only enough to learn the columns."""
 
@@ -98,6 +106,10 @@ class Reader(ABC):
     def absent_columns(self, brew: Brew) -> Iterable[AbsentColumn]:
         """The columns that `extract.union_columns` fills with missing values. It may open each file again."""
         return ()
+
+    def sparse_records(self) -> SparseRecords | None:
+        """Set if single records may lack a column, which differs from having no value in it."""
+        return None
 
     def verify(self) -> None:  # noqa: B027
         """Raise if what was read cannot be trusted, as when a file changed meanwhile."""
@@ -262,7 +274,7 @@ class Load(Model):
     atomic: bool = Field(True, description="Whether a failed run must leave the destination as it was.")
     evolve: bool = Field(False, description="Adds new columns, and widens a column where no stored value changes.")
     allow_empty: bool = Field(False, description="Lets a source with no rows empty a table, index or collection.")
-    allow_absent: bool = Field(False, description="Lets an upsert erase the values of a column that a file lacks.")
+    allow_absent: bool = Field(False, description="Lets an upsert erase the values that a file or a JSON record lacks.")
     batch_size: int | None = Field(None, ge=1, description="Accepted for Hydra's sake; see `--chunk-size`.")
 
     @model_validator(mode="after")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from brewery.lazy import pl
 from brewery.ops.base import Op
@@ -26,15 +26,21 @@ class ReportKeys(Op):
     key: Sequence[str]
     filled: Sequence[str] | None = None
     """Only the rows that have a value in one of these columns."""
+    marked: Mapping[str, str | None] | None = None
+    """More columns of the frame. Each says whether the row has a value in this column, if there is such a one."""
 
     @property
     def reads(self) -> Collection[str]:
-        return (*self.key, *(self.filled or ()))
+        return (*self.key, *(self.filled or ()), *filter(None, (self.marked or {}).values()))
 
     def apply(self, batch: Batch, work: Work) -> Batch:
         texts = (casts.to_text(batch[name], batch.columns[name].type) for name in self.key)
         frame = pl.DataFrame({str(number): _loose(text) for number, text in enumerate(texts)})
         frame = frame.with_columns(pl.lit(batch.origins and batch.origins.values(), pl.Int64).alias(ORIGIN))
+        marks = (self.marked or {}).items()
+        frame = frame.with_columns(
+            pl.lit(batch[name].is_not_null() if name else False).alias(mark) for mark, name in marks
+        )
         if self.filled is not None:
             frame = frame.filter(pl.any_horizontal(False, *(batch[name].is_not_null() for name in self.filled)))
         frame.write_ipc(data := io.BytesIO())

@@ -79,6 +79,11 @@ class Texts:
                 yield part, Segment(label, None if at else self._first_lines.get(label, 1), self._unit)
                 at += part.size
 
+    def lines_of(self, label: str) -> Iterator[bytes]:
+        for part, segment in self._cut(BATCH_BYTES):
+            if segment.label == label:
+                yield from bytes(read([part])).removesuffix(b"\n").split(b"\n")
+
     def records(self, text: Extent, size: int) -> Extent:
         """The records that start in the first `size` bytes of a text."""
         return text._replace(size=self._next_start(text, size))

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from copy import copy
+from typing import TYPE_CHECKING, Any, Self
 
 from brewery.cancellation import check
-from brewery.connectors.base import AbsentColumn, Brew, Reader
+from brewery.connectors.base import AbsentColumn, Brew, Reader, SparseRecords
 from brewery.connectors.files.columns import matching
 from brewery.piece import Piece
 from brewery.schema import STR, Column, Sample, Type
@@ -32,6 +33,12 @@ class FileReader(Reader):
     def form_of(self, label: str) -> Form | None:
         """What its source's `RecordFormat` needs to read this file's records again; None if it cannot."""
         return None
+
+    def borrowed(self) -> Self:
+        """Return a copy for another run, which leaves the inputs open. Only a reader with `sparse_records` can."""
+        reader = copy(self)
+        reader.cleanup = None
+        return reader
 
     def verify(self) -> None:
         for each in self.inputs or ():
@@ -59,6 +66,14 @@ class WrappingReader(FileReader):
 
     def absent_columns(self, brew: Brew) -> Iterable[AbsentColumn]:
         return self._files.absent_columns(brew)
+
+    def sparse_records(self) -> SparseRecords | None:
+        return self._files.sparse_records()
+
+    def borrowed(self) -> Self:
+        reader = super().borrowed()
+        reader._files = self._files.borrowed()
+        return reader
 
     def _catch_up(self) -> None:
         self.notes, self.size_bytes = [*self._notes, *self._files.notes], self._files.size_bytes

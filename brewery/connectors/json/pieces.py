@@ -55,6 +55,11 @@ class FoundKeys(NamedTuple):
     """The line, the reason and the hint."""
 
 
+class CommonKeys(NamedTuple):
+    paths: list[Sequence[Path]]
+    """An item for each part that has records."""
+
+
 @keyword_record
 class JsonRows(LinePiece):
     pickled_columns: bytes = b""
@@ -111,6 +116,27 @@ class JsonKeys(JsonRows):
             counts.append(lines.line_count)
             found.keys.append(lines.keys())
             found.rows.append(lines.height)
+        work.scan = ScanResult(counts, findings=pack_message(found))
+        return iter(())
+
+
+@keyword_record
+class JsonCommonKeys(JsonRows):
+    """A pass that gives no rows, and finds the keys that all records have, if only as null."""
+
+    def batches(self, work: Work) -> Iterator[Batch]:
+        counts, found = [], CommonKeys([])
+        for part in self.parts:
+            lines = JsonLines(read([part]), keeps_values=True)
+            counts.append(lines.line_count)
+            if lines.height:
+                found.paths.append(
+                    [
+                        path
+                        for place, (path, kinds, _) in enumerate(lines.keys())
+                        if not pl.Series(lines.values(place).read_text(kinds, False)).has_nulls()
+                    ]
+                )
         work.scan = ScanResult(counts, findings=pack_message(found))
         return iter(())
 

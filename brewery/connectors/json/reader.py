@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
+import json
 import pickle
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import tee
 
 from brewery import native
-from brewery.connectors.base import Brew
+from brewery.connectors.base import Brew, SparseRecords
 from brewery.connectors.files.lines import Texts
 from brewery.connectors.files.readers import FileReader, Form
 from brewery.connectors.json.columns import settle_columns, why_text
-from brewery.connectors.json.pieces import FoundKeys, JsonKeys, JsonRows, KeyColumn, Keys, Path
+from brewery.connectors.json.pieces import (
+    CommonKeys,
+    FoundKeys,
+    JsonCommonKeys,
+    JsonKeys,
+    JsonRows,
+    KeyColumn,
+    Keys,
+    Path,
+)
 from brewery.errors import DataError, Place, shorten
 from brewery.native._codec import Holds, JsonLines
 from brewery.piece import BATCH_BYTES, Extent, File, Piece, packed, read_message
@@ -94,6 +104,22 @@ class JsonLinesReader(FileReader):
     def spread_sample(self, count: int) -> Piece | None:
         return self._blank.with_parts([self._texts.spread_sample(count)])
 
+    def sparse_records(self) -> SparseRecords | None:
+        """An API or a document store gives whole documents, but a file may hold only what has changed."""
+        return self if self.keeps_records else None
+
+    def lacked_columns(self, brew: Brew) -> Collection[str]:
+        common = {column.path for column in self._columns.values()}
+        for scan in brew(self._texts.pieces(JsonCommonKeys(unit=self._unit), BATCH_BYTES)):
+            common.intersection_update(*read_message(CommonKeys, scan.findings).paths)
+        return [name for name, column in self._columns.items() if column.path not in common]
+
+    def lacked_on(self, label: str, lines: Collection[int]) -> Iterator[tuple[int, Collection[str]]]:
+        for line, text in enumerate(self._texts.lines_of(label), 1):
+            if line in lines:
+                record = json.loads(text, parse_int=str)
+                yield line, [name for name, column in self._columns.items() if _lacks(record, column.path)]
+
     def _enter(self, keys: Keys, place: int, offset: int, label: str) -> None:
         for path, kinds, first_at in keys:
             self._keys[path] = self._keys.get(path, 0) | kinds
@@ -135,6 +161,11 @@ class JsonLinesReader(FileReader):
         lines = JsonLines(native.padded([self._texts.sample(*self._firsts[column.path])]), keeps_values=True)
         places = [place for place, (path, _, _) in enumerate(lines.keys()) if path == column.path]
         return [value for place in places for value in lines.values(place).strings(column.kinds) if value]
+
+
+def _lacks(value: object, path: Path) -> bool:
+    """A null in place of an object speaks for all its members."""
+    return bool(path) and isinstance(value, dict) and (path[0] not in value or _lacks(value[path[0]], path[1:]))
 
 
 def _joined(pieces: Sequence[JsonRows]) -> JsonRows:

@@ -1,4 +1,4 @@
-"""Keeps an upsert from erasing stored values because a file lacks their column.
+"""Keeps an upsert from erasing stored values because a file or a record lacks their column.
 
 `extract.union_columns` gives such a file missing values there, and a writer cannot tell those from empty cells. So an
 upsert leaves out a column that all files of the run lack. In any other case a file is refused if one of its keys has a
@@ -70,6 +70,32 @@ def refuse_erasing(sink: nodes.SinkNode, job: Job, brew: Brew, dry_run: DryRun |
             message = f"the file lacks column {title(column)!r}, so mode {load.mode} would erase stored values"
             hint = "Add the column to the file, or drop it in a step. To erase them, set `load.allow_absent` to true."
             raise DataError(message, Place(culprit), hint)
+
+
+def refuse_erasing_records(sink: nodes.SinkNode, job: Job, brew: Brew, dry_run: DryRun | None) -> None:
+    """Without `dry_run`, any row of the destination may have a value to lose."""
+    load = sink.destination.load
+    if load.mode not in ("upsert", "scd2") or load.allow_absent:
+        return
+    scan = _traced(sink, ())[0]
+    if not (isinstance(scan, nodes.ScanNode) and (records := scan.reader.sparse_records())):
+        return
+    lacked, key = set(records.lacked_columns(brew)), {find_column(name, sink.schema) for name in load.key}
+    sources = {name: own for name in sink.schema if name not in key and (own := _traced(sink, [name])[1] & lacked)}
+    if not sources:
+        return
+    if dry_run:
+        from brewery.coordinator.run.absent_keys import first_erasing_record
+
+        found = first_erasing_record(job, scan.reader, records, sources, dry_run)
+    else:
+        found = (Place(scan.label), min(map(min, sources.values()))) if sink.destination.has_rows(job.folders) else None
+    if found:
+        message = f"a record lacks the key {title(found[1])!r}, so mode {load.mode} would erase a value"
+        hint = (
+            "If an absent key means null, set `load.allow_absent` to true. If it means no change, load whole records."
+        )
+        raise DataError(message, found[0], hint)
 
 
 def _first_erasing(job: Job, reader: Reader, lacking: list[str], filled: Sequence[str], dry_run: DryRun) -> str | None:

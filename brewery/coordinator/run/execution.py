@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from brewery.connectors.base import Reader, Source, Writer
 from brewery.coordinator.cluster.executor import Executor
-from brewery.coordinator.run.absent_columns import refuse_erasing, sparing_absent
+from brewery.coordinator.run.absent_columns import refuse_erasing, refuse_erasing_records, sparing_absent
 from brewery.coordinator.run.attempts import JobAttempts, reads_files
 from brewery.coordinator.run.budget import Budget, space_at
 from brewery.coordinator.run.file_order import open_in_order, refuse_unsure_order
@@ -180,6 +180,9 @@ class JobRun:
     def _refuse_erasing(self, sink: SinkNode) -> None:
         reads_again = len(self._job.destinations) == 1 and all(map(reads_files, self.readers))
         refuse_erasing(sink, self._job, self._stages.scan, self._dry_run if reads_again else None)
+        # JSON from a pipe waits in a spool, and so can be read again.
+        surveys_records = len(self._job.destinations) == 1 and all(map(reads_files, self.readers[1:]))
+        refuse_erasing_records(sink, self._job, self._stages.scan, self._dry_run if surveys_records else None)
         if reads_again:
             refuse_unsure_order(self._job, self.readers[0], self._dry_run)
 

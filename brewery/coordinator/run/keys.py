@@ -51,8 +51,10 @@ class Keys(NamedTuple):
 
 
 class KeySurvey:
-    def __init__(self, job: Job, dry_run: DryRun) -> None:
-        self._job, self._dry_run = job, dry_run
+    """`marked` names columns of the destination. Each frame gets `mark(name)`, which is true where one has a value."""
+
+    def __init__(self, job: Job, dry_run: DryRun, marked: Sequence[str] = ()) -> None:
+        self._job, self._dry_run, self._marked = job, dry_run, marked
         self._destination = job.destinations[-1]
 
     def loaded(self, open: OpenSource, *, among: Keys | None = None, filled: Sequence[str] | None = None) -> Keys:
@@ -62,14 +64,19 @@ class KeySurvey:
 
     def stored(self, keys: Keys, filled: Sequence[str] | None = None) -> Keys:
         """Those of `keys` that the destination may hold. It is all of them if it cannot be read."""
+        rows = self.stored_rows(keys, filled)
+        return keys.among(rows) if rows else keys
+
+    def stored_rows(self, among: Keys, filled: Sequence[str] | None = None) -> Keys | None:
+        """The destination's own keys that may equal one of these. It is None if they cannot be read."""
         try:
-            if not (keys.frame.height and self._destination.has_rows(self._job.folders)):
-                return keys._replace(frame=keys.frame.clear())
+            if not (among.frame.height and self._destination.has_rows(self._job.folders)):
+                return among._replace(frame=among.frame.clear())
             if not (source := self._as_source()):
-                return keys
-            return keys.among(self._read(replace(self._job, source=source, steps=[], rejects=None), None, keys, filled))
+                return None
+            return self._read(replace(self._job, source=source, steps=[], rejects=None), None, among, filled)
         except BreweryError:
-            return keys
+            return None
 
     def _as_source(self) -> Source | None:
         destination = self._destination
@@ -86,9 +93,11 @@ class KeySurvey:
             schema = table.schema
             key = [require_column(name, schema) for name in self._destination.load.key]
             columns = filled and [found for name in filled if (found := find_column(title(name), schema))]
-            empty = pl.DataFrame(schema={**dict.fromkeys(map(str, range(len(key))), pl.String), ORIGIN: pl.Int64})
+            types = {**dict.fromkeys(map(str, range(len(key))), pl.String), ORIGIN: pl.Int64}
+            marks = {mark(name): find_column(title(name), schema) for name in self._marked}
+            empty = pl.DataFrame(schema={**types, **dict.fromkeys(marks, pl.Boolean)})
             parts[:] = [Keys(empty, [schema[name].type for name in key], table.context.place_of)]
-            return table.then(ReportKeys(key, columns), receiver=receive)
+            return table.then(ReportKeys(key, columns, marks), receiver=receive)
 
         def receive(output: Emitted) -> None:
             keys = parts[0]._replace(frame=ReportKeys.read(output))
@@ -97,6 +106,10 @@ class KeySurvey:
         last = PlacedStep(InternalStep(planner=plan), Place(step="keys"))
         self._dry_run(replace(job, steps=[*job.steps, last], destination=None, backup=None), open)
         return parts[0]._replace(frame=pl.concat([each.frame for each in parts]))
+
+
+def mark(column: str) -> str:
+    return f"has {column.encode(errors='replace').hex()}"
 
 
 def without_row_count(step: Step) -> Step:

@@ -307,3 +307,45 @@ def test_only_a_column_that_reaches_the_destination_must_be_in_each_file(job, st
     else:
         upserting.run()
         assert upserting.rows() == [("a", "y"), ("b", "x")]
+
+
+OWL, BARE = '{"id":"a","beer":"Owl","vat":{"size":1}}', '{"id":"a","vat":{"size":1}}'
+FOX = '{"id":"b","beer":"Fox","vat":{"size":2}}'
+
+
+@pytest.mark.parametrize("mode", ["upsert", "scd2"])
+@pytest.mark.parametrize("steps", [(), "- rename: {mapping: {beer: name}}\n- sort: {by: id}\n- cast: {auto: true}"])
+@pytest.mark.parametrize("is_stored", [True, False])
+def test_a_json_record_that_lacks_a_key_erases_nothing(job, mode, steps, is_stored):
+    put(job, "in/1.jsonl", f"{OWL}\n")
+    if is_stored:
+        Upserting(job, "json", steps, mode=mode).run()
+    put(job, "in/2.jsonl", f"{FOX}\n\n{BARE}\n")
+    with pytest.raises(DataError, match=r"in/2\.jsonl.*3: a record lacks the key 'beer'"):
+        Upserting(job, "json", steps, mode=mode).run()
+    (allowing := Upserting(job, "json", steps, mode=mode, allow_absent=True)).run()
+    assert ("a", None, 1) in [row[:3] for row in allowing.rows()]
+
+
+@pytest.mark.parametrize(
+    ("records", "row"),
+    [
+        (['{"id":"a","beer":null,"vat":null}'], ("a", None, None)),
+        (['{"id":"a","beer":null,"vat":{"size":1}}', BARE], ("a", None, 1)),
+        ([BARE, OWL], ("a", "Owl", 1)),
+    ],
+)
+def test_a_json_record_may_lack_a_key_that_has_no_value_to_lose(job, records, row):
+    upserting = Upserting(job, "json")
+    put(job, "in/1.jsonl", f"{OWL}\n")
+    upserting.run()
+    put(job, "in/2.jsonl", "\n".join([FOX, '{"id":"c"}', *records]))
+    upserting.run()
+    assert upserting.rows() == [row, ("b", "Fox", 2), ("c", None, None)]
+
+
+def test_json_from_a_pipe_is_checked_record_by_record(job):
+    copy = ("copy", "-", "out.db", "--table", "t", "--mode", "upsert", "--key", "id")
+    for record in (OWL, '{"id":"c"}'):
+        job.command(*copy, input=f"{FOX}\n{record}\n", check=True)
+    assert "lacks the key 'beer'" in job.command(*copy, input=f"{FOX}\n{BARE}\n").stderr
