@@ -154,6 +154,10 @@ def test_bad_formats(kind, format, words):
 @pytest.mark.parametrize(
     ("value", "notation", "reason", "hint"),
     [
+        ("1,250", Notation("float"), "its ',' could be a decimal or a thousands mark", "connection.thousands"),
+        ("5 kg", Notation("int"), "it has 'kg' beside the number", "extract"),
+        ("1.5K", Notation("float"), "it has 'K' beside the number", "extract"),
+        ("<0.5", Notation("float"), "it has '<' beside the number", "extract"),
         ("N/A", Notation("date"), "cannot cast 'N/A' to date", "null_values"),
         ("abc", Notation("int"), "cannot cast 'abc' to int", None),
         ("x" * 999, Notation("float"), "x…'", None),

@@ -270,6 +270,11 @@ def in_marks_of(sample: Sample, number: str) -> str | None:
     return number.replace(".", decimal) if decimal in _OTHER_MARK else None
 
 
+def numbers_among(markers: Iterable[str]) -> list[str]:
+    """The markers of missing values that are numbers, such as -999. A code such as `00` is not the number 0."""
+    return [each for each in markers if re.fullmatch(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?", each)]
+
+
 def places_in(number: str, decimal: str) -> int:
     """The scale that a number is written with: 2 for `1.50`, and 4 for `1.5e-3`."""
     fraction = _DIGITS.match(number.partition(decimal)[2])

@@ -8,7 +8,7 @@ from brewery.errors import shorten
 from brewery.native import Notation
 from brewery.schema.layouts import COUNTS, count_fitting, plain_spaces
 from brewery.schema.money import DEBIT_OR_CREDIT, bare_number, currency_of
-from brewery.schema.notations import MISSING_WORDS, NO_DECIMAL_MARK, TWO_CURRENCIES, places_in
+from brewery.schema.notations import MISSING_WORDS, NO_DECIMAL_MARK, TWO_CURRENCIES, marks_of, places_in
 from brewery.schema.types import MAX_DIGITS, Type
 
 Cause = tuple[str | None, str | None]
@@ -16,6 +16,7 @@ Cause = tuple[str | None, str | None]
 
 _PLAIN_NUMBER = re.compile(r"(\d+(?:\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _MARKED_NUMBER = re.compile(r"[.,]?\d[\d.,'’ \xa0\u202f]*([eE][-+]?\d+)?", re.ASCII)
+_BESIDE_NUMBER = re.compile(r"([<>≤≥~]=?) ?-?\d[\d.,]*|\W?\d[\d.,]*(\+| ?(?:°|[^\W\d])\D*)")
 _ZONE_NAME = re.compile(
     r":\d\d.*?[ (\[]((?![AP]M\b|(?<![-+]\d{4} )(?:UTC|GMT)$)[A-Z]{2,5}\b(?:[-+]\d+)?|[A-Z]\w+/[\w/+-]+)"
 )
@@ -27,7 +28,8 @@ _EPOCHS = {9: "epoch_s", 10: "epoch_s", 12: "epoch_ms", 13: "epoch_ms", 15: "epo
 SPELLINGS = {
     "bool": "A bool is true, t, yes, y, on, oui or 1; or false, f, no, n, off, non or 0.",
     "time": "Write a time of day like 09:30, 09:30:15.25 or 9:30 PM.",
-    "duration": "Write a duration like 26:30:00, 1 day 02:30:00 or P1DT2H30M. Months and years have no fixed length.",
+    "duration": "Write a duration like 26:30:00, 1 day 02:30:00 or P1DT2H30M. Months and years have no fixed length. "
+    "5:30 could be hours or minutes, so calculate x + ':00' or '0:' + x first.",
     "uuid": "A UUID has 32 hexadecimal digits, with or without dashes.",
     "bytes": "Write bytes as pairs of hexadecimal digits, such as 00ff.",
     "json": "Each value must be one whole JSON text, with any string in double quotes.",
@@ -66,7 +68,10 @@ def _number_cause(text: str, notation: Notation) -> Cause:
         return "it has a currency, and the first rows have none", hint
     number = bare_number(text)
     if not _MARKED_NUMBER.fullmatch(number):
-        return None, None
+        if not (beside := _BESIDE_NUMBER.fullmatch(text)):
+            return None, None
+        hint = "Extract the number first, as with a calculate of x.str.extract('(-?[0-9.,]+)'). Mind other units."
+        return f"it has {(beside[1] or beside[2]).strip()!r} beside the number", hint
     plain = number.replace(notation.thousands, "")
     if notation.decimal != ".":
         plain = plain.replace(".", "?").replace(notation.decimal, ".")
@@ -81,6 +86,8 @@ def _number_cause(text: str, notation: Notation) -> Cause:
     if count_fitting([number], notation._replace(kind="float")):
         return "its signs do not make one number, or a dash in it may be no minus", None
     cause = "the first rows show no decimal mark" if notation.decimal == NO_DECIMAL_MARK else None
+    if not cause and (marks := marks_of(number))[0] == marks[1] != "":
+        cause = f"its {marks[0]!r} could be a decimal or a thousands mark"
     return cause, "Set the source's `connection.decimal` and `connection.thousands` to the marks that the file uses."
 
 

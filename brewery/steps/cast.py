@@ -9,9 +9,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 
 from brewery.declarations.model import ByName, Model, Value
 from brewery.errors import JobError
-from brewery.ops.rows.convert import KeepAsText, Localize, MakeMissing, NotePlaces
+from brewery.ops.rows.convert import KeepAsText, Localize, MakeMissing, MakeNumbersMissing, NotePlaces
 from brewery.plan.table import Table
 from brewery.schema import FLOAT, INT, STR, Column, Sample, Type, decimal, in_zone, own_text
+from brewery.schema.notations import numbers_among
 from brewery.schema.times import Ambiguous, Nonexistent, require_zone
 from brewery.schema.types import ALIASES, ANY_DECIMAL, MAX_DIGITS, NAMES, parse_type
 from brewery.steps.base import Example, Step
@@ -49,7 +50,7 @@ class CastTarget(Model):
         "error", description="What becomes of a local time that the clocks repeat."
     )
     unit: Literal["us", "ns"] = Field("us", description="The finest part of a second in a datetime or duration.")
-    null_values: list[Value] = Field([], description="Texts that count as missing in this column, such as `NA`.")
+    null_values: list[Value] = Field([], description="Values that count as missing here, such as `NA` or -999.")
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, in place of the source's.")
     thousands: str | None = Field(None, pattern=r"^[^\w+-]$", description="The character between groups of digits.")
 
@@ -71,9 +72,21 @@ class CastTarget(Model):
         return self
 
     def plan(self, name: str, table: Table) -> Table:
-        target = parse_type(self.type)._replace(unit=self.unit)
+        if table.schema[name].type.is_number and not (self.decimal or self.thousands):
+            return self._plan_cast(name, self._without_numbers(name, table))
         if self.null_values or self.decimal or self.thousands:
             table = self._with_spelling(name, table)
+        return self._plan_cast(name, table).after(partial(self._without_numbers, name))
+
+    def _without_numbers(self, name: str, table: Table) -> Table:
+        """A marker such as -999 is matched by value too, since a column of floats writes it as `-999.0`."""
+        type, numbers = table.schema[name].type, numbers_among(self.null_values)
+        if not (numbers and type.is_number):
+            return table
+        return table.adding(MakeNumbersMissing(name, numbers), {name: Column(type)})
+
+    def _plan_cast(self, name: str, table: Table) -> Table:
+        target = parse_type(self.type)._replace(unit=self.unit)
         if target == ANY_DECIMAL and self.format is None and _hides_scale(table.schema[name]):
             return _as_decimals(table, name)
         if target.kind == "datetime" and self.format is None and _hides_offsets(table.schema[name]):

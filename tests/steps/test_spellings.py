@@ -34,6 +34,9 @@ def cast(job, values, target, delimiter=",", beside="x"):
         ("integer", {"1,250": "1250", "12,000": "12000", "\u22127\xa0": "-7"}),
         ("decimal", {"Rs. 1,20,000.50": "120000.50"}),
         ("int", {"1\u2009234": "1234", "5 678": "5678"}),
+        ({"type": "float", "null_values": [-999]}, {"-999": "", "-999.00": "", "5.5": "5.5"}),
+        ({"type": "decimal", "null_values": [-99.9, "NA"]}, {"-99.90": "", "NA": "", "1.25": "1.25"}),
+        ({"type": "int", "null_values": ["00", 7.5, 99]}, {"00": "", "0": "0", "7": "7", "8": "8", "99.0": ""}),
         ("bool", {"Y": "True", "f": "False"}),
         ("date", {"14. 3. 2031": "2031-03-14", "1. 2. 2031": "2031-02-01"}),
         ("date", {"2031. 03. 14.": "2031-03-14"}),
@@ -84,6 +87,7 @@ def test_a_dash_for_the_cents_is_no_minus(job, cases):
         ("float", ["1"] * FILLER + ["2 EUR"], "currency"),
         ("float", ["5 LBS"], "cannot cast"),
         ("float", ["22.5 %"], "percent"),
+        ("duration", ["05:30"], "hours or minutes"),
         ("decimal", ["400.00 DR"], "debit or a credit"),
         ("decimal", ["£1,400.00Cr"], "debit or a credit"),
         ("decimal", ["Fr. -.50"], "may be no minus"),
@@ -150,3 +154,10 @@ def test_numbers_become_decimals_and_times(job):
     ]
     job.write("a,b,c\n59.849999999999994,1,0\n2,,\n", steps)
     assert job.result(chunk_bytes=5) == "a,b,c\n59.85,1,1970-01-01 00:00:00+00:00\n2.00,,\n"
+
+
+@pytest.mark.parametrize("type", ["int", "float", "decimal"])
+def test_a_marker_is_found_among_typed_numbers(job, type):
+    casts = [type, {"type": "str", "null_values": [-999, "NA"]}]
+    job.write("k,v\na,-999\nb,\nc,5\n", [{"cast": {"mapping": {"v": each}}} for each in casts])
+    assert job.result().removesuffix("\n").removesuffix(".0") == "k,v\na,\nb,\nc,5"

@@ -30,7 +30,7 @@ _SAMPLE_VALUES = 5000
 
 
 class ExcelConnection(TableConnection):
-    null_values: Names = Field([], description="Text or errors that count as missing, such as `#N/A`.")
+    null_values: Names = Field([], description="Values or errors that count as missing, such as `#N/A`.")
 
 
 class ExcelExtract(FileExtract):

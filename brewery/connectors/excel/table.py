@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from brewery.connectors.excel.values import BAD_KINDS, converted, explain, letters
+from brewery.connectors.excel.values import converted, explain, letters
 from brewery.connectors.excel.workbook import MAX_CELLS, Sheet, too_many_cells
 from brewery.connectors.margins import top
 from brewery.connectors.margins.bottom import (
@@ -32,6 +32,7 @@ from brewery.connectors.margins.totals import find_end, refuse_first_subtotal, r
 from brewery.errors import DataError, Place
 from brewery.lazy import pl
 from brewery.schema import STR, distinct_names
+from brewery.schema.notations import numbers_among
 
 _SKIP = "To say where the header is, set `connection.skip_rows` to the number of rows above it."
 
@@ -75,8 +76,9 @@ def find_table(sheet: Sheet, label: str, options: MarginOptions, nulls: Collecti
         message = f"column {letters(column)} has a value, but no name in row {table.skipped_above + 1}"
         raise DataError(message, Place(label, row, unit="row"), f"Name the column. {_SKIP}")
     if nulls:
-        is_missing = pl.col("kind").is_in(["str", *BAD_KINDS]) & pl.col("text").is_in(list(nulls))
-        cells = cells.with_columns(pl.when(~is_missing).then(pl.col("kind", "text")))
+        numbers = [float(each) for each in numbers_among(nulls)]
+        is_missing = pl.col("text").is_in(list(nulls)) | pl.col("number").is_in(numbers)
+        cells = cells.with_columns(pl.when(~is_missing.fill_null(False)).then(pl.col("kind", "number", "text")))
     return table._replace(cells=cells)
 
 

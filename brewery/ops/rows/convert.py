@@ -54,6 +54,19 @@ class MakeMissing(ColumnOp):
 
 
 @record
+class MakeNumbersMissing(ColumnOp):
+    """Take some numbers for missing values. One that the column's type cannot hold is in no row."""
+
+    numbers: Sequence[str]
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        values, type = batch[self.name], batch.columns[self.name].type
+        markers, _ = casts.convert(pl.Series(self.numbers, dtype=pl.String), STR, type)
+        is_kept = ~values.is_in(markers.drop_nulls().implode())
+        return batch.with_values(self.name, values.zip_with(is_kept, values.clear(1)), type)
+
+
+@record
 class Convert(ColumnOp):
     """Convert values, or text that is in Brewery's own notation."""
 

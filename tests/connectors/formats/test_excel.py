@@ -59,6 +59,7 @@ def test_a_column_takes_a_type_that_changes_no_value(sheet, values, dtype, expec
         ([["Report"], ["a", "b"], [1, 2]], {"skip_rows": 1}, "a,b\n1,2\n"),
         ([[1, 2]], {"header": False}, "column_1,column_2\n1,2\n"),
         ([["a", "b"], [1, "#N/A"], ["-", 2]], {"null_values": ["#N/A", "-"]}, "a,b\n1,\n,2\n"),
+        ([["a", "b"], [-999, 1.5], [7, -999], [0, -9.9]], {"null_values": [-999, -9.9, "00"]}, "a,b\n,1.5\n7,\n0,\n"),
         ([["a", "a"], [1, 2]], {}, "a,a\n1,2\n"),
         ([["a", "b"]], {}, "a,b\n"),
         ([], {"others": [("Data", [["a"], [1]])]}, "a\n1\n"),
