@@ -30,6 +30,7 @@ TWO_CURRENCIES = "Amounts in different currencies cannot be added. Move the curr
 
 MISSING_WORDS = frozenset(
     {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "(null)", "none", "nil", "\\n", "-", "--", "?", "."}
+    | {"nd", "n.d.", "bdl", "tbd", "unknown", "missing", "absent", "refused", "don't know", "no answer", "no data"}
 )
 
 

@@ -5,9 +5,9 @@ Brewers count the values of each form, and the coordinator judges the totals at 
 
 | Values | Verdict |
 |---|---|
-| `9`, `10`, `N/A` | Numbers, which text would misorder |
-| `1999`, `2031`; or `2031-01-02`, `2031-11-30` | Numbers or dates, but of one form, in which text has the right order |
-| `31/01/2020`, `15/06/2024`; or `Jan 2024`; or `9:30`, `10:15` | Dates or times, which text would misorder |
+| `9`, `10`, `N/A`; or `900`, `1.5K` | Numbers, which text would misorder |
+| `1999`, `2031`; or `30 days`, `60 days`; or `2031-01-02`, `2031-11-30` | Of one form, which text orders rightly |
+| `31/01/2020`, `15/06/2024`; `Jan 2024`; `5-Mar`; or `9:30`, `10:15` | Dates or times, which text would misorder |
 | `10`, `9`, `ale`, `pils`; or `1010`, `10115`, `SW1A 1AA` | Text, since too many are words or codes |
 """
 
@@ -51,27 +51,47 @@ _MONTHS = [
     f"(?:{_MONTH_NAME}[.,]?[-/ ]?|{_MONTH_NUMBER}[-/]|Q[1-4][-/ ]){_FULL_YEAR}|{_MONTH_NAME}-[0-9]{{2}}",
     f"{_FULL_YEAR}(?:[-/ ]{_MONTH_NAME}|[-/][1-9])",
 ]
+_NUMBERED_MONTHS = [
+    f"{number:02}[-. ]+{name}[a-z]*"
+    for number, name in enumerate(
+        ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"), 1
+    )
+]
+"""Labels such as `03 March` are made to be sorted as text."""
 _ISO_MONTH = _FULL_YEAR + "{}(?:0[1-9]|1[0-2])"
 _PADDED_TIME = "[T ][0-9]{2}[0-9:.]*(?: ?[-+][0-9:]+| ?Z| UTC)?"
 _MINUTES = r":[0-5][0-9](?::[0-5][0-9])?(?:\.[0-9]+)?"
-_DIGITS = "[0-9][0-9.,'’]*|[.,][0-9]+|[0-9]{1,3}(?:(?:[ \xa0\u202f][0-9]{3})+[.,][0-9]+|(?:[\xa0\u202f][0-9]{3})+)"
+_DIGITS = (
+    r"[0-9][0-9,'’]*(?:\.[0-9,'’]*){0,2}|[.,][0-9]+|[0-9]{1,3}(?:\.[0-9]{3})+(?:,[0-9]+)?"
+    "|[0-9]{1,3}(?:(?:[ \xa0\u202f][0-9]{3})+[.,][0-9]+|(?:[\xa0\u202f][0-9]{3})+)"
+)
+"""Three points stand only between thousands, since `10.0.0.9` is an address."""
 _SIGNS = rf"[{MINUS_SIGNS}+(\s]*"
 _AMOUNT = f"(?:{_DIGITS}|[0-9]{{1,3}}(?: [0-9]{{3}})+)"
-_UNIT = "[km]g|[kcm]m|ml|lbs?|[kKMGT]i?B|ms|min|days?|°[CF]?|kWh?"
+_MAGNITUDE = "[kKMB]|bn"
+_UNIT = (
+    f" ?(?:[%+]|{_MAGNITUDE}|[km]g|[kcm]m|m[lL]|[kKMGT]i?B|ms|oz|ft|pcs|°[CF]?|kWh?|[mµn]?(?:g|mol)/[dm]?[lL]"
+    "|(?:lb|mile|sec|min|hr|yr|[Ss]econd|[Mm]inute|[Hh]our|[Dd]ay|[Ww]eek|[Mm]onth|[Yy]ear)s?)| [gmlsh]"
+)
+"""Any other word after a number may be a label that the number ranks, as in `1 Low`."""
+_BOUND = "[<>≤≥~]=? ?|(?i:about|over|under|less than|more than) "
 _NUMBERS_IN_DRESS = [
-    rf"(?:[<>≤≥] ?)?(?:{_DIGITS})(?:[eE][-+]?[0-9]+)?(?:\s?(?:%|\*+|{_UNIT}|{DEBIT_OR_CREDIT})| [gmlsh])?",
-    rf"{CURRENCY}{_SIGNS}{_AMOUNT}(?:{NO_CENTS}|\s?{DEBIT_OR_CREDIT})?",
+    rf"(?:{_BOUND})?(?:{_DIGITS})(?:[eE][-+]?[0-9]+)?\+?\s?(?:\*+|{_UNIT}|{DEBIT_OR_CREDIT}|or more|or less)?",
+    rf"{CURRENCY}{_SIGNS}{_AMOUNT}(?:{NO_CENTS}|\s?(?:{_MAGNITUDE}|m|{DEBIT_OR_CREDIT}))?",
     rf"{_AMOUNT}(?:{NO_CENTS}|(?:{NO_CENTS}|[-)])?\s?{CURRENCY})",
 ]
 _FORMS = {
     "missing": rf"\s*(?i:{'|'.join(map(re.escape, sorted(MISSING_WORDS)))})?\s*",
     "word": "[^0-9]*",
     "digits": "[0-9]+",
+    "measure": f"[0-9]+(?:{_UNIT})",
     "spaced": "[0-9]{1,3}(?: [0-9]{3})+",
     "year first": rf"[0-9]{{4}}(?:-[0-9]{{2}}-|/[0-9]{{2}}/|\.[0-9]{{2}}\.)[0-9]{{2}}(?:{_PADDED_TIME})?"
     + f"|{_ISO_MONTH.replace('{}', '[-/]')}",
     "date": rf"\s*(?:{'|'.join(_DATES)})\.?(?:(?:[T :]|, )[0-9]{{1,2}}:.*)?\s*",
     "month": rf"\s*(?:{'|'.join(_MONTHS)})\s*",
+    "numbered month": f"(?i:{'|'.join(_NUMBERED_MONTHS)})",
+    "day": rf"\s*(?:{_NTH_DAY}\.?[-/ ]{_MONTH_NAME}|{_MONTH_NAME}\.?[- ]{_NTH_DAY})\s*",
     "clock": f"[0-9]+{_MINUTES}",
     "time": rf"\s*(?:-?[0-9]+{_MINUTES}|{_MONTH_NUMBER}(?:{_MINUTES}\s?|\s)(?i:[ap]\.?m\.?)|{_MONTH_NUMBER}[ap]m)\s*",
     "span": "-?P(?:[0-9]+D|(?:[0-9]+D)?T(?:[0-9.]+[HMS])+)",
@@ -80,19 +100,20 @@ _FORMS = {
 }
 """The first pattern that matches the whole of a value names its form. They mean the same to Python and to Polars."""
 _QUARTERS = "Put the year first, as with a calculate of x.str[-4:] + x.str[:2]. If it really is text, cast it to str."
+_DAYS = "Add the year with a calculate, and cast that with a `format`. If it really is text, cast it to str."
 _TIME_MARKS = re.compile(r"([T ])[0-9:.]+(.*)")
 _FAMILIES = _NUMBERS, _DATED, _TIMES = (
-    ("digits", "spaced", "number"),
-    ("year first", "date", "month"),
+    ("digits", "measure", "spaced", "number"),
+    ("year first", "date", "month", "numbered month", "day"),
     ("clock", "time", "span"),
 )
-_MISORDERED = ("number", "date", "month", "time", "span")
+_MISORDERED = ("number", "date", "month", "day", "time", "span")
 
 
 class Form(NamedTuple):
     name: str
     detail: str = ""
-    """The width of digits or hours, or the marks and offset of a date whose year is first. Text orders such values."""
+    """What values must share for text to order them: their width, a unit, or a date's marks and offset."""
 
     @classmethod
     def of(cls, value: str) -> Form:
@@ -100,6 +121,8 @@ class Form(NamedTuple):
         if name == "year first":
             time = _TIME_MARKS.match(value, 10)
             return cls(name, value[4] + "".join(time.groups() if time else ()))
+        if name == "measure":
+            return cls(name, re.sub("[0-9]", "9", value))
         return cls(name, str(len(value.partition(":")[0])) if name in ("digits", "spaced", "clock") else "")
 
     @property
@@ -107,6 +130,8 @@ class Form(NamedTuple):
         """What all values of the form match, and what none of them does."""
         if self.name in ("digits", "clock"):
             return rf"\A[0-9]{{{self.detail}}}{_MINUTES if self.name == 'clock' else ''}\z", None
+        if self.name == "measure":
+            return rf"\A{self.detail.replace('+', '[+]').replace('9', '[0-9]')}\z", None
         if self.name == "spaced":
             groups, first = divmod(int(self.detail), 4)
             return rf"\A[0-9]{{{first}}}(?: [0-9]{{3}}){{{groups}}}\z", None
@@ -212,7 +237,10 @@ class GuardText(Op):
             reason, hint = f"a part of {reason}", "Put the part in a column with `calculate`, and cast that."
             if kind.isalpha():
                 hint = f"Write {conversion('...', kind)} for each part, or str(...) if it really is text."
-        hint = _QUARTERS if tally.example.lstrip().startswith("Q") else hint
+        if Form("day") in forms:
+            hint = _DAYS
+        elif tally.example.lstrip().startswith("Q"):
+            hint = _QUARTERS
         return Objection(reason, hint, None, tally.origin)
 
 
