@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 
 from brewery.connectors.margins.rows import CellKind, TextRow, Unclear, column_kinds, is_value, kind_of, shape_of
 
 _UNIT = r"[(\[].*[)\]]|%|°.?|[kmµ]?(?:g|Hz|Pa|Wh?)|[kcmµn]m|ms|sec|ppm|EUR|USD|GBP|\w+/[hs]"
+_FRACTION = r"-?(?:0[.,]\d+|\d+[.,](?:\d\d?|\d{4,}))"
+"""Not `1.250`, which may be a whole number."""
 _YEARS = range(1800, 2101)
 _USUAL_NAMES = (
     r"(?i)(?:\w+[ _])?(?:id|name|surname|e-?mail|phone|address|city|town|country|state|region|code|type|status|role"
@@ -44,16 +46,29 @@ def _are_same_word(one: str, other: str) -> bool:
 
 
 def _is_series(row: TextRow, below: Sequence[TextRow]) -> bool:
-    """Whether the values in a row label its columns: years, dates above numbers, or numbers in even steps."""
+    """Whether the values in a row label its columns: years, dates above other values, or the steps of a scale."""
     columns = [column for column, cell in enumerate(row.cells) if is_value(kind_of(cell))]
     values = [row.cells[column] for column in columns]
     under = [cell for each in below for column in columns if kind_of(cell := each.cell(column)) != "missing"]
     if all(map(_is_year, values)):
         in_order = len(values) > 1 and list(map(int, values)) == [*range(int(values[0]), int(values[-1]) + 1)]
-        return in_order or not (under and all(map(_is_year, under)))
+        return in_order or _has_even_steps(values) or not (under and all(map(_is_year, under)))
     if all(kind_of(value) == "date" for value in values):
-        return not any(kind_of(cell) == "date" for cell in under) if under else len(values) > 1
-    return _has_even_steps(values)
+        alike = under if any(map(_is_clock, values)) else filterfalse(_is_clock, under)
+        return not any(kind_of(cell) == "date" for cell in alike) if under else len(values) > 1
+    return _has_even_steps(values) or _is_scale(values, under)
+
+
+def _is_scale(values: Sequence[str], under: Sequence[str]) -> bool:
+    """Whether whole numbers rise above readings that all have a fraction, as doses or minutes do in a lab's table."""
+    if len(values) < 3 or not all(value.isdecimal() and len(value) < 19 for value in values):
+        return False
+    rises = all(before < after for before, after in pairwise(map(int, values)))
+    return rises and len(under) > len(values) and all(re.fullmatch(_FRACTION, each) for each in under)
+
+
+def _is_clock(cell: str) -> bool:
+    return ":" in cell[:3]
 
 
 def _is_year(cell: str) -> bool:
@@ -113,9 +128,13 @@ def _has_text_like(row: TextRow, below: Sequence[TextRow]) -> bool:
         is_word = cell.replace(" ", "").isalpha() and (len(cell) > 2 or cell.isupper())
         if row.filled > 1 and is_word and kind_of(cell) == "text" and under.count(cell) > cell.islower():
             return True
+        if len(under) > 1 and {each.lower() for each in (cell, *under)} <= {"true", "false"}:
+            return True
         digits = sum(map(str.isdecimal, cell))
-        form = shape_of if digits > 5 else _form  # So many digits are a time or an id, whose letters may vary.
-        if digits > 2 and {form(cell)} == set(map(form, under)):
+        # Many digits are a time or an id, and a number before words is a measure or an address. Their letters may vary.
+        is_loose = digits > 5 or (len(under) > 1 and bool(re.match(r"\d{1,3}(?:[.,]\d+)? [^\W\d]", cell)))
+        form = shape_of if is_loose else _form
+        if (digits > 2 or is_loose) and {form(cell)} == set(map(form, under)):
             return True
     return False
 
@@ -167,15 +186,17 @@ def carries_on_header(first: TextRow, second: TextRow, below: Sequence[TextRow])
     if not below or not fits(first, second) or list(first.cells) == list(second.cells):
         return False
     kinds = column_kinds(below, len(second.cells))
+    lacks_key = not second.cells[0] and len(below) > 1 and all(row.cells[0] for row in below)
     if not is_above_values(second, below, kinds):
-        return False
+        # A survey's second row lists the choices of each question, whose name spans them.
+        is_spanned = any(cell and not name for name, cell in zip(first.cells, second.cells, strict=False))
+        return lacks_key and is_value(kinds[0]) and is_spanned and has_only_names(second)
     if first.filled < second.filled:
         return True
     names = [cell for cell, kind in zip(second.cells, kinds, strict=True) if is_value(kind) and kind_of(cell) == "text"]
     if any(is_value(kind_of(cell)) for cell in second.cells):
         # Years can be a row of data too, unless the names above them repeat.
         return len(set(first.cells)) < len(first.cells) and all(map(_is_year, second.cells[1:]))
-    lacks_key = not second.cells[0] and len(below) > 1 and all(row.cells[0] for row in below)
     are_tags = second.filled > 1 and all(cell.startswith("#") for cell in second.cells if cell)
     is_unit = lacks_key or are_tags or any(re.fullmatch(_UNIT, name) for name in names)
     above_codes = any(

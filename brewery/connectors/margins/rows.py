@@ -30,6 +30,7 @@ _MISSING |= {
     "missing",
     "tbd",
 }
+_MISSING |= {"n.d.", "n/d", "bdl", "<lod", "<loq", "not detected", "not tested", "not available", "no data"}
 _MONTH = r"(?:jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]{0,6}\.?"
 _TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:z|utc|gmt|[-+]\d\d:?\d*)?"
 _DAY = (

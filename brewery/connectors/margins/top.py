@@ -203,7 +203,8 @@ def _starts_table(rows: Sequence[TextRow], start: int, at: int, options: MarginO
         if not (row.after_gap or is_title or differs or is_commented or _names_values_alone(row, above, names_values)):
             return False
         heads_rows = options.pad_short_rows or (bool(below) and below[0] is rows[at + 1] and not below[0].after_gap)
-        is_shown = names_values or is_commented or (is_title and row.after_gap and heads_rows)
+        stands_out = row.after_gap or (has_usual_names(row) and not any(map(has_usual_names, [first, *below])))
+        is_shown = names_values or is_commented or (is_title and stands_out and heads_rows)
         if is_named and is_shown and _is_preamble(above, row, is_title):
             return True
         if differs:  # One longer row is damage. Several, and no more like the first, are a table.

@@ -210,7 +210,8 @@ def _is_totals_row(rows: Sequence[TextRow], at: int, others: Others, last_line: 
     verdicts = whole.verdicts(figures)
     if "sum" in verdicts and set(verdicts) <= {"sum", "summary"} and (labels or is_summary or whole.height > 2):
         is_dated = any(kind_of(cell) == "date" for cell in row.cells)
-        may_be_chance = is_dated and whole.height < 3 if has_bare_label(row) else is_dated or whole.height < 2
+        is_of_one_row = whole.height < 2 or any(_figures(each) == figures for each in rows[:at])
+        may_be_chance = is_dated and whole.height < 3 if has_bare_label(row) else is_dated or is_of_one_row
         if (labels or is_summary) and may_be_chance and not is_hollow(row, rows):
             raise _unproved(row, "it is also just like the rows above", last_line)
         return True
