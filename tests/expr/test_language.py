@@ -226,6 +226,7 @@ def test_refused_without_columns(text, said):
         ("at > '2024-01-01T00:00Z'", "offset"),
         ("at - day > 1", "days(3)"),
         ("at.dt.strftime('%Q')", "%Q"),
+        ("at.dt.strftime('YYYY-MM')", "%Y-%m"),
         ("raw < raw", "bytes"),
         ("round(x, b)", "literal"),
         ("s.str.contains('(')", "bad pattern"),

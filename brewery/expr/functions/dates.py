@@ -84,7 +84,10 @@ def _truncated(x: pl.Series, every: str) -> pl.Series:
 
 @rule(".dt.strftime()")
 def strftime(x: Node, date_format: Node) -> Node:
-    return _format(x, layout=Setting(STR, "the format")(date_format))
+    layout = Setting(STR, "the format")(date_format)
+    if "%" not in layout:
+        raise JobError(f"the format {layout!r} gives the same text for any time", hint="Write it like '%Y-%m-%d'.")
+    return _format(x, layout=layout)
 
 
 @rule(".dt.day_name()", layout="%A")
