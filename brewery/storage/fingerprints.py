@@ -7,7 +7,7 @@ it was touched or copied again.
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, Self
 
 from brewery.piece import BATCH_BYTES, Extent, File, read
@@ -46,10 +46,14 @@ class Fingerprint(NamedTuple):
 
 def digest_of(file: File, label: str, is_needed: Callable[[], bool] = lambda: True) -> str:
     """The first half of the SHA-256 of the stored bytes. The reading stops early once it is no longer needed."""
-    digest = hashlib.sha256()
     with file.store.open(file, 0, label) as stream:
-        while is_needed() and (block := stream.read(BATCH_BYTES)):
-            digest.update(block)
+        return digest_of_blocks(iter(lambda: stream.read(BATCH_BYTES) if is_needed() else b"", b""))
+
+
+def digest_of_blocks(blocks: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for block in blocks:
+        digest.update(block)
     return digest.hexdigest()[:32]
 
 

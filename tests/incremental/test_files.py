@@ -1,5 +1,6 @@
 """`incremental: files`, and the state that any incremental load keeps."""
 
+import gzip
 import json
 import os
 import shutil
@@ -222,6 +223,37 @@ def test_a_renamed_file_is_not_new_but_another_delivery_of_the_same_rows_is(nigh
 
 
 @only_csv
+def test_a_file_that_is_compressed_or_linked_is_not_new(nightly):
+    nightly.declare(table="in")
+    for id in (1, 2):
+        file = nightly.arrive(f"{id}.csv", id)
+        (link := nightly.folder / "0-latest.csv").unlink(missing_ok=True)
+        link.symlink_to(file)
+        nightly.job.run()
+    for id, more in ((1, b""), (2, b"3,x\n")):
+        file = nightly.folder / f"{id}.csv"
+        file.with_suffix(".csv.gz").write_bytes(gzip.compress(file.read_bytes().replace(b"2,x\n", more)))
+    nightly.job.run()
+    assert nightly.target.ids() == [1, 2, 3]
+
+
+@only_csv
+def test_a_file_that_may_have_been_moved_by_a_copy_stops_the_run(nightly):
+    nightly.declare(table="in")
+    first = nightly.arrive("a.csv", 1)
+    nightly.job.run()
+    (nightly.folder / "done").mkdir()
+    shutil.copy(first, nightly.folder / "done")
+    first.unlink()
+    with pytest.raises(BreweryError, match=r"done/a\.csv: this file has the content of in/a\.csv"):
+        nightly.job.run()
+    for on_change in ("ignore", "error"):
+        nightly.declare(table="in", on_change=on_change)
+        nightly.job.run()
+    assert nightly.target.ids() == [1]
+
+
+@only_csv
 def test_a_limit_cannot_leave_rows_out_for_good(nightly):
     nightly.declare(["limit: {rows: 1}"])
     nightly.arrive("a.csv", 1, 2)
@@ -331,7 +363,7 @@ def test_an_object_that_may_have_been_renamed_stops_the_run(job, s3, on_change, 
         s3.put(f"in/{name}.csv", "id\n")
         from_bucket(job, s3)
     s3.put("in/done/a.csv", "id\n1\n")
-    with pytest.raises(BreweryError, match=r"done/a\.csv: this object has the content of .*in/a\.csv"):
+    with pytest.raises(BreweryError, match=r"done/a\.csv: this file has the content of .*in/a\.csv"):
         from_bucket(job, s3)
     from_bucket(job, s3, on_change=on_change)
     from_bucket(job, s3)

@@ -6,7 +6,7 @@ import os
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, cached_property, partial
 from itertools import islice
@@ -21,8 +21,9 @@ from brewery.errors import DataError, JobError, Place
 from brewery.piece import File
 from brewery.plan.job import Job
 from brewery.schema import Type
+from brewery.storage.compression import codec_for
 from brewery.storage.failures import NoMatch
-from brewery.storage.fingerprints import Fingerprint, digest_of
+from brewery.storage.fingerprints import Fingerprint, digest_of, digest_of_blocks
 from brewery.storage.inputs import Input
 from brewery.storage.local.store import LOCAL
 
@@ -34,6 +35,7 @@ _FATES = {
     "new": "new",
     "loaded": "already loaded",
     "renamed": "already loaded under another name",
+    "alias": "linked to another of them",
     "reload": "changed and loaded again",
     "ignore": "changed since they were loaded, and ignored",
     "empty": "empty, and so left for a later run",
@@ -61,7 +63,7 @@ class NewFiles(Feed):
         self._fates: Counter[str] = Counter()
         self._new: dict[str, tuple[Input, Future[str]]] = {}
         self._suspects: dict[str, str] = {}
-        """For each new object that may only have been renamed, its former URL."""
+        """For each new file that may only have been moved, its former name."""
         self._hasher = ThreadPoolExecutor(1, "brewery-digests")
         self._is_open = True
 
@@ -106,8 +108,8 @@ class NewFiles(Feed):
     def approve(self, rows: int) -> None:
         """Deliveries without rows are all alike, and do no harm."""
         for label, former in self._suspects.items() if rows else ():
-            message = f"this object has the content of {former}, which was loaded and is gone, so it may be that one"
-            hint = "If it was renamed, run once with `extract.on_change` set to `ignore`. If it is new, to `reload`."
+            message = f"this file has the content of {former}, which was loaded and is gone, so it may be that one"
+            hint = "If it was moved, run once with `extract.on_change` set to `ignore`. If it is new, to `reload`."
             raise DataError(message, Place(label), hint)
 
     def digest_of(self, label: str) -> str | None:
@@ -154,12 +156,15 @@ class NewFiles(Feed):
         self._new, self._suspects = {}, {}
         settle = self._extract.settle
         young_after = time.time() - seconds_in(str(settle)) if settle else None
-        for input in in_load_order(found):
+        self._listed = {self._name(_stored(input)): input for input in in_load_order(found)}
+        aliases = set(_aliases(self._listed.values(), self.place))
+        for name, input in self._listed.items():
             file = _stored(input)
-            name = self._name(file)
             entry = self._files.get(name)
             if entry and Fingerprint(*entry).has_stamp_of(file):
                 fate = "loaded"
+            elif input in aliases:
+                fate = "alias"
             elif young_after is not None and input.modified_s > young_after:
                 fate = "young"
             elif entry:
@@ -188,30 +193,41 @@ class NewFiles(Feed):
         return self._extract.on_change
 
     def _follow_rename(self, name: str, input: Input) -> bool:
-        """The same content alone is no proof, since two deliveries may well be alike."""
         file = _stored(input)
-        known = (
-            self._renamed_object(input) if file.store.remote else self._by_identity.get(Fingerprint.of(file).identity)
-        )
-        if not (known and known.matches(file, input.label)):
+        known = None if file.store.remote else self._by_identity.get(Fingerprint.of(file).identity)
+        if known and known.matches(file, input.label):
+            digest = known.digest
+        elif self._was_compressed(name, input) or self._was_moved(name, input):
+            digest = digest_of(file, input.label)
+        else:
             return False
-        self._files[name], self.has_learnt = Fingerprint.of(file, known.digest), True
+        self._files[name], self.has_learnt = Fingerprint.of(file, digest), True
         return True
 
-    def _renamed_object(self, input: Input) -> Fingerprint | None:
-        """A bucket renames by copying and deleting, which looks like a new delivery. Only `on_change` can tell."""
-        file = _stored(input)
+    def _was_compressed(self, name: str, input: Input) -> bool:
+        """Whether it is `a.csv.gz`, and has the content of a loaded `a.csv`."""
+        entry = self._files.get(os.path.splitext(name)[0]) if codec_for(name) else None
+        return bool(entry and Fingerprint(*entry).digest == digest_of_blocks(input.blocks()))
+
+    def _was_moved(self, name: str, input: Input) -> bool:
+        """A move by copying and deleting looks like another delivery of the same rows. Only `on_change` can tell.
+
+        A bucket renames in no other way. On a disk, only a file with the same last name is in doubt.
+        """
         if self._extract.on_change == "reload":
-            return None
+            return False
+        file = _stored(input)
         digest = cache(partial(digest_of, file, input.label))
-        for url, known in self._objects_by_size.get(file.size, ()):
-            is_alike = known.has_stamp_of(file) or known.digest == digest()
-            if is_alike and url.startswith(self._bucket) and not file.store.version(url):
-                if self._extract.on_change == "ignore":
-                    return known
-                self._suspects[input.label] = url
-                break
-        return None
+        for former, known in self._unlisted_by_size.get(file.size, ()):
+            if file.store.remote:
+                path, may_be = former, former.startswith(self._bucket)
+            else:
+                path, may_be = os.path.join(self._base, former), os.path.basename(former) == os.path.basename(name)
+            if may_be and (known.has_stamp_of(file) or known.digest == digest()) and not file.store.version(path):
+                if self._extract.on_change == "error":
+                    self._suspects[input.label] = former
+                return self._extract.on_change == "ignore"
+        return False
 
     def _has_folder(self) -> bool:
         """In a bucket there is no folder without files, so one from which files were loaded counts too."""
@@ -228,10 +244,11 @@ class NewFiles(Feed):
         return "/".join(self.place.split("/")[:3]) + "/"
 
     @cached_property
-    def _objects_by_size(self) -> dict[int, list[tuple[str, Fingerprint]]]:
+    def _unlisted_by_size(self) -> dict[int, list[tuple[str, Fingerprint]]]:
         found = defaultdict(list)
-        for url, fields in self._files.items():
-            found[fields[0]].append((url, Fingerprint(*fields)))
+        for name, fields in self._files.items():
+            if name not in self._listed:
+                found[fields[0]].append((name, Fingerprint(*fields)))
         return found
 
     @cached_property
@@ -254,6 +271,18 @@ class NewFiles(Feed):
 def _fixed_folder(pattern: str) -> str:
     """The folder above the first wildcard."""
     return os.path.dirname(re.split(r"[*?\[]", pattern)[0])
+
+
+def _aliases(inputs: Iterable[Input], folder: str) -> Iterator[Input]:
+    """Yield those that lead through a symbolic link to another of them, as `latest.csv` may."""
+    by_file = defaultdict(list)
+    for input in inputs:
+        if version := _stored(input).version:
+            by_file[version.identity].append(input)
+    for names in (each for each in by_file.values() if len(each) > 1):
+        real_folder = os.path.realpath(folder)
+        paths = {os.path.join(real_folder, os.path.relpath(_stored(each).path, folder)): each for each in names}
+        yield from (each for path, each in paths.items() if (real := os.path.realpath(path)) != path and real in paths)
 
 
 def _stored(input: Input) -> File:
