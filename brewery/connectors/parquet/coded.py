@@ -8,8 +8,8 @@ from typing import NamedTuple
 from brewery import native
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
-from brewery.ops.keys import entries
-from brewery.ops.series import as_rows, pick
+from brewery.ops.keys import counts_of, entries
+from brewery.ops.series import as_rows, inverse, pick, true_rows
 
 _MAX_TEXTS = 2048
 _MAX_TEXT_BYTES = 128
@@ -29,6 +29,14 @@ class CodedText(NamedTuple):
             return None
         return cls(as_rows(codes), entries(dictionary))
 
+    def pruned(self) -> CodedText:
+        """The same values, without the texts that no code stands for."""
+        used = true_rows(counts_of(self.codes, len(self.texts)) > 0)
+        if len(used) == len(self.texts):
+            return self
+        codes = pick(inverse(used, len(self.texts)), self.codes)
+        return CodedText(codes.alias(self.codes.name), pick(self.texts, used))
+
 
 class HeldRows(NamedTuple):
     frame: pl.DataFrame
@@ -43,7 +51,12 @@ class HeldRows(NamedTuple):
         return cls(frame, {name: entries(dictionary) for name, dictionary in coded.items()})
 
     def sliced(self, start: int, stop: int | None) -> HeldRows:
-        return self._replace(frame=self.frame[start:stop])
+        """Texts that outnumber the rows are pruned, or they would pile up in a task that makes many row groups."""
+        frame, texts = self.frame[start:stop], dict(self.texts)
+        for name in [name for name, own in texts.items() if len(own) > len(frame)]:
+            codes, texts[name] = CodedText(frame[name], texts[name]).pruned()
+            frame = frame.with_columns(codes)
+        return HeldRows(frame, texts)
 
     def decoded(self) -> pl.DataFrame:
         return self._recoded({})

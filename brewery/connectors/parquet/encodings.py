@@ -18,8 +18,7 @@ from typing import NamedTuple
 from brewery.connectors.parquet.coded import CodedText
 from brewery.lazy import pl
 from brewery.ops.batch import Batch
-from brewery.ops.keys import counts_of
-from brewery.ops.series import inverse, pick, positions, true_rows
+from brewery.ops.series import pick, positions
 
 _SAMPLE_ROWS = 1024
 MIN_ROWS = 8 * _SAMPLE_ROWS
@@ -72,9 +71,7 @@ def _for_floats(values: pl.Series) -> StandIn | None:
 
 
 def _for_codes(codes: pl.Series, texts: pl.Series) -> StandIn:
-    used = true_rows(counts_of(codes, len(texts)) > 0)
-    if len(used) < len(texts):  # The others belong to other row groups.
-        codes, texts = pick(inverse(used, len(texts)), codes).alias(codes.name), pick(texts, used)
+    codes, texts = CodedText(codes, texts).pruned()  # Some may belong to other row groups.
     narrow = pl.UInt8 if len(texts) < 1 << 8 else pl.UInt16 if len(texts) < 1 << 16 else pl.UInt32
     enum = codes.cast(narrow, strict=False, wrap_numerical=True).cat.to(pl.Enum(texts))
     return StandIn(enum, (str(texts.min()).encode(), str(texts.max()).encode()) if len(texts) else None)

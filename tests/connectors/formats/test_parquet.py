@@ -519,6 +519,19 @@ def test_text_is_held_as_codes_only_while_it_has_few_values(monkeypatch):
                 assert bounds == (values.min(), values.max()) or values.name == "long"
 
 
+def test_a_long_task_forgets_the_texts_of_its_earlier_row_groups(monkeypatch):
+    monkeypatch.setattr(encoder, "GROUP_ROWS", 10_000)
+    fields, texts = [field_for("t", Column(STR))], [f"text {n // 5}" for n in range(400_000)]
+    own, held = encoder.ParquetEncoder("out", "snappy", fields, [[b"t"]]), []
+    with closing(ScratchFile(fields)) as scratch:
+        for start in range(0, len(texts), 10_000):
+            held.append(own.encode(Batch.of({"t": pl.Series(texts[start : start + 10_000])})))
+            for group in own.take_groups(held, is_last=start == 390_000):
+                scratch.add(group)
+            assert len(held[0].texts["0"]) <= 10_000
+        assert pl.read_parquet(scratch.finish())["t"].to_list() == texts
+
+
 def test_small_pages_are_not_each_read_by_themselves(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet_file, "SLICE_BYTES", 100_000)
     table = pa.table({"n": range(50_000)})
