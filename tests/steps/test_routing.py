@@ -6,12 +6,13 @@ from random import Random
 import polars as pl
 import pytest
 
+from brewery.coordinator.run.shuffles import Shuffles
 from brewery.ops.batch import Batch
 from brewery.ops.group.distinct import DIGEST, LONG_BYTES, DropRepeats
 from brewery.ops.shuffle.blocks import Block, Format
-from brewery.ops.shuffle.sort import ByRange, Order
+from brewery.ops.shuffle.sort import TURN, ByRange, Order
 from brewery.ops.work import Work
-from brewery.schema import INT, STR, Column
+from brewery.schema import FLOAT, INT, STR, Column
 
 
 @pytest.mark.parametrize("type", [INT, STR])
@@ -25,8 +26,9 @@ def test_tied_splitters_share_their_rows_in_input_order(seed, descending, type):
         return Batch.of({"k": pl.Series(values, dtype=pl.Int64).cast(type.dtype)})
 
     splitters = sorted([3, 3, *Random(seed).choices([1, 3, 5, None], k=5)], key=rank)
-    form = Format.of({"k": Column(type)})
-    router = ByRange(Order(["k"], [descending]), Block(form, [bytes(form.encode(batch(splitters))[0])]), True)
+    form = Format.of({"k": Column(type), TURN: Column(FLOAT)})
+    block = form.encode(batch(splitters).with_values(TURN, pl.Series(range(1, 8)) / 8, FLOAT))[0]
+    router = ByRange(Order(["k"], [descending]), Block(form, [bytes(block)]), True)
     values = [*range(7), None]
     routes = [router.route(batch(values), 8, Work(fraction=share / 50)).to_list() for share in range(50)]
     for value, groups in zip(values, zip(*routes, strict=True), strict=True):
@@ -52,6 +54,26 @@ def test_rows_are_routed_by_the_keys_that_tell_the_splitters_apart(splitters, ro
     router = ByRange(Order.ascending("abc"), Block(form, [bytes(form.encode(batch(splitters))[0])]), False)
     rows = [(1, 1, 0), (1, 1, 1), (1, 1, 2), (1, 2, 5), (2, 9, 9), (None, 0, 0)]
     assert router.route(batch(rows), 3, Work()).to_list() == routes
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+@pytest.mark.parametrize(
+    ("make", "shuffle_count"),
+    [
+        pytest.param(lambda n: (n // 10_000, "x" * 40), 1, id="few keys in order"),
+        pytest.param(lambda n: (n * 7919 % 100_000, "x" * (4000 if n * 7919 % 100_000 < 1000 else 1)), 2, id="long"),
+        pytest.param(lambda n: (n % 101, "x" * (4000 if n % 101 == 7 else 1)), 2, id="long with one key"),
+    ],
+)
+def test_a_sort_has_partitions_of_like_sizes(job, monkeypatch, kind, make, shuffle_count):
+    rows = pl.DataFrame([(n, *make(n)) for n in range(100_000)], ["n", "k", "text"], orient="row")
+    cast = "- cast: {mapping: {k: int}}\n" if kind == "csv" else ""
+    job.write(None, cast + "- sort: {by: k}", source={"type": kind, "extract": {"table": "in"}})
+    rows.write_csv(job.path / "in") if kind == "csv" else rows.write_parquet(job.path / "in", row_group_size=1000)
+    sizes, gathered = [], Shuffles.gathered
+    monkeypatch.setattr(Shuffles, "gathered", lambda self, store: sizes.append(store.sizes()) or gathered(self, store))
+    assert job.result(chunk_bytes=50_000, memory_bytes=4 << 20) == rows.sort("k", maintain_order=True).write_csv()
+    assert len(sizes) == shuffle_count and max(sizes[-1]) < sum(sizes[-1]) / 25
 
 
 def test_rows_that_only_share_a_digest_are_no_repeats():

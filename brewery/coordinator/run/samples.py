@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
 
 from brewery.coordinator.run.inputs import StageInput
 from brewery.coordinator.run.pipelines import Pipeline, Stream
 from brewery.ops.rows.columns import Projection
-from brewery.ops.shuffle.sort import ThinOut
+from brewery.ops.shuffle.sort import ThinOut, ThinOutBySize
 from brewery.piece import BATCH_BYTES
 from brewery.plan.nodes import PlanNode
 
 _SAMPLES_PER_PARTITION = 4
+_ROWS_PER_PARTITION = 64
 _LARGEST_PIECE_BYTES = 4 * BATCH_BYTES
+
+Sampler = Callable[[Stream, Sequence[str], int], Stream | None]
 
 
 def sample_of(rows: Stream, keys: Sequence[str], count: int) -> Stream | None:
@@ -29,8 +32,16 @@ def sample_of(rows: Stream, keys: Sequence[str], count: int) -> Stream | None:
     return replace(rows, pipelines=tuple(pipelines)).select(*keys)
 
 
+def sample_by_size(stored: Stream, keys: Sequence[str], count: int) -> Stream:
+    """Keys that stand for equal shares of the bytes, and not of the rows. That takes a pass over all of them."""
+    step_bytes = (stored.size_bytes or 0) // (count * _ROWS_PER_PARTITION) + 1
+    again = stored.each(lambda pipeline: replace(pipeline, input=pipeline.input.afresh()))
+    return again.then(ThinOutBySize(step_bytes)).select(*keys)
+
+
 def is_one_batch(sample: Stream) -> bool:
-    return len(sample.pipelines) == 1 and not any(isinstance(each.op, ThinOut) for each in sample.pipelines[0].ops)
+    first, *others = sample.pipelines
+    return not others and not any(isinstance(each.op, ThinOut | ThinOutBySize) for each in first.ops)
 
 
 def _spread(pipeline: Pipeline, places: int) -> Pipeline | None:

@@ -26,7 +26,7 @@ from brewery.coordinator.run import stored_inputs
 from brewery.coordinator.run.budget import Budget
 from brewery.coordinator.run.inputs import StageInput
 from brewery.coordinator.run.pipelines import Stream
-from brewery.coordinator.run.samples import is_one_batch, sample_of
+from brewery.coordinator.run.samples import Sampler, is_one_batch, sample_by_size, sample_of
 from brewery.coordinator.run.shuffle_store import ShuffleStore
 from brewery.coordinator.run.stages import Stages
 from brewery.errors import BreweryError, DataError
@@ -45,10 +45,10 @@ from brewery.ops.shuffle.routing import (
     Unmatched,
     WriteBlocks,
 )
-from brewery.ops.shuffle.sort import ByRange, Order, PickSplitters, SortBatch
+from brewery.ops.shuffle.sort import TURN, ByRange, Order, PickSplitters, SortBatch
 from brewery.ops.work import Emitted
 from brewery.piece import BATCH_BYTES, Segment
-from brewery.schema import INT, Column, Schema, Type
+from brewery.schema import FLOAT, INT, Column, Schema, Type
 from brewery.wire.messages import Result, Task
 
 _USUAL_MAX_PARTITIONS = 512
@@ -59,6 +59,8 @@ _WORKING_BYTES_PER_BYTE = 10
 """About how much memory a brewer needs to work on a partition, for each byte of its text."""
 MAX_GROWTH = 8
 """Stored rows may be this many times the size of their input without any step having multiplied them."""
+_MAX_IMBALANCE = 8
+"""A partition may be this many times the size of the average one by chance."""
 _RESULTS_SHARE = 8
 """A task takes its results at once if the memory is this many times their size."""
 _ADDRESS = {TASK_INDEX: Column(INT), ROW: Column(INT)}
@@ -150,32 +152,40 @@ class Shuffles:
             rows = self.stored(rows, origins=origins)
         store = self._by_range(rows, order, spread_ties, origins)
         if order.keys and self._has_outgrown(rows, store):
-            rows = Stream.of(rows.node, rows.schema, stored_inputs.in_sequence(store), in_order=False)
-            return self._by_range(rows, order, spread_ties, origins)
+            store = self._by_range(_in_sequence(rows, store), order, spread_ties, origins)
+        if spread_ties and self._is_lopsided(store):
+            store = self._by_range(_in_sequence(rows, store), order, spread_ties, origins, sample_by_size)
         return store
+
+    def _is_lopsided(self, store: ShuffleStore) -> bool:
+        """Whether the sample has misled, as it does if the rows with some keys are far longer than the others."""
+        sizes = store.sizes()
+        return max(sizes) * len(sizes) > _MAX_IMBALANCE * sum(sizes) and not self.fit_in_memory(sizes)
 
     def _has_outgrown(self, rows: Stream, store: ShuffleStore) -> bool:
         """Whether steps such as a join have made far more of the input than its partitions were counted for."""
         return store.size_bytes > MAX_GROWTH * (rows.size_bytes or 0) and not self.fit_in_memory(store.sizes())
 
-    def _by_range(self, rows: Stream, order: Order, spread_ties: bool, origins: bool) -> ShuffleStore:
+    def _by_range(
+        self, rows: Stream, order: Order, spread_ties: bool, origins: bool, sample: Sampler = sample_of
+    ) -> ShuffleStore:
         count = self.partition_count(rows.size_bytes)
         if count == 1 or not order.keys:
             return self.store(rows, origins=origins)
-        if (keys := sample_of(rows, order.keys, count)) is None:
+        if (keys := sample(rows, order.keys, count)) is None:
             rows = self.stored(rows, origins=origins)
-            keys = sample_of(rows, order.keys, count := self.partition_count(rows.size_bytes))
+            keys = sample(rows, order.keys, count := self.partition_count(rows.size_bytes))
             assert keys
         if not is_one_batch(keys):
             keys = partitions(keys, self.store(keys, is_sample=True))
-        splitters = self.collect(keys.then(PickSplitters(order, count)), is_sample=True)
+        keys = keys.then(PickSplitters(order, count), {**keys.schema, TURN: Column(FLOAT)})
+        splitters = self.collect(keys, is_sample=True)
         return self.gathered(self.store(rows, ByRange(order, splitters, spread_ties), count, origins=origins))
 
     def regrouped(self, rows: Stream, store: ShuffleStore, keys: Sequence[str]) -> Stream:
         """The rows of a store with one partition, in batches of whole groups that follow the order of the keys."""
         if keys and self.partition_count(store.size_bytes) > 1:
-            stored = Stream.of(rows.node, rows.schema, stored_inputs.in_sequence(store), in_order=False)
-            store = self.by_range(stored, Order.ascending(keys), spread_ties=False, origins=False)
+            store = self.by_range(_in_sequence(rows, store), Order.ascending(keys), spread_ties=False, origins=False)
         return partitions(rows, store)
 
     def by_hash(
@@ -282,6 +292,10 @@ def unordered(rows: Stream, input: StageInput) -> Stream:
 
 def result_segments(step: str | None) -> list[Segment]:
     return [Segment(f"the result of step {step}", None, "row")]
+
+
+def _in_sequence(rows: Stream, store: ShuffleStore) -> Stream:
+    return Stream.of(rows.node, rows.schema, stored_inputs.in_sequence(store), in_order=False)
 
 
 def _with_results(

@@ -10,13 +10,17 @@ from brewery.lazy import pl
 from brewery.ops.base import Op
 from brewery.ops.batch import Batch
 from brewery.ops.keys import MAX_PACKED, Digit, coded, key_frame, sortable
+from brewery.ops.repeats import row_bytes
 from brewery.ops.series import as_rows, pick, positions, repeated
 from brewery.ops.shuffle.blocks import Block
 from brewery.ops.shuffle.routing import Router
 from brewery.ops.work import Work
 from brewery.record import record
+from brewery.schema import FLOAT, HIDDEN_MARK
 
 _SAMPLE_STEP = 251
+TURN = f"{HIDDEN_MARK}turn"
+"""For each splitter, the share of the input after which rows that tie with it go above it."""
 
 
 class Order(NamedTuple):
@@ -66,11 +70,27 @@ class ThinOut(Op):
 
 
 @record
+class ThinOutBySize(Op):
+    """Pass on the row at about every `step_bytes` of their text. So a long row may come several times."""
+
+    step_bytes: int
+
+    def apply(self, batch: Batch, work: Work) -> Batch:
+        ends = (row_bytes(batch) + 1).cum_sum()
+        total = ends[-1] if batch.height else 0
+        count = -(-total // self.step_bytes)
+        return batch.take(ends.search_sorted((2 * positions(count) + 1) * total // (2 * count), "right"))
+
+
+@record
 class PickSplitters(Op):
+    """The sample is in input order, so a splitter's place in it is its turn. That suits sorted input too."""
+
     order: Order
     count: int
 
     def apply(self, batch: Batch, work: Work) -> Batch:
+        batch = batch.with_values(TURN, positions(batch.height) / batch.height, FLOAT)
         if not batch.height:
             return batch
         quantiles = positions(self.count - 1, 1) * batch.height // self.count
@@ -98,16 +118,14 @@ class ByRange(Router):
         return first.dtype == pl.String and first.n_unique() <= len(first) // 2
 
     @cached_property
-    def _turns(self) -> pl.Series:
-        """For each splitter, the share of the input after which rows that tie with it go above it."""
-        keys = self._bounds.columns
-        return self._bounds.select(pl.int_range(1, pl.len() + 1).over(keys) / (pl.len().over(keys) + 1)).to_series()
+    def _has_ties(self) -> bool:
+        return self._bounds.n_unique() < self._bounds.height
 
     def route(self, batch: Batch, count: int, work: Work) -> pl.Series:
         """A row's partition is the number of splitters before it. In a tie, the early ones come first."""
         early, bounds = self._bounds.clear(), self._bounds
-        if self.spread_ties and self._turns.n_unique() > 1:
-            is_early = self._turns <= work.fraction
+        if self.spread_ties and self._has_ties:
+            is_early = self.splitters.batch[TURN] <= work.fraction
             early, bounds = bounds.filter(is_early), bounds.filter(~is_early)
         if bounds.width > 1 or bounds.dtypes[0] == pl.Boolean:
             return self._route_by_sorting(batch, early, bounds)
