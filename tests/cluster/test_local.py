@@ -1,5 +1,6 @@
 """Failures among the brewers of one host."""
 
+import gzip
 import os
 import signal
 import stat
@@ -11,6 +12,7 @@ from importlib import import_module
 
 import psutil
 import pytest
+import zmq
 
 from brewery.coordinator.cluster.cluster import Cluster
 from brewery.coordinator.cluster.dispatcher import Dispatcher
@@ -112,3 +114,14 @@ def test_a_local_run_loads_nothing_for_other_hosts(job):
         "brewery.wire.versions",
     }
     assert not unwanted & set(done.stdout.split())
+
+
+def test_the_rows_of_a_stream_reach_brewers_through_shared_memory(job, monkeypatch):
+    text = "n,name\n" + "".join(f"{n},name {n}\n" for n in range(200_000))
+    (job.path / "in.csv.gz").write_bytes(gzip.compress(text.encode(), 1))
+    sizes, send = [], zmq.Socket.send
+    monkeypatch.setattr(
+        zmq.Socket, "send", lambda self, data, *a, **k: sizes.append(len(data)) or send(self, data, *a, **k)
+    )
+    assert job.write(source={"extract": {"table": "in.csv.gz"}}).result(chunk_bytes=600_000) == text
+    assert 0 < sum(sizes) < len(text) / 10
