@@ -1,7 +1,7 @@
 """Translates a typed tree into a flat list of Polars kernels, and runs that on batches.
 
 Kernels run one at a time, on whole columns. Each result is thus computed once however often a check reads it, and no
-optimiser rewrites the arithmetic.
+optimiser rewrites the arithmetic. On a batch, that is also faster than one Polars query of the same steps.
 """
 
 from __future__ import annotations

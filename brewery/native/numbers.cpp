@@ -203,7 +203,7 @@ std::string with_plain_spaces(std::string_view text) {
 Parsed parse_bool(std::string_view text, bool& value) {
   const std::string_view trimmed = trim_spaces(text);
   if (trimmed.empty()) return Parsed::Missing;
-  if (trimmed.size() > 5) return Parsed::Bad;
+  if (trimmed.size() > 6) return Parsed::Bad;
   char lower[8];
   std::memcpy(lower, trimmed.data(), sizeof lower);
   for (char& byte : lower) byte += 32 * (byte >= 'A' && byte <= 'Z');
@@ -211,8 +211,8 @@ Parsed parse_bool(std::string_view text, bool& value) {
   auto is_among = [&](std::initializer_list<std::string_view> words) {
     return std::find(words.begin(), words.end(), word) != words.end();
   };
-  value = is_among({"true", "1", "t", "y", "yes", "oui", "on"});
-  if (!value && !is_among({"false", "0", "f", "n", "no", "non", "off"})) return Parsed::Bad;
+  value = is_among({"true", "1", "t", "y", "yes", "oui", "on", "vrai", "wahr"});
+  if (!value && !is_among({"false", "0", "f", "n", "no", "non", "off", "faux", "falsch"})) return Parsed::Bad;
   return text == "True" || text == "False" ? Parsed::Canonical : Parsed::Other;
 }
 

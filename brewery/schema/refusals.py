@@ -26,7 +26,7 @@ _EPOCHS = {9: "epoch_s", 10: "epoch_s", 12: "epoch_ms", 13: "epoch_ms", 15: "epo
 """By the count of digits, for the years 1973 to 2286."""
 
 SPELLINGS = {
-    "bool": "A bool is true, t, yes, y, on, oui or 1; or false, f, no, n, off, non or 0.",
+    "bool": "A bool is true, t, yes, y, on, oui, vrai, wahr or 1; or false, f, no, n, off, non, faux, falsch or 0.",
     "time": "Write a time of day like 09:30, 09:30:15.25 or 9:30 PM.",
     "duration": "Write a duration like 26:30:00, 1 day 02:30:00 or P1DT2H30M. Months and years have no fixed length. "
     "5:30 could be hours or minutes, so calculate x + ':00' or '0:' + x first.",

@@ -175,7 +175,7 @@ class Cast(Step):
     | `decimal(18,2)` | up to 18 digits, 2 of them after the point | `1.505`, since it never rounds |
     | `decimal` | 38 digits, with the largest scale in the first rows | a finer value in a later row |
     | `str` | anything | |
-    | `bool` | `true t yes y on oui 1` and `false f no n off non 0`, in any case | anything else |
+    | `bool` | `true t yes y on oui vrai wahr 1` and `false f no n off non faux falsch 0`, in any case | anything else |
     | `date`, `datetime` | ISO 8601, or one usual layout for the whole column | a layout that reads two ways |
     | `time` | `09:30`, `9:30:15.25 PM` | `24:00` |
     | `duration` | `26:30:00`, `1 day, 2:30:00`, `P1DT2H30M` | months and years |

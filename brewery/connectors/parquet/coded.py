@@ -13,7 +13,7 @@ from brewery.ops.series import as_rows, inverse, pick, true_rows
 
 _MAX_TEXTS = 2048
 _MAX_TEXT_BYTES = 128
-"""Longer text stays as it is, so that it counts towards the size of a row group."""
+"""Longer text stays as it is, so that the average size of the values is a fair guess for any row."""
 
 
 class CodedText(NamedTuple):
@@ -49,6 +49,12 @@ class HeldRows(NamedTuple):
         coded = {name: native.Dictionary() for name in held[0].texts if all(name in each.texts for each in held)}
         frame = pl.concat([each._recoded(coded) for each in held])
         return cls(frame, {name: entries(dictionary) for name, dictionary in coded.items()})
+
+    @property
+    def size_bytes(self) -> float:
+        """Codes count as the text that they stand for, which is what a reader of the rows will get."""
+        text_bytes = sum(texts.estimated_size() / len(texts) for texts in self.texts.values() if len(texts))
+        return self.frame.estimated_size() + text_bytes * len(self.frame)
 
     def sliced(self, start: int, stop: int | None) -> HeldRows:
         """Texts that outnumber the rows are pruned, or they would pile up in a task that makes many row groups."""

@@ -112,7 +112,7 @@ class ParquetEncoder(GatheringEncoder):
 
     def take_groups(self, held: list[HeldRows], *, is_last: bool) -> Iterator[EncodedRows]:
         """Half a group's rows are always kept back, so that the task's last group is not a small one."""
-        full = fullness(sum(len(each.frame) for each in held), sum(each.frame.estimated_size() for each in held))
+        full = fullness(sum(len(each.frame) for each in held), sum(each.size_bytes for each in held))
         if full < 1.5 and not is_last:
             return
         rest = HeldRows.concat(held)
