@@ -126,10 +126,8 @@ class Batch:
         column = self.columns[name]
         if not column.is_built:
             assert column.cell is not None and self.cells is not None
-            rows = self.rows
-            if rows is not None and 2 * len(rows) > self.cells.height and not rows.head(_PROBE_ROWS).is_sorted():
-                # Reading all cells in their own order, and then picking, spares the caches. The cells of rows that
-                # were set aside need not be valid.
+            if (rows := self._shuffled_rows(self.cells.height // 2 + 1)) is not None:
+                # The cells of rows that were set aside need not be valid.
                 values, bad = casts.unpack(self.cells.read(column.cell, None, casts.notation_of(column.type).native()))
                 values, bad = pick(values, rows), None if bad is None else pick(bad, rows)
             else:
@@ -144,6 +142,11 @@ class Batch:
     def rows(self) -> pl.Series | None:
         """Which rows of the cells these are, or None for all of them."""
         return self._rows.values().rechunk() if self._rows else None
+
+    def _shuffled_rows(self, least: int) -> pl.Series | None:
+        """`rows`, if there are this many and they are out of order. Reading all cells and then picking is quicker."""
+        rows = self.rows
+        return rows if rows is not None and len(rows) >= least and not rows.head(_PROBE_ROWS).is_sorted() else None
 
     def parse(self, cell: int, notation: native.Notation) -> native.Cast:
         assert self.cells is not None
@@ -161,10 +164,13 @@ class Batch:
         column = self.columns[name]
         if column.coded and column.coded[1] is dictionary:
             return column.coded[0].values()
-        if column.cell is not None and self.cells is not None and not column.is_built:
+        if column.cell is None or self.cells is None or column.is_built:
+            codes = dictionary.encode(self[name].rechunk(), most)
+        elif (rows := self._shuffled_rows(self.cells.height)) is None:
             codes = dictionary.read(self.cells, column.cell, self.rows, most)
         else:
-            codes = dictionary.encode(self[name].rechunk(), most)
+            codes = dictionary.read(self.cells, column.cell, None, most)
+            return None if codes is None else pick(pl.Series(codes), rows)
         return None if codes is None else pl.Series(codes)
 
     def stacked(self, names: Sequence[str], *, by_row: bool = False) -> pl.Series:
