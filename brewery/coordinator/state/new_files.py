@@ -156,14 +156,14 @@ class NewFiles(Feed):
         self._new, self._suspects = {}, {}
         settle = self._extract.settle
         young_after = time.time() - seconds_in(str(settle)) if settle else None
-        self._listed = {self._name(_stored(input)): input for input in in_load_order(found)}
-        aliases = set(_aliases(self._listed.values(), self.place))
-        for name, input in self._listed.items():
-            file = _stored(input)
+        self._listed = {self._name(_stored(input)): input for input in found}
+        names = {input: name for name, input in self._listed.items() if not self._is_loaded(name, input)}
+        self._fates["loaded"] += len(self._listed) - len(names)
+        aliases = set(_aliases(names, found, self.place))
+        for input in in_load_order(list(names)):
+            name, file = names[input], _stored(input)
             entry = self._files.get(name)
-            if entry and Fingerprint(*entry).has_stamp_of(file):
-                fate = "loaded"
-            elif input in aliases:
+            if input in aliases:
                 fate = "alias"
             elif young_after is not None and input.modified_s > young_after:
                 fate = "young"
@@ -191,6 +191,10 @@ class NewFiles(Feed):
             hint = "Set `extract.on_change` to `reload` to load all its rows again, or to `ignore` to pass over it."
             raise DataError("the file has changed since it was loaded", Place(input.label), hint)
         return self._extract.on_change
+
+    def _is_loaded(self, name: str, input: Input) -> bool:
+        entry = self._files.get(name)
+        return bool(entry and Fingerprint(*entry).has_stamp_of(_stored(input)))
 
     def _follow_rename(self, name: str, input: Input) -> bool:
         file = _stored(input)
@@ -273,11 +277,13 @@ def _fixed_folder(pattern: str) -> str:
     return os.path.dirname(re.split(r"[*?\[]", pattern)[0])
 
 
-def _aliases(inputs: Iterable[Input], folder: str) -> Iterator[Input]:
-    """Yield those that lead through a symbolic link to another of them, as `latest.csv` may."""
-    by_file = defaultdict(list)
-    for input in inputs:
-        if version := _stored(input).version:
+def _aliases(unknown: Iterable[Input], listed: Iterable[Input], folder: str) -> Iterator[Input]:
+    """Yield the unknown files that lead through a symbolic link to a listed one, as `latest.csv` may."""
+    by_file: dict[object, list[Input]] = {
+        version.identity: [] for each in unknown if (version := _stored(each).version)
+    }
+    for input in listed:
+        if (version := _stored(input).version) and version.identity in by_file:
             by_file[version.identity].append(input)
     for names in (each for each in by_file.values() if len(each) > 1):
         real_folder = os.path.realpath(folder)
