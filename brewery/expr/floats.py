@@ -11,6 +11,7 @@ from brewery.lazy import pl
 
 _EXACT_IN_FLOAT = 2**53
 _FEW_TIES = 512
+"""Up to this many values that seem to lie on a half, Python rounds them sooner than the kernels do."""
 
 
 def fits_float(ints: pl.Series) -> bool:

@@ -17,12 +17,6 @@ class Dictionary {
 
   size_t size() const { return starts_.size() - 1; }
 
-  size_t longest() const {
-    size_t longest = 0;
-    for (size_t code = 0; code < size(); ++code) longest = std::max(longest, text(code).size());
-    return longest;
-  }
-
   // Padded.
   std::string_view text(size_t code) const { return {text_.data() + starts_[code], starts_[code + 1] - starts_[code]}; }
 

@@ -216,7 +216,6 @@ void bind_dictionary(nb::module_& module) {
   nb::class_<Dictionary>(module, "Dictionary")
       .def(nb::init<>())
       .def("__len__", &Dictionary::size)
-      .def_prop_ro("longest", &Dictionary::longest)
       .def("ints", &Dictionary::ints)
       .def(
           "read",

@@ -144,7 +144,10 @@ class Batch:
         return self._rows.values().rechunk() if self._rows else None
 
     def _shuffled_rows(self, least: int) -> pl.Series | None:
-        """`rows`, if there are this many and they are out of order. Reading all cells and then picking is quicker."""
+        """Return `rows` if there are at least this many, and they are out of order.
+
+        It is then quicker to read all the cells in their own order, and to pick afterwards.
+        """
         rows = self.rows
         return rows if rows is not None and len(rows) >= least and not rows.head(_PROBE_ROWS).is_sorted() else None
 

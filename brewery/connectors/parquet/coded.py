@@ -25,9 +25,10 @@ class CodedText(NamedTuple):
     def of(cls, batch: Batch, name: str) -> CodedText | None:
         """Return None if the column has many values, or long ones. Its cells need not be built."""
         dictionary = native.Dictionary()
-        if (codes := batch.codes(name, dictionary, _MAX_TEXTS)) is None or dictionary.longest > _MAX_TEXT_BYTES:
+        if (codes := batch.codes(name, dictionary, _MAX_TEXTS)) is None:
             return None
-        return cls(as_rows(codes), entries(dictionary))
+        texts = entries(dictionary)
+        return None if (texts.str.len_bytes() > _MAX_TEXT_BYTES).any() else cls(as_rows(codes), texts)
 
     def pruned(self) -> CodedText:
         """The same values, without the texts that no code stands for."""

@@ -50,7 +50,7 @@ class EncodedRows(NamedTuple):
     """For a row group. Their offsets count from the start of `data`."""
 
     def pack(self) -> bytes:
-        """The size of a description, the description, and the data. So the data can be taken out without a copy."""
+        """The data follows its description as it is, so that `unpack` need not copy it."""
         description = pack_message((self.rows, self.chunks))
         return b"".join([len(description).to_bytes(_SIZE_BYTES), description, self.data])
 

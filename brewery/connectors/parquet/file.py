@@ -198,7 +198,11 @@ class ColumnScan:
     def _column_groups(
         self, indexes: Sequence[PageIndex], spans: Sequence[range], rows: range, parts: list[Part]
     ) -> Iterator[ColumnGroup]:
-        """Columns that are decoded together are padded to start at one row. That is cheap only with missing values."""
+        """Group the columns of a slice, so that few calls decode them. Their pages are added to `parts`.
+
+        The columns of a group must start at the same row. A flat column that may have missing values is padded with
+        those, which costs little. Any other joins only the neighbours whose pages start where its own do.
+        """
         earliest, end = min(span.start for span in spans), max(span.stop for span in spans)
 
         def first_row(place: int) -> int:
@@ -209,9 +213,9 @@ class ColumnScan:
         for first, neighbours in groupby(range(len(self._fields)), first_row):
             places = tuple(neighbours)
             pages = [indexes[leaf].pages(rows, first, parts) for place in places for leaf in self._chunks_of[place]]
+            fields, wanted = [self._fields[place] for place in places], slice(rows.start - first, rows.stop - first)
             if places not in self._footers:
-                self._footers[places] = decoder_footer(self._fields[places[0] : places[-1] + 1])
-            fields, wanted = self._fields[places[0] : places[-1] + 1], slice(rows.start - first, rows.stop - first)
+                self._footers[places] = decoder_footer(fields)
             yield ColumnGroup(fields, self._footers[places], [(end - first, pages)], wanted)
 
     def _extent(self, chunk: Chunk) -> Extent:

@@ -24,7 +24,10 @@ _TYPE, _PLAIN_BYTES, _STORED_BYTES, _DATA_HEADER, _DICTIONARY_HEADER, _DATA_HEAD
 _VALUES, _ENCODING, _ROWS_V2, _REPETITION_ENCODING, _STATISTICS, _IS_COMPRESSED_V2 = 1, 2, 3, 4, 5, 7
 _PAGE_TYPES = {_DATA_HEADER: 0, _DICTIONARY_HEADER: 2, _DATA_HEADER_V2: 3}
 _PLAIN, _RLE, _RLE_DICTIONARY = 0, 3, 8
-_FIRST_BYTES, _SMALL_PAGE_BYTES, _AHEAD_BYTES = 16 << 10, 256 << 10, 2 << 20
+_HEADER_BYTES = 16 << 10
+_SMALL_PAGE_BYTES = 256 << 10
+_AHEAD_BYTES = 2 << 20
+"""How much is read at once after a small page. Otherwise just enough for a header is read."""
 _WIDEST_NUMBER_BYTES = 12
 
 
@@ -121,7 +124,7 @@ def _headers(chunk: Extent) -> Iterator[tuple[Struct, int, int]]:
 
     Small pages are read through rather than skipped, since each read may be a request to a bucket.
     """
-    window, start, at, ahead = b"", 0, 0, _FIRST_BYTES
+    window, start, at, ahead = b"", 0, 0, _HEADER_BYTES
     while True:
         try:
             header, end = thrift.decode(window, at - start)
@@ -138,7 +141,7 @@ def _headers(chunk: Extent) -> Iterator[tuple[Struct, int, int]]:
         if not header_bytes <= size <= chunk.size - at:
             raise ValueError("a page lies outside its column")
         yield header, header_bytes, size
-        at, ahead = at + size, _AHEAD_BYTES if size < _SMALL_PAGE_BYTES else _FIRST_BYTES
+        at, ahead = at + size, _AHEAD_BYTES if size < _SMALL_PAGE_BYTES else _HEADER_BYTES
 
 
 def _page_header(kind: int, fields: Sequence[int], plain_bytes: int, stored_bytes: int | None = None) -> bytes:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import accumulate, pairwise
@@ -116,7 +116,7 @@ class ParquetRows(Piece):
     def _batches(self, work: Work) -> Iterator[Batch]:
         first_origin = work.origin + sum(work.scan.lines)
         batch = work.number(Batch({}, self.rows))
-        stored: list[tuple[Field, Callable[[], pl.Series]]] = list(self.columns(work.used_columns))
+        stored: Iterable[tuple[Field, Callable[[], pl.Series]]] = self.columns(work.used_columns)
         if kept := self._kept():
             numbers, *values = kept
             work.counts["filtered"] += self.rows - len(numbers)

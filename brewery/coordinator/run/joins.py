@@ -11,7 +11,7 @@ from brewery.coordinator.run import stored_inputs
 from brewery.coordinator.run.budget import Budget
 from brewery.coordinator.run.pipelines import Stream
 from brewery.coordinator.run.shuffle_store import ShuffleStore
-from brewery.coordinator.run.shuffles import MAX_GROWTH, Shuffles, unordered
+from brewery.coordinator.run.shuffles import MAX_GROWTH, Shuffles, read_back, unordered
 from brewery.errors import DataError
 from brewery.ops.combine.join import CrossJoin, JoinBlock, JoinPartition, KeepMatches
 from brewery.ops.group.aggregate import Reduce
@@ -43,7 +43,7 @@ def join(node: nodes.JoinNode, rows: Stream, right: Stream, shuffles: Shuffles, 
         has_grown = whole.size_bytes > MAX_GROWTH * (size or 0)
         if (whole.size_bytes if has_grown else min(whole.size_bytes, size or 0)) <= limit:
             return rows.then(JoinBlock(*settings, whole.block())), first + BROADCAST
-        right = Stream.of(node, right.schema, stored_inputs.in_sequence(whole), in_order=False)
+        right = read_back(right, whole)
         count = max(count, shuffles.hash_count(whole.size_bytes)) if has_grown else count
     stored = shuffles.store(right, ByHash(node.right_keys), count)
     if stored.size_bytes <= limit:
@@ -67,7 +67,7 @@ def cross_join(node: nodes.CrossJoinNode, rows: Stream, right: Stream, shuffles:
     others = shuffles.store(right, limit=(node.max_rows, too_many))
     rows = rows.scaled(max(1 / max(others.rows, 1), 1 / 64))
     store = shuffles.store(rows, origins=True, limit=(node.max_rows // max(others.rows, 1), too_many))
-    rows = Stream.of(node, rows.schema, stored_inputs.in_sequence(store), in_order=False)
+    rows = read_back(rows, store)
     return rows.scaled(1 / max(others.rows, 1)).then(CrossJoin(others.block()))
 
 

@@ -152,9 +152,9 @@ class Shuffles:
             rows = self.stored(rows, origins=origins)
         store = self._by_range(rows, order, spread_ties, origins)
         if order.keys and self._has_outgrown(rows, store):
-            store = self._by_range(_in_sequence(rows, store), order, spread_ties, origins)
+            store = self._by_range(read_back(rows, store), order, spread_ties, origins)
         if spread_ties and self._is_lopsided(store):
-            store = self._by_range(_in_sequence(rows, store), order, spread_ties, origins, sample_by_size)
+            store = self._by_range(read_back(rows, store), order, spread_ties, origins, sample_by_size)
         return store
 
     def _is_lopsided(self, store: ShuffleStore) -> bool:
@@ -185,7 +185,7 @@ class Shuffles:
     def regrouped(self, rows: Stream, store: ShuffleStore, keys: Sequence[str]) -> Stream:
         """The rows of a store with one partition, in batches of whole groups that follow the order of the keys."""
         if keys and self.partition_count(store.size_bytes) > 1:
-            store = self.by_range(_in_sequence(rows, store), Order.ascending(keys), spread_ties=False, origins=False)
+            store = self.by_range(read_back(rows, store), Order.ascending(keys), spread_ties=False, origins=False)
         return partitions(rows, store)
 
     def by_hash(
@@ -285,6 +285,11 @@ def partitions(rows: Stream, store: ShuffleStore) -> Stream:
     return Stream.of(rows.node, rows.schema, input, in_order=not has_origins)
 
 
+def read_back(rows: Stream, store: ShuffleStore) -> Stream:
+    """The stored rows, one partition after another, in batches that may end within a partition."""
+    return Stream.of(rows.node, rows.schema, stored_inputs.in_sequence(store), in_order=False)
+
+
 def unordered(rows: Stream, input: StageInput) -> Stream:
     """Stored rows that carry their addresses, so that their tasks may end in any order."""
     return Stream.of(rows.node, rows.schema, input, in_order=False, any_order=True)
@@ -292,10 +297,6 @@ def unordered(rows: Stream, input: StageInput) -> Stream:
 
 def result_segments(step: str | None) -> list[Segment]:
     return [Segment(f"the result of step {step}", None, "row")]
-
-
-def _in_sequence(rows: Stream, store: ShuffleStore) -> Stream:
-    return Stream.of(rows.node, rows.schema, stored_inputs.in_sequence(store), in_order=False)
 
 
 def _with_results(

@@ -14,7 +14,7 @@ from brewery.coordinator.run.budget import Budget
 from brewery.coordinator.run.inputs import StageInput
 from brewery.coordinator.run.pipelines import Stream
 from brewery.coordinator.run.shuffle_store import ShuffleStore
-from brewery.coordinator.run.shuffles import Shuffles, partitions, result_segments, unordered
+from brewery.coordinator.run.shuffles import Shuffles, partitions, read_back, result_segments, unordered
 from brewery.coordinator.run.stages import Stages
 from brewery.ops.combine.join import JoinBlock
 from brewery.ops.group.aggregate import Finish, Reduce, State, state_columns, states_of
@@ -63,7 +63,7 @@ class Strategies:
             case nodes.GroupByPositionNode(), (rows,):
                 rows = replace(rows, schema=node.schema).scaled(max(1 / node.count, 1 / 8))
                 store = self.shuffles.store(rows, ByColumn(node.name), node.count, origins=node.keeps_origins)
-                return Stream.of(node, node.schema, stored_inputs.in_sequence(store), in_order=False)
+                return read_back(rows, store)
             case nodes.GroupMapNode(), (rows,):
                 return partitions(rows, self._groups(rows, node.keys)).then(node.op).then(Renumber())
             case nodes.AggregateNode(), (rows,):
@@ -184,9 +184,7 @@ class Strategies:
         def compute(narrow: Stream, store: ShuffleStore) -> Stream:
             if isinstance(node, nodes.WindowNode) and not self.shuffles.fit_in_memory(store.sizes()):
                 self._chosen[node] = "a partition is too large for one brewer, so it is sorted and done in turns"
-                return self._window_in_turns(
-                    node, Stream.of(node, narrow.schema, stored_inputs.in_sequence(store), in_order=False)
-                )
+                return self._window_in_turns(node, read_back(narrow, store))
             return unordered(narrow, stored_inputs.whole_partitions(store, largest_first=True)).then(node.op)
 
         return self.shuffles.by_hash(
